@@ -1,0 +1,199 @@
+//! A claim's side of its launch.
+
+use std::collections::BTreeSet;
+
+use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::health::Stage;
+use fleetwright_engine::labels::Labels;
+use fleetwright_engine::names;
+use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::resources::Resources;
+use jiff::Timestamp;
+
+use super::act::{StepError, StepResult, Task};
+use crate::launch::order::{self, Prepared, Unlaunchable};
+use crate::launch::record::{Launched, Record, State};
+use crate::launch::{Message, Outcome, TEMPLATE_NOT_FOUND, Verdict};
+use crate::node_class::{Readiness, readiness};
+use crate::ports::cloud::{self, FleetError};
+use crate::ports::cluster::Part;
+
+/// Errors that pass by themselves: the launcher makes a missing template again, and IAM is slow to spread a profile.
+fn is_passing(error: &FleetError) -> bool {
+    error.code == TEMPLATE_NOT_FOUND
+        || (error.code == "InvalidParameterValue" && error.message.contains("iamInstanceProfile"))
+}
+
+impl Task {
+    pub(super) async fn launch(&mut self, deadline: Timestamp) -> StepResult {
+        let (env, claim) = (self.env.clone(), self.claim.clone());
+        let launcher = &env.actors.launcher;
+        let verdict = match Record::of(&claim.object) {
+            Ok(Some(Record { batch: id, state: State::Open(batch), .. })) => {
+                launcher
+                    .ask(env.clock.until(deadline), |reply| Message::Settle(id, batch, claim.name.to_string(), reply))
+                    .await
+            }
+            _ => {
+                let Some(prepared) = self.prepare().await? else { return Ok(()) };
+                launcher.ask(env.clock.until(deadline), |reply| Message::Launch(claim, prepared, reply)).await
+            }
+        };
+        let verdict = verdict.map_err(|error| StepError::NotYet(error.to_string()))?;
+        self.reload().await?;
+        self.close_record(&verdict).await?;
+        match verdict.outcome {
+            Outcome::Launched(_) => Ok(()),
+            _ if self.claim.is_deleting() => Ok(()),
+            Outcome::Abandoned(reason) => self.wait_for("LaunchAbandoned", reason).await,
+            Outcome::Refused(errors) if errors.iter().any(is_passing) => {
+                self.wait_for("LaunchRefused", summary(&errors)).await
+            }
+            Outcome::Refused(errors) => {
+                let is_scarce = !errors.is_empty() && errors.iter().all(|error| Scarcity::of(&error.code).is_some());
+                let (stage, reason) = if is_scarce {
+                    (Stage::Capacity, "InsufficientCapacity")
+                } else {
+                    (Stage::Launch, "LaunchRefused")
+                };
+                self.fail(stage, Finding::fails(Status::LAUNCHED, reason, summary(&errors))).await
+            }
+        }
+    }
+
+    /// Says why the launch must wait, and has the step tried again.
+    async fn wait_for<T>(&mut self, reason: &str, message: String) -> Result<T, StepError> {
+        self.report(Finding::pending(Status::LAUNCHED, reason, &message)).await?;
+        Err(StepError::NotYet(message))
+    }
+
+    /// The order for EC2, or `None` if the claim has failed for want of one.
+    async fn prepare(&mut self) -> Result<Option<Prepared>, StepError> {
+        let (env, name) = (self.env.clone(), self.claim.class_name().to_owned());
+        let class = env.view.read(|view| view.classes.get(&(&name).into()).cloned());
+        let published = env
+            .offerings_of(&name)
+            .filter(|published| class.as_ref().is_some_and(|class| class.spec == published.class.spec));
+        let (stage, reason, message) = match (class.as_deref().map(readiness), published) {
+            (None, _) => {
+                return self.wait_for("NodeClassNotReady", format!("EC2NodeClass {name} does not exist")).await;
+            }
+            (Some(Readiness::NotReady(why)), _) => {
+                (Stage::Launch, "NodeClassNotReady", format!("EC2NodeClass {name} is not Ready: {why}"))
+            }
+            (Some(Readiness::Unresolved), _) | (_, None) => {
+                return self.wait_for("NodeClassNotReady", format!("EC2NodeClass {name} is being resolved")).await;
+            }
+            (Some(Readiness::Ready), Some(published)) => {
+                let cluster = if let Some(known) = env.known_eks() { known } else { env.eks().await? };
+                match order::prepare(&env, &self.claim, &published, &cluster) {
+                    Ok(prepared) => return Ok(Some(prepared)),
+                    Err(error @ Unlaunchable::Unavailable) => {
+                        (Stage::Capacity, "InsufficientCapacity", error.to_string())
+                    }
+                    Err(error) => (Stage::Launch, "Unlaunchable", error.to_string()),
+                }
+            }
+        };
+        self.fail(stage, Finding::fails(Status::LAUNCHED, reason, message)).await.map(|()| None)
+    }
+
+    /// The instance and its labels go in one write, so that a crash before the status is written loses neither.
+    async fn close_record(&mut self, verdict: &Verdict) -> StepResult {
+        let is_ours = |record: &Record| record.batch == verdict.batch && matches!(record.state, State::Open(_));
+        let Some(open) = Record::of(&self.claim.object).ok().flatten().filter(is_ours) else { return Ok(()) };
+        let (state, labels) = match &verdict.outcome {
+            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance)),
+            Outcome::Refused(_) => (State::Empty, Labels::default()),
+            Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
+        };
+        self.update(Part::Main, |claim| {
+            Record { state, ..open }.store(claim);
+            claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
+        })
+        .await
+    }
+
+    fn labels_of(&self, instance: &Launched) -> Labels {
+        let (market, class) = (
+            self.env.market.get(),
+            self.env.view.read(|view| view.classes.get(&self.claim.class_name().into()).cloned()),
+        );
+        let of_type =
+            market.as_ref().and_then(|market| market.instance_type(&instance.instance_type)).map(|kind| kind.labels());
+        let zone_id = class.as_ref().and_then(|class| {
+            class.status.subnets.iter().find(|subnet| subnet.zone == instance.zone)?.zone_id.as_deref()
+        });
+        let place = [
+            (names::INSTANCE_TYPE, instance.instance_type.as_str()),
+            (names::REGION, self.env.aws.region()),
+            (names::ZONE, &instance.zone),
+            (names::CAPACITY_TYPE, instance.capacity_type.name()),
+        ];
+        order::own_labels(&self.claim)
+            .with(of_type.unwrap_or_default().iter())
+            .with(place)
+            .with(zone_id.map(|id| (names::ZONE_ID, id)))
+    }
+
+    pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
+        let published = self.env.offerings_of(self.claim.class_name());
+        let kind = published.as_ref().and_then(|published| published.offerings.node_type(&instance.instance_type));
+        let size = match kind {
+            Some(kind) => (kind.capacity, kind.allocatable),
+            // Just after a restart. Without its size, the claim would count as no room and its pods be bought again.
+            None if self.env.market.get().is_none() && !self.claim.is_deleting() => {
+                return Err(StepError::NotYet("the instance types are not loaded yet".to_owned()));
+            }
+            None => self.estimate(instance),
+        };
+        let labels = self.labels_of(instance).to_map();
+        self.update(Part::Main, |claim| claim.metadata.labels.get_or_insert_default().extend(labels)).await?;
+        let findings = [
+            Finding::holds(Status::LAUNCHED),
+            Finding::pending(Status::REGISTERED, "NodeNotFound", "no Node has joined for the instance"),
+        ];
+        let fill = |status: &mut Status| {
+            status.provider_id = Some(cloud::provider_id(&instance.zone, &instance.instance_id));
+            status.image_id = Some(instance.image_id.clone());
+            (status.capacity, status.allocatable) = (size.0.to_list(), size.1.to_list());
+        };
+        self.set_status(fill, findings).await?;
+        let Launched { instance_id, instance_type, capacity_type, zone, .. } = instance;
+        self.env.note(
+            &self.claim.object,
+            "Launched",
+            format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"),
+        );
+        self.env.report_pass(&self.claim, Stage::Launch);
+        Ok(())
+    }
+
+    /// The instance's size where its class has no offerings at hand.
+    fn estimate(&self, instance: &Launched) -> (Resources, Resources) {
+        let class = self
+            .env
+            .view
+            .read(|view| view.classes.get(&self.claim.class_name().into()).map(|class| class.spec.clone()));
+        let market = self.env.market.get();
+        let kind = market.as_ref().and_then(|market| market.instance_type(&instance.instance_type));
+        kind.map_or((self.claim.requests, self.claim.requests), |kind| {
+            self.env.settings.sizing().of(kind, &class.unwrap_or_default(), None)
+        })
+    }
+}
+
+/// What EC2 said, with each code once, and where it said it.
+fn summary(errors: &[FleetError]) -> String {
+    let Some(first) = errors.first() else { return "EC2 launched no instance and gave no reason".to_owned() };
+    let list = |items: BTreeSet<&str>| Vec::from_iter(items.into_iter().take(5)).join(", ");
+    let tried = || errors.iter().filter_map(|error| error.tried.as_ref());
+    let codes = list(errors.iter().map(|error| error.code.as_str()).collect());
+    match (
+        list(tried().map(|place| place.instance_type.as_str()).collect()),
+        list(tried().map(|place| place.zone.as_str()).collect()),
+    ) {
+        (types, _) if types.is_empty() => format!("{codes}: {}", first.message),
+        (types, zones) => format!("{codes} for {types} in {zones}: {}", first.message),
+    }
+}

@@ -1,0 +1,98 @@
+//! One actor for each NodeClaim. It asks [`step::next`] what to do, does that, and asks again.
+
+mod act;
+mod drain;
+mod launch;
+mod step;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use fleetwright_engine::api::NodeClaimStatus;
+use fleetwright_engine::health::Stage;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Snapshot};
+use jiff::Timestamp;
+
+use self::act::Task;
+use self::step::{Facts, Memory, Next};
+use crate::env::Env;
+use crate::kube::is_newer;
+use crate::registry::PerObject;
+use crate::runtime::{Backoff, Behavior, Ctx};
+
+pub struct ClaimActor {
+    env: Arc<Env>,
+    name: Symbol,
+    /// The latest version known: from the index, or from this actor's own writes, which the index sees later.
+    claim: Option<Arc<Claim>>,
+    /// Lent to the step that is running, if one is.
+    memory: Option<Memory>,
+    retry: Backoff,
+    not_before: Timestamp,
+}
+
+impl PerObject for ClaimActor {
+    fn new(env: Arc<Env>, name: Symbol) -> Self {
+        let memory = Some(Memory::new(env.now()));
+        Self { env, name, claim: None, memory, retry: Backoff::for_calls(), not_before: Timestamp::MIN }
+    }
+}
+
+impl Behavior for ClaimActor {
+    const KIND: &'static str = "claim";
+    type Message = Infallible;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, snapshot) = (self.env.clone(), self.env.snapshot());
+        let Some(claim) = self.refresh(&snapshot) else { return env.actors.claims.leave(&self.name, ctx) };
+        if env.now() < self.not_before {
+            return ctx.wake_in(env.clock.until(self.not_before));
+        }
+        let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return };
+        let node = snapshot.node_of(&claim).cloned();
+        let tenants = node.as_ref().and_then(|node| snapshot.tenants(&node.name)).cloned().unwrap_or_default();
+        if !memory.has_served
+            && claim.is(NodeClaimStatus::INITIALIZED)
+            && tenants.pods.values().any(|pod| pod.occupies())
+        {
+            memory.has_served = true;
+            env.report_pass(&claim, Stage::Fit);
+        }
+        let facts = Facts { settings: env.settings_of(claim.pool.as_ref()), claim, node, tenants, now: env.now() };
+        match step::next(&facts, &memory) {
+            Next::Wait(until) => {
+                self.memory = Some(memory);
+                until.into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
+            }
+            Next::Do(step) => ctx.perform(Task::new(env, facts, memory).run(step), |actor, (task, result), ctx| {
+                match result {
+                    Ok(()) => actor.retry.reset(),
+                    Err(error) => {
+                        tracing::debug!(%error, "step failed; trying again");
+                        actor.not_before = actor.env.clock.after(actor.retry.next_delay());
+                    }
+                }
+                if actor.claim.as_ref().is_some_and(|held| held.object.metadata.uid == task.claim.object.metadata.uid) {
+                    (actor.claim, actor.memory) = (Some(task.claim), Some(task.memory));
+                }
+                actor.wake(ctx);
+            }),
+        }
+    }
+}
+
+impl ClaimActor {
+    fn refresh(&mut self, snapshot: &Snapshot) -> Option<Arc<Claim>> {
+        let seen = snapshot.claims().get(&self.name)?;
+        match &self.claim {
+            // Another claim has taken the name.
+            Some(held) if held.object.metadata.uid != seen.object.metadata.uid => {
+                self.memory = Some(Memory::new(self.env.now()))
+            }
+            Some(held) if !is_newer(&seen.object, &held.object) => return Some(held.clone()),
+            _ => {}
+        }
+        Some(self.claim.insert(seen.clone()).clone())
+    }
+}

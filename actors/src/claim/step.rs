@@ -1,0 +1,257 @@
+//! A claim's state machine, as a function of what is known. It does nothing itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::health::Stage;
+use fleetwright_engine::model::{Claim, Node, Pod, Tenants};
+use fleetwright_engine::{duration, names};
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::drain::{Drain, Progress};
+use crate::launch::record::{Launched, Record, State};
+use crate::settings::Settings;
+
+pub struct Facts {
+    pub claim: Arc<Claim>,
+    pub node: Option<Arc<Node>>,
+    pub tenants: Tenants,
+    pub settings: Arc<Settings>,
+    pub now: Timestamp,
+}
+
+/// What saves repeating a call. Losing it is harmless.
+#[derive(Debug)]
+pub struct Memory {
+    /// When this actor took the claim over. The time that no controller ran counts against no launch.
+    pub since: Timestamp,
+    pub probed_at: Option<Timestamp>,
+    /// The instance has stopped or is ending, so nothing runs on it.
+    pub instance_is_down: bool,
+    /// The instance has ended.
+    pub instance_is_gone: bool,
+    pub is_cordoned: bool,
+    pub has_served: bool,
+    pub is_gone: bool,
+    pub drain: Drain,
+}
+
+impl Memory {
+    pub fn new(since: Timestamp) -> Self {
+        Self {
+            since,
+            probed_at: None,
+            instance_is_down: false,
+            instance_is_gone: false,
+            is_cordoned: false,
+            has_served: false,
+            is_gone: false,
+            drain: Drain::default(),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    AddFinalizer,
+    /// Launch, or find out what an open record came to, by the deadline.
+    Launch {
+        deadline: Timestamp,
+    },
+    /// Copy the instance of a closed record into the status.
+    Adopt(Launched),
+    Register,
+    Initialize,
+    Report(Box<Status>),
+    /// Ask EC2 how the instance is.
+    Probe,
+    /// Count a failure against the pool, and delete the claim.
+    Fail(Stage, Finding),
+    /// Carry out the order to remove an empty node, unless a pod has landed on it.
+    RetireIfEmpty,
+    Delete(&'static str),
+    Cordon,
+    Evict(Vec<Arc<Pod>>),
+    ConfirmDrained,
+    Terminate,
+    Release,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Do(Step),
+    /// Until something changes, or until this time.
+    Wait(Option<Timestamp>),
+}
+
+pub fn next(facts: &Facts, memory: &Memory) -> Next {
+    let claim = &facts.claim;
+    let has_finalizer = claim.object.has_finalizer(names::TERMINATION_FINALIZER);
+    match (claim.is_deleting(), has_finalizer) {
+        (true, false) => Next::Wait(None),
+        (false, false) => Next::Do(Step::AddFinalizer),
+        _ if claim.provider_id().is_none() => unlaunched(facts, memory),
+        (true, true) => terminating(facts, memory),
+        (false, true) => launched(facts, memory),
+    }
+}
+
+fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
+    let (claim, timeout) = (&facts.claim, facts.settings.claim.launch_timeout);
+    let deadline = duration::after(memory.since, timeout);
+    let record = Record::of(&claim.object);
+    let state = record.as_ref().ok().and_then(Option::as_ref).map(|record| &record.state);
+    let problem = claim.problem.as_ref().map(ToString::to_string);
+    let problem = problem.or_else(|| Some(format!("the annotation {}: {}", names::LAUNCH, record.as_ref().err()?)));
+    Next::Do(match (state, problem) {
+        (Some(State::Launched(instance)), _) => Step::Adopt(instance.clone()),
+        (Some(State::Open(_)), _) if claim.is_deleting() => {
+            Step::Launch { deadline: duration::after(facts.now, timeout) }
+        }
+        _ if claim.is_deleting() => Step::Release,
+        (_, Some(problem)) => {
+            return report(facts, Finding::fails(Status::LAUNCHED, "Invalid", problem)).unwrap_or(Next::Wait(None));
+        }
+        _ if facts.now >= deadline => {
+            let last = claim.object.status.conditions.get(Status::LAUNCHED).map(|last| format!(": {}", last.message));
+            let message = format!("no instance after {}{}", duration::display(timeout), last.unwrap_or_default());
+            Step::Fail(Stage::Launch, Finding::fails(Status::LAUNCHED, "LaunchTimeout", message))
+        }
+        _ => Step::Launch { deadline },
+    })
+}
+
+fn launched(facts: &Facts, memory: &Memory) -> Next {
+    let (claim, settings) = (&facts.claim, &facts.settings.claim);
+    let is_initialized = claim.is(Status::INITIALIZED);
+    if memory.instance_is_down {
+        return Next::Do(match claim.is(Status::REGISTERED) {
+            true => Step::Delete("its instance is no longer running"),
+            false => Step::Fail(
+                Stage::Boot,
+                Finding::fails(Status::REGISTERED, "InstanceGone", "the instance ended before it joined"),
+            ),
+        });
+    }
+    match claim.order() {
+        None => {}
+        Some(Status::INTERRUPTED) => return Next::Do(Step::Delete("its instance is being interrupted")),
+        // An order that another controller left behind is withdrawn in the same way, unless the node is empty.
+        Some(_) => return Next::Do(Step::RetireIfEmpty),
+    }
+    let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
+    let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
+        (None, true) => return Next::Do(Step::Delete("its Node is gone")),
+        (Some(node), _) if node.deleting => return Next::Do(Step::Delete("its Node is being deleted")),
+        (Some(_), false) => return Next::Do(Step::Register),
+        (None, false) => {
+            Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
+        }
+        (Some(node), true) => {
+            if !is_initialized && claim.shortcoming(node).is_none() {
+                return Next::Do(Step::Initialize);
+            }
+            if let Some(step) = change_status(facts, |status| observe(facts, node, status)) {
+                return step;
+            }
+            (!is_initialized).then(|| {
+                (
+                    started(Status::REGISTERED),
+                    settings.initialization_timeout,
+                    Status::INITIALIZED,
+                    "InitializationTimeout",
+                )
+            })
+        }
+    };
+    let due = deadline.map(|(start, timeout, ..)| duration::after(start, timeout));
+    if let Some((_, timeout, kind, reason)) = deadline.filter(|_| due.is_some_and(|due| due <= facts.now)) {
+        let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
+        let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
+        return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
+    }
+    probe_or_wait(facts, memory, due)
+}
+
+/// Brings the conditions that mirror the node up to date.
+fn observe(facts: &Facts, node: &Node, status: &mut Status) {
+    let claim = &facts.claim;
+    let mut set = |finding| status.conditions.set(finding, claim.object.metadata.generation, facts.now);
+    claim.health(node).into_iter().for_each(&mut set);
+    if !claim.is(Status::INITIALIZED) {
+        return claim
+            .shortcoming(node)
+            .into_iter()
+            .for_each(|(reason, message)| set(Finding::pending(Status::INITIALIZED, reason, message)));
+    }
+    if facts.tenants.pods.values().any(|pod| pod.occupies()) {
+        return status.conditions.remove(Status::EMPTY);
+    }
+    set(Finding::holds(Status::EMPTY));
+    // Stored times have whole seconds. Rounding up keeps a node from going early.
+    let whole = |time: Timestamp| time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).ok();
+    let recorded = status.last_pod_event_time.as_ref().map(|time| time.0);
+    let emptied = if claim.is(Status::EMPTY) { facts.tenants.last_departure } else { Some(facts.now) };
+    status.last_pod_event_time = recorded.max(emptied.and_then(whole)).map(Time);
+}
+
+/// A node that is not Ready may have lost its instance, which nothing else would tell.
+fn probe_or_wait(facts: &Facts, memory: &Memory, until: Option<Timestamp>) -> Next {
+    if memory.instance_is_down || facts.node.as_ref().is_some_and(|node| node.is_ready()) {
+        return Next::Wait(until);
+    }
+    let interval = facts.settings.claim.probe_interval;
+    // A node that has been Ready is asked about at once. One that is booting is given time.
+    let was_ready =
+        facts.claim.object.status.conditions.get(Status::NODE_HEALTHY).is_some() || facts.claim.is_deleting();
+    let first = duration::after(memory.since, if was_ready { Duration::ZERO } else { interval });
+    match memory.probed_at.map_or(first, |last| duration::after(last, interval)) {
+        due if due <= facts.now => Next::Do(Step::Probe),
+        due => Next::Wait(Some(until.map_or(due, |until| until.min(due)))),
+    }
+}
+
+fn terminating(facts: &Facts, memory: &Memory) -> Next {
+    let claim = &facts.claim;
+    if memory.instance_is_gone {
+        return Next::Do(Step::Release);
+    }
+    if claim.is(Status::INSTANCE_TERMINATING) {
+        let last = memory.probed_at.unwrap_or(Timestamp::MIN);
+        return match duration::after(last, facts.settings.claim.termination_poll) {
+            due if due <= facts.now => Next::Do(Step::Terminate),
+            due => Next::Wait(Some(due)),
+        };
+    }
+    if facts.node.is_none() || memory.instance_is_down || claim.is(Status::DRAINED) {
+        return Next::Do(Step::Terminate);
+    }
+    if !memory.is_cordoned {
+        return Next::Do(Step::Cordon);
+    }
+    match memory.drain.progress(facts.tenants.pods.values(), facts.now) {
+        Progress::Done => Next::Do(Step::ConfirmDrained),
+        Progress::Evict(pods) => Next::Do(Step::Evict(pods)),
+        Progress::Waiting { until, blocker } => {
+            let finding = match blocker {
+                Some(blocker) => Finding::pending(Status::DRAINED, "Blocked", blocker),
+                None => Finding::pending(Status::DRAINED, "Draining", "waiting for evicted pods to stop"),
+            };
+            report(facts, finding).unwrap_or_else(|| probe_or_wait(facts, memory, until))
+        }
+    }
+}
+
+fn report(facts: &Facts, finding: Finding) -> Option<Next> {
+    change_status(facts, |status| status.conditions.set(finding, facts.claim.object.metadata.generation, facts.now))
+}
+
+/// The step that writes a change of status, if it changes anything.
+fn change_status(facts: &Facts, change: impl FnOnce(&mut Status)) -> Option<Next> {
+    let old = &facts.claim.object.status;
+    let mut status = old.clone();
+    change(&mut status);
+    (status != *old).then(|| Next::Do(Step::Report(Box::new(status))))
+}

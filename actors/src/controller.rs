@@ -1,0 +1,52 @@
+//! Starts the actors.
+
+use std::sync::Arc;
+
+use fleetwright_engine::model::Snapshot;
+
+use crate::disruption::Disruption;
+use crate::env::{Env, Wiring};
+use crate::events::Recorder;
+use crate::garbage::Collector;
+use crate::index::Index;
+use crate::instances::Instances;
+use crate::interruptions::Interruptions;
+use crate::launch::Launcher;
+use crate::market::MarketActor;
+use crate::provisioner::Provisioner;
+use crate::runtime::{Address, Behavior};
+
+/// A running controller. Dropping it stops every actor where it stands, which is always safe.
+pub struct Controller(Arc<Env>);
+
+impl Controller {
+    /// Must be called inside an actix system. The index starts the actors that belong to one object each.
+    pub fn start(wiring: Wiring) -> Self {
+        fn start<B: Behavior>(env: &Arc<Env>, address: &Address<B>, create: fn(Arc<Env>) -> B) {
+            let shared = env.clone();
+            env.actors.supervisor.start(address, "", move || create(shared.clone()));
+        }
+        let env = Arc::new(Env::new(wiring));
+        start(&env, &env.actors.events, Recorder::new);
+        start(&env, &env.actors.launcher, Launcher::new);
+        start(&env, &env.actors.instances, Instances::new);
+        start(&env, &env.actors.provisioner, Provisioner::new);
+        start(&env, &env.actors.disruption, Disruption::new);
+        start(&env, &Address::new(0), MarketActor::new);
+        start(&env, &Address::new(0), Collector::new);
+        start(&env, &Address::new(0), Interruptions::new);
+        start(&env, &Address::new(0), Index::new);
+        Self(env)
+    }
+
+    /// The cluster as the controller sees it.
+    pub fn snapshot(&self) -> Snapshot {
+        self.0.snapshot()
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.0.actors.supervisor.halt();
+    }
+}

@@ -1,0 +1,204 @@
+//! What all actors share: the ports, the settings, and what one actor publishes for the others.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use fleetwright_engine::api::Tags;
+use fleetwright_engine::catalog::Market;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::names;
+use jiff::Timestamp;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use tracing::Span;
+
+use crate::aws::Aws;
+use crate::kube::Kube;
+use crate::offerings::Published;
+use crate::ports::cloud::{CloudResult, EksCluster};
+use crate::ports::{Clock, Cloud, Cluster, Compute};
+use crate::registry::Registry;
+use crate::settings::Settings;
+
+/// The Kubernetes version in it picks the AMIs, so an upgrade should be noticed soon.
+const EKS_CACHED_FOR: Duration = Duration::from_secs(300);
+
+/// The cluster that nodes join. What is not given is asked of EKS.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterIdentity {
+    pub name: String,
+    pub endpoint: Option<String>,
+    pub ca_bundle: Option<String>,
+    pub interruption_queue: Option<String>,
+}
+
+/// All that a controller is given.
+#[derive(Clone)]
+pub struct Wiring {
+    pub cluster: Arc<dyn Cluster>,
+    pub cloud: Arc<dyn Cloud>,
+    pub compute: Arc<dyn Compute>,
+    pub clock: Clock,
+    /// Names claims and launch batches, so no two lives of a controller may share one.
+    pub seed: u64,
+    pub identity: ClusterIdentity,
+    pub settings: Settings,
+}
+
+/// A value that one actor replaces and any may read.
+#[derive(Default)]
+pub struct Latest<T>(RwLock<T>);
+
+impl<T: Clone> Latest<T> {
+    pub fn get(&self) -> T {
+        self.read(T::clone)
+    }
+
+    pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        read(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub struct Env {
+    pub kube: Kube,
+    pub aws: Aws,
+    pub clock: Clock,
+    pub identity: ClusterIdentity,
+    pub settings: Arc<Settings>,
+    pub actors: Registry,
+    pub started_at: Timestamp,
+
+    /// Written by the index.
+    pub view: Latest<Snapshot>,
+    /// Written by the index: the settings of pools that override some.
+    pub pool_settings: DashMap<Symbol, Arc<Settings>>,
+    /// Written by the market actor.
+    pub market: Latest<Option<Arc<Market>>>,
+    /// Written by each node class's offerings actor.
+    pub offerings: DashMap<Symbol, Arc<Published>>,
+    /// Claims that a pool has decided on and the index has yet to see.
+    pub planned: DashMap<Symbol, Arc<Claim>>,
+    /// Written by the provisioner: when each claim was last promised a pod.
+    pub nominated: DashMap<Symbol, Timestamp>,
+
+    synced: AtomicBool,
+    compute: Arc<dyn Compute>,
+    rng: Mutex<Xoshiro256PlusPlus>,
+    eks: Latest<Option<(Timestamp, Arc<EksCluster>)>>,
+}
+
+impl Env {
+    pub fn new(wiring: Wiring) -> Self {
+        let Wiring { cluster, cloud, compute, clock, seed, identity, settings } = wiring;
+        Self {
+            kube: Kube::new(cluster, settings.calls.kubernetes_timeout),
+            aws: Aws::new(cloud, settings.calls.aws_timeout),
+            actors: Registry::new(&settings),
+            started_at: clock.now(),
+            clock,
+            identity,
+            settings: Arc::new(settings),
+            view: Latest::default(),
+            pool_settings: DashMap::new(),
+            market: Latest::default(),
+            offerings: DashMap::new(),
+            planned: DashMap::new(),
+            nominated: DashMap::new(),
+            synced: AtomicBool::new(false),
+            compute,
+            rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
+            eks: Latest::default(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Whether every watch has listed once. Until then, an object's absence means nothing.
+    pub fn is_synced(&self) -> bool {
+        self.synced.load(Ordering::SeqCst)
+    }
+
+    pub fn mark_synced(&self) {
+        self.synced.store(true, Ordering::SeqCst);
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.view.get()
+    }
+
+    /// The snapshot as it will be once the planned claims exist, for deciding what more to buy.
+    pub fn outlook(&self) -> Snapshot {
+        let mut snapshot = self.snapshot();
+        for planned in &self.planned {
+            if !snapshot.claims().contains_key(planned.key()) {
+                snapshot.set_claim(planned.key(), Some(planned.value().clone()));
+            }
+        }
+        snapshot
+    }
+
+    pub fn settings_of(&self, pool: Option<&Symbol>) -> Arc<Settings> {
+        pool.and_then(|pool| self.pool_settings.get(pool)).map_or_else(|| self.settings.clone(), |own| own.clone())
+    }
+
+    pub fn offerings_of(&self, class: &str) -> Option<Arc<Published>> {
+        self.offerings.get(&Symbol::from(class)).map(|published| published.clone())
+    }
+
+    /// Runs a job off the actors' thread. A panic in it becomes a panic of the actor that asked.
+    pub async fn compute<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        let ((done, result), span) = (tokio::sync::oneshot::channel(), Span::current());
+        self.compute.run(Box::new(move || _ = done.send(span.in_scope(job))));
+        result.await.expect("the computation panicked")
+    }
+
+    /// Lower-case letters and digits, without vowels so that no word appears.
+    pub fn random_name(&self, length: usize) -> String {
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let mut rng = self.rng.lock().unwrap_or_else(PoisonError::into_inner);
+        (0..length).map(|_| char::from(ALPHABET[rng.random_range(0..ALPHABET.len())])).collect()
+    }
+
+    /// How nodes reach the cluster. The last answer serves while EKS gives none.
+    pub async fn eks(&self) -> CloudResult<Arc<EksCluster>> {
+        let cached = self.eks.get();
+        if let Some((_, cluster)) = cached.as_ref().filter(|(at, _)| self.clock.since(*at) < EKS_CACHED_FOR) {
+            return Ok(cluster.clone());
+        }
+        let found = match self.aws.call(|cloud| cloud.describe_cluster(&self.identity.name)).await {
+            Ok(found) => found,
+            Err(error) => return cached.map(|(_, cluster)| cluster).ok_or(error),
+        };
+        let cluster = Arc::new(EksCluster {
+            endpoint: self.identity.endpoint.clone().unwrap_or(found.endpoint),
+            certificate_authority: self.identity.ca_bundle.clone().unwrap_or(found.certificate_authority),
+            ..found
+        });
+        self.eks.change(|cached| *cached = Some((self.now(), cluster.clone())));
+        Ok(cluster)
+    }
+
+    /// The last answer of [`Self::eks`], however old, so that a launch does not wait for EKS.
+    pub fn known_eks(&self) -> Option<Arc<EksCluster>> {
+        self.eks.get().map(|(_, cluster)| cluster)
+    }
+
+    /// The class's own tags, and those that Karpenter's IAM policy demands on whatever is created.
+    pub fn tags(&self, class: &fleetwright_engine::api::NodeClass) -> Tags {
+        let cluster = &self.identity.name;
+        let mut tags = class.spec.tags.clone();
+        tags.insert(format!("kubernetes.io/cluster/{cluster}"), "owned".to_owned());
+        tags.insert(names::CLUSTER_NAME_TAG.to_owned(), cluster.clone());
+        tags.insert(names::NODE_CLASS.to_owned(), class.name().to_owned());
+        tags
+    }
+}

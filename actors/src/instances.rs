@@ -1,0 +1,101 @@
+//! Gathers the claims' questions about single instances, and their terminations, into few EC2 calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::env::Env;
+use crate::ports::cloud::{CloudError, CloudResult, Filter, InstanceState};
+use crate::runtime::{Behavior, Ctx, Reply};
+
+/// EC2's limit on the values of one filter.
+const MAX_BATCH: usize = 200;
+pub const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
+
+pub enum Message {
+    Describe(String, Reply<CloudResult<Option<InstanceState>>>),
+    Terminate(String, Reply<CloudResult<()>>),
+}
+
+type Waiting<T> = BTreeMap<String, Vec<Reply<CloudResult<T>>>>;
+
+pub struct Instances {
+    env: Arc<Env>,
+    describes: Waiting<Option<InstanceState>>,
+    terminations: Waiting<()>,
+}
+
+impl Env {
+    /// `None` if EC2 does not list the instance, which may only mean that it is new.
+    pub async fn instance_state(&self, id: &str) -> CloudResult<Option<InstanceState>> {
+        self.ask_instances(|reply| Message::Describe(id.to_owned(), reply)).await
+    }
+
+    pub async fn terminate(&self, id: &str) -> CloudResult<()> {
+        self.ask_instances(|reply| Message::Terminate(id.to_owned(), reply)).await
+    }
+
+    async fn ask_instances<T>(&self, message: impl FnOnce(Reply<CloudResult<T>>) -> Message) -> CloudResult<T> {
+        let deadline = 2 * self.settings.calls.aws_timeout + Duration::from_secs(5);
+        self.actors.instances.ask(deadline, message).await.map_err(|error| CloudError::Unknown(error.to_string()))?
+    }
+}
+
+impl Instances {
+    pub fn new(env: Arc<Env>) -> Self {
+        Self { env, describes: Waiting::new(), terminations: Waiting::new() }
+    }
+}
+
+impl Behavior for Instances {
+    const KIND: &'static str = "instances";
+    type Message = Message;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        while !self.describes.is_empty() {
+            ctx.perform(describe(self.env.clone(), next_batch(&mut self.describes)), |_, (), _| {});
+        }
+        while !self.terminations.is_empty() {
+            ctx.perform(terminate(self.env.clone(), next_batch(&mut self.terminations)), |_, (), _| {});
+        }
+    }
+
+    fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
+        match message {
+            Message::Describe(id, reply) => self.describes.entry(id).or_default().push(reply),
+            Message::Terminate(id, reply) => self.terminations.entry(id).or_default().push(reply),
+        }
+        ctx.wake_in(self.env.settings.instances.batch_window);
+    }
+}
+
+fn next_batch<T>(waiting: &mut Waiting<T>) -> Waiting<T> {
+    std::iter::from_fn(|| waiting.pop_first()).take(MAX_BATCH).collect()
+}
+
+fn answer<T: Clone>(replies: Vec<Reply<T>>, answer: &T) {
+    replies.into_iter().for_each(|reply| _ = reply.send(answer.clone()));
+}
+
+async fn describe(env: Arc<Env>, batch: Waiting<Option<InstanceState>>) {
+    // As a filter, an unknown id is left out of the answer. As an argument, it would fail the call.
+    let filters = [Filter::new("instance-id", batch.keys())];
+    let found = env.aws.list(|cloud, page| cloud.describe_instances(&filters, page)).await;
+    for (id, replies) in batch {
+        let state =
+            found.as_ref().map(|found| found.iter().find(|instance| instance.id == id).map(|instance| instance.state));
+        answer(replies, &state.map_err(Clone::clone));
+    }
+}
+
+/// One bad id fails a whole call, so a refused batch is halved until the bad ids stand alone.
+async fn terminate(env: Arc<Env>, mut batch: Waiting<()>) {
+    let ids: Vec<_> = batch.keys().cloned().collect();
+    match env.aws.call(|cloud| cloud.terminate_instances(&ids)).await {
+        Err(CloudError::Refused { .. }) if ids.len() > 1 => {
+            let second = batch.split_off(&ids[ids.len() / 2]);
+            futures::join!(Box::pin(terminate(env.clone(), batch)), Box::pin(terminate(env, second)));
+        }
+        result => batch.into_values().for_each(|replies| answer(replies, &result)),
+    }
+}

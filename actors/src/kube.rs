@@ -1,0 +1,161 @@
+//! Deadlines, preconditions and types over the [`Cluster`] port.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::{Object, Spec};
+use fleetwright_engine::error;
+use k8s_openapi::api::core::v1::Node;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use tokio::sync::Semaphore;
+
+use crate::ports::Cluster;
+use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+
+/// Each call in flight holds a connection, and a burst of claims would otherwise open thousands.
+const CALLS_IN_FLIGHT: usize = 128;
+const EDIT_ATTEMPTS: u32 = 5;
+
+pub struct Kube {
+    pub cluster: Arc<dyn Cluster>,
+    timeout: Duration,
+    in_flight: Semaphore,
+}
+
+impl Kube {
+    pub fn new(cluster: Arc<dyn Cluster>, timeout: Duration) -> Self {
+        Self { cluster, timeout, in_flight: Semaphore::new(CALLS_IN_FLIGHT) }
+    }
+
+    async fn call<T>(&self, call: impl Future<Output = ClusterResult<T>>) -> ClusterResult<T> {
+        let _turn = self.in_flight.acquire().await;
+        let answer = tokio::time::timeout(self.timeout, call).await;
+        answer.unwrap_or_else(|_| Err(ClusterError::Unknown("the call timed out".to_owned())))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> ClusterResult<T> {
+        decode(&self.call(self.cluster.get(key)).await?)
+    }
+
+    pub async fn list(&self, kind: Kind, node: Option<&str>) -> ClusterResult<Vec<Value>> {
+        let (mut all, mut page) = (Vec::new(), None);
+        loop {
+            let (items, next) = self.call(self.cluster.list(kind, node, page)).await?;
+            all.extend(items);
+            page = next.filter(|next| !next.is_empty());
+            if page.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub async fn create(&self, kind: Kind, object: &impl Serialize) -> ClusterResult<()> {
+        self.call(self.cluster.create(kind, &json!(object))).await.map(drop)
+    }
+
+    /// Deletes the object with this uid. One that is gone already is no error.
+    pub async fn delete(&self, key: &Key, uid: Option<&str>) -> ClusterResult<()> {
+        match self.call(self.cluster.delete(key, uid.unwrap_or_default(), None)).await {
+            Err(ClusterError::NotFound | ClusterError::Conflict(_)) => Ok(()),
+            other => other,
+        }
+    }
+
+    pub async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
+        self.call(self.cluster.evict(pod, uid)).await
+    }
+
+    /// Writes what `change` does to one part of an object, if the object is still as it was read.
+    pub async fn update<S>(
+        &self,
+        old: &Object<S>,
+        part: Part,
+        change: impl FnOnce(&mut Object<S>),
+    ) -> ClusterResult<Object<S>>
+    where
+        S: Spec,
+        Object<S>: Clone,
+    {
+        let mut new = old.clone();
+        change(&mut new);
+        let kind = Kind::named(S::KIND).ok_or(ClusterError::NotFound)?;
+        match self.write(&Key::new(kind, old.name()), part, &json!(old), &json!(new)).await? {
+            Some(written) => decode(&written),
+            None => Ok(new),
+        }
+    }
+
+    /// Reads a Node, changes it and writes it back, again if someone else wrote in between.
+    ///
+    /// A Node with another uid counts as not found.
+    pub async fn edit_node(&self, name: &str, uid: &str, change: impl Fn(&mut Node)) -> ClusterResult<()> {
+        let key = Key::new(Kind::Node, name);
+        let mut attempt = 1;
+        loop {
+            let old: Node = self.get(&key).await?;
+            if old.metadata.uid.as_deref() != Some(uid) {
+                return Err(ClusterError::NotFound);
+            }
+            let mut new = old.clone();
+            change(&mut new);
+            match self.write(&key, Part::Main, &json!(old), &json!(new)).await {
+                Err(ClusterError::Conflict(_)) if attempt < EDIT_ATTEMPTS => attempt += 1,
+                result => return result.map(drop),
+            }
+        }
+    }
+
+    async fn write(&self, key: &Key, part: Part, old: &Value, new: &Value) -> ClusterResult<Option<Value>> {
+        let Some(mut patch) = difference(old, new) else { return Ok(None) };
+        patch["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
+        self.call(self.cluster.patch(key, part, &patch)).await.map(Some)
+    }
+}
+
+fn decode<T: DeserializeOwned>(object: &Value) -> ClusterResult<T> {
+    error::decode(object).map_err(|error| ClusterError::Unknown(format!("its answer cannot be read: {error}")))
+}
+
+/// The merge patch that turns `old` into `new`, so that fields unknown to this release are left alone.
+fn difference(old: &Value, new: &Value) -> Option<Value> {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return (old != new).then(|| new.clone()) };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)?)));
+    Some(removed.chain(changed).collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Value::Object)
+}
+
+/// Whether `a` is a later version of an object than `b`.
+pub fn is_newer<S: Spec>(a: &Object<S>, b: &Object<S>) -> bool {
+    let version =
+        |object: &Object<S>| object.metadata.resource_version.as_deref().and_then(|text| text.parse::<u128>().ok());
+    version(a) > version(b)
+}
+
+pub fn set_finalizer(finalizers: &mut Option<Vec<String>>, name: &str, present: bool) {
+    if present != finalizers.iter().flatten().any(|held| held == name) {
+        let list = finalizers.get_or_insert_default();
+        list.retain(|held| held != name);
+        list.extend(present.then(|| name.to_owned()));
+    }
+}
+
+pub fn ignore_not_found(result: ClusterResult<()>) -> ClusterResult<()> {
+    result.or_else(|error| if error == ClusterError::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_what_changed() {
+        let old = json!({"keep": 1, "drop": 2, "inner": {"same": [1], "list": [1, 2]}});
+        let new = json!({"keep": 1, "add": {"a": 1}, "inner": {"same": [1], "list": [2]}});
+        assert_eq!(difference(&old, &new), Some(json!({"drop": null, "add": {"a": 1}, "inner": {"list": [2]}})));
+        assert_eq!(difference(&old, &old), None);
+    }
+}

@@ -1,0 +1,197 @@
+//! One batch, from its records to a known outcome.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::NodeClaim;
+use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::names;
+use fleetwright_engine::offerings::scarcity::Scarcity;
+use futures::future::join_all;
+
+use super::record::{Batch, Launched, Record, State};
+use super::{Outcome, TEMPLATE_NOT_FOUND};
+use crate::env::Env;
+use crate::offerings::Shortage;
+use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
+use crate::ports::cluster::{ClusterError, Key, Kind, Part};
+use crate::runtime::Backoff;
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+
+type Records = BTreeMap<String, Option<Record>>;
+
+pub enum Settlement {
+    Called { dealt: BTreeMap<String, Launched>, errors: Vec<FleetError> },
+    Abandoned(String),
+}
+
+fn as_fleet_error(error: &CloudError) -> FleetError {
+    match error {
+        CloudError::Refused { code, message } => {
+            FleetError { code: code.clone(), message: message.clone(), tried: None }
+        }
+        other => FleetError { code: "NoAnswer".to_owned(), message: other.to_string(), tried: None },
+    }
+}
+
+impl Settlement {
+    pub fn without_template(error: CloudError) -> Self {
+        match error {
+            CloudError::Refused { .. } => Self::Called { dealt: BTreeMap::new(), errors: vec![as_fleet_error(&error)] },
+            _ => Self::Abandoned(format!("cannot create a launch template: {error}")),
+        }
+    }
+
+    fn errors(&self) -> &[FleetError] {
+        match self {
+            Self::Called { errors, .. } => errors,
+            Self::Abandoned(_) => &[],
+        }
+    }
+
+    pub fn lacks_template(&self) -> bool {
+        self.errors().iter().any(|error| error.code == TEMPLATE_NOT_FOUND)
+    }
+
+    /// A fleet that succeeds also tells what it tried in vain.
+    pub fn shortages(&self, capacity_type: CapacityType) -> Vec<Shortage> {
+        let shortage = |error: &FleetError| {
+            Some(Shortage {
+                scarcity: Scarcity::of(&error.code)?,
+                tried: error.tried.clone()?,
+                capacity_type,
+                cause: error.code.clone(),
+            })
+        };
+        self.errors().iter().filter_map(shortage).collect()
+    }
+
+    pub fn outcome_for(&self, claim: &str) -> Outcome {
+        match self {
+            Self::Abandoned(reason) => Outcome::Abandoned(reason.clone()),
+            Self::Called { dealt, errors } => {
+                dealt.get(claim).cloned().map_or_else(|| Outcome::Refused(errors.clone()), Outcome::Launched)
+            }
+        }
+    }
+}
+
+/// Writes the batch on every member, and only then calls EC2.
+pub async fn launch(env: &Env, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -> Settlement {
+    let write = async |claim: &Arc<Claim>| {
+        let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
+        let record = Record { batch: id.to_owned(), attempt, state: State::Open(batch.clone()) };
+        env.kube.update(&claim.object, Part::Main, |claim| record.store(claim)).await
+    };
+    match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
+        Some(error) => Settlement::Abandoned(format!("cannot record the launch on every claim of its batch: {error}")),
+        None => settle(env, id, batch, &Records::new(), false).await,
+    }
+}
+
+/// Takes up a batch that an earlier life of the launcher left open.
+pub async fn recover(env: &Env, id: &str, batch: &Batch) -> Settlement {
+    let mut backoff = RETRY;
+    let records = loop {
+        match read_records(env, batch).await {
+            Ok(records) => break records,
+            Err(error) => tracing::warn!(%error, batch = id, "cannot read the members of an open launch"),
+        }
+        tokio::time::sleep(backoff.next_delay()).await;
+    };
+    if batch.was_never_called(id, &records) {
+        return Settlement::Abandoned("the controller stopped while it recorded the launch".to_owned());
+    }
+    settle(env, id, batch, &records, true).await
+}
+
+/// Straight from the API server: a stale view could show a member without the record that it has.
+async fn read_records(env: &Env, batch: &Batch) -> Result<Records, ClusterError> {
+    let read = async |name: &String| match env.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, name)).await {
+        Ok(claim) => Ok(Record::of(&claim).ok().map(|record| (name.clone(), record))),
+        Err(ClusterError::NotFound) => Ok(None),
+        Err(error) => Err(error),
+    };
+    join_all(batch.members.keys().map(read)).await.into_iter().filter_map(Result::transpose).collect()
+}
+
+/// Calls, and repeats the call, until its outcome is known. `in_doubt` says that an earlier call may have worked.
+///
+/// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
+/// when it is complete, or when the last call is `settleTime` past.
+async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_doubt: bool) -> Settlement {
+    let (settings, request) = (&env.settings.launcher, batch.request(id));
+    let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
+    // An earlier life of the controller made no call once the token was too old.
+    let mut last_call = env.now().min(fleetwright_engine::duration::after(batch.opened_at, settings.token_lifetime));
+    let (mut backoff, mut last_error) = (RETRY, None);
+    loop {
+        let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
+        let may_call =
+            !is_refused && env.clock.since(batch.opened_at) < settings.token_lifetime && is_wanted(env, batch);
+        if may_call {
+            match env.aws.once(Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
+                Ok(result) => return called(instances_of(batch, &result), result.errors),
+                Err(error @ CloudError::Refused { .. }) if !in_doubt => {
+                    return called(Vec::new(), vec![as_fleet_error(&error)]);
+                }
+                Err(error) => {
+                    tracing::warn!(%error, batch = id, "CreateFleet has no outcome yet");
+                    if matches!(error, CloudError::Unknown(_)) {
+                        (in_doubt, last_call) = (true, env.now());
+                    }
+                    last_error = Some(error);
+                }
+            }
+        } else if !in_doubt {
+            return Settlement::Abandoned("EC2 throttled the launch until it was given up".to_owned());
+        }
+        let is_final = !may_call && env.clock.since(last_call) >= settings.settle_time;
+        match if in_doubt { tagged(env, id).await } else { Ok(Vec::new()) } {
+            Ok(found) if found.is_empty() && is_final && last_error.is_none() => {
+                return Settlement::Abandoned("the recorded launch left no instance".to_owned());
+            }
+            Ok(found) if found.len() >= batch.members.len() || is_final => {
+                return called(found, last_error.iter().map(as_fleet_error).collect());
+            }
+            _ => tokio::time::sleep(backoff.next_delay()).await,
+        }
+    }
+}
+
+/// Repeating the call for claims that are all being deleted would launch instances only to end them.
+fn is_wanted(env: &Env, batch: &Batch) -> bool {
+    env.view.read(|view| {
+        batch.members.keys().any(|name| view.claims().get(&name.into()).is_some_and(|claim| !claim.is_deleting()))
+    })
+}
+
+fn instances_of(batch: &Batch, result: &FleetResult) -> Vec<Launched> {
+    let launched = result.instances.iter().map(|(id, place)| {
+        let choice = batch.order.choices.iter().find(|choice| choice.types.contains(&place.instance_type));
+        Launched {
+            instance_id: id.clone(),
+            instance_type: place.instance_type.clone(),
+            zone: place.zone.clone(),
+            capacity_type: batch.order.capacity_type,
+            image_id: choice.map(|choice| choice.image_id.clone()).unwrap_or_default(),
+        }
+    });
+    launched.collect()
+}
+
+async fn tagged(env: &Env, id: &str) -> CloudResult<Vec<Launched>> {
+    let filters = [Filter::tag(names::LAUNCH, id)];
+    let found = env.aws.list(|cloud, page| cloud.describe_instances(&filters, page)).await?;
+    let launched = found.into_iter().map(|instance| Launched {
+        instance_id: instance.id,
+        instance_type: instance.instance_type,
+        zone: instance.zone,
+        capacity_type: instance.capacity_type,
+        image_id: instance.image_id,
+    });
+    Ok(launched.collect())
+}

@@ -1,0 +1,209 @@
+//! One actor for each node class: what it can launch, how big that really is, and what is unavailable.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fleetwright_engine::api::NodeClass;
+use fleetwright_engine::catalog::{CapacityType, Market};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::names;
+use fleetwright_engine::offerings::images::Image;
+use fleetwright_engine::offerings::learned::Learned;
+use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::{Exclusion, Inputs, Offerings};
+use fleetwright_engine::requirements::{Requirement, Requirements};
+use fleetwright_engine::resources::Resource;
+use jiff::Timestamp;
+
+use crate::env::Env;
+use crate::node_class::{Readiness, readiness};
+use crate::ports::cloud::FleetOverride;
+use crate::registry::PerObject;
+use crate::runtime::{Behavior, Ctx};
+use crate::settings::Settings;
+
+/// What the other actors read.
+pub struct Published {
+    /// The class, Ready, that the offerings were built from.
+    pub class: Arc<NodeClass>,
+    pub offerings: Arc<Offerings>,
+    pub exclusions: Vec<Exclusion>,
+    pub full_subnets: BTreeSet<String>,
+}
+
+impl Published {
+    /// Whether the claim was launched from the class as it is now, so that its node says what the next will be.
+    pub fn is_typical(&self, claim: &Claim) -> bool {
+        let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| self.offerings.node_type(name));
+        kind.is_some_and(|kind| {
+            [Resource::Pods, Resource::EphemeralStorage].iter().all(|r| kind.capacity[*r] == claim.capacity[*r])
+        })
+    }
+}
+
+/// Something that EC2 has run out of.
+#[derive(Clone, Debug)]
+pub struct Shortage {
+    pub scarcity: Scarcity,
+    pub tried: FleetOverride,
+    pub capacity_type: CapacityType,
+    pub cause: String,
+}
+
+impl Env {
+    /// Shortages are the account's, so every class hears of them.
+    pub fn report_shortages(&self, shortages: Vec<Shortage>) {
+        let shortages: Arc<[_]> = shortages.into();
+        for actor in self.actors.offerings.all().iter().filter(|_| !shortages.is_empty()) {
+            if let Err(error) = actor.tell(shortages.clone()) {
+                tracing::warn!(%error, "a shortage goes unrecorded");
+            }
+        }
+    }
+}
+
+struct Built {
+    class: Arc<NodeClass>,
+    market: Arc<Market>,
+    learned: Learned,
+    offerings: Arc<Offerings>,
+}
+
+pub struct OfferingsActor {
+    env: Arc<Env>,
+    name: Symbol,
+    built: Option<Built>,
+    is_building: bool,
+    learned: Learned,
+    /// What cannot be had, until when, and why.
+    unavailable: BTreeMap<Requirements, (Timestamp, String)>,
+    full_subnets: BTreeMap<String, Timestamp>,
+}
+
+impl PerObject for OfferingsActor {
+    fn new(env: Arc<Env>, name: Symbol) -> Self {
+        let (unavailable, full_subnets) = Default::default();
+        Self { env, name, built: None, is_building: false, learned: Learned::default(), unavailable, full_subnets }
+    }
+
+    fn mailbox(settings: &Settings) -> usize {
+        settings.offerings.mailbox
+    }
+}
+
+impl Behavior for OfferingsActor {
+    const KIND: &'static str = "offerings";
+    type Message = Arc<[Shortage]>;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (snapshot, now) = (self.env.snapshot(), self.env.now());
+        let Some(class) = snapshot.classes.get(&self.name) else {
+            self.env.offerings.remove(&self.name);
+            return self.env.actors.offerings.leave(&self.name, ctx);
+        };
+        let marks = self.unavailable.len() + self.full_subnets.len();
+        self.unavailable.retain(|_, (until, _)| *until > now);
+        self.full_subnets.retain(|_, until| *until > now);
+        if marks != self.unavailable.len() + self.full_subnets.len() {
+            self.publish();
+        }
+        if let Some(next) = self.unavailable.values().map(|(until, _)| until).chain(self.full_subnets.values()).min() {
+            ctx.wake_in(self.env.clock.until(*next));
+        }
+        if let (Some(market), Readiness::Ready, false) = (self.env.market.get(), readiness(class), self.is_building) {
+            self.learn(&snapshot, class);
+            self.build(class, market, ctx);
+        }
+    }
+
+    fn handle(&mut self, shortages: Arc<[Shortage]>, ctx: &mut Ctx<'_, Self>) {
+        let until = self.env.clock.after(self.env.settings.offerings.unavailable_for);
+        let Some(market) = self.env.market.get() else { return };
+        for Shortage { scarcity, tried, capacity_type, cause } in shortages.iter() {
+            let labels = market.instance_type(&tried.instance_type).map(|kind| kind.labels()).unwrap_or_default();
+            if let Some(scope) = scarcity.scope(&labels, &tried.zone, *capacity_type) {
+                let reason = format!(
+                    "{cause} for {} ({capacity_type}) in {}, until {until:.0}",
+                    tried.instance_type, tried.zone
+                );
+                self.unavailable.insert(scope, (until, reason));
+            } else if *scarcity == Scarcity::Subnet {
+                self.full_subnets.insert(tried.subnet_id.clone(), until);
+            }
+        }
+        self.publish();
+        self.wake(ctx);
+    }
+}
+
+impl OfferingsActor {
+    fn learn(&mut self, snapshot: &Snapshot, class: &NodeClass) {
+        let published = self.env.offerings_of(&self.name);
+        let Some(current) = published.filter(|published| published.class.spec == class.spec) else {
+            self.learned = Learned::default();
+            return;
+        };
+        let own = snapshot
+            .claims()
+            .values()
+            .filter(|claim| claim.class_name() == self.name.as_str() && current.is_typical(claim));
+        self.learned.observe(own.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?))));
+    }
+
+    fn build(&mut self, class: &Arc<NodeClass>, market: Arc<Market>, ctx: &mut Ctx<'_, Self>) {
+        let is_current = |built: &Built| {
+            Arc::ptr_eq(&built.class, class) && Arc::ptr_eq(&built.market, &market) && built.learned == self.learned
+        };
+        if self.built.as_ref().is_some_and(is_current) {
+            return;
+        }
+        let (env, class, learned, sizing) =
+            (self.env.clone(), class.clone(), self.learned.clone(), self.env.settings.sizing());
+        let job = move || {
+            let zones =
+                class.status.subnets.iter().map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
+            let images: Vec<_> = class.status.amis.iter().filter_map(|ami| Image::from_status(ami).ok()).collect();
+            let inputs = Inputs {
+                market: &market,
+                class: &class.spec,
+                zones: &zones,
+                images: &images,
+                sizing,
+                learned: &learned,
+            };
+            Built { offerings: Arc::new(Offerings::new(&inputs)), class, market, learned }
+        };
+        self.is_building = true;
+        ctx.perform(async move { env.compute(job).await }, |actor, built, ctx| {
+            (actor.built, actor.is_building) = (Some(built), false);
+            actor.publish();
+            actor.wake(ctx);
+        });
+    }
+
+    fn publish(&self) {
+        let Some(Built { class, offerings, .. }) = &self.built else { return };
+        let marked = self
+            .unavailable
+            .iter()
+            .map(|(scope, (_, reason))| Exclusion { scope: scope.clone(), reason: reason.clone() });
+        let subnets = &class.status.subnets;
+        let is_full = |zone: &&String| {
+            subnets.iter().all(|subnet| subnet.zone != **zone || self.full_subnets.contains_key(&subnet.id))
+        };
+        let full_zones: BTreeSet<_> = subnets.iter().map(|subnet| &subnet.zone).filter(is_full).collect();
+        let crowded = full_zones.into_iter().map(|zone| Exclusion {
+            scope: Requirements::from_iter([(&names::ZONE.into(), &Requirement::one_of([zone]))]),
+            reason: format!("every subnet in {zone} is out of addresses"),
+        });
+        let published = Published {
+            class: class.clone(),
+            offerings: offerings.clone(),
+            exclusions: marked.chain(crowded).collect(),
+            full_subnets: self.full_subnets.keys().cloned().collect(),
+        };
+        self.env.offerings.insert(self.name.clone(), Arc::new(published));
+        self.env.actors.pools.all().iter().for_each(|pool| pool.wake());
+    }
+}

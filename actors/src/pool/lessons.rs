@@ -1,0 +1,100 @@
+//! What a pool has learned from nodes that did not take the pods they were bought for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use fleetwright_engine::duration;
+use fleetwright_engine::health::{Failure, Scope, Stage};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::schedule::{Bidder, Demand, Surprise};
+use jiff::Timestamp;
+
+use super::PoolActor;
+
+/// A lesson is kept at most this many doublings longer than the first time.
+const MAX_DOUBLINGS: u32 = 5;
+
+#[derive(Debug)]
+struct Lesson {
+    surprise: Surprise,
+    /// The last claim whose node showed it.
+    source: Symbol,
+    learned_at: Timestamp,
+    until: Timestamp,
+    repeats: u32,
+}
+
+/// A lesson lapses, since its cause may have been put right. If the next node shows it again, it is kept twice as long.
+#[derive(Debug, Default)]
+pub struct Lessons {
+    lessons: Vec<Lesson>,
+    /// The claims that have been learned from.
+    examined: BTreeSet<Symbol>,
+}
+
+impl Lessons {
+    pub fn teach(&self, bidder: &mut Bidder, now: Timestamp) {
+        self.lessons.iter().filter(|lesson| now < lesson.until).for_each(|lesson| lesson.surprise.teach(bidder));
+    }
+
+    /// Returns until when the lesson holds, and whether the claim was made although it had been learned before.
+    fn learn(&mut self, surprise: Surprise, claim: &Claim, now: Timestamp, keep_for: Duration) -> (Timestamp, bool) {
+        let earlier =
+            self.lessons.iter().position(|lesson| lesson.surprise.is_like(&surprise)).map(|at| self.lessons.remove(at));
+        let earlier = earlier.filter(|earlier| now < duration::after(earlier.until, keep_for));
+        let is_repeat =
+            earlier.as_ref().is_some_and(|earlier| claim.created().is_some_and(|created| earlier.learned_at < created));
+        let (learned_at, repeats) = match earlier {
+            Some(earlier) if is_repeat => (now, earlier.repeats + 1),
+            Some(earlier) => (earlier.learned_at, earlier.repeats),
+            None => (now, 0),
+        };
+        let until = duration::after(now, keep_for.saturating_mul(1 << repeats.min(MAX_DOUBLINGS)));
+        self.lessons.push(Lesson { surprise, source: claim.name.clone(), learned_at, until, repeats });
+        (until, is_repeat)
+    }
+}
+
+impl PoolActor {
+    /// Looks at the young nodes that owe pods which are up for auction again.
+    pub(super) fn look_for_surprises(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
+        let (env, settings, now) = (self.env.clone(), self.env.settings_of(Some(&self.name)), self.env.now());
+        let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
+        // A taint that has lifted was a startup taint that the pool does not declare.
+        self.lessons.lessons.retain(|lesson| match (&lesson.surprise, node_of(&lesson.source)) {
+            (Surprise::Taint(taint), Some(node)) => node.taints.contains(taint),
+            _ => true,
+        });
+        self.lessons.examined.retain(|claim| snapshot.claims().contains_key(claim));
+
+        let pending = demands.iter().map(|demand| demand.key).collect();
+        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&settings.patience(), now)) {
+            let Some(node) = snapshot.node_of(claim) else { continue };
+            let surprises = Surprise::find(snapshot, claim, node, &pending);
+            let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
+            for surprise in surprises {
+                let message = format!("Node {} does not take the pods that it was bought for: {surprise}", node.name);
+                let (until, is_repeat) = self.lessons.learn(surprise, claim, now, settings.pool.remember_surprises_for);
+                if is_news {
+                    env.warn(&claim.object, "FailedConsistencyCheck", &message);
+                    self.with_object(|pool| {
+                        env.warn(
+                            pool,
+                            "FailedConsistencyCheck",
+                            format!("{message}. New nodes allow for that until {until:.0} at least"),
+                        )
+                    });
+                }
+                if is_repeat {
+                    // The pool backs off as from any failure, in case no correction of the model can help.
+                    let claimed_at = claim.created().unwrap_or(now);
+                    self.record_failure(
+                        claim,
+                        Failure { stage: Stage::Fit, scope: Scope::of([claim.labels.clone()]), message, claimed_at },
+                    );
+                }
+            }
+        }
+    }
+}

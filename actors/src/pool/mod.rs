@@ -1,0 +1,254 @@
+//! One actor for each NodePool. It bids, packs what it wins, and alone decides what fits its limits.
+
+mod claims;
+mod lessons;
+mod status;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::{NodeClaimStatus, NodePool};
+use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Pool, Snapshot};
+use fleetwright_engine::offerings::learned::Learned;
+use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing};
+use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
+
+use self::lessons::Lessons;
+use crate::env::Env;
+use crate::node_class::{Readiness, readiness};
+use crate::offerings::Published;
+use crate::provisioner::Setback;
+use crate::registry::PerObject;
+use crate::runtime::{Behavior, Ctx, Reply};
+use crate::settings::Settings;
+
+/// A trial whose node has been up this long without settling anything makes way for another.
+const TRIAL_ENDS_AFTER: Duration = Duration::from_secs(60);
+
+pub enum Message {
+    Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
+    /// The answer has the nodes that were claimed, and the name of each one's claim.
+    Award(Vec<Demand>, Reply<(Packing, Vec<Symbol>)>),
+    Failed(Arc<Claim>, Failure),
+    Passed(Stage, Scope, Timestamp),
+}
+
+#[derive(Clone, Debug)]
+pub enum NoBid {
+    /// The pool expects to be able to bid in a moment, and counts as late.
+    NotYet(String),
+    Out(String),
+}
+
+impl Env {
+    pub fn report_failure(&self, claim: &Arc<Claim>, stage: Stage, message: String) {
+        let claimed_at = claim.created().unwrap_or_else(|| self.now());
+        self.tell_pool(
+            claim,
+            Message::Failed(claim.clone(), Failure { stage, scope: self.scope_of(claim), message, claimed_at }),
+        );
+    }
+
+    pub fn report_pass(&self, claim: &Claim, stage: Stage) {
+        self.tell_pool(
+            claim,
+            Message::Passed(stage, self.scope_of(claim), claim.created().unwrap_or_else(|| self.now())),
+        );
+    }
+
+    fn tell_pool(&self, claim: &Claim, message: Message) {
+        if let Some(Err(error)) =
+            claim.pool.as_ref().and_then(|pool| self.actors.pools.get(pool)).map(|pool| pool.tell(message))
+        {
+            tracing::debug!(%error, "the pool did not hear how a launch went");
+        }
+    }
+
+    /// The offering that the claim got, or those that it could have got.
+    fn scope_of(&self, claim: &Claim) -> Scope {
+        match self.offerings_of(claim.class_name()).filter(|_| claim.provider_id().is_none()) {
+            Some(published) => Scope::of(
+                published.offerings.matching(&claim.requirements).ones().map(|at| published.offerings.labels_of(at)),
+            ),
+            None => Scope::of([claim.labels.clone()]),
+        }
+    }
+}
+
+pub struct PoolActor {
+    env: Arc<Env>,
+    name: Symbol,
+    health: Health,
+    lessons: Lessons,
+    /// The uid and generation of the pool and of its class. What was learned of other versions no longer holds.
+    version: Vec<(Option<String>, Option<i64>)>,
+    /// The planned claims that this life of the actor is creating.
+    creating: BTreeSet<Symbol>,
+    status_writer: status::Writer,
+}
+
+impl PerObject for PoolActor {
+    fn new(env: Arc<Env>, name: Symbol) -> Self {
+        let (health, lessons, version, creating, status_writer) = Default::default();
+        Self { env, name, health, lessons, version, creating, status_writer }
+    }
+
+    fn mailbox(settings: &Settings) -> usize {
+        settings.pool.mailbox
+    }
+}
+
+impl Behavior for PoolActor {
+    const KIND: &'static str = "pool";
+    type Message = Message;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        if !self.env.view.read(|view| view.pools.contains_key(&self.name)) {
+            self.env.planned.retain(|_, claim| claim.pool.as_ref() != Some(&self.name));
+            return self.env.actors.pools.leave(&self.name, ctx);
+        }
+        self.create_planned(ctx);
+        self.write_status(ctx);
+    }
+
+    fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
+        let env = self.env.clone();
+        match message {
+            Message::Bid(demands, reply) => match self.bidder(&demands) {
+                Ok(bidder) => ctx
+                    .perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
+                        _ = reply.send(Ok(bid))
+                    }),
+                Err(no_bid) => _ = reply.send(Err(no_bid)),
+            },
+            Message::Award(demands, reply) => match self.bidder(&demands) {
+                Ok(bidder) => {
+                    let (health, now) = (self.health.clone(), env.now());
+                    let job = move || (health.pack(bidder, &demands, now), demands);
+                    ctx.perform(async move { env.compute(job).await }, |pool, (packing, demands), ctx| {
+                        // If the provisioner has stopped waiting, the pods have gone to another pool.
+                        if !reply.is_closed() {
+                            _ = reply.send(pool.accept(packing, &demands));
+                            pool.wake(ctx);
+                        }
+                    });
+                }
+                Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
+                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()))
+                }
+            },
+            Message::Failed(claim, failure) => {
+                self.record_failure(&claim, failure);
+                self.wake(ctx);
+            }
+            Message::Passed(stage, scope, claimed_at) => {
+                for lifted in self.health.succeed(stage, scope, claimed_at, env.now()) {
+                    self.with_object(|pool| {
+                        env.note(
+                            pool,
+                            "LaunchesResumed",
+                            format!("A trial succeeded, so {} can be launched again", lifted.scope),
+                        )
+                    });
+                    self.wake(ctx);
+                }
+            }
+        }
+    }
+}
+
+impl PoolActor {
+    fn with_object(&self, act: impl FnOnce(&NodePool)) {
+        self.env
+            .view
+            .read(|view| view.pools.get(&self.name).map(|entry| entry.object.clone()))
+            .inspect(|pool| act(pool));
+    }
+
+    fn record_failure(&mut self, claim: &Claim, failure: Failure) {
+        let (env, settings) = (self.env.clone(), self.env.settings_of(Some(&self.name)));
+        let what = format!("NodeClaim {} of pool {} failed", claim.name, self.name);
+        let unavailable = format!(
+            "{}; that is unavailable until {:.0}",
+            failure.message,
+            env.clock.after(settings.offerings.unavailable_for)
+        );
+        let backoff = (settings.pool.first_backoff, settings.pool.longest_backoff);
+        let message = match self.health.fail(failure, env.now(), backoff) {
+            Some(suspension) => {
+                format!("{what}: {suspension}. Its pods go to other offerings or to the next pool by weight")
+            }
+            None => format!("{what}: {unavailable}. Its pods go to other offerings or to the next pool by weight"),
+        };
+        self.with_object(|pool| env.warn(pool, "FailedLaunch", &message));
+        _ = env.actors.provisioner.tell(Setback { claim: claim.name.clone(), message });
+    }
+
+    /// The pool and its class's offerings, if it can launch.
+    fn supply(&mut self, snapshot: &Snapshot) -> Result<(Arc<Pool>, Arc<Published>), NoBid> {
+        let name = &self.name;
+        let out = |why: String| NoBid::Out(format!("pool {name} is not Ready: {why}"));
+        let entry = snapshot
+            .pools
+            .get(name)
+            .filter(|entry| !entry.object.is_deleting())
+            .ok_or_else(|| out("it is being deleted".into()))?;
+        let pool = entry.parsed.clone().map_err(|error| out(error.to_string()))?;
+        if let Some(error) = &pool.unsupported {
+            return Err(out(error.to_string()));
+        }
+        let class_name = &pool.class_name;
+        let class =
+            snapshot.classes.get(class_name).ok_or_else(|| out(format!("EC2NodeClass {class_name} does not exist")))?;
+        let version =
+            [&entry.object.metadata, &class.metadata].map(|meta| (meta.uid.clone(), meta.generation)).to_vec();
+        if std::mem::replace(&mut self.version, version) != self.version {
+            (self.health, self.lessons) = Default::default();
+        }
+        let published = self.env.offerings_of(class_name).filter(|published| published.class.spec == class.spec);
+        match (readiness(class), published) {
+            (Readiness::NotReady(why), _) => Err(out(format!("EC2NodeClass {class_name} is not Ready: {why}"))),
+            (Readiness::Ready, Some(published)) => Ok((pool, published)),
+            _ => Err(NoBid::NotYet(format!("pool {name} waits for EC2NodeClass {class_name} to be resolved"))),
+        }
+    }
+
+    fn bidder(&mut self, demands: &[Demand]) -> Result<Bidder, NoBid> {
+        let (snapshot, now) = (self.env.outlook(), self.env.now());
+        let (pool, published) = self.supply(&snapshot)?;
+        if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &published)) {
+            return Err(NoBid::NotYet(format!("pool {} is taking in the size of a new node", self.name)));
+        }
+        self.health.end_trials(|name| {
+            let is_settling = |claim: &Claim| {
+                claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, TRIAL_ENDS_AFTER))
+            };
+            snapshot.claims().get(name).is_some_and(|claim| !claim.is_retiring() && is_settling(claim))
+        });
+        self.look_for_surprises(&snapshot, demands);
+        let suspended =
+            self.health.suspensions().filter(|suspension| !suspension.awaits_trial(now)).map(Suspension::exclusion);
+        let mut bidder = Bidder {
+            offerings: published.offerings.clone(),
+            daemons: snapshot.daemons().cloned().collect(),
+            exclusions: published.exclusions.iter().cloned().chain(suspended).collect(),
+            headroom: pool.limits.less(&snapshot.usage(&self.name, Some(&published.offerings))),
+            flexibility: self.env.settings_of(Some(&self.name)).flexibility(),
+            pool,
+        };
+        self.lessons.teach(&mut bidder, now);
+        Ok(bidder)
+    }
+}
+
+/// Whether the claim's node is smaller than the offerings say. Bidding on them would buy the same node again.
+fn is_unlearned(snapshot: &Snapshot, claim: &Claim, published: &Published) -> bool {
+    let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| published.offerings.node_type(name));
+    claim.class_name() == published.class.name()
+        && published.is_typical(claim)
+        && kind.zip(snapshot.node_of(claim)).is_some_and(|(kind, node)| Learned::falls_short(node, &kind.allocatable))
+}

@@ -1,0 +1,123 @@
+//! A pool's status: what it has, and whether it can launch.
+
+use std::time::Duration;
+
+use fleetwright_engine::api::{self, Finding, NodePoolStatus as Status};
+use fleetwright_engine::model::{PoolEntry, Snapshot};
+use fleetwright_engine::names;
+use jiff::Timestamp;
+
+use super::PoolActor;
+use crate::node_class::{Readiness, readiness};
+use crate::ports::cluster::{ClusterError, Part};
+use crate::runtime::{Behavior, Ctx};
+
+/// A burst of claims changes the totals many times a second.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct Writer {
+    is_writing: bool,
+    not_before: Timestamp,
+}
+
+impl PoolActor {
+    pub(super) fn write_status(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, snapshot) = (self.env.clone(), self.env.snapshot());
+        if env.now() < self.status_writer.not_before {
+            return ctx.wake_in(env.clock.until(self.status_writer.not_before));
+        }
+        let Some(entry) = snapshot.pools.get(&self.name).filter(|_| !self.status_writer.is_writing) else { return };
+        // For its side effect: an edit to the pool or its class clears the suspensions.
+        _ = self.supply(&snapshot);
+        let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
+        self.status_writer.not_before = env.clock.after(WRITE_INTERVAL);
+        if status == object.status {
+            return;
+        }
+        self.status_writer.is_writing = true;
+        ctx.perform(
+            async move { env.kube.update(&object, Part::Status, |pool| pool.status = status).await },
+            |pool, result, ctx| {
+                if let Err(error @ (ClusterError::Refused { .. } | ClusterError::Unknown(_))) = result {
+                    tracing::warn!(%error, "cannot write the pool's status");
+                }
+                pool.status_writer.is_writing = false;
+                pool.wake(ctx);
+            },
+        );
+    }
+
+    fn status(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Status {
+        let (pool, now) = (&entry.object, self.env.now());
+        let class_name = &pool.spec.template.spec.node_class_ref.name;
+        let (class, published) = (snapshot.classes.get(&class_name.into()), self.env.offerings_of(class_name));
+        let usage = snapshot.usage(&self.name, published.as_ref().map(|published| &*published.offerings));
+        let mut status = Status {
+            resources: usage.resources.to_list(),
+            nodes: usage.nodes,
+            node_class_observed_generation: class.and_then(|class| class.metadata.generation),
+            conditions: pool.status.conditions.clone(),
+        };
+        for (name, amount) in [("cpu", 0), ("memory", 0), ("nodes", usage.nodes)] {
+            status.resources.entry(name.to_owned()).or_insert_with(|| amount.to_string().into());
+        }
+        let validation = match entry.parsed.as_ref().map(|pool| &pool.unsupported) {
+            Err(error) => Finding::fails(Status::VALIDATION_SUCCEEDED, "Invalid", error),
+            Ok(Some(error)) => Finding::fails(Status::VALIDATION_SUCCEEDED, "UnsupportedField", error),
+            Ok(None) => Finding::holds(Status::VALIDATION_SUCCEEDED),
+        };
+        let about_class = |what: &str| format!("EC2NodeClass {class_name} {what}");
+        let class_ready = match class.map(|class| readiness(class)) {
+            None => Finding::fails(Status::NODE_CLASS_READY, "NodeClassNotFound", about_class("does not exist")),
+            Some(Readiness::NotReady(why)) => Finding::fails(
+                Status::NODE_CLASS_READY,
+                "NodeClassNotReady",
+                about_class(&format!("is not Ready: {why}")),
+            ),
+            Some(Readiness::Unresolved) => Finding::pending(
+                Status::NODE_CLASS_READY,
+                "NodeClassReadinessUnknown",
+                about_class("is being resolved"),
+            ),
+            Some(Readiness::Ready) => Finding::holds(Status::NODE_CLASS_READY),
+        };
+        for finding in [validation, class_ready, self.launch_health(), self.settings_applied(entry)] {
+            status.conditions.set(finding, pool.metadata.generation, now);
+        }
+        status.conditions.set_ready(
+            &[Status::VALIDATION_SUCCEEDED, Status::NODE_CLASS_READY],
+            pool.metadata.generation,
+            now,
+        );
+        status
+    }
+
+    fn launch_health(&self) -> Finding {
+        let suspensions: Vec<_> = self.health.suspensions().map(ToString::to_string).collect();
+        if suspensions.is_empty() {
+            return Finding::holds(Status::LAUNCHES_HEALTHY);
+        }
+        Finding::fails(Status::LAUNCHES_HEALTHY, "Suspended", suspensions.join(". "))
+    }
+
+    fn settings_applied(&self, entry: &PoolEntry) -> Finding {
+        let mut idle: Vec<_> = api::support::idle_settings(&entry.object).into_iter().map(str::to_owned).collect();
+        match entry.object.annotation(names::POOL_CONFIG).map(|yaml| self.env.settings.for_pool(yaml)) {
+            Some(Err(error)) => {
+                let message = format!("the annotation {} is not applied: {error}", names::POOL_CONFIG);
+                return Finding::fails(Status::ALL_SETTINGS_APPLIED, "InvalidSettings", message);
+            }
+            Some(Ok(own)) => idle.extend(own.idle_keys.iter().map(|key| format!("the setting {key}"))),
+            None => {}
+        }
+        if idle.is_empty() {
+            return Finding::holds(Status::ALL_SETTINGS_APPLIED);
+        }
+        Finding::fails(
+            Status::ALL_SETTINGS_APPLIED,
+            "NotSupportedYet",
+            format!("Not acted on yet: {}", idle.join("; ")),
+        )
+    }
+}

@@ -1,0 +1,271 @@
+//! The AWS calls.
+
+use async_trait::async_trait;
+use fleetwright_engine::api::{BlockDeviceMapping, MetadataOptions, Tags};
+use fleetwright_engine::catalog::{Arch, CapacityType, InstanceType};
+use fleetwright_engine::price::Price;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CloudError {
+    /// The call had no effect, and would have none if repeated.
+    #[error("{code}: {message}")]
+    Refused { code: String, message: String },
+    /// The call had no effect.
+    #[error("AWS throttled the call")]
+    Throttled,
+    /// The call may or may not have had its effect.
+    #[error("no answer from AWS: {0}")]
+    Unknown(String),
+}
+
+impl CloudError {
+    pub fn refused(code: &str, message: impl ToString) -> Self {
+        Self::Refused { code: code.to_owned(), message: message.to_string() }
+    }
+
+    pub fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused { code, .. } => Some(code),
+            Self::Throttled | Self::Unknown(_) => None,
+        }
+    }
+}
+
+pub type CloudResult<T> = Result<T, CloudError>;
+/// The token that names a page of a list. `None` is the first page.
+pub type Token = Option<String>;
+
+#[derive(Clone, Debug)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Token,
+}
+
+/// An EC2 filter. Any of its values may match, and they may hold the wildcards `*` and `?`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filter {
+    pub name: String,
+    pub values: Vec<String>,
+}
+
+impl Filter {
+    pub fn new(name: impl Into<String>, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { name: name.into(), values: values.into_iter().map(|value| value.to_string()).collect() }
+    }
+
+    pub fn tag(key: &str, value: &str) -> Self {
+        if value == "*" { Self::new("tag-key", [key]) } else { Self::new(format!("tag:{key}"), [value]) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TypeInZone {
+    pub instance_type: String,
+    pub zone: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpotPrice {
+    pub offering: TypeInZone,
+    pub price: Price,
+    pub since: Timestamp,
+}
+
+/// The price list keeps bare metal apart from other instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Shared,
+    BareMetal,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+    pub zone_id: Option<String>,
+    pub free_addresses: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecurityGroup {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ami {
+    pub id: String,
+    pub name: String,
+    pub arch: Arch,
+    pub created: Option<Timestamp>,
+    pub deprecated_from: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EksCluster {
+    pub endpoint: String,
+    /// Base64 of the PEM.
+    pub certificate_authority: String,
+    pub service_cidr: String,
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LaunchTemplate {
+    pub image_id: String,
+    pub instance_profile: String,
+    pub security_group_ids: Vec<String>,
+    /// As the node reads it, not in base64.
+    pub user_data: String,
+    pub block_devices: Vec<BlockDeviceMapping>,
+    pub metadata_options: MetadataOptions,
+    pub detailed_monitoring: bool,
+    /// For the template and its network interfaces.
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FleetOverride {
+    pub template: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub subnet_id: String,
+}
+
+/// An instant fleet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FleetRequest {
+    pub client_token: String,
+    pub count: u32,
+    pub capacity_type: CapacityType,
+    pub overrides: Vec<FleetOverride>,
+    /// For the fleet, its instances and their volumes.
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FleetResult {
+    pub instances: Vec<(String, FleetOverride)>,
+    pub errors: Vec<FleetError>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FleetError {
+    pub code: String,
+    pub message: String,
+    pub tried: Option<FleetOverride>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InstanceState {
+    Pending,
+    Running,
+    ShuttingDown,
+    Terminated,
+    Stopping,
+    Stopped,
+}
+
+impl InstanceState {
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Running, Self::ShuttingDown, Self::Terminated, Self::Stopping, Self::Stopped];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::ShuttingDown => "shutting-down",
+            Self::Terminated => "terminated",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
+    }
+
+    /// Whether a kubelet can be running on it, now or soon.
+    pub fn is_alive(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+
+    pub fn is_ending(self) -> bool {
+        matches!(self, Self::ShuttingDown | Self::Terminated)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    pub id: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    pub image_id: String,
+    pub state: InstanceState,
+    pub launched_at: Timestamp,
+    pub tags: Tags,
+}
+
+pub fn provider_id(zone: &str, instance_id: &str) -> String {
+    format!("aws:///{zone}/{instance_id}")
+}
+
+/// The instance that a provider id names, if it names one.
+pub fn instance_id(provider_id: &str) -> Option<&str> {
+    let id = provider_id.strip_prefix("aws://")?.rsplit('/').next()?;
+    id.strip_prefix("i-")
+        .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_alphanumeric()))
+        .then_some(id)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueMessage {
+    pub receipt: String,
+    pub body: String,
+}
+
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    fn region(&self) -> &str;
+
+    /// Only types with HVM and an architecture that Kubernetes runs on.
+    async fn describe_instance_types(&self, page: Token) -> CloudResult<Page<InstanceType>>;
+    async fn describe_instance_type_offerings(&self, page: Token) -> CloudResult<Page<TypeInZone>>;
+    /// The Linux prices in force at `at`.
+    async fn describe_spot_price_history(&self, at: Timestamp, page: Token) -> CloudResult<Page<SpotPrice>>;
+    /// On-demand Linux prices, by instance type.
+    async fn get_products(&self, product: Product, page: Token) -> CloudResult<Page<(String, Price)>>;
+
+    async fn describe_subnets(&self, filters: &[Filter], page: Token) -> CloudResult<Page<Subnet>>;
+    async fn describe_security_groups(&self, filters: &[Filter], page: Token) -> CloudResult<Page<SecurityGroup>>;
+    async fn describe_images(&self, filters: &[Filter], owners: &[String], page: Token) -> CloudResult<Page<Ami>>;
+    async fn get_parameter(&self, name: &str) -> CloudResult<String>;
+    async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster>;
+
+    /// The profile's role, if it has one.
+    async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>>;
+    /// The names of the profiles under a path.
+    async fn list_instance_profiles(&self, path: &str, page: Token) -> CloudResult<Page<String>>;
+    async fn create_instance_profile(&self, name: &str, path: &str, tags: &Tags) -> CloudResult<()>;
+    async fn add_role_to_instance_profile(&self, name: &str, role: &str) -> CloudResult<()>;
+    async fn remove_role_from_instance_profile(&self, name: &str, role: &str) -> CloudResult<()>;
+    async fn delete_instance_profile(&self, name: &str) -> CloudResult<()>;
+
+    async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()>;
+    /// The names of the templates that match.
+    async fn describe_launch_templates(&self, filters: &[Filter], page: Token) -> CloudResult<Page<String>>;
+    async fn delete_launch_template(&self, name: &str) -> CloudResult<()>;
+
+    async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult>;
+    async fn describe_instances(&self, filters: &[Filter], page: Token) -> CloudResult<Page<Instance>>;
+    async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()>;
+
+    async fn get_queue_url(&self, name: &str) -> CloudResult<String>;
+    /// Waits up to `wait_seconds` for the first message.
+    async fn receive_messages(&self, queue_url: &str, wait_seconds: u32) -> CloudResult<Vec<QueueMessage>>;
+    async fn delete_message(&self, queue_url: &str, receipt: &str) -> CloudResult<()>;
+}

@@ -1,0 +1,171 @@
+//! The Kubernetes API.
+
+use std::fmt;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Pod,
+    Node,
+    DaemonSet,
+    LimitRange,
+    RuntimeClass,
+    NodePool,
+    NodeClaim,
+    NodeClass,
+    Event,
+    Lease,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    PodDisruptionBudget,
+}
+
+impl Kind {
+    pub const ALL: [Self; 14] = [
+        Self::Pod,
+        Self::Node,
+        Self::DaemonSet,
+        Self::LimitRange,
+        Self::RuntimeClass,
+        Self::NodePool,
+        Self::NodeClaim,
+        Self::NodeClass,
+        Self::Event,
+        Self::Lease,
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::PodDisruptionBudget,
+    ];
+
+    /// The API group, the kind's name and its plural. All are served at v1.
+    pub fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Pod => ("", "Pod", "pods"),
+            Self::Node => ("", "Node", "nodes"),
+            Self::DaemonSet => ("apps", "DaemonSet", "daemonsets"),
+            Self::LimitRange => ("", "LimitRange", "limitranges"),
+            Self::RuntimeClass => ("node.k8s.io", "RuntimeClass", "runtimeclasses"),
+            Self::NodePool => ("karpenter.sh", "NodePool", "nodepools"),
+            Self::NodeClaim => ("karpenter.sh", "NodeClaim", "nodeclaims"),
+            Self::NodeClass => ("karpenter.k8s.aws", "EC2NodeClass", "ec2nodeclasses"),
+            Self::Event => ("", "Event", "events"),
+            Self::Lease => ("coordination.k8s.io", "Lease", "leases"),
+            Self::Deployment => ("apps", "Deployment", "deployments"),
+            Self::ReplicaSet => ("apps", "ReplicaSet", "replicasets"),
+            Self::StatefulSet => ("apps", "StatefulSet", "statefulsets"),
+            Self::PodDisruptionBudget => ("policy", "PodDisruptionBudget", "poddisruptionbudgets"),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn api_version(self) -> String {
+        match self.names().0 {
+            "" => "v1".to_owned(),
+            group => format!("{group}/v1"),
+        }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Node | Self::RuntimeClass | Self::NodePool | Self::NodeClaim | Self::NodeClass)
+    }
+}
+
+/// Names one object. The namespace is empty for a kind that has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(kind: Kind, name: &str) -> Self {
+        Self::namespaced(kind, "", name)
+    }
+
+    pub fn namespaced(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn of(kind: Kind, object: &Value) -> Self {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        Self::namespaced(kind, if kind.is_namespaced() { text("namespace") } else { "" }, text("name"))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind.name(), self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum WatchEvent {
+    /// A list begins. What it does not contain by `Listed` is gone. It may begin again before it ends.
+    Listing,
+    Listed,
+    Applied(std::sync::Arc<Value>),
+    Deleted(std::sync::Arc<Value>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    #[error("not found")]
+    NotFound,
+    /// The name is taken, or a precondition no longer holds.
+    #[error("conflict: {0}")]
+    Conflict(String),
+    /// The call had no effect.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    /// The call may or may not have had its effect.
+    #[error("no answer from the API server: {0}")]
+    Unknown(String),
+}
+
+pub type ClusterResult<T> = Result<T, ClusterError>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Main,
+    Status,
+}
+
+/// Objects travel as JSON, so that one that cannot be decoded is no obstacle to the others.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    /// Lists and then follows every object of a kind. The stream mends itself and never ends.
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
+
+    async fn get(&self, key: &Key) -> ClusterResult<Value>;
+
+    /// One page of a consistent list, and the token for the next. `node` keeps only the pods bound there.
+    async fn list(
+        &self,
+        kind: Kind,
+        node: Option<&str>,
+        page: Option<String>,
+    ) -> ClusterResult<(Vec<Value>, Option<String>)>;
+
+    async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value>;
+
+    /// A JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
+    async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value>;
+
+    async fn delete(&self, key: &Key, uid: &str, grace_seconds: Option<u32>) -> ClusterResult<()>;
+
+    async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()>;
+}

@@ -1,0 +1,66 @@
+//! The actors' only ways out of the process. Each method is one call, with no retry and no deadline:
+//! those sit above the ports, where the simulator exercises them.
+
+pub mod cloud;
+pub mod cluster;
+
+use std::time::Duration;
+
+pub use cloud::Cloud;
+pub use cluster::Cluster;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+/// Where long computations run, so that they hold up no mailbox.
+pub trait Compute: Send + Sync {
+    fn run(&self, job: Box<dyn FnOnce() + Send>);
+}
+
+/// Runs each job on one of tokio's blocking threads.
+pub struct Threads;
+
+impl Compute for Threads {
+    fn run(&self, job: Box<dyn FnOnce() + Send>) {
+        tokio::task::spawn_blocking(job);
+    }
+}
+
+/// Runs each job on the spot, which keeps a simulation repeatable.
+pub struct Inline;
+
+impl Compute for Inline {
+    fn run(&self, job: Box<dyn FnOnce() + Send>) {
+        job();
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Clock {
+    System,
+    /// Counts tokio's time, which may be paused, from a chosen date.
+    Virtual {
+        epoch: Timestamp,
+        started: Instant,
+    },
+}
+
+impl Clock {
+    pub fn now(&self) -> Timestamp {
+        match self {
+            Self::System => Timestamp::now(),
+            Self::Virtual { epoch, started } => fleetwright_engine::duration::after(*epoch, started.elapsed()),
+        }
+    }
+
+    pub fn until(&self, deadline: Timestamp) -> Duration {
+        fleetwright_engine::duration::until(self.now(), deadline)
+    }
+
+    pub fn since(&self, start: Timestamp) -> Duration {
+        fleetwright_engine::duration::until(start, self.now())
+    }
+
+    pub fn after(&self, wait: Duration) -> Timestamp {
+        fleetwright_engine::duration::after(self.now(), wait)
+    }
+}

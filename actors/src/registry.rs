@@ -1,0 +1,94 @@
+//! Where each actor can be reached.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use fleetwright_engine::labels::Symbol;
+
+use crate::claim::ClaimActor;
+use crate::disruption::Disruption;
+use crate::env::Env;
+use crate::events::Recorder;
+use crate::instances::Instances;
+use crate::launch::Launcher;
+use crate::node_class::NodeClassActor;
+use crate::offerings::OfferingsActor;
+use crate::pool::PoolActor;
+use crate::provisioner::Provisioner;
+use crate::runtime::{Address, Behavior, Ctx, Supervisor};
+use crate::settings::Settings;
+
+pub struct Registry {
+    pub supervisor: Supervisor,
+    pub provisioner: Address<Provisioner>,
+    pub disruption: Address<Disruption>,
+    pub launcher: Address<Launcher>,
+    pub instances: Address<Instances>,
+    pub events: Address<Recorder>,
+    pub pools: Family<PoolActor>,
+    pub claims: Family<ClaimActor>,
+    pub classes: Family<NodeClassActor>,
+    pub offerings: Family<OfferingsActor>,
+}
+
+impl Registry {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            supervisor: Supervisor::default(),
+            provisioner: Address::new(settings.provisioner.mailbox),
+            disruption: Address::new(0),
+            launcher: Address::new(settings.launcher.mailbox),
+            instances: Address::new(settings.instances.mailbox),
+            events: Address::new(settings.events.mailbox),
+            pools: Family(DashMap::new()),
+            claims: Family(DashMap::new()),
+            classes: Family(DashMap::new()),
+            offerings: Family(DashMap::new()),
+        }
+    }
+}
+
+/// An actor of which there is one for each object of a kind.
+pub trait PerObject: Behavior {
+    fn new(env: Arc<Env>, name: Symbol) -> Self;
+
+    /// How many letters may wait. An actor that only wakes takes none.
+    fn mailbox(_settings: &Settings) -> usize {
+        0
+    }
+}
+
+pub struct Family<B: Behavior>(DashMap<Symbol, Address<B>>);
+
+impl<B: PerObject> Family<B> {
+    pub fn get(&self, name: &Symbol) -> Option<Address<B>> {
+        self.0.get(name).map(|address| address.clone())
+    }
+
+    /// In the order of their names.
+    pub fn all(&self) -> Vec<Address<B>> {
+        let mut all: Vec<_> = self.0.iter().map(|entry| (entry.key().clone(), entry.value().clone())).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all.into_iter().map(|(_, address)| address).collect()
+    }
+
+    pub fn wake(&self, name: &Symbol) {
+        self.get(name).inspect(Address::wake);
+    }
+
+    pub fn wake_or_start(&self, env: &Arc<Env>, name: &Symbol) {
+        if let Some(address) = self.get(name) {
+            return address.wake();
+        }
+        let address = Address::new(B::mailbox(&env.settings_of(Some(name))));
+        self.0.insert(name.clone(), address.clone());
+        let (shared, own) = (env.clone(), name.clone());
+        env.actors.supervisor.start(&address, name, move || B::new(shared.clone(), own.clone()));
+    }
+
+    /// Called by an actor whose object is gone.
+    pub fn leave(&self, name: &Symbol, ctx: &mut Ctx<'_, B>) {
+        self.0.remove(name);
+        ctx.finish();
+    }
+}

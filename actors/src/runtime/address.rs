@@ -1,0 +1,88 @@
+//! An actor's address, which outlives its restarts.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use actix::Addr;
+use tokio::sync::{Semaphore, oneshot};
+use tracing::Span;
+
+use super::Behavior;
+use super::shell::{Mail, Shell};
+
+pub type Reply<T> = oneshot::Sender<T>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MailError {
+    #[error("the {0} actor's mailbox is full")]
+    Full(&'static str),
+    #[error("the {0} actor is restarting or has stopped")]
+    Down(&'static str),
+    #[error("the {0} actor did not answer in time")]
+    Late(&'static str),
+}
+
+pub struct Address<B: Behavior>(Arc<Slot<B>>);
+
+struct Slot<B: Behavior> {
+    current: RwLock<Option<Addr<Shell<B>>>>,
+    /// actix's own capacity refuses nothing, so each letter holds one of these until it is handled.
+    places: Arc<Semaphore>,
+    wake_is_queued: AtomicBool,
+}
+
+impl<B: Behavior> Clone for Address<B> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<B: Behavior> Address<B> {
+    /// An address with no actor behind it yet.
+    pub fn new(capacity: usize) -> Self {
+        let places = Arc::new(Semaphore::new(capacity.min(Semaphore::MAX_PERMITS)));
+        Self(Arc::new(Slot { current: RwLock::new(None), places, wake_is_queued: AtomicBool::new(false) }))
+    }
+
+    pub(super) fn point_at(&self, shell: Option<Addr<Shell<B>>>) {
+        *self.0.current.write().unwrap_or_else(PoisonError::into_inner) = shell;
+        self.wake_arrived();
+    }
+
+    pub(super) fn wake_arrived(&self) {
+        self.0.wake_is_queued.store(false, Ordering::SeqCst);
+    }
+
+    fn shell(&self) -> Option<Addr<Shell<B>>> {
+        self.0.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Says that state has changed. Any number of calls take one place in the mailbox, and none is refused:
+    /// an actor that is down wakes when it starts.
+    pub fn wake(&self) {
+        if let Some(shell) = self.shell()
+            && !self.0.wake_is_queued.swap(true, Ordering::SeqCst)
+        {
+            shell.do_send(Mail::Wake(Span::current()));
+        }
+    }
+
+    pub fn tell(&self, message: B::Message) -> Result<(), MailError> {
+        let shell = self.shell().ok_or(MailError::Down(B::KIND))?;
+        let place = self.0.places.clone().try_acquire_owned().map_err(|_| MailError::Full(B::KIND))?;
+        shell.do_send(Mail::Letter(message, Span::current(), place));
+        Ok(())
+    }
+
+    pub async fn ask<T>(
+        &self,
+        deadline: Duration,
+        message: impl FnOnce(Reply<T>) -> B::Message,
+    ) -> Result<T, MailError> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(message(reply))?;
+        let answer = tokio::time::timeout(deadline, answer).await.map_err(|_| MailError::Late(B::KIND))?;
+        answer.map_err(|_| MailError::Down(B::KIND))
+    }
+}

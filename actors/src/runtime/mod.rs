@@ -1,0 +1,21 @@
+//! What actix lacks: bounded mail, spans that cross mailboxes, and supervision that survives a panic.
+//!
+//! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, the shell, hosts it.
+
+mod address;
+mod backoff;
+mod shell;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+
+pub use address::{Address, MailError, Reply};
+pub use backoff::Backoff;
+pub use shell::{Behavior, Ctx};
+pub use supervisor::Supervisor;
+
+/// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.
+pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    Ok(actix::System::with_tokio_rt(|| runtime).block_on(future))
+}

@@ -1,0 +1,128 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::Instrument;
+use tracing_subscriber::Registry;
+use tracing_subscriber::registry::LookupSpan;
+
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct Probe {
+    wakes: u32,
+    ticks: Arc<AtomicU32>,
+}
+
+enum Order {
+    Wakes(Reply<u32>),
+    Ancestry(Reply<Vec<&'static str>>),
+    Panic,
+    PanicInWork,
+    Tick,
+    Alarm(Duration),
+}
+
+impl Behavior for Probe {
+    const KIND: &'static str = "probe";
+    type Message = Order;
+
+    fn wake(&mut self, _: &mut Ctx<'_, Self>) {
+        self.wakes += 1;
+    }
+
+    fn handle(&mut self, order: Order, ctx: &mut Ctx<'_, Self>) {
+        match order {
+            Order::Wakes(reply) => _ = reply.send(self.wakes),
+            Order::Ancestry(reply) => ctx.perform(sleep(SECOND), |_, (), _| _ = reply.send(ancestry())),
+            Order::Panic => panic!("on purpose"),
+            Order::PanicInWork => ctx.perform(async { panic!("on purpose") }, |_, (), _| {}),
+            Order::Tick => ctx.perform(sleep(SECOND), |probe, (), _| _ = probe.ticks.fetch_add(1, Ordering::SeqCst)),
+            Order::Alarm(delay) => ctx.wake_in(delay),
+        }
+    }
+}
+
+fn ancestry() -> Vec<&'static str> {
+    let names = tracing::Span::current().with_subscriber(|(id, dispatch)| {
+        dispatch.downcast_ref::<Registry>().unwrap().span(id).unwrap().scope().map(|span| span.name()).collect()
+    });
+    names.unwrap()
+}
+
+fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Address<Probe> {
+    let (address, ticks) = (Address::new(2), ticks.clone());
+    supervisor.start(&address, "probe", move || Probe { wakes: 0, ticks: ticks.clone() });
+    address
+}
+
+fn with_probe(test: impl AsyncFnOnce(Address<Probe>, Supervisor, Arc<AtomicU32>)) {
+    let _tracing = tracing::subscriber::set_default(Registry::default());
+    let (supervisor, ticks) = (Supervisor::default(), Arc::default());
+    in_virtual_time(async { test(start(&supervisor, &ticks), supervisor, ticks).await }).unwrap();
+}
+
+#[test]
+fn a_panic_restarts_one_actor_from_scratch_and_spares_the_others() {
+    with_probe(async |probe, supervisor, ticks| {
+        let bystander = start(&supervisor, &ticks);
+        bystander.wake();
+        for panic in [Order::Panic, Order::PanicInWork] {
+            probe.wake();
+            probe.tell(panic).unwrap();
+            sleep(Duration::from_millis(10)).await;
+            assert_eq!(probe.ask(SECOND, Order::Wakes).await, Err(MailError::Down("probe")));
+            sleep(SECOND).await;
+            assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(1));
+        }
+        assert_eq!(bystander.ask(SECOND, Order::Wakes).await, Ok(2));
+    });
+}
+
+#[test]
+fn a_full_mailbox_refuses_letters_and_wakes_coalesce() {
+    with_probe(async |probe, _, _| {
+        let sent = [(); 3].map(|()| probe.tell(Order::Tick));
+        assert_eq!(sent, [Ok(()), Ok(()), Err(MailError::Full("probe"))]);
+        (0..1000).for_each(|_| probe.wake());
+        sleep(SECOND).await;
+        assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(2));
+    });
+}
+
+#[test]
+fn a_span_follows_a_letter_and_the_work_it_starts() {
+    with_probe(async |probe, _, _| {
+        let asked = probe.ask(2 * SECOND, Order::Ancestry).instrument(tracing::info_span!("caller"));
+        assert_eq!(asked.await, Ok(vec!["handle", "caller"]));
+        assert_eq!(probe.ask(SECOND / 2, Order::Ancestry).await, Err(MailError::Late("probe")));
+    });
+}
+
+#[test]
+fn only_the_earliest_alarm_rings() {
+    with_probe(async |probe, _, _| {
+        probe.tell(Order::Alarm(9 * SECOND)).unwrap();
+        probe.tell(Order::Alarm(SECOND)).unwrap();
+        sleep(2 * SECOND).await;
+        assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(2));
+        sleep(20 * SECOND).await;
+        assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(2));
+    });
+}
+
+#[test]
+fn a_halt_ends_work_in_flight() {
+    with_probe(async |probe, supervisor, ticks| {
+        probe.tell(Order::Tick).unwrap();
+        sleep(2 * SECOND).await;
+        probe.tell(Order::Tick).unwrap();
+        sleep(SECOND / 2).await;
+        supervisor.halt();
+        sleep(2 * SECOND).await;
+        assert_eq!(ticks.load(Ordering::SeqCst), 1);
+    });
+}

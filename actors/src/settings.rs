@@ -1,0 +1,272 @@
+//! The settings file: a section for each kind of actor. `docs/settings.md` explains each key.
+
+use std::time::Duration;
+
+use fleetwright_engine::error::{self, FieldError};
+use fleetwright_engine::model::Patience;
+use fleetwright_engine::offerings::capacity::Sizing;
+use fleetwright_engine::schedule::Flexibility;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+/// Keys that are part of the file's format, for features that do not exist yet. They are accepted and reported.
+const RESERVED: [(&str, &str); 3] = [("pool", "spot"), ("disruption", "minSavings"), ("disruption", "stalledAfter")];
+const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(60 * count)
+}
+
+/// Declares a section. A field names the function that reads it, and its default.
+macro_rules! section {
+    ($name:ident { $($field:ident: $type:ty = $default:expr, $read:literal;)* }) => {
+        #[derive(Clone, Debug, PartialEq, Deserialize)]
+        #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+        pub struct $name {
+            $(#[serde(deserialize_with = $read)] pub $field: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
+}
+
+section!(ProvisionerSettings {
+    batch_idle: Duration = seconds(1), "duration";
+    batch_max: Duration = seconds(10), "duration";
+    bid_deadline: Duration = seconds(2), "period";
+    pack_deadline: Duration = minutes(1), "period";
+    late_rounds: usize = 3, "count";
+    retry_interval: Duration = seconds(10), "period";
+    mailbox: usize = 4096, "count";
+});
+
+section!(PoolSettings {
+    max_types: usize = Flexibility::default().max_types, "count";
+    max_alternative_premium: f64 = Flexibility::default().max_premium, "percent";
+    first_backoff: Duration = seconds(15), "period";
+    longest_backoff: Duration = minutes(3), "period";
+    remember_surprises_for: Duration = minutes(10), "period";
+    mailbox: usize = 4096, "count";
+});
+
+section!(ClaimSettings {
+    launch_timeout: Duration = seconds(30), "period";
+    registration_timeout: Duration = minutes(15), "period";
+    initialization_timeout: Duration = minutes(30), "period";
+    not_ready_grace: Duration = Patience::default().grace, "duration";
+    young_for: Duration = Patience::default().young_for, "duration";
+    probe_interval: Duration = seconds(15), "period";
+    termination_poll: Duration = seconds(5), "period";
+});
+
+section!(OfferingsSettings {
+    unavailable_for: Duration = minutes(3), "period";
+    vm_memory_overhead: f64 = Sizing::default().memory_overhead, "share";
+    reserved_enis: u32 = 0, "Deserialize::deserialize";
+    mailbox: usize = 4096, "count";
+});
+
+section!(DisruptionSettings {
+    nomination_window: Duration = seconds(20), "duration";
+});
+
+section!(NodeClassSettings {
+    refresh_interval: Duration = minutes(1), "period";
+});
+
+section!(MarketSettings {
+    refresh_interval: Duration = minutes(12 * 60), "period";
+    isolated_vpc: bool = false, "Deserialize::deserialize";
+});
+
+section!(LauncherSettings {
+    batch_window: Duration = Duration::from_millis(100), "duration";
+    max_batch: usize = 100, "count";
+    token_lifetime: Duration = minutes(5), "period";
+    settle_time: Duration = minutes(1), "period";
+    mailbox: usize = 8192, "count";
+});
+
+section!(InstancesSettings {
+    batch_window: Duration = Duration::from_millis(100), "duration";
+    visible_within: Duration = minutes(5), "period";
+    mailbox: usize = 8192, "count";
+});
+
+section!(GarbageSettings {
+    interval: Duration = minutes(1), "period";
+    min_age: Duration = seconds(30), "duration";
+});
+
+section!(EventsSettings {
+    repeat_after: Duration = minutes(2), "duration";
+    mailbox: usize = 8192, "count";
+});
+
+section!(CallSettings {
+    kubernetes_timeout: Duration = seconds(15), "period";
+    aws_timeout: Duration = seconds(20), "period";
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Settings {
+    pub provisioner: ProvisionerSettings,
+    pub pool: PoolSettings,
+    pub claim: ClaimSettings,
+    pub offerings: OfferingsSettings,
+    pub disruption: DisruptionSettings,
+    pub node_class: NodeClassSettings,
+    pub market: MarketSettings,
+    pub launcher: LauncherSettings,
+    pub instances: InstancesSettings,
+    pub garbage: GarbageSettings,
+    pub events: EventsSettings,
+    pub calls: CallSettings,
+    /// The reserved keys that were given.
+    #[serde(skip)]
+    pub idle_keys: Vec<String>,
+    /// What the settings were read from, for a pool's fragment to be laid over.
+    #[serde(skip)]
+    source: Value,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{0}")]
+    Syntax(String),
+    #[error(transparent)]
+    Key(#[from] FieldError),
+}
+
+impl Settings {
+    pub fn parse(yaml: &str) -> Result<Self, SettingsError> {
+        Self::default().overlaid(&parse_yaml(yaml)?)
+    }
+
+    /// These settings with the keys of `fragment` in their place.
+    pub fn overlaid(&self, fragment: &Value) -> Result<Self, SettingsError> {
+        let mut source = if self.source.is_null() { serde_json::json!({}) } else { self.source.clone() };
+        if !fragment.is_null() {
+            json_patch::merge(&mut source, fragment);
+        }
+        let mut acted_on = source.clone();
+        let is_given = |(section, key): &(&str, &str)| {
+            acted_on.get_mut(section).and_then(Value::as_object_mut).is_some_and(|keys| keys.remove(*key).is_some())
+        };
+        let idle_keys =
+            RESERVED.into_iter().filter(is_given).map(|(section, key)| format!("{section}.{key}")).collect();
+        Ok(Self { idle_keys, source, ..error::decode(&acted_on)? })
+    }
+
+    /// The settings of a pool whose `fleetwright.io/config` annotation is `yaml`.
+    pub fn for_pool(&self, yaml: &str) -> Result<Self, SettingsError> {
+        let fragment = parse_yaml(yaml)?;
+        let mut sections = fragment.as_object().into_iter().flat_map(|sections| sections.keys());
+        if let Some(section) = sections.find(|section| !PER_POOL_SECTIONS.contains(&section.as_str())) {
+            return Err(FieldError::new(section, "a pool can set only the sections pool, claim and disruption").into());
+        }
+        self.overlaid(&fragment)
+    }
+
+    pub fn sizing(&self) -> Sizing {
+        Sizing { memory_overhead: self.offerings.vm_memory_overhead, reserved_interfaces: self.offerings.reserved_enis }
+    }
+
+    pub fn flexibility(&self) -> Flexibility {
+        Flexibility { max_types: self.pool.max_types, max_premium: self.pool.max_alternative_premium }
+    }
+
+    pub fn patience(&self) -> Patience {
+        Patience { grace: self.claim.not_ready_grace, young_for: self.claim.young_for }
+    }
+}
+
+fn parse_yaml(yaml: &str) -> Result<Value, SettingsError> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    match serde_saphyr::from_str_with_options(yaml, options)
+        .map_err(|error| SettingsError::Syntax(error.to_string()))?
+    {
+        sections @ (Value::Object(_) | Value::Null) => Ok(sections),
+        _ => {
+            Err(SettingsError::Syntax("settings are a map of sections, such as claim: {launchTimeout: 30s}".to_owned()))
+        }
+    }
+}
+
+/// Reads a duration such as `90s`.
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let text = match Value::deserialize(input)? {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    fleetwright_engine::duration::parse(&text).map_err(de::Error::custom)
+}
+
+/// A duration that something repeats at or waits for, so that zero would spin.
+fn period<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    Some(duration(input)?)
+        .filter(|period| period.as_millis() > 0)
+        .ok_or_else(|| de::Error::custom("must be at least 1ms"))
+}
+
+fn count<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    std::num::NonZeroUsize::deserialize(input).map(usize::from)
+}
+
+fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let given = Value::deserialize(input)?;
+    let number = given.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
+    let number = number.filter(|number| number.is_finite() && *number >= 0.0);
+    number
+        .map(|number| number / 100.0)
+        .ok_or_else(|| de::Error::custom(format!("{given} is not a percentage such as 25%")))
+}
+
+fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Some(percent(input)?).filter(|share| *share < 1.0).ok_or_else(|| de::Error::custom("must be under 100%"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_overrides_the_file_key_by_key() {
+        let file = Settings::parse("claim: {launchTimeout: 1m, notReadyGrace: 2m}\npool: {spot: {maxTypeShare: 25%}}")
+            .unwrap();
+        let pool = file.for_pool("claim: {notReadyGrace: 9m}").unwrap();
+        assert_eq!((pool.claim.launch_timeout, pool.claim.not_ready_grace), (minutes(1), minutes(9)));
+        assert_eq!(pool.claim.registration_timeout, minutes(15));
+        assert_eq!(file.idle_keys, ["pool.spot"]);
+        assert!(file.for_pool("garbage: {interval: 1s}").unwrap_err().to_string().starts_with("garbage: a pool can"));
+    }
+
+    #[test]
+    fn an_empty_file_is_the_defaults() {
+        assert_eq!(Settings::parse("# nothing\n").unwrap().claim, ClaimSettings::default());
+    }
+
+    #[test]
+    fn a_bad_value_is_named_by_its_key() {
+        for (yaml, start) in [
+            ("claim: {launchTimeot: 1s}", "claim.launchTimeot: unknown field"),
+            ("claim: {launchTimeout: 30}", "claim.launchTimeout: \"30\" is not a duration"),
+            ("garbage: {interval: 0s}", "garbage.interval: must be at least"),
+            ("offerings: {vmMemoryOverhead: 0.1}", "offerings.vmMemoryOverhead: 0.1 is not a percentage"),
+            ("pool: {maxTypes: 0}", "pool.maxTypes: invalid value"),
+            ("[1]", "settings are a map"),
+        ] {
+            let error = Settings::parse(yaml).unwrap_err().to_string();
+            assert!(error.starts_with(start), "{error}");
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Estimated prices, for when AWS's own are not at hand.
+//!
+//! Within a family, EC2's list price grows in step with size. `rates.csv` holds each family's dollars per
+//! hour for a vCPU, a GiB and an accelerator in us-east-1, and the surcharge on its bare-metal sizes.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use super::InstanceType;
+use crate::price::Price;
+
+/// Spot prices move, and differ by zone. This is a typical share of the on-demand price.
+const SPOT_SHARE: f64 = 0.4;
+
+#[derive(Clone, Copy)]
+struct Rate {
+    per_vcpu: f64,
+    per_gib: f64,
+    per_accelerator: f64,
+    metal_percent: f64,
+}
+
+static RATES: LazyLock<BTreeMap<&str, Rate>> =
+    LazyLock::new(|| include_str!("rates.csv").lines().skip(1).filter_map(parse_rate).collect());
+
+fn parse_rate(line: &str) -> Option<(&str, Rate)> {
+    let mut cells = line.split(',');
+    let family = cells.next()?;
+    let mut next = || cells.next()?.parse().ok();
+    Some((family, Rate { per_vcpu: next()?, per_gib: next()?, per_accelerator: next()?, metal_percent: next()? }))
+}
+
+/// Set above the usual rates, so that a family of unknown price does not win by a guess.
+fn unknown_family(kind: &InstanceType) -> Rate {
+    let device_mib = [&kind.gpu, &kind.neuron].into_iter().flatten().find_map(|device| device.memory_mib);
+    let per_accelerator = 0.1 * f64::from(device_mib.unwrap_or(16 * 1024)) / 1024.0;
+    Rate { per_vcpu: 0.05, per_gib: 0.006, per_accelerator, metal_percent: 10.0 }
+}
+
+pub fn on_demand(kind: &InstanceType) -> Price {
+    let rate = RATES.get(kind.family()).copied().unwrap_or_else(|| unknown_family(kind));
+    let accelerators: f64 = [&kind.gpu, &kind.neuron].into_iter().flatten().map(|device| f64::from(device.count)).sum();
+    let dollars = rate.per_vcpu * f64::from(kind.vcpus)
+        + rate.per_gib * f64::from(kind.memory_mib) / 1024.0
+        + rate.per_accelerator * accelerators;
+    let surcharge = if kind.size().starts_with("metal") { rate.metal_percent / 100.0 } else { 0.0 };
+    Price::near(dollars * (1.0 + surcharge))
+}
+
+pub fn spot(on_demand: Price) -> Price {
+    Price::near(on_demand.dollars() * SPOT_SHARE)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_rate_is_read() {
+        assert_eq!(super::RATES.len(), include_str!("rates.csv").lines().count() - 1);
+    }
+}

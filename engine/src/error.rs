@@ -1,0 +1,28 @@
+//! The error for a bad value in an object.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// What is wrong, and at which path of the object.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct FieldError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl FieldError {
+    pub fn new(field: impl Into<String>, problem: impl ToString) -> Self {
+        Self { field: field.into(), problem: problem.to_string() }
+    }
+
+    /// The same error, seen from the object that holds this one at `parent`.
+    pub fn under(self, parent: impl std::fmt::Display) -> Self {
+        Self { field: format!("{parent}.{}", self.field), problem: self.problem }
+    }
+}
+
+/// Decodes an object, and names the field at fault if it cannot.
+pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(value).map_err(|error| FieldError::new(error.path().to_string(), error.inner()))
+}

@@ -1,0 +1,152 @@
+//! A NodeClaim with its fields parsed.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{ClassKey, Node};
+use crate::api::{self, NodeClaim, NodeClaimStatus};
+use crate::error::FieldError;
+use crate::labels::{Labels, Symbol};
+use crate::names;
+use crate::offerings::{NodeType, Offerings};
+use crate::requirements::Requirements;
+use crate::resources::{Resource, Resources};
+use crate::taints::Taint;
+
+/// How many pods of each class a claim was bought for. It is stored as `KEY=COUNT,…`, with keys in hex.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BoughtFor(pub BTreeMap<ClassKey, u32>);
+
+impl BoughtFor {
+    /// The record only guides placement, so an entry that cannot be read is passed over.
+    fn parse(text: &str) -> Self {
+        let entry = |entry: &str| {
+            let (key, count) = entry.split_once('=')?;
+            Some((ClassKey::from_str_radix(key, 16).ok()?, count.parse().ok()?))
+        };
+        Self(text.split(',').filter_map(entry).collect())
+    }
+}
+
+impl std::fmt::Display for BoughtFor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let entries: Vec<_> = self.0.iter().map(|(key, count)| format!("{key:x}={count}")).collect();
+        f.write_str(&entries.join(","))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub object: NodeClaim,
+    pub name: Symbol,
+    pub pool: Option<Symbol>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    pub requirements: Requirements,
+    pub requests: Resources,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub bought_for: BoughtFor,
+    /// Why the claim cannot be launched. It can still be deleted.
+    pub problem: Option<FieldError>,
+}
+
+impl Claim {
+    pub(super) const NOT_READY: &'static str = "NodeNotReady";
+
+    pub fn of(mut object: NodeClaim) -> Self {
+        object.metadata.managed_fields = None;
+        let (spec, status) = (&object.spec, &object.status);
+        let mut problem = api::support::check_claim(spec).err();
+        let mut amounts = |list: Option<&api::ResourceList>, path: &str| {
+            let parsed = Resources::parse(list.into_iter().flat_map(api::amounts));
+            parsed.map_err(|error| problem = Some(error.under(path))).unwrap_or_default()
+        };
+        Self {
+            name: object.name().into(),
+            pool: object.label(names::NODE_POOL).map(Symbol::from),
+            labels: object.metadata.labels.iter().flatten().collect(),
+            taints: spec.taints.iter().map(Taint::from).collect(),
+            startup_taints: spec.startup_taints.iter().map(Taint::from).collect(),
+            requests: amounts(spec.resources.as_ref().map(|resources| &resources.requests), "spec.resources.requests"),
+            capacity: amounts(Some(&status.capacity), "status.capacity"),
+            allocatable: amounts(Some(&status.allocatable), "status.allocatable"),
+            requirements: api::merge(&spec.requirements)
+                .map_err(|e| problem = Some(e.under("spec")))
+                .unwrap_or_default(),
+            bought_for: object.annotation(names::BOUGHT_FOR).map(BoughtFor::parse).unwrap_or_default(),
+            problem,
+            object,
+        }
+    }
+
+    pub fn class_name(&self) -> &str {
+        &self.object.spec.node_class_ref.name
+    }
+
+    pub fn provider_id(&self) -> Option<&str> {
+        self.object.status.provider_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// `None` until the API server has the claim.
+    pub fn created(&self) -> Option<Timestamp> {
+        self.object.metadata.creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// The reason of the order to retire the node, if there is one.
+    pub fn order(&self) -> Option<&str> {
+        let order = self.object.status.conditions.get(NodeClaimStatus::DISRUPTION_REASON)?;
+        (order.status == api::ConditionStatus::True).then_some(&order.reason)
+    }
+
+    /// Whether the instance is about to end, whatever runs on it.
+    pub fn is_interrupted(&self) -> bool {
+        self.order() == Some(NodeClaimStatus::INTERRUPTED)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.object.is_deleting()
+    }
+
+    /// When the condition became true, if it is.
+    pub fn since(&self, condition: &str) -> Option<Timestamp> {
+        self.object.status.conditions.true_since(condition)
+    }
+
+    pub fn is(&self, condition: &str) -> bool {
+        self.since(condition).is_some()
+    }
+
+    /// Whether the node is on its way out, by deletion or by an order that has yet to be carried out.
+    pub fn is_retiring(&self) -> bool {
+        self.is_deleting() || self.is(NodeClaimStatus::DISRUPTION_REASON)
+    }
+
+    /// The types that the claim may turn out to be.
+    pub fn possible_types<'a>(&self, offerings: &'a Offerings) -> Vec<&'a NodeType> {
+        match self.requirements.get(names::INSTANCE_TYPE).and_then(|types| types.listed()) {
+            Some(listed) => listed.iter().filter_map(|name| offerings.node_type(name)).collect(),
+            None => offerings.matching(&self.requirements).ones().map(|at| offerings.type_of(at)).collect(),
+        }
+    }
+
+    /// Whether the taint is one that the node sheds while it starts.
+    pub fn sheds(&self, taint: &Taint) -> bool {
+        taint.is_ephemeral() || self.startup_taints.iter().any(|startup| startup.same_slot(taint))
+    }
+
+    /// What keeps the node from being as the claim described it.
+    pub fn shortcoming(&self, node: &Node) -> Option<(&'static str, String)> {
+        if !node.is_ready() {
+            return Some((Self::NOT_READY, "the node is not Ready".to_owned()));
+        }
+        if let Some(taint) = node.taints.iter().find(|taint| self.sheds(taint)) {
+            return Some(("StartupTaintsExist", format!("the node has the taint {taint}")));
+        }
+        let missing =
+            Resource::DEVICES.into_iter().find(|device| self.requests[*device] > 0 && node.allocatable[*device] <= 0);
+        missing.map(|device| ("ResourceNotRegistered", format!("the node reports no {}", device.name())))
+    }
+}

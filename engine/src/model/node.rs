@@ -1,0 +1,76 @@
+//! A Node, without the parts that change with every heartbeat.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+
+use super::amounts;
+use crate::error::FieldError;
+use crate::labels::{Labels, Symbol};
+use crate::names;
+use crate::resources::Resources;
+use crate::taints::{Effect, Taint};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: Symbol,
+    pub uid: String,
+    pub provider_id: Option<Symbol>,
+    /// Includes its name, under [`names::NODE_NAME_FIELD`].
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// Its Ready condition. A manifest may have none.
+    pub ready: Option<bool>,
+    pub ready_changed_at: Option<Timestamp>,
+    pub deleting: bool,
+    pub has_finalizer: bool,
+    pub do_not_disrupt: bool,
+}
+
+impl Node {
+    pub fn of(node: &core::Node) -> Result<Self, FieldError> {
+        let (meta, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
+        let name = Symbol::from(meta.name.as_deref().unwrap_or_default());
+        let mut taints = Vec::new();
+        for (at, taint) in spec.iter().flat_map(|spec| spec.taints.iter().flatten()).enumerate() {
+            taints.push(Taint::from_core(taint).map_err(|error| error.under(format_args!("spec.taints[{at}]")))?);
+        }
+        let cordon = Taint::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule);
+        if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !taints.contains(&cordon) {
+            taints.push(cordon);
+        }
+        let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))
+            .map_err(|error| error.under("status.capacity"))?;
+        let allocatable = match status.filter(|status| status.allocatable.is_some()) {
+            Some(status) => {
+                Resources::parse(amounts(&status.allocatable)).map_err(|e| e.under("status.allocatable"))?
+            }
+            None => capacity,
+        };
+        let ready = status.iter().flat_map(|status| status.conditions.iter().flatten()).find(|c| c.type_ == "Ready");
+        let given = || meta.labels.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
+        let renamed = given().map(|(key, value)| (names::canonical(key), value));
+        Ok(Self {
+            uid: meta.uid.clone().unwrap_or_default(),
+            provider_id: spec
+                .and_then(|spec| spec.provider_id.as_deref())
+                .filter(|id| !id.is_empty())
+                .map(Symbol::from),
+            labels: renamed.chain(given()).chain([(names::NODE_NAME_FIELD, name.as_str())]).collect(),
+            name,
+            taints,
+            capacity,
+            allocatable,
+            ready: ready.map(|condition| condition.status == "True"),
+            ready_changed_at: ready.and_then(|condition| condition.last_transition_time.as_ref()).map(|time| time.0),
+            deleting: meta.deletion_timestamp.is_some(),
+            has_finalizer: meta.finalizers.iter().flatten().any(|name| name == names::TERMINATION_FINALIZER),
+            do_not_disrupt: meta.annotations.iter().flatten().any(|(k, v)| k == names::DO_NOT_DISRUPT && v == "true"),
+        })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready == Some(true)
+    }
+}

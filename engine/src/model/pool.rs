@@ -1,0 +1,132 @@
+//! A NodePool with its fields parsed, and its limits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::{self, NodePool};
+use crate::budgets::Budget;
+use crate::error::FieldError;
+use crate::labels::Symbol;
+use crate::requirements::{Requirement, Requirements};
+use crate::resources::Resources;
+use crate::taints::Taint;
+use crate::{duration, names, quantity};
+
+#[derive(Clone, Debug)]
+pub struct PoolEntry {
+    pub object: Arc<NodePool>,
+    pub parsed: Result<Arc<Pool>, FieldError>,
+}
+
+impl PoolEntry {
+    pub fn of(mut object: NodePool) -> Self {
+        object.metadata.managed_fields = None;
+        Self { parsed: Pool::of(&object).map(Arc::new), object: Arc::new(object) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub name: Symbol,
+    pub class_name: Symbol,
+    pub weight: i32,
+    /// The requirements, the template's labels, and the labels that name the pool and its class.
+    pub requirements: Requirements,
+    pub taints: Vec<Taint>,
+    pub limits: Headroom,
+    /// `None` is never.
+    pub consolidate_after: Option<Duration>,
+    pub budgets: Vec<Budget>,
+    /// A field that shapes nodes and is not acted on. The pool then launches nothing.
+    pub unsupported: Option<FieldError>,
+}
+
+impl Pool {
+    pub fn of(object: &NodePool) -> Result<Self, FieldError> {
+        api::validate::check_pool(object)?;
+        let (spec, template) = (&object.spec, &object.spec.template);
+        let class_name = &template.spec.node_class_ref.name;
+        let mut requirements = api::merge(&template.spec.requirements).map_err(|e| e.under("spec.template.spec"))?;
+        let own = [(names::NODE_POOL, object.name()), (names::NODE_CLASS, class_name)];
+        for (key, value) in template.metadata.labels.iter().map(|(k, v)| (k.as_str(), v.as_str())).chain(own) {
+            requirements.add(names::canonical(key), &Requirement::one_of([value]));
+        }
+        if let Some((key, _)) = requirements.iter().find(|(_, requirement)| !requirement.is_satisfiable()) {
+            let problem = format!("the requirements and labels on {key} contradict each other");
+            return Err(FieldError::new("spec.template.spec.requirements", problem));
+        }
+        let nodes = spec.limits.get("nodes").map(|count| quantity::parse(&count.0, 0)).transpose();
+        let budgets = spec.disruption.budgets.iter().enumerate().map(|(at, budget)| {
+            Budget::parse(budget).map_err(|error| error.under(format_args!("spec.disruption.budgets[{at}]")))
+        });
+        Ok(Self {
+            name: object.name().into(),
+            class_name: class_name.into(),
+            weight: spec.weight.unwrap_or(0),
+            requirements,
+            taints: template.spec.taints.iter().map(Taint::from).collect(),
+            limits: Headroom {
+                resources: Resources::UNLIMITED
+                    .overlaid(api::amounts(&spec.limits))
+                    .map_err(|e| e.under("spec.limits"))?,
+                nodes: nodes.map_err(|error| FieldError::new("spec.limits.nodes", error))?.unwrap_or(i64::MAX),
+            },
+            consolidate_after: duration::parse_or_never(&spec.disruption.consolidate_after)
+                .map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
+            budgets: budgets.collect::<Result<_, _>>()?,
+            unsupported: api::support::check_pool(object).err(),
+        })
+    }
+}
+
+/// The capacity that counts against a pool's limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub resources: Resources,
+    pub nodes: i64,
+}
+
+impl Usage {
+    pub fn add_node(&mut self, capacity: Resources) {
+        self.resources += capacity;
+        self.nodes += 1;
+    }
+}
+
+/// The capacity that a pool may still launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Headroom {
+    pub resources: Resources,
+    pub nodes: i64,
+}
+
+impl Headroom {
+    pub const UNLIMITED: Self = Self { resources: Resources::UNLIMITED, nodes: i64::MAX };
+
+    pub fn less(&self, usage: &Usage) -> Self {
+        Self { resources: self.resources - usage.resources, nodes: self.nodes - usage.nodes }
+    }
+
+    pub fn allows(&self, capacity: &Resources) -> bool {
+        self.nodes > 0 && capacity.fits_in(&self.resources)
+    }
+
+    /// Charges a node, if the limits allow it.
+    pub fn take(&mut self, capacity: &Resources) -> bool {
+        let allowed = self.allows(capacity);
+        if allowed {
+            *self = self.less(&Usage { resources: *capacity, nodes: 1 });
+        }
+        allowed
+    }
+
+    pub fn give_back(&mut self, capacity: &Resources) {
+        self.resources += *capacity;
+        self.nodes = self.nodes.saturating_add(1);
+    }
+
+    /// Whether an amount of headroom comes from a limit, rather than from the lack of one.
+    pub fn is_limit(amount: i64) -> bool {
+        amount < i64::MAX / 2
+    }
+}

@@ -1,0 +1,85 @@
+//! How far a claim's node can be counted on while it boots, runs or lapses.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Claim, Node};
+use crate::api::{ConditionStatus, Finding, NodeClaimStatus};
+use crate::duration;
+
+/// How long a pool waits for a node that falters.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Patience {
+    pub grace: Duration,
+    /// Until this age, a lapsed node also counts as room for pods that were not promised to it.
+    pub young_for: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { grace: Duration::from_secs(300), young_for: Duration::from_secs(900) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Counted as what it will be.
+    Booting,
+    /// Counted as what it reports.
+    Running,
+    /// In a lapse, and counted until then as what it was.
+    Excused { until: Timestamp, is_young: bool },
+    /// Counted for nothing.
+    Lost,
+}
+
+impl Claim {
+    /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready is a lapse.
+    fn lapse(&self, node: &Node) -> Option<(&'static str, String)> {
+        let was_ready = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some();
+        self.shortcoming(node).filter(|_| self.is(NodeClaimStatus::INITIALIZED) || (was_ready && !node.is_ready()))
+    }
+
+    /// What the `NodeHealthy` condition should say. Its transition time is the start of the grace.
+    ///
+    /// A node that comes back Ready without its devices goes from False to Unknown, which renews the grace.
+    /// It stays Unknown until it is whole, so a node that keeps flapping gets that renewal only once.
+    pub fn health(&self, node: &Node) -> Option<Finding> {
+        let Some((reason, message)) = self.lapse(node) else {
+            return node.is_ready().then(|| Finding::holds(NodeClaimStatus::NODE_HEALTHY));
+        };
+        let is_back = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some_and(|recorded| {
+            recorded.status == ConditionStatus::Unknown || (recorded.reason == Self::NOT_READY && node.is_ready())
+        });
+        let status = if is_back { ConditionStatus::Unknown } else { ConditionStatus::False };
+        Some(Finding::new(NodeClaimStatus::NODE_HEALTHY, status, reason, message))
+    }
+
+    pub fn standing(&self, node: Option<&Node>, patience: &Patience, now: Timestamp) -> Standing {
+        let initialized = self.is(NodeClaimStatus::INITIALIZED);
+        if self.is_retiring() || (self.problem.is_some() && self.provider_id().is_none()) {
+            return Standing::Lost;
+        }
+        let Some(node) = node else { return if initialized { Standing::Lost } else { Standing::Booting } };
+        if node.deleting {
+            return Standing::Lost;
+        }
+        let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
+            return if initialized { Standing::Running } else { Standing::Booting };
+        };
+        // The claim's actor may not have written the condition yet, in which case the lapse is new.
+        let recorded =
+            self.object.status.conditions.get(health.kind).filter(|recorded| recorded.status == health.status);
+        let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), patience.grace);
+        match (now < until, node.is_ready()) {
+            (true, _) => Standing::Excused { until, is_young: self.is_young(patience, now) },
+            (false, true) => Standing::Running,
+            (false, false) => Standing::Lost,
+        }
+    }
+
+    pub fn is_young(&self, patience: &Patience, now: Timestamp) -> bool {
+        self.created().is_none_or(|created| now < duration::after(created, patience.young_for))
+    }
+}

@@ -1,0 +1,108 @@
+//! Label, annotation, taint and tag keys. Those outside `fleetwright.io` are shared with Karpenter.
+
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const NODE_CLAIM: &str = "karpenter.sh/nodeclaim";
+pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const REGISTERED: &str = "karpenter.sh/registered";
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
+pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
+pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
+pub const NODE_CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const CLUSTER_NAME_TAG: &str = "eks:eks-cluster-name";
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const OS: &str = "kubernetes.io/os";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+/// Stands for a node's name in `matchFields`. No label can have this key, as it holds a space.
+pub const NODE_NAME_FIELD: &str = "field metadata.name";
+
+pub const INSTANCE_CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+pub const INSTANCE_FAMILY: &str = "karpenter.k8s.aws/instance-family";
+pub const INSTANCE_GENERATION: &str = "karpenter.k8s.aws/instance-generation";
+pub const INSTANCE_SIZE: &str = "karpenter.k8s.aws/instance-size";
+pub const INSTANCE_CPU: &str = "karpenter.k8s.aws/instance-cpu";
+pub const INSTANCE_CPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-cpu-manufacturer";
+pub const INSTANCE_CPU_CLOCK: &str = "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz";
+pub const INSTANCE_MEMORY: &str = "karpenter.k8s.aws/instance-memory";
+pub const INSTANCE_HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+pub const INSTANCE_ENCRYPTION: &str = "karpenter.k8s.aws/instance-encryption-in-transit-supported";
+pub const INSTANCE_FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
+pub const INSTANCE_LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
+pub const INSTANCE_EBS_BANDWIDTH: &str = "karpenter.k8s.aws/instance-ebs-bandwidth";
+pub const INSTANCE_NETWORK_BANDWIDTH: &str = "karpenter.k8s.aws/instance-network-bandwidth";
+pub const INSTANCE_TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
+pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
+pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
+pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
+pub const ACCELERATOR_NAME: &str = "karpenter.k8s.aws/instance-accelerator-name";
+pub const ACCELERATOR_MANUFACTURER: &str = "karpenter.k8s.aws/instance-accelerator-manufacturer";
+pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
+
+/// On a NodeClaim: how many pods of each class it was bought for.
+pub const BOUGHT_FOR: &str = "fleetwright.io/bought-for";
+/// On a NodeClaim: its launch record. On an instance: the batch that launched it.
+pub const LAUNCH: &str = "fleetwright.io/launch";
+/// On a NodePool: settings for that pool alone.
+pub const POOL_CONFIG: &str = "fleetwright.io/config";
+
+/// Every key in the `karpenter.k8s.aws` domain that pools and claims may name.
+pub const AWS_LABELS: [&str; 28] = [
+    NODE_CLASS,
+    INSTANCE_CATEGORY,
+    INSTANCE_FAMILY,
+    INSTANCE_GENERATION,
+    INSTANCE_SIZE,
+    INSTANCE_CPU,
+    INSTANCE_CPU_MANUFACTURER,
+    INSTANCE_CPU_CLOCK,
+    INSTANCE_MEMORY,
+    INSTANCE_HYPERVISOR,
+    INSTANCE_ENCRYPTION,
+    INSTANCE_FLEX,
+    INSTANCE_LOCAL_NVME,
+    INSTANCE_EBS_BANDWIDTH,
+    INSTANCE_NETWORK_BANDWIDTH,
+    INSTANCE_TENANCY,
+    GPU_NAME,
+    GPU_MANUFACTURER,
+    GPU_COUNT,
+    GPU_MEMORY,
+    ACCELERATOR_NAME,
+    ACCELERATOR_MANUFACTURER,
+    ACCELERATOR_COUNT,
+    "karpenter.k8s.aws/capacity-reservation-id",
+    "karpenter.k8s.aws/capacity-reservation-type",
+    "karpenter.k8s.aws/capacity-reservation-interruptible",
+    "karpenter.k8s.aws/placement-group-id",
+    "karpenter.k8s.aws/placement-group-partition",
+];
+
+/// Whether the choice of instance type, zone and capacity type decides this label.
+pub fn is_offering_label(key: &str) -> bool {
+    key != NODE_CLASS
+        && ([ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, REGION, ZONE, ZONE_ID, CAPACITY_TYPE].contains(&key)
+            || AWS_LABELS.contains(&key))
+}
+
+/// The current name of a label that also goes by an older or a driver's name.
+pub fn canonical(key: &str) -> &str {
+    match key {
+        "beta.kubernetes.io/arch" => ARCH,
+        "beta.kubernetes.io/os" => OS,
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
+        "failure-domain.beta.kubernetes.io/region" => REGION,
+        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
+        other => other,
+    }
+}

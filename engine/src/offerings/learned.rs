@@ -1,0 +1,84 @@
+//! What real nodes have reported, in place of the estimates.
+
+use std::collections::BTreeMap;
+
+use super::capacity::Sizing;
+use crate::api::NodeClassSpec;
+use crate::catalog::{InstanceType, Market};
+use crate::labels::Symbol;
+use crate::model::{Claim, Node};
+use crate::names;
+use crate::resources::{Resource, Resources};
+
+/// The resources that a kubelet reports from the start, unlike devices.
+const REPORTED: [Resource; 4] = [Resource::Cpu, Resource::Memory, Resource::Pods, Resource::EphemeralStorage];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Report {
+    memory: i64,
+    allocatable: Resources,
+}
+
+/// By instance type, the least that its nodes have reported.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Learned(BTreeMap<Symbol, Report>);
+
+impl Learned {
+    /// Replaces what is known of each type that has a node now. Other types keep their last report.
+    pub fn observe<'a>(&mut self, nodes: impl Iterator<Item = (&'a Claim, &'a Node)>) {
+        let mut fresh = BTreeMap::<Symbol, Report>::new();
+        for (claim, node) in nodes.filter(|(_, node)| node.capacity[Resource::Memory] > 0) {
+            let Some(kind) = claim.labels.get(names::INSTANCE_TYPE) else { continue };
+            let seen = Report { memory: node.capacity[Resource::Memory], allocatable: node.allocatable };
+            let least = fresh.entry(kind.clone()).or_insert(seen);
+            *least = Report {
+                memory: least.memory.min(seen.memory),
+                allocatable: least.allocatable.each_min(&seen.allocatable),
+            };
+        }
+        self.0.extend(fresh);
+    }
+
+    /// Whether a node has less to give than `expected`.
+    pub fn falls_short(node: &Node, expected: &Resources) -> bool {
+        node.capacity[Resource::Memory] > 0
+            && REPORTED.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
+    }
+
+    /// A type's capacity and its allocatable part.
+    pub(super) fn size(
+        &self,
+        kind: &InstanceType,
+        class: &NodeClassSpec,
+        sizing: &Sizing,
+        market: &Market,
+    ) -> (Resources, Resources) {
+        let Some(report) = self.0.get(&Symbol::from(&kind.name)) else {
+            return sizing.of(
+                kind,
+                class,
+                Some(sizing.estimated_memory(kind) - self.likely_shortfall(kind, sizing, market)),
+            );
+        };
+        let (capacity, mut allocatable) = sizing.of(kind, class, Some(report.memory));
+        for resource in REPORTED.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
+            allocatable[resource] = allocatable[resource].min(report.allocatable[resource]);
+        }
+        (capacity, allocatable)
+    }
+
+    /// If the seen type of the nearest size had less memory than estimated, this one is expected to as well.
+    ///
+    /// The shortfall scales up to twice that size only, so that a tiny node's fixed costs do not shrink huge ones.
+    fn likely_shortfall(&self, kind: &InstanceType, sizing: &Sizing, market: &Market) -> i64 {
+        let seen = self.0.iter().filter_map(|(name, report)| {
+            let other = market.instance_type(name)?;
+            Some((
+                f64::from(kind.memory_mib) / f64::from(other.memory_mib.max(1)),
+                sizing.estimated_memory(other) - report.memory,
+            ))
+        });
+        let nearest = seen.min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()).then(b.1.cmp(&a.1)));
+        nearest.map_or(0, |(ratio, shortfall)| (shortfall.max(0) as f64 * ratio.min(2.0)).ceil() as i64)
+    }
+}

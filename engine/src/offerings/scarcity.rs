@@ -1,0 +1,59 @@
+//! What an error from EC2 says about which offerings cannot be had.
+
+use crate::catalog::CapacityType;
+use crate::labels::Labels;
+use crate::names;
+use crate::requirements::{Operator, Requirement, Requirements};
+
+/// The instance categories that share one vCPU quota. Any other category has a quota to itself.
+const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"], &["g", "gr", "vt"]];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scarcity {
+    /// Of one type in one zone on one kind of terms.
+    Offering,
+    /// Of the account's vCPUs for a group of types.
+    Quota,
+    /// Of addresses in one subnet.
+    Subnet,
+    /// The account cannot launch spot instances at all.
+    AllSpot,
+}
+
+impl Scarcity {
+    /// `None` for an error that is not about scarcity.
+    pub fn of(code: &str) -> Option<Self> {
+        match code {
+            "InsufficientInstanceCapacity" | "UnfulfillableCapacity" | "Unsupported" | "SpotMaxPriceTooLow" => {
+                Some(Self::Offering)
+            }
+            "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Self::Quota),
+            "InsufficientFreeAddressesInSubnet" => Some(Self::Subnet),
+            "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Self::AllSpot),
+            _ => None,
+        }
+    }
+
+    /// The offerings that are out of reach, given the labels of the type that was refused. A subnet is no offering.
+    pub fn scope(self, kind: &Labels, zone: &str, capacity_type: CapacityType) -> Option<Requirements> {
+        let mut scope = Requirements::default();
+        scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
+        match self {
+            Self::Offering => {
+                scope.add(names::INSTANCE_TYPE, &Requirement::one_of([kind.get(names::INSTANCE_TYPE)?.clone()]));
+                scope.add(names::ZONE, &Requirement::one_of([zone]));
+            }
+            Self::Quota => {
+                let own = [kind.get(names::INSTANCE_CATEGORY)?.as_str()];
+                let group = SHARED_QUOTAS.into_iter().find(|group| group.contains(&own[0])).unwrap_or(&own);
+                scope.add(names::INSTANCE_CATEGORY, &Requirement::one_of(group));
+                // What is left of the quota may still pay for a smaller type.
+                let vcpus = kind.get(names::INSTANCE_CPU)?.to_string();
+                scope.add(names::INSTANCE_CPU, &Requirement::new(Operator::Gte, &[vcpus]).ok()?);
+            }
+            Self::AllSpot => {}
+            Self::Subnet => return None,
+        }
+        Some(scope)
+    }
+}

@@ -1,0 +1,106 @@
+//! What each offering of a pool will be once it is Ready: its labels, and its room after daemons.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::batch::Demand;
+use crate::labels::Labels;
+use crate::model::{Daemon, Placement, PodId, Pool};
+use crate::names;
+use crate::offerings::{OfferingSet, Offerings};
+use crate::requirements::Requirements;
+use crate::resources::Resources;
+
+/// No label value can hold a space, so no selector names this host.
+const UNNAMED: &str = "a new node";
+
+/// The labels that a node gains on its way to Ready, whatever its offering.
+pub(super) fn ready_labels(labels: &Labels) -> Labels {
+    labels.with([
+        (names::REGISTERED, "true"),
+        (names::INITIALIZED, "true"),
+        (names::DO_NOT_SYNC_TAINTS, "true"),
+        (names::HOSTNAME, UNNAMED),
+        (names::NODE_NAME_FIELD, UNNAMED),
+    ])
+}
+
+/// The pool's requirements on labels that it chooses itself, narrowed by a pod's term.
+///
+/// Fails with the part of the term that no node of the pool can meet.
+pub(super) fn custom_requirements(pool: &Pool, term: &Requirements) -> Result<Requirements, Requirements> {
+    let mut custom: Requirements = pool.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).collect();
+    let fixed = ready_labels(&Labels::default());
+    for (key, requirement) in term.iter().filter(|(key, _)| !names::is_offering_label(key)) {
+        let possible = match custom.get(key) {
+            Some(open) => open.intersect(requirement).is_satisfiable(),
+            None => requirement.allows(fixed.get(key)),
+        };
+        if !possible {
+            return Err(Requirements::from_iter([(key, requirement)]));
+        }
+        if custom.get(key).is_some() {
+            custom.add(key.clone(), requirement);
+        }
+    }
+    Ok(custom)
+}
+
+/// A pool's offerings, for one choice of its custom labels.
+pub(super) struct Menu<'a> {
+    pub offerings: &'a Offerings,
+    /// The labels that the claim carries.
+    pub labels: Labels,
+    ready: Labels,
+    /// By offering, what its daemons take.
+    overhead: Vec<Resources>,
+    /// By DaemonSet, the offerings that it runs on.
+    daemons: BTreeMap<&'a PodId, OfferingSet>,
+}
+
+impl<'a> Menu<'a> {
+    pub fn new(pool: &Pool, offerings: &'a Offerings, daemons: &'a [Arc<Daemon>], labels: Labels) -> Self {
+        let overhead = vec![Resources::default(); offerings.none().len()];
+        let mut menu = Self { offerings, ready: ready_labels(&labels), labels, overhead, daemons: BTreeMap::new() };
+        for daemon in daemons.iter().filter(|daemon| daemon.class.placement.tolerates(&pool.taints)) {
+            let runs_on = menu.selected_by(&daemon.class.placement);
+            runs_on.ones().for_each(|at| menu.overhead[at] += daemon.class.requests);
+            menu.daemons.insert(&daemon.id, runs_on);
+        }
+        menu
+    }
+
+    fn selected_by(&self, placement: &Placement) -> OfferingSet {
+        let mut selected = self.offerings.none();
+        for term in &placement.terms {
+            if term
+                .iter()
+                .all(|(key, requirement)| names::is_offering_label(key) || requirement.allows(self.ready.get(key)))
+            {
+                selected.union_with(&self.offerings.matching(term));
+            }
+        }
+        selected
+    }
+
+    /// The members of `among` that the pods accept, size aside.
+    pub fn accepted_by(&self, demand: &Demand, among: &OfferingSet) -> OfferingSet {
+        let mut accepted = &self.selected_by(&demand.placement) & among;
+        demand.shuns.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
+        accepted
+    }
+
+    pub fn overhead(&self, at: usize) -> Resources {
+        self.overhead[at]
+    }
+
+    /// The room for pods, or `None` if the daemons themselves do not fit.
+    pub fn room(&self, at: usize) -> Option<Resources> {
+        let allocatable = self.offerings.type_of(at).allocatable;
+        self.overhead[at].fits_in(&allocatable).then(|| allocatable - self.overhead[at])
+    }
+
+    pub fn holds(&self, at: usize, requests: &Resources) -> bool {
+        self.room(at).is_some_and(|room| requests.fits_in(&room))
+    }
+}

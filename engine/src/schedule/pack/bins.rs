@@ -1,0 +1,59 @@
+//! The offerings that are worth packing into.
+
+use fixedbitset::FixedBitSet;
+
+use crate::model::Headroom;
+use crate::offerings::OfferingSet;
+use crate::resources::{Resource, Resources};
+use crate::schedule::menu::Menu;
+
+/// Less than any difference in price, so that it only breaks ties, in favour of fewer nodes.
+const COST_PER_NODE: f64 = 1e-8;
+
+#[derive(Clone, Debug)]
+pub(in crate::schedule) struct Bin {
+    pub offering: usize,
+    pub cost: f64,
+    pub room: Resources,
+    pub capacity: Resources,
+    /// The lanes whose pods accept it.
+    pub lanes: FixedBitSet,
+}
+
+/// The offerings in any lane, cheapest first, less those that another beats in every respect.
+///
+/// Of thousands of offerings, a few dozen remain.
+pub(in crate::schedule) fn bins(menu: &Menu<'_>, lanes: &[OfferingSet], headroom: &Headroom) -> Vec<Bin> {
+    let limited: Vec<_> = Resource::ALL.into_iter().filter(|r| Headroom::is_limit(headroom.resources[*r])).collect();
+    let beats = |a: &Bin, b: &Bin| {
+        a.cost <= b.cost
+            && b.room.fits_in(&a.room)
+            && b.lanes.is_subset(&a.lanes)
+            && limited.iter().all(|resource| a.capacity[*resource] <= b.capacity[*resource])
+    };
+    let mut kept: Vec<Bin> = Vec::new();
+    for offering in lanes.iter().fold(menu.offerings.none(), |all, lane| &all | lane).ones() {
+        let capacity = menu.offerings.type_of(offering).capacity;
+        let Some(room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
+        let cost = menu.offerings.get(offering).price.dollars() + COST_PER_NODE;
+        let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
+        let bin = Bin { offering, cost, room, capacity, lanes };
+        if !kept.iter().rev().any(|other| beats(other, &bin)) {
+            kept.retain(|other| !beats(&bin, other));
+            kept.push(bin);
+        }
+    }
+    kept
+}
+
+/// The same bins, each costing the largest share that it takes of any limit. Price breaks ties.
+pub(super) fn priced_by_limits(bins: &[Bin], headroom: &Headroom) -> Vec<Bin> {
+    let dearest = bins.iter().map(|bin| bin.cost).fold(0.0, f64::max);
+    let share = |bin: &Bin| {
+        let resources =
+            bin.capacity.present().map(|(resource, amount)| amount as f64 / headroom.resources[resource] as f64);
+        resources.fold(1.0 / headroom.nodes as f64, f64::max)
+    };
+    let least = bins.iter().map(share).fold(1.0, f64::min);
+    bins.iter().map(|bin| Bin { cost: share(bin) / least + 0.01 * bin.cost / dearest, ..bin.clone() }).collect()
+}
