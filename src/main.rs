@@ -1,1 +1,57 @@
-fn main() {}
+//! The `fleetwright` command.
+
+mod adapters;
+mod commands;
+mod input;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::input::BadInput;
+
+/// A Kubernetes node autoscaler for AWS that serves Karpenter's API.
+#[derive(Parser)]
+#[command(name = "fleetwright", version)]
+enum Command {
+    /// Run the controller against a cluster and an AWS account
+    Run(commands::run::Args),
+    /// Run a local cluster with a simulated AWS, until interrupted
+    #[cfg(feature = "sim")]
+    Sandbox(commands::sandbox::Args),
+    /// Show what would be launched for some manifests, without a cluster or AWS
+    Plan(commands::plan::Args),
+    /// Run a scenario in virtual time, and check the promises and its expectations
+    #[cfg(feature = "sim")]
+    Simulate(commands::simulate::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Work with catalogs of instance types
+    #[command(subcommand)]
+    Catalog(CatalogCommand),
+}
+
+#[derive(Subcommand)]
+enum CatalogCommand {
+    /// Print a region's types, zones and prices, for `plan --catalog`
+    Export(commands::catalog::Args),
+}
+
+fn main() -> ExitCode {
+    // This fails only if a provider is installed already.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let result = match Command::parse() {
+        Command::Run(args) => commands::run::run(args),
+        #[cfg(feature = "sim")]
+        Command::Sandbox(args) => commands::sandbox::run(args),
+        Command::Plan(args) => commands::plan::run(&args),
+        #[cfg(feature = "sim")]
+        Command::Simulate(args) => commands::simulate::run(&args),
+        Command::Crds => commands::crds::run(),
+        Command::Catalog(CatalogCommand::Export(args)) => commands::catalog::export(args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    output::tell(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+}

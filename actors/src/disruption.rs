@@ -27,7 +27,7 @@ impl Env {
         let now = self.now();
         self.kube
             .update(&claim.object, Part::Status, |claim| {
-                claim.status.conditions.set(order, claim.metadata.generation, now)
+                claim.status.conditions.set(order, claim.metadata.generation, now);
             })
             .await
             .map(drop)

@@ -74,7 +74,7 @@ impl Owned {
             {
                 Some(Record { batch, state: State::Open(_), .. }) => _ = owned.open_batches.insert(batch),
                 Some(Record { state: State::Launched(instance), .. }) => {
-                    _ = owned.instances.insert(instance.instance_id)
+                    _ = owned.instances.insert(instance.instance_id);
                 }
                 _ => {}
             }
@@ -133,7 +133,7 @@ async fn collect(env: &Env) -> Result<(), Error> {
 async fn release(env: &Env, node: &Node, instance_id: &str) -> Result<(), Error> {
     if env.instance_state(instance_id).await?.is_none_or(InstanceState::is_ending) {
         let edit = env.kube.edit_node(&node.name, &node.uid, |node| {
-            set_finalizer(&mut node.metadata.finalizers, names::TERMINATION_FINALIZER, false)
+            set_finalizer(&mut node.metadata.finalizers, names::TERMINATION_FINALIZER, false);
         });
         ignore_not_found(edit.await)?;
         env.kube.delete(&Key::new(Kind::Node, &node.name), Some(&node.uid)).await?;

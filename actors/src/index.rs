@@ -115,7 +115,7 @@ impl Index {
             Kind::NodePool => self.store_pool(&id.name, read(object)?),
             Kind::NodeClass => self.store_class(&id.name, read(object)?),
             Kind::DaemonSet => {
-                let template = read::<DaemonSet>(object)?.and_then(|set| set.spec).map(|spec| spec.template);
+                let template = read::<DaemonSet>(object)?.map(|set| set.spec.template);
                 view.change(|view| view.set_daemon_set(id, template))?;
             }
             Kind::LimitRange => {

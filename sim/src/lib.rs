@@ -1,1 +1,17 @@
+//! Stand-ins for AWS, kubelets and a cluster, and two ways to run the controller against them.
+//!
+//! The [`sandbox`] has a real control plane and runs in real time. A [`scenario`] runs in memory, in virtual time.
 
+pub mod aws;
+pub mod cluster;
+pub mod faults;
+mod kubelet;
+pub mod promises;
+pub mod sandbox;
+pub mod scenario;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -80,7 +80,7 @@ impl Task {
     pub(super) async fn reload(&mut self) -> StepResult {
         match self.env.kube.get::<NodeClaim>(&self.key()).await {
             Ok(fresh) if fresh.metadata.uid == self.claim.object.metadata.uid => {
-                self.claim = Arc::new(Claim::of(fresh))
+                self.claim = Arc::new(Claim::of(fresh));
             }
             Ok(_) | Err(ClusterError::NotFound) => self.memory.is_gone = true,
             Err(error) => return Err(error.into()),
@@ -114,7 +114,7 @@ impl Task {
 
     async fn set_finalizer(&mut self, present: bool) -> StepResult {
         self.update(Part::Main, |claim| {
-            set_finalizer(&mut claim.metadata.finalizers, names::TERMINATION_FINALIZER, present)
+            set_finalizer(&mut claim.metadata.finalizers, names::TERMINATION_FINALIZER, present);
         })
         .await
     }
@@ -142,7 +142,7 @@ impl Task {
 
     async fn initialize(&mut self) -> StepResult {
         self.edit_node(|node| {
-            _ = node.metadata.labels.get_or_insert_default().insert(names::INITIALIZED.into(), "true".into())
+            _ = node.metadata.labels.get_or_insert_default().insert(names::INITIALIZED.into(), "true".into());
         })
         .await?;
         self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
@@ -287,7 +287,7 @@ impl Task {
         };
         match result {
             Err(error) if error.code() == Some(instances::NOT_FOUND) && self.would_be_listed() => {
-                self.memory.instance_is_gone = true
+                self.memory.instance_is_gone = true;
             }
             Err(error) if error.code() == Some(instances::NOT_FOUND) => {
                 return Err(StepError::NotYet(error.to_string()));

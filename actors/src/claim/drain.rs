@@ -88,9 +88,9 @@ impl Drain {
                 }
                 (None, Some(Attempt::Refused { reason, retry_at, .. })) => {
                     if *retry_at <= now {
-                        due.push(pod.clone())
+                        due.push(pod.clone());
                     } else {
-                        times.push(*retry_at)
+                        times.push(*retry_at);
                     }
                     blocker.get_or_insert_with(|| format!("pod {} cannot be evicted: {reason}", pod.id));
                 }

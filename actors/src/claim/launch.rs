@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::labels::Labels;
+use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
 use fleetwright_engine::resources::Resources;
@@ -70,7 +70,7 @@ impl Task {
     /// The order for EC2, or `None` if the claim has failed for want of one.
     async fn prepare(&mut self) -> Result<Option<Prepared>, StepError> {
         let (env, name) = (self.env.clone(), self.claim.class_name().to_owned());
-        let class = env.view.read(|view| view.classes.get(&(&name).into()).cloned());
+        let class = env.view.read(|view| view.classes.get(&Symbol::from(&name)).cloned());
         let published = env
             .offerings_of(&name)
             .filter(|published| class.as_ref().is_some_and(|class| class.spec == published.class.spec));
@@ -117,7 +117,7 @@ impl Task {
     fn labels_of(&self, instance: &Launched) -> Labels {
         let (market, class) = (
             self.env.market.get(),
-            self.env.view.read(|view| view.classes.get(&self.claim.class_name().into()).cloned()),
+            self.env.view.read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).cloned()),
         );
         let of_type =
             market.as_ref().and_then(|market| market.instance_type(&instance.instance_type)).map(|kind| kind.labels());
@@ -174,7 +174,7 @@ impl Task {
         let class = self
             .env
             .view
-            .read(|view| view.classes.get(&self.claim.class_name().into()).map(|class| class.spec.clone()));
+            .read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).map(|class| class.spec.clone()));
         let market = self.env.market.get();
         let kind = market.as_ref().and_then(|market| market.instance_type(&instance.instance_type));
         kind.map_or((self.claim.requests, self.claim.requests), |kind| {

@@ -88,7 +88,7 @@ impl ClaimActor {
         match &self.claim {
             // Another claim has taken the name.
             Some(held) if held.object.metadata.uid != seen.object.metadata.uid => {
-                self.memory = Some(Memory::new(self.env.now()))
+                self.memory = Some(Memory::new(self.env.now()));
             }
             Some(held) if !is_newer(&seen.object, &held.object) => return Some(held.clone()),
             _ => {}

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
@@ -165,7 +166,10 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
 /// Repeating the call for claims that are all being deleted would launch instances only to end them.
 fn is_wanted(env: &Env, batch: &Batch) -> bool {
     env.view.read(|view| {
-        batch.members.keys().any(|name| view.claims().get(&name.into()).is_some_and(|claim| !claim.is_deleting()))
+        batch
+            .members
+            .keys()
+            .any(|name| view.claims().get(&Symbol::from(name)).is_some_and(|claim| !claim.is_deleting()))
     })
 }
 

@@ -104,7 +104,7 @@ impl Behavior for NodeClassActor {
 
 async fn resolve(env: &Env, class: &NodeClass) -> Result<(), Error> {
     let class = env.kube.update(class, Part::Main, |class| {
-        set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true)
+        set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
     });
     let class = class.await?;
     let mut draft =

@@ -83,7 +83,7 @@ impl PoolActor {
                             pool,
                             "FailedConsistencyCheck",
                             format!("{message}. New nodes allow for that until {until:.0} at least"),
-                        )
+                        );
                     });
                 }
                 if is_repeat {

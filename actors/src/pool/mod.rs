@@ -119,10 +119,11 @@ impl Behavior for PoolActor {
         let env = self.env.clone();
         match message {
             Message::Bid(demands, reply) => match self.bidder(&demands) {
-                Ok(bidder) => ctx
-                    .perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
-                        _ = reply.send(Ok(bid))
-                    }),
+                Ok(bidder) => {
+                    ctx.perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
+                        _ = reply.send(Ok(bid));
+                    })
+                }
                 Err(no_bid) => _ = reply.send(Err(no_bid)),
             },
             Message::Award(demands, reply) => match self.bidder(&demands) {
@@ -138,7 +139,7 @@ impl Behavior for PoolActor {
                     });
                 }
                 Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()))
+                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()));
                 }
             },
             Message::Failed(claim, failure) => {
@@ -152,7 +153,7 @@ impl Behavior for PoolActor {
                             pool,
                             "LaunchesResumed",
                             format!("A trial succeeded, so {} can be launched again", lifted.scope),
-                        )
+                        );
                     });
                     self.wake(ctx);
                 }

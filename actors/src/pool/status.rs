@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fleetwright_engine::api::{self, Finding, NodePoolStatus as Status};
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
 use jiff::Timestamp;
@@ -51,7 +52,7 @@ impl PoolActor {
     fn status(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Status {
         let (pool, now) = (&entry.object, self.env.now());
         let class_name = &pool.spec.template.spec.node_class_ref.name;
-        let (class, published) = (snapshot.classes.get(&class_name.into()), self.env.offerings_of(class_name));
+        let (class, published) = (snapshot.classes.get(&Symbol::from(class_name)), self.env.offerings_of(class_name));
         let usage = snapshot.usage(&self.name, published.as_ref().map(|published| &*published.offerings));
         let mut status = Status {
             resources: usage.resources.to_list(),

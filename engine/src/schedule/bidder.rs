@@ -50,12 +50,15 @@ struct Shelf<'a> {
     bins: Vec<Bin>,
 }
 
+/// The nodes that a kind of pod accepts, and the daemons that it shuns.
+type Taste = (ArcIntern<Placement>, Vec<PodId>);
+
 /// The work that the classes of one bid or one packing share.
 struct Workspace<'a> {
     bidder: &'a Bidder,
     open: OfferingSet,
     menus: BTreeMap<Labels, Rc<Menu<'a>>>,
-    shelves: HashMap<(ArcIntern<Placement>, Vec<PodId>), Rc<[Shelf<'a>]>>,
+    shelves: HashMap<Taste, Rc<[Shelf<'a>]>>,
 }
 
 impl<'a> Workspace<'a> {

@@ -1,0 +1,262 @@
+//! The account behind the [`Cloud`] port. The HTTP server goes through these too.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fleetwright_actors::ports::Cloud;
+use fleetwright_actors::ports::cloud::{
+    Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, LaunchTemplate, Page,
+    Product, QueueMessage, SecurityGroup, SpotPrice, Subnet, Token, TypeInZone,
+};
+use fleetwright_engine::api::Tags;
+use fleetwright_engine::catalog::InstanceType;
+use fleetwright_engine::price::Price;
+use fleetwright_engine::quantity;
+use jiff::Timestamp;
+
+use super::filters::{Filters, page};
+use super::fleet::NO_TEMPLATE;
+use super::{Profile, SimulatedAws, State, Template, account};
+
+pub(super) const ROOT_DEVICE: &str = "/dev/xvda";
+/// The size of the image's own root volume.
+pub(super) const IMAGE_GIB: i64 = 20;
+
+fn no_such(what: &str, name: &str) -> CloudError {
+    CloudError::refused("NoSuchEntity", format!("The {what} with name {name} cannot be found"))
+}
+
+impl State {
+    fn profile(&mut self, name: &str) -> CloudResult<&mut Profile> {
+        self.profiles.get_mut(name).ok_or_else(|| no_such("instance profile", name))
+    }
+}
+
+fn check_queue(name_or_url: &str) -> CloudResult<()> {
+    match name_or_url.rsplit('/').next() {
+        Some(account::QUEUE_NAME) => Ok(()),
+        _ => Err(CloudError::refused("QueueDoesNotExist", "There is no such queue")),
+    }
+}
+
+fn offering(zone: &str, instance_type: &str) -> TypeInZone {
+    TypeInZone { instance_type: instance_type.to_owned(), zone: zone.to_owned() }
+}
+
+#[async_trait]
+impl Cloud for SimulatedAws {
+    fn region(&self) -> &str {
+        account::REGION
+    }
+
+    async fn describe_instance_types(&self, token: Token) -> CloudResult<Page<InstanceType>> {
+        let types = self.market.types.iter().map(Some);
+        let found = self.answer("DescribeInstanceTypes", |_, _| page(types, &token, 100)).await?;
+        Ok(Page { items: found.items.into_iter().cloned().collect(), next: found.next })
+    }
+
+    async fn describe_instance_type_offerings(&self, token: Token) -> CloudResult<Page<TypeInZone>> {
+        self.answer("DescribeInstanceTypeOfferings", |_, _| {
+            let zones = self.market.zones.iter();
+            page(zones.flat_map(|(name, zone)| zone.types.iter().map(|kind| Some(offering(name, kind)))), &token, 1000)
+        })
+        .await
+    }
+
+    async fn describe_spot_price_history(&self, at: Timestamp, token: Token) -> CloudResult<Page<SpotPrice>> {
+        self.answer("DescribeSpotPriceHistory", |_, _| {
+            let all = self.market.zones.iter().flat_map(|(name, zone)| {
+                zone.spot_prices
+                    .iter()
+                    .map(|(kind, price)| Some(SpotPrice { offering: offering(name, kind), price: *price, since: at }))
+            });
+            page(all, &token, 1000)
+        })
+        .await
+    }
+
+    async fn get_products(&self, product: Product, token: Token) -> CloudResult<Page<(String, Price)>> {
+        self.answer("GetProducts", |_, _| {
+            let all = self.market.on_demand_prices.iter().map(|(kind, price)| {
+                (kind.contains(".metal") == (product == Product::BareMetal)).then(|| (kind.clone(), *price))
+            });
+            page(all, &token, 100)
+        })
+        .await
+    }
+
+    async fn describe_subnets(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Subnet>> {
+        self.answer("DescribeSubnets", |state, now| {
+            let filters = Filters::new(filters, ["subnet-id", "availability-zone"])?;
+            let subnet = |zone: &str| {
+                let id = account::subnet_id(zone);
+                let inside = state
+                    .instances
+                    .iter()
+                    .filter(|record| record.machine.place.zone == zone && record.state(now).is_alive());
+                filters.pass([&id, zone], &account::discovery_tags()).then(|| Subnet {
+                    id,
+                    zone: zone.to_owned(),
+                    zone_id: self.market.zones.get(zone).and_then(|zone| zone.id.clone()),
+                    free_addresses: account::SUBNET_ADDRESSES.saturating_sub(inside.count() as u32),
+                })
+            };
+            page(account::ZONES.map(subnet), &token, 2)
+        })
+        .await
+    }
+
+    async fn describe_security_groups(&self, filters: &[Filter], token: Token) -> CloudResult<Page<SecurityGroup>> {
+        self.answer("DescribeSecurityGroups", |_, _| {
+            let (filters, group) = (Filters::new(filters, ["group-id", "group-name"])?, account::security_group());
+            page([filters.pass([&group.id, &group.name], &account::discovery_tags()).then_some(group)], &token, 1)
+        })
+        .await
+    }
+
+    async fn describe_images(&self, filters: &[Filter], owners: &[String], token: Token) -> CloudResult<Page<Ami>> {
+        self.answer("DescribeImages", |_, _| {
+            let filters = Filters::new(filters, ["image-id", "name", "state"])?;
+            let is_owned = owners.is_empty() || owners.iter().any(|owner| owner == "amazon");
+            let shown = |account::Image { ami, .. }| {
+                (is_owned && filters.pass([&ami.id, &ami.name, "available"], &Tags::new())).then_some(ami)
+            };
+            page(account::images(&self.cluster.version).into_iter().map(shown), &token, 3)
+        })
+        .await
+    }
+
+    async fn get_parameter(&self, name: &str) -> CloudResult<String> {
+        let missing = || CloudError::refused("ParameterNotFound", format!("There is no parameter {name}"));
+        self.answer("GetParameter", |_, _| account::parameter(&self.cluster.version, name).ok_or_else(missing)).await
+    }
+
+    async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster> {
+        self.answer("DescribeCluster", |_, _| match name {
+            account::CLUSTER_NAME => Ok(self.cluster.clone()),
+            _ => Err(CloudError::refused("ResourceNotFoundException", format!("There is no cluster {name}"))),
+        })
+        .await
+    }
+
+    async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>> {
+        self.answer("GetInstanceProfile", |state, _| Ok(state.profile(name)?.role.clone())).await
+    }
+
+    async fn list_instance_profiles(&self, path: &str, token: Token) -> CloudResult<Page<String>> {
+        self.answer("ListInstanceProfiles", |state, _| {
+            page(
+                state.profiles.iter().map(|(name, profile)| profile.path.starts_with(path).then(|| name.clone())),
+                &token,
+                100,
+            )
+        })
+        .await
+    }
+
+    async fn create_instance_profile(&self, name: &str, path: &str, _tags: &Tags) -> CloudResult<()> {
+        self.answer("CreateInstanceProfile", |state, _| {
+            if state.profiles.contains_key(name) {
+                return Err(CloudError::refused("EntityAlreadyExists", format!("The instance profile {name} exists")));
+            }
+            state.profiles.insert(name.to_owned(), Profile { path: path.to_owned(), role: None });
+            Ok(())
+        })
+        .await
+    }
+
+    async fn add_role_to_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
+        self.answer("AddRoleToInstanceProfile", |state, _| match &mut state.profile(name)?.role {
+            _ if role != account::ROLE => Err(no_such("role", role)),
+            Some(_) => Err(CloudError::refused("LimitExceeded", "An instance profile holds one role")),
+            slot => {
+                *slot = Some(role.to_owned());
+                Ok(())
+            }
+        })
+        .await
+    }
+
+    async fn remove_role_from_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
+        self.answer("RemoveRoleFromInstanceProfile", |state, _| {
+            state.profile(name)?.role.take_if(|held| held == role).map(drop).ok_or_else(|| no_such("role", role))
+        })
+        .await
+    }
+
+    async fn delete_instance_profile(&self, name: &str) -> CloudResult<()> {
+        self.answer("DeleteInstanceProfile", |state, _| {
+            if state.profile(name)?.role.is_some() {
+                return Err(CloudError::refused("DeleteConflict", "The instance profile still holds a role"));
+            }
+            state.profiles.remove(name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
+        let root = template.block_devices.iter().find(|device| device.device_name.as_deref() == Some(ROOT_DEVICE));
+        let bytes = root.and_then(|root| quantity::parse(root.ebs.as_ref()?.volume_size.as_ref()?, 0).ok());
+        let stored = Template {
+            image_id: template.image_id.clone(),
+            instance_profile: template.instance_profile.clone(),
+            security_group_ids: template.security_group_ids.clone(),
+            user_data: template.user_data.clone(),
+            root_gib: bytes.map_or(IMAGE_GIB, |bytes| bytes.saturating_add((1 << 30) - 1) >> 30),
+            tags: template.tags.clone(),
+        };
+        self.store_template(name, stored).await
+    }
+
+    async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
+        self.answer("DescribeLaunchTemplates", |state, _| {
+            let filters = Filters::new(filters, ["launch-template-name"])?;
+            page(
+                state
+                    .templates
+                    .iter()
+                    .map(|(name, template)| filters.pass([name], &template.tags).then(|| name.clone())),
+                &token,
+                200,
+            )
+        })
+        .await
+    }
+
+    async fn delete_launch_template(&self, name: &str) -> CloudResult<()> {
+        let missing = || CloudError::refused(NO_TEMPLATE, format!("There is no launch template {name}"));
+        self.answer("DeleteLaunchTemplate", |state, _| state.templates.remove(name).map(drop).ok_or_else(missing)).await
+    }
+
+    async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {
+        self.launch_fleet(request).await
+    }
+
+    async fn describe_instances(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Instance>> {
+        self.answer("DescribeInstances", |state, now| state.describe_instances(filters, &token, now)).await
+    }
+
+    async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()> {
+        self.answer("TerminateInstances", |state, now| {
+            state.terminate(ids, now).map(|()| self.queue_changed.notify_waiters())
+        })
+        .await
+    }
+
+    async fn get_queue_url(&self, name: &str) -> CloudResult<String> {
+        self.answer("GetQueueUrl", |_, _| check_queue(name).map(|()| format!("/{}/{name}", account::ID))).await
+    }
+
+    async fn receive_messages(&self, queue_url: &str, wait_seconds: u32) -> CloudResult<Vec<QueueMessage>> {
+        self.serve("ReceiveMessage", &[], async {
+            check_queue(queue_url)?;
+            Ok(self.long_poll(Duration::from_secs(wait_seconds.min(20).into())).await)
+        })
+        .await
+    }
+
+    async fn delete_message(&self, queue_url: &str, receipt: &str) -> CloudResult<()> {
+        self.answer("DeleteMessage", |state, _| check_queue(queue_url).map(|()| state.queue.delete(receipt))).await
+    }
+}

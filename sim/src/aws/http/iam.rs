@@ -1,0 +1,71 @@
+//! IAM's query protocol.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use fleetwright_actors::ports::Cloud;
+use fleetwright_actors::ports::cloud::CloudResult;
+use serde_json::{Value, json};
+
+use super::form::Form;
+use super::{describe, unknown_action, xml};
+use crate::aws::{SimulatedAws, account};
+
+const CREATED: &str = "2026-01-01T00:00:00Z";
+
+pub fn respond(action: &str, answer: CloudResult<Value>) -> Response {
+    match answer {
+        Ok(content) => xml::respond(
+            StatusCode::OK,
+            &format!("{action}Response"),
+            &json!({format!("{action}Result"): content}),
+            "member",
+        ),
+        Err(error) => {
+            let (status, code, message) = describe(error, (StatusCode::BAD_REQUEST, "Throttling"));
+            xml::respond(
+                status,
+                "ErrorResponse",
+                &json!({"Error": {"Type": "Sender", "Code": code, "Message": message}}),
+                "member",
+            )
+        }
+    }
+}
+
+pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudResult<Value> {
+    let (name, role) = (form.text("InstanceProfileName"), form.text("RoleName"));
+    let one = || json!({"InstanceProfile": profile(aws, &name)});
+    match action {
+        "GetInstanceProfile" => aws.get_instance_profile(&name).await.map(|_| one()),
+        "CreateInstanceProfile" => {
+            let tags = form.parts("Tags.member").iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect();
+            aws.create_instance_profile(&name, &form.get("Path").unwrap_or("/".to_owned()), &tags).await.map(|()| one())
+        }
+        "ListInstanceProfiles" => {
+            let page = aws.list_instance_profiles(&form.text("PathPrefix"), form.get("Marker")).await?;
+            let profiles: Vec<_> = page.items.iter().map(|name| profile(aws, name)).collect();
+            Ok(json!({"InstanceProfiles": profiles, "IsTruncated": page.next.is_some(), "Marker": page.next}))
+        }
+        "AddRoleToInstanceProfile" => aws.add_role_to_instance_profile(&name, &role).await.map(|()| json!({})),
+        "RemoveRoleFromInstanceProfile" => {
+            aws.remove_role_from_instance_profile(&name, &role).await.map(|()| json!({}))
+        }
+        "DeleteInstanceProfile" => aws.delete_instance_profile(&name).await.map(|()| json!({})),
+        _ => Err(unknown_action(action)),
+    }
+}
+
+fn profile(aws: &SimulatedAws, name: &str) -> Option<Value> {
+    let state = aws.state();
+    let profile = state.profiles.get(name)?;
+    let arn = |kind: &str, path: &str, name: &str| format!("arn:aws:iam::{}:{kind}{path}{name}", account::ID);
+    let role = |role: &String| json!({"RoleName": role, "RoleId": role, "Path": "/", "Arn": arn("role", "/", role), "CreateDate": CREATED});
+    Some(json!({
+        "InstanceProfileName": name,
+        "InstanceProfileId": name,
+        "Path": profile.path,
+        "Arn": arn("instance-profile", &profile.path, name),
+        "CreateDate": CREATED,
+        "Roles": profile.role.iter().map(role).collect::<Vec<_>>(),
+    }))
+}

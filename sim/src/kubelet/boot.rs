@@ -1,0 +1,137 @@
+//! What an instance makes of its hardware and its user data. No formula here is the controller's.
+
+use std::collections::BTreeMap;
+
+use fleetwright_actors::ports::cloud::{self, EksCluster};
+use serde_json::{Value, json};
+
+use crate::aws::{CLUSTER_NAME, Machine, REGION};
+use crate::faults::FaultKind;
+
+/// Each tier's last core, and the millicores that the image reserves for each ten cores in it.
+const CPU_TIERS: [(i64, i64); 4] = [(1, 600), (2, 100), (4, 50), (i64::MAX, 25)];
+
+/// A node as its kubelet will register it.
+pub struct Hardware {
+    pub provider_id: String,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Value>,
+    pub capacity: Value,
+    pub allocatable: Value,
+    /// What its device plugins report, once they run.
+    pub devices: Vec<(&'static str, u32)>,
+    /// The memory of a static pod that no manifest tells of, in KiB.
+    pub static_pod_kib: Option<i64>,
+}
+
+impl Hardware {
+    /// Fails with the reason why the instance would never become a node.
+    pub fn boot(machine: &Machine, eks: &EksCluster) -> Result<Self, String> {
+        let fault = |kind| machine.faults.iter().rfind(|fault| fault.kind == kind);
+        if fault(FaultKind::NeverJoins).is_some() {
+            return Err("the fault NeverJoins covers it".to_owned());
+        }
+        let config = node_config(&machine.user_data)?;
+        for (field, wanted) in [
+            ("name", CLUSTER_NAME),
+            ("apiServerEndpoint", &eks.endpoint),
+            ("certificateAuthority", &eks.certificate_authority),
+            ("cidr", &eks.service_cidr),
+        ] {
+            if config["cluster"][field] != wanted {
+                return Err(format!("cluster.{field} in its user data is not this cluster's"));
+            }
+        }
+        let (kind, kubelet) = (&machine.kind, &config["kubelet"]);
+        let mut taints = kubelet["config"]["registerWithTaints"].as_array().cloned().unwrap_or_default();
+        taints.extend(
+            fault(FaultKind::UnknownTaint).map(|_| json!({"key": "example.com/unknown", "effect": "NoSchedule"})),
+        );
+
+        let addressed = i64::from(kind.interfaces) * (i64::from(kind.addresses_per_interface) - 1) + 2;
+        let pods = kubelet["config"]["maxPods"].as_i64().unwrap_or(addressed);
+        let share = |kind| fault(kind).and_then(|fault| fault.percent).map(|percent| percent / 100.0);
+        // The kernel keeps a share for its page tables, and a little for itself.
+        let mib = (f64::from(kind.memory_mib) * 0.965 - 16.0) * (1.0 - share(FaultKind::SmallerNode).unwrap_or(0.0));
+        let (cores, kib, disk) =
+            (i64::from(kind.vcpus), (mib * 1024.0) as i64, machine.root_gib.saturating_mul(1 << 30));
+        let tiers = CPU_TIERS.iter().scan(0, |below, (last, rate)| {
+            Some((cores.min(*last) - std::mem::replace(below, *last)).max(0) * rate / 10)
+        });
+        let free_kib = (kib - 1024 * (255 + 11 * addressed + 100)).max(0);
+        let amounts = |millicores: i64, kib: i64, disk: i64| json!({"cpu": format!("{millicores}m"), "memory": format!("{kib}Ki"), "pods": pods.to_string(), "ephemeral-storage": disk.to_string()});
+        Ok(Self {
+            provider_id: cloud::provider_id(&machine.place.zone, &machine.id),
+            labels: labels(machine, kubelet)?,
+            taints,
+            capacity: amounts(1000 * cores, kib, disk),
+            allocatable: amounts(1000 * cores - tiers.sum::<i64>(), free_kib, (disk - disk / 10 - (1 << 30)).max(0)),
+            devices: devices(machine),
+            static_pod_kib: share(FaultKind::UnknownDaemon).map(|share| (free_kib as f64 * share) as i64),
+        })
+    }
+}
+
+/// The NodeConfig parts of the MIME archive, later ones laid over earlier ones.
+fn node_config(user_data: &str) -> Result<Value, String> {
+    let unreadable = |error: &dyn std::fmt::Display| format!("its user data cannot be read: {error}");
+    let archive = mailparse::parse_mail(user_data.as_bytes()).map_err(|error| unreadable(&error))?;
+    let mut config = json!({});
+    for part in archive.parts().filter(|part| part.ctype.mimetype == "application/node.eks.aws") {
+        let text = part.get_body_raw().map_err(|error| unreadable(&error))?;
+        let document: Value = serde_saphyr::from_slice(&text).map_err(|error| unreadable(&error))?;
+        if document["apiVersion"] != "node.eks.aws/v1alpha1" || document["kind"] != "NodeConfig" {
+            return Err(unreadable(&"a part is no NodeConfig"));
+        }
+        json_patch::merge(&mut config, &document["spec"]);
+    }
+    Ok(config)
+}
+
+fn labels(machine: &Machine, kubelet: &Value) -> Result<BTreeMap<String, String>, String> {
+    let flags = kubelet["flags"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let given =
+        flags.filter_map(|flag| flag.strip_prefix("--node-labels=")).flat_map(|list| list.trim_matches('"').split(','));
+    let given: Vec<_> = given.filter_map(|pair| pair.split_once('=')).collect();
+    if let Some((key, _)) = given.iter().find(|(key, _)| {
+        key.starts_with("node-role.kubernetes.io/") || key.starts_with("node-restriction.kubernetes.io/")
+    }) {
+        return Err(format!("a kubelet may not give itself the label {key}"));
+    }
+    let (name, kind, zone) = (super::node_name(&machine.id), machine.kind.name.as_str(), machine.place.zone.as_str());
+    let arch = machine.kind.arch.label();
+    // The kubelet's own, the cloud controller's and the EBS driver's.
+    let own = [
+        ("kubernetes.io/hostname", name.as_str()),
+        ("kubernetes.io/arch", arch),
+        ("kubernetes.io/os", "linux"),
+        ("beta.kubernetes.io/arch", arch),
+        ("beta.kubernetes.io/os", "linux"),
+        ("node.kubernetes.io/instance-type", kind),
+        ("beta.kubernetes.io/instance-type", kind),
+        ("topology.kubernetes.io/region", REGION),
+        ("topology.kubernetes.io/zone", zone),
+        ("failure-domain.beta.kubernetes.io/region", REGION),
+        ("failure-domain.beta.kubernetes.io/zone", zone),
+        ("topology.ebs.csi.aws.com/zone", zone),
+    ];
+    let zone_id = machine.zone_id.as_deref().map(|id| ("topology.k8s.aws/zone-id", id));
+    Ok(given.into_iter().chain(own).chain(zone_id).map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+}
+
+/// NVIDIA and Neuron devices need the image with their drivers.
+fn devices(machine: &Machine) -> Vec<(&'static str, u32)> {
+    let gpu = machine.kind.gpu.iter().filter_map(|gpu| match gpu.manufacturer.as_str() {
+        "NVIDIA" if machine.drivers == "nvidia" => Some(("nvidia.com/gpu", gpu.count)),
+        "AMD" => Some(("amd.com/gpu", gpu.count)),
+        "Habana" => Some(("habana.ai/gaudi", gpu.count)),
+        _ => None,
+    });
+    let neuron = machine.kind.neuron.iter().filter(|_| machine.drivers == "neuron").flat_map(|chip| {
+        [
+            ("aws.amazon.com/neuron", chip.count),
+            ("aws.amazon.com/neuroncore", chip.count * chip.cores_each.unwrap_or(0)),
+        ]
+    });
+    gpu.chain(neuron).collect()
+}

@@ -1,0 +1,315 @@
+//! One kubelet, from its boot to the removal of its Node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use fleetwright_engine::duration::after;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::boot::Hardware;
+use super::{Heartbeat, Kubelets, node_name};
+use crate::aws::Machine;
+use crate::faults::{Fault, FaultKind};
+
+const RENEW_EVERY: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// The cloud controller removes a dead instance's Node only once that has been marked as not Ready.
+const NODE_OUTLIVES_BY: Duration = Duration::from_secs(90);
+
+pub enum Message {
+    /// A pod to start or to stop.
+    Pod(Arc<Value>),
+    StartupTaints(Vec<Value>),
+    Restart(Fault),
+    Ends(Timestamp),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Report {
+    is_ready: bool,
+    has_devices: bool,
+}
+
+pub struct Kubelet {
+    shared: Arc<Kubelets>,
+    hardware: Hardware,
+    node: Key,
+    registers_at: Timestamp,
+    ready_at: Timestamp,
+    devices_at: Timestamp,
+    untainted_at: Timestamp,
+    ends_at: Timestamp,
+    renews_at: Timestamp,
+    startup_taints: Vec<Value>,
+    pods: BTreeMap<Key, Arc<Value>>,
+    /// What the API server has been told. The uid is known once the Node exists.
+    uid: Option<String>,
+    reported: Report,
+    ready_changed_at: Timestamp,
+    is_tainted: bool,
+}
+
+/// An object that is gone, or was made already, needs no more work.
+fn settled<T>(result: ClusterResult<T>) -> ClusterResult<()> {
+    match result {
+        Ok(_) | Err(ClusterError::NotFound | ClusterError::Conflict(_) | ClusterError::Refused { code: 422, .. }) => {
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl Kubelet {
+    pub fn new(shared: Arc<Kubelets>, machine: &Machine, hardware: Hardware) -> Self {
+        let ready_at = after(machine.launched_at, shared.boot_time);
+        let slowness = machine
+            .faults
+            .iter()
+            .filter(|fault| fault.kind == FaultKind::SlowBoot)
+            .filter_map(|fault| fault.delay)
+            .max();
+        let whole_at = after(ready_at, slowness.unwrap_or_default().0);
+        Self {
+            node: Key::new(Kind::Node, &node_name(&machine.id)),
+            registers_at: after(machine.launched_at, shared.boot_time - shared.boot_time / 5),
+            ready_at,
+            devices_at: whole_at,
+            untainted_at: whole_at,
+            ends_at: Timestamp::MAX,
+            renews_at: if matches!(shared.heartbeat, Heartbeat::Lease) { Timestamp::MIN } else { Timestamp::MAX },
+            startup_taints: Vec::new(),
+            pods: BTreeMap::new(),
+            uid: None,
+            reported: Report { is_ready: false, has_devices: false },
+            ready_changed_at: machine.launched_at,
+            is_tainted: true,
+            shared,
+            hardware,
+        }
+    }
+
+    /// Returns the node's name.
+    pub async fn live(mut self, mut mail: mpsc::UnboundedReceiver<Message>) -> String {
+        let clock = self.shared.clock;
+        while clock.now() < self.ends_at {
+            let now = clock.now();
+            let retry_at = match self.sync(now).await {
+                Ok(()) => Timestamp::MAX,
+                Err(error) => {
+                    tracing::debug!(%error, node = self.node.name, "the kubelet will try again");
+                    clock.after(RETRY_AFTER)
+                }
+            };
+            let times = [
+                self.registers_at,
+                self.ready_at,
+                self.devices_at,
+                self.untainted_at,
+                self.ends_at,
+                self.renews_at,
+                retry_at,
+            ];
+            let next = times
+                .into_iter()
+                .filter(|time| *time > now)
+                .fold(after(now, Duration::from_secs(86_400)), Timestamp::min);
+            if let Ok(Some(first)) = tokio::time::timeout(clock.until(next), mail.recv()).await {
+                std::iter::once(first)
+                    .chain(std::iter::from_fn(|| mail.try_recv().ok()))
+                    .for_each(|message| self.take(message));
+            }
+        }
+        drop(mail);
+        if let Heartbeat::Implied(fell_silent) = &self.shared.heartbeat {
+            fell_silent(&self.node.name);
+        }
+        tokio::time::sleep(NODE_OUTLIVES_BY).await;
+        while let Some(uid) = &self.uid
+            && settled(self.shared.cluster.delete(&self.node, uid, None).await).is_err()
+        {
+            tokio::time::sleep(RENEW_EVERY).await;
+        }
+        self.node.name
+    }
+
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Pod(pod) => _ = self.pods.insert(Key::of(Kind::Pod, &pod), pod),
+            Message::StartupTaints(taints) => self.startup_taints = taints,
+            Message::Ends(at) => self.ends_at = at,
+            Message::Restart(_) if self.uid.is_none() => {}
+            Message::Restart(fault) => {
+                self.ready_at = fault.down.map_or(Timestamp::MAX, |down| self.shared.clock.after(down.0));
+                self.devices_at = self.devices_at.max(after(self.ready_at, fault.delay.unwrap_or_default().0));
+                if fault.retaint || self.is_tainted {
+                    self.untainted_at = self.untainted_at.max(self.devices_at);
+                }
+            }
+        }
+    }
+
+    /// Tells the API server whatever it has yet to hear.
+    async fn sync(&mut self, now: Timestamp) -> ClusterResult<()> {
+        if now < self.registers_at {
+            return Ok(());
+        }
+        if self.uid.is_none() {
+            self.register(now).await?;
+        }
+        self.renew_lease().await?;
+        let report = Report { is_ready: now >= self.ready_at, has_devices: now >= self.devices_at };
+        if report != self.reported {
+            if report.is_ready != self.reported.is_ready {
+                self.ready_changed_at = now;
+            }
+            let status = json!({"status": self.status(report, now)});
+            settled(self.shared.cluster.patch(&self.node, Part::Status, &status).await)?;
+            self.reported = report;
+        }
+        if !self.startup_taints.is_empty() && self.is_tainted != (now < self.untainted_at) {
+            self.set_startup_taints(!self.is_tainted).await?;
+        }
+        while report.is_ready
+            && let Some((key, pod)) = self.pods.first_key_value()
+        {
+            self.run_or_stop(key, pod, now).await?;
+            self.pods.pop_first();
+            self.renew_lease().await?;
+        }
+        Ok(())
+    }
+
+    fn status(&self, report: Report, now: Timestamp) -> Value {
+        let (mut capacity, mut allocatable) = (self.hardware.capacity.clone(), self.hardware.allocatable.clone());
+        for (name, count) in &self.hardware.devices {
+            let amount = json!(if report.has_devices { *count } else { 0 }.to_string());
+            (capacity[name], allocatable[name]) = (amount.clone(), amount);
+        }
+        let (status, reason) = if report.is_ready { ("True", "KubeletReady") } else { ("False", "KubeletNotReady") };
+        json!({
+            "capacity": capacity,
+            "allocatable": allocatable,
+            "conditions": [{
+                "type": "Ready",
+                "status": status,
+                "reason": reason,
+                "lastHeartbeatTime": Time(now),
+                "lastTransitionTime": Time(self.ready_changed_at),
+            }],
+            "nodeInfo": {
+                "kubeletVersion": format!("v{}.0-simulated", self.shared.eks.version),
+                "operatingSystem": "linux",
+                "architecture": self.hardware.labels.get("kubernetes.io/arch"),
+            },
+        })
+    }
+
+    fn owner(&self, uid: Option<&str>) -> Value {
+        json!([{"apiVersion": "v1", "kind": "Node", "name": self.node.name, "uid": uid, "controller": true}])
+    }
+
+    async fn register(&mut self, now: Timestamp) -> ClusterResult<()> {
+        let (cluster, name) = (&self.shared.cluster, &self.node.name);
+        let node = json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": self.hardware.labels},
+            "spec": {"providerID": self.hardware.provider_id, "taints": self.hardware.taints},
+            "status": self.status(self.reported, now),
+        });
+        let node = match cluster.create(Kind::Node, &node).await {
+            Err(ClusterError::Conflict(_)) => cluster.get(&self.node).await?,
+            created => created?,
+        };
+        let uid = node["metadata"]["uid"].as_str();
+        if let Some(kib) = self.hardware.static_pod_kib {
+            let container =
+                json!({"name": "agent", "image": "agent", "resources": {"requests": {"memory": format!("{kib}Ki")}}});
+            let pod = json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {
+                    "name": format!("agent-{name}"),
+                    "namespace": "kube-system",
+                    "annotations": {"kubernetes.io/config.mirror": "agent"},
+                    "ownerReferences": self.owner(uid),
+                },
+                "spec": {"nodeName": name, "tolerations": [{"operator": "Exists"}], "containers": [container]},
+            });
+            settled(cluster.create(Kind::Pod, &pod).await)?;
+        }
+        self.uid = uid.map(str::to_owned);
+        Ok(())
+    }
+
+    async fn renew_lease(&mut self) -> ClusterResult<()> {
+        let (cluster, name, now) = (&self.shared.cluster, &self.node.name, self.shared.clock.now());
+        if now < self.renews_at {
+            return Ok(());
+        }
+        let key = Key::namespaced(Kind::Lease, "kube-node-lease", name);
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name, "namespace": key.namespace, "ownerReferences": self.owner(self.uid.as_deref())},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(now)},
+        });
+        match cluster.patch(&key, Part::Main, &lease).await {
+            Err(ClusterError::NotFound) => settled(cluster.create(Kind::Lease, &lease).await)?,
+            renewed => settled(renewed)?,
+        }
+        self.renews_at = after(now, RENEW_EVERY);
+        Ok(())
+    }
+
+    async fn set_startup_taints(&mut self, present: bool) -> ClusterResult<()> {
+        match self.shared.cluster.get(&self.node).await {
+            Err(ClusterError::NotFound) => {}
+            node => {
+                let node = node?;
+                let is_startup = |held: &Value| {
+                    self.startup_taints
+                        .iter()
+                        .any(|taint| taint["key"] == held["key"] && taint["effect"] == held["effect"])
+                };
+                let others = node["spec"]["taints"].as_array().into_iter().flatten().filter(|held| !is_startup(held));
+                let taints: Vec<_> = others.chain(self.startup_taints.iter().filter(|_| present)).collect();
+                let patch = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+                self.shared.cluster.patch(&self.node, Part::Main, &patch).await?;
+            }
+        }
+        self.is_tainted = present;
+        Ok(())
+    }
+
+    async fn run_or_stop(&self, key: &Key, pod: &Value, now: Timestamp) -> ClusterResult<()> {
+        let uid = pod["metadata"]["uid"].as_str().unwrap_or_default();
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            return settled(self.shared.cluster.delete(key, uid, Some(0)).await);
+        }
+        let started = pod["status"]["startTime"].as_str().map_or_else(|| json!(Time(now)), Value::from);
+        let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
+            .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": Time(now)}));
+        let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
+            json!({
+                "name": container["name"],
+                "image": container["image"],
+                "imageID": "",
+                "ready": true,
+                "started": true,
+                "restartCount": 0,
+                "state": {"running": {"startedAt": started}},
+            })
+        });
+        let status = json!({"phase": "Running", "startTime": started, "conditions": conditions, "containerStatuses": containers.collect::<Vec<_>>()});
+        // The uid keeps this from starting a later pod of the same name.
+        settled(
+            self.shared.cluster.patch(key, Part::Status, &json!({"metadata": {"uid": uid}, "status": status})).await,
+        )
+    }
+}

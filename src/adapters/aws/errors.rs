@@ -1,0 +1,40 @@
+//! Sorts the SDK's errors by whether the call can have had an effect.
+
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use fleetwright_actors::ports::cloud::CloudError;
+use fleetwright_engine::offerings::scarcity::Scarcity;
+
+const THROTTLING: [&str; 6] = [
+    "RequestLimitExceeded",
+    "Throttling",
+    "ThrottlingException",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "TooManyRequestsException",
+];
+
+pub fn failure<E>(error: SdkError<E>) -> CloudError
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    let status = error.raw_response().map(|response| response.status().as_u16());
+    let message = error.message().unwrap_or_default().to_owned();
+    match (error.code(), status) {
+        (_, Some(429)) => CloudError::Throttled,
+        (Some(code), _) if THROTTLING.contains(&code) => CloudError::Throttled,
+        (Some(code), Some(400..500)) => CloudError::refused(code, message),
+        // EC2 reports a lack of capacity as a fault of its own.
+        (Some(code), _) if Scarcity::of(code).is_some() => CloudError::refused(code, message),
+        (Some(code), _) => CloudError::Unknown(format!("{code}: {message}")),
+        (None, _) => {
+            let was_never_sent = matches!(error, SdkError::ConstructionFailure(_));
+            let causes = format!("{:#}", anyhow::Error::new(error));
+            if was_never_sent { CloudError::refused("InvalidRequest", causes) } else { CloudError::Unknown(causes) }
+        }
+    }
+}
+
+/// For an answer without a part that AWS always sends.
+pub fn lacking(part: &str) -> CloudError {
+    CloudError::Unknown(format!("its answer lacks {part}"))
+}

@@ -1,0 +1,190 @@
+//! The [`Cluster`] port over an API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use fleetwright_actors::ports::Cluster;
+use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Config};
+use serde_json::{Value, json};
+
+const PAGE_SIZE: u32 = 500;
+/// A watch ends and resumes this often, so that one whose connection has died is soon noticed.
+const WATCH_SECONDS: u32 = 60;
+/// kube puts no deadline on the pages of a watcher's list.
+const LIST_STALLS_AFTER: Duration = Duration::from_secs(120);
+
+pub struct ApiServer(Client);
+
+impl ApiServer {
+    /// Through the kubeconfig, or the pod's service account.
+    pub async fn connect() -> anyhow::Result<Self> {
+        Self::with(Config::infer().await.context("cannot find a cluster")?)
+    }
+
+    #[cfg(feature = "sim")]
+    pub async fn connect_to_sandbox(kubeconfig: &std::path::Path) -> anyhow::Result<Self> {
+        let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig)?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        config.proxy_url = None;
+        Self::with(config)
+    }
+
+    fn with(mut config: Config) -> anyhow::Result<Self> {
+        // It would repeat an eviction that a disruption budget refuses, for minutes.
+        config.default_retry = false;
+        Ok(Self(Client::try_from(config).context("cannot make a Kubernetes client")?))
+    }
+
+    /// An empty namespace stands for all of them, and for a kind that has none.
+    fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+        let (group, name, plural) = kind.names();
+        let resource = ApiResource {
+            group: group.to_owned(),
+            version: "v1".to_owned(),
+            api_version: kind.api_version(),
+            kind: name.to_owned(),
+            plural: plural.to_owned(),
+        };
+        match namespace {
+            "" => Api::all_with(self.0.clone(), &resource),
+            _ => Api::namespaced_with(self.0.clone(), namespace, &resource),
+        }
+    }
+}
+
+fn to_value(kind: Kind, mut object: DynamicObject) -> Value {
+    object.metadata.managed_fields = None;
+    let mut fields = if let Value::Object(fields) = object.data { fields } else { serde_json::Map::new() };
+    // The items of a list do not state their kind.
+    fields.insert("apiVersion".to_owned(), kind.api_version().into());
+    fields.insert("kind".to_owned(), kind.name().into());
+    fields.insert("metadata".to_owned(), json!(object.metadata));
+    Value::Object(fields)
+}
+
+fn failure(error: kube::Error) -> ClusterError {
+    match error {
+        kube::Error::Api(status) => match status.code {
+            404 => ClusterError::NotFound,
+            409 => ClusterError::Conflict(status.message),
+            code @ 400..500 => ClusterError::Refused { code, message: status.message },
+            _ => ClusterError::Unknown(status.message),
+        },
+        kube::Error::BuildRequest(error) => ClusterError::Refused { code: 400, message: error.to_string() },
+        other => ClusterError::Unknown(format!("{:#}", anyhow::Error::new(other))),
+    }
+}
+
+fn only_if(uid: &str) -> DeleteParams {
+    let preconditions = (!uid.is_empty()).then(|| Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+    DeleteParams { preconditions, ..DeleteParams::default() }
+}
+
+/// A watcher, and whether it is in the middle of a list.
+struct Watch {
+    api: Api<DynamicObject>,
+    kind: Kind,
+    events: BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>>,
+    is_listing: bool,
+}
+
+impl Watch {
+    fn new(api: Api<DynamicObject>, kind: Kind) -> Self {
+        let events = watcher(api.clone(), watcher::Config::default().timeout(WATCH_SECONDS)).default_backoff().boxed();
+        Self { api, kind, events, is_listing: true }
+    }
+
+    async fn next(&mut self) -> WatchEvent {
+        loop {
+            let patience = if self.is_listing { LIST_STALLS_AFTER } else { Duration::MAX };
+            let Ok(Some(event)) = tokio::time::timeout(patience, self.events.next()).await else {
+                tracing::warn!(kind = self.kind.name(), "a list has stalled; starting it again");
+                *self = Self::new(self.api.clone(), self.kind);
+                continue;
+            };
+            return match event {
+                Ok(watcher::Event::Init) => {
+                    self.is_listing = true;
+                    WatchEvent::Listing
+                }
+                Ok(watcher::Event::InitDone) => {
+                    self.is_listing = false;
+                    WatchEvent::Listed
+                }
+                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                    WatchEvent::Applied(Arc::new(to_value(self.kind, object)))
+                }
+                Ok(watcher::Event::Delete(object)) => WatchEvent::Deleted(Arc::new(to_value(self.kind, object))),
+                Err(error) => {
+                    tracing::warn!(%error, kind = self.kind.name(), "cannot watch; trying again");
+                    continue;
+                }
+            };
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for ApiServer {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+        let watch = Watch::new(self.api(kind, ""), kind);
+        futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    }
+
+    async fn get(&self, key: &Key) -> ClusterResult<Value> {
+        Ok(to_value(key.kind, self.api(key.kind, &key.namespace).get(&key.name).await.map_err(failure)?))
+    }
+
+    async fn list(
+        &self,
+        kind: Kind,
+        node: Option<&str>,
+        page: Option<String>,
+    ) -> ClusterResult<(Vec<Value>, Option<String>)> {
+        let field_selector = node.map(|node| format!("spec.nodeName={node}"));
+        let params =
+            ListParams { field_selector, limit: Some(PAGE_SIZE), continue_token: page, ..ListParams::default() };
+        let list = self.api(kind, "").list(&params).await.map_err(failure)?;
+        Ok((list.items.into_iter().map(|object| to_value(kind, object)).collect(), list.metadata.continue_))
+    }
+
+    async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        let api = self.api(kind, &Key::of(kind, object).namespace);
+        let object = serde::Deserialize::deserialize(object)
+            .map_err(|error: serde_json::Error| ClusterError::Refused { code: 400, message: error.to_string() })?;
+        Ok(to_value(kind, api.create(&PostParams::default(), &object).await.map_err(failure)?))
+    }
+
+    async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {
+        let (api, params, patch) = (self.api(key.kind, &key.namespace), PatchParams::default(), Patch::Merge(patch));
+        let patched = match part {
+            Part::Main => api.patch(&key.name, &params, &patch).await,
+            Part::Status => api.patch_status(&key.name, &params, &patch).await,
+        };
+        Ok(to_value(key.kind, patched.map_err(failure)?))
+    }
+
+    async fn delete(&self, key: &Key, uid: &str, grace_seconds: Option<u32>) -> ClusterResult<()> {
+        let params = DeleteParams { grace_period_seconds: grace_seconds, ..only_if(uid) };
+        self.api(key.kind, &key.namespace).delete(&key.name, &params).await.map(drop).map_err(failure)
+    }
+
+    async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": only_if(uid),
+        });
+        let api = self.api(Kind::Pod, &pod.namespace);
+        let answer = api.create_subresource::<_, Value>("eviction", &pod.name, &PostParams::default(), &eviction).await;
+        answer.map(drop).map_err(failure)
+    }
+}

@@ -1,0 +1,143 @@
+//! A plan, as JSON and as a table.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::catalog::{CapacityType, Market};
+use fleetwright_engine::model::Pod;
+use fleetwright_engine::price::Price;
+use fleetwright_engine::resources::{Resource, Resources};
+use fleetwright_engine::schedule::{Plan, Purchase};
+use serde::Serialize;
+
+use crate::output::{counted, table};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    region: String,
+    launch: Vec<Launch>,
+    existing: Vec<Existing>,
+    unschedulable: Vec<Unschedulable>,
+    price_per_hour: Price,
+    solve_seconds: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Launch {
+    node_pool: String,
+    instance_type: String,
+    zone: String,
+    capacity_type: CapacityType,
+    price_per_hour: Price,
+    price_is_estimate: bool,
+    pods: Vec<String>,
+    #[serde(skip)]
+    requests: Resources,
+    #[serde(skip)]
+    allocatable: Resources,
+}
+
+#[derive(Serialize)]
+struct Existing {
+    node: String,
+    pods: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Unschedulable {
+    pod: String,
+    reason: String,
+}
+
+fn names(pods: &[Arc<Pod>]) -> Vec<String> {
+    pods.iter().map(|pod| pod.id.to_string()).collect()
+}
+
+impl Report {
+    pub fn new(plan: Plan, market: &Market, took: Duration) -> Self {
+        let launch = |Purchase { pool, node, pods }: Purchase| Launch {
+            node_pool: pool.to_string(),
+            instance_type: node.instance_types[0].to_string(),
+            zone: node.zone.to_string(),
+            capacity_type: node.capacity_type,
+            price_per_hour: node.price,
+            price_is_estimate: market.is_estimate(&node.instance_types[0], &node.zone, node.capacity_type),
+            pods: names(&pods),
+            requests: node.requests,
+            allocatable: node.allocatable,
+        };
+        let launch: Vec<_> = plan.outcome.purchases.into_iter().map(launch).collect();
+        let existing =
+            plan.existing.iter().map(|placed| Existing { node: placed.host.name().into(), pods: names(&placed.pods) });
+        let unschedulable = plan.outcome.unschedulable.into_iter();
+        Self {
+            region: market.region.clone(),
+            price_per_hour: launch.iter().map(|node| node.price_per_hour).sum(),
+            launch,
+            existing: existing.collect(),
+            unschedulable: unschedulable
+                .map(|(pod, reason)| Unschedulable { pod: pod.id.to_string(), reason })
+                .collect(),
+            solve_seconds: took.as_secs_f64(),
+        }
+    }
+
+    /// A row for all the nodes of one pool, type and kind of terms.
+    fn launch_table(&self) -> String {
+        let mut groups = BTreeMap::<_, Vec<&Launch>>::new();
+        for node in &self.launch {
+            groups.entry((&node.node_pool, &node.instance_type, node.capacity_type)).or_default().push(node);
+        }
+        let row = |((pool, kind, terms), nodes): ((&String, &String, CapacityType), Vec<&Launch>)| {
+            let zones: std::collections::BTreeSet<_> = nodes.iter().map(|node| node.zone.as_str()).collect();
+            let share = |resource: Resource| {
+                let total =
+                    |of: fn(&Launch) -> &Resources| nodes.iter().map(|node| of(node)[resource] as f64).sum::<f64>();
+                format!("{:.0}%", 100.0 * total(|node| &node.requests) / total(|node| &node.allocatable).max(1.0))
+            };
+            let mark = if nodes.iter().any(|node| node.price_is_estimate) { "~" } else { "" };
+            [
+                pool.clone(),
+                kind.clone(),
+                terms.to_string(),
+                Vec::from_iter(zones).join(","),
+                nodes.len().to_string(),
+                nodes.iter().map(|node| node.pods.len()).sum::<usize>().to_string(),
+                share(Resource::Cpu),
+                share(Resource::Memory),
+                format!("{mark}{}", nodes.iter().map(|node| node.price_per_hour).sum::<Price>()),
+            ]
+        };
+        let header = ["POOL", "TYPE", "CAPACITY", "ZONES", "NODES", "PODS", "CPU", "MEMORY", "PER HOUR"];
+        table(header, groups.into_iter().map(row))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.launch.is_empty() {
+            writeln!(f, "{}\n", self.launch_table())?;
+        }
+        if !self.existing.is_empty() {
+            let rows = self.existing.iter().map(|node| [node.node.clone(), node.pods.len().to_string()]);
+            writeln!(f, "{}\n", table(["EXISTING NODE", "NEW PODS"], rows))?;
+        }
+        let mut by_reason = BTreeMap::<_, Vec<&str>>::new();
+        self.unschedulable.iter().for_each(|entry| by_reason.entry(&entry.reason).or_default().push(&entry.pod));
+        for (reason, pods) in by_reason {
+            let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
+            writeln!(f, "No node for {}{more}: {reason}\n", pods[0])?;
+        }
+        let nodes = counted(self.launch.len(), "new node");
+        let pods = counted(self.launch.iter().map(|node| node.pods.len()).sum(), "pod");
+        write!(f, "{nodes} for {pods} in {}, at {} an hour.", self.region, self.price_per_hour)?;
+        if self.launch.iter().any(|node| node.price_is_estimate) {
+            write!(f, " Prices marked ~ are estimates.")?;
+        }
+        Ok(())
+    }
+}

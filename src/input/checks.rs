@@ -1,0 +1,204 @@
+//! Decodes a manifest, and refuses what an API server would.
+
+use fleetwright_actors::settings::Settings;
+use fleetwright_engine::api::{self, NodeClass, NodeClassSpec, NodePool, NodePoolSpec};
+use fleetwright_engine::error::{FieldError, decode};
+use fleetwright_engine::labels::{self, Labels};
+use fleetwright_engine::model::{Admission, Node, PodClass, Pool};
+use fleetwright_engine::names;
+use fleetwright_engine::requirements::Requirements;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{BadInput, Manifest};
+
+/// More than any cluster holds, and about what fits in memory.
+const MOST_REPLICAS: i32 = 1_000_000;
+
+/// An object of a kind that bears on which nodes are needed.
+pub enum Typed {
+    Pool(Box<NodePool>),
+    Class(Box<NodeClass>),
+    Node(Box<Node>),
+    Pod(Box<core::Pod>),
+    DaemonSet(Box<core::PodTemplateSpec>),
+    Workload(Box<Workload>),
+    LimitRange(Box<core::LimitRange>),
+    RuntimeClass(Box<RuntimeClass>),
+}
+
+/// A Deployment, ReplicaSet, StatefulSet or Job.
+pub struct Workload {
+    pub template: core::PodTemplateSpec,
+    /// How many pods it wants to run at once.
+    pub replicas: usize,
+    /// Which pods are its own.
+    pub selector: Requirements,
+    pub first_ordinal: usize,
+}
+
+impl Manifest {
+    /// `None` for any other kind.
+    pub fn typed(&self) -> Result<Option<Typed>, BadInput> {
+        let typed = self.decode().map_err(|error| self.error(error))?;
+        let is_generated = self.object["metadata"]["generateName"].is_string();
+        if typed.is_some() && self.name().is_empty() && !is_generated {
+            return Err(self.error("metadata.name: is required"));
+        }
+        Ok(typed)
+    }
+
+    fn decode(&self) -> Result<Option<Typed>, FieldError> {
+        let object = &self.object;
+        let typed = match (self.group(), self.kind()) {
+            ("karpenter.sh", "NodePool") => {
+                let pool = self.custom::<NodePoolSpec>()?;
+                Pool::of(&pool)?;
+                if let Some(Err(error)) =
+                    pool.annotation(names::POOL_CONFIG).map(|own| Settings::default().for_pool(own))
+                {
+                    return Err(FieldError::new(format!("metadata.annotations[{}]", names::POOL_CONFIG), error));
+                }
+                Typed::Pool(pool.into())
+            }
+            ("karpenter.k8s.aws", "EC2NodeClass") => {
+                let class = self.custom::<NodeClassSpec>()?;
+                api::validate::check_class(&class)?;
+                Typed::Class(class.into())
+            }
+            ("", "Node") => Typed::Node(Node::of(&strict(object)?)?.into()),
+            ("", "Pod") => {
+                let pod: core::Pod = strict(object)?;
+                check_pod(pod.spec.as_ref(), "spec")?;
+                Typed::Pod(pod.into())
+            }
+            ("", "LimitRange") => {
+                let range = strict(object)?;
+                Admission::default().set_limit_range("", "", Some(&range))?;
+                Typed::LimitRange(range.into())
+            }
+            ("node.k8s.io", "RuntimeClass") => {
+                let class: RuntimeClass = strict(object)?;
+                Admission::default().set_runtime_class("", Some(class.clone()))?;
+                Typed::RuntimeClass(class.into())
+            }
+            ("apps", "DaemonSet") => {
+                let template = strict::<DaemonSet>(object)?.spec.template;
+                check_pod(template.spec.as_ref(), "spec.template.spec")?;
+                Typed::DaemonSet(template.into())
+            }
+            ("apps", "Deployment") => {
+                let spec = strict::<Deployment>(object)?.spec;
+                workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector, 0)?
+            }
+            ("apps", "ReplicaSet") => {
+                let spec = strict::<ReplicaSet>(object)?.spec;
+                workload(spec.template.unwrap_or_default(), ("spec.replicas", spec.replicas), &spec.selector, 0)?
+            }
+            ("apps", "StatefulSet") => stateful_set(strict(object)?)?,
+            ("batch", "Job") => job(strict(object)?, self.name())?,
+            (
+                "",
+                kind
+                @ ("Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" | "Job" | "NodePool" | "EC2NodeClass"),
+            ) => {
+                return Err(FieldError::new("apiVersion", format!("{} has no kind {kind}", object["apiVersion"])));
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(typed))
+    }
+
+    fn custom<S: api::Spec>(&self) -> Result<api::Object<S>, FieldError>
+    where
+        api::Object<S>: DeserializeOwned,
+    {
+        let version = format!("{}/v1", S::GROUP);
+        if self.object["apiVersion"] != version {
+            return Err(FieldError::new("apiVersion", format!("must be {version}, not {}", self.object["apiVersion"])));
+        }
+        let mut object = self.object.clone();
+        api::validate::check_schema::<S>(&mut object)?;
+        decode(&object)
+    }
+}
+
+fn stateful_set(set: StatefulSet) -> Result<Typed, FieldError> {
+    let mut spec = set.spec;
+    if let Some(pod) = &mut spec.template.spec {
+        let volume = |_| core::Volume { persistent_volume_claim: Some(Default::default()), ..Default::default() };
+        pod.volumes.get_or_insert_default().extend(spec.volume_claim_templates.iter().flatten().map(volume));
+    }
+    let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+    workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector, first.try_into().unwrap_or(0))
+}
+
+fn job(job: Job, name: &str) -> Result<Typed, FieldError> {
+    let (mut spec, status) = (job.spec.unwrap_or_default(), job.status.unwrap_or_default());
+    let has_ended = (status.conditions.iter().flatten())
+        .any(|condition| ["Complete", "Failed"].contains(&condition.type_.as_str()) && condition.status == "True");
+    let left = match (spec.completions, status.succeeded.unwrap_or(0)) {
+        _ if has_ended || spec.suspend == Some(true) => 0,
+        (Some(wanted), done) => wanted.saturating_sub(done).max(0),
+        (None, 0) => i32::MAX,
+        (None, _) => 0,
+    };
+    // The API server labels a Job's pods, and selects them by that.
+    let own = [("job-name".to_owned(), name.to_owned())];
+    spec.template.metadata.get_or_insert_default().labels.get_or_insert_default().extend(own.clone());
+    let selector = spec.selector.unwrap_or(LabelSelector { match_labels: Some(own.into()), ..Default::default() });
+    workload(spec.template, ("spec.parallelism", Some(spec.parallelism.unwrap_or(1).min(left))), &selector, 0)
+}
+
+fn workload(
+    template: core::PodTemplateSpec,
+    (field, replicas): (&str, Option<i32>),
+    selector: &LabelSelector,
+    first_ordinal: usize,
+) -> Result<Typed, FieldError> {
+    check_pod(template.spec.as_ref(), "spec.template.spec")?;
+    let replicas = replicas.unwrap_or(1);
+    if !(0..=MOST_REPLICAS).contains(&replicas) {
+        return Err(FieldError::new(field, format!("must be from 0 to {MOST_REPLICAS}, not {replicas}")));
+    }
+    let selector = labels::selector(selector).map_err(|error| error.under("spec.selector"))?;
+    let own: Labels = template.metadata.iter().flat_map(|meta| meta.labels.iter().flatten()).collect();
+    if selector.is_empty() || !selector.matches(&own) {
+        return Err(FieldError::new("spec.selector", "must select the labels in spec.template.metadata.labels"));
+    }
+    Ok(Typed::Workload(Workload { template, replicas: replicas as usize, selector, first_ordinal }.into()))
+}
+
+fn check_pod(spec: Option<&core::PodSpec>, path: &str) -> Result<(), FieldError> {
+    let spec = spec.filter(|spec| !spec.containers.is_empty());
+    let spec = spec.ok_or_else(|| FieldError::new(format!("{path}.containers"), "is required"))?;
+    PodClass::of(spec, &"default".into(), &Labels::default()).map(drop).map_err(|error| error.under(path))
+}
+
+/// Decodes a built-in kind. A misspelt field in its spec is an error, as it would change the plan unseen.
+fn strict<T: DeserializeOwned + Serialize>(object: &Value) -> Result<T, FieldError> {
+    let typed: T = decode(object)?;
+    match unknown_field(&object["spec"], &json!(typed)["spec"]) {
+        Some(path) => Err(FieldError::new(format!("spec{path}"), "unknown field")),
+        None => Ok(typed),
+    }
+}
+
+/// The path of a field that was given and that decoding did not keep.
+fn unknown_field(given: &Value, kept: &Value) -> Option<String> {
+    match (given, kept) {
+        (Value::Object(given), Value::Object(kept)) => given.iter().find_map(|(name, value)| match kept.get(name) {
+            None => (!value.is_null()).then(|| format!(".{name}")),
+            Some(kept) => unknown_field(value, kept).map(|rest| format!(".{name}{rest}")),
+        }),
+        (Value::Array(given), Value::Array(kept)) => (given.iter().zip(kept).enumerate())
+            .find_map(|(at, (given, kept))| unknown_field(given, kept).map(|rest| format!("[{at}]{rest}"))),
+        _ => None,
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds the objects in files, folders and standard input.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{BadInput, is_stdin, name_of, read_documents};
+use crate::output;
+
+/// One object, and the file that it came from.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub file: String,
+    pub object: Value,
+}
+
+impl Manifest {
+    pub fn kind(&self) -> &str {
+        self.object["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn group(&self) -> &str {
+        self.object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group)
+    }
+
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or("default")
+    }
+
+    pub fn error(&self, problem: impl Display) -> BadInput {
+        BadInput::new(self, problem)
+    }
+
+    /// The objects in one document, which may be a list of them. `place` says where in the file it is.
+    pub fn in_document(file: &str, place: &str, mut document: Value) -> Result<Vec<Self>, BadInput> {
+        let fail = |problem| Err(BadInput::new(format_args!("{file}: {place}"), problem));
+        let kind = document["kind"].as_str().unwrap_or_default().to_owned();
+        let version = document["apiVersion"].clone();
+        let items = match &mut document {
+            Value::Array(items) => std::mem::take(items),
+            Value::Object(fields) if kind == "List" || (kind.ends_with("List") && fields.contains_key("items")) => {
+                match fields.remove("items") {
+                    Some(Value::Array(items)) => items,
+                    Some(Value::Null) | None => Vec::new(),
+                    Some(_) => return fail("items: must be a list"),
+                }
+            }
+            Value::Object(_) if kind.is_empty() => return fail("kind: is required"),
+            Value::Object(_) if !version.is_string() => return fail("apiVersion: is required"),
+            Value::Object(_) => return Ok(vec![Self { file: file.to_owned(), object: document }]),
+            _ => return fail("is not a Kubernetes object"),
+        };
+        let mut all = Vec::new();
+        for (at, mut item) in items.into_iter().enumerate() {
+            // The items of a typed list, such as a PodList, leave their kind to the list.
+            if let (Some(fields), Some(of)) = (item.as_object_mut(), kind.strip_suffix("List")) {
+                fields.entry("kind").or_insert_with(|| of.into());
+                fields.entry("apiVersion").or_insert_with(|| version.clone());
+            }
+            all.extend(Self::in_document(file, &format!("{place}, item {}", at + 1), item)?);
+        }
+        Ok(all)
+    }
+}
+
+impl Display for Manifest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let namespace = self.object["metadata"]["namespace"].as_str().map(|namespace| format!("{namespace}/"));
+        let name = if self.name().is_empty() { "without a name" } else { self.name() };
+        write!(f, "{}: {} {}{name}", self.file, self.kind(), namespace.unwrap_or_default())
+    }
+}
+
+/// As with `kubectl apply`, an object that is given twice takes its later form.
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, BadInput> {
+    let mut files = Vec::new();
+    for path in paths {
+        let before = files.len();
+        find_files(path, &mut files)?;
+        if files.len() == before {
+            return Err(BadInput::in_file(path, "the folder holds no .yaml, .yml or .json file"));
+        }
+    }
+    let (mut all, mut places) = (Vec::<Manifest>::new(), BTreeMap::new());
+    for path in files {
+        for (at, document) in read_documents(&path)?.into_iter().enumerate() {
+            for found in Manifest::in_document(&name_of(&path), &format!("document {}", at + 1), document)? {
+                let identity = [found.group(), found.kind(), found.namespace(), found.name()].map(str::to_owned);
+                let place = *places.entry(identity).or_insert(all.len());
+                match all.get_mut(place).filter(|_| !found.name().is_empty()) {
+                    None => all.push(found),
+                    Some(earlier) if earlier.object == found.object => {}
+                    Some(earlier) => {
+                        output::tell(format_args!("notice: {found} replaces the one in {}", earlier.file));
+                        *earlier = found;
+                    }
+                }
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// Goes into subfolders, but not into hidden or linked ones, which could lead in a circle.
+fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), BadInput> {
+    if is_stdin(path) || !path.is_dir() {
+        files.push(path.to_owned());
+        return Ok(());
+    }
+    let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.map_err(|error| BadInput::in_file(path, error))?;
+    entries.retain(|entry| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+    entries.sort();
+    for entry in entries {
+        let is_manifest =
+            entry.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|is| end.eq_ignore_ascii_case(is)));
+        if if entry.is_dir() { !entry.is_symlink() } else { is_manifest } {
+            find_files(&entry, files)?;
+        }
+    }
+    Ok(())
+}
