@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use fleetwright_engine::model::Snapshot;
-
 use crate::disruption::Disruption;
 use crate::env::{Env, Wiring};
 use crate::events::Recorder;
@@ -39,9 +37,9 @@ impl Controller {
         Self(env)
     }
 
-    /// The cluster as the controller sees it.
-    pub fn snapshot(&self) -> Snapshot {
-        self.0.snapshot()
+    /// Whether it has seen the whole cluster and the region's instance types once.
+    pub fn is_ready(&self) -> bool {
+        self.0.is_synced() && self.0.market.read(Option::is_some)
     }
 }
 

@@ -1,5 +1,102 @@
+//! `fleetwright simulate`.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use fleetwright_sim::aws;
+use fleetwright_sim::scenario::{Entry, Report, RunError, Scenario, Summary};
+use serde_json::Value;
+
+use crate::input::{self, BadInput, Manifest};
+use crate::output::{self, Format};
+
 #[derive(clap::Args)]
-pub struct Args {}
-pub fn run(_: &Args) -> anyhow::Result<()> {
+pub struct Args {
+    /// The scenario file, or - for standard input
+    scenario: PathBuf,
+    /// Decides all that is random [default: the scenario's, else 1]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    output: Format,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let path = &args.scenario;
+    let [document] = &input::read_documents(path)?[..] else {
+        return Err(BadInput::in_file(path, "a scenario is one YAML or JSON document").into());
+    };
+    let load = |entry: &Value| load(path.parent().unwrap_or(Path::new("")), entry).map_err(|error| error.to_string());
+    let scenario = Scenario::parse(document, aws::market()?, &load).map_err(|error| BadInput::in_file(path, error))?;
+    // The timeline tells what the controller does, so only its errors are logged.
+    super::start_logging(tracing::Level::ERROR);
+    let report = scenario.run(args.seed.unwrap_or(scenario.seed)).map_err(|error| match error {
+        RunError::Step(error) => BadInput::in_file(path, error).into(),
+        other => anyhow::Error::new(other),
+    })?;
+    match args.output {
+        Format::Json => output::print_json(&report)?,
+        Format::Table => output::print(describe(&scenario, &report))?,
+    }
+    anyhow::ensure!(report.passed, "a promise or an expectation failed with seed {}", report.seed);
     Ok(())
+}
+
+/// A path is relative to the scenario's folder.
+fn load(folder: &Path, entry: &Value) -> Result<Vec<Value>, BadInput> {
+    let manifests = match entry.as_str() {
+        Some(path) => input::read_manifests(&[folder.join(path)])?,
+        None => Manifest::in_document("inline", "the manifest", entry.clone())?,
+    };
+    manifests.into_iter().map(|manifest| manifest.typed().map(|_| manifest.object)).collect()
+}
+
+fn clock(seconds: f64) -> String {
+    let tenths = (seconds * 10.0) as u64;
+    format!("{}:{:02}:{:02}.{}", tenths / 36_000, tenths / 600 % 60, tenths / 10 % 60, tenths % 10)
+}
+
+fn describe(scenario: &Scenario, report: &Report) -> String {
+    let mut text = String::new();
+    if !scenario.description.is_empty() {
+        _ = writeln!(text, "{}\n", scenario.description.trim());
+    }
+    let row = |Entry { at, what, subject, detail }: &Entry| [clock(*at), what.clone(), subject.clone(), detail.clone()];
+    _ = writeln!(text, "{}\n", output::table(["TIME", "WHAT", "SUBJECT", "DETAIL"], report.timeline.iter().map(row)));
+
+    let verdict = |held| if held { "held" } else { "FAILED" }.to_owned();
+    let promises = report.promises.iter().map(|promise| {
+        [verdict(promise.held), format!("promise {}", promise.name), promise.violation.clone().unwrap_or_default()]
+    });
+    let expectations = report.expectations.iter().map(|result| {
+        let actual = result.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());
+        [verdict(result.held), format!("at {}, {}", clock(result.at), result.expected), actual]
+    });
+    _ = writeln!(text, "{}\n", output::table(["RESULT", "CHECK", "FOUND"], promises.chain(expectations)));
+
+    let Summary {
+        seconds,
+        launches,
+        terminations,
+        evictions,
+        instances,
+        pending_pods,
+        pod_wait_seconds: waits,
+        cost,
+        price_per_hour,
+    } = &report.summary;
+    _ = writeln!(text, "Simulated {} with seed {}.", clock(*seconds), report.seed);
+    _ = writeln!(text, "Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.");
+    _ = writeln!(
+        text,
+        "Waits of {}: median {:.1} s, p95 {:.1} s, longest {:.1} s.",
+        output::counted(waits.pods, "pod"),
+        waits.median,
+        waits.p95,
+        waits.max
+    );
+    let (instances, pending) = (output::counted(*instances, "instance"), output::counted(*pending_pods, "pending pod"));
+    _ = write!(text, "Cost: ${cost:.4}. At the end: {instances} at {price_per_hour} an hour, {pending}.");
+    text
 }

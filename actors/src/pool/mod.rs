@@ -122,7 +122,7 @@ impl Behavior for PoolActor {
                 Ok(bidder) => {
                     ctx.perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
                         _ = reply.send(Ok(bid));
-                    })
+                    });
                 }
                 Err(no_bid) => _ = reply.send(Err(no_bid)),
             },

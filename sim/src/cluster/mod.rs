@@ -1,1 +1,55 @@
+//! A Kubernetes cluster in memory: an API server, a scheduler, and the controllers that matter to an autoscaler.
 
+mod client;
+mod eviction;
+mod manager;
+mod nodes;
+mod scheduler;
+mod store;
+mod workloads;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use fleetwright_actors::ports::Clock;
+use serde_json::Value;
+
+pub use self::client::{Client, Link};
+pub use self::manager::Manager;
+pub use self::store::{Change, Store, Writer};
+
+#[derive(Clone)]
+pub struct MemoryCluster {
+    store: Arc<Mutex<Store>>,
+    clock: Clock,
+}
+
+impl MemoryCluster {
+    pub fn new(clock: Clock) -> Self {
+        Self { store: Arc::new(Mutex::new(Store::new(clock))), clock }
+    }
+
+    pub fn store(&self) -> MutexGuard<'_, Store> {
+        crate::lock(&self.store)
+    }
+}
+
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().unwrap_or_default()
+}
+
+pub(crate) fn is_deleting(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// The status of the condition `Ready`.
+pub(crate) fn readiness(object: &Value) -> Option<&str> {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready")?["status"].as_str()
+}
+
+pub(crate) fn is_ready(object: &Value) -> bool {
+    readiness(object) == Some("True")
+}

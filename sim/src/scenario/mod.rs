@@ -1,1 +1,12 @@
+//! Scenarios: the real actors in virtual time, against the cluster in memory and the simulated AWS.
 
+mod expectation;
+mod file;
+mod history;
+mod observer;
+mod report;
+mod run;
+
+pub use self::file::{Loader, Scenario};
+pub use self::report::{Entry, Report, Summary};
+pub use self::run::RunError;

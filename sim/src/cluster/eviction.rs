@@ -1,0 +1,65 @@
+//! The Eviction API, and the PodDisruptionBudgets behind it.
+
+use std::collections::BTreeMap;
+
+use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
+use fleetwright_engine::error::decode;
+use fleetwright_engine::labels::{self, Labels};
+use fleetwright_engine::requirements::Requirements;
+use serde_json::Value;
+
+use super::workloads::{controller_of, replicas};
+use super::{Store, Writer, is_deleting, is_ready};
+
+fn selects(selector: &Requirements, pod: &Value) -> bool {
+    let labels = pod["metadata"]["labels"].as_object().into_iter().flatten();
+    selector.matches(&labels.filter_map(|(key, value)| Some((key, value.as_str()?))).collect::<Labels>())
+}
+
+/// A number, or a percentage of `total` rounded up.
+fn amount(given: &Value, total: usize) -> Option<usize> {
+    let percent = || given.as_str()?.strip_suffix('%')?.parse::<usize>().ok();
+    given.as_u64().map(|count| count as usize).or_else(|| Some(percent()?.saturating_mul(total).div_ceil(100)))
+}
+
+impl Store {
+    pub fn evict(&mut self, key: &Key, uid: &str) -> ClusterResult<()> {
+        let pod = self.get(key)?;
+        if pod["status"]["phase"] == "Running" && !is_deleting(&pod) {
+            let budgets = self.list(Kind::PodDisruptionBudget).filter(|(budget, _)| budget.namespace == key.namespace);
+            let with_selector = budgets.filter_map(|(key, budget)| {
+                Some((key, &budget["spec"], labels::selector(&decode(&budget["spec"]["selector"]).ok()?).ok()?))
+            });
+            match &with_selector.filter(|(.., selector)| selects(selector, &pod)).collect::<Vec<_>>()[..] {
+                [] => {}
+                [(budget, spec, selector)] if !self.allows(budget, spec, selector, is_ready(&pod)) => {
+                    return Err(ClusterError::Refused {
+                        code: 429,
+                        message: format!("the eviction would violate {budget}"),
+                    });
+                }
+                [_] => {}
+                // The API server answers 500, even if both would allow it.
+                _ => return Err(ClusterError::Unknown("the pod has more than one PodDisruptionBudget".to_owned())),
+            }
+        }
+        self.delete(key, uid, None, Writer::Eviction)
+    }
+
+    fn allows(&self, budget: &Key, spec: &Value, selector: &Requirements, takes_a_healthy_pod: bool) -> bool {
+        let covered =
+            self.list(Kind::Pod).filter(|(key, pod)| key.namespace == budget.namespace && selects(selector, pod));
+        let (mut healthy, mut expected) = (0, BTreeMap::new());
+        for (key, pod) in covered {
+            healthy += usize::from(is_ready(pod) && !is_deleting(pod));
+            let owner = controller_of(key, pod).and_then(|owner| Some((replicas(&*self.get(&owner).ok()?), owner)));
+            let (count, group) = owner.unwrap_or((1, key.clone()));
+            expected.insert(group, count);
+        }
+        let expected = expected.values().sum();
+        let by_unavailable = || Some(expected - amount(&spec["maxUnavailable"], expected)?.min(expected));
+        let needed = amount(&spec["minAvailable"], expected).or_else(by_unavailable).unwrap_or(0);
+        healthy >= needed.saturating_add(takes_a_healthy_pod.into())
+            || (!takes_a_healthy_pod && spec["unhealthyPodEvictionPolicy"] == "AlwaysAllow")
+    }
+}

@@ -1,0 +1,127 @@
+//! The controllers that make pods.
+
+use std::cmp::Reverse;
+
+use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_engine::labels::{Symbol, stable_hash};
+use serde_json::{Value, json};
+
+use super::{Store, Writer, is_deleting, is_ready, items, uid};
+
+pub fn controller_of(key: &Key, object: &Value) -> Option<Key> {
+    let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
+    Some(Key::namespaced(Kind::named(owner["kind"].as_str()?)?, &key.namespace, owner["name"].as_str()?))
+}
+
+pub fn replicas(workload: &Value) -> usize {
+    workload["spec"]["replicas"].as_u64().map_or(1, |count| count as usize)
+}
+
+/// The metadata of something that the workload makes from its template. `naming` is `name` or `generateName`.
+fn offspring(key: &Key, workload: &Value, naming: &str, name: &str) -> Value {
+    let mut meta = json!({
+        naming: name,
+        "namespace": key.namespace,
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": key.kind.name(), "name": key.name, "uid": uid(workload), "controller": true}],
+    });
+    let template = &workload["spec"]["template"]["metadata"];
+    json_patch::merge(&mut meta, &json!({"labels": template["labels"], "annotations": template["annotations"]}));
+    meta
+}
+
+fn pod(metadata: Value, workload: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": workload["spec"]["template"]["spec"]})
+}
+
+pub fn reconcile(store: &mut Store, key: &Key) {
+    let Ok(workload) = store.get(key) else { return };
+    match key.kind {
+        Kind::Deployment => deployment(store, key, &workload),
+        Kind::ReplicaSet => replica_set(store, key, &workload),
+        Kind::StatefulSet => stateful_set(store, key, &workload),
+        Kind::DaemonSet => store.model.clone().nodes().keys().for_each(|node| run_daemons_on(store, node)),
+        _ => {}
+    }
+}
+
+/// A new template replaces all pods at once.
+fn deployment(store: &mut Store, key: &Key, deployment: &Value) {
+    let spec = &deployment["spec"];
+    let name = format!("{}-{:06x}", key.name, stable_hash(&spec["template"].to_string()) >> 40);
+    let set = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": offspring(key, deployment, "name", &name),
+        "spec": {"replicas": replicas(deployment), "selector": spec["selector"], "template": spec["template"]},
+    });
+    _ = store.apply(Kind::ReplicaSet, &set);
+    for (old, _) in store.dependents(uid(deployment)).iter().filter(|(set, _)| set.name != name) {
+        store.edit(old, |set| set["spec"]["replicas"] = json!(0));
+    }
+}
+
+fn replica_set(store: &mut Store, key: &Key, set: &Value) {
+    let mut pods = store.dependents(uid(set));
+    pods.retain(|(_, pod)| !is_deleting(pod));
+    for _ in pods.len()..replicas(set) {
+        _ = store.create(
+            Kind::Pod,
+            pod(offspring(key, set, "generateName", &format!("{}-", key.name)), set),
+            Writer::Other,
+        );
+    }
+    // Those that have got least far go first, and then the youngest.
+    pods.sort_by_cached_key(|(_, pod)| {
+        (
+            Reverse((pod["spec"]["nodeName"].is_string(), is_ready(pod))),
+            pod["metadata"]["creationTimestamp"].to_string(),
+        )
+    });
+    pods.iter().skip(replicas(set)).for_each(|(pod, _)| _ = store.delete(pod, "", None, Writer::Other));
+}
+
+/// A pod is made again only once the last of its name is gone.
+fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
+    let wanted: Vec<_> = (0..replicas(set)).map(|ordinal| format!("{}-{ordinal}", key.name)).collect();
+    for (surplus, _) in store.dependents(uid(set)).iter().filter(|(pod, _)| !wanted.contains(&pod.name)) {
+        _ = store.delete(surplus, "", None, Writer::Other);
+    }
+    for name in &wanted {
+        let existing = store.get(&Key::namespaced(Kind::Pod, &key.namespace, name));
+        let current =
+            existing.or_else(|_| store.create(Kind::Pod, pod(offspring(key, set, "name", name), set), Writer::Other));
+        if set["spec"]["podManagementPolicy"] != "Parallel"
+            && !current.is_ok_and(|pod| is_ready(&pod) && !is_deleting(&pod))
+        {
+            return;
+        }
+    }
+}
+
+pub fn daemon_pod(set: &Key, node: &str) -> Key {
+    Key::namespaced(Kind::Pod, &set.namespace, &format!("{}-{node}", set.name))
+}
+
+pub fn run_daemons_on(store: &mut Store, name: &str) {
+    let Some(node) = store.model.nodes().get(&Symbol::from(name)).cloned() else { return };
+    for daemon in store.model.daemons().cloned().collect::<Vec<_>>() {
+        let (key, placement) =
+            (Key::namespaced(Kind::DaemonSet, &daemon.id.namespace, &daemon.id.name), &daemon.class.placement);
+        let (own, Ok(set)) = (daemon_pod(&key, name), store.get(&key)) else { continue };
+        if !placement.terms.iter().any(|term| term.matches(&node.labels)) {
+            _ = store.delete(&own, "", None, Writer::Other);
+        } else if placement.tolerates(&node.taints) && store.get(&own).is_err() {
+            let mut pod = pod(offspring(&key, &set, "name", &own.name), &set);
+            let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
+            let pinned = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+            let added = [("not-ready", "NoExecute"), ("unreachable", "NoExecute"), ("unschedulable", "NoSchedule")]
+                .map(|(name, effect)| json!({"key": format!("node.kubernetes.io/{name}"), "operator": "Exists", "effect": effect}));
+            let tolerations = [items(&pod["spec"]["tolerations"]), &added].concat();
+            json_patch::merge(
+                &mut pod["spec"],
+                &json!({"affinity": {"nodeAffinity": pinned}, "tolerations": tolerations}),
+            );
+            _ = store.create(Kind::Pod, pod, Writer::Other);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! No claim is bought for pods that other live claims are bought for, or that need no node.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, ClassKey, Node, PodId, Role};
+use fleetwright_engine::resources::Resource;
+use jiff::Timestamp;
+
+use super::{Check, Step, Verdict, World};
+
+/// A claim may be for a pod that stopped waiting this recently, beside the watch's delay.
+const DECIDING_TIME: Duration = Duration::from_secs(5);
+
+/// The pods that a claim was bought for and that still wait.
+struct Pledge {
+    pods: BTreeMap<ClassKey, u32>,
+    was_ready: bool,
+    lapsed_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct OneHome {
+    unbound: BTreeMap<PodId, ClassKey>,
+    waiting: BTreeMap<ClassKey, u32>,
+    left: VecDeque<(Timestamp, ClassKey)>,
+    pledges: BTreeMap<Symbol, Pledge>,
+}
+
+impl Check for OneHome {
+    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+        if let Some((id, _)) = step.pod() {
+            self.follow_pod(id, world);
+        }
+        if let Some(change) = step.change_of(Kind::Node) {
+            let node = world.model.nodes().get(&Symbol::from(&change.key.name));
+            if let Some((claim, node)) = node.and_then(|node| Some((world.model.claim_of(node)?, node))) {
+                self.follow_node(claim, node, world);
+            }
+        }
+        let created = step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none());
+        match created.and_then(|change| world.model.claims().get(&Symbol::from(&change.key.name))) {
+            Some(claim) => self.judge(claim, world),
+            None => Ok(()),
+        }
+    }
+}
+
+impl OneHome {
+    fn follow_pod(&mut self, id: PodId, world: &World<'_>) {
+        let pod = world.model.pod(&id);
+        match (pod.filter(|pod| pod.node.is_none() && pod.occupies()), self.unbound.get(&id).copied()) {
+            (Some(pod), None) => {
+                let class = pod.class.key();
+                self.unbound.insert(id, class);
+                *self.waiting.entry(class).or_default() += 1;
+            }
+            (None, Some(class)) => {
+                self.unbound.remove(&id);
+                self.left.push_back((world.now, class));
+                let waiting = *self.waiting.entry(class).and_modify(|count| *count -= 1).or_default();
+                // A pod that found room elsewhere frees its place, whichever claim had it.
+                let pledged: u32 = self.pledges.values().filter_map(|pledge| pledge.pods.get(&class)).sum();
+                let mut places = self.pledges.values_mut().filter_map(|pledge| pledge.pods.get_mut(&class));
+                if let Some(count) = places.find(|count| **count > 0 && pledged > waiting) {
+                    *count -= 1;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_node(&mut self, claim: &Claim, node: &Node, world: &World<'_>) {
+        if claim.shortcoming(node).is_none() {
+            // It takes its pods now or never.
+            self.pledges.remove(&claim.name);
+        } else if let Some(pledge) = self.pledges.get_mut(&claim.name) {
+            pledge.was_ready |= node.is_ready();
+            if pledge.was_ready && !node.is_ready() {
+                pledge.lapsed_at.get_or_insert(world.now);
+            }
+        }
+    }
+
+    fn judge(&mut self, new: &Claim, world: &World<'_>) -> Verdict {
+        self.pledges
+            .retain(|name, pledge| world.model.claims().get(name).is_some_and(|claim| is_live(claim, pledge, world)));
+        self.left.retain(|(at, _)| world.since(*at) <= DECIDING_TIME.saturating_add(world.conditions.watch_delay));
+        self.pledges
+            .insert(new.name.clone(), Pledge { pods: new.bought_for.0.clone(), was_ready: false, lapsed_at: None });
+        let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted());
+        let displaced =
+            doomed.filter_map(|claim| world.model.node_of(claim)).flat_map(|node| world.model.pods_on(&node.name));
+        let displaced: Vec<_> = displaced.filter(|pod| pod.has_controller).map(|pod| pod.class.key()).collect();
+        for class in new.bought_for.0.keys() {
+            let others =
+                displaced.iter().chain(self.left.iter().map(|(_, class)| class)).filter(|other| *other == class);
+            let need = self.waiting.get(class).copied().unwrap_or(0) as usize + others.count();
+            let places = self
+                .pledges
+                .iter()
+                .filter_map(|(claim, pledge)| Some((claim.as_str(), *pledge.pods.get(class)? as usize)));
+            let (claims, counts): (Vec<_>, Vec<_>) = places.filter(|(_, count)| *count > 0).unzip();
+            let pledged: usize = counts.iter().sum();
+            if pledged > need {
+                return Err(format!(
+                    "{} hold {pledged} places for {need} waiting pods of one class",
+                    claims.join(", ")
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the claim can still be expected to take its pods.
+fn is_live(claim: &Claim, pledge: &Pledge, world: &World<'_>) -> bool {
+    let is_as_promised = |node: &Node| {
+        !node.deleting
+            && node.allocatable[Resource::Memory] >= claim.allocatable[Resource::Memory]
+            && node.taints.iter().all(|taint| claim.sheds(taint) || claim.taints.contains(taint))
+            && world.model.pods_on(&node.name).all(|pod| pod.role != Role::Mirror)
+    };
+    // Stored times are cut to the second, so the controller's grace may end that much sooner.
+    let is_within_grace = |lapsed_at| {
+        world.since(lapsed_at) + Duration::from_secs(1) < world.settings_of(claim.pool.as_ref()).claim.not_ready_grace
+    };
+    !claim.is_retiring()
+        && world.model.node_of(claim).is_none_or(|node| is_as_promised(node))
+        && pledge.lapsed_at.is_none_or(is_within_grace)
+}

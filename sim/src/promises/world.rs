@@ -1,0 +1,116 @@
+//! What the checks see.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_actors::ports::cloud;
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_actors::settings::Settings;
+use fleetwright_engine::duration::until;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, PodId, Snapshot};
+use fleetwright_engine::names;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Step;
+use crate::aws::{Machine, SimulatedAws};
+use crate::cluster::Change;
+
+/// What a scenario has put the controller through, which decides how much can be asked of it.
+#[derive(Clone, Debug)]
+pub struct Conditions {
+    pub settings: Settings,
+    pub watch_delay: Duration,
+    /// When the controller finished its first sync. `None` while it is down or starting.
+    pub synced_at: Option<Timestamp>,
+    /// The last moment at which the input changed, a fault began or ended, or the controller could not work.
+    pub disturbed_at: Timestamp,
+    /// The last moment at which the controller was down or a fault struck its calls.
+    pub cut_off_at: Timestamp,
+    /// Whether some nodes were made to boot badly, so that their deadlines may have to run out.
+    pub had_bad_boots: bool,
+    /// The longest that a node was made to take over booting or restarting.
+    pub longest_boot: Duration,
+}
+
+pub struct World<'a> {
+    pub now: Timestamp,
+    pub model: &'a Snapshot,
+    pub aws: &'a SimulatedAws,
+    /// The instances that run, by id.
+    pub machines: &'a BTreeMap<String, Arc<Machine>>,
+    pub conditions: &'a Conditions,
+}
+
+impl World<'_> {
+    pub fn since(&self, time: Timestamp) -> Duration {
+        until(time, self.now)
+    }
+
+    pub fn settings_of(&self, pool: Option<&Symbol>) -> Settings {
+        let own = pool.and_then(|pool| self.model.pools.get(pool)?.object.annotation(names::POOL_CONFIG));
+        own.and_then(|yaml| self.conditions.settings.for_pool(yaml).ok())
+            .unwrap_or_else(|| self.conditions.settings.clone())
+    }
+
+    /// How long after a disturbance the controller's own deadlines and back-offs can keep it busy.
+    pub fn settling_time(&self) -> Duration {
+        /// Failures widen a suspension one label at a time, and each can take a whole deadline.
+        const BAD_BOOTS: u32 = 6;
+        const SLACK: Duration = Duration::from_secs(120);
+        let of = |settings: Settings| {
+            let claim = &settings.claim;
+            let deadlines =
+                claim.registration_timeout.max(claim.initialization_timeout).max(settings.pool.remember_surprises_for);
+            [
+                claim.not_ready_grace.saturating_mul(2),
+                settings.pool.longest_backoff,
+                settings.offerings.unavailable_for,
+                deadlines.saturating_mul(if self.conditions.had_bad_boots { BAD_BOOTS } else { 0 }),
+                self.conditions.longest_boot,
+            ]
+            .into_iter()
+            .fold(SLACK, Duration::saturating_add)
+        };
+        self.model.pools.keys().map(Some).chain([None]).map(|pool| of(self.settings_of(pool))).max().unwrap_or_default()
+    }
+
+    pub fn claim_of(&self, machine: &Machine) -> Option<&Arc<Claim>> {
+        self.model.claim_with(&cloud::provider_id(&machine.place.zone, &machine.id).into())
+    }
+
+    /// The claims whose stored launch record leads to the instance, by its id or by a batch that is still open.
+    pub fn recorded_on(&self, machine: &Machine) -> impl Iterator<Item = (&Arc<Claim>, Value)> {
+        let records = self.model.claims().values().filter(|claim| claim.provider_id().is_none());
+        let records = records.filter_map(|claim| {
+            Some((claim, serde_json::from_str::<Value>(claim.object.annotation(names::LAUNCH)?).ok()?))
+        });
+        records.filter(|(_, record)| {
+            record["instanceId"] == machine.id.as_str()
+                || (record["state"] == "open"
+                    && record["batch"].as_str() == machine.tags.get(names::LAUNCH).map(String::as_str))
+        })
+    }
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn change_of(self, kind: Kind) -> Option<&'a Change> {
+        if let Self::Cluster(change) = self { Some(change).filter(|change| change.key.kind == kind) } else { None }
+    }
+
+    pub(super) fn pod(self) -> Option<(PodId, &'a Change)> {
+        let change = self.change_of(Kind::Pod)?;
+        Some((PodId { namespace: (&change.key.namespace).into(), name: (&change.key.name).into() }, change))
+    }
+
+    /// The pod that an Event is about, and the Event's reason.
+    pub(super) fn word_on_pod(self) -> Option<(PodId, &'a str)> {
+        let event = self.change_of(Kind::Event)?.new.as_deref()?;
+        let [kind, namespace, name] =
+            ["kind", "namespace", "name"].map(|field| event["involvedObject"][field].as_str());
+        let id = PodId { namespace: namespace?.into(), name: name?.into() };
+        Some((id, event["reason"].as_str()?)).filter(|_| kind == Some("Pod"))
+    }
+}

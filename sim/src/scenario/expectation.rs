@@ -1,0 +1,192 @@
+//! What a scenario expects of a run.
+
+use std::time::Duration;
+
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::catalog::{CapacityType, Market};
+use fleetwright_engine::duration;
+use fleetwright_engine::error::FieldError;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::history::History;
+use crate::aws::{Place, SimulatedAws};
+use crate::cluster::{Store, is_deleting, is_ready, items};
+use crate::faults::{Match, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Measure {
+    Launches,
+    Instances,
+    Nodes,
+    Claims,
+    PendingPods,
+    RunningPods,
+    Evictions,
+    Events,
+    Conditions,
+    LongestWaitSeconds,
+    SecondsToLaunch,
+}
+
+impl Measure {
+    /// The keys of `where` that it takes, and whether it takes `since`.
+    fn options(self) -> (&'static [&'static str], bool) {
+        const PLACE: &[&str] = &["zone", "instanceType", "capacityType", "nodePool"];
+        match self {
+            Self::Launches | Self::SecondsToLaunch => (PLACE, true),
+            Self::Instances => (PLACE, false),
+            Self::Nodes | Self::Claims => (&[], false),
+            Self::PendingPods | Self::RunningPods => (&["app"], false),
+            Self::Evictions | Self::LongestWaitSeconds => (&[], true),
+            Self::Events => (&["kind", "type", "reason", "contains"], true),
+            Self::Conditions => (&["kind", "type", "status", "reason", "contains"], false),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Expectation {
+    measure: Measure,
+    #[serde(default, rename = "where")]
+    filter: std::collections::BTreeMap<String, String>,
+    since: Option<Span>,
+    equals: Option<f64>,
+    at_least: Option<f64>,
+    at_most: Option<f64>,
+}
+
+/// The state of a run at the moment when an expectation is judged.
+pub struct Moment<'a> {
+    pub now: Duration,
+    pub history: &'a History,
+    pub store: &'a Store,
+    pub aws: &'a SimulatedAws,
+}
+
+impl Expectation {
+    pub fn validate(&self, market: &Market) -> Result<(), FieldError> {
+        let ((keys, has_past), measure) = (self.measure.options(), json!(self.measure));
+        if let Some(key) = self.filter.keys().find(|key| !keys.contains(&key.as_str())) {
+            return Err(FieldError::new(format!("where.{key}"), format!("{measure} takes only [{}]", keys.join(", "))));
+        }
+        if self.since.is_some() && !has_past {
+            return Err(FieldError::new("since", format!("{measure} is of one moment")));
+        }
+        if [self.equals, self.at_least, self.at_most].iter().all(Option::is_none) {
+            return Err(FieldError::new("equals", "one of equals, atLeast and atMost is required"));
+        }
+        let given = |key: &str| self.filter.get(key).cloned();
+        if given("capacityType").is_some_and(|terms| CapacityType::named(&terms).is_none()) {
+            return Err(FieldError::new("where.capacityType", "must be on-demand or spot"));
+        }
+        if given("kind").is_some_and(|kind| Kind::named(&kind).is_none()) {
+            return Err(FieldError::new("where.kind", "is no kind that the simulator has"));
+        }
+        Match { zone: given("zone"), instance_type: given("instanceType"), capacity_type: None }
+            .check(market)
+            .map_err(|error| error.under("where"))
+    }
+
+    /// Whether each of these facts agrees with the filter.
+    fn passes(&self, facts: &[(&str, &str)]) -> bool {
+        let agrees = |key: &str, wanted: &str, fact: &str| {
+            if key == "contains" { fact.contains(wanted) } else { fact == wanted }
+        };
+        facts.iter().all(|(key, fact)| self.filter.get(*key).is_none_or(|wanted| agrees(key, wanted, fact)))
+    }
+
+    fn covers(&self, place: &Place, pool: &str) -> bool {
+        let terms = place.capacity_type.name();
+        self.passes(&[
+            ("zone", &place.zone),
+            ("instanceType", &place.instance_type),
+            ("capacityType", terms),
+            ("nodePool", pool),
+        ])
+    }
+
+    /// `None` if there is nothing to measure.
+    pub fn measure(&self, Moment { now, history, store, aws }: &Moment<'_>) -> Option<f64> {
+        let since = self.since.unwrap_or_default().0;
+        let launches =
+            || history.launches.iter().filter(|launch| launch.at >= since && self.covers(&launch.place, &launch.pool));
+        let mut waits = history.waits.iter().filter(|wait| wait.from >= since);
+        let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
+        let pods = || {
+            let is_daemon = |pod: &Value| {
+                items(&pod["metadata"]["ownerReferences"])
+                    .iter()
+                    .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
+            };
+            let all = store.list(Kind::Pod).map(|(_, pod)| pod);
+            all.filter(move |pod| {
+                !is_deleting(pod)
+                    && !is_daemon(pod)
+                    && self.passes(&[("app", &text(&pod["metadata"]["labels"]["app"]))])
+            })
+        };
+        let count = match self.measure {
+            Measure::Launches => launches().count(),
+            Measure::Instances => (aws.instances().iter())
+                .filter(|instance| {
+                    instance.state.is_alive()
+                        && self.covers(&instance.place, instance.node_pool.as_deref().unwrap_or_default())
+                })
+                .count(),
+            Measure::Nodes => store.model.nodes().len(),
+            Measure::Claims => store.model.claims().len(),
+            Measure::PendingPods => pods().filter(|pod| pod["status"]["phase"] == "Pending").count(),
+            Measure::RunningPods => pods().filter(|pod| is_ready(pod)).count(),
+            Measure::Evictions => history.evictions.iter().filter(|at| **at >= since).count(),
+            Measure::Events => (history.events.iter().filter(|event| event.at >= since))
+                .filter(|event| {
+                    let level = if event.is_warning { "Warning" } else { "Normal" };
+                    self.passes(&[
+                        ("kind", &event.kind),
+                        ("type", level),
+                        ("reason", &event.reason),
+                        ("contains", &event.message),
+                    ])
+                })
+                .count(),
+            Measure::Conditions => (Kind::ALL.into_iter().filter(|kind| self.passes(&[("kind", kind.name())])))
+                .flat_map(|kind| store.list(kind).flat_map(|(_, object)| items(&object["status"]["conditions"])))
+                .filter(|condition| {
+                    let [kind, status, reason, message] =
+                        ["type", "status", "reason", "message"].map(|field| text(&condition[field]));
+                    self.passes(&[("type", &kind), ("status", &status), ("reason", &reason), ("contains", &message)])
+                })
+                .count(),
+            Measure::LongestWaitSeconds => {
+                return waits.map(|wait| wait.length(*now)).max().map(|wait| wait.as_secs_f64());
+            }
+            Measure::SecondsToLaunch => {
+                let from = waits.next()?.from;
+                return launches().find(|launch| launch.at >= from).map(|launch| (launch.at - from).as_secs_f64());
+            }
+        };
+        Some(count as f64)
+    }
+
+    pub fn allows(&self, value: f64) -> bool {
+        self.equals.is_none_or(|wanted| value == wanted)
+            && self.at_least.is_none_or(|least| value >= least)
+            && self.at_most.is_none_or(|most| value <= most)
+    }
+}
+
+impl std::fmt::Display for Expectation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.measure.serialize(&mut *f)?;
+        self.filter.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
+        self.since.iter().try_for_each(|since| write!(f, " since {}", duration::display(since.0)))?;
+        let bounds = [("=", self.equals), (">=", self.at_least), ("<=", self.at_most)];
+        bounds
+            .into_iter()
+            .filter_map(|(sign, bound)| Some((sign, bound?)))
+            .try_for_each(|(sign, bound)| write!(f, " {sign} {bound}"))
+    }
+}

@@ -1,0 +1,41 @@
+//! What has happened in a run so far. Times count from its start.
+
+use std::time::Duration;
+
+use crate::aws::Place;
+
+pub struct Launch {
+    pub at: Duration,
+    pub place: Place,
+    pub pool: String,
+}
+
+pub struct Event {
+    pub at: Duration,
+    /// The kind of the object that it is about.
+    pub kind: String,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+/// From a pod's creation until it was bound or deleted. Daemons and static pods do not count.
+pub struct Wait {
+    pub from: Duration,
+    pub until: Option<Duration>,
+}
+
+impl Wait {
+    pub fn length(&self, now: Duration) -> Duration {
+        self.until.unwrap_or(now) - self.from
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    pub launches: Vec<Launch>,
+    pub terminations: usize,
+    pub evictions: Vec<Duration>,
+    pub events: Vec<Event>,
+    pub waits: Vec<Wait>,
+}

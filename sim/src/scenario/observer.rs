@@ -1,0 +1,155 @@
+//! Follows a run step by step: it keeps the history and the timeline, and puts each step to the checks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_engine::duration::until;
+use fleetwright_engine::names;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::history::{Event, History, Launch, Wait};
+use super::report::{Entry, PromiseResult, seconds};
+use crate::aws::{Happening, Machine, SimulatedAws};
+use crate::cluster::{Change, MemoryCluster, Writer, is_deleting, items};
+use crate::promises::{Checks, Conditions, Step, World};
+
+pub struct Observer {
+    pub history: History,
+    pub timeline: Vec<Entry>,
+    pub promises: Vec<PromiseResult>,
+    pub conditions: Conditions,
+    cluster: MemoryCluster,
+    aws: Arc<SimulatedAws>,
+    start: Timestamp,
+    checks: Checks,
+    machines: BTreeMap<String, Arc<Machine>>,
+    /// When each instance that has had its notice ends.
+    ending: BTreeMap<String, Timestamp>,
+    /// Each unbound pod's place among the waits.
+    waiting: BTreeMap<Key, usize>,
+}
+
+impl Observer {
+    pub fn new(cluster: MemoryCluster, aws: Arc<SimulatedAws>, conditions: Conditions) -> Self {
+        let (checks, start) = (Checks::new(), cluster.store().now());
+        let promises = checks.promises().map(|name| PromiseResult { name, held: true, violation: None }).collect();
+        let (history, timeline, machines, ending, waiting) = Default::default();
+        Self { history, timeline, promises, conditions, cluster, aws, start, checks, machines, ending, waiting }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        until(self.start, self.cluster.store().now())
+    }
+
+    pub fn note(&mut self, what: &str, subject: impl ToString, detail: impl ToString) {
+        let at = seconds(self.elapsed());
+        self.timeline.push(Entry {
+            at,
+            what: what.to_owned(),
+            subject: subject.to_string(),
+            detail: detail.to_string(),
+        });
+    }
+
+    pub fn observe(&mut self, step: Step<'_>) {
+        let now = self.cluster.store().now();
+        for (id, _) in self.ending.extract_if(.., |_, end| *end <= now).collect::<Vec<_>>() {
+            self.machines.remove(&id);
+            self.history.terminations += 1;
+        }
+        match step {
+            Step::Cluster(change) => self.record_change(change),
+            Step::Cloud(happening) => self.record_happening(happening),
+            Step::Tick => {}
+        }
+        let broken = {
+            let store = self.cluster.store();
+            let world = World {
+                now,
+                model: &store.model,
+                aws: &self.aws,
+                machines: &self.machines,
+                conditions: &self.conditions,
+            };
+            self.checks.after(step, &world)
+        };
+        for (name, how) in broken {
+            self.note("PromiseBroken", name, &how);
+            if let Some(result) = self.promises.iter_mut().find(|result| result.name == name) {
+                (result.held, result.violation) = (false, Some(how));
+            }
+        }
+    }
+
+    fn record_happening(&mut self, happening: &Happening) {
+        match happening {
+            Happening::Launched(machine) => {
+                let (place, pool) =
+                    (machine.place.clone(), machine.tags.get(names::NODE_POOL).cloned().unwrap_or_default());
+                let detail =
+                    format!("{} ({}) in {} for pool {pool}", place.instance_type, place.capacity_type, place.zone);
+                self.note("InstanceLaunched", &machine.id, detail);
+                self.history.launches.push(Launch { at: self.elapsed(), place, pool });
+                self.machines.insert(machine.id.clone(), machine.clone());
+            }
+            Happening::Ends { id, at, was_asked } => {
+                let is_ahead = until(self.start, *at) > self.elapsed();
+                let what = if *was_asked {
+                    "InstanceTerminated"
+                } else if is_ahead {
+                    "SpotNotice"
+                } else {
+                    "InstanceDied"
+                };
+                self.note(what, id, "");
+                self.ending.insert(id.clone(), *at);
+            }
+            Happening::KubeletRestart { .. } => {}
+        }
+    }
+
+    fn record_change(&mut self, change: &Change) {
+        match (change.key.kind, &change.new) {
+            (Kind::Event, Some(event)) => self.record_event(event),
+            (Kind::Pod, pod) => {
+                let now = self.elapsed();
+                if change.by == Writer::Eviction && change.starts_deletion() {
+                    self.history.evictions.push(now);
+                }
+                let is_daemon = |pod: &Value| {
+                    items(&pod["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "DaemonSet")
+                };
+                let waits = pod
+                    .as_ref()
+                    .is_some_and(|pod| pod["spec"]["nodeName"].is_null() && !is_deleting(pod) && !is_daemon(pod));
+                if waits && change.old.is_none() {
+                    self.waiting.insert(change.key.clone(), self.history.waits.len());
+                    self.history.waits.push(Wait { from: now, until: None });
+                } else if !waits && let Some(at) = self.waiting.remove(&change.key) {
+                    self.history.waits[at].until = Some(now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn record_event(&mut self, event: &Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let about = &event["involvedObject"];
+        let (kind, reason, message) = (text(&about["kind"]), text(&event["reason"]), text(&event["message"]));
+        // There is one for every pod, and they would drown the rest.
+        if reason != "Nominated" {
+            self.note(&reason, format!("{kind} {}", text(&about["name"])), &message);
+        }
+        self.history.events.push(Event {
+            at: self.elapsed(),
+            kind,
+            is_warning: event["type"] == "Warning",
+            reason,
+            message,
+        });
+    }
+}

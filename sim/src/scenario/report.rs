@@ -1,0 +1,103 @@
+//! What a run came to. Times are seconds from its start, and all figures are simulated.
+
+use std::time::Duration;
+
+use fleetwright_engine::price::Price;
+use serde::Serialize;
+
+use super::history::History;
+use crate::aws::SimulatedAws;
+use crate::promises::Promise;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub seed: u64,
+    pub passed: bool,
+    pub summary: Summary,
+    pub promises: Vec<PromiseResult>,
+    pub expectations: Vec<ExpectationResult>,
+    pub timeline: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub at: f64,
+    pub what: String,
+    pub subject: String,
+    pub detail: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PromiseResult {
+    pub name: Promise,
+    pub held: bool,
+    /// How it was first broken.
+    pub violation: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ExpectationResult {
+    pub at: f64,
+    pub expected: String,
+    pub actual: Option<f64>,
+    pub held: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub seconds: f64,
+    pub launches: usize,
+    pub terminations: usize,
+    pub evictions: usize,
+    /// At the end.
+    pub instances: usize,
+    pub pending_pods: usize,
+    pub pod_wait_seconds: Waits,
+    /// In dollars, over the whole run.
+    pub cost: f64,
+    /// At the end.
+    pub price_per_hour: Price,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Waits {
+    pub pods: usize,
+    pub median: f64,
+    pub p95: f64,
+    pub max: f64,
+}
+
+/// To the millisecond, which is as fine as virtual time is.
+pub(super) fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
+}
+
+impl Summary {
+    pub(super) fn new(history: &History, aws: &SimulatedAws, now: Duration) -> Self {
+        let mut waits: Vec<_> = history.waits.iter().map(|wait| wait.length(now)).collect();
+        waits.sort();
+        let percentile = |percent: usize| {
+            waits.get((waits.len() * percent).div_ceil(100).saturating_sub(1)).copied().map_or(0.0, seconds)
+        };
+        let mut alive = aws.instances();
+        alive.retain(|instance| instance.state.is_alive());
+        Self {
+            seconds: seconds(now),
+            launches: history.launches.len(),
+            terminations: history.terminations,
+            evictions: history.evictions.len(),
+            instances: alive.len(),
+            pending_pods: history.waits.iter().filter(|wait| wait.until.is_none()).count(),
+            pod_wait_seconds: Waits {
+                pods: waits.len(),
+                median: percentile(50),
+                p95: percentile(95),
+                max: percentile(100),
+            },
+            cost: (aws.cost() * 1e6).round() / 1e6,
+            price_per_hour: alive.iter().map(|instance| instance.price_per_hour).sum(),
+        }
+    }
+}
