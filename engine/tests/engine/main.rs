@@ -1,0 +1,6 @@
+//! Tests of the engine as a whole, on the built-in catalog.
+#![cfg(test)]
+
+mod cluster;
+mod reference;
+mod scheduling;

@@ -1,0 +1,200 @@
+//! Each promise's check must fire when the controller is broken in the matching way, and not otherwise.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fleetwright_actors::Wiring;
+use fleetwright_actors::ports::Cluster;
+use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_engine::names;
+use fleetwright_sim::promises::Promise;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use serde_json::{Value, json};
+
+use crate::{example, failures, passing_run, scenario};
+
+#[derive(Clone, Copy)]
+enum Defect {
+    /// It sees objects of a kind as this function makes them. `Null` hides one.
+    Misreads(Kind, fn(&mut Value)),
+    /// It looks at no pod while any claim lacks an instance.
+    WaitsForLaunches,
+    ClaimsTwice,
+    KeepsLaunchRecordsInMemory,
+    DeletesPods,
+}
+
+struct Broken(Arc<dyn Cluster>, Defect);
+
+fn misread(defect: Defect, kind: Kind, mut object: Value) -> Option<Value> {
+    match defect {
+        Defect::Misreads(of, distort) if of == kind => distort(&mut object),
+        _ => {}
+    }
+    Some(object).filter(|object| !object.is_null())
+}
+
+async fn all_claims_launched(cluster: &dyn Cluster) -> bool {
+    let listed = cluster.list(Kind::NodeClaim, None, None).await;
+    listed.is_ok_and(|(claims, _)| claims.iter().all(|claim| claim["status"]["providerID"].is_string()))
+}
+
+#[async_trait]
+impl Cluster for Broken {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+        let (cluster, defect) = (self.0.clone(), self.1);
+        let pass_on = move |event| {
+            let cluster = cluster.clone();
+            async move {
+                while matches!((defect, kind), (Defect::WaitsForLaunches, Kind::Pod))
+                    && !all_claims_launched(&*cluster).await
+                {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                let WatchEvent::Applied(object) = event else { return event };
+                match misread(defect, kind, Value::clone(&object)) {
+                    Some(seen) => WatchEvent::Applied(Arc::new(seen)),
+                    None => WatchEvent::Deleted(object),
+                }
+            }
+        };
+        self.0.watch(kind).then(pass_on).boxed()
+    }
+
+    async fn get(&self, key: &Key) -> ClusterResult<Value> {
+        self.0.get(key).await
+    }
+
+    async fn list(
+        &self,
+        kind: Kind,
+        node: Option<&str>,
+        page: Option<String>,
+    ) -> ClusterResult<(Vec<Value>, Option<String>)> {
+        let (objects, next) = self.0.list(kind, node, page).await?;
+        Ok((objects.into_iter().filter_map(|object| misread(self.1, kind, object)).collect(), next))
+    }
+
+    async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        if matches!((self.1, kind), (Defect::ClaimsTwice, Kind::NodeClaim)) {
+            let mut twin = object.clone();
+            twin["metadata"]["name"] = json!(format!("{}-twin", Key::of(kind, object).name));
+            self.0.create(kind, &twin).await?;
+        }
+        self.0.create(kind, object).await
+    }
+
+    async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {
+        let mut patch = patch.clone();
+        if let (Defect::KeepsLaunchRecordsInMemory, Some(Value::Object(annotations))) =
+            (self.1, patch.pointer_mut("/metadata/annotations"))
+        {
+            annotations.remove(names::LAUNCH);
+        }
+        self.0.patch(key, part, &patch).await
+    }
+
+    async fn delete(&self, key: &Key, uid: &str, grace_seconds: Option<u32>) -> ClusterResult<()> {
+        self.0.delete(key, uid, grace_seconds).await
+    }
+
+    async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
+        match self.1 {
+            Defect::DeletesPods => self.0.delete(pod, uid, None).await,
+            _ => self.0.evict(pod, uid).await,
+        }
+    }
+}
+
+fn with(defect: Defect) -> impl Fn(Wiring) -> Wiring {
+    move |wiring| Wiring { cluster: Arc::new(Broken(wiring.cluster.clone(), defect)), ..wiring }
+}
+
+#[track_caller]
+fn assert_caught(document: &Value, rewire: impl Fn(Wiring) -> Wiring, promise: Promise, words: &str) {
+    passing_run(document, 1);
+    let report = scenario(document).run_rewired(1, &rewire).unwrap();
+    let violation =
+        report.promises.iter().find(|result| result.name == promise).and_then(|result| result.violation.as_ref());
+    assert!(!report.passed && violation.is_some_and(|how| how.contains(words)), "{:#?}", failures(&report));
+}
+
+#[test]
+fn no_global_wait_catches_a_wait_for_another_pools_launch() {
+    let mut document = example("outage");
+    document["timeline"].as_array_mut().unwrap().push(json!({"at": "10s", "apply": ["../manifests/workers.yaml"]}));
+    document["expect"] = json!([]);
+    assert_caught(&document, with(Defect::WaitsForLaunches), Promise::NoGlobalWait, "has had no decision");
+}
+
+#[test]
+fn one_home_catches_a_second_claim_for_the_same_pods() {
+    assert_caught(&example("slow-boot"), with(Defect::ClaimsTwice), Promise::OneHome, "2 places for 1 waiting pods");
+}
+
+#[test]
+fn one_home_catches_a_twin_of_a_node_in_its_grace() {
+    let impatient = |mut wiring: Wiring| {
+        wiring.settings.claim.not_ready_grace = Duration::ZERO;
+        wiring
+    };
+    assert_caught(&example("kubelet-restart"), impatient, Promise::OneHome, "2 places for 1 waiting pods");
+}
+
+#[test]
+fn progress_catches_a_pool_that_is_passed_over() {
+    let blind = Defect::Misreads(Kind::NodePool, |pool| *pool = Value::Null);
+    assert_caught(&example("daemon-overhead"), with(blind), Promise::Progress, "a pool could serve it");
+}
+
+#[test]
+fn no_leak_catches_an_instance_that_is_never_collected() {
+    let idle = |mut wiring: Wiring| {
+        wiring.settings.garbage.interval = Duration::from_secs(86_400);
+        wiring
+    };
+    assert_caught(&example("orphaned-instance"), idle, Promise::NoLeak, "has run without a claim");
+}
+
+#[test]
+fn limits_catches_a_launch_over_the_limit() {
+    let unlimited = Defect::Misreads(Kind::NodePool, |pool| pool["spec"]["limits"] = json!({}));
+    assert_caught(&example("limits"), with(unlimited), Promise::Limits, "has 22 CPUs, and its limit is 20 CPUs");
+}
+
+#[test]
+fn consent_catches_an_overdrawn_budget() {
+    let eager =
+        Defect::Misreads(Kind::NodePool, |pool| pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "100%"}]));
+    assert_caught(&example("scale-up-and-down"), with(eager), Promise::Consent, "its budget allows 1");
+}
+
+#[test]
+fn consent_catches_a_way_round_a_pod_disruption_budget() {
+    assert_caught(
+        &example("blocked-drain"),
+        with(Defect::DeletesPods),
+        Promise::Consent,
+        "deleted rather than evicted",
+    );
+}
+
+#[test]
+fn fixed_point_catches_nodes_that_come_and_go_for_ever() {
+    let forgetful = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["spec"]["nodeName"].is_string() {
+            *pod = Value::Null;
+        }
+    });
+    let mut document = example("scale-up-and-down");
+    (document["timeline"], document["expect"]) = (json!([]), json!([]));
+    assert_caught(&document, with(forgetful), Promise::FixedPoint, "after the last change");
+}
+
+#[test]
+fn crash_only_catches_a_launch_that_no_object_records() {
+    let defect = with(Defect::KeepsLaunchRecordsInMemory);
+    assert_caught(&example("daemon-overhead"), defect, Promise::CrashOnly, "no stored claim leads to it");
+}

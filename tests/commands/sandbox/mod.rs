@@ -1,0 +1,183 @@
+//! End-to-end tests, on a real control plane. They wait for outcomes, and judge no speed.
+
+mod api;
+mod faults;
+mod lifecycle;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Ran, fleetwright, items, manifest, run};
+
+/// Only a test that has failed waits this long.
+const PATIENCE: Duration = Duration::from_secs(400);
+/// The first sandbox installs the control plane.
+const INSTALL_PATIENCE: Duration = Duration::from_secs(1800);
+/// Each control plane takes about half a gigabyte.
+const MOST_AT_ONCE: usize = 4;
+
+static RUNNING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+
+pub struct Sandbox {
+    process: Child,
+    dir: TempDir,
+}
+
+impl Sandbox {
+    /// Starts one with the node class and the daemons of `base.yaml`.
+    pub fn start(arguments: &[&str]) -> Self {
+        *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count >= MOST_AT_ONCE).unwrap() += 1;
+        let dir = TempDir::new().unwrap();
+        let log = File::create(dir.path().join("output")).unwrap();
+        let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap(), "-f", "manifests/base.yaml"]);
+        let process = command.args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let (mut sandbox, started) = (Self { process, dir }, Instant::now());
+        while !sandbox.dir.path().join("env").exists() {
+            assert!(sandbox.process.try_wait().unwrap().is_none() && started.elapsed() < INSTALL_PATIENCE);
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        sandbox
+    }
+
+    /// Runs a program with the sandbox's `env`.
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#". "$0" && exec "$@""#]).arg(self.dir.path().join("env")).arg(program).args(arguments);
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &[&str], input: &str) -> Ran {
+        let mut command = self.command("kubectl", arguments);
+        command.env("KUBECACHEDIR", self.dir.path().join("kubectl"));
+        run(command, input)
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        self.kubectl(&["apply", "-f", "-"], manifests).text();
+    }
+
+    #[track_caller]
+    pub fn apply_example(&self, name: &str) {
+        self.apply(&manifest(name));
+    }
+
+    pub fn scale(&self, deployment: &str, replicas: usize) {
+        self.kubectl(&["scale", "deployment", deployment, &format!("--replicas={replicas}")], "").text();
+    }
+
+    /// In the default namespace.
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        items(&self.kubectl(&["get", kind, "-o", "json"], "").json()["items"]).to_vec()
+    }
+
+    fn ask(&self, arguments: &[&str], input: &str) -> Ran {
+        let mut command = fleetwright(arguments);
+        command.arg("--dir").arg(self.dir.path());
+        run(command, input)
+    }
+
+    #[track_caller]
+    pub fn fault(&self, fault: &str) {
+        self.ask(&["sandbox", "fault", "-f", "-"], fault).text();
+    }
+
+    /// Every instance ever launched, oldest first.
+    pub fn launched(&self) -> Vec<Value> {
+        items(&self.ask(&["sandbox", "instances", "-o", "json"], "").json()).to_vec()
+    }
+
+    pub fn alive(&self) -> Vec<Value> {
+        self.launched()
+            .into_iter()
+            .filter(|instance| instance["state"] == "pending" || instance["state"] == "running")
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        let started = Instant::now();
+        while !holds() {
+            assert!(started.elapsed() < PATIENCE, "it never came about that {what}");
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
+    /// Waits until the default namespace has this many pods, and all are Ready.
+    #[track_caller]
+    pub fn until_running(&self, count: usize) {
+        let template = r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status}{.metadata.deletionTimestamp},{end}"#;
+        self.until(&format!("{count} pods run"), || {
+            self.kubectl(&["get", "pods", "-o", template], "").text() == "True,".repeat(count)
+        });
+    }
+
+    #[track_caller]
+    pub fn until_event(&self, kind: &str, reason: &str, words: &str) {
+        self.until(&format!("a {kind} has the event {reason}: {words}"), || {
+            self.list("events").iter().any(|event| {
+                event["involvedObject"]["kind"] == kind
+                    && event["reason"] == reason
+                    && event["message"].to_string().contains(words)
+            })
+        });
+    }
+
+    /// The promise no-leak: claims and living instances pair off.
+    #[track_caller]
+    pub fn until_nothing_leaks(&self) {
+        let last_part = |id: &Value| id.as_str().unwrap_or_default().rsplit('/').next().unwrap().to_owned();
+        self.until("each claim has one instance, and each instance one claim", || {
+            let mut claimed: Vec<_> =
+                self.list("nodeclaims").iter().map(|claim| last_part(&claim["status"]["providerID"])).collect();
+            claimed.sort();
+            claimed
+                == Vec::from_iter(
+                    self.alive().iter().map(|instance| last_part(&instance["id"])).collect::<BTreeSet<_>>(),
+                )
+        });
+    }
+
+    fn pid(&self, name: &str) -> Pid {
+        let text = fs::read_to_string(self.dir.path().join(format!("logs/{name}.pid"))).unwrap();
+        Pid::from_raw(text.trim().parse().unwrap())
+    }
+
+    fn stop(&mut self) -> Option<i32> {
+        if self.process.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(self.process.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+        }
+        self.process.wait().unwrap().code()
+    }
+}
+
+fn show_tail(path: &Path) {
+    let text = fs::read_to_string(path).unwrap_or_default();
+    let lines: Vec<_> = text.lines().collect();
+    eprintln!("--- {}\n{}", path.display(), lines[lines.len().saturating_sub(40)..].join("\n"));
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.stop();
+        if std::thread::panicking() {
+            ["output", "logs/controller.log"].iter().for_each(|name| show_tail(&self.dir.path().join(name)));
+        }
+        *RUNNING.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        RUNNING.1.notify_one();
+    }
+}
+
+/// `Null` if the object has none of this type.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
