@@ -57,7 +57,12 @@ impl Kube {
 
     /// Deletes the object with this uid. One that is gone already is no error.
     pub async fn delete(&self, key: &Key, uid: Option<&str>) -> ClusterResult<()> {
-        match self.call(self.cluster.delete(key, uid.unwrap_or_default(), None)).await {
+        self.delete_within(key, uid, None).await
+    }
+
+    /// As [`Self::delete`], with a grace period in place of a pod's own.
+    pub async fn delete_within(&self, key: &Key, uid: Option<&str>, grace_seconds: Option<u32>) -> ClusterResult<()> {
+        match self.call(self.cluster.delete(key, uid.unwrap_or_default(), grace_seconds)).await {
             Err(ClusterError::NotFound | ClusterError::Conflict(_)) => Ok(()),
             other => other,
         }

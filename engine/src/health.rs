@@ -33,6 +33,8 @@ const SUCCESSES_KEPT: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Capacity,
+    /// EC2 answers at all.
+    Answer,
     Launch,
     Boot,
     /// The node takes the pods that it was bought for.
@@ -60,6 +62,12 @@ impl Scope {
         scope.0.insert(names::ZONE, node.zones.iter().cloned().map(Some).collect());
         scope.0.insert(names::CAPACITY_TYPE, [Some(node.capacity_type.name().into())].into());
         scope
+    }
+
+    /// The same zones and capacity types, for a failure that says nothing about the instance type.
+    pub fn of_any_type(mut self) -> Self {
+        self.0.retain(|key, _| [names::ZONE, names::CAPACITY_TYPE].contains(key));
+        self
     }
 
     fn covers(&self, other: &Self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::{Finding, NodeClaim, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::{Claim, Pod};
+use fleetwright_engine::model::{Claim, Pod, Role};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{error, names};
 use futures::StreamExt;
@@ -298,6 +298,17 @@ impl Task {
         self.report(Finding::holds(Status::INSTANCE_TERMINATING)).await
     }
 
+    /// Pods that died with the instance are made again only once they are gone. Kubernetes would take most of a
+    /// minute over that, and still does if a call fails here.
+    async fn clear_dead_pods(&self) {
+        let dead = self.facts.tenants.pods.values().filter(|pod| pod.role == Role::Workload).cloned();
+        let clear = async |pod: Arc<Pod>| {
+            let key = Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name);
+            _ = self.env.kube.delete_within(&key, Some(&pod.uid), Some(0)).await;
+        };
+        futures::stream::iter(dead).for_each_concurrent(EVICTIONS_IN_FLIGHT, clear).await;
+    }
+
     /// Lets go of the Node, and last of the claim, whose finalizer is what remembers that work is left.
     async fn release(&mut self) -> StepResult {
         if let Some(node) = &self.facts.node {
@@ -305,6 +316,7 @@ impl Task {
                 |node: &mut Node| set_finalizer(&mut node.metadata.finalizers, names::TERMINATION_FINALIZER, false);
             ignore_not_found(self.edit_node(release).await)?;
             self.env.kube.delete(&Key::new(Kind::Node, &node.name), Some(&node.uid)).await?;
+            self.clear_dead_pods().await;
         }
         self.set_finalizer(false).await?;
         tracing::info!(claim = %self.claim.name, "claim is gone");

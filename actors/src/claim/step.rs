@@ -117,7 +117,7 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
         _ if facts.now >= deadline => {
             let last = claim.object.status.conditions.get(Status::LAUNCHED).map(|last| format!(": {}", last.message));
             let message = format!("no instance after {}{}", duration::display(timeout), last.unwrap_or_default());
-            Step::Fail(Stage::Launch, Finding::fails(Status::LAUNCHED, "LaunchTimeout", message))
+            Step::Fail(Stage::Answer, Finding::fails(Status::LAUNCHED, "LaunchTimeout", message))
         }
         _ => Step::Launch { deadline },
     })
@@ -197,9 +197,10 @@ fn observe(facts: &Facts, node: &Node, status: &mut Status) {
     status.last_pod_event_time = recorded.max(emptied.and_then(whole)).map(Time);
 }
 
-/// A node that is not Ready may have lost its instance, which nothing else would tell.
+/// A node that is interrupted or not Ready may have lost its instance, which nothing else would tell.
 fn probe_or_wait(facts: &Facts, memory: &Memory, until: Option<Timestamp>) -> Next {
-    if memory.instance_is_down || facts.node.as_ref().is_some_and(|node| node.is_ready()) {
+    let is_sound = facts.node.as_ref().is_some_and(|node| node.is_ready()) && !facts.claim.is_interrupted();
+    if memory.instance_is_down || is_sound {
         return Next::Wait(until);
     }
     let interval = facts.settings.claim.probe_interval;

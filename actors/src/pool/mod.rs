@@ -47,10 +47,10 @@ pub enum NoBid {
 impl Env {
     pub fn report_failure(&self, claim: &Arc<Claim>, stage: Stage, message: String) {
         let claimed_at = claim.created().unwrap_or_else(|| self.now());
-        self.tell_pool(
-            claim,
-            Message::Failed(claim.clone(), Failure { stage, scope: self.scope_of(claim), message, claimed_at }),
-        );
+        let scope = self.scope_of(claim);
+        // Trying one type after another would cost a whole launchTimeout each.
+        let scope = if stage == Stage::Answer { scope.of_any_type() } else { scope };
+        self.tell_pool(claim, Message::Failed(claim.clone(), Failure { stage, scope, message, claimed_at }));
     }
 
     pub fn report_pass(&self, claim: &Claim, stage: Stage) {

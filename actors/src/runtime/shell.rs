@@ -70,7 +70,7 @@ impl<B: Behavior> Shell<B> {
 
     /// A wake starts a trace of its own. As a child of its cause, each would keep all earlier ones alive.
     fn wake(&mut self, context: &mut Context<Self>, cause: &Span) {
-        let span = tracing::info_span!(parent: None, "wake", actor = B::KIND, name = &*self.name);
+        let span = tracing::info_span!(parent: None, "wake", actor = B::KIND, object = &*self.name);
         span.follows_from(cause);
         self.enter(context, &span, B::wake);
     }
@@ -94,7 +94,7 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
                 self.wake(context, &cause);
             }
             Mail::Letter(message, sender, _place) => {
-                let span = tracing::info_span!(parent: &sender, "handle", actor = B::KIND, name = &*self.name);
+                let span = tracing::info_span!(parent: &sender, "handle", actor = B::KIND, object = &*self.name);
                 self.enter(context, &span, |behavior, ctx| behavior.handle(message, ctx));
             }
         }

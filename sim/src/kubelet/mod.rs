@@ -35,7 +35,7 @@ pub struct Kubelets {
     pub heartbeat: Heartbeat,
 }
 
-fn node_name(instance_id: &str) -> String {
+pub fn node_name(instance_id: &str) -> String {
     format!("{instance_id}.ec2.internal")
 }
 

@@ -54,8 +54,10 @@ impl Check for Consent {
 
 fn pod_leaves(change: &Change, world: &World<'_>) -> Verdict {
     let is_protected = || Some(Pod::of(&decode(change.old.as_ref()?).ok()?).ok()??.is_protected(world.now));
+    let node = change.old.as_ref().and_then(|pod| pod["spec"]["nodeName"].as_str());
+    let is_alive = world.machines.keys().any(|id| Some(crate::kubelet::node_name(id).as_str()) == node);
     match change.by {
-        Writer::Controller => Err(format!("{} was deleted rather than evicted", change.key)),
+        Writer::Controller if is_alive => Err(format!("{} was deleted rather than evicted", change.key)),
         Writer::Eviction if is_protected() == Some(true) => {
             Err(format!("{} was evicted despite {}", change.key, names::DO_NOT_DISRUPT))
         }

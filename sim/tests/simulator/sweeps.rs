@@ -75,7 +75,10 @@ fn a_hung_launch_in_one_pool_does_not_delay_another() {
 fn only_a_young_node_counts_as_room_for_new_pods_through_a_lapse() {
     let pod = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "late"},
-        "spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}]},
+        "spec": {
+            "tolerations": [{"key": "team", "operator": "Exists"}],
+            "containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}],
+        },
     });
     for (minute, launches) in [(5, 0), (20, 1)] {
         let at = |seconds: u64| format!("{}s", minute * 60 + seconds);
