@@ -25,6 +25,8 @@ enum Command {
     /// Run a scenario in virtual time, and check the promises and its expectations
     #[cfg(feature = "sim")]
     Simulate(commands::simulate::Args),
+    /// Print manifests with their v1beta1 pools and classes rewritten as v1
+    Convert(commands::convert::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Work with catalogs of instance types
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => commands::plan::run(&args),
         #[cfg(feature = "sim")]
         Command::Simulate(args) => commands::simulate::run(&args),
+        Command::Convert(args) => commands::convert::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Catalog(CatalogCommand::Export(args)) => commands::catalog::export(args),
     };

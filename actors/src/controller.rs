@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
 use crate::env::{Env, Wiring};
 use crate::events::Recorder;
@@ -30,6 +31,7 @@ impl Controller {
         start(&env, &env.actors.instances, Instances::new);
         start(&env, &env.actors.provisioner, Provisioner::new);
         start(&env, &env.actors.disruption, Disruption::new);
+        start(&env, &env.actors.daemons, DryRuns::new);
         start(&env, &Address::new(0), MarketActor::new);
         start(&env, &Address::new(0), Collector::new);
         start(&env, &Address::new(0), Interruptions::new);

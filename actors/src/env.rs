@@ -8,8 +8,10 @@ use dashmap::DashMap;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, Snapshot};
 use fleetwright_engine::names;
+use fleetwright_engine::schedule::{Circumstances, Policy};
+use fleetwright_engine::spot::SpotChoice;
 use jiff::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -83,6 +85,10 @@ pub struct Env {
     pub market: Latest<Option<Arc<Market>>>,
     /// Written by each node class's offerings actor.
     pub offerings: DashMap<Symbol, Arc<Published>>,
+    /// Raised by the offerings actors: how often offerings have been built anew.
+    pub offerings_built: Latest<u64>,
+    /// Written by the claims: what a spot claim offers EC2 now that its first choice is unavailable.
+    pub second_choices: DashMap<Symbol, SpotChoice>,
     /// Claims that a pool has decided on and the index has yet to see.
     pub planned: DashMap<Symbol, Arc<Claim>>,
     /// Written by the provisioner: when each claim was last promised a pod.
@@ -109,6 +115,8 @@ impl Env {
             pool_settings: DashMap::new(),
             market: Latest::default(),
             offerings: DashMap::new(),
+            offerings_built: Latest::default(),
+            second_choices: DashMap::new(),
             planned: DashMap::new(),
             nominated: DashMap::new(),
             synced: AtomicBool::new(false),
@@ -152,6 +160,31 @@ impl Env {
 
     pub fn offerings_of(&self, class: &str) -> Option<Arc<Published>> {
         self.offerings.get(&Symbol::from(class)).map(|published| published.clone())
+    }
+
+    /// What the cluster's limits leave.
+    pub fn cluster_headroom(&self, snapshot: &Snapshot) -> Headroom {
+        let limits = self.settings.provisioner.limits;
+        let offerings_of = |class: &Symbol| self.offerings_of(class).map(|published| published.offerings.clone());
+        if limits.is_limited() { limits.less(&snapshot.total_usage(offerings_of)) } else { limits }
+    }
+
+    pub fn policy(&self, snapshot: &Snapshot) -> Policy {
+        Policy { headroom: self.cluster_headroom(snapshot), ..self.settings.policy() }
+    }
+
+    /// With no promises.
+    pub fn circumstances(&self, snapshot: &Snapshot) -> Circumstances {
+        Circumstances {
+            now: self.now(),
+            offerings: self.offerings.iter().map(|entry| (entry.key().clone(), entry.offerings.clone())).collect(),
+            patience: snapshot
+                .pools
+                .keys()
+                .map(|pool| (pool.clone(), self.settings_of(Some(pool)).patience()))
+                .collect(),
+            ..Circumstances::default()
+        }
     }
 
     /// Runs a job off the actors' thread. A panic in it becomes a panic of the actor that asked.

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use fleetwright_engine::api::{NodeClaim, NodeClass, NodePool};
+use fleetwright_engine::api::{NodeClaim, NodeClass, NodeClassSpec, NodePool, Spec};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
 use fleetwright_engine::names;
-use k8s_openapi::api::apps::v1::DaemonSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,7 +17,7 @@ use crate::events::Subject;
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::runtime::{Behavior, Ctx};
 
-const WATCHED: [Kind; 8] = [
+const WATCHED: [Kind; 14] = [
     Kind::NodeClass,
     Kind::NodePool,
     Kind::NodeClaim,
@@ -27,6 +26,12 @@ const WATCHED: [Kind; 8] = [
     Kind::DaemonSet,
     Kind::LimitRange,
     Kind::RuntimeClass,
+    Kind::Namespace,
+    Kind::VolumeClaim,
+    Kind::Volume,
+    Kind::StorageClass,
+    Kind::CsiNode,
+    Kind::PodDisruptionBudget,
 ];
 
 pub struct Index {
@@ -97,6 +102,7 @@ impl Index {
         snapshot.classes.keys().for_each(|name| self.class_changed(name));
         snapshot.pools.keys().for_each(|name| env.actors.pools.wake_or_start(env, name));
         snapshot.claims().keys().for_each(|name| env.actors.claims.wake_or_start(env, name));
+        env.actors.daemons.wake();
         self.wake_deciders();
     }
 
@@ -107,27 +113,27 @@ impl Index {
 
     /// Stores an object, or with `None` removes it.
     fn store(&self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
-        let view = &self.env.view;
+        let object = object.filter(|object| !is_foreign(kind, object));
         match kind {
             Kind::Pod => self.store_pod(id, read(object)?.as_ref().map(Pod::of).transpose()?.flatten()),
             Kind::Node => self.store_node(&id.name, read(object)?.as_ref().map(Node::of).transpose()?),
             Kind::NodeClaim => self.store_claim(&id.name, read(object)?),
             Kind::NodePool => self.store_pool(&id.name, read(object)?),
             Kind::NodeClass => self.store_class(&id.name, read(object)?),
-            Kind::DaemonSet => {
-                let template = read::<DaemonSet>(object)?.map(|set| set.spec.template);
-                view.change(|view| view.set_daemon_set(id, template))?;
-            }
-            Kind::LimitRange => {
-                let range = read(object)?;
-                view.change(|view| {
-                    view.change_admission(|rules| rules.set_limit_range(&id.namespace, &id.name, range.as_ref()))
-                })?;
-            }
-            Kind::RuntimeClass => {
-                let class = read(object)?;
-                view.change(|view| view.change_admission(|rules| rules.set_runtime_class(&id.name, class)))?;
-            }
+            _ => self.store_context(kind, id, object)?,
+        }
+        Ok(())
+    }
+
+    fn store_context(&self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
+        let (env, Some(context)) = (&self.env, kind.as_context()) else { return Ok(()) };
+        if !env.view.change(|view| view.set_context(context, id, object))? {
+            return Ok(());
+        }
+        self.wake_deciders();
+        match kind {
+            Kind::DaemonSet | Kind::LimitRange | Kind::RuntimeClass => env.actors.daemons.wake(),
+            Kind::CsiNode => env.actors.offerings.all().iter().for_each(|offerings| offerings.wake()),
             _ => {}
         }
         Ok(())
@@ -140,7 +146,7 @@ impl Index {
         let (is_pending, node) =
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
         let old = self.env.view.change(|view| view.set_pod(id, pod, self.env.now()));
-        if is_pending {
+        if is_pending || old.as_ref().is_some_and(|old| old.needs_node()) {
             self.env.actors.provisioner.wake();
         }
         for node in [node, old.and_then(|old| old.node.clone())].iter().flatten() {
@@ -168,6 +174,7 @@ impl Index {
         self.env.planned.remove(name);
         if claim.is_none() {
             self.env.nominated.remove(name);
+            self.env.second_choices.remove(name);
         }
         if let Some(claim) = claim.or(old) {
             self.claim_changed(&claim);
@@ -245,13 +252,17 @@ fn known(view: &Snapshot, kind: Kind) -> BTreeSet<PodId> {
         Kind::NodeClaim => view.claims().keys().map(unscoped).collect(),
         Kind::NodePool => view.pools.keys().map(unscoped).collect(),
         Kind::NodeClass => view.classes.keys().map(unscoped).collect(),
-        Kind::DaemonSet => view.daemon_set_ids().cloned().collect(),
-        Kind::LimitRange => view
-            .admission()
-            .limit_ranges()
-            .map(|(namespace, name)| PodId { namespace: namespace.into(), name: name.into() })
-            .collect(),
-        Kind::RuntimeClass => view.admission().runtime_classes().map(|name| unscoped(&name.into())).collect(),
-        _ => BTreeSet::new(),
+        _ => kind.as_context().into_iter().flat_map(|kind| view.context_ids(kind)).cloned().collect(),
+    }
+}
+
+/// Whether another controller serves the object. EKS Auto Mode shares these kinds, and tells its own by their class.
+///
+/// A pool with any other unknown class is taken as a mistake, and told so.
+fn is_foreign(kind: Kind, object: &Value) -> bool {
+    match kind {
+        Kind::NodeClaim => object["spec"]["nodeClassRef"]["group"] != NodeClassSpec::GROUP,
+        Kind::NodePool => object["spec"]["template"]["spec"]["nodeClassRef"]["group"] == "eks.amazonaws.com",
+        _ => false,
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaim, NodeClaimStatus};
 use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
@@ -116,7 +117,7 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         };
         let cause = "a spot interruption".to_owned();
         env.report_shortages(vec![Shortage {
-            scarcity: Scarcity::Offering,
+            scarcity: Scarcity::Interruption,
             tried,
             capacity_type: CapacityType::Spot,
             cause,
@@ -129,7 +130,14 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
     {
         match env.order_retirement(&claim, NodeClaimStatus::INTERRUPTED, &message).await {
             Ok(()) => {
-                env.warn(&claim.object, reason, message);
+                env.warn(&claim.object, reason, &message);
+                if *notice != Notice::Spot && !claim.is(NodeClaimStatus::INITIALIZED) && !claim.is_deleting() {
+                    env.report_failure(
+                        &claim,
+                        Stage::Boot,
+                        format!("InstanceGone: {message} before its node was initialized"),
+                    );
+                }
                 break;
             }
             Err(ClusterError::NotFound) => break,

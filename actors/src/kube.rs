@@ -55,6 +55,10 @@ impl Kube {
         self.call(self.cluster.create(kind, &json!(object))).await.map(drop)
     }
 
+    pub async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        self.call(self.cluster.dry_run(kind, object)).await
+    }
+
     /// Deletes the object with this uid. One that is gone already is no error.
     pub async fn delete(&self, key: &Key, uid: Option<&str>) -> ClusterResult<()> {
         self.delete_within(key, uid, None).await

@@ -6,6 +6,7 @@
 mod aws;
 mod claim;
 mod controller;
+mod daemons;
 mod disruption;
 mod env;
 mod events;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::{CapacityType, Market};
+use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
@@ -23,6 +24,9 @@ use crate::registry::PerObject;
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::Settings;
 
+/// A report that keeps coming back is kept at most this many doublings longer than the first time.
+const MAX_DOUBLINGS: u32 = 8;
+
 /// What the other actors read.
 pub struct Published {
     /// The class, Ready, that the offerings were built from.
@@ -30,6 +34,8 @@ pub struct Published {
     pub offerings: Arc<Offerings>,
     pub exclusions: Vec<Exclusion>,
     pub full_subnets: BTreeSet<String>,
+    /// The types and zones of recent spot interruptions.
+    pub interrupted: BTreeSet<(Symbol, Symbol)>,
 }
 
 impl Published {
@@ -79,12 +85,25 @@ pub struct OfferingsActor {
     /// What cannot be had, until when, and why.
     unavailable: BTreeMap<Requirements, (Timestamp, String)>,
     full_subnets: BTreeMap<String, Timestamp>,
+    interrupted: BTreeMap<(Symbol, Symbol), Timestamp>,
+    /// By type with a report: when it last had a node, and how often its report has lapsed.
+    reports: BTreeMap<Symbol, (Option<Timestamp>, u32)>,
 }
 
 impl PerObject for OfferingsActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        let (unavailable, full_subnets) = Default::default();
-        Self { env, name, built: None, is_building: false, learned: Learned::default(), unavailable, full_subnets }
+        let (unavailable, full_subnets, interrupted, reports) = Default::default();
+        Self {
+            env,
+            name,
+            built: None,
+            is_building: false,
+            learned: Learned::default(),
+            unavailable,
+            full_subnets,
+            interrupted,
+            reports,
+        }
     }
 
     fn mailbox(settings: &Settings) -> usize {
@@ -102,17 +121,15 @@ impl Behavior for OfferingsActor {
             self.env.offerings.remove(&self.name);
             return self.env.actors.offerings.leave(&self.name, ctx);
         };
-        let marks = self.unavailable.len() + self.full_subnets.len();
-        self.unavailable.retain(|_, (until, _)| *until > now);
-        self.full_subnets.retain(|_, until| *until > now);
-        if marks != self.unavailable.len() + self.full_subnets.len() {
+        if self.marks().any(|until| until <= now) {
+            self.unavailable.retain(|_, (until, _)| *until > now);
+            self.full_subnets.retain(|_, until| *until > now);
+            self.interrupted.retain(|_, until| *until > now);
             self.publish();
         }
-        if let Some(next) = self.unavailable.values().map(|(until, _)| until).chain(self.full_subnets.values()).min() {
-            ctx.wake_in(self.env.clock.until(*next));
-        }
+        self.marks().min().into_iter().for_each(|next| ctx.wake_in(self.env.clock.until(next)));
         if let (Some(market), Readiness::Ready, false) = (self.env.market.get(), readiness(class), self.is_building) {
-            self.learn(&snapshot, class);
+            self.learn(&snapshot, class, ctx);
             self.build(class, market, ctx);
         }
     }
@@ -130,6 +147,9 @@ impl Behavior for OfferingsActor {
                 self.unavailable.insert(scope, (until, reason));
             } else if *scarcity == Scarcity::Subnet {
                 self.full_subnets.insert(tried.subnet_id.clone(), until);
+            } else if *scarcity == Scarcity::Interruption {
+                let until = self.env.clock.after(self.env.settings.offerings.avoid_interrupted_for);
+                self.interrupted.insert(((&tried.instance_type).into(), (&tried.zone).into()), until);
             }
         }
         self.publish();
@@ -138,7 +158,17 @@ impl Behavior for OfferingsActor {
 }
 
 impl OfferingsActor {
-    fn learn(&mut self, snapshot: &Snapshot, class: &NodeClass) {
+    /// When each mark lapses.
+    fn marks(&self) -> impl Iterator<Item = Timestamp> {
+        self.unavailable
+            .values()
+            .map(|(until, _)| until)
+            .chain(self.full_subnets.values())
+            .chain(self.interrupted.values())
+            .copied()
+    }
+
+    fn learn(&mut self, snapshot: &Snapshot, class: &NodeClass, ctx: &mut Ctx<'_, Self>) {
         let published = self.env.offerings_of(&self.name);
         let Some(current) = published.filter(|published| published.class.spec == class.spec) else {
             self.learned = Learned::default();
@@ -148,7 +178,18 @@ impl OfferingsActor {
             .claims()
             .values()
             .filter(|claim| claim.class_name() == self.name.as_str() && current.is_typical(claim));
-        self.learned.observe(own.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?))));
+        let nodes = own.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?)));
+        let present = self.learned.observe(nodes, snapshot.storage());
+        present.iter().for_each(|kind| self.reports.entry(kind.clone()).or_default().0 = None);
+        // A report that rules a type out would otherwise stand for good, as no node of it would be bought to correct it.
+        for (kind, (gone_since, lapses)) in self.reports.iter_mut().filter(|(kind, _)| !present.contains(kind)) {
+            let keep_for =
+                self.env.settings.offerings.remember_sizes_for.saturating_mul(1 << (*lapses).min(MAX_DOUBLINGS));
+            match duration::after(*gone_since.get_or_insert(self.env.now()), keep_for) {
+                due if due <= self.env.now() => *lapses += u32::from(self.learned.forget(kind)),
+                due => ctx.wake_in(self.env.clock.until(due)),
+            }
+        }
     }
 
     fn build(&mut self, class: &Arc<NodeClass>, market: Arc<Market>, ctx: &mut Ctx<'_, Self>) {
@@ -178,6 +219,8 @@ impl OfferingsActor {
         ctx.perform(async move { env.compute(job).await }, |actor, built, ctx| {
             (actor.built, actor.is_building) = (Some(built), false);
             actor.publish();
+            actor.env.offerings_built.change(|count| *count += 1);
+            actor.env.actors.provisioner.wake();
             actor.wake(ctx);
         });
     }
@@ -202,6 +245,7 @@ impl OfferingsActor {
             offerings: offerings.clone(),
             exclusions: marked.chain(crowded).collect(),
             full_subnets: self.full_subnets.keys().cloned().collect(),
+            interrupted: self.interrupted.keys().cloned().collect(),
         };
         self.env.offerings.insert(self.name.clone(), Arc::new(published));
         self.env.actors.pools.all().iter().for_each(|pool| pool.wake());

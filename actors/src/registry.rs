@@ -6,6 +6,7 @@ use dashmap::DashMap;
 use fleetwright_engine::labels::Symbol;
 
 use crate::claim::ClaimActor;
+use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
 use crate::env::Env;
 use crate::events::Recorder;
@@ -22,6 +23,7 @@ pub struct Registry {
     pub supervisor: Supervisor,
     pub provisioner: Address<Provisioner>,
     pub disruption: Address<Disruption>,
+    pub daemons: Address<DryRuns>,
     pub launcher: Address<Launcher>,
     pub instances: Address<Instances>,
     pub events: Address<Recorder>,
@@ -37,6 +39,7 @@ impl Registry {
             supervisor: Supervisor::default(),
             provisioner: Address::new(settings.provisioner.mailbox),
             disruption: Address::new(0),
+            daemons: Address::new(0),
             launcher: Address::new(settings.launcher.mailbox),
             instances: Address::new(settings.instances.mailbox),
             events: Address::new(settings.events.mailbox),

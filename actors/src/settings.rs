@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use fleetwright_engine::api::ResourceList;
 use fleetwright_engine::error::{self, FieldError};
-use fleetwright_engine::model::Patience;
+use fleetwright_engine::model::{Headroom, Patience};
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::schedule::Flexibility;
+use fleetwright_engine::resources::Resource;
+use fleetwright_engine::schedule::{Flexibility, Policy};
+use fleetwright_engine::spot::Diversity;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 /// Keys that are part of the file's format, for features that do not exist yet. They are accepted and reported.
-const RESERVED: [(&str, &str); 3] = [("pool", "spot"), ("disruption", "minSavings"), ("disruption", "stalledAfter")];
+const RESERVED: [(&str, &str); 2] = [("disruption", "minSavings"), ("disruption", "stalledAfter")];
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 
 const fn seconds(count: u64) -> Duration {
@@ -38,6 +41,18 @@ macro_rules! section {
     };
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum PreferencePolicy {
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}
+
 section!(ProvisionerSettings {
     batch_idle: Duration = seconds(1), "duration";
     batch_max: Duration = seconds(10), "duration";
@@ -45,10 +60,20 @@ section!(ProvisionerSettings {
     pack_deadline: Duration = minutes(1), "period";
     late_rounds: usize = 3, "count";
     retry_interval: Duration = seconds(10), "period";
+    preference_policy: PreferencePolicy = PreferencePolicy::Respect, "Deserialize::deserialize";
+    max_preference_premium: f64 = 0.1, "percent";
+    limits: Headroom = Headroom::UNLIMITED, "limits";
     mailbox: usize = 4096, "count";
 });
 
+section!(SpotSettings {
+    max_type_share: f64 = Diversity::default().max_type_share, "type_share";
+    max_premium: f64 = Diversity::default().max_premium, "percent";
+});
+
 section!(PoolSettings {
+    spot: SpotSettings = SpotSettings::default(), "Deserialize::deserialize";
+    min_values_policy: MinValuesPolicy = MinValuesPolicy::Strict, "Deserialize::deserialize";
     max_types: usize = Flexibility::default().max_types, "count";
     max_alternative_premium: f64 = Flexibility::default().max_premium, "percent";
     first_backoff: Duration = seconds(15), "period";
@@ -69,6 +94,8 @@ section!(ClaimSettings {
 
 section!(OfferingsSettings {
     unavailable_for: Duration = minutes(3), "period";
+    avoid_interrupted_for: Duration = minutes(15), "duration";
+    remember_sizes_for: Duration = minutes(30), "period";
     vm_memory_overhead: f64 = Sizing::default().memory_overhead, "share";
     reserved_enis: u32 = 0, "Deserialize::deserialize";
     mailbox: usize = 4096, "count";
@@ -182,7 +209,21 @@ impl Settings {
     }
 
     pub fn flexibility(&self) -> Flexibility {
-        Flexibility { max_types: self.pool.max_types, max_premium: self.pool.max_alternative_premium }
+        Flexibility {
+            max_types: self.pool.max_types,
+            max_premium: self.pool.max_alternative_premium,
+            relaxes_min_values: self.pool.min_values_policy == MinValuesPolicy::BestEffort,
+            spot: Diversity { max_type_share: self.pool.spot.max_type_share, max_premium: self.pool.spot.max_premium },
+        }
+    }
+
+    /// Its headroom is the cluster's whole limit.
+    pub fn policy(&self) -> Policy {
+        let ProvisionerSettings { preference_policy, max_preference_premium, limits, .. } = self.provisioner;
+        Policy {
+            max_preference_premium: (preference_policy == PreferencePolicy::Respect).then_some(max_preference_premium),
+            headroom: limits,
+        }
     }
 
     pub fn patience(&self) -> Patience {
@@ -231,6 +272,20 @@ fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
         .ok_or_else(|| de::Error::custom(format!("{given} is not a percentage such as 25%")))
 }
 
+fn type_share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Some(percent(input)?)
+        .filter(|share| *share > 0.0 && *share <= 1.0)
+        .ok_or_else(|| de::Error::custom("must be above 0% and at most 100%"))
+}
+
+fn limits<'de, D: Deserializer<'de>>(input: D) -> Result<Headroom, D::Error> {
+    let given = ResourceList::deserialize(input)?;
+    match given.keys().find(|name| *name != "nodes" && Resource::named(name).is_none()) {
+        Some(name) => Err(de::Error::custom(format!("{name} is neither nodes nor a resource of an instance type"))),
+        None => Headroom::parse(&given).map_err(de::Error::custom),
+    }
+}
+
 fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     Some(percent(input)?).filter(|share| *share < 1.0).ok_or_else(|| de::Error::custom("must be under 100%"))
 }
@@ -241,12 +296,12 @@ mod tests {
 
     #[test]
     fn a_pool_overrides_the_file_key_by_key() {
-        let file = Settings::parse("claim: {launchTimeout: 1m, notReadyGrace: 2m}\npool: {spot: {maxTypeShare: 25%}}")
-            .unwrap();
+        let file =
+            Settings::parse("claim: {launchTimeout: 1m, notReadyGrace: 2m}\ndisruption: {minSavings: 5%}").unwrap();
         let pool = file.for_pool("claim: {notReadyGrace: 9m}").unwrap();
         assert_eq!((pool.claim.launch_timeout, pool.claim.not_ready_grace), (minutes(1), minutes(9)));
         assert_eq!(pool.claim.registration_timeout, minutes(15));
-        assert_eq!(file.idle_keys, ["pool.spot"]);
+        assert_eq!(file.idle_keys, ["disruption.minSavings"]);
         assert!(file.for_pool("garbage: {interval: 1s}").unwrap_err().to_string().starts_with("garbage: a pool can"));
     }
 

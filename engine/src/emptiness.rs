@@ -25,7 +25,7 @@ pub fn review(
     is_ordered: impl Fn(&Claim) -> bool,
 ) -> Review {
     let Some(wait) = pool.consolidate_after else { return Review::default() };
-    let (mut nodes, mut out_of_service) = (0, 0);
+    let (mut nodes, mut leaving, mut out_of_service) = (0, 0, 0);
     let (mut due, mut times) = (Vec::new(), Vec::new());
     // A node whose instance is ending has been drained, so it neither serves nor can be disrupted further.
     for claim in snapshot
@@ -35,6 +35,7 @@ pub fn review(
         let node = snapshot.node_of(claim);
         let is_leaving = claim.is_retiring() || is_ordered(claim);
         nodes += 1;
+        leaving += u64::from(is_leaving);
         out_of_service += u64::from(is_leaving || node.is_none_or(|node| !node.is_ready()));
         let Some((node, emptied)) =
             node.filter(|_| !is_leaving).and_then(|node| Some((node, emptied_at(snapshot, claim, node)?)))
@@ -57,8 +58,9 @@ pub fn review(
     let allowed = budgets::allowed(&pool.budgets, DisruptionReason::Empty, nodes, now);
     let mut retire = Vec::new();
     for (is_ready, _, claim) in due {
-        // A node that is down counts against the budget already, so removing it takes no more of it.
-        if out_of_service + u64::from(is_ready) <= allowed {
+        // Removing a node that is down takes nothing out of service, so others that are down do not hold it back.
+        if (if is_ready { out_of_service } else { leaving }) < allowed {
+            leaving += 1;
             out_of_service += u64::from(is_ready);
             retire.push(claim.clone());
         } else {

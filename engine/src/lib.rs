@@ -19,4 +19,5 @@ pub mod quantity;
 pub mod requirements;
 pub mod resources;
 pub mod schedule;
+pub mod spot;
 pub mod taints;

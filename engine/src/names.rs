@@ -13,6 +13,8 @@ pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 pub const NODE_CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 pub const CLUSTER_NAME_TAG: &str = "eks:eks-cluster-name";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -53,6 +55,8 @@ pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-coun
 pub const BOUGHT_FOR: &str = "fleetwright.io/bought-for";
 /// On a NodeClaim: its launch record. On an instance: the batch that launched it.
 pub const LAUNCH: &str = "fleetwright.io/launch";
+/// On a spot NodeClaim: the part of what it allows that EC2 is offered first.
+pub const SPOT_CHOICE: &str = "fleetwright.io/spot-choice";
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";
 

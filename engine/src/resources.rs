@@ -18,10 +18,12 @@ pub enum Resource {
     Neuron,
     NeuronCore,
     Gaudi,
+    /// Attachments. No Kubernetes resource list has them: a node's limit is on its CSINode.
+    EbsVolumes,
 }
 
 impl Resource {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Cpu,
         Self::Memory,
         Self::Pods,
@@ -31,6 +33,7 @@ impl Resource {
         Self::Neuron,
         Self::NeuronCore,
         Self::Gaudi,
+        Self::EbsVolumes,
     ];
     /// Those that a node reports only once a device plugin runs on it.
     pub const DEVICES: [Self; 5] = [Self::NvidiaGpu, Self::AmdGpu, Self::Neuron, Self::NeuronCore, Self::Gaudi];
@@ -46,6 +49,7 @@ impl Resource {
             Self::Neuron => "aws.amazon.com/neuron",
             Self::NeuronCore => "aws.amazon.com/neuroncore",
             Self::Gaudi => "habana.ai/gaudi",
+            Self::EbsVolumes => "EBS volumes",
         }
     }
 
@@ -104,7 +108,8 @@ impl Resources {
 
     /// A Kubernetes resource list of the amounts above zero.
     pub fn to_list<Q: From<String>>(&self) -> BTreeMap<String, Q> {
-        self.present().map(|(resource, amount)| (resource.name().to_owned(), resource.format(amount).into())).collect()
+        let listed = self.present().filter(|(resource, _)| *resource != Resource::EbsVolumes);
+        listed.map(|(resource, amount)| (resource.name().to_owned(), resource.format(amount).into())).collect()
     }
 
     pub fn with(mut self, resource: Resource, amount: i64) -> Self {

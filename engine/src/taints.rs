@@ -126,6 +126,13 @@ impl Toleration {
         Self { key: Some(key.into()), value: ValueTest::Any, effect: Some(effect) }
     }
 
+    /// Whether this tolerates every taint that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.key.is_none() || self.key == other.key)
+            && (self.effect.is_none() || self.effect == other.effect)
+            && (self.value == ValueTest::Any || self.value == other.value)
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.effect.is_none_or(|effect| effect == taint.effect)

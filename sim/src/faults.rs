@@ -83,7 +83,8 @@ impl FaultKind {
             Self::NoCapacity | Self::NeverJoins | Self::UnknownTaint | Self::Clear => (&[], &[]),
             Self::LaunchError => (&["code"], &[]),
             Self::Throttle | Self::Outage | Self::LostReply => (&[], &["action"]),
-            Self::Terminate | Self::SpotInterruption => (&[], &["count"]),
+            Self::Terminate => (&[], &["count", "announced"]),
+            Self::SpotInterruption => (&[], &["count"]),
             Self::SlowBoot => (&["delay"], &[]),
             Self::KubeletRestart => (&[], &["down", "delay", "retaint", "count"]),
             Self::SmallerNode | Self::UnknownDaemon => (&["percent"], &[]),
@@ -116,6 +117,9 @@ pub struct Fault {
     /// Whether a restart puts the startup taints back, until the devices return.
     #[serde(default)]
     pub retaint: bool,
+    /// Whether the queue tells of a termination.
+    #[serde(default)]
+    pub announced: bool,
     pub percent: Option<f64>,
     /// Strikes only this many instances, the oldest first.
     pub count: Option<usize>,

@@ -9,6 +9,7 @@ mod kubelet;
 pub mod promises;
 pub mod sandbox;
 pub mod scenario;
+mod volumes;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

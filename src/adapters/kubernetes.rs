@@ -42,6 +42,14 @@ impl ApiServer {
         Ok(Self(Client::try_from(config).context("cannot make a Kubernetes client")?))
     }
 
+    async fn post(&self, kind: Kind, object: &Value, dry_run: bool) -> ClusterResult<Value> {
+        let (api, params) =
+            (self.api(kind, &Key::of(kind, object).namespace), PostParams { dry_run, ..PostParams::default() });
+        let object = serde::Deserialize::deserialize(object)
+            .map_err(|error: serde_json::Error| ClusterError::Refused { code: 400, message: error.to_string() })?;
+        Ok(to_value(kind, api.create(&params, &object).await.map_err(failure)?))
+    }
+
     /// An empty namespace stands for all of them, and for a kind that has none.
     fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
         let (group, name, plural) = kind.names();
@@ -156,10 +164,11 @@ impl Cluster for ApiServer {
     }
 
     async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
-        let api = self.api(kind, &Key::of(kind, object).namespace);
-        let object = serde::Deserialize::deserialize(object)
-            .map_err(|error: serde_json::Error| ClusterError::Refused { code: 400, message: error.to_string() })?;
-        Ok(to_value(kind, api.create(&PostParams::default(), &object).await.map_err(failure)?))
+        self.post(kind, object, false).await
+    }
+
+    async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        self.post(kind, object, true).await
     }
 
     async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {

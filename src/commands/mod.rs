@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod catalog;
+pub mod convert;
 pub mod crds;
 pub mod plan;
 pub mod run;

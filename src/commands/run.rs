@@ -45,6 +45,12 @@ pub struct Args {
     /// Overrides the setting market.isolatedVpc
     #[arg(long, env = "ISOLATED_VPC", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     isolated_vpc: Option<bool>,
+    /// Overrides the setting provisioner.preferencePolicy: Respect or Ignore
+    #[arg(long, env = "PREFERENCE_POLICY")]
+    preference_policy: Option<String>,
+    /// Overrides the setting pool.minValuesPolicy: Strict or BestEffort
+    #[arg(long, env = "MIN_VALUES_POLICY")]
+    min_values_policy: Option<String>,
     /// debug, info, warn or error
     #[arg(long, env = "LOG_LEVEL", default_value = "info")]
     log_level: tracing::Level,
@@ -59,6 +65,8 @@ impl Args {
             ("--vm-memory-overhead-percent", "offerings", "vmMemoryOverhead", json!(overhead)),
             ("--reserved-enis", "offerings", "reservedEnis", json!(self.reserved_enis)),
             ("--isolated-vpc", "market", "isolatedVpc", json!(self.isolated_vpc)),
+            ("--preference-policy", "provisioner", "preferencePolicy", json!(self.preference_policy)),
+            ("--min-values-policy", "pool", "minValuesPolicy", json!(self.min_values_policy)),
         ];
         let mut settings = input::read_settings(self.config.as_deref())?;
         for (flag, section, key, value) in overrides.into_iter().filter(|(.., value)| *value != Value::Null) {

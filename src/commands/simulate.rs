@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 fn load(folder: &Path, entry: &Value) -> Result<Vec<Value>, BadInput> {
     let manifests = match entry.as_str() {
         Some(path) => input::read_manifests(&[folder.join(path)])?,
-        None => Manifest::in_document("inline", "the manifest", entry.clone())?,
+        None => Manifest::inline(entry.clone())?,
     };
     manifests.into_iter().map(|manifest| manifest.typed().map(|_| manifest.object)).collect()
 }

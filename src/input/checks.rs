@@ -4,13 +4,12 @@ use fleetwright_actors::settings::Settings;
 use fleetwright_engine::api::{self, NodeClass, NodeClassSpec, NodePool, NodePoolSpec};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::{self, Labels};
-use fleetwright_engine::model::{Admission, Node, PodClass, Pool};
+use fleetwright_engine::model::{ContextKind, Node, PodClass, PodId, PodVolume, Pool, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::requirements::Requirements;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,10 +26,8 @@ pub enum Typed {
     Class(Box<NodeClass>),
     Node(Box<Node>),
     Pod(Box<core::Pod>),
-    DaemonSet(Box<core::PodTemplateSpec>),
     Workload(Box<Workload>),
-    LimitRange(Box<core::LimitRange>),
-    RuntimeClass(Box<RuntimeClass>),
+    Context(ContextKind),
 }
 
 /// A Deployment, ReplicaSet, StatefulSet or Job.
@@ -41,12 +38,20 @@ pub struct Workload {
     /// Which pods are its own.
     pub selector: Requirements,
     pub first_ordinal: usize,
+    /// Those that it adds to each pod.
+    pub volumes: Vec<PodVolume>,
+}
+
+impl From<Workload> for Typed {
+    fn from(workload: Workload) -> Self {
+        Self::Workload(workload.into())
+    }
 }
 
 impl Manifest {
     /// `None` for any other kind.
     pub fn typed(&self) -> Result<Option<Typed>, BadInput> {
-        let typed = self.decode().map_err(|error| self.error(error))?;
+        let typed = self.decode().map_err(|error| self.at_field(&error))?;
         let is_generated = self.object["metadata"]["generateName"].is_string();
         if typed.is_some() && self.name().is_empty() && !is_generated {
             return Err(self.error("metadata.name: is required"));
@@ -78,31 +83,30 @@ impl Manifest {
                 check_pod(pod.spec.as_ref(), "spec")?;
                 Typed::Pod(pod.into())
             }
-            ("", "LimitRange") => {
-                let range = strict(object)?;
-                Admission::default().set_limit_range("", "", Some(&range))?;
-                Typed::LimitRange(range.into())
-            }
-            ("node.k8s.io", "RuntimeClass") => {
-                let class: RuntimeClass = strict(object)?;
-                Admission::default().set_runtime_class("", Some(class.clone()))?;
-                Typed::RuntimeClass(class.into())
-            }
-            ("apps", "DaemonSet") => {
-                let template = strict::<DaemonSet>(object)?.spec.template;
-                check_pod(template.spec.as_ref(), "spec.template.spec")?;
-                Typed::DaemonSet(template.into())
+            (group, kind) if let Some(kind) = ContextKind::named(group, kind) => {
+                match kind {
+                    ContextKind::DaemonSet => {
+                        check_pod(strict::<DaemonSet>(object)?.spec.template.spec.as_ref(), "spec.template.spec")?
+                    }
+                    ContextKind::LimitRange => _ = strict::<core::LimitRange>(object)?,
+                    ContextKind::VolumeClaim => _ = strict::<core::PersistentVolumeClaim>(object)?,
+                    ContextKind::Volume => _ = strict::<core::PersistentVolume>(object)?,
+                    _ => {}
+                }
+                let id = PodId { namespace: self.namespace().into(), name: self.name().into() };
+                Snapshot::default().set_context(kind, &id, Some(object))?;
+                Typed::Context(kind)
             }
             ("apps", "Deployment") => {
                 let spec = strict::<Deployment>(object)?.spec;
-                workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector, 0)?
+                workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector)?.into()
             }
             ("apps", "ReplicaSet") => {
                 let spec = strict::<ReplicaSet>(object)?.spec;
-                workload(spec.template.unwrap_or_default(), ("spec.replicas", spec.replicas), &spec.selector, 0)?
+                workload(spec.template.unwrap_or_default(), ("spec.replicas", spec.replicas), &spec.selector)?.into()
             }
-            ("apps", "StatefulSet") => stateful_set(strict(object)?)?,
-            ("batch", "Job") => job(strict(object)?, self.name())?,
+            ("apps", "StatefulSet") => stateful_set(strict(object)?)?.into(),
+            ("batch", "Job") => job(strict(object)?, self.name())?.into(),
             (
                 "",
                 kind
@@ -129,17 +133,19 @@ impl Manifest {
     }
 }
 
-fn stateful_set(set: StatefulSet) -> Result<Typed, FieldError> {
-    let mut spec = set.spec;
-    if let Some(pod) = &mut spec.template.spec {
-        let volume = |_| core::Volume { persistent_volume_claim: Some(Default::default()), ..Default::default() };
-        pod.volumes.get_or_insert_default().extend(spec.volume_claim_templates.iter().flatten().map(volume));
-    }
+fn stateful_set(set: StatefulSet) -> Result<Workload, FieldError> {
+    let spec = set.spec;
+    let volume = |claim: &core::PersistentVolumeClaim| {
+        let prefix = format!("{}-", claim.metadata.name.as_deref().unwrap_or_default());
+        PodVolume::template(&prefix, "", &claim.spec.clone().unwrap_or_default())
+    };
+    let volumes = spec.volume_claim_templates.iter().flatten().map(volume).collect();
     let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
-    workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector, first.try_into().unwrap_or(0))
+    let own = workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector)?;
+    Ok(Workload { first_ordinal: first.try_into().unwrap_or(0), volumes, ..own })
 }
 
-fn job(job: Job, name: &str) -> Result<Typed, FieldError> {
+fn job(job: Job, name: &str) -> Result<Workload, FieldError> {
     let (mut spec, status) = (job.spec.unwrap_or_default(), job.status.unwrap_or_default());
     let has_ended = (status.conditions.iter().flatten())
         .any(|condition| ["Complete", "Failed"].contains(&condition.type_.as_str()) && condition.status == "True");
@@ -153,15 +159,14 @@ fn job(job: Job, name: &str) -> Result<Typed, FieldError> {
     let own = [("job-name".to_owned(), name.to_owned())];
     spec.template.metadata.get_or_insert_default().labels.get_or_insert_default().extend(own.clone());
     let selector = spec.selector.unwrap_or(LabelSelector { match_labels: Some(own.into()), ..Default::default() });
-    workload(spec.template, ("spec.parallelism", Some(spec.parallelism.unwrap_or(1).min(left))), &selector, 0)
+    workload(spec.template, ("spec.parallelism", Some(spec.parallelism.unwrap_or(1).min(left))), &selector)
 }
 
 fn workload(
     template: core::PodTemplateSpec,
     (field, replicas): (&str, Option<i32>),
     selector: &LabelSelector,
-    first_ordinal: usize,
-) -> Result<Typed, FieldError> {
+) -> Result<Workload, FieldError> {
     check_pod(template.spec.as_ref(), "spec.template.spec")?;
     let replicas = replicas.unwrap_or(1);
     if !(0..=MOST_REPLICAS).contains(&replicas) {
@@ -172,7 +177,7 @@ fn workload(
     if selector.is_empty() || !selector.matches(&own) {
         return Err(FieldError::new("spec.selector", "must select the labels in spec.template.metadata.labels"));
     }
-    Ok(Typed::Workload(Workload { template, replicas: replicas as usize, selector, first_ordinal }.into()))
+    Ok(Workload { template, replicas: replicas as usize, selector, first_ordinal: 0, volumes: Vec::new() })
 }
 
 fn check_pod(spec: Option<&core::PodSpec>, path: &str) -> Result<(), FieldError> {

@@ -3,17 +3,29 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use fleetwright_engine::error::FieldError;
 use serde_json::Value;
 
-use super::{BadInput, is_stdin, name_of, read_documents};
+use super::{BadInput, is_stdin, lines, name_of, parse_documents, read_text, v1beta1};
 use crate::output;
 
 /// One object, and the file that it came from.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Manifest {
     pub file: String,
     pub object: Value,
+    origin: Origin,
+}
+
+/// Where in its file an object is.
+#[derive(Clone, Default)]
+struct Origin {
+    text: Rc<str>,
+    document: usize,
+    /// Within the document, if that is a list.
+    path: String,
 }
 
 impl Manifest {
@@ -37,8 +49,24 @@ impl Manifest {
         BadInput::new(self, problem)
     }
 
+    pub fn at_field(&self, error: &FieldError) -> BadInput {
+        let Origin { text, document, path } = &self.origin;
+        match lines::line_of(text, *document, &format!("{path}.{}", error.field)) {
+            Some(line) => BadInput::new(Self { file: format!("{}, line {line}", self.file), ..self.clone() }, error),
+            None => self.error(error),
+        }
+    }
+
+    /// The objects in a document that is part of another file.
+    #[cfg(feature = "sim")]
+    pub fn inline(document: Value) -> Result<Vec<Self>, BadInput> {
+        let mut all = Self::in_document("inline", "the manifest", document, &Origin::default())?;
+        v1beta1::upgrade(&mut all).map(|()| all)
+    }
+
     /// The objects in one document, which may be a list of them. `place` says where in the file it is.
-    pub fn in_document(file: &str, place: &str, mut document: Value) -> Result<Vec<Self>, BadInput> {
+    fn in_document(file: &str, place: &str, mut document: Value, origin: &Origin) -> Result<Vec<Self>, BadInput> {
+        let list = if document.is_array() { "" } else { ".items" };
         let fail = |problem| Err(BadInput::new(format_args!("{file}: {place}"), problem));
         let kind = document["kind"].as_str().unwrap_or_default().to_owned();
         let version = document["apiVersion"].clone();
@@ -53,7 +81,9 @@ impl Manifest {
             }
             Value::Object(_) if kind.is_empty() => return fail("kind: is required"),
             Value::Object(_) if !version.is_string() => return fail("apiVersion: is required"),
-            Value::Object(_) => return Ok(vec![Self { file: file.to_owned(), object: document }]),
+            Value::Object(_) => {
+                return Ok(vec![Self { file: file.to_owned(), object: document, origin: origin.clone() }]);
+            }
             _ => return fail("is not a Kubernetes object"),
         };
         let mut all = Vec::new();
@@ -63,7 +93,8 @@ impl Manifest {
                 fields.entry("kind").or_insert_with(|| of.into());
                 fields.entry("apiVersion").or_insert_with(|| version.clone());
             }
-            all.extend(Self::in_document(file, &format!("{place}, item {}", at + 1), item)?);
+            let origin = Origin { path: format!("{}{list}[{at}]", origin.path), ..origin.clone() };
+            all.extend(Self::in_document(file, &format!("{place}, item {}", at + 1), item, &origin)?);
         }
         Ok(all)
     }
@@ -77,7 +108,7 @@ impl Display for Manifest {
     }
 }
 
-/// As with `kubectl apply`, an object that is given twice takes its later form.
+/// As with `kubectl apply`, an object that is given twice takes its later form. v1beta1 objects come out as v1.
 pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, BadInput> {
     let mut files = Vec::new();
     for path in paths {
@@ -89,8 +120,10 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, BadInput> {
     }
     let (mut all, mut places) = (Vec::<Manifest>::new(), BTreeMap::new());
     for path in files {
-        for (at, document) in read_documents(&path)?.into_iter().enumerate() {
-            for found in Manifest::in_document(&name_of(&path), &format!("document {}", at + 1), document)? {
+        let text = Rc::<str>::from(read_text(&path)?);
+        for (at, document) in parse_documents(&path, &text)?.into_iter().enumerate() {
+            let origin = Origin { text: text.clone(), document: at, path: String::new() };
+            for found in Manifest::in_document(&name_of(&path), &format!("document {}", at + 1), document, &origin)? {
                 let identity = [found.group(), found.kind(), found.namespace(), found.name()].map(str::to_owned);
                 let place = *places.entry(identity).or_insert(all.len());
                 match all.get_mut(place).filter(|_| !found.name().is_empty()) {
@@ -104,7 +137,7 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, BadInput> {
             }
         }
     }
-    Ok(all)
+    v1beta1::upgrade(&mut all).map(|()| all)
 }
 
 /// Goes into subfolders, but not into hidden or linked ones, which could lead in a circle.

@@ -1,8 +1,10 @@
 //! Reads what users hand to the commands.
 
 mod checks;
+mod lines;
 mod manifests;
 mod prices;
+mod v1beta1;
 
 use std::fmt::Display;
 use std::io::Read;
@@ -16,6 +18,10 @@ pub use self::checks::Typed;
 pub use self::manifests::{Manifest, read_manifests};
 pub use self::prices::apply_prices;
 use crate::output;
+
+const MOST_BYTES: u64 = 256 << 20;
+/// As deep as the JSON parser goes.
+const MOST_DEPTH: usize = 128;
 
 /// A mistake in what the user gave, which ends the command with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -43,33 +49,47 @@ fn name_of(path: &Path) -> String {
 /// UTF-8, or what a byte order mark says.
 fn read_text(path: &Path) -> Result<String, BadInput> {
     let mut bytes = Vec::new();
-    let read = if is_stdin(path) {
-        std::io::stdin().read_to_end(&mut bytes)
-    } else {
-        std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
+    let mut read =
+        |source: &mut dyn Read| source.take(MOST_BYTES + 1).read_to_end(&mut bytes).map(|length| length as u64);
+    let length = match is_stdin(path) {
+        true => read(&mut std::io::stdin()),
+        false => std::fs::File::open(path).and_then(|mut file| match file.metadata()?.len() {
+            length if length > MOST_BYTES => Ok(length),
+            _ => read(&mut file),
+        }),
     };
-    read.map_err(|error| BadInput::in_file(path, error))?;
+    if length.map_err(|error| BadInput::in_file(path, error))? > MOST_BYTES {
+        return Err(BadInput::in_file(path, format!("is larger than {} MiB; split it", MOST_BYTES >> 20)));
+    }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (_, encoding, true) => Err(BadInput::in_file(path, format!("is not {} text", encoding.name()))),
     }
 }
 
+/// A dump of a large cluster outgrows the parser's default sizes, so only depth and what aliases expand to are capped.
+fn yaml_options(text: &str) -> serde_saphyr::Options {
+    let budget = serde_saphyr::budget! {
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_documents: usize::MAX,
+        max_depth: MOST_DEPTH,
+        max_total_scalar_bytes: text.len().saturating_add(64 << 20),
+        enforce_alias_anchor_ratio: false,
+    };
+    serde_saphyr::options! { with_snippet: false, budget: budget }
+}
+
 /// The YAML or JSON documents in a file, without the empty ones.
+#[cfg(feature = "sim")]
 pub fn read_documents(path: &Path) -> Result<Vec<Value>, BadInput> {
-    let text = read_text(path)?;
+    parse_documents(path, &read_text(path)?)
+}
+
+fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
     // JSON is YAML too, but its own parser is much faster, and reads the streams that jq writes.
-    let as_json = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
-    let documents = as_json.or_else(|_| {
-        // A dump of a large cluster outgrows the default sizes. The limits on depth and on aliases stay.
-        let budget = serde_saphyr::budget! {
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_documents: usize::MAX,
-            max_total_scalar_bytes: text.len().saturating_add(64 << 20),
-        };
-        serde_saphyr::from_multiple_with_options(&text, serde_saphyr::options! { with_snippet: false, budget: budget })
-    });
+    let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>();
+    let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, yaml_options(text)));
     let documents = documents.map_err(|error| BadInput::in_file(path, error))?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

@@ -338,7 +338,7 @@ fn stamp(claim: &Claim, node: &mut Node) {
         .annotations
         .iter()
         .flatten()
-        .filter(|(key, _)| ![names::LAUNCH, names::BOUGHT_FOR].contains(&key.as_str()));
+        .filter(|(key, _)| ![names::LAUNCH, names::BOUGHT_FOR, names::SPOT_CHOICE].contains(&key.as_str()));
     meta.annotations.get_or_insert_default().extend(annotations.map(|(key, value)| (key.clone(), value.clone())));
     set_finalizer(&mut meta.finalizers, names::TERMINATION_FINALIZER, true);
     let (owner, owners) = (claim.object.as_owner(), meta.owner_references.get_or_insert_default());

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::model::{Pod, Role};
-use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
@@ -37,11 +36,9 @@ pub enum Progress {
     Done,
 }
 
-/// Whether the drain must see the pod go. One that tolerates the drain's taint would only come back.
+/// Whether the drain must see the pod go.
 pub fn must_leave(pod: &Pod, now: Timestamp) -> bool {
-    pod.role != Role::Mirror
-        && !pod.class.placement.tolerates(&[Taint::disrupted()])
-        && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, STUCK_AFTER))
+    pod.is_drainable() && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, STUCK_AFTER))
 }
 
 /// Pods leave in this order, since each kind may need the later ones while it stops.

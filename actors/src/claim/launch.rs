@@ -51,6 +51,12 @@ impl Task {
             }
             Outcome::Refused(errors) => {
                 let is_scarce = !errors.is_empty() && errors.iter().all(|error| Scarcity::of(&error.code).is_some());
+                // What the claim offered first was only a part of what it allows.
+                let is_first_try =
+                    Record::of(&self.claim.object).is_ok_and(|record| record.is_some_and(|record| record.attempt == 1));
+                if is_scarce && is_first_try && self.claim.has_second_choice() {
+                    return self.wait_for("InsufficientCapacity", summary(&errors)).await;
+                }
                 let (stage, reason) = if is_scarce {
                     (Stage::Capacity, "InsufficientCapacity")
                 } else {

@@ -59,7 +59,10 @@ impl Behavior for ClaimActor {
             memory.has_served = true;
             env.report_pass(&claim, Stage::Fit);
         }
-        let facts = Facts { settings: env.settings_of(claim.pool.as_ref()), claim, node, tenants, now: env.now() };
+        let is_orphan = !claim.bought_for.0.is_empty()
+            && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
+        let facts =
+            Facts { settings: env.settings_of(claim.pool.as_ref()), claim, node, tenants, is_orphan, now: env.now() };
         match step::next(&facts, &memory) {
             Next::Wait(until) => {
                 self.memory = Some(memory);

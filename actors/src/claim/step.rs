@@ -18,6 +18,8 @@ pub struct Facts {
     pub claim: Arc<Claim>,
     pub node: Option<Arc<Node>>,
     pub tenants: Tenants,
+    /// The pool that bought it no longer exists.
+    pub is_orphan: bool,
     pub settings: Arc<Settings>,
     pub now: Timestamp,
 }
@@ -111,6 +113,7 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
             Step::Launch { deadline: duration::after(facts.now, timeout) }
         }
         _ if claim.is_deleting() => Step::Release,
+        _ if facts.is_orphan => Step::Delete("its pool is gone"),
         (_, Some(problem)) => {
             return report(facts, Finding::fails(Status::LAUNCHED, "Invalid", problem)).unwrap_or(Next::Wait(None));
         }
@@ -127,11 +130,15 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     let (claim, settings) = (&facts.claim, &facts.settings.claim);
     let is_initialized = claim.is(Status::INITIALIZED);
     if memory.instance_is_down {
-        return Next::Do(match claim.is(Status::REGISTERED) {
+        return Next::Do(match is_initialized {
             true => Step::Delete("its instance is no longer running"),
             false => Step::Fail(
                 Stage::Boot,
-                Finding::fails(Status::REGISTERED, "InstanceGone", "the instance ended before it joined"),
+                Finding::fails(
+                    Status::INITIALIZED,
+                    "InstanceGone",
+                    "the instance ended before its node was initialized",
+                ),
             ),
         });
     }

@@ -3,6 +3,7 @@
 mod batch;
 pub mod order;
 pub mod record;
+mod spot;
 mod user_data;
 
 use std::collections::BTreeMap;

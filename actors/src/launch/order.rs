@@ -58,7 +58,7 @@ pub fn prepare(
     if fitting.is_clear() {
         return Err(Unlaunchable::NoOffering);
     }
-    let available = offerings.without(fitting, &published.exclusions);
+    let available = env.keep_to_mix(claim, published, offerings.without(fitting, &published.exclusions));
     let capacity_type = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?).capacity_type;
 
     let max_types = env.settings_of(claim.pool.as_ref()).pool.max_types;

@@ -19,6 +19,9 @@ use crate::ports::cluster::{ClusterError, Part};
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx};
 
+/// IAM's rate limits are low, so a profile that the status vouches for is read again only this often.
+const PROFILE_CHECK_INTERVAL: std::time::Duration = std::time::Duration::from_secs(600);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
     Ready,
@@ -50,6 +53,7 @@ pub struct NodeClassActor {
     name: Symbol,
     is_busy: bool,
     retry: Backoff,
+    next_profile_check: Timestamp,
     /// The version of the class that was last worked on, and when that is due again.
     last: Option<(Version, Timestamp)>,
 }
@@ -59,7 +63,7 @@ type Version = (Option<String>, Option<i64>);
 
 impl PerObject for NodeClassActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        Self { env, name, is_busy: false, retry: Backoff::for_calls(), last: None }
+        Self { env, name, is_busy: false, retry: Backoff::for_calls(), next_profile_check: Timestamp::MIN, last: None }
     }
 }
 
@@ -83,12 +87,17 @@ impl Behavior for NodeClassActor {
             return env.note(&*class, "WaitingOnNodeClaimTermination", "The class stays until its NodeClaims are gone");
         }
         self.is_busy = true;
-        let work =
-            async move { if class.is_deleting() { clean_up(&env, &class).await } else { resolve(&env, &class).await } };
-        ctx.perform(work, |actor, result, ctx| {
+        let checks_profile = env.now() >= self.next_profile_check;
+        let work = async move {
+            if class.is_deleting() { clean_up(&env, &class).await } else { resolve(&env, &class, checks_profile).await }
+        };
+        ctx.perform(work, move |actor, result, ctx| {
             let wait = match result {
                 Ok(()) => {
                     actor.retry.reset();
+                    if checks_profile {
+                        actor.next_profile_check = actor.env.clock.after(PROFILE_CHECK_INTERVAL);
+                    }
                     actor.env.settings.node_class.refresh_interval
                 }
                 Err(error) => {
@@ -102,7 +111,7 @@ impl Behavior for NodeClassActor {
     }
 }
 
-async fn resolve(env: &Env, class: &NodeClass) -> Result<(), Error> {
+async fn resolve(env: &Env, class: &NodeClass, checks_profile: bool) -> Result<(), Error> {
     let class = env.kube.update(class, Part::Main, |class| {
         set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
     });
@@ -117,7 +126,7 @@ async fn resolve(env: &Env, class: &NodeClass) -> Result<(), Error> {
                 selectors::subnets(env, &class.spec),
                 selectors::security_groups(env, &class.spec),
                 selectors::amis(env, &class.spec),
-                profile::ensure(env, &class),
+                profile::ensure(env, &class, checks_profile),
             );
             draft.set(Finding::holds(Status::VALIDATION_SUCCEEDED));
             draft.take(Status::SUBNETS_READY, "subnetSelectorTerms", subnets, |status| &mut status.subnets);

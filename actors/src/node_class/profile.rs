@@ -25,11 +25,10 @@ fn name(env: &Env, class: &NodeClass, role: &str) -> String {
 }
 
 /// The name of the profile to launch with, which is made if need be.
-pub async fn ensure(env: &Env, class: &NodeClass) -> CloudResult<String> {
+pub async fn ensure(env: &Env, class: &NodeClass, doubts_status: bool) -> CloudResult<String> {
     let Some(role) = &class.spec.role else { return Ok(class.spec.instance_profile.clone().unwrap_or_default()) };
     let name = name(env, class, role);
-    // IAM's rate limits are low, so a profile that the status vouches for is not read again.
-    if class.status.instance_profile.as_ref() == Some(&name) {
+    if !doubts_status && class.status.instance_profile.as_ref() == Some(&name) {
         return Ok(name);
     }
     let held = match env.aws.call(|cloud| cloud.get_instance_profile(&name)).await {

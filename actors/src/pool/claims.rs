@@ -32,7 +32,7 @@ impl PoolActor {
             }
         };
         let object = &snapshot.pools[&self.name].object;
-        let mut headroom = pool.limits.less(&snapshot.usage(&self.name, Some(&published.offerings)));
+        let mut headroom = self.headroom(&pool, &snapshot, &published);
         let mut claims = Vec::new();
         packing.nodes.retain(|node| {
             let fresh_names = std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
@@ -98,7 +98,13 @@ fn claim_for(pool: &NodePool, name: &str, node: &NewNode, demands: &[Demand]) ->
         *bought_for.0.entry(demands[*at].key).or_default() += count;
     }
     let mut annotations = template.metadata.annotations.clone();
-    annotations.remove(names::LAUNCH);
+    annotations.retain(|key, _| ![names::LAUNCH, names::SPOT_CHOICE].contains(&key.as_str()));
+    annotations.extend(
+        node.spot_choice.as_ref().map(|choice| (names::SPOT_CHOICE.to_owned(), serde_json::json!(choice).to_string())),
+    );
+    if template.spec.requirements.iter().any(|item| item.min_values.is_some()) {
+        annotations.insert(names::MIN_VALUES_RELAXED.to_owned(), node.lacks_variety.to_string());
+    }
     annotations.insert(names::BOUGHT_FOR.to_owned(), bought_for.to_string());
     // A label such as beta.kubernetes.io/arch is judged under its current name, but still belongs on the node.
     let labels = node.labels.with(&template.metadata.labels);

@@ -4,14 +4,14 @@ mod claims;
 mod lessons;
 mod status;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
 use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Pool, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing};
 use fleetwright_engine::{duration, names};
@@ -23,16 +23,18 @@ use crate::node_class::{Readiness, readiness};
 use crate::offerings::Published;
 use crate::provisioner::Setback;
 use crate::registry::PerObject;
-use crate::runtime::{Behavior, Ctx, Reply};
+use crate::runtime::{Behavior, Ctx, MailError, Reply};
 use crate::settings::Settings;
 
 /// A trial whose node has been up this long without settling anything makes way for another.
 const TRIAL_ENDS_AFTER: Duration = Duration::from_secs(60);
 
+type AwardReply = Reply<(Packing, Vec<Symbol>)>;
+
 pub enum Message {
     Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
     /// The answer has the nodes that were claimed, and the name of each one's claim.
-    Award(Vec<Demand>, Reply<(Packing, Vec<Symbol>)>),
+    Award(Vec<Demand>, AwardReply),
     Failed(Arc<Claim>, Failure),
     Passed(Stage, Scope, Timestamp),
 }
@@ -45,6 +47,16 @@ pub enum NoBid {
 }
 
 impl Env {
+    pub async fn ask_for_bid(&self, pool: &Symbol, demands: Arc<[Demand]>) -> Result<Bid, NoBid> {
+        let answer = match self.actors.pools.get(pool) {
+            Some(address) => {
+                address.ask(self.settings.provisioner.bid_deadline, |reply| Message::Bid(demands, reply)).await
+            }
+            None => Err(MailError::Down("pool")),
+        };
+        answer.unwrap_or_else(|error| Err(NoBid::NotYet(format!("pool {pool} did not bid: {error}"))))
+    }
+
     pub fn report_failure(&self, claim: &Arc<Claim>, stage: Stage, message: String) {
         let claimed_at = claim.created().unwrap_or_else(|| self.now());
         let scope = self.scope_of(claim);
@@ -89,12 +101,15 @@ pub struct PoolActor {
     /// The planned claims that this life of the actor is creating.
     creating: BTreeSet<Symbol>,
     status_writer: status::Writer,
+    /// One is packed at a time, so that each counts the spot mix and the limits as the last has left them.
+    awards: VecDeque<(Vec<Demand>, AwardReply)>,
+    is_packing: bool,
 }
 
 impl PerObject for PoolActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        let (health, lessons, version, creating, status_writer) = Default::default();
-        Self { env, name, health, lessons, version, creating, status_writer }
+        let (health, lessons, version, creating, status_writer, awards, is_packing) = Default::default();
+        Self { env, name, health, lessons, version, creating, status_writer, awards, is_packing }
     }
 
     fn mailbox(settings: &Settings) -> usize {
@@ -126,22 +141,10 @@ impl Behavior for PoolActor {
                 }
                 Err(no_bid) => _ = reply.send(Err(no_bid)),
             },
-            Message::Award(demands, reply) => match self.bidder(&demands) {
-                Ok(bidder) => {
-                    let (health, now) = (self.health.clone(), env.now());
-                    let job = move || (health.pack(bidder, &demands, now), demands);
-                    ctx.perform(async move { env.compute(job).await }, |pool, (packing, demands), ctx| {
-                        // If the provisioner has stopped waiting, the pods have gone to another pool.
-                        if !reply.is_closed() {
-                            _ = reply.send(pool.accept(packing, &demands));
-                            pool.wake(ctx);
-                        }
-                    });
-                }
-                Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()));
-                }
-            },
+            Message::Award(demands, reply) => {
+                self.awards.push_back((demands, reply));
+                self.pack_next(ctx);
+            }
             Message::Failed(claim, failure) => {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
@@ -163,6 +166,39 @@ impl Behavior for PoolActor {
 }
 
 impl PoolActor {
+    fn pack_next(&mut self, ctx: &mut Ctx<'_, Self>) {
+        // If the provisioner has stopped waiting, the pods have gone to another pool.
+        self.awards.retain(|(_, reply)| !reply.is_closed());
+        while !self.is_packing
+            && let Some((demands, reply)) = self.awards.pop_front()
+        {
+            match self.bidder(&demands) {
+                Ok(bidder) => {
+                    let (env, health, now) = (self.env.clone(), self.health.clone(), self.env.now());
+                    let job = move || (health.pack(bidder, &demands, now), demands);
+                    self.is_packing = true;
+                    ctx.perform(async move { env.compute(job).await }, |pool, (packing, demands), ctx| {
+                        if !reply.is_closed() {
+                            _ = reply.send(pool.accept(packing, &demands));
+                        }
+                        pool.is_packing = false;
+                        pool.wake(ctx);
+                        pool.pack_next(ctx);
+                    });
+                }
+                Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
+                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()))
+                }
+            }
+        }
+    }
+
+    fn headroom(&self, pool: &Pool, snapshot: &Snapshot, published: &Published) -> Headroom {
+        pool.limits
+            .less(&snapshot.usage(&self.name, Some(&published.offerings)))
+            .each_min(&self.env.cluster_headroom(snapshot))
+    }
+
     fn with_object(&self, act: impl FnOnce(&NodePool)) {
         self.env
             .view
@@ -235,9 +271,11 @@ impl PoolActor {
             self.health.suspensions().filter(|suspension| !suspension.awaits_trial(now)).map(Suspension::exclusion);
         let mut bidder = Bidder {
             offerings: published.offerings.clone(),
-            daemons: snapshot.daemons().cloned().collect(),
+            daemons: snapshot.daemons().iter().cloned().collect(),
             exclusions: published.exclusions.iter().cloned().chain(suspended).collect(),
-            headroom: pool.limits.less(&snapshot.usage(&self.name, Some(&published.offerings))),
+            headroom: self.headroom(&pool, &snapshot, &published),
+            mix: self.env.spot_mix(&snapshot, &self.name, &published),
+            is_provisional: false,
             flexibility: self.env.settings_of(Some(&self.name)).flexibility(),
             pool,
         };

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use fleetwright_engine::api::{self, Finding, NodePoolStatus as Status};
+use fleetwright_engine::api::{self, ConditionStatus, Finding, NodePoolStatus as Status};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
+use fleetwright_engine::spot::Holdings;
 use jiff::Timestamp;
 
 use super::PoolActor;
@@ -83,7 +84,14 @@ impl PoolActor {
             ),
             Some(Readiness::Ready) => Finding::holds(Status::NODE_CLASS_READY),
         };
-        for finding in [validation, class_ready, self.launch_health(), self.settings_applied(entry)] {
+        let holdings = published.map(|published| Holdings::of(snapshot, &self.name, &published.offerings));
+        let spot = holdings.filter(|holdings| !holdings.is_empty()).map(|holdings| self.spot_diversity(&holdings));
+        if spot.is_none() {
+            status.conditions.remove(Status::SPOT_DIVERSIFIED);
+        }
+        for finding in
+            [validation, class_ready, self.launch_health(), self.settings_applied(entry)].into_iter().chain(spot)
+        {
             status.conditions.set(finding, pool.metadata.generation, now);
         }
         status.conditions.set_ready(
@@ -92,6 +100,19 @@ impl PoolActor {
             now,
         );
         status
+    }
+
+    fn spot_diversity(&self, holdings: &Holdings) -> Finding {
+        let diversity = self.env.settings_of(Some(&self.name)).flexibility().spot;
+        let Some(kind) = holdings.concentrated(&diversity) else {
+            return Finding::new(Status::SPOT_DIVERSIFIED, ConditionStatus::True, "WithinShare", holdings);
+        };
+        let [share, premium] = [diversity.max_type_share, diversity.max_premium].map(|part| 100.0 * part);
+        let message = format!(
+            "{kind} has over {share:.0}% of the spot vCPUs. Too few other types suit the pods, can be had and cost at most \
+             {premium:.0}% more, or other nodes have gone since. {holdings}"
+        );
+        Finding::fails(Status::SPOT_DIVERSIFIED, "Concentrated", message)
     }
 
     fn launch_health(&self) -> Finding {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use async_trait::async_trait;
+use fleetwright_engine::model::ContextKind;
 use futures::stream::BoxStream;
 use serde_json::Value;
 
@@ -22,10 +23,16 @@ pub enum Kind {
     ReplicaSet,
     StatefulSet,
     PodDisruptionBudget,
+    Namespace,
+    VolumeClaim,
+    Volume,
+    StorageClass,
+    CsiNode,
+    PriorityClass,
 }
 
 impl Kind {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 20] = [
         Self::Pod,
         Self::Node,
         Self::DaemonSet,
@@ -40,6 +47,12 @@ impl Kind {
         Self::ReplicaSet,
         Self::StatefulSet,
         Self::PodDisruptionBudget,
+        Self::Namespace,
+        Self::VolumeClaim,
+        Self::Volume,
+        Self::StorageClass,
+        Self::CsiNode,
+        Self::PriorityClass,
     ];
 
     /// The API group, the kind's name and its plural. All are served at v1.
@@ -59,6 +72,12 @@ impl Kind {
             Self::ReplicaSet => ("apps", "ReplicaSet", "replicasets"),
             Self::StatefulSet => ("apps", "StatefulSet", "statefulsets"),
             Self::PodDisruptionBudget => ("policy", "PodDisruptionBudget", "poddisruptionbudgets"),
+            Self::Namespace => ("", "Namespace", "namespaces"),
+            Self::VolumeClaim => ("", "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::Volume => ("", "PersistentVolume", "persistentvolumes"),
+            Self::StorageClass => ("storage.k8s.io", "StorageClass", "storageclasses"),
+            Self::CsiNode => ("storage.k8s.io", "CSINode", "csinodes"),
+            Self::PriorityClass => ("scheduling.k8s.io", "PriorityClass", "priorityclasses"),
         }
     }
 
@@ -78,7 +97,23 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::RuntimeClass | Self::NodePool | Self::NodeClaim | Self::NodeClass)
+        !matches!(
+            self,
+            Self::Node
+                | Self::RuntimeClass
+                | Self::NodePool
+                | Self::NodeClaim
+                | Self::NodeClass
+                | Self::Namespace
+                | Self::Volume
+                | Self::StorageClass
+                | Self::CsiNode
+                | Self::PriorityClass
+        )
+    }
+
+    pub fn as_context(self) -> Option<ContextKind> {
+        ContextKind::named(self.names().0, self.name())
     }
 }
 
@@ -161,6 +196,9 @@ pub trait Cluster: Send + Sync {
     ) -> ClusterResult<(Vec<Value>, Option<String>)>;
 
     async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value>;
+
+    /// What admission makes of an object. Nothing is stored.
+    async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value>;
 
     /// A JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value>;

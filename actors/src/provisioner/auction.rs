@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Pod;
-use fleetwright_engine::schedule::{Auction, Award, Bid, Demand, Packing, Purchase};
+use fleetwright_engine::schedule::{Auction, Award, Bid, Outcome, Packing, Refusal};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -14,15 +14,13 @@ use crate::env::Env;
 use crate::pool::{Message, NoBid};
 use crate::runtime::MailError;
 
-pub struct Sale {
-    pub claim: Symbol,
-    pub purchase: Purchase,
-}
+/// Bids that come this close together lead to one award for each pool, which packs better than several.
+const GATHER: Duration = Duration::from_millis(50);
 
 pub struct Report {
-    pub sales: Vec<Sale>,
-    pub unschedulable: Vec<(Arc<Pod>, String)>,
-    pub deferred: Vec<Arc<Pod>>,
+    pub outcome: Outcome,
+    /// By purchase.
+    pub claims: Vec<Symbol>,
     /// For each pool that was heard from or waited for, whether it bid in time.
     pub punctuality: Vec<(Symbol, bool)>,
 }
@@ -37,43 +35,43 @@ pub async fn run(env: Arc<Env>, mut auction: Auction, overdue: BTreeSet<Symbol>)
     let demands = auction.demands();
     let mut answers = FuturesUnordered::<LocalBoxFuture<'_, Answer>>::new();
     for pool in auction.pools().filter(|_| !demands.is_empty()) {
-        answers.push(ask_for_bid(&env, pool.clone(), demands.clone()).boxed_local());
+        let (env, pool, demands) = (&env, pool.clone(), demands.clone());
+        answers.push(async move { Answer::Bid(pool.clone(), env.ask_for_bid(&pool, demands).await) }.boxed_local());
     }
     let (mut claims, mut punctuality) = (Vec::new(), Vec::new());
-    while let Some(answer) = answers.next().await {
-        match answer {
-            Answer::Bid(pool, bid) => {
-                punctuality.push((pool.clone(), !matches!(bid, Err(NoBid::NotYet(_)))));
-                match bid {
-                    Ok(bid) => auction.record_bid(&pool, Ok(bid)),
-                    Err(NoBid::NotYet(_)) if !overdue.contains(&pool) => auction.record_late(&pool),
-                    Err(NoBid::NotYet(reason) | NoBid::Out(reason)) => auction.record_bid(&pool, Err(reason)),
+    while let Some(first) = answers.next().await {
+        let patience = if matches!(first, Answer::Bid(..)) { GATHER } else { Duration::ZERO };
+        let more: Vec<_> = answers.by_ref().take_until(tokio::time::sleep(patience)).collect().await;
+        let mut packed = Vec::new();
+        for answer in std::iter::once(first).chain(more) {
+            match answer {
+                Answer::Bid(pool, bid) => {
+                    punctuality.push((pool.clone(), !matches!(bid, Err(NoBid::NotYet(_)))));
+                    match bid {
+                        Ok(bid) => auction.record_bid(&pool, Ok(bid)),
+                        Err(NoBid::NotYet(_)) if !overdue.contains(&pool) => auction.record_late(&pool),
+                        Err(NoBid::NotYet(reason)) => auction.record_bid(&pool, Err(Refusal::for_now(reason))),
+                        Err(NoBid::Out(reason)) => auction.record_bid(&pool, Err(Refusal::lasting(reason))),
+                    }
+                }
+                Answer::Packed(award, packing, names) => {
+                    packed.push((award, packing));
+                    claims.extend(names);
                 }
             }
-            Answer::Packed(award, packing, names) => {
-                auction.settle(&award, packing);
-                claims.extend(names);
-            }
         }
+        let advance = move || {
+            packed.into_iter().for_each(|(award, packing)| auction.settle(&award, packing));
+            (Vec::from_iter(std::iter::from_fn(|| auction.next_award())), auction)
+        };
+        let awards;
+        (awards, auction) = env.compute(advance).await;
         if auction.is_sold_out() {
             break;
         }
-        while let Some(award) = auction.next_award() {
-            answers.push(hand_over(&env, award).boxed_local());
-        }
+        answers.extend(awards.into_iter().map(|award| hand_over(&env, award).boxed_local()));
     }
-    let outcome = auction.finish();
-    let sales = claims.into_iter().zip(outcome.purchases).map(|(claim, purchase)| Sale { claim, purchase }).collect();
-    Report { sales, unschedulable: outcome.unschedulable, deferred: outcome.deferred, punctuality }
-}
-
-async fn ask_for_bid(env: &Env, pool: Symbol, demands: Arc<[Demand]>) -> Answer {
-    let answer = match env.actors.pools.get(&pool) {
-        Some(address) => address.ask(env.settings.provisioner.bid_deadline, |reply| Message::Bid(demands, reply)).await,
-        None => Err(MailError::Down("pool")),
-    };
-    let bid = answer.unwrap_or_else(|error| Err(NoBid::NotYet(format!("pool {pool} did not bid: {error}"))));
-    Answer::Bid(pool, bid)
+    Report { outcome: env.compute(move || auction.finish()).await, claims, punctuality }
 }
 
 async fn hand_over(env: &Env, award: Award) -> Answer {

@@ -1,6 +1,7 @@
 //! The provisioner: batches pending pods, keeps their promises of a node, and auctions those that have none.
 
 mod auction;
+mod waiting;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,18 +10,26 @@ use std::time::Duration;
 
 use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Pod, PodId, Snapshot};
-use fleetwright_engine::schedule::{Auction, Batch, Circumstances, Placed};
+use fleetwright_engine::model::{PodId, Snapshot};
+use fleetwright_engine::names;
+use fleetwright_engine::schedule::{Auction, Batch, Placed};
 use jiff::Timestamp;
 use tracing::Instrument;
 
-use self::auction::{Report, Sale};
+use self::auction::Report;
+use self::waiting::{Status, Waiting};
 use self::window::Window;
 use crate::env::Env;
 use crate::runtime::{Behavior, Ctx};
 
-/// Looking over the pending pods is linear in their number, so a storm of changes gets a look only this often.
+/// A storm of changes gets a look only this often.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// Refusals are told at a pace that leaves the API server, and the queue of Events, to the pods that can be served.
+const TOLD_AT_EACH_LOOK: usize = 20;
+/// So few blocked pods add nothing to the time of a batch, and take part in each.
+const FEW: usize = 200;
+/// In case a refusal has a cause that [`Supply`] does not cover.
+const DOUBT_INTERVAL: Duration = Duration::from_secs(300);
 
 /// A claim has failed, and the pods that were promised to it should hear why.
 pub struct Setback {
@@ -28,27 +37,39 @@ pub struct Setback {
     pub message: String,
 }
 
-/// What a pod was last told.
-#[derive(Clone, Debug, PartialEq)]
-enum Status {
-    New,
-    Promised(Symbol),
-    /// It fits a node that is not Fleetwright's, or waits for a late pool.
-    Waiting,
-    Refused(String),
+/// All that a lasting refusal rests on.
+#[derive(Clone, Default, PartialEq)]
+struct Supply {
+    /// Each pool's generation, settings and readiness.
+    pools: Vec<(Symbol, Option<i64>, Option<String>, bool)>,
+    offerings: u64,
+    context: u64,
+}
+
+impl Supply {
+    fn of(env: &Env, snapshot: &Snapshot) -> Self {
+        let pools = snapshot.pools.iter().map(|(name, entry)| {
+            let (pool, settings) = (&entry.object, entry.object.annotation(names::POOL_CONFIG).map(str::to_owned));
+            (name.clone(), pool.metadata.generation, settings, pool.status.conditions.is_true(Conditions::READY))
+        });
+        Self { pools: pools.collect(), offerings: env.offerings_built.get(), context: snapshot.revision() }
+    }
 }
 
 pub struct Provisioner {
     env: Arc<Env>,
-    /// Each pod that needs a node, with its uid.
-    pods: BTreeMap<PodId, (String, Status)>,
+    waiting: Waiting,
     /// Pods in an auction that is still running. Other batches go ahead without them.
     at_auction: BTreeSet<PodId>,
     is_placing: bool,
+    /// For pods that have not been refused.
     window: Window,
     next_look: Timestamp,
-    /// The generation and readiness of each pool at the last look.
-    supply: Vec<(Symbol, Option<i64>, bool)>,
+    /// When the blocked pods are next tried, and when they last were.
+    next_retry: Timestamp,
+    last_retry: Timestamp,
+    next_doubt: Timestamp,
+    supply: Supply,
     /// By pool, the auctions in a row that it has been late for.
     lateness: BTreeMap<Symbol, usize>,
 }
@@ -68,96 +89,125 @@ impl Behavior for Provisioner {
         self.next_look = env.clock.after(LOOK_INTERVAL);
         let snapshot = env.outlook();
         self.look(&snapshot, now);
-        match self.window.closes_at().filter(|_| !self.pods.is_empty()) {
-            Some(due) if due <= now => self.start_batch(snapshot, ctx),
-            Some(due) => ctx.wake_in(env.clock.until(due)),
-            None => self.window = Window::default(),
+        for (pod, reason) in self.waiting.take_untold(TOLD_AT_EACH_LOOK) {
+            env.warn(&*pod, "FailedScheduling", format!("No node can be launched for the pod: {reason}"));
+            ctx.wake_in(LOOK_INTERVAL);
+        }
+        if self.waiting.active.is_empty() {
+            self.window = Window::default();
+        }
+        let (batch, retry) = (self.window.closes_at(), (self.waiting.blocked() > 0).then_some(self.next_retry));
+        match [batch, retry].into_iter().flatten().fold(self.next_doubt, Timestamp::min) {
+            due if due <= now => self.start_batch(snapshot, batch.is_some_and(|due| due <= now), ctx),
+            due => ctx.wake_in(env.clock.until(due)),
         }
     }
 
     fn handle(&mut self, Setback { claim, message }: Setback, _: &mut Ctx<'_, Self>) {
-        let (snapshot, promise) = (self.env.snapshot(), Status::Promised(claim));
-        for pod in self.pods.iter().filter(|(_, (_, status))| *status == promise).filter_map(|(id, _)| snapshot.pod(id))
-        {
-            self.env.warn(&**pod, "FailedLaunch", &message);
+        let promise = Status::Promised(claim);
+        for entry in self.waiting.active.values().filter(|entry| entry.status == promise) {
+            self.env.warn(&*entry.pod, "FailedLaunch", &message);
         }
     }
 }
 
 impl Provisioner {
     pub fn new(env: Arc<Env>) -> Self {
-        let (pods, at_auction, is_placing, window, next_look, supply, lateness) = Default::default();
-        Self { env, pods, at_auction, is_placing, window, next_look, supply, lateness }
+        let (waiting, at_auction, is_placing, window, supply, lateness) = Default::default();
+        let [next_look, next_retry, last_retry, next_doubt] = [Timestamp::MIN; 4];
+        Self {
+            env,
+            waiting,
+            at_auction,
+            is_placing,
+            window,
+            next_look,
+            next_retry,
+            last_retry,
+            next_doubt,
+            supply,
+            lateness,
+        }
     }
 
     /// Brings the list of pods up to date, and opens the window for whatever calls for a batch.
     fn look(&mut self, snapshot: &Snapshot, now: Timestamp) {
-        let settings = &self.env.settings.provisioner;
-        let mut before = std::mem::take(&mut self.pods);
-        for pod in snapshot.homeless() {
-            let mut status =
-                before.remove(&pod.id).filter(|(uid, _)| *uid == pod.uid).map(|(_, status)| status).unwrap_or_else(
-                    || {
-                        self.window.arrival(now, settings);
-                        Status::New
-                    },
-                );
-            if let Status::Promised(claim) = &status
+        let (env, supply) = (self.env.clone(), Supply::of(&self.env, snapshot));
+        if supply != self.supply || now >= self.next_doubt {
+            (self.supply, self.next_doubt) = (supply, env.clock.after(DOUBT_INTERVAL));
+            self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
+            self.doubt_refusals();
+        }
+        if self.waiting.update(snapshot, now) {
+            self.window.arrival(now, &env.settings.provisioner);
+        }
+        for entry in self.waiting.active.values_mut() {
+            if let Status::Promised(claim) = &entry.status
                 && snapshot.claims().get(claim).is_none_or(|claim| claim.is_retiring())
             {
                 // These pods have waited out one window already.
                 self.window.by(now);
-                status = Status::New;
+                entry.status = Status::New;
             }
-            self.pods.insert(pod.id.clone(), (pod.uid.clone(), status));
-        }
-        let pools = snapshot.pools.iter().map(|(name, entry)| {
-            (name.clone(), entry.object.metadata.generation, entry.object.status.conditions.is_true(Conditions::READY))
-        });
-        if std::mem::replace(&mut self.supply, pools.collect()) != self.supply {
-            self.window.arrival(now, settings);
-            self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
         }
     }
 
-    fn start_batch(&mut self, snapshot: Snapshot, ctx: &mut Ctx<'_, Self>) {
+    fn doubt_refusals(&mut self) {
+        self.waiting.doubt_refusals();
+        let settings = &self.env.settings.provisioner;
+        let soon = match self.waiting.blocked() {
+            ..=FEW => self.env.clock.after(settings.batch_idle),
+            _ => fleetwright_engine::duration::after(self.last_retry, settings.retry_interval),
+        };
+        self.next_retry = self.next_retry.min(soon);
+    }
+
+    /// Many blocked pods are tried in a batch of their own, so that they hold up no new pod.
+    fn start_batch(&mut self, snapshot: Snapshot, is_window_closed: bool, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
-        self.window = Window::default();
-        // What blocks a pod can change in ways that wake nobody: a mark lapses, a grace ends, a limit frees up.
-        self.window.by(env.clock.after(env.settings.provisioner.retry_interval));
-        let pods: Vec<_> = snapshot.homeless().filter(|pod| !self.at_auction.contains(&pod.id)).cloned().collect();
-        let promise = |(id, (_, status)): (&PodId, &(String, Status))| match status {
-            Status::Promised(claim) => Some((id.clone(), claim.clone())),
+        let retry_at = env.clock.after(env.settings.provisioner.retry_interval);
+        if is_window_closed {
+            self.window = Window::default();
+        }
+        // A promise can fail in ways that wake nobody, as when a grace ends.
+        self.window.by(retry_at);
+        if is_window_closed && self.waiting.blocked() > FEW {
+            // What a limit has freed must not go to a lesser pod only because that is new.
+            let least = self.waiting.active.values().map(|entry| entry.pod.class.priority).min();
+            self.waiting.recall(|pod| Some(pod.class.priority) > least);
+        } else {
+            self.waiting.recall(|_| true);
+            (self.last_retry, self.next_retry) = (env.now(), retry_at);
+        }
+        let entries = || self.waiting.active.values().filter(|entry| !self.at_auction.contains(&entry.pod.id));
+        let pods: Vec<_> = entries()
+            .filter(|entry| is_window_closed || entry.status != Status::New)
+            .map(|entry| entry.pod.clone())
+            .collect();
+        let mut circumstances = env.circumstances(&snapshot);
+        circumstances.promises.extend(entries().filter_map(|entry| match &entry.status {
+            Status::Promised(claim) => Some((entry.pod.id.clone(), claim.clone())),
             _ => None,
-        };
-        let circumstances = Circumstances {
-            now: env.now(),
-            offerings: env.offerings.iter().map(|entry| (entry.key().clone(), entry.offerings.clone())).collect(),
-            patience: snapshot
-                .pools
-                .keys()
-                .map(|pool| (pool.clone(), env.settings_of(Some(pool)).patience()))
-                .collect(),
-            promises: self.pods.iter().filter_map(promise).collect(),
-        };
+        }));
+
         let _batch = tracing::info_span!("batch", pods = pods.len()).entered();
+        let (ids, policy): (Vec<_>, _) = (pods.iter().map(|pod| pod.id.clone()).collect(), env.policy(&snapshot));
         let place = move || {
-            let mut batch = Batch::new(&snapshot, pods);
-            let placed = batch.place_on_existing(&snapshot, &circumstances);
-            let unplaced: Vec<_> = batch.lots.iter().flat_map(|lot| &lot.pods).map(|pod| pod.id.clone()).collect();
-            (placed, unplaced, Auction::new(batch, &snapshot))
+            let auction = Auction::new(Batch::new(&snapshot, &pods, &circumstances), &snapshot, policy);
+            (auction.placed(), auction)
         };
         self.is_placing = true;
-        ctx.perform(async move { env.compute(place).await }, |provisioner, (placed, unplaced, auction), ctx| {
+        ctx.perform(async move { env.compute(place).await }, |provisioner, (placed, auction), ctx| {
             provisioner.is_placing = false;
+            let housed: BTreeSet<_> = placed.iter().flat_map(|placed| &placed.pods).map(|pod| pod.id.clone()).collect();
             provisioner.record_placements(placed);
-            provisioner.start_auction(auction, unplaced, ctx);
+            provisioner.start_auction(auction, ids.into_iter().filter(|id| !housed.contains(id)).collect(), ctx);
         });
     }
 
     fn start_auction(&mut self, auction: Auction, pods: Vec<PodId>, ctx: &mut Ctx<'_, Self>) {
         self.at_auction.extend(pods.iter().cloned());
-        let limit = self.env.settings.provisioner.late_rounds;
+        let (limit, supply) = (self.env.settings.provisioner.late_rounds, self.supply.clone());
         let overdue =
             self.lateness.iter().filter(|(_, rounds)| **rounds >= limit).map(|(pool, _)| pool.clone()).collect();
         let run = auction::run(self.env.clone(), auction, overdue)
@@ -165,15 +215,12 @@ impl Provisioner {
         ctx.perform(run, move |provisioner, report, ctx| {
             pods.iter().for_each(|id| _ = provisioner.at_auction.remove(id));
             provisioner.record_auction(report);
+            if provisioner.supply != supply {
+                provisioner.doubt_refusals();
+            }
             provisioner.wake(ctx);
         });
         self.wake(ctx);
-    }
-
-    /// Sets a pod's status, and returns whether that is news.
-    fn set_status(&mut self, pod: &Pod, status: Status) -> bool {
-        let held = self.pods.get_mut(&pod.id).filter(|(uid, held)| *uid == pod.uid && *held != status);
-        held.map(|(_, held)| *held = status).is_some()
     }
 
     fn record_placements(&mut self, placed: Vec<Placed>) {
@@ -183,21 +230,22 @@ impl Provisioner {
             }
             let kind = if host.node.is_some() { "node" } else { "NodeClaim" };
             for pod in pods {
-                if self.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised)) {
+                if self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised)) {
                     self.env.note(&*pod, "Nominated", format!("The pod should schedule on {kind} {}", host.name()));
                 }
             }
         }
     }
 
-    fn record_auction(&mut self, Report { sales, unschedulable, deferred, punctuality }: Report) {
+    fn record_auction(&mut self, Report { outcome, claims, punctuality }: Report) {
         let env = self.env.clone();
-        for Sale { claim, purchase } in sales {
+        self.record_placements(outcome.existing);
+        for (claim, purchase) in claims.into_iter().zip(outcome.purchases) {
             let (pool, node) = (&purchase.pool, &purchase.node);
             let offering = format!("{} ({}) or the like", node.instance_types[0], node.capacity_type);
             tracing::info!(%claim, %pool, pods = purchase.pods.len(), price = %node.price, "claimed {offering}");
             for pod in &purchase.pods {
-                self.set_status(pod, Status::Promised(claim.clone()));
+                self.waiting.set_status(pod, Status::Promised(claim.clone()));
                 env.note(
                     &**pod,
                     "Nominated",
@@ -205,13 +253,9 @@ impl Provisioner {
                 );
             }
         }
-        for (pod, reason) in unschedulable {
-            if self.set_status(&pod, Status::Refused(reason.clone())) {
-                env.warn(&*pod, "FailedScheduling", format!("No node can be launched for the pod: {reason}"));
-            }
-        }
-        for pod in &deferred {
-            self.set_status(pod, Status::Waiting);
+        outcome.unschedulable.iter().for_each(|(pod, refusal)| self.waiting.refuse(pod, refusal, env.now()));
+        for pod in &outcome.deferred {
+            self.waiting.set_status(pod, Status::Waiting);
             self.window.by(env.clock.after(env.settings.provisioner.bid_deadline));
         }
         for (pool, was_on_time) in punctuality {

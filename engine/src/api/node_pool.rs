@@ -199,6 +199,8 @@ impl NodePoolStatus {
     pub const NODE_CLASS_READY: &'static str = "NodeClassReady";
     /// Informs only: false while failures keep the pool from launching some of its offerings.
     pub const LAUNCHES_HEALTHY: &'static str = "LaunchesHealthy";
+    /// Informs only: the spot mix and its price, and false while one type has more than its share.
+    pub const SPOT_DIVERSIFIED: &'static str = "SpotDiversified";
     /// Informs only: false while the pool has settings that Fleetwright does not act on.
     pub const ALL_SETTINGS_APPLIED: &'static str = "AllSettingsApplied";
 }

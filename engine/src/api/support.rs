@@ -66,9 +66,6 @@ fn check_node(class: &NodeClassRef, requirements: &[LabelRequirement]) -> Result
         return Err(FieldError::new("nodeClassRef", problem));
     }
     for (at, item) in requirements.iter().enumerate() {
-        if item.min_values.is_some() {
-            return Err(unsupported(format!("requirements[{at}].minValues")));
-        }
         let allows_shared = |requirement: Requirement| requirement.allows(Some(&"default".into()));
         if item.key == names::INSTANCE_TENANCY
             && !Requirement::new(item.operator, &item.values).is_ok_and(allows_shared)

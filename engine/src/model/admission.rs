@@ -3,16 +3,19 @@
 use imbl::OrdMap;
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 
 use super::{CoreList, amounts};
 use crate::error::FieldError;
 use crate::resources::Resources;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Admission {
     /// By namespace and name: the requests that a container gets where it states none.
     default_requests: OrdMap<(String, String), CoreList>,
     runtime_classes: OrdMap<String, RuntimeClass>,
+    /// Each PriorityClass's value, and whether it is the default.
+    priorities: OrdMap<String, (i32, bool)>,
 }
 
 impl Admission {
@@ -50,17 +53,28 @@ impl Admission {
         Ok(())
     }
 
-    /// Each one's namespace and name.
-    pub fn limit_ranges(&self) -> impl Iterator<Item = &(String, String)> {
-        self.default_requests.keys()
+    /// Returns whether that changes anything.
+    pub fn set_priority_class(&mut self, name: &str, class: Option<&PriorityClass>) -> bool {
+        let new = class.map(|class| (class.value.unwrap_or(0), class.global_default == Some(true)));
+        let old = match new {
+            Some(new) => self.priorities.insert(name.to_owned(), new),
+            None => self.priorities.remove(name),
+        };
+        old != new
     }
 
-    pub fn runtime_classes(&self) -> impl Iterator<Item = &String> {
-        self.runtime_classes.keys()
+    fn priority(&self, class: Option<&str>) -> Option<i32> {
+        match class.filter(|name| !name.is_empty()) {
+            Some("system-node-critical") => Some(2_000_001_000),
+            Some("system-cluster-critical") => Some(2_000_000_000),
+            Some(name) => self.priorities.get(name).map(|(value, _)| *value),
+            None => self.priorities.values().filter(|(_, is_default)| *is_default).map(|(value, _)| *value).min(),
+        }
     }
 
-    /// Applies LimitRange defaults and the RuntimeClass. A spec that has been admitted is left as it is.
+    /// Applies the priority, LimitRange defaults and the RuntimeClass. A spec that has been admitted is left as it is.
     pub fn admit(&self, namespace: &str, spec: &mut PodSpec) {
+        spec.priority = spec.priority.or_else(|| self.priority(spec.priority_class_name.as_deref()));
         for (_, defaults) in self.default_requests.iter().filter(|((owner, _), _)| owner == namespace) {
             for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
                 let resources = container.resources.get_or_insert_default();

@@ -12,6 +12,7 @@ use crate::names;
 use crate::offerings::{NodeType, Offerings};
 use crate::requirements::Requirements;
 use crate::resources::{Resource, Resources};
+use crate::spot::SpotChoice;
 use crate::taints::Taint;
 
 /// How many pods of each class a claim was bought for. It is stored as `KEY=COUNT,…`, with keys in hex.
@@ -49,6 +50,7 @@ pub struct Claim {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub bought_for: BoughtFor,
+    pub spot_choice: Option<SpotChoice>,
     /// Why the claim cannot be launched. It can still be deleted.
     pub problem: Option<FieldError>,
 }
@@ -77,6 +79,7 @@ impl Claim {
                 .map_err(|e| problem = Some(e.under("spec")))
                 .unwrap_or_default(),
             bought_for: object.annotation(names::BOUGHT_FOR).map(BoughtFor::parse).unwrap_or_default(),
+            spot_choice: object.annotation(names::SPOT_CHOICE).and_then(|text| serde_json::from_str(text).ok()),
             problem,
             object,
         }
@@ -132,9 +135,24 @@ impl Claim {
         }
     }
 
+    /// Whether it allows more than it offers EC2 first.
+    pub fn has_second_choice(&self) -> bool {
+        let allowed = |key| {
+            self.requirements.get(key).and_then(|values| values.listed()).map_or(usize::MAX, |listed| listed.len())
+        };
+        self.spot_choice.as_ref().is_some_and(|first| {
+            first.types.len() < allowed(names::INSTANCE_TYPE) || first.zones.len() < allowed(names::ZONE)
+        })
+    }
+
     /// Whether the taint is one that the node sheds while it starts.
     pub fn sheds(&self, taint: &Taint) -> bool {
         taint.is_ephemeral() || self.startup_taints.iter().any(|startup| startup.same_slot(taint))
+    }
+
+    /// Whether the node reports none of some device that its type has.
+    pub fn lacks_devices(&self, node: &Node) -> bool {
+        Resource::DEVICES.into_iter().any(|device| self.allocatable[device] > 0 && node.allocatable[device] <= 0)
     }
 
     /// What keeps the node from being as the claim described it.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use internment::ArcIntern;
-use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::PodSpec;
 
-use super::amounts;
+use super::rules::{self, HostPort, Preference, REQUIRED, Rule};
+use super::{amounts, requests};
 use crate::error::FieldError;
 use crate::labels::{self, Labels, Symbol};
 use crate::requirements::{Requirement, Requirements};
@@ -14,7 +15,8 @@ use crate::resources::{Resource, Resources};
 use crate::taints::{self, Taint, Toleration};
 use crate::{names, quantity};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+/// Alternatives multiply with each volume. Leaving some out only narrows the choice of nodes.
+const MOST_TERMS: usize = 64;
 
 /// Which nodes a pod accepts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,74 +54,63 @@ impl Placement {
     pub fn tolerates(&self, taints: &[Taint]) -> bool {
         taints::blocking(taints, &self.tolerations).is_none()
     }
-}
 
-/// A required anti-affinity term: the pods that may not share a topology domain with its holder.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AntiAffinity {
-    pub topology_key: Symbol,
-    /// `None` is every namespace.
-    namespaces: Option<BTreeSet<Symbol>>,
-    selector: Requirements,
-}
+    /// Whether a toleration matches the taint, be its effect only `PreferNoSchedule`.
+    pub fn tolerates_softly(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
 
-impl AntiAffinity {
-    /// `None` for a term without a selector, which matches no pod.
-    fn of(term: &PodAffinityTerm, namespace: &Symbol, own: &Labels) -> Result<Option<Self>, FieldError> {
-        let Some(selector) = &term.label_selector else { return Ok(None) };
-        let mut selector = labels::selector(selector).map_err(|error| error.under("labelSelector"))?;
-        for (keys, same) in [(&term.match_label_keys, true), (&term.mismatch_label_keys, false)] {
-            for (key, value) in keys.iter().flatten().filter_map(|key| Some((key, own.get(key)?.clone()))) {
-                selector.add(key, &if same { Requirement::one_of([value]) } else { Requirement::none_of([value]) });
-            }
+    /// The same pod, on the nodes that also match one of `alternatives`.
+    pub fn within(&self, alternatives: &[Requirements]) -> Self {
+        let pairs = self.terms.iter().flat_map(|term| alternatives.iter().map(|other| term.and(other)));
+        let mut terms: Vec<_> = pairs.collect();
+        terms.sort();
+        terms.dedup();
+        // One that cannot be met is kept if it is the last, so that a refusal can name it.
+        if terms.iter().any(Requirements::is_satisfiable) {
+            terms.retain(Requirements::is_satisfiable);
         }
-        let listed: BTreeSet<_> = term.namespaces.iter().flatten().map(Symbol::from).collect();
-        // A namespace selector is read as all namespaces, which keeps apart more pods than it must, never fewer.
-        let namespaces = match term.namespace_selector {
-            Some(_) => None,
-            None if listed.is_empty() => Some([namespace.clone()].into()),
-            None => Some(listed),
-        };
-        Ok(Some(Self { topology_key: (&term.topology_key).into(), namespaces, selector }))
-    }
-
-    pub fn selects(&self, namespace: &Symbol, labels: &Labels) -> bool {
-        self.namespaces.as_ref().is_none_or(|listed| listed.contains(namespace)) && self.selector.matches(labels)
-    }
-
-    pub fn is_by_host(&self) -> bool {
-        self.topology_key.as_str() == names::HOSTNAME
+        terms.truncate(MOST_TERMS.max(self.terms.len()));
+        Self { terms, tolerations: self.tolerations.clone() }
     }
 }
 
 /// Names a class across restarts.
 pub type ClassKey = u64;
 
-/// Pods of one class are interchangeable to the scheduler, unless another pod's anti-affinity tells them apart.
+/// Pods of one class are interchangeable to the scheduler, unless their volumes or other pods' rules tell them apart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodClass {
     pub requests: Resources,
     pub placement: ArcIntern<Placement>,
-    pub anti_affinity: Vec<AntiAffinity>,
-    /// A hard constraint that the scheduler cannot honour. Such a pod is given no node.
-    pub unsupported: Option<String>,
+    pub priority: i32,
+    pub rules: Vec<Rule>,
+    pub ports: Vec<HostPort>,
+    /// The heaviest first.
+    pub preferences: Vec<Preference>,
+    /// Why no node can be bought for such a pod, whatever the pools offer.
+    pub obstacle: Option<String>,
 }
 
 impl PodClass {
     pub fn of(spec: &PodSpec, namespace: &Symbol, labels: &Labels) -> Result<Self, FieldError> {
-        let anti = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
-        let terms = anti.and_then(|anti| anti.required_during_scheduling_ignored_during_execution.as_ref());
-        let mut anti_affinity = Vec::new();
-        for (at, term) in terms.into_iter().flatten().enumerate() {
-            let path = format_args!("affinity.podAntiAffinity.{REQUIRED}[{at}]");
-            anti_affinity.extend(AntiAffinity::of(term, namespace, labels).map_err(|error| error.under(path))?);
-        }
+        let (rules, preferences) = rules::of(spec, namespace, labels)?;
         Ok(Self {
-            requests: requests(spec)?,
+            requests: requests::requests(spec)?,
             placement: ArcIntern::new(Placement::of(spec)?),
-            unsupported: unsupported(spec, &anti_affinity),
-            anti_affinity,
+            priority: spec.priority.unwrap_or(0),
+            ports: HostPort::all_of(spec),
+            obstacle: obstacle(spec),
+            rules,
+            preferences,
         })
+    }
+
+    /// A pod that runs on every node, and has no rule.
+    pub fn everywhere(requests: Resources) -> Self {
+        let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
+        let (priority, rules, ports, preferences, obstacle) = Default::default();
+        Self { requests, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
     }
 
     pub fn key(&self) -> ClassKey {
@@ -127,86 +118,30 @@ impl PodClass {
         let amounts = self.requests.present().map(|(resource, amount)| format!("{}={amount}", resource.name()));
         let terms = self.placement.terms.iter().map(ToString::to_string);
         let tolerations = self.placement.tolerations.iter().map(ToString::to_string);
-        let avoided = self.anti_affinity.iter().map(|term| format!("{}!{}", term.topology_key, term.selector));
-        for part in amounts.chain(terms).chain(tolerations).chain(avoided) {
+        let rules = self.rules.iter().map(Rule::key).chain(self.ports.iter().map(ToString::to_string));
+        for part in amounts.chain(terms).chain(tolerations).chain(rules) {
             _ = write!(text, "{part};");
         }
         labels::stable_hash(&text)
     }
 }
 
-/// A container's requests. As in the API server, a limit stands in for a request that is absent.
-fn container_requests(resources: Option<&ResourceRequirements>) -> Result<Resources, FieldError> {
-    let Some(resources) = resources else { return Ok(Resources::default()) };
-    let limits = Resources::parse(amounts(&resources.limits)).map_err(|error| error.under("resources.limits"))?;
-    limits.overlaid(amounts(&resources.requests)).map_err(|error| error.under("resources.requests"))
-}
-
-/// The most that the pod holds at any moment of its life.
-fn requests(spec: &PodSpec) -> Result<Resources, FieldError> {
-    let (mut running, mut peak) = (Resources::default(), Resources::default());
-    for (at, init) in spec.init_containers.iter().flatten().enumerate() {
-        let own =
-            container_requests(init.resources.as_ref()).map_err(|e| e.under(format_args!("initContainers[{at}]")))?;
-        peak = peak.each_max(&(running + own));
-        if init.restart_policy.as_deref() == Some("Always") {
-            running += own;
-        }
-    }
-    for (at, container) in spec.containers.iter().enumerate() {
-        running +=
-            container_requests(container.resources.as_ref()).map_err(|e| e.under(format_args!("containers[{at}]")))?;
-    }
-    let mut total = running.each_max(&peak);
-    if let Some(whole) = &spec.resources {
-        let limits = Resources::parse(amounts(&whole.limits)).map_err(|error| error.under("resources.limits"))?;
-        for (resource, limit) in limits.present() {
-            if total[resource] == 0 {
-                total[resource] = limit;
-            }
-        }
-        total = total.overlaid(amounts(&whole.requests)).map_err(|error| error.under("resources.requests"))?;
-    }
-    let overhead = Resources::parse(amounts(&spec.overhead)).map_err(|error| error.under("overhead"))?;
-    Ok((total + overhead).with(Resource::Pods, 1))
-}
-
-fn unsupported(spec: &PodSpec, anti_affinity: &[AntiAffinity]) -> Option<String> {
-    let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let asked: BTreeMap<_, _> = containers()
+fn obstacle(spec: &PodSpec) -> Option<String> {
+    let unknown: BTreeMap<_, _> = (spec.containers.iter().chain(spec.init_containers.iter().flatten()))
         .filter_map(|container| container.resources.as_ref())
         .flat_map(|resources| amounts(&resources.limits).chain(amounts(&resources.requests)))
         .filter(|(name, amount)| Resource::named(name).is_none() && quantity::parse(amount, 3) != Ok(0))
         .collect();
-    if let Some(name) = asked.keys().next() {
-        return Some(format!("the resource {name}"));
+    if let Some(gate) = spec.scheduling_gates.iter().flatten().next() {
+        Some(format!("it waits for the scheduling gate {} to be lifted", gate.name))
+    } else if spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) {
+        Some("it uses dynamic resource allocation, which Fleetwright does not support".to_owned())
+    } else {
+        unknown
+            .keys()
+            .next()
+            .map(|name| format!("it needs the resource {name}, which no instance type is known to have"))
     }
-    let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
-    let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
-    let mut ports = containers().flat_map(|container| container.ports.iter().flatten());
-    let mut volumes = spec.volumes.iter().flatten();
-    let mut spreads = spec.topology_spread_constraints.iter().flatten();
-    [
-        (spreads.any(|spread| spread.when_unsatisfiable != "ScheduleAnyway"), "a hard topology spread constraint"),
-        (required.is_some_and(|terms| !terms.is_empty()), "required pod affinity"),
-        (!anti_affinity.iter().all(AntiAffinity::is_by_host), "required pod anti-affinity other than by host name"),
-        (
-            ports.any(|port| spec.host_network == Some(true) || port.host_port.is_some_and(|port| port > 0)),
-            "a host port",
-        ),
-        (
-            volumes.any(|volume| {
-                volume.persistent_volume_claim.is_some()
-                    || volume.ephemeral.is_some()
-                    || volume.aws_elastic_block_store.is_some()
-            }),
-            "a persistent volume",
-        ),
-        (spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()), "dynamic resource allocation"),
-        (spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty()), "a scheduling gate"),
-    ]
-    .into_iter()
-    .find_map(|(present, what)| present.then(|| what.to_owned()))
 }
 
 #[cfg(test)]

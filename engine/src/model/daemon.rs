@@ -1,11 +1,17 @@
-//! What a DaemonSet will run on each node that it selects.
+//! What each DaemonSet will run on the nodes that it selects.
 
+use std::sync::Arc;
+
+use imbl::OrdMap;
 use internment::ArcIntern;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use super::{Admission, Placement, PodClass, PodId};
+use super::{Admission, Placement, Pod, PodClass, PodId, Role};
 use crate::error::FieldError;
 use crate::labels::Labels;
+use crate::resources::Resources;
 use crate::taints::{Effect, Toleration};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +23,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn of(id: PodId, template: &PodTemplateSpec, admission: &Admission) -> Result<Self, FieldError> {
+    fn of(id: PodId, template: &PodTemplateSpec, admission: &Admission) -> Result<Self, FieldError> {
         let mut spec = template.spec.clone().ok_or_else(|| FieldError::new("spec.template.spec", "is required"))?;
         admission.admit(&id.namespace, &mut spec);
         let labels = template.metadata.iter().flat_map(|meta| meta.labels.iter().flatten()).collect();
@@ -40,5 +46,110 @@ impl Daemon {
         }
         class.placement = ArcIntern::new(placement);
         Ok(Self { id, labels, class })
+    }
+}
+
+/// A DaemonSet, without its status.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonTemplate {
+    pub uid: String,
+    pub pod: PodTemplateSpec,
+    /// Its pods carry this in the label `pod-template-generation`.
+    generation: Option<String>,
+}
+
+impl From<DaemonSet> for DaemonTemplate {
+    fn from(set: DaemonSet) -> Self {
+        let generation =
+            set.metadata.annotations.and_then(|mut all| all.remove("deprecated.daemonset.template.generation"));
+        Self { uid: set.metadata.uid.unwrap_or_default(), pod: set.spec.template, generation }
+    }
+}
+
+/// Webhooks can change a daemon's pods in any way. Only requests are taken from what they really produce: one pod's
+/// selectors and tolerations are those of its own node.
+#[derive(Clone, Debug, Default)]
+pub struct Daemons {
+    templates: OrdMap<PodId, Arc<DaemonTemplate>>,
+    /// What a dry run of the present template asked for.
+    dry_runs: OrdMap<PodId, Resources>,
+    newest_pods: OrdMap<PodId, (Option<Timestamp>, Labels, Resources)>,
+    resolved: OrdMap<PodId, Arc<Daemon>>,
+}
+
+impl Daemons {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Daemon>> {
+        self.resolved.values()
+    }
+
+    pub fn templates(&self) -> &OrdMap<PodId, Arc<DaemonTemplate>> {
+        &self.templates
+    }
+
+    /// A template that cannot be read counts as no daemon.
+    pub(super) fn set_template(
+        &mut self,
+        id: &PodId,
+        template: Option<DaemonTemplate>,
+        admission: &Admission,
+    ) -> Result<bool, FieldError> {
+        if self.templates.get(id).map(Arc::as_ref) == template.as_ref() {
+            return Ok(false);
+        }
+        self.dry_runs.remove(id);
+        match template {
+            Some(template) => _ = self.templates.insert(id.clone(), Arc::new(template)),
+            None => _ = (self.templates.remove(id), self.newest_pods.remove(id)),
+        }
+        self.resolve(id, admission)
+    }
+
+    pub(super) fn set_dry_run(
+        &mut self,
+        id: &PodId,
+        of: &DaemonTemplate,
+        requests: Resources,
+        admission: &Admission,
+    ) -> bool {
+        self.templates.get(id).is_some_and(|present| **present == *of)
+            && self.dry_runs.insert(id.clone(), requests) != Some(requests)
+            && self.resolve(id, admission) == Ok(true)
+    }
+
+    pub(super) fn observe(&mut self, pod: &Pod, admission: &Admission) -> bool {
+        let Role::Daemon(name) = &pod.role else { return false };
+        let id = PodId { namespace: pod.id.namespace.clone(), name: name.clone() };
+        let seen = (pod.created, pod.labels.clone(), pod.class.requests);
+        if self.newest_pods.get(&id).is_some_and(|newest| newest.0 > seen.0) {
+            return false;
+        }
+        let earlier = self.newest_pods.insert(id.clone(), seen);
+        earlier.is_none_or(|(_, labels, requests)| labels != pod.labels || requests != pod.class.requests)
+            && self.resolve(&id, admission) == Ok(true)
+    }
+
+    pub(super) fn readmit(&mut self, admission: &Admission) {
+        self.dry_runs.clear();
+        self.templates.clone().keys().for_each(|id| _ = self.resolve(id, admission));
+    }
+
+    /// Returns whether the daemon has changed.
+    fn resolve(&mut self, id: &PodId, admission: &Admission) -> Result<bool, FieldError> {
+        let old = self.resolved.remove(id);
+        let Some(template) = self.templates.get(id) else { return Ok(old.is_some()) };
+        let mut daemon = Daemon::of(id.clone(), &template.pod, admission)?;
+        let is_current = |labels: &Labels| {
+            labels
+                .get("pod-template-generation")
+                .zip(template.generation.as_ref())
+                .is_none_or(|(own, set)| own.as_str() == set)
+        };
+        let live = self.newest_pods.get(id).filter(|(_, labels, _)| is_current(labels)).map(|(.., requests)| *requests);
+        // A live pod may be older than a rule of admission, and so may the dry run.
+        let foreseen = self.dry_runs.get(id).copied().unwrap_or(daemon.class.requests);
+        daemon.class.requests = foreseen.each_max(&live.unwrap_or_default());
+        let has_changed = old.as_deref() != Some(&daemon);
+        self.resolved.insert(id.clone(), Arc::new(daemon));
+        Ok(has_changed)
     }
 }

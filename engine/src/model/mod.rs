@@ -3,22 +3,31 @@
 mod admission;
 mod claim;
 mod class;
+mod context;
 mod daemon;
+mod eviction;
 mod node;
 mod pod;
 mod pool;
+mod requests;
+mod rules;
 mod snapshot;
 mod standing;
+mod storage;
 
 pub use admission::Admission;
 pub use claim::{BoughtFor, Claim};
-pub use class::{AntiAffinity, ClassKey, Placement, PodClass};
-pub use daemon::Daemon;
+pub use class::{ClassKey, Placement, PodClass};
+pub use context::ContextKind;
+pub use daemon::{Daemon, DaemonTemplate, Daemons};
+pub use eviction::{Blocker, PodBudget};
 pub use node::Node;
-pub use pod::{Pod, PodId, Role};
+pub use pod::{Owner, Pod, PodId, Role};
 pub use pool::{Headroom, Pool, PoolEntry, Usage};
+pub use rules::{HostPort, PodSelector, Preference, Rule, Spread};
 pub use snapshot::{Snapshot, Tenants};
 pub use standing::{Patience, Standing};
+pub use storage::{AttachLimits, PodVolume, Storage, VolumeNeeds};
 
 use std::collections::BTreeMap;
 

@@ -70,6 +70,11 @@ impl Node {
         })
     }
 
+    /// Its kubelet has fallen silent.
+    pub fn is_unreachable(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key.as_str() == "node.kubernetes.io/unreachable")
+    }
+
     pub fn is_ready(&self) -> bool {
         self.ready == Some(true)
     }

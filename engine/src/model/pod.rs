@@ -6,9 +6,10 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
-use super::PodClass;
+use super::{PodClass, PodVolume, requests};
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
+use crate::taints::Taint;
 use crate::{duration, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,8 +48,20 @@ pub struct Pod {
     /// Until when `karpenter.sh/do-not-disrupt` shields it.
     pub protected_until: Option<Timestamp>,
     pub critical: bool,
-    /// Something will make another pod in its place.
-    pub has_controller: bool,
+    /// What will make another pod in its place.
+    pub owner: Option<Owner>,
+    pub volumes: Vec<PodVolume>,
+    pub created: Option<Timestamp>,
+    /// It is past the phase Pending, so disruption budgets guard it.
+    pub has_started: bool,
+    pub is_ready: bool,
+    pub grace_seconds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub kind: Symbol,
+    pub name: Symbol,
 }
 
 impl Pod {
@@ -67,7 +80,7 @@ impl Pod {
             _ => None,
         });
         let node = spec.node_name.as_deref().filter(|name| !name.is_empty()).map(Symbol::from);
-        let class = match PodClass::of(spec, &namespace, &labels) {
+        let mut class = match PodClass::of(spec, &namespace, &labels) {
             Ok(class) => class,
             // A pod that runs takes room and must be drained, whatever its affinity says.
             Err(_) if node.is_some() && (spec.affinity.is_some() || spec.tolerations.is_some()) => {
@@ -76,6 +89,11 @@ impl Pod {
             }
             Err(error) => return Err(error.under("spec")),
         };
+        if let Some(status) = status.filter(|_| node.is_some()) {
+            class.requests = requests::held(spec, status).unwrap_or(class.requests);
+        }
+        let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let conditions = || status.into_iter().flat_map(|status| status.conditions.iter().flatten());
         Ok(Some(Self {
             class: ArcIntern::new(class),
             id: PodId { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
@@ -86,7 +104,14 @@ impl Pod {
             unschedulable: status.is_some_and(is_unschedulable),
             deleted_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until: protected_until(pod),
-            has_controller: meta.owner_references.iter().flatten().any(|owner| owner.controller == Some(true)),
+            owner: owner.map(|owner| Owner { kind: (&owner.kind).into(), name: (&owner.name).into() }),
+            volumes: PodVolume::all_of(spec),
+            created: meta.creation_timestamp.as_ref().map(|time| time.0),
+            has_started: status.and_then(|status| status.phase.as_deref()).is_some_and(|phase| phase != "Pending"),
+            is_ready: conditions().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            grace_seconds: spec
+                .termination_grace_period_seconds
+                .map_or(30, |seconds| seconds.clamp(0, u32::MAX.into()) as u32),
             critical: matches!(
                 spec.priority_class_name.as_deref(),
                 Some("system-cluster-critical" | "system-node-critical")
@@ -101,6 +126,18 @@ impl Pod {
 
     pub fn is_protected(&self, now: Timestamp) -> bool {
         self.deleted_by.is_none() && self.protected_until.is_some_and(|until| now < until)
+    }
+
+    /// Whether a drain evicts the pod. One that tolerates the drain's taint would only come back.
+    pub fn is_drainable(&self) -> bool {
+        self.role != Role::Mirror && !self.class.placement.tolerates(&[Taint::disrupted()])
+    }
+
+    /// Whether a pod like this one will need a node once this one is gone, and does not exist yet.
+    pub fn will_return(&self) -> bool {
+        let waits_for_name = |owner: &Owner| owner.kind.as_str() == "StatefulSet";
+        self.role == Role::Workload
+            && self.owner.as_ref().is_some_and(|owner| self.deleted_by.is_none() || waits_for_name(owner))
     }
 
     /// Whether the pod keeps its node from counting as empty.

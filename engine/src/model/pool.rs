@@ -8,7 +8,7 @@ use crate::budgets::Budget;
 use crate::error::FieldError;
 use crate::labels::Symbol;
 use crate::requirements::{Requirement, Requirements};
-use crate::resources::Resources;
+use crate::resources::{Resource, Resources};
 use crate::taints::Taint;
 use crate::{duration, names, quantity};
 
@@ -34,6 +34,8 @@ pub struct Pool {
     pub requirements: Requirements,
     pub taints: Vec<Taint>,
     pub limits: Headroom,
+    /// For labels of offerings, how many distinct values a claim must leave open.
+    pub min_values: Vec<(Symbol, usize)>,
     /// `None` is never.
     pub consolidate_after: Option<Duration>,
     pub budgets: Vec<Budget>,
@@ -55,7 +57,10 @@ impl Pool {
             let problem = format!("the requirements and labels on {key} contradict each other");
             return Err(FieldError::new("spec.template.spec.requirements", problem));
         }
-        let nodes = spec.limits.get("nodes").map(|count| quantity::parse(&count.0, 0)).transpose();
+        let min_values = template.spec.requirements.iter().filter_map(|item| {
+            let key = names::canonical(&item.key);
+            Some((key.into(), item.min_values.filter(|_| names::is_offering_label(key))?.try_into().ok()?))
+        });
         let budgets = spec.disruption.budgets.iter().enumerate().map(|(at, budget)| {
             Budget::parse(budget).map_err(|error| error.under(format_args!("spec.disruption.budgets[{at}]")))
         });
@@ -65,12 +70,8 @@ impl Pool {
             weight: spec.weight.unwrap_or(0),
             requirements,
             taints: template.spec.taints.iter().map(Taint::from).collect(),
-            limits: Headroom {
-                resources: Resources::UNLIMITED
-                    .overlaid(api::amounts(&spec.limits))
-                    .map_err(|e| e.under("spec.limits"))?,
-                nodes: nodes.map_err(|error| FieldError::new("spec.limits.nodes", error))?.unwrap_or(i64::MAX),
-            },
+            limits: Headroom::parse(&spec.limits).map_err(|error| error.under("spec.limits"))?,
+            min_values: min_values.filter(|(_, count)| *count > 1).collect(),
             consolidate_after: duration::parse_or_never(&spec.disruption.consolidate_after)
                 .map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
             budgets: budgets.collect::<Result<_, _>>()?,
@@ -102,6 +103,23 @@ pub struct Headroom {
 
 impl Headroom {
     pub const UNLIMITED: Self = Self { resources: Resources::UNLIMITED, nodes: i64::MAX };
+
+    /// Reads limits, in which `nodes` caps the number of nodes.
+    pub fn parse(limits: &api::ResourceList) -> Result<Self, FieldError> {
+        let nodes = limits.get("nodes").map(|count| quantity::parse(&count.0, 0)).transpose();
+        Ok(Self {
+            resources: Resources::UNLIMITED.overlaid(api::amounts(limits))?,
+            nodes: nodes.map_err(|error| FieldError::new("nodes", error))?.unwrap_or(i64::MAX),
+        })
+    }
+
+    pub fn each_min(&self, other: &Self) -> Self {
+        Self { resources: self.resources.each_min(&other.resources), nodes: self.nodes.min(other.nodes) }
+    }
+
+    pub fn is_limited(&self) -> bool {
+        Self::is_limit(self.nodes) || Resource::ALL.into_iter().any(|resource| Self::is_limit(self.resources[resource]))
+    }
 
     pub fn less(&self, usage: &Usage) -> Self {
         Self { resources: self.resources - usage.resources, nodes: self.nodes - usage.nodes }

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use super::{Admission, Claim, Daemon, Node, Pod, PodId, PoolEntry, Usage};
+use super::{Admission, Claim, ContextKind, Daemons, Node, Pod, PodBudget, PodId, PoolEntry, Rule, Storage, Usage};
 use crate::api::NodeClass;
-use crate::error::FieldError;
-use crate::labels::Symbol;
+use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::Resources;
@@ -63,9 +61,13 @@ pub struct Snapshot {
     claims: OrdMap<Symbol, Arc<Claim>>,
     claims_by_provider_id: Grouping,
     claims_by_pool: Grouping,
-    admission: Admission,
-    daemon_templates: OrdMap<PodId, Arc<PodTemplateSpec>>,
-    daemons: OrdMap<PodId, Arc<Daemon>>,
+    pub(super) admission: Admission,
+    pub(super) daemons: Daemons,
+    pub(super) storage: Storage,
+    pub(super) namespaces: OrdMap<Symbol, Labels>,
+    pub(super) pod_budgets: OrdMap<PodId, PodBudget>,
+    pub(super) context_ids: OrdSet<(ContextKind, PodId)>,
+    pub(super) revision: u64,
 }
 
 impl Snapshot {
@@ -85,9 +87,10 @@ impl Snapshot {
             self.forget_tenants_if_gone(node);
         }
         if let Some(pod) = pod.map(Arc::new) {
+            self.revision += u64::from(self.daemons.observe(&pod, &self.admission));
             if let Some(node) = &pod.node {
                 self.tenants.entry(node.clone()).or_default().pods.insert(id.clone(), pod.clone());
-                if !pod.class.anti_affinity.is_empty() {
+                if pod.class.rules.iter().any(|rule| matches!(rule, Rule::Avoid(..))) {
                     self.repelling.insert(id.clone(), pod.clone());
                 }
             } else if pod.needs_node() {
@@ -127,40 +130,21 @@ impl Snapshot {
         old
     }
 
-    /// Returns whether anything changed. A template that cannot be read counts as no daemon.
-    pub fn set_daemon_set(&mut self, id: &PodId, template: Option<PodTemplateSpec>) -> Result<bool, FieldError> {
-        if self.daemon_templates.get(id).map(Arc::as_ref) == template.as_ref() {
-            return Ok(false);
-        }
-        self.daemons.remove(id);
-        self.daemon_templates.remove(id);
-        if let Some(template) = template.map(Arc::new) {
-            self.daemon_templates.insert(id.clone(), template.clone());
-            self.daemons.insert(id.clone(), Arc::new(Daemon::of(id.clone(), &template, &self.admission)?));
-        }
-        Ok(true)
-    }
-
-    /// Changes what admission does, and with it what the daemons will ask for.
-    pub fn change_admission<T>(&mut self, change: impl FnOnce(&mut Admission) -> T) -> T {
-        let result = change(&mut self.admission);
-        let admitted = |(id, template): (&PodId, &Arc<PodTemplateSpec>)| {
-            Some((id.clone(), Arc::new(Daemon::of(id.clone(), template, &self.admission).ok()?)))
-        };
-        self.daemons = self.daemon_templates.iter().filter_map(admitted).collect();
-        result
-    }
-
     pub fn admission(&self) -> &Admission {
         &self.admission
     }
 
-    pub fn daemons(&self) -> impl Iterator<Item = &Arc<Daemon>> {
-        self.daemons.values()
+    pub fn daemons(&self) -> &Daemons {
+        &self.daemons
     }
 
-    pub fn daemon_set_ids(&self) -> impl Iterator<Item = &PodId> {
-        self.daemon_templates.keys()
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Rises whenever daemons, storage or namespaces change.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     pub fn pod_ids(&self) -> impl Iterator<Item = &PodId> {
@@ -175,13 +159,22 @@ impl Snapshot {
         &self.pending
     }
 
-    /// The pods that need a node: those pending, and those that will be made again when an interrupted node ends.
-    pub fn homeless(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        let doomed =
-            self.claims.values().filter(|claim| claim.is_interrupted()).filter_map(|claim| self.node_of(claim));
-        let displaced =
-            doomed.flat_map(|node| self.pods_on(&node.name)).filter(|pod| pod.occupies() && pod.has_controller);
-        self.pending.values().chain(displaced)
+    /// The pods on nodes that are being drained which can leave now, or which the end of the instance will force out.
+    pub fn displaced(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
+        let draining = self.claims.values().filter(|claim| claim.is_deleting() || claim.is_interrupted());
+        draining.filter_map(|claim| Some((claim, self.node_of(claim)?))).flat_map(move |(claim, node)| {
+            let leaves = move |pod: &Pod| {
+                claim.is_interrupted()
+                    || pod.deleted_by.is_some()
+                    || (pod.is_drainable() && self.blocker(pod, now).is_none())
+            };
+            self.pods_on(&node.name).filter(move |pod| pod.will_return() && leaves(pod))
+        })
+    }
+
+    /// The pods that need a node.
+    pub fn homeless(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pending.values().chain(self.displaced(now))
     }
 
     pub fn repelling(&self) -> impl Iterator<Item = &Arc<Pod>> {
@@ -224,6 +217,16 @@ impl Snapshot {
         self.node_of(claim).is_some_and(|own| own.name == node.name).then_some(claim)
     }
 
+    /// What counts against the cluster's limits: all pools together.
+    pub fn total_usage(&self, offerings_of: impl Fn(&Symbol) -> Option<Arc<Offerings>>) -> Usage {
+        let pools: OrdSet<Symbol> = self.pools.keys().chain(self.claims_by_pool.0.keys()).cloned().collect();
+        pools.iter().fold(Usage::default(), |total, pool| {
+            let class = self.claims_of(pool).next().map(|claim| Symbol::from(claim.class_name()));
+            let own = self.usage(pool, class.as_ref().and_then(&offerings_of).as_deref());
+            Usage { resources: total.resources + own.resources, nodes: total.nodes + own.nodes }
+        })
+    }
+
     /// What counts against a pool's limits. A claim without an instance counts as the largest it may become.
     pub fn usage(&self, pool: &Symbol, offerings: Option<&Offerings>) -> Usage {
         let mut usage = Usage::default();
@@ -238,10 +241,14 @@ impl Snapshot {
                 );
             }
         }
-        let unclaimed = |node: &&Arc<Node>| {
-            !node.deleting && node.labels.get(names::NODE_POOL) == Some(pool) && self.claim_of(node).is_none()
-        };
-        self.nodes.values().filter(unclaimed).for_each(|node| usage.add_node(node.capacity));
+        self.unclaimed_nodes_of(pool).for_each(|node| usage.add_node(node.capacity));
         usage
+    }
+
+    /// Nodes that only their label ties to the pool, as in manifests.
+    pub fn unclaimed_nodes_of(&self, pool: &Symbol) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes.values().filter(move |node| {
+            !node.deleting && node.labels.get(names::NODE_POOL) == Some(pool) && self.claim_of(node).is_none()
+        })
     }
 }

@@ -35,10 +35,12 @@ pub enum Standing {
 }
 
 impl Claim {
-    /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready is a lapse.
+    /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready or falling silent is a lapse.
     fn lapse(&self, node: &Node) -> Option<(&'static str, String)> {
         let was_ready = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some();
-        self.shortcoming(node).filter(|_| self.is(NodeClaimStatus::INITIALIZED) || (was_ready && !node.is_ready()))
+        self.shortcoming(node).filter(|_| {
+            self.is(NodeClaimStatus::INITIALIZED) || (!node.is_ready() && (was_ready || node.is_unreachable()))
+        })
     }
 
     /// What the `NodeHealthy` condition should say. Its transition time is the start of the grace.

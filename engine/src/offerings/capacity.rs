@@ -50,13 +50,21 @@ impl Sizing {
         let eviction = Resources::default()
             .with(Resource::Memory, 100 * MIB)
             .with(Resource::EphemeralStorage, storage.saturating_add(9) / 10);
-        (capacity, (capacity - reserved - eviction).each_max(&Resources::default()))
+        let allocatable = (capacity - reserved - eviction).each_max(&Resources::default());
+        (capacity, allocatable.with(Resource::EbsVolumes, ebs_attachments(kind)))
     }
 
     pub(super) fn estimated_memory(&self, kind: &InstanceType) -> i64 {
         let mib = i64::from(kind.memory_mib) - if kind.arch == Arch::Arm64 { 64 } else { 0 };
         (mib - (mib as f64 * self.memory_overhead).ceil() as i64) * MIB
     }
+}
+
+/// On the low side, until a node reports its own. Most Nitro types share 28 attachments among volumes, network
+/// interfaces, local disks and accelerators.
+fn ebs_attachments(kind: &InstanceType) -> i64 {
+    let accelerators: i64 = [&kind.gpu, &kind.neuron].into_iter().flatten().map(|device| i64::from(device.count)).sum();
+    if kind.hypervisor.as_deref() == Some("xen") { 38 } else { (25 - accelerators).max(1) }
 }
 
 /// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.

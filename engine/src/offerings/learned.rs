@@ -6,7 +6,7 @@ use super::capacity::Sizing;
 use crate::api::NodeClassSpec;
 use crate::catalog::{InstanceType, Market};
 use crate::labels::Symbol;
-use crate::model::{Claim, Node};
+use crate::model::{Claim, Node, Storage};
 use crate::names;
 use crate::resources::{Resource, Resources};
 
@@ -25,18 +25,35 @@ pub struct Learned(BTreeMap<Symbol, Report>);
 
 impl Learned {
     /// Replaces what is known of each type that has a node now. Other types keep their last report.
-    pub fn observe<'a>(&mut self, nodes: impl Iterator<Item = (&'a Claim, &'a Node)>) {
+    ///
+    /// Returns the types that have one.
+    pub fn observe<'a>(
+        &mut self,
+        nodes: impl Iterator<Item = (&'a Claim, &'a Node)>,
+        storage: &Storage,
+    ) -> Vec<Symbol> {
+        let driver = Symbol::from(names::EBS_DRIVER);
         let mut fresh = BTreeMap::<Symbol, Report>::new();
         for (claim, node) in nodes.filter(|(_, node)| node.capacity[Resource::Memory] > 0) {
             let Some(kind) = claim.labels.get(names::INSTANCE_TYPE) else { continue };
-            let seen = Report { memory: node.capacity[Resource::Memory], allocatable: node.allocatable };
+            let attachments = storage.limits.get(&node.name).and_then(|limits| limits.get(&driver));
+            let allocatable =
+                node.allocatable.with(Resource::EbsVolumes, attachments.map_or(i64::MAX, |limit| (*limit).into()));
+            let seen = Report { memory: node.capacity[Resource::Memory], allocatable };
             let least = fresh.entry(kind.clone()).or_insert(seen);
             *least = Report {
                 memory: least.memory.min(seen.memory),
                 allocatable: least.allocatable.each_min(&seen.allocatable),
             };
         }
+        let seen = fresh.keys().cloned().collect();
         self.0.extend(fresh);
+        seen
+    }
+
+    /// Drops a type's report, and returns whether there was one.
+    pub fn forget(&mut self, kind: &Symbol) -> bool {
+        self.0.remove(kind).is_some()
     }
 
     /// Whether a node has less to give than `expected`.
@@ -63,6 +80,9 @@ impl Learned {
         let (capacity, mut allocatable) = sizing.of(kind, class, Some(report.memory));
         for resource in REPORTED.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
             allocatable[resource] = allocatable[resource].min(report.allocatable[resource]);
+        }
+        if report.allocatable[Resource::EbsVolumes] < i64::MAX {
+            allocatable[Resource::EbsVolumes] = report.allocatable[Resource::EbsVolumes];
         }
         (capacity, allocatable)
     }

@@ -121,6 +121,19 @@ impl Offerings {
         self.types.binary_search_by(|kind| kind.name.as_str().cmp(name)).ok().map(|at| &self.types[at])
     }
 
+    pub fn label(&self, at: usize, key: &str) -> Option<&Symbol> {
+        self.offerings[at].labels.get(key).or_else(|| self.type_of(at).labels.get(key))
+    }
+
+    /// The price of the offering that a node with these labels is.
+    pub fn price_of(&self, labels: &Labels) -> Option<Price> {
+        let of_type = self.postings.get(&Symbol::from(names::INSTANCE_TYPE))?.get(labels.get(names::INSTANCE_TYPE)?)?;
+        let is_it = |offering: &&Offering| {
+            labels.is(names::ZONE, &offering.zone) && labels.is(names::CAPACITY_TYPE, offering.capacity_type.name())
+        };
+        of_type.iter().map(|at| self.get(*at as usize)).find(is_it).map(|offering| offering.price)
+    }
+
     pub fn labels_of(&self, at: usize) -> Labels {
         self.type_of(at).labels.with(self.offerings[at].labels.iter())
     }
@@ -139,7 +152,12 @@ impl Offerings {
     pub fn meeting(&self, key: &Symbol, requirement: &Requirement) -> OfferingSet {
         let absent_passes = requirement.allows(None);
         let mut set = if absent_passes { self.all() } else { self.none() };
-        for (value, members) in self.postings.get(key).into_iter().flatten() {
+        let postings = self.postings.get(key);
+        if let Some((listed, postings)) = requirement.listed().filter(|_| !absent_passes).zip(postings) {
+            set.extend(listed.iter().filter_map(|value| postings.get(value)).flatten().map(|at| *at as usize));
+            return set;
+        }
+        for (value, members) in postings.into_iter().flatten() {
             if requirement.allows(Some(value)) != absent_passes {
                 members.iter().for_each(|at| set.toggle(*at as usize));
             }

@@ -18,6 +18,8 @@ pub enum Scarcity {
     Subnet,
     /// The account cannot launch spot instances at all.
     AllSpot,
+    /// A spot instance was taken back. More may be had, but are likely to go the same way.
+    Interruption,
 }
 
 impl Scarcity {
@@ -34,7 +36,7 @@ impl Scarcity {
         }
     }
 
-    /// The offerings that are out of reach, given the labels of the type that was refused. A subnet is no offering.
+    /// The offerings that are out of reach, given the labels of the type that was refused. `None` if there are none.
     pub fn scope(self, kind: &Labels, zone: &str, capacity_type: CapacityType) -> Option<Requirements> {
         let mut scope = Requirements::default();
         scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
@@ -52,7 +54,7 @@ impl Scarcity {
                 scope.add(names::INSTANCE_CPU, &Requirement::new(Operator::Gte, &[vcpus]).ok()?);
             }
             Self::AllSpot => {}
-            Self::Subnet => return None,
+            Self::Subnet | Self::Interruption => return None,
         }
         Some(scope)
     }

@@ -1,131 +1,196 @@
-//! Pending pods, grouped into classes that schedule alike.
+//! Sorts pending pods into lots, and places what it can on hosts that exist or are on their way.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use internment::ArcIntern;
 
-use super::marks::{Marks, Terms};
-use crate::labels::{Labels, Symbol};
-use crate::model::{AntiAffinity, ClassKey, Placement, Pod, PodClass, PodId, Snapshot};
-use crate::requirements::{Requirement, Requirements};
-use crate::resources::{Resource, Resources};
+use super::hosts::{self, Circumstances};
+use super::layout::Layout;
+use super::lot::{Demand, Lot, Wish};
+use super::marks::Marks;
+use super::refusal::Refusal;
+use super::tallies::{Check, Tallies, Tally, Ties};
+use crate::labels::Symbol;
+use crate::model::{Pod, PodClass, PodId, Preference, Rule, Snapshot, VolumeNeeds};
+use crate::names;
+use crate::resources::Resource;
+use crate::taints::Effect;
 
-/// A number of interchangeable pods, as a pool sees them.
-#[derive(Clone, Debug)]
-pub struct Demand {
-    pub key: ClassKey,
-    pub requests: Resources,
-    pub placement: ArcIntern<Placement>,
-    pub count: u32,
-    pub(super) marks: Marks,
-    /// The DaemonSets whose pods these cannot share a node with.
-    pub(super) shuns: Vec<PodId>,
-}
-
-/// A class, and its pods that have no place yet.
-#[derive(Debug)]
-pub struct Lot {
-    demand: Demand,
-    pub pods: VecDeque<Arc<Pod>>,
-}
-
-impl Lot {
-    pub fn demand(&self) -> Demand {
-        Demand { count: self.count(), ..self.demand.clone() }
-    }
-
-    pub(super) fn shape(&self) -> &Demand {
-        &self.demand
-    }
-
-    pub(super) fn count(&self) -> u32 {
-        self.pods.len().try_into().unwrap_or(u32::MAX)
-    }
-
-    pub(super) fn take(&mut self, count: u32) -> impl Iterator<Item = Arc<Pod>> + '_ {
-        self.pods.drain(..self.pods.len().min(count as usize))
-    }
-}
-
-#[derive(Debug, Default)]
 pub struct Batch {
-    /// Largest pods first.
+    /// By priority, and then the largest pods first.
     pub lots: Vec<Lot>,
-    /// Pods with a constraint that is not handled, and the reason to give.
-    pub(super) refused: Vec<(Arc<Pod>, String)>,
-    pub(super) terms: Terms,
+    pub(super) layout: Layout,
+    /// Pods for which no node would do.
+    pub(super) refused: Vec<(Arc<Pod>, Refusal)>,
 }
+
+/// Pods of one class and namespace, with the same labels and the same needs of their volumes.
+type Group = (Vec<Arc<Pod>>, VolumeNeeds);
 
 impl Batch {
-    pub fn new(snapshot: &Snapshot, pods: impl IntoIterator<Item = Arc<Pod>>) -> Self {
-        let mut batch = Self::default();
-        let mut alike: HashMap<(ArcIntern<PodClass>, Symbol, Labels), usize> = HashMap::new();
-        let mut groups: Vec<Vec<Arc<Pod>>> = Vec::new();
-        for pod in pods {
-            if let Some(what) = &pod.class.unsupported {
-                let reason = format!("it has {what}, which Fleetwright does not support yet");
-                batch.refused.push((pod, reason));
-                continue;
-            }
-            let at =
-                *alike.entry((pod.class.clone(), pod.id.namespace.clone(), pod.labels.clone())).or_insert(groups.len());
-            groups.resize_with(groups.len().max(at + 1), Vec::new);
-            groups[at].push(pod);
+    /// A pod that is bound is taken to be leaving its node.
+    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
+        let moving: BTreeSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
+        let (groups, refused) = group(snapshot, pods, &moving);
+        let mut tallies = Tallies::default();
+        let mut checks = HashMap::new();
+        for (pods, needs) in &groups {
+            let class = &pods[0].class;
+            checks.entry(class.clone()).or_insert_with(|| checks_of(class, snapshot, &mut tallies));
+            needs
+                .attachments
+                .keys()
+                .filter(|driver| driver.as_str() != names::EBS_DRIVER)
+                .for_each(|driver| _ = tallies.number(Tally::Volumes(driver.clone())));
         }
-
-        let classes = groups.iter().map(|pods| &*pods[0].class).chain(snapshot.repelling().map(|pod| &*pod.class));
-        batch.terms =
-            Terms::new(classes.chain(snapshot.daemons().map(|d| &d.class)).flat_map(|class| &class.anti_affinity));
-        let daemons: Vec<_> =
-            snapshot.daemons().map(|d| (&d.id, batch.terms.marks(&d.class, &d.id.namespace, &d.labels))).collect();
-        let closed = closed_domains(snapshot);
+        add_avoiders(&mut tallies, snapshot, &groups);
 
         let mut lots = BTreeMap::new();
-        for pods in groups {
-            let pod = pods[0].clone();
-            let marks = batch.terms.marks(&pod.class, &pod.id.namespace, &pod.labels);
-            let placement = outside(&closed, &pod);
-            let lot = lots.entry((pod.class.clone(), placement.clone(), marks.clone())).or_insert_with(|| {
-                let shuns =
-                    daemons.iter().filter(|(_, theirs)| theirs.clashes(&marks)).map(|(id, _)| (*id).clone()).collect();
-                let demand =
-                    Demand { key: pod.class.key(), requests: pod.class.requests, placement, count: 0, marks, shuns };
-                Lot { demand, pods: VecDeque::new() }
-            });
+        for (pods, needs) in groups {
+            let (pod, namespace) = (pods[0].clone(), &pods[0].id.namespace);
+            let counted_in =
+                tallies.counting(namespace, &snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+            let lot =
+                lots.entry((pod.class.clone(), needs, counted_in)).or_insert_with_key(|(class, needs, counted_in)| {
+                    let (checks, wishes) = checks[class].clone();
+                    new_lot(class, needs, Ties { counted_in: counted_in.clone(), checks }, wishes, (snapshot, &tallies))
+                });
             lot.pods.extend(pods);
         }
-        batch.lots = lots.into_values().collect();
-        batch.lots.sort_by_key(|lot| {
-            let requests = lot.demand.requests;
-            std::cmp::Reverse((Resource::DEVICES.map(|device| requests[device]), requests))
+        let mut lots: Vec<_> = lots.into_values().collect();
+        lots.sort_by_key(|Lot { shape, .. }| {
+            Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });
-        batch
+
+        let mut layout = Layout::new(snapshot, tallies);
+        if !lots.is_empty() {
+            hosts::add_all(&mut layout, snapshot, circumstances, &moving);
+            layout.reshape(&mut lots);
+            layout.keep_promises(&mut lots, &circumstances.promises);
+            layout.fill(&mut lots, |_| true, |_, _| true);
+            lots.retain(|lot| !lot.pods.is_empty());
+        }
+        Self { lots, layout, refused }
     }
 }
 
-/// For each term of a running pod that is wider than a host, the domains that it closes to the pods it selects.
-fn closed_domains(snapshot: &Snapshot) -> BTreeMap<&AntiAffinity, BTreeSet<Symbol>> {
-    let mut closed = BTreeMap::<_, BTreeSet<_>>::new();
-    for pod in snapshot.repelling() {
-        let Some(node) = pod.node.as_ref().and_then(|name| snapshot.nodes().get(name)) else { continue };
-        for term in pod.class.anti_affinity.iter().filter(|term| !term.is_by_host()) {
-            closed.entry(term).or_default().extend(node.labels.get(&term.topology_key).cloned());
+fn group(snapshot: &Snapshot, pods: &[Arc<Pod>], moving: &BTreeSet<PodId>) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
+    let (mut groups, mut refused, mut places) = (Vec::<Group>::new(), Vec::new(), HashMap::new());
+    let mut users = std::cell::LazyCell::new(|| exclusive_users(snapshot, moving));
+    for pod in pods {
+        let in_use = snapshot.storage().exclusive_claims(pod).find_map(|claim| {
+            let user =
+                std::cell::LazyCell::force_mut(&mut users).entry(claim.clone()).or_insert_with(|| pod.id.clone());
+            (*user != pod.id).then(|| {
+                Refusal::for_now(format!(
+                    "its PersistentVolumeClaim {} is ReadWriteOncePod, and pod {user} has it",
+                    claim.name
+                ))
+            })
+        });
+        let needs =
+            pod.class.obstacle.clone().map_or_else(|| snapshot.storage().needs(pod), Err).map_err(Refusal::lasting);
+        match in_use.map_or(needs, Err) {
+            Err(refusal) => refused.push((pod.clone(), refusal)),
+            Ok(needs) => {
+                let likeness = (pod.class.clone(), pod.id.namespace.clone(), pod.labels.clone(), needs);
+                let at = *places.entry(likeness).or_insert_with_key(|(.., needs)| {
+                    groups.push((Vec::new(), needs.clone()));
+                    groups.len() - 1
+                });
+                groups[at].0.push(pod.clone());
+            }
         }
     }
-    closed
+    (groups, refused)
 }
 
-/// The pod's placement, narrowed to the domains that are open to it.
-fn outside(closed: &BTreeMap<&AntiAffinity, BTreeSet<Symbol>>, pod: &Pod) -> ArcIntern<Placement> {
-    let mut open = Requirements::default();
-    for (term, domains) in closed.iter().filter(|(term, _)| term.selects(&pod.id.namespace, &pod.labels)) {
-        open.add(crate::names::canonical(&term.topology_key), &Requirement::none_of(domains.iter().cloned()));
+/// By ReadWriteOncePod claim, the bound pod that has it.
+fn exclusive_users(snapshot: &Snapshot, moving: &BTreeSet<PodId>) -> BTreeMap<PodId, PodId> {
+    let bound = snapshot.nodes().keys().flat_map(|node| snapshot.pods_on(node)).filter(|pod| !moving.contains(&pod.id));
+    bound.flat_map(|pod| snapshot.storage().exclusive_claims(pod).map(|claim| (claim, pod.id.clone()))).collect()
+}
+
+fn checks_of(class: &PodClass, snapshot: &Snapshot, tallies: &mut Tallies) -> (Vec<Check>, Vec<Wish>) {
+    let mut checks: Vec<_> = class.rules.iter().map(|rule| tallies.check(rule, class)).collect();
+    checks.extend(class.ports.iter().map(|port| Check::Avoid(tallies.number(Tally::Port(port.clone())))));
+    let mut wishes = Vec::from_iter(class.preferences.iter().map(|preference| match preference {
+        Preference::Nodes(term) => Wish::Nodes(term.clone()),
+        Preference::Pods(rule) => Wish::Pods(tallies.check(rule, class)),
+    }));
+    let mut taints =
+        snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.taints);
+    if taints.any(|taint| taint.effect == Effect::PreferNoSchedule && !class.placement.tolerates_softly(taint)) {
+        wishes.push(Wish::NoSoftTaint);
     }
-    let own = &pod.class.placement;
-    if open.is_empty() {
-        return own.clone();
+    (checks, wishes)
+}
+
+/// Adds the anti-affinity terms of running pods and of daemons, as far as they select a pod of the batch.
+fn add_avoiders(tallies: &mut Tallies, snapshot: &Snapshot, groups: &[Group]) {
+    let running: std::collections::HashSet<_> = snapshot.repelling().map(|pod| &pod.class).collect();
+    let classes =
+        running.into_iter().map(|class| &**class).chain(snapshot.daemons().iter().map(|daemon| &daemon.class));
+    let terms = classes.flat_map(|class| &class.rules).filter_map(|rule| match rule {
+        Rule::Avoid(key, pods) => Some(Tallies::of_avoidance(key, pods)),
+        _ => None,
+    });
+    let mut theirs = Tallies::default();
+    terms.collect::<BTreeSet<_>>().into_iter().for_each(|tally| _ = theirs.number(tally));
+    for pod in groups.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
+        for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
+            tallies.number(theirs.all[at].clone());
+        }
     }
-    let terms = own.terms.iter().map(|term| term.and(&open)).collect();
-    ArcIntern::new(Placement { terms, tolerations: own.tolerations.clone() })
+}
+
+fn new_lot(
+    class: &PodClass,
+    needs: &VolumeNeeds,
+    ties: Ties,
+    wishes: Vec<Wish>,
+    (snapshot, tallies): (&Snapshot, &Tallies),
+) -> Lot {
+    let placement =
+        needs.places.iter().fold(class.placement.clone(), |placement, terms| ArcIntern::new(placement.within(terms)));
+    let (mut requests, mut volume_marks) = (class.requests, Marks::default());
+    for (driver, count) in &needs.attachments {
+        match tallies.find(&Tally::Volumes(driver.clone())) {
+            None => requests[Resource::EbsVolumes] += i64::from(*count),
+            Some(tally) => {
+                volume_marks.raise(tally, *count);
+                least_limit(snapshot, driver).into_iter().for_each(|limit| volume_marks.cap(tally, limit));
+            }
+        }
+    }
+    let (count, marks, company, is_fussy, keys, turns) = Default::default();
+    let shape = Demand {
+        key: class.key(),
+        priority: class.priority,
+        requests,
+        placement,
+        count,
+        marks,
+        company,
+        is_fussy,
+        keys,
+        turns,
+    };
+    Lot {
+        pods: VecDeque::new(),
+        shape,
+        ties,
+        volume_marks,
+        wishes,
+        is_indulged: false,
+        escorts: Vec::new(),
+        is_seed: false,
+    }
+}
+
+/// Nothing tells what a driver will allow on a new node, but what it allows on the others.
+fn least_limit(snapshot: &Snapshot, driver: &Symbol) -> Option<u32> {
+    snapshot.storage().limits.values().filter_map(|limits| limits.get(driver)).min().copied()
 }

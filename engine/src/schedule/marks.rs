@@ -1,52 +1,82 @@
-//! Anti-affinity by host name, reduced to two sets for each pod.
+//! Rules that hold within one host, reduced to counts and caps.
+//!
+//! Anti-affinity and spread by host name, host ports and attachment limits all say the same: where this pod runs, some
+//! tally of the node's pods may be at most so much.
 
-use std::collections::BTreeSet;
-
-use fixedbitset::FixedBitSet;
-
-use crate::labels::{Labels, Symbol};
-use crate::model::{AntiAffinity, PodClass};
-
-/// The terms that a pod, or the pods on a node, hold and are selected by.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Marks {
-    holds: FixedBitSet,
-    selected_by: FixedBitSet,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Mark {
+    tally: usize,
+    count: u32,
+    cap: u32,
 }
 
+/// What a pod, or all on a node, add to each tally and allow of it. Sorted by tally.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Marks(Vec<Mark>);
+
 impl Marks {
-    pub fn clashes(&self, other: &Self) -> bool {
-        !self.holds.is_disjoint(&other.selected_by) || !other.holds.is_disjoint(&self.selected_by)
+    fn get(&self, tally: usize) -> Mark {
+        let found = self.0.binary_search_by_key(&tally, |mark| mark.tally);
+        found.map_or(Mark { tally, count: 0, cap: u32::MAX }, |at| self.0[at])
     }
 
-    pub fn add(&mut self, other: &Self) {
-        self.holds.union_with(&other.holds);
-        self.selected_by.union_with(&other.selected_by);
+    fn merge(&mut self, mark: Mark) {
+        match self.0.binary_search_by_key(&mark.tally, |own| own.tally) {
+            Ok(at) => {
+                let own = &mut self.0[at];
+                (own.count, own.cap) = (own.count.saturating_add(mark.count), own.cap.min(mark.cap));
+            }
+            Err(at) => self.0.insert(at, mark),
+        }
+    }
+
+    pub fn count(&self, tally: usize) -> u32 {
+        self.get(tally).count
+    }
+
+    pub fn raise(&mut self, tally: usize, count: u32) {
+        self.merge(Mark { tally, count, cap: u32::MAX });
+    }
+
+    pub fn cap(&mut self, tally: usize, cap: u32) {
+        self.merge(Mark { tally, count: 0, cap });
+    }
+
+    pub fn add(&mut self, other: &Self, times: u32) {
+        other.0.iter().for_each(|mark| self.merge(Mark { count: mark.count.saturating_mul(times), ..*mark }));
+    }
+
+    /// Lowers the caps by what `others`, which no node will list, add to their tallies.
+    pub fn make_way_for(&mut self, others: &Self) {
+        for mark in self.0.iter_mut().filter(|mark| mark.cap < u32::MAX) {
+            mark.cap = mark.cap.saturating_sub(others.count(mark.tally));
+        }
+    }
+
+    pub fn retain(&mut self, matters: impl Fn(usize) -> bool) {
+        self.0.retain(|mark| matters(mark.tally));
+    }
+
+    pub fn capped(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter(|mark| mark.cap < u32::MAX).map(|mark| mark.tally)
     }
 
     /// How many pods with these marks can join a node that has `present`.
     pub fn room_beside(&self, present: &Self) -> u32 {
-        match (self.clashes(present), self.clashes(self)) {
-            (true, _) => 0,
-            (false, true) => 1,
-            (false, false) => u32::MAX,
-        }
-    }
-}
-
-/// The terms by host name that matter to one batch, in order.
-#[derive(Debug, Default)]
-pub struct Terms(Vec<AntiAffinity>);
-
-impl Terms {
-    pub fn new<'a>(terms: impl Iterator<Item = &'a AntiAffinity>) -> Self {
-        Self(terms.filter(|term| term.is_by_host()).collect::<BTreeSet<_>>().into_iter().cloned().collect())
-    }
-
-    pub fn marks(&self, class: &PodClass, namespace: &Symbol, labels: &Labels) -> Marks {
-        Marks {
-            holds: class.anti_affinity.iter().filter_map(|term| self.0.binary_search(term).ok()).collect(),
-            selected_by: (0..self.0.len()).filter(|at| self.0[*at].selects(namespace, labels)).collect(),
-        }
+        let room = |mark: &Mark| {
+            let there = present.get(mark.tally);
+            match (mark.count, mark.cap.min(there.cap)) {
+                (_, u32::MAX) => u32::MAX,
+                (0, _) => {
+                    if there.count <= mark.cap {
+                        u32::MAX
+                    } else {
+                        0
+                    }
+                }
+                (count, cap) => cap.saturating_sub(there.count) / count,
+            }
+        };
+        self.0.iter().map(room).min().unwrap_or(u32::MAX)
     }
 }

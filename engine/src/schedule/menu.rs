@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::batch::Demand;
+use super::lot::{Company, Demand};
+use super::marks::Marks;
 use crate::labels::Labels;
 use crate::model::{Daemon, Placement, PodId, Pool};
 use crate::names;
 use crate::offerings::{OfferingSet, Offerings};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
+use crate::taints::{self, Taint};
 
 /// No label value can hold a space, so no selector names this host.
 const UNNAMED: &str = "a new node";
@@ -23,6 +25,12 @@ pub(super) fn ready_labels(labels: &Labels) -> Labels {
         (names::HOSTNAME, UNNAMED),
         (names::NODE_NAME_FIELD, UNNAMED),
     ])
+}
+
+/// A taint of the pool that keeps the pods away.
+pub(super) fn untolerated<'a>(pool: &'a Pool, demand: &Demand) -> Option<&'a Taint> {
+    let disliked = || pool.taints.iter().find(|taint| demand.is_fussy && !demand.placement.tolerates_softly(taint));
+    taints::blocking(&pool.taints, &demand.placement.tolerations).or_else(disliked)
 }
 
 /// The pool's requirements on labels that it chooses itself, narrowed by a pod's term.
@@ -51,7 +59,8 @@ pub(super) struct Menu<'a> {
     pub offerings: &'a Offerings,
     /// The labels that the claim carries.
     pub labels: Labels,
-    ready: Labels,
+    /// With those that its node gains.
+    pub ready: Labels,
     /// By offering, what its daemons take.
     overhead: Vec<Resources>,
     /// By DaemonSet, the offerings that it runs on.
@@ -86,8 +95,23 @@ impl<'a> Menu<'a> {
     /// The members of `among` that the pods accept, size aside.
     pub fn accepted_by(&self, demand: &Demand, among: &OfferingSet) -> OfferingSet {
         let mut accepted = &self.selected_by(&demand.placement) & among;
-        demand.shuns.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
+        let Company { shuns, needs, .. } = &demand.company;
+        shuns.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
+        if !needs.is_empty() {
+            accepted.intersect_with(
+                &needs.iter().filter_map(|id| self.daemons.get(id)).fold(self.offerings.none(), |all, set| &all | set),
+            );
+        }
         accepted
+    }
+
+    /// The pods' marks, allowing for the daemons that run on any of the offerings.
+    pub fn beside_daemons(&self, demand: &Demand) -> Marks {
+        let mut marks = demand.marks.clone();
+        let present =
+            demand.company.marks.iter().filter(|(id, _)| self.daemons.get(id).is_some_and(|set| !set.is_clear()));
+        present.for_each(|(_, theirs)| marks.make_way_for(theirs));
+        marks
     }
 
     pub fn overhead(&self, at: usize) -> Resources {

@@ -1,25 +1,37 @@
 //! The scheduler.
 //!
-//! A [`Batch`] sorts pending pods into classes and places what it can on nodes that exist or are on their
-//! way. An [`Auction`] awards the rest to pools, each of which bids and packs through its [`Bidder`]. The
-//! actors do these steps by messages, and [`Offline`] does them in a row.
+//! A [`Batch`] sorts pending pods into classes and places what it can on nodes that exist or are on their way. An
+//! [`Auction`] awards the rest to pools, each of which bids and packs through its [`Bidder`]. The actors do these steps
+//! by messages, and [`Offline`] does them in a row.
 
 mod auction;
 mod batch;
 mod bidder;
-mod existing;
+mod hosts;
+mod layout;
+mod ledger;
+mod lot;
 mod marks;
 mod menu;
 mod offline;
 mod options;
 mod pack;
+mod rationing;
 mod refusal;
+mod seating;
+mod site;
 mod surprises;
+mod tallies;
+mod variety;
+mod workspace;
 
-pub use auction::{Auction, Award, Outcome, Purchase};
-pub use batch::{Batch, Demand, Lot};
+pub use auction::{Auction, Award, Outcome, Policy, Purchase};
+pub use batch::Batch;
 pub use bidder::{Bid, Bidder, Packing};
-pub use existing::{Circumstances, Host, OfferingsByClass, Placed};
-pub use offline::{Offline, Plan};
+pub use hosts::{Circumstances, OfferingsByClass};
+pub use layout::{Host, Placed};
+pub use lot::{Demand, Lot};
+pub use offline::Offline;
 pub use options::{Flexibility, NewNode};
+pub use refusal::Refusal;
 pub use surprises::Surprise;

@@ -5,22 +5,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Auction, Batch, Bidder, Circumstances, Flexibility, OfferingsByClass, Outcome, Placed};
+use super::{Auction, Batch, Bidder, Circumstances, Flexibility, OfferingsByClass, Outcome, Policy, Refusal};
 use crate::api;
 use crate::catalog::Market;
 use crate::labels::Symbol;
 use crate::model::{PoolEntry, Snapshot};
 use crate::offerings::capacity::Sizing;
 use crate::offerings::{Exclusion, Offerings};
+use crate::spot::Mix;
 
-/// What becomes of a batch of pending pods.
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub existing: Vec<Placed>,
-    pub outcome: Outcome,
-}
-
-#[derive(Debug)]
 pub struct Offline {
     offerings: OfferingsByClass,
     /// Each pool's bidder, or why it has none.
@@ -46,9 +39,11 @@ impl Offline {
             let offerings = by_class.entry(name.clone()).or_insert_with(build).clone();
             Ok(Bidder {
                 headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
-                daemons: snapshot.daemons().cloned().collect(),
+                daemons: snapshot.daemons().iter().cloned().collect(),
                 exclusions: Vec::new(),
                 flexibility: flexibility(entry),
+                mix: Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone()),
+                is_provisional: false,
                 offerings,
                 pool,
             })
@@ -68,21 +63,20 @@ impl Offline {
         self.bidders.values_mut().flatten().for_each(|bidder| bidder.exclusions.push(exclusion.clone()));
     }
 
-    /// Decides for every pod in the snapshot that needs a node.
-    pub fn plan(mut self, snapshot: &Snapshot, now: Timestamp) -> Plan {
-        let mut batch = Batch::new(snapshot, snapshot.homeless().cloned());
+    /// Decides for every pod in the snapshot that needs a node. The policy's headroom is the cluster's whole limit.
+    pub fn plan(self, snapshot: &Snapshot, mut policy: Policy, now: Timestamp) -> Outcome {
+        policy.headroom = policy.headroom.less(&snapshot.total_usage(|class| self.offerings.get(class).cloned()));
         let circumstances = Circumstances { now, offerings: self.offerings, ..Circumstances::default() };
-        let existing = batch.place_on_existing(snapshot, &circumstances);
-        let mut auction = Auction::new(batch, snapshot);
+        let batch = Batch::new(snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &circumstances);
+        let mut auction = Auction::new(batch, snapshot, policy);
         let demands = auction.demands();
-        for (pool, bidder) in &self.bidders {
-            auction.record_bid(pool, bidder.as_ref().map(|bidder| bidder.bid(&demands)).map_err(Clone::clone));
+        for (pool, bidder) in self.bidders {
+            let bid = |bidder: Bidder| {
+                Bidder { headroom: bidder.headroom.each_min(&policy.headroom), ..bidder }.bid(&demands)
+            };
+            auction.record_bid(&pool, bidder.map(bid).map_err(Refusal::lasting));
         }
-        while let Some(award) = auction.next_award() {
-            let winner = self.bidders.get_mut(&award.pool).and_then(|bidder| bidder.as_mut().ok());
-            let packing = winner.map(|bidder| bidder.pack(&award.demands)).unwrap_or_default();
-            auction.settle(&award, packing);
-        }
-        Plan { existing, outcome: auction.finish() }
+        auction.play_out();
+        auction.finish()
     }
 }

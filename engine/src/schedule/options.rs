@@ -3,13 +3,18 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::bidder::Bidder;
 use super::menu::Menu;
+use super::variety;
 use crate::catalog::CapacityType;
 use crate::labels::{Labels, Symbol};
 use crate::model::Headroom;
+use crate::names;
 use crate::offerings::OfferingSet;
 use crate::price::Price;
-use crate::resources::Resources;
+use crate::requirements::{Requirement, Requirements};
+use crate::resources::{Resource, Resources};
+use crate::spot::{Diversity, Mix, SpotChoice};
 
 /// How much choice a claim leaves.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,95 +22,214 @@ pub struct Flexibility {
     pub max_types: usize,
     /// How much dearer than the planned offering an alternative may be, as a share of its price.
     pub max_premium: f64,
+    /// Whether a pod gets a node even if too few offerings hold it for the pool's `minValues`.
+    pub relaxes_min_values: bool,
+    pub spot: Diversity,
 }
 
 impl Default for Flexibility {
     fn default() -> Self {
-        Self { max_types: 60, max_premium: 0.5 }
+        Self { max_types: 60, max_premium: 0.5, relaxes_min_values: false, spot: Diversity::default() }
     }
 }
 
 /// A node to launch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewNode {
-    /// Cheapest first. Each holds the pods in each of `zones` where it is offered.
+    /// The planned type comes first. Each holds the pods in each of `zones` where it is offered.
     pub instance_types: Vec<Symbol>,
     pub zones: BTreeSet<Symbol>,
     pub capacity_type: CapacityType,
     /// The zone in which the first type costs `price`.
     pub zone: Symbol,
     pub price: Price,
+    pub spot_choice: Option<SpotChoice>,
+    /// Whether it leaves less choice than the pool's `minValues` asks for.
+    pub lacks_variety: bool,
     /// The pool's own labels, with a value chosen for each that it leaves open.
     pub labels: Labels,
     /// The pods and the daemons.
     pub requests: Resources,
     /// The allocatable resources of the first type.
     pub allocatable: Resources,
+    /// The room that is left, whichever type it turns out to be.
+    pub spare: Resources,
     /// The most capacity that any of the types has, which is what counts against the limits.
     pub charge: Resources,
     /// How many pods of each demand, by its position in the award.
     pub pods: Vec<(usize, u32)>,
 }
 
-/// Pods that share a node, and the cheapest offering for them.
+fn placing<'a>(
+    types: impl Iterator<Item = &'a Symbol>,
+    zones: impl Iterator<Item = &'a Symbol>,
+    terms: CapacityType,
+) -> Requirements {
+    let mut all = Requirements::default();
+    all.add(names::INSTANCE_TYPE, &Requirement::one_of(types.cloned()));
+    all.add(names::ZONE, &Requirement::one_of(zones.cloned()));
+    all.add(names::CAPACITY_TYPE, &Requirement::one_of([terms.name()]));
+    all
+}
+
+impl NewNode {
+    /// The offerings that it may turn out to be.
+    pub fn requirements(&self) -> Requirements {
+        placing(self.instance_types.iter(), self.zones.iter(), self.capacity_type)
+    }
+
+    /// The offering that it is planned as.
+    pub fn planned(&self) -> Requirements {
+        placing(self.instance_types.iter().take(1), std::iter::once(&self.zone), self.capacity_type)
+    }
+}
+
+/// Pods that share a node, and the offering for them.
 pub(super) struct Load<'a> {
     pub menu: Rc<Menu<'a>>,
     pub offering: usize,
+    /// Offerings that the claim must list too, for `minValues`.
+    pub companions: Vec<usize>,
+    /// What it has taken from the headroom.
+    pub charge: Resources,
     /// The offerings that all the pods accept, size aside.
     pub accepted: OfferingSet,
     pub requests: Resources,
     pub pods: Vec<(usize, u32)>,
 }
 
-/// Adds alternatives to a load whose own type has been charged. `turn` rotates among zones of equal price.
-pub(super) fn widen(load: Load<'_>, turn: usize, flexibility: &Flexibility, headroom: &mut Headroom) -> NewNode {
-    let (menu, offerings) = (&load.menu, load.menu.offerings);
-    let (planned, planned_type) = (offerings.get(load.offering), offerings.type_of(load.offering));
-    let ceiling = Price::near(planned.price.dollars() * (1.0 + flexibility.max_premium)).max(planned.price);
-    let suits = |at: usize| load.accepted.contains(at) && menu.holds(at, &load.requests);
-    let same_terms = || (0..load.accepted.len()).filter(|at| offerings.get(*at).capacity_type == planned.capacity_type);
-    let candidates: Vec<_> =
-        same_terms().take_while(|at| offerings.get(*at).price <= ceiling).filter(|at| suits(*at)).collect();
-
-    let own = || {
-        candidates.iter().filter(|at| offerings.type_of(**at).name == planned_type.name).map(|at| offerings.get(*at))
-    };
-    let zones: BTreeSet<_> = own().map(|offering| offering.zone.clone()).collect();
-    let cheapest: Vec<_> = own().filter(|offering| offering.price == planned.price).collect();
-
-    // A claim lists types and zones apart, so a type must suit the pods in every listed zone that offers it.
-    let in_zones = |at: &usize| zones.contains(&offerings.get(*at).zone);
-    let mut passed_over: BTreeSet<_> =
-        same_terms().filter(|at| !suits(*at)).filter(in_zones).map(|at| type_id(menu, at)).collect();
-    passed_over.insert(type_id(menu, load.offering));
-    let mut instance_types = vec![planned_type.name.clone()];
-    let mut charge = planned_type.capacity;
-    for at in candidates.iter().copied().filter(in_zones) {
-        let kind = offerings.type_of(at);
-        let extra = charge.each_max(&kind.capacity) - charge;
-        if instance_types.len() < flexibility.max_types
-            && passed_over.insert(type_id(menu, at))
-            && extra.fits_in(&headroom.resources)
-        {
-            instance_types.push(kind.name.clone());
-            charge += extra;
-            headroom.resources -= extra;
+/// Spreads the spot loads over types and zones, and gives every load its alternatives.
+pub(super) fn finish(
+    mut loads: Vec<Load<'_>>,
+    bidder: &Bidder,
+    mix: &mut Mix,
+    headroom: &mut Headroom,
+) -> Vec<NewNode> {
+    let (offerings, diversity) = (&*bidder.offerings, &bidder.flexibility.spot);
+    let is_spread =
+        |load: &Load<'_>| diversity.is_on() && offerings.get(load.offering).capacity_type == CapacityType::Spot;
+    // Large nodes first, while the shares still have room for them.
+    loads.sort_by_key(|load| {
+        std::cmp::Reverse(if is_spread(load) { offerings.type_of(load.offering).capacity[Resource::Cpu] } else { 0 })
+    });
+    let cheapest: Vec<_> =
+        loads.iter_mut().map(|load| is_spread(load).then(|| load.diversify(mix, diversity, headroom))).collect();
+    let finish = |(turn, (load, cheapest)): (usize, (Load<'_>, Option<Price>))| {
+        let mut node = load.widen(turn, &bidder.flexibility, headroom);
+        if cheapest.is_none() && bidder.pool.min_values.is_empty() {
+            return node;
         }
-    }
-    NewNode {
-        instance_types,
-        capacity_type: planned.capacity_type,
-        zone: cheapest.get(turn % cheapest.len().max(1)).unwrap_or(&planned).zone.clone(),
-        zones,
-        price: planned.price,
-        labels: menu.labels.clone(),
-        requests: load.requests + menu.overhead(load.offering),
-        allocatable: planned_type.allocatable,
-        charge,
-        pods: load.pods,
-    }
+        let listed: Vec<_> = offerings.matching(&node.requirements()).ones().collect();
+        node.lacks_variety = variety::demands(bidder)
+            .any(|(key, wanted)| variety::distinct(offerings, listed.iter().copied(), key) < *wanted);
+        if let Some(cheapest) = cheapest {
+            node.zone = offerings.get(load.offering).zone.clone();
+            node.spot_choice = Some(mix.offer(offerings, load.offering, &listed, cheapest, diversity));
+        }
+        node
+    };
+    loads.into_iter().zip(cheapest).enumerate().map(finish).collect()
 }
 
-fn type_id(menu: &Menu<'_>, offering: usize) -> usize {
-    menu.offerings.get(offering).type_at
+impl Load<'_> {
+    fn suits(&self, at: usize) -> bool {
+        self.accepted.contains(at) && self.menu.holds(at, &self.requests)
+    }
+
+    /// The offerings with the load's own capacity type, in price order.
+    fn on_same_terms(&self) -> impl Iterator<Item = usize> {
+        let offerings = self.menu.offerings;
+        (0..self.accepted.len())
+            .filter(move |at| offerings.get(*at).capacity_type == offerings.get(self.offering).capacity_type)
+    }
+
+    /// A claim lists types and zones apart, so it cannot list a zone in which one of its companions does not suit.
+    fn closed_zones(&self) -> BTreeSet<&Symbol> {
+        let offerings = self.menu.offerings;
+        let is_companion =
+            |at: &usize| self.companions.iter().any(|own| offerings.get(*own).type_at == offerings.get(*at).type_at);
+        let of_companions = self.on_same_terms().take_while(|_| !self.companions.is_empty()).filter(is_companion);
+        of_companions.filter(|at| !self.suits(*at)).map(|at| &offerings.get(at).zone).collect()
+    }
+
+    /// Moves the load to the offering that is best for the mix, and returns the price of the cheapest.
+    fn diversify(&mut self, mix: &mut Mix, diversity: &Diversity, headroom: &mut Headroom) -> Price {
+        let (offerings, price) = (self.menu.offerings, self.menu.offerings.get(self.offering).price);
+        self.companions.extend((!self.companions.is_empty()).then_some(self.offering));
+        let kept = if self.companions.is_empty() { Resources::default() } else { self.charge };
+        let charge = |at: usize| kept.each_max(&offerings.type_of(at).capacity);
+        let closed = self.closed_zones();
+        let is_possible = |at: &usize| {
+            self.suits(*at)
+                && !closed.contains(&offerings.get(*at).zone)
+                && (charge(*at) - self.charge).fits_in(&headroom.resources)
+        };
+        let affordable = self.on_same_terms().take_while(|at| offerings.get(*at).price <= diversity.ceiling(price));
+        let candidates: Vec<_> = affordable.filter(is_possible).collect();
+        if let Some(chosen) = mix.choose(offerings, &candidates, diversity) {
+            let size = |at: usize| offerings.type_of(at).capacity[Resource::Cpu];
+            mix.total += size(chosen) - size(self.offering);
+            headroom.resources -= charge(chosen) - self.charge;
+            (self.offering, self.charge) = (chosen, charge(chosen));
+        }
+        candidates.first().map_or(price, |at| offerings.get(*at).price)
+    }
+
+    /// Adds alternatives. `turn` rotates among zones of equal price.
+    fn widen(&self, turn: usize, flexibility: &Flexibility, headroom: &mut Headroom) -> NewNode {
+        let (menu, offerings) = (&self.menu, self.menu.offerings);
+        let (planned, planned_type) = (offerings.get(self.offering), offerings.type_of(self.offering));
+        let ceiling = Price::near(planned.price.dollars() * (1.0 + flexibility.max_premium)).max(planned.price);
+        let affordable = self.on_same_terms().take_while(|at| offerings.get(*at).price <= ceiling);
+        let candidates: Vec<_> = affordable.filter(|at| self.suits(*at)).collect();
+
+        let closed = self.closed_zones();
+        let own = || {
+            candidates
+                .iter()
+                .map(|at| offerings.get(*at))
+                .filter(|other| other.type_at == planned.type_at && !closed.contains(&other.zone))
+        };
+        let needed = || self.companions.iter().chain([&self.offering]).copied();
+        let zones: BTreeSet<_> =
+            own().chain(needed().map(|at| offerings.get(at))).map(|offering| offering.zone.clone()).collect();
+        let cheapest: Vec<_> = own().filter(|offering| offering.price == planned.price).collect();
+
+        // A type must suit the pods in every listed zone that offers it.
+        let in_zones = |at: &usize| zones.contains(&offerings.get(*at).zone);
+        let unsuited = self.on_same_terms().filter(|at| !self.suits(*at)).filter(in_zones);
+        let unsuited: BTreeSet<_> = unsuited.map(|at| offerings.get(at).type_at).collect();
+        let (mut listed, mut charge, mut room) = (BTreeSet::new(), self.charge, Resources::UNLIMITED);
+        let mut instance_types = Vec::new();
+        let optional =
+            candidates.iter().copied().filter(|at| in_zones(at) && !unsuited.contains(&offerings.get(*at).type_at));
+        for (at, is_needed) in needed().rev().map(|at| (at, true)).chain(optional.map(|at| (at, false))) {
+            let (kind, type_at) = (offerings.type_of(at), offerings.get(at).type_at);
+            let extra = charge.each_max(&kind.capacity) - charge;
+            let is_allowed = instance_types.len() < flexibility.max_types && extra.fits_in(&headroom.resources);
+            if (is_needed || is_allowed) && listed.insert(type_at) {
+                instance_types.push(kind.name.clone());
+                charge += extra;
+                headroom.resources -= extra;
+            }
+            if listed.contains(&type_at) {
+                room = room.each_min(&menu.room(at).unwrap_or_default());
+            }
+        }
+        NewNode {
+            instance_types,
+            capacity_type: planned.capacity_type,
+            zone: cheapest.get(turn % cheapest.len().max(1)).unwrap_or(&planned).zone.clone(),
+            zones,
+            price: planned.price,
+            spot_choice: None,
+            lacks_variety: false,
+            labels: menu.labels.clone(),
+            requests: self.requests + menu.overhead(self.offering),
+            allocatable: planned_type.allocatable,
+            spare: room - self.requests,
+            charge,
+            pods: self.pods.clone(),
+        }
+    }
 }

@@ -1,43 +1,73 @@
 //! Why a pool cannot serve a class, in words.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::batch::Demand;
 use super::bidder::Bidder;
+use super::lot::Demand;
 use super::menu::{self, Menu};
+use super::variety;
+use super::workspace::Workspace;
 use crate::model::Headroom;
+use crate::names;
 use crate::offerings::OfferingSet;
 use crate::requirements::Requirements;
 use crate::resources::Resource;
-use crate::{names, taints};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: Arc<str>,
+    /// It holds until the pools, their offerings, the daemons or the volumes change, whatever else happens.
+    pub is_lasting: bool,
+}
+
+impl Refusal {
+    pub fn lasting(reason: impl Into<Arc<str>>) -> Self {
+        Self { reason: reason.into(), is_lasting: true }
+    }
+
+    pub fn for_now(reason: impl Into<Arc<str>>) -> Self {
+        Self { reason: reason.into(), is_lasting: false }
+    }
+}
 
 /// Narrows the pool's offerings one constraint at a time, and names the one that leaves nothing.
-pub(super) fn explain<'a>(
-    bidder: &Bidder,
-    demand: &Demand,
-    mut menu_for: impl FnMut(&Requirements) -> Rc<Menu<'a>>,
-) -> String {
-    let (pool, offerings) = (&bidder.pool, &bidder.offerings);
-    let name = &pool.name;
-    if let Some(taint) = taints::blocking(&pool.taints, &demand.placement.tolerations) {
-        return format!("does not tolerate the taint {taint} of pool {name}");
+pub(super) fn explain(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Refusal {
+    match holding(bidder, demand, workspace) {
+        Ok(holding) => by_circumstance(bidder, &holding),
+        Err(reason) => Refusal { reason: reason.into(), is_lasting: !bidder.is_provisional },
     }
-    let own = match narrow(bidder, offerings.all(), &pool.requirements) {
-        Ok(own) => own,
-        Err(unmet) => return format!("pool {name} can launch nothing, as no offering meets its requirement {unmet}"),
-    };
-    let mut reason = "its required node affinity has no term that can match".to_owned();
+}
+
+/// The offerings that would hold one of the pods, if all could be had.
+fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Result<OfferingSet, String> {
+    let (pool, name) = (&bidder.pool, &bidder.pool.name);
+    if let Some(taint) = menu::untolerated(pool, demand) {
+        return Err(format!("does not tolerate the taint {taint} of pool {name}"));
+    }
+    if demand.marks.room_beside(&Default::default()) == 0 {
+        return Err("has more volumes of one driver than a node can attach".to_owned());
+    }
+    let own = narrow(bidder, bidder.offerings.all(), &pool.requirements)
+        .map_err(|unmet| format!("pool {name} can launch nothing, as no offering meets its requirement {unmet}"))?;
+    let (mut unmet_term, mut too_small) = ("its required node affinity has no term that can match".to_owned(), None);
     for term in &demand.placement.terms {
         match menu::custom_requirements(pool, term).and_then(|custom| narrow(bidder, own.clone(), term).map(|_| custom))
         {
-            Err(unmet) => reason = format!("needs {unmet}, which pool {name} cannot launch"),
+            Err(unmet) if !unmet.is_satisfiable() => {
+                let keys: Vec<_> = unmet.iter().map(|(key, _)| key.as_str()).collect();
+                unmet_term = format!("its selectors and volumes contradict each other on {}", keys.join(", "));
+            }
+            Err(unmet) => unmet_term = format!("needs {unmet}, which pool {name} cannot launch"),
             Ok(custom) => {
-                let menu = menu_for(&custom);
-                return by_size(bidder, &menu, demand, &menu.accepted_by(demand, &own));
+                let menu = workspace.menu(&custom);
+                match by_size(bidder, &menu, demand, &menu.accepted_by(demand, &own)) {
+                    Ok(holding) => return Ok(holding),
+                    Err(reason) => _ = too_small.get_or_insert(reason),
+                }
             }
         }
     }
-    reason
+    Err(too_small.unwrap_or(unmet_term))
 }
 
 /// The members of `set` that meet the requirements, or the requirement at which none are left.
@@ -51,53 +81,63 @@ fn narrow(bidder: &Bidder, mut set: OfferingSet, requirements: &Requirements) ->
     Ok(set)
 }
 
-fn by_size(bidder: &Bidder, menu: &Menu<'_>, demand: &Demand, accepted: &OfferingSet) -> String {
+fn by_size(bidder: &Bidder, menu: &Menu<'_>, demand: &Demand, accepted: &OfferingSet) -> Result<OfferingSet, String> {
     let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
     if accepted.is_clear() {
-        return match demand.shuns.first() {
-            Some(daemon) => {
-                format!("cannot share a node with DaemonSet {daemon}, which runs on the nodes of pool {name}")
+        return Err(match (demand.company.shuns.first(), demand.company.needs.first()) {
+            (Some(daemon), _) => format!(
+                "its host ports or anti-affinity clash with DaemonSet {daemon}, which runs on the nodes of pool {name}"
+            ),
+            (_, Some(daemon)) => {
+                format!("has affinity to DaemonSet {daemon}, which does not run on the nodes of pool {name}")
             }
-            None => format!("the node class of pool {name} has no offerings"),
-        };
+            _ => format!("the node class of pool {name} has no offerings"),
+        });
     }
-    let Some(most) = accepted.ones().filter_map(|at| menu.room(at)).reduce(|a, b| a.each_max(&b)) else {
-        return format!("the daemons alone do not fit on any type in pool {name} that it accepts");
-    };
+    let most = accepted.ones().filter_map(|at| menu.room(at)).reduce(|a, b| a.each_max(&b));
+    let most =
+        most.ok_or_else(|| format!("the daemons alone do not fit on any type in pool {name} that it accepts"))?;
     if let Some((resource, need)) = demand.requests.present().find(|(resource, need)| *need > most[*resource]) {
         let (need, most) = (resource.describe(need), resource.describe(most[resource]));
-        return format!("needs {need}; the largest type in pool {name} has {most} after its daemons");
+        return Err(format!("needs {need}; the largest type in pool {name} has {most} after its daemons"));
     }
     let mut holding = offerings.none();
     holding.extend(accepted.ones().filter(|at| menu.holds(*at, &demand.requests)));
     if holding.is_clear() {
         let needs = demand.requests.present().filter(|(resource, _)| *resource != Resource::Pods);
         let needs: Vec<_> = needs.map(|(resource, need)| resource.describe(need)).collect();
-        return format!("needs {}, which no one type in pool {name} has after its daemons", needs.join(" and "));
+        return Err(format!("needs {}, which no one type in pool {name} has after its daemons", needs.join(" and ")));
     }
-    match offerings.without(holding.clone(), &bidder.exclusions).minimum() {
-        Some(cheapest) => by_limits(bidder, cheapest),
-        None => {
-            let cause =
-                bidder.exclusions.iter().find(|exclusion| !offerings.matching(&exclusion.scope).is_disjoint(&holding));
-            format!(
-                "all that pool {name} could launch for it is unavailable: {}",
-                cause.map_or("", |cause| &cause.reason)
-            )
-        }
-    }
+    by_variety(bidder, &holding).map_or(Ok(holding), Err)
 }
 
-fn by_limits(bidder: &Bidder, cheapest: usize) -> String {
-    let (name, kind) = (&bidder.pool.name, bidder.offerings.type_of(cheapest));
-    let Headroom { resources: left, .. } = bidder.headroom;
-    match kind.capacity.present().find(|(resource, amount)| *amount > left[*resource]) {
-        Some((resource, amount)) => format!(
-            "the limits of pool {name} leave {}, and a {} has {}",
-            resource.describe(left[resource].max(0)),
-            kind.name,
-            resource.describe(amount)
-        ),
-        None => format!("the limits of pool {name} allow no more nodes"),
-    }
+fn by_variety(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
+    variety::demands(bidder).filter(|_| !bidder.flexibility.relaxes_min_values).find_map(|(key, wanted)| {
+        let found = variety::distinct(&bidder.offerings, holding.ones(), key);
+        (found < *wanted).then(|| {
+            format!("pool {} has minValues {wanted} for {key}, and only {found} would hold it", bidder.pool.name)
+        })
+    })
+}
+
+fn by_circumstance(bidder: &Bidder, holding: &OfferingSet) -> Refusal {
+    let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
+    let available = offerings.without(holding.clone(), &bidder.exclusions);
+    let Some(cheapest) = available.minimum().map(|at| offerings.type_of(at)) else {
+        let cause =
+            bidder.exclusions.iter().find(|exclusion| !offerings.matching(&exclusion.scope).is_disjoint(holding));
+        let cause = cause.map_or("", |cause| &cause.reason);
+        return Refusal::for_now(format!("all that pool {name} could launch for it is unavailable: {cause}"));
+    };
+    let (Headroom { resources: left, nodes }, own) = (bidder.headroom, bidder.pool.limits);
+    let whose = |is_own| if is_own { format!("the limits of pool {name}") } else { "the cluster's limits".to_owned() };
+    Refusal::for_now(match cheapest.capacity.present().find(|(resource, amount)| *amount > left[*resource]) {
+        Some((resource, amount)) => {
+            let (whose, left) =
+                (whose(Headroom::is_limit(own.resources[resource])), resource.describe(left[resource].max(0)));
+            format!("{whose} leave {left}, and a {} has {}", cheapest.name, resource.describe(amount))
+        }
+        None if nodes <= 0 => format!("{} allow no more nodes", whose(Headroom::is_limit(own.nodes))),
+        None => format!("too few of the offerings that pool {name} can launch now would hold it for its minValues"),
+    })
 }

@@ -3,15 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use internment::ArcIntern;
-
 use crate::labels::{Labels, Symbol};
-use crate::model::{Claim, ClassKey, Daemon, Node, Placement, PodClass, PodId, Role, Snapshot};
+use crate::model::{Claim, ClassKey, Daemon, Node, PodClass, PodId, Role, Snapshot};
 use crate::names;
 use crate::offerings::learned::Learned;
-use crate::requirements::Requirements;
 use crate::resources::Resources;
-use crate::taints::{Effect, Taint, Toleration};
+use crate::taints::{Effect, Taint};
 
 /// Something on a node that the model of its pool did not foresee.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,8 +30,13 @@ impl Surprise {
         if !claim.bought_for.0.iter().any(is_owed) {
             return Vec::new();
         }
+        // A taint on a node that has served was put there afterwards, and says nothing about the next node.
+        let has_served = snapshot.tenants(&node.name).is_some_and(|tenants| {
+            tenants.last_departure.is_some() || tenants.pods.values().any(|pod| pod.role == Role::Workload)
+        });
         let is_foreign = |taint: &&Taint| {
             node.is_ready()
+                && !has_served
                 && taint.effect != Effect::PreferNoSchedule
                 && !claim.sheds(taint)
                 && !claim.taints.contains(taint)
@@ -45,7 +47,7 @@ impl Surprise {
             let is_its_set = |daemon: &&Arc<Daemon>| {
                 daemon.id.namespace == pod.id.namespace && pod.role == Role::Daemon(daemon.id.name.clone())
             };
-            let foreseen = snapshot.daemons().find(is_its_set).filter(|daemon| {
+            let foreseen = snapshot.daemons().iter().find(is_its_set).filter(|daemon| {
                 daemon.class.placement.terms.iter().any(|term| {
                     term.iter().all(|(key, requirement)| {
                         let known = if names::is_offering_label(key) {
@@ -79,21 +81,15 @@ impl Surprise {
 
     /// Corrects a bidder's picture of the nodes that it would launch.
     pub fn teach(&self, bidder: &mut super::Bidder) {
+        bidder.is_provisional = true;
         match self {
             Self::Taint(taint) => Arc::make_mut(&mut bidder.pool).taints.push(taint.clone()),
             Self::Smaller => {}
             Self::Overhead(requests) => {
-                let placement =
-                    Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
                 bidder.daemons.push(Arc::new(Daemon {
                     id: PodId { namespace: Symbol::default(), name: Symbol::default() },
                     labels: Labels::default(),
-                    class: PodClass {
-                        requests: *requests,
-                        placement: ArcIntern::new(placement),
-                        anti_affinity: Vec::new(),
-                        unsupported: None,
-                    },
+                    class: PodClass::everywhere(*requests),
                 }));
             }
         }

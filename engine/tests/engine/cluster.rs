@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use fleetwright_engine::api::{self, NodeClass, NodePoolSpec};
 use fleetwright_engine::catalog::{Catalog, Market};
 use fleetwright_engine::error::decode;
-use fleetwright_engine::model::{Node, Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{ContextKind, Node, Pod, PodId, PoolEntry, Snapshot};
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::schedule::{Flexibility, Offline, Plan};
+use fleetwright_engine::schedule::{Flexibility, Offline, Outcome, Policy};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -72,9 +72,15 @@ impl Cluster {
         self
     }
 
-    pub fn daemon(mut self, name: &str, spec: Value) -> Self {
-        let template = decode(&json!({"metadata": {"labels": {"app": name}}, "spec": spec})).unwrap();
-        self.0.set_daemon_set(&PodId { namespace: "default".into(), name: name.into() }, Some(template)).unwrap();
+    pub fn daemon(self, name: &str, spec: Value) -> Self {
+        let template = json!({"metadata": {"labels": {"app": name}}, "spec": spec});
+        self.with(ContextKind::DaemonSet, name, json!({"spec": {"selector": {}, "template": template}}))
+    }
+
+    /// In the default namespace, if the kind has any.
+    pub fn with(mut self, kind: ContextKind, name: &str, object: Value) -> Self {
+        let object = merged(json!({"metadata": {"name": name}}), object);
+        self.0.set_context(kind, &PodId { namespace: "default".into(), name: name.into() }, Some(&object)).unwrap();
         self
     }
 
@@ -88,18 +94,22 @@ impl Cluster {
     }
 
     pub fn plan(&self) -> Planned {
-        let offline = Offline::new(&self.0, &MARKET, Sizing::default(), |_| Flexibility::default());
-        Planned(offline.plan(&self.0, Timestamp::UNIX_EPOCH))
+        self.plan_with(Policy::default(), Flexibility::default())
+    }
+
+    pub fn plan_with(&self, policy: Policy, flexibility: Flexibility) -> Planned {
+        let offline = Offline::new(&self.0, &MARKET, Sizing::default(), |_| flexibility);
+        Planned(offline.plan(&self.0, policy, Timestamp::UNIX_EPOCH))
     }
 }
 
-pub struct Planned(pub Plan);
+pub struct Planned(pub Outcome);
 
 impl Planned {
     /// Such as `2 default/m5.large, 1 gpu/g5.xlarge`.
     pub fn nodes(&self) -> String {
         let mut counts = BTreeMap::<_, u32>::new();
-        for purchase in &self.0.outcome.purchases {
+        for purchase in &self.0.purchases {
             *counts.entry(format!("{}/{}", purchase.pool, purchase.node.instance_types[0])).or_default() += 1;
         }
         Vec::from_iter(counts.iter().map(|(node, count)| format!("{count} {node}"))).join(", ")
@@ -110,10 +120,10 @@ impl Planned {
     }
 
     pub fn refused(&self) -> usize {
-        self.0.outcome.unschedulable.len()
+        self.0.unschedulable.len()
     }
 
     pub fn reason(&self) -> &str {
-        self.0.outcome.unschedulable.first().map_or("", |(_, reason)| reason)
+        self.0.unschedulable.first().map_or("", |(_, refusal)| &refusal.reason)
     }
 }

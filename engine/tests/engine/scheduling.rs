@@ -74,7 +74,7 @@ fn no_alternative_type_can_break_a_limit() {
             let kind = crate::cluster::MARKET.instance_type(name).unwrap();
             if resource == Resource::Cpu { kind.vcpus } else { kind.memory_mib * 37 / 40 - 64 }
         };
-        let nodes = plan.0.outcome.purchases.iter();
+        let nodes = plan.0.purchases.iter();
         nodes.map(|purchase| purchase.node.instance_types.iter().map(|name| size(name)).max().unwrap()).sum::<u32>()
     };
     assert!((1..=9).contains(&largest(Resource::Cpu)) && largest(Resource::Memory) <= 20 * 1024, "{}", plan.nodes());
@@ -102,7 +102,7 @@ fn pods_that_want_other_zones_or_label_values_get_other_nodes() {
         for value in values {
             cluster = cluster.pods(value, 1, asking("100m", "0", json!({"nodeSelector": {key: value}})));
         }
-        let purchases = cluster.plan().0.outcome.purchases;
+        let purchases = cluster.plan().0.purchases;
         assert_eq!(purchases.len(), 2);
         for value in values {
             let node =

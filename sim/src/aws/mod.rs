@@ -190,7 +190,12 @@ impl SimulatedAws {
                     state.queue.state_change(&id, "shutting-down", end);
                     state.end_instance(*at, end, false);
                 }
-                FaultKind::Terminate => state.end_instance(*at, now, false),
+                FaultKind::Terminate => {
+                    if fault.announced {
+                        state.queue.state_change(&id, "shutting-down", now);
+                    }
+                    state.end_instance(*at, now, false);
+                }
                 _ => state.announce(&Happening::KubeletRestart { id, fault: fault.clone() }),
             }
         }

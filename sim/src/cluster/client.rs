@@ -142,6 +142,10 @@ impl Cluster for Client {
         self.call(|store| store.create(kind, object.clone(), self.writer).map(|object| Value::clone(&object))).await
     }
 
+    async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        self.call(|store| store.admitted(kind, object.clone()).map(|(_, object)| object)).await
+    }
+
     async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {
         self.call(|store| store.patch(key, part, patch, self.writer).map(|object| Value::clone(&object))).await
     }

@@ -6,7 +6,7 @@ use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind}
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::{self, Labels};
 use fleetwright_engine::requirements::Requirements;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::workloads::{controller_of, replicas};
 use super::{Store, Writer, is_deleting, is_ready};
@@ -14,6 +14,10 @@ use super::{Store, Writer, is_deleting, is_ready};
 fn selects(selector: &Requirements, pod: &Value) -> bool {
     let labels = pod["metadata"]["labels"].as_object().into_iter().flatten();
     selector.matches(&labels.filter_map(|(key, value)| Some((key, value.as_str()?))).collect::<Labels>())
+}
+
+fn selector_of(budget: &Value) -> Option<Requirements> {
+    labels::selector(&decode(&budget["spec"]["selector"]).ok()?).ok()
 }
 
 /// A number, or a percentage of `total` rounded up.
@@ -27,9 +31,7 @@ impl Store {
         let pod = self.get(key)?;
         if pod["status"]["phase"] == "Running" && !is_deleting(&pod) {
             let budgets = self.list(Kind::PodDisruptionBudget).filter(|(budget, _)| budget.namespace == key.namespace);
-            let with_selector = budgets.filter_map(|(key, budget)| {
-                Some((key, &budget["spec"], labels::selector(&decode(&budget["spec"]["selector"]).ok()?).ok()?))
-            });
+            let with_selector = budgets.filter_map(|(key, budget)| Some((key, &budget["spec"], selector_of(budget)?)));
             match &with_selector.filter(|(.., selector)| selects(selector, &pod)).collect::<Vec<_>>()[..] {
                 [] => {}
                 [(budget, spec, selector)] if !self.allows(budget, spec, selector, is_ready(&pod)) => {
@@ -47,6 +49,24 @@ impl Store {
     }
 
     fn allows(&self, budget: &Key, spec: &Value, selector: &Requirements, takes_a_healthy_pod: bool) -> bool {
+        let (healthy, needed) = self.health(budget, spec, selector);
+        healthy >= needed.saturating_add(takes_a_healthy_pod.into())
+            || (!takes_a_healthy_pod && spec["unhealthyPodEvictionPolicy"] == "AlwaysAllow")
+    }
+
+    /// Brings the status of a namespace's budgets up to date.
+    pub(super) fn review_budgets(&mut self, namespace: &str) {
+        let budgets = self.list(Kind::PodDisruptionBudget).filter(|(key, _)| key.namespace == namespace);
+        for (key, budget) in budgets.map(|(key, budget)| (key.clone(), budget.clone())).collect::<Vec<_>>() {
+            let Some(selector) = selector_of(&budget) else { continue };
+            let (healthy, needed) = self.health(&key, &budget["spec"], &selector);
+            let status = json!({"currentHealthy": healthy, "desiredHealthy": needed, "expectedPods": healthy.max(needed), "disruptionsAllowed": healthy.saturating_sub(needed)});
+            self.edit(&key, |budget| budget["status"] = status);
+        }
+    }
+
+    /// How many of a budget's pods are healthy, and how many must be.
+    fn health(&self, budget: &Key, spec: &Value, selector: &Requirements) -> (usize, usize) {
         let covered =
             self.list(Kind::Pod).filter(|(key, pod)| key.namespace == budget.namespace && selects(selector, pod));
         let (mut healthy, mut expected) = (0, BTreeMap::new());
@@ -58,8 +78,6 @@ impl Store {
         }
         let expected = expected.values().sum();
         let by_unavailable = || Some(expected - amount(&spec["maxUnavailable"], expected)?.min(expected));
-        let needed = amount(&spec["minAvailable"], expected).or_else(by_unavailable).unwrap_or(0);
-        healthy >= needed.saturating_add(takes_a_healthy_pod.into())
-            || (!takes_a_healthy_pod && spec["unhealthyPodEvictionPolicy"] == "AlwaysAllow")
+        (healthy, amount(&spec["minAvailable"], expected).or_else(by_unavailable).unwrap_or(0))
     }
 }

@@ -27,6 +27,8 @@ enum Work {
     Dependents(String),
     Workload(Key),
     Schedule,
+    /// Those of a namespace.
+    Budgets(String),
 }
 
 pub struct Manager {
@@ -80,10 +82,11 @@ impl Manager {
                 let id = PodId { namespace: (&key.namespace).into(), name: (&key.name).into() };
                 let is_unbound = change.new.is_some() && object["spec"]["nodeName"].is_null();
                 _ = if is_unbound { self.unbound.insert(id) } else { self.unbound.remove(&id) };
-                let has_come_or_gone = change.old.is_none() || change.new.is_none();
-                if has_come_or_gone {
+                let was_bound = !is_unbound && change.old.as_ref().is_some_and(|old| old["spec"]["nodeName"].is_null());
+                if change.old.is_none() || change.new.is_none() || was_bound || change.starts_deletion() {
                     self.plan(Work::Schedule, soon);
                 }
+                self.plan(Work::Budgets(key.namespace.clone()), soon);
                 // A StatefulSet also waits for each pod to be Ready.
                 let concerns =
                     |owner: &Key| change.new.is_none() || change.starts_deletion() || owner.kind == Kind::StatefulSet;
@@ -94,6 +97,19 @@ impl Manager {
             }
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet => {
                 self.plan(Work::Workload(key.clone()), soon);
+            }
+            Kind::PodDisruptionBudget => self.plan(Work::Budgets(key.namespace.clone()), soon),
+            Kind::VolumeClaim | Kind::Volume | Kind::StorageClass | Kind::Namespace => self.plan(Work::Schedule, soon),
+            // Its pool may have gone while the claim was on its way.
+            Kind::NodeClaim if change.old.is_none() => {
+                let pools: Vec<_> =
+                    self.cluster.store().list(Kind::NodePool).map(|(_, pool)| uid(pool).to_owned()).collect();
+                let owners = super::items(&object["metadata"]["ownerReferences"])
+                    .iter()
+                    .filter_map(|owner| owner["uid"].as_str());
+                owners
+                    .filter(|owner| !pools.iter().any(|pool| pool == owner))
+                    .for_each(|owner| self.plan(Work::Dependents(owner.to_owned()), soon));
             }
             _ => {}
         }
@@ -115,6 +131,7 @@ impl Manager {
                     store.dependents(owner).iter().for_each(|(key, _)| _ = store.delete(key, "", None, Writer::Other));
                 }
                 Work::Workload(key) => workloads::reconcile(store, key),
+                Work::Budgets(namespace) => store.review_budgets(namespace),
                 Work::Schedule => scheduler::schedule(store, &self.unbound),
             }
         }

@@ -2,6 +2,7 @@
 
 mod client;
 mod eviction;
+mod filters;
 mod manager;
 mod nodes;
 mod scheduler;
@@ -14,6 +15,7 @@ use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
 pub use self::client::{Client, Link};
+pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};
 

@@ -93,7 +93,13 @@ impl Store {
         keys.filter_map(|key| Some((key.clone(), self.get(key).ok()?))).collect()
     }
 
-    pub fn create(&mut self, kind: Kind, mut object: Value, by: Writer) -> ClusterResult<Arc<Value>> {
+    pub fn create(&mut self, kind: Kind, object: Value, by: Writer) -> ClusterResult<Arc<Value>> {
+        let (key, object) = self.admitted(kind, object)?;
+        self.commit(key, Some(object), by)
+    }
+
+    /// A new object as it would be stored.
+    pub(super) fn admitted(&self, kind: Kind, mut object: Value) -> ClusterResult<(Key, Value)> {
         let meta = object
             .get_mut("metadata")
             .and_then(Value::as_object_mut)
@@ -125,7 +131,12 @@ impl Store {
         if kind == Kind::Pod {
             self.admit(&key, &mut object).map_err(invalid)?;
         }
-        self.commit(key, Some(object), by)
+        if kind == Kind::Node {
+            let not_ready = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
+            let taints = [items(&object["spec"]["taints"]), &[not_ready]].concat();
+            json_patch::merge(&mut object, &json!({"spec": {"taints": taints}}));
+        }
+        Ok((key, object))
     }
 
     fn admit(&self, key: &Key, pod: &mut Value) -> Result<(), FieldError> {
@@ -289,16 +300,7 @@ impl Store {
                 Some(class) => _ = model.classes.insert(id.name, class),
                 None => _ = model.classes.remove(&id.name),
             },
-            Kind::DaemonSet => _ = model.set_daemon_set(&id, read(object.map(|set| &set["spec"]["template"]))?)?,
-            Kind::LimitRange => {
-                let range = read(object)?;
-                model.change_admission(|rules| rules.set_limit_range(&key.namespace, &key.name, range.as_ref()))?;
-            }
-            Kind::RuntimeClass => {
-                let class = read(object)?;
-                model.change_admission(|rules| rules.set_runtime_class(&key.name, class))?;
-            }
-            _ => {}
+            kind => _ = kind.as_context().map(|kind| model.set_context(kind, &id, object)).transpose()?,
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! The controllers that make pods.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind};
 use fleetwright_engine::labels::{Symbol, stable_hash};
 use serde_json::{Value, json};
 
@@ -88,8 +89,7 @@ fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
     }
     for name in &wanted {
         let existing = store.get(&Key::namespaced(Kind::Pod, &key.namespace, name));
-        let current =
-            existing.or_else(|_| store.create(Kind::Pod, pod(offspring(key, set, "name", name), set), Writer::Other));
+        let current = existing.or_else(|_| create_with_volumes(store, key, set, name));
         if set["spec"]["podManagementPolicy"] != "Parallel"
             && !current.is_ok_and(|pod| is_ready(&pod) && !is_deleting(&pod))
         {
@@ -98,13 +98,28 @@ fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
     }
 }
 
+fn create_with_volumes(store: &mut Store, key: &Key, set: &Value, name: &str) -> ClusterResult<Arc<Value>> {
+    let mut pod = pod(offspring(key, set, "name", name), set);
+    let mut volumes = items(&pod["spec"]["volumes"]).to_vec();
+    for template in items(&set["spec"]["volumeClaimTemplates"]) {
+        let own = &template["metadata"]["name"];
+        let claim = format!("{}-{name}", own.as_str().unwrap_or_default());
+        let metadata = json!({"name": claim, "namespace": key.namespace});
+        let object = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]});
+        _ = store.create(Kind::VolumeClaim, object, Writer::Other);
+        volumes.push(json!({"name": own, "persistentVolumeClaim": {"claimName": claim}}));
+    }
+    json_patch::merge(&mut pod, &json!({"spec": {"volumes": volumes}}));
+    store.create(Kind::Pod, pod, Writer::Other)
+}
+
 pub fn daemon_pod(set: &Key, node: &str) -> Key {
     Key::namespaced(Kind::Pod, &set.namespace, &format!("{}-{node}", set.name))
 }
 
 pub fn run_daemons_on(store: &mut Store, name: &str) {
     let Some(node) = store.model.nodes().get(&Symbol::from(name)).cloned() else { return };
-    for daemon in store.model.daemons().cloned().collect::<Vec<_>>() {
+    for daemon in store.model.daemons().iter().cloned().collect::<Vec<_>>() {
         let (key, placement) =
             (Key::namespaced(Kind::DaemonSet, &daemon.id.namespace, &daemon.id.name), &daemon.class.placement);
         let (own, Ok(set)) = (daemon_pod(&key, name), store.get(&key)) else { continue };

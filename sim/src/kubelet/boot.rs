@@ -20,6 +20,8 @@ pub struct Hardware {
     pub allocatable: Value,
     /// What its device plugins report, once they run.
     pub devices: Vec<(&'static str, u32)>,
+    /// How many EBS volumes it can attach.
+    pub attachments: u32,
     /// The memory of a static pod that no manifest tells of, in KiB.
     pub static_pod_kib: Option<i64>,
 }
@@ -67,6 +69,7 @@ impl Hardware {
             capacity: amounts(1000 * cores, kib, disk),
             allocatable: amounts(1000 * cores - tiers.sum::<i64>(), free_kib, (disk - disk / 10 - (1 << 30)).max(0)),
             devices: devices(machine),
+            attachments: attachments(machine),
             static_pod_kib: share(FaultKind::UnknownDaemon).map(|share| (free_kib as f64 * share) as i64),
         })
     }
@@ -117,6 +120,14 @@ fn labels(machine: &Machine, kubelet: &Value) -> Result<BTreeMap<String, String>
     ];
     let zone_id = machine.zone_id.as_deref().map(|id| ("topology.k8s.aws/zone-id", id));
     Ok(given.into_iter().chain(own).chain(zone_id).map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+}
+
+/// What is left of the slots that the root volume, the network interface, local disks and accelerators share.
+fn attachments(machine: &Machine) -> u32 {
+    let kind = &machine.kind;
+    let others: u32 = kind.gpu.iter().chain(&kind.neuron).map(|device| device.count).sum::<u32>()
+        + u32::from(kind.local_nvme_gb.is_some());
+    if kind.hypervisor.as_deref() == Some("xen") { 39 } else { 26_u32.saturating_sub(others).max(1) }
 }
 
 /// NVIDIA and Neuron devices need the image with their drivers.

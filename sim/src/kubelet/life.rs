@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
 use fleetwright_engine::duration::after;
+use fleetwright_engine::names;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use serde_json::{Value, json};
@@ -52,6 +53,8 @@ pub struct Kubelet {
     reported: Report,
     ready_changed_at: Timestamp,
     is_tainted: bool,
+    /// It is down for good.
+    is_silent: bool,
 }
 
 /// An object that is gone, or was made already, needs no more work.
@@ -88,6 +91,7 @@ impl Kubelet {
             reported: Report { is_ready: false, has_devices: false },
             ready_changed_at: machine.launched_at,
             is_tainted: true,
+            is_silent: false,
             shared,
             hardware,
         }
@@ -125,9 +129,7 @@ impl Kubelet {
             }
         }
         drop(mail);
-        if let Heartbeat::Implied(fell_silent) = &self.shared.heartbeat {
-            fell_silent(&self.node.name);
-        }
+        self.fall_silent();
         tokio::time::sleep(NODE_OUTLIVES_BY).await;
         while let Some(uid) = &self.uid
             && settled(self.shared.cluster.delete(&self.node, uid, None).await).is_err()
@@ -137,12 +139,19 @@ impl Kubelet {
         self.node.name
     }
 
+    fn fall_silent(&mut self) {
+        self.renews_at = Timestamp::MAX;
+        if let Heartbeat::Implied(fell_silent) = &self.shared.heartbeat {
+            fell_silent(&self.node.name);
+        }
+    }
+
     fn take(&mut self, message: Message) {
         match message {
             Message::Pod(pod) => _ = self.pods.insert(Key::of(Kind::Pod, &pod), pod),
             Message::StartupTaints(taints) => self.startup_taints = taints,
             Message::Ends(at) => self.ends_at = at,
-            Message::Restart(_) if self.uid.is_none() => {}
+            Message::Restart(_) if self.uid.is_none() || self.is_silent => {}
             Message::Restart(fault) => {
                 self.ready_at = fault.down.map_or(Timestamp::MAX, |down| self.shared.clock.after(down.0));
                 self.devices_at = self.devices_at.max(after(self.ready_at, fault.delay.unwrap_or_default().0));
@@ -170,6 +179,9 @@ impl Kubelet {
             let status = json!({"status": self.status(report, now)});
             settled(self.shared.cluster.patch(&self.node, Part::Status, &status).await)?;
             self.reported = report;
+        }
+        if self.ready_at == Timestamp::MAX && !std::mem::replace(&mut self.is_silent, true) {
+            self.fall_silent();
         }
         if !self.startup_taints.is_empty() && self.is_tainted != (now < self.untainted_at) {
             self.set_startup_taints(!self.is_tainted).await?;
@@ -227,6 +239,11 @@ impl Kubelet {
             created => created?,
         };
         let uid = node["metadata"]["uid"].as_str();
+        let driver =
+            json!({"name": names::EBS_DRIVER, "nodeID": name, "allocatable": {"count": self.hardware.attachments}});
+        let metadata = json!({"name": name, "ownerReferences": self.owner(uid)});
+        let limits = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": metadata, "spec": {"drivers": [driver]}});
+        settled(cluster.create(Kind::CsiNode, &limits).await)?;
         if let Some(kib) = self.hardware.static_pod_kib {
             let container =
                 json!({"name": "agent", "image": "agent", "resources": {"requests": {"memory": format!("{kib}Ki")}}});

@@ -46,6 +46,8 @@ impl Kubelets {
         let (mut pods, mut claims) = (shared.cluster.watch(Kind::Pod), shared.cluster.watch(Kind::NodeClaim));
         let mut by_node = BTreeMap::<String, mpsc::UnboundedSender<Message>>::new();
         let mut tasks = JoinSet::new();
+        let mut provisioner = JoinSet::new();
+        provisioner.spawn(crate::volumes::provision_all(shared.cluster.clone()));
         loop {
             let delivery = tokio::select! {
                 biased;

@@ -28,8 +28,7 @@ impl Check for FixedPoint {
             _ => return Ok(()),
         };
         // While new nodes are of no use, a pool goes on with its trials.
-        let spoils_nodes =
-            |kind| !matches!(kind, FaultKind::NoCapacity | FaultKind::LaunchError | FaultKind::SmallerNode);
+        let spoils_nodes = |kind| !matches!(kind, FaultKind::NoCapacity | FaultKind::LaunchError);
         let calm = world.since(world.conditions.disturbed_at);
         if calm <= world.settling_time() || world.aws.active_faults().iter().any(|fault| spoils_nodes(fault.kind)) {
             return Ok(());

@@ -78,7 +78,7 @@ impl OneHome {
             self.pledges.remove(&claim.name);
         } else if let Some(pledge) = self.pledges.get_mut(&claim.name) {
             pledge.was_ready |= node.is_ready();
-            if pledge.was_ready && !node.is_ready() {
+            if (pledge.was_ready || node.is_unreachable()) && !node.is_ready() {
                 pledge.lapsed_at.get_or_insert(world.now);
             }
         }
@@ -90,10 +90,10 @@ impl OneHome {
         self.left.retain(|(at, _)| world.since(*at) <= DECIDING_TIME.saturating_add(world.conditions.watch_delay));
         self.pledges
             .insert(new.name.clone(), Pledge { pods: new.bought_for.0.clone(), was_ready: false, lapsed_at: None });
-        let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted());
+        let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted() || claim.is_deleting());
         let displaced =
             doomed.filter_map(|claim| world.model.node_of(claim)).flat_map(|node| world.model.pods_on(&node.name));
-        let displaced: Vec<_> = displaced.filter(|pod| pod.has_controller).map(|pod| pod.class.key()).collect();
+        let displaced: Vec<_> = displaced.filter(|pod| pod.owner.is_some()).map(|pod| pod.class.key()).collect();
         for class in new.bought_for.0.keys() {
             let others =
                 displaced.iter().chain(self.left.iter().map(|(_, class)| class)).filter(|other| *other == class);
@@ -128,6 +128,7 @@ fn is_live(claim: &Claim, pledge: &Pledge, world: &World<'_>) -> bool {
         world.since(lapsed_at) + Duration::from_secs(1) < world.settings_of(claim.pool.as_ref()).claim.not_ready_grace
     };
     !claim.is_retiring()
+        && claim.pool.as_ref().is_none_or(|pool| world.model.pools.contains_key(pool))
         && world.model.node_of(claim).is_none_or(|node| is_as_promised(node))
         && pledge.lapsed_at.is_none_or(is_within_grace)
 }

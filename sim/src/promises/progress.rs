@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_engine::model::{PodId, Snapshot};
 use fleetwright_engine::offerings::Exclusion;
-use fleetwright_engine::schedule::{Flexibility, Offline};
+use fleetwright_engine::schedule::Offline;
 use jiff::Timestamp;
 
 use super::{Check, Step, Verdict, World};
@@ -67,10 +67,12 @@ fn servable(world: &World<'_>) -> BTreeSet<PodId> {
     }) {
         model.pools.remove(name);
     }
-    let mut offline = Offline::new(&model, &market, world.conditions.settings.sizing(), |_| Flexibility::default());
+    let mut offline = Offline::new(&model, &market, world.conditions.settings.sizing(), |pool| {
+        world.settings_of(Some(&pool.object.name().into())).flexibility()
+    });
     for fault in world.aws.active_faults() {
         offline.exclude(&Exclusion { scope: fault.scope.requirements(), reason: String::new() });
     }
-    let purchases = offline.plan(&model, world.now).outcome.purchases;
+    let purchases = offline.plan(&model, world.conditions.settings.policy(), world.now).purchases;
     purchases.iter().flat_map(|purchase| &purchase.pods).map(|pod| pod.id.clone()).collect()
 }

@@ -246,7 +246,11 @@ impl<'a> Run<'a> {
         let conditions = &mut self.observer.conditions;
         conditions.had_bad_boots |= matches!(
             fault.kind,
-            FaultKind::NeverJoins | FaultKind::SlowBoot | FaultKind::UnknownTaint | FaultKind::UnknownDaemon
+            FaultKind::NeverJoins
+                | FaultKind::SlowBoot
+                | FaultKind::UnknownTaint
+                | FaultKind::UnknownDaemon
+                | FaultKind::SmallerNode
         );
         let slowness = [fault.down, fault.delay]
             .into_iter()

@@ -86,6 +86,10 @@ impl Cluster for Broken {
         self.0.create(kind, object).await
     }
 
+    async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
+        self.0.dry_run(kind, object).await
+    }
+
     async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {
         let mut patch = patch.clone();
         if let (Defect::KeepsLaunchRecordsInMemory, Some(Value::Object(annotations))) =

@@ -25,17 +25,14 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         let generated = manifest.object["metadata"]["generateName"].as_str().filter(|_| manifest.name().is_empty());
         let name = generated.map_or_else(|| manifest.name().to_owned(), |start| format!("{start}{at}"));
         let id = PodId { namespace: manifest.namespace().into(), name: name.into() };
-        let fail = |error: FieldError| manifest.error(error);
         match typed {
             Typed::Pool(pool) => _ = snapshot.pools.insert(id.name, PoolEntry::of(*pool)),
             Typed::Class(class) => _ = snapshot.classes.insert(id.name, class.into()),
             Typed::Node(node) => _ = snapshot.set_node(&id.name, Some(*node)),
-            Typed::DaemonSet(template) => _ = snapshot.set_daemon_set(&id, Some(*template)).map_err(fail)?,
-            Typed::LimitRange(range) => snapshot
-                .change_admission(|rules| rules.set_limit_range(&id.namespace, &id.name, Some(&range)))
-                .map_err(fail)?,
-            Typed::RuntimeClass(class) => {
-                snapshot.change_admission(|rules| rules.set_runtime_class(&id.name, Some(*class))).map_err(fail)?;
+            Typed::Context(kind) => {
+                _ = snapshot
+                    .set_context(kind, &id, Some(&manifest.object))
+                    .map_err(|error| manifest.at_field(&error))?
             }
             // Pods come last, as any manifest may change what admission makes of them.
             Typed::Pod(pod) => pods.push((manifest, id, *pod)),
@@ -47,7 +44,7 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
     // By namespace and labels, the given pods that count towards a workload.
     let mut alive = BTreeMap::<Symbol, BTreeMap<Labels, usize>>::new();
     for (manifest, id, pod) in pods {
-        let Some(pod) = admitted(&snapshot, &id, pod).map_err(|error| manifest.error(error))? else { continue };
+        let Some(pod) = admitted(&snapshot, &id, pod).map_err(|error| manifest.at_field(&error))? else { continue };
         if pod.deleted_by.is_none() {
             *alive.entry(id.namespace.clone()).or_default().entry(pod.labels.clone()).or_default() += 1;
         }
@@ -75,8 +72,10 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         }
         let template = workload.template;
         let sample = core::Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
-        let sample = admitted(&snapshot, &id, sample).map_err(|error| manifest.error(error.under("spec.template")))?;
-        let Some(sample) = sample else { continue };
+        let sample =
+            admitted(&snapshot, &id, sample).map_err(|error| manifest.at_field(&error.under("spec.template")))?;
+        let Some(mut sample) = sample else { continue };
+        sample.volumes.extend(workload.volumes);
         let ids = (workload.first_ordinal..).map(|at| PodId { name: format!("{}-{at}", id.name).into(), ..id.clone() });
         let ids: Vec<_> = ids.filter(|id| snapshot.pod(id).is_none()).take(lacking).collect();
         for id in ids {

@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let offline = Offline::new(&snapshot, &market, settings.sizing(), flexibility);
     offline.idle_pools().for_each(|reason| output::tell(format_args!("notice: {reason}")));
     let started = Instant::now();
-    let plan = offline.plan(&snapshot, jiff::Timestamp::now());
+    let plan = offline.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
     let report = Report::new(plan, &market, started.elapsed());
     match args.output {
         Format::Json => output::print_json(&report),

@@ -9,7 +9,7 @@ use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::model::Pod;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::{Resource, Resources};
-use fleetwright_engine::schedule::{Plan, Purchase};
+use fleetwright_engine::schedule::{Outcome, Purchase};
 use serde::Serialize;
 
 use crate::output::{counted, table};
@@ -58,7 +58,7 @@ fn names(pods: &[Arc<Pod>]) -> Vec<String> {
 }
 
 impl Report {
-    pub fn new(plan: Plan, market: &Market, took: Duration) -> Self {
+    pub fn new(plan: Outcome, market: &Market, took: Duration) -> Self {
         let launch = |Purchase { pool, node, pods }: Purchase| Launch {
             node_pool: pool.to_string(),
             instance_type: node.instance_types[0].to_string(),
@@ -70,17 +70,17 @@ impl Report {
             requests: node.requests,
             allocatable: node.allocatable,
         };
-        let launch: Vec<_> = plan.outcome.purchases.into_iter().map(launch).collect();
+        let launch: Vec<_> = plan.purchases.into_iter().map(launch).collect();
         let existing =
             plan.existing.iter().map(|placed| Existing { node: placed.host.name().into(), pods: names(&placed.pods) });
-        let unschedulable = plan.outcome.unschedulable.into_iter();
+        let unschedulable = plan.unschedulable.into_iter();
         Self {
             region: market.region.clone(),
             price_per_hour: launch.iter().map(|node| node.price_per_hour).sum(),
             launch,
             existing: existing.collect(),
             unschedulable: unschedulable
-                .map(|(pod, reason)| Unschedulable { pod: pod.id.to_string(), reason })
+                .map(|(pod, refusal)| Unschedulable { pod: pod.id.to_string(), reason: refusal.reason.to_string() })
                 .collect(),
             solve_seconds: took.as_secs_f64(),
         }

@@ -1,5 +1,6 @@
 //! Holds a manifest against its CRD's schema, for when there is no API server to do so.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use regex_lite::Regex;
 use serde_json::{Map, Value};
 
@@ -16,8 +17,30 @@ pub fn check_schema<S: Spec>(object: &mut Value) -> Result<(), FieldError> {
     if let Some(field) = fields.keys().find(|field| !TOP_LEVEL.contains(&field.as_str())) {
         return Err(FieldError::new(field, "unknown field"));
     }
+    let mut given = fields.get("metadata").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    let known = schemars::schema_for!(ObjectMeta);
+    if let Some(field) = given.find(|field| known.as_value()["properties"].get(field).is_none()) {
+        return Err(FieldError::new(format!("metadata.{field}"), "unknown field"));
+    }
     let spec = fields.get_mut("spec").ok_or_else(|| FieldError::new("spec", "is required"))?;
-    check(spec, &crd::schema::<S>(), "spec")
+    let schema = crd::schema::<S>();
+    check(spec, &schema, "spec").map_err(|error| {
+        let name = error.field.rsplit('.').next().filter(|_| error.problem.starts_with("unknown field"));
+        match name.and_then(|name| home_of(name, &schema)) {
+            Some(home) => FieldError::new(&error.field, format!("unknown field here; it belongs at spec{home}")),
+            None => error,
+        }
+    })
+}
+
+/// The shortest path at which the schema has a field of this name.
+fn home_of(name: &str, schema: &Value) -> Option<String> {
+    let fields = schema["properties"].as_object().into_iter().flatten();
+    let paths = fields.filter_map(|(own, inner)| {
+        Some(format!(".{own}{}", if own == name { String::new() } else { home_of(name, inner)? }))
+    });
+    let in_items = schema.get("items").and_then(|items| home_of(name, items)).map(|path| format!("[]{path}"));
+    paths.chain(in_items).min_by_key(String::len)
 }
 
 fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), FieldError> {

@@ -18,6 +18,8 @@ pub(in crate::schedule) struct Bin {
     pub capacity: Resources,
     /// The lanes whose pods accept it.
     pub lanes: FixedBitSet,
+    /// Offerings that its claim must list too. The room and the capacity allow for them.
+    pub companions: Vec<usize>,
 }
 
 /// The offerings in any lane, cheapest first, less those that another beats in every respect.
@@ -37,7 +39,7 @@ pub(in crate::schedule) fn bins(menu: &Menu<'_>, lanes: &[OfferingSet], headroom
         let Some(room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
         let cost = menu.offerings.get(offering).price.dollars() + COST_PER_NODE;
         let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
-        let bin = Bin { offering, cost, room, capacity, lanes };
+        let bin = Bin { offering, cost, room, capacity, lanes, companions: Vec::new() };
         if !kept.iter().rev().any(|other| beats(other, &bin)) {
             kept.retain(|other| !beats(&bin, other));
             kept.push(bin);

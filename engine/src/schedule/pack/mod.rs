@@ -46,7 +46,7 @@ impl Filled {
 
     fn add(&mut self, at: usize, item: &Item, count: u32) {
         self.used += item.size.times(count);
-        self.marks.add(&item.marks);
+        self.marks.add(&item.marks, count);
         match self.pods.iter_mut().find(|(held, _)| *held == at) {
             Some((_, held)) => *held += count,
             None => self.pods.push((at, count)),

@@ -1,0 +1,91 @@
+//! Asks the API server what admission makes of each DaemonSet's pods, so that the first node already allows for it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::error::decode;
+use fleetwright_engine::model::{Admission, DaemonTemplate, Pod, PodId};
+use fleetwright_engine::resources::Resources;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::env::Env;
+use crate::ports::cluster::{ClusterError, ClusterResult, Kind};
+use crate::runtime::{Behavior, Ctx};
+
+/// Nothing that is watched tells of a change to a webhook.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct DryRuns {
+    env: Arc<Env>,
+    admission: Admission,
+    /// The template that was last tried, and when it is due again.
+    tried: BTreeMap<PodId, (Arc<DaemonTemplate>, Timestamp)>,
+    has_warned: bool,
+}
+
+impl DryRuns {
+    pub fn new(env: Arc<Env>) -> Self {
+        Self { env, admission: Admission::default(), tried: BTreeMap::new(), has_warned: false }
+    }
+
+    fn record(&mut self, id: &PodId, template: &DaemonTemplate, result: ClusterResult<Resources>) {
+        match result {
+            Ok(requests) => {
+                self.env.view.change(|view| view.set_dry_run(id, template, requests));
+                self.env.actors.provisioner.wake();
+            }
+            Err(ClusterError::Unknown(_)) => {
+                self.tried.entry(id.clone()).and_modify(|(_, due)| *due = self.env.clock.after(RETRY_INTERVAL));
+            }
+            Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
+                tracing::warn!(%error, daemon = %id, "a dry run was refused; what webhooks add is known only from running pods");
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+impl Behavior for DryRuns {
+    const KIND: &'static str = "daemons";
+    type Message = Infallible;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, snapshot) = (self.env.clone(), self.env.snapshot());
+        if !env.is_synced() {
+            return;
+        }
+        let is_same_admission = std::mem::replace(&mut self.admission, snapshot.admission().clone()) == self.admission;
+        let templates = snapshot.daemons().templates();
+        self.tried.retain(|id, (tried, due)| is_same_admission && env.now() < *due && templates.get(id) == Some(tried));
+        for (id, template) in templates.iter().map(|(id, template)| (id.clone(), template.clone())) {
+            if !self.tried.contains_key(&id) {
+                self.tried.insert(id.clone(), (template.clone(), env.clock.after(REFRESH_INTERVAL)));
+                let work = dry_run(env.clone(), id.clone(), template.clone());
+                ctx.perform(work, move |actor, result, ctx| {
+                    actor.record(&id, &template, result);
+                    actor.wake(ctx);
+                });
+            }
+        }
+        self.tried.values().map(|(_, due)| *due).min().into_iter().for_each(|due| ctx.wake_in(env.clock.until(due)));
+    }
+}
+
+async fn dry_run(env: Arc<Env>, id: PodId, template: Arc<DaemonTemplate>) -> ClusterResult<Resources> {
+    let (own, name) = (template.pod.metadata.clone().unwrap_or_default(), id.name.as_str());
+    // Webhooks such as the vertical autoscaler's find their workload by the owner.
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": template.uid, "controller": true});
+    let metadata = json!({
+        "generateName": format!("{name}-"), "namespace": id.namespace.as_str(),
+        "labels": own.labels, "annotations": own.annotations, "ownerReferences": [owner],
+    });
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod.spec});
+    let admitted = decode(&env.kube.dry_run(Kind::Pod, &pod).await?).and_then(|pod| Pod::of(&pod));
+    let admitted = admitted.map_err(|error| ClusterError::Refused { code: 422, message: error.to_string() })?;
+    Ok(admitted.map(|pod| pod.class.requests).unwrap_or_default())
+}

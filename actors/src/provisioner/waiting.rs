@@ -1,0 +1,138 @@
+//! The pods that need a node, and what each was last told.
+//!
+//! Pods that were refused are set aside, so that the work for a new pod does not grow with their number.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::duration;
+use fleetwright_engine::labels::{Labels, Symbol};
+use fleetwright_engine::model::{Pod, PodClass, PodId, Snapshot};
+use fleetwright_engine::schedule::Refusal;
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+/// The API server keeps an Event for an hour.
+const RETELL_AFTER: Duration = Duration::from_secs(1800);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    New,
+    Promised(Symbol),
+    /// It fits a node that is not Fleetwright's, or is about to be auctioned again.
+    Waiting,
+}
+
+pub struct Entry {
+    pub pod: Arc<Pod>,
+    pub status: Status,
+    /// The last refusal that it was told, and when.
+    told: Option<(Arc<str>, Timestamp)>,
+}
+
+type Likeness = (ArcIntern<PodClass>, Symbol, Labels);
+
+/// A pod with volumes is like no other.
+fn likeness(pod: &Pod) -> Option<Likeness> {
+    pod.volumes.is_empty().then(|| (pod.class.clone(), pod.id.namespace.clone(), pod.labels.clone()))
+}
+
+#[derive(Default)]
+pub struct Waiting {
+    seen: OrdMap<PodId, Arc<Pod>>,
+    pub active: BTreeMap<PodId, Entry>,
+    /// Refused for a reason that may pass at any time, such as a limit.
+    blocked: BTreeMap<PodId, Entry>,
+    /// Refused until the pools, their offerings, the daemons or the volumes change.
+    stuck: BTreeMap<PodId, Entry>,
+    hopeless: HashMap<Likeness, Refusal>,
+    /// Refusals that have yet to be written as Events.
+    untold: VecDeque<(PodId, Arc<str>)>,
+}
+
+impl Waiting {
+    /// Takes in what has changed, and returns whether a pod has come that needs a batch.
+    pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) -> bool {
+        let mut homeless = snapshot.pending().clone();
+        homeless.extend(snapshot.displaced(now).map(|pod| (pod.id.clone(), pod.clone())));
+        let (before, mut has_news) = (std::mem::replace(&mut self.seen, homeless.clone()), false);
+        for change in before.diff(&homeless) {
+            match change {
+                DiffItem::Update { old: (_, old), new: (id, new) }
+                    if old.uid == new.uid && old.class == new.class && old.labels == new.labels =>
+                {
+                    let held = [&mut self.active, &mut self.blocked, &mut self.stuck]
+                        .into_iter()
+                        .find_map(|list| list.get_mut(id));
+                    held.into_iter().for_each(|entry| entry.pod = new.clone());
+                }
+                DiffItem::Add(id, pod) | DiffItem::Update { new: (id, pod), .. } => {
+                    self.remove(id);
+                    self.active.insert(id.clone(), Entry { pod: pod.clone(), status: Status::New, told: None });
+                    match likeness(pod).and_then(|likeness| self.hopeless.get(&likeness)).cloned() {
+                        Some(refusal) => self.refuse(pod, &refusal, now),
+                        None => has_news = true,
+                    }
+                }
+                DiffItem::Remove(id, _) => self.remove(id),
+            }
+        }
+        has_news
+    }
+
+    fn remove(&mut self, id: &PodId) {
+        _ = (self.active.remove(id), self.blocked.remove(id), self.stuck.remove(id));
+    }
+
+    /// Sets an active pod's status, and returns whether that is news.
+    pub fn set_status(&mut self, pod: &Pod, status: Status) -> bool {
+        let held = self.active.get_mut(&pod.id).filter(|held| held.pod.uid == pod.uid && held.status != status);
+        held.map(|held| (held.status, held.told) = (status, None)).is_some()
+    }
+
+    pub fn refuse(&mut self, pod: &Pod, refusal: &Refusal, now: Timestamp) {
+        let is_same = self.active.get(&pod.id).is_some_and(|held| held.pod.uid == pod.uid);
+        let Some(mut entry) = is_same.then(|| self.active.remove(&pod.id)).flatten() else { return };
+        if entry
+            .told
+            .as_ref()
+            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= RETELL_AFTER)
+        {
+            entry.told = Some((refusal.reason.clone(), now));
+            self.untold.push_back((pod.id.clone(), refusal.reason.clone()));
+        }
+        entry.status = Status::Waiting;
+        if refusal.is_lasting {
+            self.hopeless.extend(likeness(pod).map(|likeness| (likeness, refusal.clone())));
+        }
+        if refusal.is_lasting { &mut self.stuck } else { &mut self.blocked }.insert(pod.id.clone(), entry);
+    }
+
+    /// Something has changed that may undo any refusal.
+    pub fn doubt_refusals(&mut self) {
+        self.hopeless.clear();
+        self.blocked.append(&mut self.stuck);
+    }
+
+    pub fn blocked(&self) -> usize {
+        self.blocked.len()
+    }
+
+    /// Makes the blocked pods that `is_due` picks active again.
+    pub fn recall(&mut self, is_due: impl Fn(&Pod) -> bool) {
+        self.active.extend(self.blocked.extract_if(.., |_, entry| is_due(&entry.pod)));
+    }
+
+    /// Up to `most` pods that have yet to hear their refusal.
+    pub fn take_untold(&mut self, most: usize) -> Vec<(Arc<Pod>, Arc<str>)> {
+        let lists = [&self.active, &self.blocked, &self.stuck];
+        let is_current = |(id, reason): (PodId, Arc<str>)| {
+            let entry = lists.iter().find_map(|list| list.get(&id))?;
+            entry.told.as_ref().is_some_and(|(told, _)| *told == reason).then(|| (entry.pod.clone(), reason))
+        };
+        std::iter::from_fn(|| self.untold.pop_front()).filter_map(is_current).take(most).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! What keeps a pod from being evicted.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+
+use super::{Pod, PodId, Snapshot};
+use crate::error::FieldError;
+use crate::labels::{self, Symbol};
+use crate::names;
+use crate::requirements::Requirements;
+
+/// A PodDisruptionBudget, as its status has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodBudget {
+    /// `None` selects no pod.
+    selector: Option<Requirements>,
+    allows_one: bool,
+    allows_unready: bool,
+}
+
+impl PodBudget {
+    pub(super) fn of(budget: &PodDisruptionBudget) -> Result<Self, FieldError> {
+        let (spec, status) = (budget.spec.clone().unwrap_or_default(), budget.status.clone().unwrap_or_default());
+        let selector =
+            spec.selector.as_ref().map(labels::selector).transpose().map_err(|error| error.under("spec.selector"))?;
+        let (healthy, desired) = (status.current_healthy.unwrap_or(0), status.desired_healthy.unwrap_or(0));
+        Ok(Self {
+            selector,
+            allows_one: status.disruptions_allowed.is_some_and(|allowed| allowed > 0),
+            allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+                || (desired > 0 && healthy >= desired),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    DoNotDisrupt,
+    Budget(Symbol),
+    /// The API server refuses such an eviction, even if both would allow it.
+    TwoBudgets(Symbol, Symbol),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DoNotDisrupt => write!(f, "it has {}", names::DO_NOT_DISRUPT),
+            Self::Budget(name) => write!(f, "PodDisruptionBudget {name} allows no disruption"),
+            Self::TwoBudgets(first, second) => write!(f, "both PodDisruptionBudget {first} and {second} select it"),
+        }
+    }
+}
+
+impl Snapshot {
+    /// What would stop the pod's eviction now.
+    pub fn blocker(&self, pod: &Pod, now: Timestamp) -> Option<Blocker> {
+        if pod.is_protected(now) {
+            return Some(Blocker::DoNotDisrupt);
+        }
+        let first = PodId { namespace: pod.id.namespace.clone(), name: Symbol::default() };
+        let mut budgets = (self.pod_budgets.range(first..).take_while(|(id, _)| id.namespace == pod.id.namespace))
+            .filter(|(_, budget)| {
+                pod.has_started && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+            });
+        match (budgets.next()?, budgets.next()) {
+            ((first, _), Some((second, _))) => Some(Blocker::TwoBudgets(first.name.clone(), second.name.clone())),
+            ((_, budget), None) if budget.allows_one || (!pod.is_ready && budget.allows_unready) => None,
+            ((id, _), None) => Some(Blocker::Budget(id.name.clone())),
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Volumes: where they let a pod run, and how many a node can attach.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use imbl::OrdMap;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec};
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+
+use super::{Pod, PodId};
+use crate::error::FieldError;
+use crate::labels::Symbol;
+use crate::names;
+use crate::requirements::{Requirement, Requirements};
+
+const IN_TREE_EBS: &str = "kubernetes.io/aws-ebs";
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+
+/// A volume in a pod's spec that bears on where it can run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PodVolume {
+    Claim(Symbol),
+    /// A claim that is made for the pod. Its name is the pod's between `prefix` and `suffix`.
+    Template {
+        prefix: Symbol,
+        suffix: Symbol,
+        class: Option<Symbol>,
+    },
+    /// An EBS volume that is named outright.
+    Ebs(Symbol),
+}
+
+impl PodVolume {
+    pub(super) fn all_of(spec: &PodSpec) -> Vec<Self> {
+        let volumes = spec.volumes.iter().flatten().filter_map(|volume| {
+            let claim = volume.persistent_volume_claim.as_ref().map(|claim| Self::Claim((&claim.claim_name).into()));
+            let template = volume.ephemeral.as_ref().and_then(|own| own.volume_claim_template.as_ref());
+            let template = template.map(|template| Self::template("", &format!("-{}", volume.name), &template.spec));
+            claim.or(template).or_else(|| Some(Self::Ebs((&volume.aws_elastic_block_store.as_ref()?.volume_id).into())))
+        });
+        volumes.collect()
+    }
+
+    pub fn template(prefix: &str, suffix: &str, spec: &PersistentVolumeClaimSpec) -> Self {
+        Self::Template {
+            prefix: prefix.into(),
+            suffix: suffix.into(),
+            class: spec.storage_class_name.as_ref().map(Symbol::from),
+        }
+    }
+
+    /// The PersistentVolumeClaim that it stands for in this pod.
+    pub fn claim(&self, pod: &PodId) -> Option<PodId> {
+        let name = match self {
+            Self::Claim(name) => name.clone(),
+            Self::Template { prefix, suffix, .. } => format!("{prefix}{}{suffix}", pod.name).into(),
+            Self::Ebs(_) => return None,
+        };
+        Some(PodId { namespace: pod.namespace.clone(), name })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct VolumeClaim {
+    volume: Option<Symbol>,
+    /// `None` asks for the default class.
+    class: Option<Symbol>,
+    is_exclusive: bool,
+    flaw: Option<&'static str>,
+}
+
+impl VolumeClaim {
+    pub fn of(claim: &PersistentVolumeClaim) -> Self {
+        let spec = claim.spec.clone().unwrap_or_default();
+        let is_lost = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Lost"));
+        let old_class =
+            claim.metadata.annotations.as_ref().and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
+        Self {
+            volume: spec.volume_name.filter(|name| !name.is_empty()).map(Symbol::from),
+            class: old_class.or(spec.storage_class_name.as_ref()).map(Symbol::from),
+            is_exclusive: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
+            flaw: (claim.metadata.deletion_timestamp.as_ref().map(|_| "is being deleted"))
+                .or(is_lost.then_some("has lost its volume")),
+        }
+    }
+}
+
+/// A volume that exists, or those that a class will make.
+#[derive(Clone, Debug, PartialEq)]
+struct Source {
+    /// A node must match one of these.
+    terms: Vec<Requirements>,
+    driver: Option<Symbol>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Volume {
+    source: Source,
+    /// Its class, while no claim has it.
+    free_in: Option<Symbol>,
+}
+
+impl Volume {
+    pub fn of(volume: &PersistentVolume) -> Result<Self, FieldError> {
+        let spec = volume.spec.clone().unwrap_or_default();
+        let mut by_label = Requirements::default();
+        for (key, value) in volume.metadata.labels.iter().flatten() {
+            if let key @ (names::ZONE | names::REGION) = names::canonical(key) {
+                by_label.add(key, &Requirement::one_of(value.split("__")));
+            }
+        }
+        let required = spec.node_affinity.and_then(|affinity| affinity.required);
+        let mut terms = Vec::from_iter(required.is_none().then(|| by_label.clone()));
+        for (at, term) in required.iter().flat_map(|required| &required.node_selector_terms).enumerate() {
+            let term = Requirements::of_term(term);
+            let term =
+                term.map_err(|error| error.under(format_args!("spec.nodeAffinity.required.nodeSelectorTerms[{at}]")))?;
+            terms.extend(term.map(|term| term.and(&by_label)));
+        }
+        let driver =
+            spec.csi.map(|csi| csi.driver.into()).or(spec.aws_elastic_block_store.map(|_| names::EBS_DRIVER.into()));
+        let free_in = spec.storage_class_name.filter(|_| spec.claim_ref.is_none()).map(Symbol::from);
+        Ok(Self { source: Source { terms, driver }, free_in })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Class {
+    /// `None` if it only hands out volumes that exist.
+    source: Option<Source>,
+    waits_for_pod: bool,
+    /// Of several defaults, the newest counts.
+    default_since: Option<jiff::Timestamp>,
+}
+
+impl Class {
+    pub fn of(class: &StorageClass) -> Self {
+        let topologies = class.allowed_topologies.iter().flatten().map(|term| {
+            let mut all = Requirements::default();
+            for item in term.match_label_expressions.iter().flatten() {
+                all.add(names::canonical(&item.key), &Requirement::one_of(&item.values));
+            }
+            all
+        });
+        let terms = Some(Vec::from_iter(topologies)).filter(|terms| !terms.is_empty()).unwrap_or_else(anywhere);
+        let driver = if class.provisioner == IN_TREE_EBS { names::EBS_DRIVER } else { &class.provisioner };
+        let is_default = (class.metadata.annotations.iter().flatten())
+            .any(|(key, value)| key.ends_with("kubernetes.io/is-default-class") && value == "true");
+        Self {
+            source: (driver != NO_PROVISIONER).then(|| Source { terms, driver: Some(driver.into()) }),
+            waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+            default_since: is_default
+                .then(|| class.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()),
+        }
+    }
+}
+
+fn anywhere() -> Vec<Requirements> {
+    vec![Requirements::default()]
+}
+
+/// By driver, how many volumes a node can attach.
+pub type AttachLimits = BTreeMap<Symbol, u32>;
+
+pub(super) fn attach_limits(node: &CSINode) -> AttachLimits {
+    let limit = |driver: &k8s_openapi::api::storage::v1::CSINodeDriver| {
+        Some(((&driver.name).into(), driver.allocatable.as_ref()?.count?.try_into().ok()?))
+    };
+    node.spec.drivers.iter().filter_map(limit).collect()
+}
+
+/// What a pod's volumes ask of its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VolumeNeeds {
+    /// For each volume that is not at hand everywhere, the terms of which a node must match one.
+    pub places: BTreeSet<Vec<Requirements>>,
+    /// By driver, how many it attaches.
+    pub attachments: BTreeMap<Symbol, u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Storage {
+    pub(super) claims: OrdMap<PodId, VolumeClaim>,
+    pub(super) volumes: OrdMap<Symbol, Volume>,
+    pub(super) classes: OrdMap<Symbol, Class>,
+    /// By node.
+    pub limits: OrdMap<Symbol, AttachLimits>,
+}
+
+impl Storage {
+    /// Fails with the reason why kube-scheduler would put the pod on no node.
+    pub fn needs(&self, pod: &Pod) -> Result<VolumeNeeds, String> {
+        let mut needs = VolumeNeeds::default();
+        for volume in pod.volumes.iter().collect::<BTreeSet<_>>() {
+            let Source { terms, driver } = self.source(volume, &pod.id)?;
+            needs.places.extend(Some(terms).filter(|terms| !terms.iter().any(Requirements::is_empty)));
+            driver.into_iter().for_each(|driver| *needs.attachments.entry(driver).or_default() += 1);
+        }
+        Ok(needs)
+    }
+
+    /// By driver, how many volumes these pods attach to one node. One that they share counts once.
+    pub fn attached<'a>(&self, pods: impl Iterator<Item = &'a Pod>) -> BTreeMap<Symbol, u32> {
+        let (mut seen, mut counts) = (BTreeSet::new(), BTreeMap::new());
+        for (pod, volume) in pods.flat_map(|pod| pod.volumes.iter().map(move |volume| (&pod.id, volume))) {
+            if seen.insert(volume.claim(pod).ok_or(volume))
+                && let Ok(Source { driver: Some(driver), .. }) = self.source(volume, pod)
+            {
+                *counts.entry(driver).or_default() += 1;
+            }
+        }
+        counts
+    }
+
+    /// The pod's claims that only one pod may use.
+    pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = PodId> + 'a {
+        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
+        claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.is_exclusive))
+    }
+
+    fn source(&self, volume: &PodVolume, pod: &PodId) -> Result<Source, String> {
+        let any_ebs = || Source { terms: anywhere(), driver: Some(names::EBS_DRIVER.into()) };
+        let Some(id) = volume.claim(pod) else { return Ok(any_ebs()) };
+        let found = match (self.claims.get(&id), volume) {
+            (Some(VolumeClaim { flaw: Some(flaw), .. }), _) => Err((*flaw).to_owned()),
+            (Some(VolumeClaim { volume: Some(name), .. }), _) => {
+                let bound = self.volumes.get(name).map(|volume| volume.source.clone());
+                bound.ok_or_else(|| format!("is bound to PersistentVolume {name}, which does not exist"))
+            }
+            (Some(claim), _) => self.unbound(claim.class.as_ref()),
+            // The claim is yet to be made. Manifests seldom come with their cluster's classes.
+            (None, PodVolume::Template { class, .. }) if self.class(class.as_ref()).is_none() => Ok(any_ebs()),
+            (None, PodVolume::Template { class, .. }) => self.unbound(class.as_ref()),
+            (None, _) => Err("does not exist".to_owned()),
+        };
+        found.map_err(|why| format!("its PersistentVolumeClaim {} {why}", id.name))
+    }
+
+    fn class(&self, name: Option<&Symbol>) -> Option<(&Symbol, &Class)> {
+        match name {
+            Some(name) => self.classes.get_key_value(name),
+            None => self
+                .classes
+                .iter()
+                .filter(|(_, class)| class.default_since.is_some())
+                .max_by_key(|(_, class)| class.default_since),
+        }
+    }
+
+    fn unbound(&self, class: Option<&Symbol>) -> Result<Source, String> {
+        match (self.class(class), class.filter(|name| !name.is_empty())) {
+            (None, None) => Err("is not bound, and has no StorageClass".to_owned()),
+            (None, Some(name)) => Err(format!("is not bound, and its StorageClass {name} does not exist")),
+            (Some((name, Class { waits_for_pod: false, .. })), _) => {
+                Err(format!("is not bound yet, and StorageClass {name} does not wait for a pod"))
+            }
+            (Some((_, Class { source: Some(source), .. })), _) => Ok(source.clone()),
+            (Some((name, _)), _) => {
+                let free = self.volumes.values().filter(|volume| volume.free_in.as_ref() == Some(name));
+                let terms = Vec::from_iter(free.flat_map(|volume| volume.source.terms.clone()));
+                let source = Some(Source { terms, driver: None }).filter(|source| !source.terms.is_empty());
+                source.ok_or_else(|| format!("is not bound, and StorageClass {name} has no free volume"))
+            }
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Which pool packs what next.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use internment::ArcIntern;
+
+use super::seat::Seat;
+use super::{Auction, Stage};
+use crate::labels::{Labels, Symbol};
+use crate::model::Headroom;
+use crate::price::Price;
+use crate::requirements::{Requirement, Requirements};
+use crate::resources::Resources;
+use crate::schedule::lot::Demand;
+use crate::schedule::seating::{self, Cell, Seating, Target};
+use crate::schedule::site::Site;
+use crate::schedule::tallies::Check;
+
+/// The classes that a pool has won. One whose pods were given domains has a demand for each.
+#[derive(Clone, Debug)]
+pub struct Award {
+    pub pool: Symbol,
+    pub demands: Vec<Demand>,
+    /// By demand.
+    pub(super) lots: Vec<usize>,
+    /// Whether pods outside the award, or beyond its limits, may want what it leaves free.
+    pub(super) leaves_others: bool,
+}
+
+/// By pool, each demand that it has won, with its lot.
+type Winnings = BTreeMap<Symbol, Vec<(usize, Demand)>>;
+
+impl Auction {
+    /// The best bid so far for a lot: by weight, then by price.
+    pub(super) fn leader(&self, lot: usize) -> Option<(&Symbol, &Seat)> {
+        let ranked = self
+            .seats
+            .iter()
+            .filter_map(|(name, seat)| Some((self.strategy.rank(name, seat, seat.quote(lot)?), name, seat)));
+        ranked.min_by_key(|(rank, ..)| *rank).map(|(_, name, seat)| (name, seat))
+    }
+
+    pub(super) fn is_contested(&self, lot: usize) -> bool {
+        let winner = self.leader(lot).map(|(_, seat)| seat.weight());
+        self.seats.values().any(|seat| seat.could_outbid(&self.lots[lot], winner))
+    }
+
+    fn is_up(&self, lot: usize) -> bool {
+        self.stages[lot] == Stage::Open && !self.lots[lot].pods.is_empty() && !self.is_contested(lot)
+    }
+
+    /// The counts of an award are known only once it is settled, so those with domains go one at a time.
+    fn awaits_counts(&self) -> bool {
+        self.seats.values().flat_map(|seat| seat.packing.iter().flatten()).any(|lot| self.lots[*lot].is_topological())
+    }
+
+    /// The next pool that has won something, with all that it has won. It gets no more until it is settled.
+    pub fn next_award(&mut self) -> Option<Award> {
+        self.open_lots();
+        if std::mem::take(&mut self.may_fill) {
+            self.fill_rooms();
+        }
+        let up: Vec<_> = (0..self.lots.len())
+            .filter(|lot| self.is_up(*lot) && self.lots[*lot].may_buy(&self.layout.ledger))
+            .collect();
+        let (pool, won) = match self.is_cluster_short(&up) {
+            false => self.choose(self.winnings(&up))?,
+            // All pools draw on the same limits, so each priority is served in full before the next.
+            true if self.seats.values().any(|seat| seat.packing.is_some()) => return None,
+            true => {
+                let mut tiers = BTreeMap::<_, Vec<usize>>::new();
+                up.into_iter()
+                    .for_each(|lot| tiers.entry(Reverse(self.lots[lot].shape.priority)).or_default().push(lot));
+                tiers.values().find_map(|tier| self.choose(self.winnings(tier)))?
+            }
+        };
+        let (lots, demands): (Vec<_>, Vec<_>) = won.into_iter().unzip();
+        lots.iter().for_each(|lot| self.stages[*lot] = Stage::Awarded);
+        let seat = self.seats.get_mut(&pool)?;
+        seat.packing = Some(lots.clone());
+        let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>()
+            == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
+        Some(Award { pool, demands, lots, leaves_others: !is_whole || seat.is_limited() })
+    }
+
+    fn is_cluster_short(&self, lots: &[usize]) -> bool {
+        let Headroom { resources, nodes } = self.policy.headroom;
+        let asked: Resources =
+            lots.iter().map(|lot| self.lots[*lot].shape.requests.times(self.lots[*lot].count())).sum();
+        // A node can have several times what its pods ask for of some resource.
+        Headroom::is_limit(nodes) || (self.policy.headroom.is_limited() && !asked.times(4).fits_in(&resources))
+    }
+
+    /// Puts pods into the room that purchases have left, and into rooms that the new counts allow.
+    fn fill_rooms(&mut self) {
+        self.layout.ledger.forget_launchable();
+        for at in (0..self.lots.len()).filter(|at| !self.lots[*at].pods.is_empty()) {
+            for cell in self.cells(at) {
+                self.layout.ledger.add_launchable(&self.lots[at].ties, &cell.site);
+            }
+        }
+        let awaits_counts = self.awaits_counts();
+        // By lot: the least weight of a purchase that it may share, and whether older rooms may have opened to it.
+        let terms = |at: usize| {
+            let lot = &self.lots[at];
+            let leader = self.leader(at).filter(|_| lot.may_buy(&self.layout.ledger));
+            let weight = leader.filter(|_| !lot.is_topological()).map_or(i32::MIN, |(_, seat)| seat.weight());
+            let is_free = self.is_up(at) && lot.escorts.is_empty() && !(awaits_counts && lot.is_topological());
+            is_free.then_some((weight, !lot.ties.checks.is_empty()))
+        };
+        let terms: Vec<_> = (0..self.lots.len()).map(terms).collect();
+        // Those that have no other way to a node go first.
+        for is_dependent in [true, false] {
+            let takes_part: Vec<_> = self
+                .lots
+                .iter()
+                .zip(&terms)
+                .map(|(lot, terms)| terms.is_some() && lot.may_buy(&self.layout.ledger) != is_dependent)
+                .collect();
+            self.layout.fill(
+                &mut self.lots,
+                |at| takes_part[at],
+                |at, venue| {
+                    terms[at].is_some_and(|(least, has_checks)| {
+                        venue.purchase.map_or(has_checks, |(_, weight)| weight >= least)
+                    })
+                },
+            );
+        }
+    }
+
+    /// The domains that can be launched for a lot, the best first.
+    pub(super) fn cells(&self, at: usize) -> Vec<Arc<Cell>> {
+        let lot = &self.lots[at];
+        let mut best = BTreeMap::<&Labels, (_, Cell)>::new();
+        for (name, seat) in &self.seats {
+            let Some((quote, bid)) = seat.quote(at).zip(seat.bid()) else { continue };
+            let rank = self.strategy.rank(name, seat, quote);
+            for (labels, price) in quote
+                .cells
+                .iter()
+                .filter(|(labels, _)| best.get(labels).is_none_or(|(held, _)| rank < *held))
+                .collect::<Vec<_>>()
+            {
+                let mut site = Site::new(labels.clone(), bid.bidder.pool.taints.clone());
+                site.chosen_for = lot.pods.front().map(|pod| pod.class.placement.clone());
+                best.insert(labels, (rank, Cell { pool: name.clone(), weight: seat.weight(), price: *price, site }));
+            }
+        }
+        let mut cells: Vec<_> = best.into_values().map(|(_, cell)| Arc::new(cell)).collect();
+        if cells.len() > 1 {
+            let followers = self.followers(at);
+            let misses = |cell: &Cell| {
+                followers.iter().filter(|(key, values)| !values.contains(&cell.site.labels.get(key))).count()
+            };
+            cells.sort_by_cached_key(|cell| (misses(cell), cell.price, self.layout.hosts_like(&cell.site)));
+        }
+        cells
+    }
+
+    /// For each other lot that has affinity to this one: the key, and the domains that can be launched for it.
+    fn followers(&self, at: usize) -> Vec<(&Symbol, Vec<Option<&Symbol>>)> {
+        let (ledger, mut found) = (&self.layout.ledger, Vec::new());
+        for (other, lot) in self.lots.iter().enumerate().filter(|(other, lot)| *other != at && !lot.pods.is_empty()) {
+            let joined =
+                lot.ties.checks.iter().filter(|check| matches!(check, Check::Join(_))).flat_map(Check::tallies);
+            for key in joined
+                .filter(|tally| self.lots[at].ties.counts_in(**tally))
+                .filter_map(|tally| ledger.tallies.all[*tally].wide_key())
+            {
+                let cells = self.seats.values().filter_map(|seat| seat.quote(other)).flat_map(|quote| &quote.cells);
+                found.push((key, cells.map(|(labels, _)| labels.get(key)).collect()));
+            }
+        }
+        found
+    }
+
+    fn winnings(&self, lots: &[usize]) -> Winnings {
+        let (mut won, mut topological) = (Winnings::new(), Vec::new());
+        for &lot in lots {
+            match self.leader(lot) {
+                Some(_) if self.lots[lot].is_topological() => topological.push(lot),
+                Some((pool, _)) => won.entry(pool.clone()).or_default().push((lot, self.lots[lot].demand())),
+                None => {}
+            }
+        }
+        if self.awaits_counts() {
+            // A pool that may get more waits, so that it packs all together.
+            won.retain(|pool, _| topological.iter().all(|lot| self.seats[pool].quote(*lot).is_none()));
+        } else if !topological.is_empty() {
+            self.draft(&topological, &mut won);
+        }
+        won
+    }
+
+    /// Divides the lots over domains, on a copy of the counts: only what a pool really buys is booked.
+    fn draft(&self, lots: &[usize], won: &mut Winnings) {
+        let mut layout = self.layout.clone();
+        let seating = |at: &usize| {
+            let lot = &self.lots[*at];
+            Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(self.cells(*at), lot)
+        };
+        let seatings = lots.iter().map(seating).collect();
+        let mut turns = BTreeMap::<_, Vec<u32>>::new();
+        for (turn, step) in (0..).zip(seating::seat_all(&mut layout, &self.lots, seatings)) {
+            if let Target::New(cell) = step.target {
+                turns.entry((cell.pool.clone(), step.lot, cell.site.labels.clone())).or_default().push(turn);
+            }
+        }
+        for ((pool, lot, labels), turns) in turns {
+            let (mut demand, mut pin) = (self.lots[lot].demand(), Requirements::default());
+            for key in std::mem::take(&mut demand.keys) {
+                pin.add(key.clone(), &Requirement::among(&[labels.get(&key).cloned()].into()));
+            }
+            let placement = ArcIntern::new(demand.placement.within(&[pin]));
+            won.entry(pool).or_default().push((lot, Demand { placement, count: turns.len() as u32, turns, ..demand }));
+        }
+    }
+
+    /// The award that should go first. Later ones can use the room that it leaves, and know the domains that it brings.
+    fn choose(&self, mut winnings: Winnings) -> Option<(Symbol, Vec<(usize, Demand)>)> {
+        let priority = |lot: usize| self.lots[lot].shape.priority;
+        // What may run into another pool's limits and come here next must not find the limits used by lesser pods.
+        let at_risk = |(name, seat): (&Symbol, &Seat)| {
+            let lots = seat
+                .packing
+                .iter()
+                .flatten()
+                .copied()
+                .chain(winnings.get(name).into_iter().flatten().map(|(lot, _)| *lot));
+            seat.is_limited().then(|| (name.clone(), Vec::from_iter(lots)))
+        };
+        let at_risk: Vec<_> = self.seats.iter().filter_map(at_risk).collect();
+        winnings.retain(|pool, won| {
+            let seat = &self.seats[pool];
+            let others =
+                at_risk.iter().filter(|(other, _)| other != pool && seat.is_limited()).flat_map(|(_, lots)| lots);
+            let bar = others.filter(|lot| seat.quote(**lot).is_some()).map(|lot| priority(*lot)).max();
+            won.retain(|(lot, _)| bar.is_none_or(|bar| priority(*lot) >= bar));
+            seat.packing.is_none() && !won.is_empty()
+        });
+        winnings.into_iter().min_by_key(|(pool, won)| {
+            let (seat, first_turn) =
+                (&self.seats[pool], won.iter().filter_map(|(_, demand)| demand.turns.first().copied()).min());
+            let price: Price = won.iter().filter_map(|(lot, _)| Some(seat.quote(*lot)?.price)).sum();
+            // A pool that may fall short goes before those whose domains must keep step with it.
+            (first_turn.map(|turn| (!seat.is_limited(), turn)), -seat.weight(), Reverse(price))
+        })
+    }
+}

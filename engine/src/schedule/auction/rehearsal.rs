@@ -1,0 +1,177 @@
+//! Choices that only the price of the whole batch can decide: how to break ties of weight, and which preferences to meet.
+//!
+//! Each alternative is played out on a copy of the auction, on the terms of the bids. Effort is counted in such plays.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::seat::{Seat, Strategy};
+use super::{Auction, Stage};
+use crate::model::ClassKey;
+use crate::price::Price;
+use crate::schedule::lot::{Demand, Lot, Wish};
+use crate::schedule::tallies::Check;
+
+/// The plays for preferences, times the lots in each.
+const EFFORT: usize = 2_000;
+const PLAYS: std::ops::RangeInclusive<usize> = 4..=24;
+const MOST_FAVOURED_POOLS: usize = 4;
+
+/// A lot, and one of its wishes.
+type Plea = (usize, Wish);
+
+struct Score {
+    unplaced: BTreeMap<ClassKey, usize>,
+    price: Price,
+}
+
+impl Score {
+    fn places_as_many_as(&self, other: &Self) -> bool {
+        self.unplaced.iter().all(|(key, count)| other.unplaced.get(key).is_some_and(|theirs| count <= theirs))
+    }
+}
+
+impl Auction {
+    /// Opens the lots whose winners no missing bid can change.
+    pub(super) fn open_lots(&mut self) {
+        let fresh: Vec<_> = (0..self.lots.len())
+            .filter(|lot| self.stages[*lot] == Stage::Waiting && !self.is_contested(*lot))
+            .collect();
+        if fresh.is_empty() {
+            return self.requote();
+        }
+        let mut baseline = None;
+        for strategy in self.rival_strategies(&fresh) {
+            let best = baseline.take().unwrap_or_else(|| self.rehearse(&fresh, &[]));
+            let held = std::mem::replace(&mut self.strategy, strategy);
+            let score = self.rehearse(&fresh, &[]);
+            if score.places_as_many_as(&best) && (score.price < best.price || !best.places_as_many_as(&score)) {
+                baseline = Some(score);
+            } else {
+                (self.strategy, baseline) = (held, Some(best));
+            }
+        }
+        let mut granted = Vec::new();
+        if self.policy.max_preference_premium.is_some() && fresh.iter().any(|lot| !self.lots[*lot].wishes.is_empty()) {
+            let baseline = baseline.unwrap_or_else(|| self.rehearse(&fresh, &[]));
+            granted = self.affordable_wishes(&fresh, &baseline);
+        }
+        self.enact(&fresh, &granted);
+    }
+
+    fn requote(&mut self) {
+        let demands: Arc<[Demand]> = self.demands();
+        self.seats.values_mut().for_each(|seat| seat.requote(&demands));
+    }
+
+    fn enact(&mut self, fresh: &[usize], granted: &[Plea]) {
+        fresh.iter().for_each(|lot| self.stages[*lot] = Stage::Open);
+        if !granted.is_empty() {
+            granted.iter().for_each(|(lot, wish)| self.lots[*lot].grant(wish));
+            self.layout.reshape(&mut self.lots);
+        }
+        self.arrange_escorts(fresh);
+        self.requote();
+        self.may_fill |= self.lots.iter().any(|lot| !lot.ties.checks.is_empty());
+    }
+
+    fn rehearse(&self, fresh: &[usize], granted: &[Plea]) -> Score {
+        let mut play = self.clone();
+        play.seats.values_mut().for_each(|seat| seat.packing = None);
+        play.enact(fresh, granted);
+        play.play_out();
+        let mut unplaced = BTreeMap::new();
+        for lot in play.lots.iter().filter(|lot| !lot.pods.is_empty()) {
+            *unplaced.entry(lot.shape.key).or_default() += lot.pods.len();
+        }
+        Score {
+            unplaced,
+            price: play.outcome.purchases[self.outcome.purchases.len()..]
+                .iter()
+                .map(|purchase| purchase.node.price)
+                .sum(),
+        }
+    }
+
+    /// The strategies that would give some lot to another pool than the present one does.
+    fn rival_strategies(&self, lots: &[usize]) -> Vec<Strategy> {
+        let winners = |strategy: &Strategy| -> Vec<_> {
+            let ranks = |lot: usize| {
+                self.seats
+                    .iter()
+                    .filter_map(move |(name, seat)| Some((strategy.rank(name, seat, seat.quote(lot)?), name)))
+            };
+            lots.iter().map(|lot| ranks(*lot).min().map(|(_, name)| name)).collect()
+        };
+        let mut by_reach: Vec<_> = self.seats.iter().filter(|(_, seat)| seat.bid().is_some()).collect();
+        by_reach.sort_by_cached_key(|(_, seat)| {
+            let quotes = || lots.iter().filter_map(|lot| seat.quote(*lot));
+            (-seat.weight(), std::cmp::Reverse(quotes().count()), quotes().map(|quote| quote.bulk_price).sum::<Price>())
+        });
+        let together = by_reach.into_iter().map(|(name, _)| Strategy::Together(name.clone()));
+        let mut seen = vec![winners(&self.strategy)];
+        let is_new = |strategy: &Strategy| {
+            let found = winners(strategy);
+            !seen.contains(&found) && {
+                seen.push(found);
+                true
+            }
+        };
+        // One lot by itself costs what it is quoted.
+        let rivals = [Strategy::InBulk].into_iter().chain(together).filter(|_| lots.len() > 1);
+        rivals.filter(is_new).take(MOST_FAVOURED_POOLS).collect()
+    }
+
+    /// Tries all wishes together, and halves a group that costs too much or leaves a pod without a node.
+    fn affordable_wishes(&self, fresh: &[usize], baseline: &Score) -> Vec<Plea> {
+        let ceiling = self.with_premium(baseline.price);
+        let mut pleas = Vec::new();
+        for &at in fresh.iter().filter(|lot| !baseline.unplaced.contains_key(&self.lots[**lot].shape.key)) {
+            let lot = &self.lots[at];
+            let hopeful = lot.wishes.iter().filter(|wish| self.is_within_reach(at, wish)).enumerate();
+            pleas.extend(
+                hopeful.map(|(rank, wish)| ((rank, matches!(wish, Wish::Pods(_)), lot.count()), (at, wish.clone()))),
+            );
+        }
+        pleas.sort_by_key(|(order, _)| *order);
+        let pleas: Vec<_> = pleas.into_iter().map(|(_, plea)| plea).collect();
+        let (mut granted, mut groups) = (Vec::new(), vec![&pleas[..]]);
+        for _ in 0..(EFFORT / self.lots.len()).clamp(*PLAYS.start(), *PLAYS.end()) {
+            let Some(group) = groups.pop().filter(|group| !group.is_empty()) else { break };
+            let more = [&granted[..], group].concat();
+            let score = self.rehearse(fresh, &more);
+            if score.places_as_many_as(baseline) && score.price <= ceiling {
+                granted = more;
+            } else if group.len() > 1 {
+                let (first, second) = group.split_at(group.len() / 2);
+                groups.extend([second, first]);
+            }
+        }
+        granted
+    }
+
+    fn with_premium(&self, price: Price) -> Price {
+        Price::near(price.dollars() * (1.0 + self.policy.max_preference_premium.unwrap_or(0.0))).max(price)
+    }
+
+    /// Rules out without a play what cannot be met, and keeps one small class from spending the whole batch's premium.
+    fn is_within_reach(&self, at: usize, wish: &Wish) -> bool {
+        let (ledger, lot) = (&self.layout.ledger, &self.lots[at]);
+        if let Wish::Pods(check) = wish {
+            let has_partner =
+                |tally: &usize| ledger.has_counted(*tally) || self.lots.iter().any(|lot| lot.ties.counts_in(*tally));
+            return !matches!(check, Check::Join(all) if !all.iter().all(has_partner));
+        }
+        let mut narrowed = Lot { pods: Default::default(), ..lot.clone() };
+        narrowed.grant(wish);
+        let demand = [Demand { count: lot.count(), keys: Vec::new(), ..narrowed.demand() }];
+        let Some(plain) = self.leader(at).and_then(|(_, seat)| seat.quote(at)) else { return false };
+        let is_affordable = |seat: &Seat| {
+            let quotes = seat.bid().map(|bid| bid.bidder.quotes(&demand)).unwrap_or_default();
+            quotes
+                .iter()
+                .any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| quote.price <= self.with_premium(plain.price)))
+        };
+        self.seats.values().any(is_affordable)
+    }
+}

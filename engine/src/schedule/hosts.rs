@@ -1,0 +1,191 @@
+//! Turns the nodes that exist or are on their way into rooms.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use super::layout::{Host, Layout, Room, Venue};
+use super::marks::Marks;
+use super::menu;
+use super::site::Site;
+use super::tallies::{Purpose, Tally, Ties};
+use crate::labels::{Labels, Symbol};
+use crate::model::{Claim, Node, Patience, Pod, PodClass, PodId, Role, Snapshot, Standing};
+use crate::names;
+use crate::offerings::Offerings;
+use crate::resources::{Resource, Resources};
+
+pub type OfferingsByClass = BTreeMap<Symbol, Arc<Offerings>>;
+
+/// What placement on existing nodes depends on, beyond the snapshot.
+#[derive(Clone, Default)]
+pub struct Circumstances {
+    pub now: Timestamp,
+    pub offerings: OfferingsByClass,
+    /// By pool.
+    pub patience: BTreeMap<Symbol, Patience>,
+    /// The claim that each pod was promised in an earlier batch.
+    pub promises: BTreeMap<PodId, Symbol>,
+}
+
+/// A host before its pods are set aside. With no room, it only counts for topology.
+struct Shell<'a> {
+    node: Option<&'a Node>,
+    venue: Venue,
+    room: Option<Resources>,
+}
+
+/// Running nodes come before booting ones.
+pub(super) fn add_all(
+    layout: &mut Layout,
+    snapshot: &Snapshot,
+    circumstances: &Circumstances,
+    moving: &BTreeSet<PodId>,
+) {
+    let unclaimed = snapshot.nodes().values().filter(|node| snapshot.claim_of(node).is_none());
+    let mut shells: Vec<_> =
+        unclaimed.map(|node| as_reported(node, None, !node.deleting && node.ready != Some(false))).collect();
+    let mut expected = Vec::new();
+    for claim in snapshot.claims().values() {
+        let node = snapshot.node_of(claim).map(Arc::as_ref);
+        let patience =
+            claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
+        let offerings = circumstances.offerings.get(&claim.class_name().into());
+        match claim.standing(node, &patience, circumstances.now) {
+            Standing::Booting => expected.push(as_promised(claim, node, offerings, &layout.keys, true)),
+            Standing::Excused { is_young, .. } => {
+                expected.push(as_promised(claim, node, offerings, &layout.keys, is_young))
+            }
+            // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
+            Standing::Running
+                if node.is_some_and(|node| claim.lacks_devices(node))
+                    && claim.is_young(&patience, circumstances.now) =>
+            {
+                expected.push(as_promised(claim, node, offerings, &layout.keys, true));
+            }
+            standing => shells.extend(node.map(|node| as_reported(node, Some(claim), standing == Standing::Running))),
+        }
+    }
+    let mut census = Census { snapshot, moving, now: circumstances.now, known: HashMap::new() };
+    shells.into_iter().chain(expected).for_each(|shell| census.add(shell, layout));
+}
+
+fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> Shell<'a> {
+    let venue = Venue {
+        site: Site::new(node.labels.clone(), node.taints.clone()),
+        host: Host { node: Some(node.name.clone()), claim: claim.map(|claim| claim.name.clone()) },
+        claim: claim.cloned(),
+        is_open: is_usable,
+        ..Venue::default()
+    };
+    // Where no driver has stated a limit, kube-scheduler applies none.
+    Shell { node: Some(node), venue, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
+}
+
+fn as_promised<'a>(
+    claim: &Arc<Claim>,
+    node: Option<&'a Node>,
+    offerings: Option<&Arc<Offerings>>,
+    keys: &[Symbol],
+    is_open: bool,
+) -> Shell<'a> {
+    let mut site = Site::new(menu::ready_labels(&claim.labels), claim.taints.clone());
+    let kind =
+        offerings.zip(claim.labels.get(names::INSTANCE_TYPE)).and_then(|(offerings, name)| offerings.node_type(name));
+    let mut room = claim
+        .allocatable
+        .with(Resource::EbsVolumes, kind.map_or(i64::MAX, |kind| kind.allocatable[Resource::EbsVolumes]));
+    let is_undecided = claim.provider_id().is_none();
+    if let Some(offerings) = offerings.filter(|_| is_undecided) {
+        let sizes = claim.possible_types(offerings).into_iter().map(|kind| kind.allocatable);
+        room = sizes.reduce(|a, b| a.each_min(&b)).unwrap_or_default();
+        site = site.among(offerings.clone(), offerings.matching(&claim.requirements), keys);
+    }
+    if let Some(node) = node {
+        site.labels = site.labels.with(node.labels.iter());
+        // Until the node is Ready, a taint that the claim does not know may be a startup taint too.
+        site.taints.extend(node.taints.iter().filter(|taint| node.is_ready() && !claim.sheds(taint)).cloned());
+        // What the kubelet reports is final, but devices appear only when their plugin runs.
+        for (resource, amount) in node.allocatable.present() {
+            room[resource] = amount;
+        }
+    }
+    let host = Host { node: node.map(|node| node.name.clone()), claim: Some(claim.name.clone()) };
+    let venue =
+        Venue { site, host, claim: Some(claim.clone()), is_open, is_expected: true, is_undecided, ..Venue::default() };
+    Shell { node, venue, room: Some(room) }
+}
+
+/// Counts the bound pods. Most are like many others, so each kind is matched against the tallies once.
+struct Census<'a> {
+    snapshot: &'a Snapshot,
+    moving: &'a BTreeSet<PodId>,
+    now: Timestamp,
+    known: HashMap<Likeness, (Ties, Marks)>,
+}
+
+type Likeness = (Symbol, Labels, ArcIntern<PodClass>, bool);
+
+impl Census<'_> {
+    fn add(&mut self, Shell { node, mut venue, room }: Shell<'_>, layout: &mut Layout) {
+        let (snapshot, moving) = (self.snapshot, self.moving);
+        let tenants =
+            || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name)).filter(|pod| !moving.contains(&pod.id));
+        let is_leaving =
+            node.is_some_and(|node| node.deleting) || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());
+        if is_leaving && !tenants().any(|pod| pod.occupies()) {
+            return;
+        }
+        layout.ledger.add_host(&venue.site);
+        let (mut used, mut marks, mut arrived) = (Resources::default(), Marks::default(), BTreeSet::new());
+        for pod in tenants() {
+            used += pod.class.requests;
+            if let Role::Daemon(set) = &pod.role {
+                arrived.insert((&pod.id.namespace, set));
+            }
+            if !layout.ledger.tallies.all.is_empty() {
+                let (ties, own) = self.ties_of(pod, layout);
+                layout.ledger.record(ties, &venue.site, 1);
+                marks.add(own, 1);
+            }
+        }
+        let Some(mut room) = room else { return };
+        let has_arrived = |id: &PodId| arrived.contains(&(&id.namespace, &id.name));
+        used += layout.expect_daemons(&venue.site, &mut marks, has_arrived);
+
+        let limits = node.and_then(|node| snapshot.storage().limits.get(&node.name));
+        if let Some(limit) = limits.and_then(|limits| limits.get(&Symbol::from(names::EBS_DRIVER))) {
+            room[Resource::EbsVolumes] = (*limit).into();
+        }
+        for (driver, count) in snapshot.storage().attached(tenants().map(Arc::as_ref)) {
+            match layout.ledger.tallies.find(&Tally::Volumes(driver.clone())) {
+                Some(tally) => marks.raise(tally, count),
+                None if driver.as_str() == names::EBS_DRIVER => used[Resource::EbsVolumes] += i64::from(count),
+                None => {}
+            }
+        }
+        let is_new = |claim: &&Arc<Claim>| venue.is_expected || claim.is_young(&Patience::default(), self.now);
+        if let Some(claim) = venue.claim.as_ref().filter(is_new) {
+            venue.owed = claim.bought_for.0.clone();
+            for pod in tenants().filter(|pod| pod.role == Role::Workload) {
+                venue.owed.entry(pod.class.key()).and_modify(|count| *count = count.saturating_sub(1));
+            }
+        }
+        layout.add_room(Room { venue: Arc::new(venue), free: room - used, marks, pods: Vec::new() });
+    }
+
+    fn ties_of(&mut self, pod: &Pod, layout: &Layout) -> &(Ties, Marks) {
+        let (tallies, namespace, is_ending) = (&layout.ledger.tallies, &pod.id.namespace, pod.deleted_by.is_some());
+        self.known.entry((namespace.clone(), pod.labels.clone(), pod.class.clone(), is_ending)).or_insert_with(|| {
+            let mut counted_in =
+                tallies.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+            // A pod that is being deleted still attracts and repels, but no spread counts it.
+            counted_in.retain(|tally| !is_ending || !matches!(tallies.all[*tally].purpose(), Some(Purpose::Spread(_))));
+            let ties = Ties { counted_in, checks: tallies.lasting_checks(&pod.class) };
+            let marks = tallies.marks(&ties);
+            (ties, marks)
+        })
+    }
+}

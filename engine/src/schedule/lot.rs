@@ -1,0 +1,173 @@
+//! Pending pods that schedule alike.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use internment::ArcIntern;
+
+use super::ledger::Ledger;
+use super::marks::Marks;
+use super::tallies::{Check, Ties};
+use crate::labels::Symbol;
+use crate::model::{ClassKey, Placement, Pod, PodId};
+use crate::requirements::Requirements;
+use crate::resources::Resources;
+
+/// A number of interchangeable pods, as a pool sees them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Demand {
+    pub key: ClassKey,
+    pub requests: Resources,
+    pub placement: ArcIntern<Placement>,
+    pub count: u32,
+    pub(super) priority: i32,
+    pub(super) marks: Marks,
+    pub(super) company: Company,
+    /// Whether a `PreferNoSchedule` taint rules a pool out.
+    pub(super) is_fussy: bool,
+    /// The topology keys that a bid must tell domains by.
+    pub(super) keys: Vec<Symbol>,
+    /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
+    pub(super) turns: Vec<u32>,
+}
+
+/// The DaemonSets that a pod's rules concern.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Company {
+    pub shuns: Vec<PodId>,
+    /// One of these must run on the node, if there are any.
+    pub needs: Vec<PodId>,
+    /// What those that it does not shun add to its tallies.
+    pub marks: Vec<(PodId, Marks)>,
+}
+
+/// A preference that could be treated as a rule.
+#[derive(Clone, Debug)]
+pub(super) enum Wish {
+    Nodes(Requirements),
+    Pods(Check),
+    NoSoftTaint,
+}
+
+#[derive(Clone)]
+pub struct Lot {
+    pub pods: VecDeque<Arc<Pod>>,
+    /// One pod. Its count is not kept.
+    pub(super) shape: Demand,
+    pub(super) ties: Ties,
+    /// The marks that follow from its volumes.
+    pub(super) volume_marks: Marks,
+    pub(super) wishes: Vec<Wish>,
+    /// Whether a wish has been made a rule.
+    pub(super) is_indulged: bool,
+    /// The room to leave beside each pod on a new node, for pods that must share its host.
+    pub(super) escorts: Vec<Demand>,
+    /// It is the first pod of a group with affinity to itself by host.
+    pub(super) is_seed: bool,
+}
+
+/// A DaemonSet's part in the tallies.
+pub(super) struct Resident {
+    pub id: PodId,
+    pub ties: Ties,
+    pub marks: Marks,
+}
+
+impl Lot {
+    pub fn demand(&self) -> Demand {
+        let mut demand = Demand { count: self.count(), ..self.shape.clone() };
+        for escort in &self.escorts {
+            demand.requests += escort.requests.times(escort.count);
+            demand.marks.add(&escort.marks, escort.count);
+            let mut both = demand.placement.within(&escort.placement.terms);
+            both.tolerations.retain(|own| escort.placement.tolerations.iter().any(|theirs| theirs.covers(own)));
+            let theirs = escort.placement.tolerations.iter();
+            both.tolerations.extend(
+                theirs.filter(|theirs| demand.placement.tolerations.iter().any(|own| own.covers(theirs))).cloned(),
+            );
+            demand.placement = ArcIntern::new(both);
+            demand.company.shuns.extend_from_slice(&escort.company.shuns);
+        }
+        demand
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.pods.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn take(&mut self, count: u32) -> impl Iterator<Item = Arc<Pod>> + '_ {
+        self.pods.drain(..self.pods.len().min(count as usize))
+    }
+
+    /// Whether each pod must be given its domains.
+    pub(super) fn is_topological(&self) -> bool {
+        !self.shape.keys.is_empty()
+    }
+
+    /// The tally of the pods that these must share a host with, unless a daemon will do.
+    pub(super) fn host_partners(&self, ledger: &Ledger) -> Option<usize> {
+        let joined = self
+            .ties
+            .checks
+            .iter()
+            .filter(|check| matches!(check, Check::Join(_)) && self.shape.company.needs.is_empty());
+        joined.flat_map(Check::tallies).copied().find(|tally| ledger.tallies.all[*tally].wide_key().is_none())
+    }
+
+    pub(super) fn may_buy(&self, ledger: &Ledger) -> bool {
+        self.is_seed || self.host_partners(ledger).is_none()
+    }
+
+    /// The ties on a new node, where a daemon that the pod has affinity to will run too.
+    pub(super) fn ties_on_new_node(&self) -> Ties {
+        let mut ties = self.ties.clone();
+        ties.checks.retain(|check| !matches!(check, Check::Join(_)) || self.shape.company.needs.is_empty());
+        ties
+    }
+
+    pub(super) fn grant(&mut self, wish: &Wish) {
+        match wish {
+            Wish::Nodes(term) => {
+                self.shape.placement = ArcIntern::new(self.shape.placement.within(std::slice::from_ref(term)))
+            }
+            Wish::Pods(check) => self.ties.checks.push(check.clone()),
+            Wish::NoSoftTaint => self.shape.is_fussy = true,
+        }
+        self.is_indulged = true;
+    }
+}
+
+/// Works out what follows from the lots' checks, for the lots that hold them and for those that they count.
+pub(super) fn reshape(lots: &mut [Lot], ledger: &Ledger, daemons: &[Resident], capped_on_hosts: &BTreeSet<usize>) {
+    let tallies = &ledger.tallies;
+    let checked: BTreeSet<_> = lots.iter().flat_map(|lot| &lot.ties.checks).flat_map(Check::tallies).copied().collect();
+    let matters =
+        |tally: usize| checked.contains(&tally) || capped_on_hosts.contains(&tally) || ledger.is_closed_anywhere(tally);
+    for lot in lots {
+        let (shape, ties) = (&mut lot.shape, &lot.ties);
+        shape.marks = tallies.marks(ties);
+        // Fewer marks make for fewer kinds of pod to pack.
+        shape.marks.retain(matters);
+        shape.marks.add(&lot.volume_marks, 1);
+
+        let is_partner = |daemon: &&Resident| {
+            ties.checks
+                .iter()
+                .any(|check| matches!(check, Check::Join(all) if all.iter().all(|tally| daemon.ties.counts_in(*tally))))
+        };
+        let alone = shape.marks.room_beside(&Marks::default());
+        let shunned = daemons.iter().filter(|daemon| alone > 0 && shape.marks.room_beside(&daemon.marks) == 0);
+        let crowding = daemons.iter().filter(|daemon| (1..alone).contains(&shape.marks.room_beside(&daemon.marks)));
+        shape.company = Company {
+            shuns: shunned.map(|daemon| daemon.id.clone()).collect(),
+            needs: daemons.iter().filter(is_partner).map(|daemon| daemon.id.clone()).collect(),
+            marks: crowding.map(|daemon| (daemon.id.clone(), daemon.marks.clone())).collect(),
+        };
+
+        let involved =
+            ties.checks.iter().flat_map(Check::tallies).chain(ties.counted_in.iter().filter(|tally| matters(**tally)));
+        let own = lot.pods.front().map_or(&shape.placement, |pod| &pod.class.placement);
+        shape.keys =
+            Vec::from_iter(involved.flat_map(|tally| tallies.all[*tally].deciding_keys(own)).collect::<BTreeSet<_>>());
+    }
+}

@@ -1,0 +1,140 @@
+//! Gives pods their places one after another, as kube-scheduler does: a room, or else the domains of a new node.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::layout::{Layout, Venue};
+use super::lot::Lot;
+use super::site::Site;
+use super::tallies::{Check, Ties};
+use crate::labels::Symbol;
+use crate::price::Price;
+
+/// One value for each of a lot's topology keys, and the best pool that can launch it.
+#[derive(Clone)]
+pub(super) struct Cell {
+    pub pool: Symbol,
+    pub weight: i32,
+    pub price: Price,
+    pub site: Site,
+}
+
+#[derive(Clone)]
+pub(super) enum Target {
+    Room(usize),
+    New(Arc<Cell>),
+}
+
+pub(super) struct Step {
+    pub lot: usize,
+    pub target: Target,
+    pub count: u32,
+}
+
+/// The places that are left for one lot.
+pub(super) struct Seating {
+    lot: usize,
+    left: u32,
+    /// Rooms, grouped by the lot's domains, since a wide rule judges all of a group alike.
+    groups: Vec<VecDeque<usize>>,
+    /// The best first, where spread leaves a choice.
+    cells: Vec<Arc<Cell>>,
+    ties_in_cells: Ties,
+}
+
+impl Seating {
+    pub fn new(at: usize, lot: &Lot, layout: &Layout, may_use: impl Fn(&Venue) -> bool) -> Self {
+        let mut groups = BTreeMap::<_, VecDeque<usize>>::new();
+        for (room, candidate) in layout.rooms.iter().enumerate() {
+            let (venue, site) = (&candidate.venue, &candidate.venue.site);
+            let is_decided = || !site.open_keys.iter().any(|key| lot.shape.keys.contains(key));
+            if venue.is_open
+                && candidate.space_for(lot) > 0
+                && may_use(venue)
+                && is_decided()
+                && site.suits(&lot.shape.placement)
+            {
+                groups
+                    .entry(Vec::from_iter(lot.shape.keys.iter().map(|key| site.labels.get(key))))
+                    .or_default()
+                    .push_back(room);
+            }
+        }
+        Self {
+            lot: at,
+            left: lot.count(),
+            groups: groups.into_values().collect(),
+            cells: Vec::new(),
+            ties_in_cells: Ties::default(),
+        }
+    }
+
+    pub fn or_in(self, cells: Vec<Arc<Cell>>, lot: &Lot) -> Self {
+        Self { cells, ties_in_cells: lot.ties_on_new_node(), ..self }
+    }
+
+    fn best_room(&mut self, lot: &Lot, layout: &Layout) -> Option<usize> {
+        let (judge, rooms) = (layout.ledger.judge(&lot.ties), &layout.rooms);
+        let mut best = None;
+        for group in &mut self.groups {
+            while group.pop_front_if(|room| rooms[*room].space_for(lot) == 0).is_some() {}
+            let Some(site) = group.front().map(|room| &rooms[*room].venue.site) else { continue };
+            if judge.objection(site, None).is_some() {
+                continue;
+            }
+            let takes_it = |room: &&usize| {
+                rooms[**room].space_for(lot) > 0 && judge.objection(site, Some(&rooms[**room].marks)).is_none()
+            };
+            best = best.into_iter().chain(group.iter().find(takes_it).map(|room| (judge.crowding(site), *room))).min();
+        }
+        best.map(|(_, room)| room)
+    }
+
+    fn best_cell(&self, layout: &Layout) -> Option<&Arc<Cell>> {
+        let judge = layout.ledger.judge(&self.ties_in_cells);
+        let allowed = self.cells.iter().filter(|cell| judge.objection(&cell.site, None).is_none());
+        allowed.min_by_key(|cell| (Reverse(cell.weight), judge.crowding(&cell.site)))
+    }
+
+    /// Places as many pods as can be placed now.
+    fn advance(&mut self, lot: &Lot, layout: &mut Layout, steps: &mut Vec<Step>) {
+        while self.left > 0 {
+            let (target, count) = if let Some(room) = self.best_room(lot, layout) {
+                let count = if lot.is_topological() { 1 } else { layout.rooms[room].space_for(lot).min(self.left) };
+                layout.book(room, lot, count);
+                (Target::Room(room), count)
+            } else if let Some(cell) = self.best_cell(layout).cloned() {
+                layout.ledger.record(&lot.ties, &cell.site, 1);
+                (Target::New(cell), 1)
+            } else {
+                return;
+            };
+            self.left -= count;
+            steps.push(Step { lot: self.lot, target, count });
+        }
+    }
+}
+
+/// Books the steps in the layout, and returns them in order.
+pub(super) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seating>) -> Vec<Step> {
+    // A pod with anti-affinity needs a domain to itself, which the pods that it avoids would otherwise all take.
+    seatings.sort_by_key(|seating| {
+        let lot = &lots[seating.lot];
+        let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
+        (Reverse(lot.shape.priority), !repels, seating.cells.len())
+    });
+    let mut steps = Vec::new();
+    loop {
+        let before = steps.len();
+        for seating in &mut seatings {
+            seating.advance(&lots[seating.lot], layout, &mut steps);
+        }
+        // Only spread and affinity can come to allow what they have forbidden.
+        let may_go_on = |lot: &Lot| lot.ties.checks.iter().any(|check| !matches!(check, Check::Avoid(_)));
+        seatings.retain(|seating| seating.left > 0 && may_go_on(&lots[seating.lot]));
+        if steps.len() == before || seatings.is_empty() {
+            return steps;
+        }
+    }
+}

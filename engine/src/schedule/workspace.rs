@@ -1,0 +1,255 @@
+//! The work that the classes of one bid or one packing share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use fixedbitset::FixedBitSet;
+use internment::ArcIntern;
+
+use super::bidder::{Attempt, Bidder, Quote};
+use super::lot::{Company, Demand};
+use super::menu::{self, Menu};
+use super::options::Load;
+use super::pack::{self, Bin, Item};
+use super::variety;
+use crate::labels::Labels;
+use crate::model::{Headroom, Placement};
+use crate::names;
+use crate::offerings::OfferingSet;
+use crate::price::Price;
+use crate::requirements::{Requirement, Requirements};
+use crate::resources::{Resource, Resources};
+
+/// The choices of custom labels multiply with each topology key.
+const MOST_CUSTOM_CELLS: usize = 256;
+
+/// What a kind of pod can have from the pool, under one choice of custom labels.
+struct Shelf<'a> {
+    custom: Requirements,
+    menu: Rc<Menu<'a>>,
+    bins: Vec<Bin>,
+}
+
+/// All that decides a pod's shelves. Its size does only where the pool has `minValues`.
+type Taste = (ArcIntern<Placement>, Company, bool, Option<Resources>);
+
+pub(super) struct Workspace<'a> {
+    bidder: &'a Bidder,
+    open: OfferingSet,
+    menus: BTreeMap<Labels, Rc<Menu<'a>>>,
+    shelves: HashMap<Taste, Rc<[Shelf<'a>]>>,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(bidder: &'a Bidder) -> Self {
+        let open = bidder.offerings.without(bidder.offerings.matching(&bidder.pool.requirements), &bidder.exclusions);
+        Self { bidder, open, menus: BTreeMap::new(), shelves: HashMap::new() }
+    }
+
+    pub fn menu(&mut self, custom: &Requirements) -> Rc<Menu<'a>> {
+        let Bidder { pool, offerings, daemons, .. } = self.bidder;
+        let build = |labels: &Labels| Rc::new(Menu::new(pool, offerings, daemons, labels.clone()));
+        self.menus.entry(custom.witness()).or_insert_with_key(build).clone()
+    }
+
+    /// `sizes` are the pods that must have a bin if they can, each with its lane.
+    fn bins(
+        &self,
+        menu: &Menu<'_>,
+        lanes: &[OfferingSet],
+        sizes: &[(usize, Resources)],
+        headroom: &Headroom,
+    ) -> Vec<Bin> {
+        let bins = pack::bins(menu, lanes, headroom);
+        if self.bidder.pool.min_values.is_empty() {
+            bins
+        } else {
+            variety::bins(self.bidder, menu, lanes, &bins, sizes, headroom)
+        }
+    }
+
+    fn shelves(&mut self, demand: &Demand) -> Rc<[Shelf<'a>]> {
+        let pool = &self.bidder.pool;
+        let size = (!pool.min_values.is_empty()).then_some(demand.requests);
+        let key = (demand.placement.clone(), demand.company.clone(), demand.is_fussy, size);
+        if let Some(known) = self.shelves.get(&key) {
+            return known.clone();
+        }
+        let terms = demand.placement.terms.iter().filter(|_| menu::untolerated(pool, demand).is_none());
+        let mut choices: Vec<_> = terms.filter_map(|term| menu::custom_requirements(pool, term).ok()).collect();
+        choices.sort();
+        choices.dedup();
+        let shelf = |custom| {
+            let menu = self.menu(&custom);
+            let lanes = [menu.accepted_by(demand, &self.open)];
+            Shelf { bins: self.bins(&menu, &lanes, &[(0, demand.requests)], &self.bidder.headroom), custom, menu }
+        };
+        let shelves: Rc<[_]> = choices.into_iter().map(shelf).collect();
+        self.shelves.insert(key, shelves.clone());
+        shelves
+    }
+
+    /// The lowest prices for the demand, alone and in bulk, and the custom labels that go with them.
+    fn best_shelf(&mut self, demand: &Demand) -> Option<((Price, Price), Requirements)> {
+        let shelves = self.shelves(demand);
+        let priced = shelves.iter().filter_map(|shelf| Some((prices(demand, shelf)?, shelf)));
+        priced.min_by_key(|(prices, _)| *prices).map(|(prices, shelf)| (prices, shelf.custom.clone()))
+    }
+
+    pub fn quote(&mut self, demand: &Demand) -> Option<Quote> {
+        let ((price, bulk_price), _) = self.best_shelf(demand)?;
+        Some(Quote { price, bulk_price, cells: if demand.keys.is_empty() { Vec::new() } else { self.cells(demand) } })
+    }
+
+    /// Judged on whole offerings: a type that holds the pod in one zone only makes a domain of that zone only.
+    fn cells(&mut self, demand: &Demand) -> Vec<(Labels, Price)> {
+        let (offerings, mut cells) = (&self.bidder.offerings, BTreeMap::<Labels, Price>::new());
+        let (by_offering, by_pool): (Vec<_>, Vec<_>) =
+            demand.keys.iter().partition(|key| names::is_offering_label(key));
+        for shelf in self.shelves(demand).iter() {
+            let mut choices = vec![shelf.custom.clone()];
+            for (key, open) in by_pool.iter().filter_map(|key| Some((*key, shelf.custom.get(key)?))) {
+                let values = open
+                    .listed()
+                    .map_or_else(|| Vec::from_iter(open.first_value()), |listed| listed.iter().cloned().collect());
+                let states = values.into_iter().map(Some).chain(open.allows(None).then_some(None));
+                let pins: Vec<_> = states
+                    .map(|state| Requirements::from_iter([(key, &Requirement::among(&[state].into()))]))
+                    .collect();
+                choices = choices
+                    .iter()
+                    .flat_map(|choice| pins.iter().map(|pin| choice.and(pin)))
+                    .take(MOST_CUSTOM_CELLS)
+                    .collect();
+            }
+            for custom in choices {
+                let (menu, mut cheapest) = (self.menu(&custom), BTreeMap::new());
+                for at in menu.accepted_by(demand, &self.open).ones() {
+                    if menu.holds(at, &demand.requests) && self.bidder.headroom.allows(&offerings.type_of(at).capacity)
+                    {
+                        let values: Vec<_> = by_offering.iter().map(|key| offerings.label(at, key)).collect();
+                        cheapest.entry(values).or_insert(offerings.get(at).price);
+                    }
+                }
+                for (values, price) in cheapest {
+                    let pairs =
+                        by_offering.iter().zip(values).chain(by_pool.iter().map(|key| (key, menu.ready.get(key))));
+                    let labels = pairs.filter_map(|(key, value)| Some(((*key).clone(), value?.clone()))).collect();
+                    cells.entry(labels).and_modify(|least| *least = price.min(*least)).or_insert(price);
+                }
+            }
+        }
+        cells.into_iter().collect()
+    }
+
+    /// Packs into nodes of at most `largest` millicores, or as small as the largest pod allows.
+    pub fn attempt(&mut self, demands: &[Demand], largest: i64) -> Attempt<'a> {
+        let mut attempt = Attempt { loads: Vec::new(), headroom: self.bidder.headroom };
+        for (custom, members) in self.groups(demands) {
+            let menu = self.menu(&custom);
+            self.pack_group(&menu, demands, &members, largest, &mut attempt);
+        }
+        attempt
+    }
+
+    /// Sorts demands into groups that can agree on one value for each custom label, and so share nodes.
+    fn groups(&mut self, demands: &[Demand]) -> Vec<(Requirements, Vec<usize>)> {
+        let mut by_custom = BTreeMap::<Requirements, Vec<usize>>::new();
+        for (at, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.count > 0) {
+            if let Some((_, custom)) = self.best_shelf(demand) {
+                by_custom.entry(custom).or_default().push(at);
+            }
+        }
+        let mut groups: Vec<(Requirements, Vec<usize>)> = Vec::new();
+        for (custom, members) in by_custom {
+            // Other labels can bring other daemons, so a merger must leave every pod a node that holds it.
+            let mut works = |merged: &Requirements, before: &Requirements, members: &[usize]| {
+                merged.witness() == before.witness() || {
+                    let menu = self.menu(merged);
+                    let has_node = |demand: &Demand| {
+                        menu.accepted_by(demand, &self.open).ones().any(|at| menu.holds(at, &demand.requests))
+                    };
+                    members.iter().all(|at| has_node(&demands[*at]))
+                }
+            };
+            let host = groups.iter_mut().find_map(|group| {
+                let merged = group.0.and(&custom);
+                let agrees =
+                    merged.is_satisfiable() && works(&merged, &custom, &members) && works(&merged, &group.0, &group.1);
+                agrees.then_some((group, merged))
+            });
+            match host {
+                Some((group, merged)) => *group = (merged, [&group.1[..], &members].concat()),
+                None => groups.push((custom, members)),
+            }
+        }
+        groups
+    }
+
+    fn pack_group(
+        &self,
+        menu: &Rc<Menu<'a>>,
+        demands: &[Demand],
+        members: &[usize],
+        largest: i64,
+        attempt: &mut Attempt<'a>,
+    ) {
+        let mut members = members.to_vec();
+        members.sort_by_key(|at| {
+            std::cmp::Reverse((Resource::DEVICES.map(|device| demands[*at].requests[device]), demands[*at].requests))
+        });
+        // A lane is a set of offerings that some pods accept. Most batches have very few.
+        let (mut lanes, mut lane_of, mut items) = (Vec::<OfferingSet>::new(), HashMap::new(), Vec::new());
+        for demand in members.iter().map(|at| &demands[*at]) {
+            let lane = *lane_of.entry((&demand.placement, &demand.company)).or_insert_with(|| {
+                let accepted = menu.accepted_by(demand, &self.open);
+                lanes.iter().position(|lane| *lane == accepted).unwrap_or_else(|| {
+                    lanes.push(accepted);
+                    lanes.len() - 1
+                })
+            });
+            items.push(Item { size: demand.requests, count: demand.count, lane, marks: menu.beside_daemons(demand) });
+        }
+        if largest < i64::MAX {
+            let size = |at: usize| menu.offerings.type_of(at).capacity[Resource::Cpu];
+            let needed = items.iter().filter_map(|item| lanes[item.lane].ones().find(|at| menu.holds(*at, &item.size)));
+            let largest = needed.map(size).fold(largest, i64::max);
+            let mut small = menu.offerings.none();
+            small.extend(self.open.ones().filter(|at| size(*at) <= largest));
+            lanes.iter_mut().for_each(|lane| lane.intersect_with(&small));
+        }
+        let sizes: Vec<_> = items.iter().map(|item| (item.lane, item.size)).collect();
+        let bins = self.bins(menu, &lanes, &sizes, &attempt.headroom);
+        let load = |filled: pack::Filled| {
+            let (bin, used): (_, FixedBitSet) =
+                (&bins[filled.bin], filled.pods.iter().map(|(item, _)| items[*item].lane).collect());
+            Load {
+                menu: menu.clone(),
+                offering: bin.offering,
+                companions: bin.companions.clone(),
+                charge: bin.capacity,
+                accepted: used.ones().fold(self.open.clone(), |accepted, lane| &accepted & &lanes[lane]),
+                requests: filled.used,
+                pods: filled.pods.into_iter().map(|(item, count)| (members[item], count)).collect(),
+            }
+        };
+        attempt.loads.extend(pack::pack(&items, &bins, &mut attempt.headroom).into_iter().map(load));
+    }
+}
+
+/// Alone, the pods take full nodes of one type and the cheapest node that holds the rest. In bulk, they pay for the
+/// share that they take of the type that suits them best.
+fn prices(demand: &Demand, shelf: &Shelf<'_>) -> Option<(Price, Price)> {
+    let most = shelf.menu.beside_daemons(demand).room_beside(&Default::default());
+    let sizes: Vec<_> = (shelf.bins.iter())
+        .map(|bin| (demand.requests.times_in(&bin.room).min(most), shelf.menu.offerings.get(bin.offering).price))
+        .filter(|(holds, _)| *holds > 0)
+        .collect();
+    let for_rest = |rest| sizes.iter().find(|(holds, _)| rest > 0 && *holds >= rest).map(|(_, price)| *price);
+    let alone = |(holds, price): &(u32, Price)| {
+        price.times(demand.count / holds) + for_rest(demand.count % holds).unwrap_or_default()
+    };
+    let in_bulk =
+        |(holds, price): &(u32, Price)| Price::near(price.dollars() * f64::from(demand.count) / f64::from(*holds));
+    sizes.iter().map(alone).min().zip(sizes.iter().map(in_bulk).min())
+}

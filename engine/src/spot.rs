@@ -1,0 +1,263 @@
+//! A pool's spot mix, and the choice of offerings that keeps it spread over types and zones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::CapacityType;
+use crate::labels::Symbol;
+use crate::model::{Claim, Snapshot};
+use crate::names;
+use crate::offerings::Offerings;
+use crate::price::Price;
+use crate::requirements::{Requirement, Requirements};
+use crate::resources::Resource;
+
+/// A fleet of nodes this small is spread as far as it is worth.
+const SMALLEST_CAP_MILLICORES: i64 = 8_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Diversity {
+    /// The most of a pool's spot vCPUs that one type may have, give or take one node. At 1, nothing is spread.
+    pub max_type_share: f64,
+    /// How much dearer than the cheapest an offering may be for that, as a share of its price.
+    pub max_premium: f64,
+}
+
+impl Default for Diversity {
+    fn default() -> Self {
+        Self { max_type_share: 0.25, max_premium: 0.5 }
+    }
+}
+
+impl Diversity {
+    pub fn is_on(&self) -> bool {
+        self.max_type_share < 1.0
+    }
+
+    pub fn ceiling(&self, cheapest: Price) -> Price {
+        Price::near(cheapest.dollars() * (1.0 + self.max_premium)).max(cheapest)
+    }
+
+    /// The largest node, in millicores, that leaves each type's share of such a fleet room for two.
+    pub fn largest_node(&self, fleet: i64) -> i64 {
+        ((fleet as f64 * self.max_type_share / 2.0) as i64).max(SMALLEST_CAP_MILLICORES)
+    }
+}
+
+/// What a spot claim offers EC2 first. Any choice among these keeps the mix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SpotChoice {
+    pub types: Vec<String>,
+    pub zones: Vec<String>,
+    /// The price of the cheapest offering for the same pods.
+    pub cheapest: Price,
+}
+
+impl SpotChoice {
+    pub fn requirements(&self) -> Requirements {
+        let mut all = Requirements::default();
+        all.add(names::INSTANCE_TYPE, &Requirement::one_of(&self.types));
+        all.add(names::ZONE, &Requirement::one_of(&self.zones));
+        all
+    }
+}
+
+/// Millicores by type and by zone. A claim without an instance counts in all that it may turn out to be.
+#[derive(Clone, Debug, Default)]
+pub struct Mix {
+    types: BTreeMap<Symbol, i64>,
+    zones: BTreeMap<Symbol, i64>,
+    pub total: i64,
+    /// The types and zones of recent interruptions.
+    pub interrupted: BTreeSet<(Symbol, Symbol)>,
+}
+
+fn is_spot(claim: &Claim) -> bool {
+    let spot = Symbol::from(CapacityType::Spot.name());
+    let is_bound_to_be = || {
+        claim.requirements.get(names::CAPACITY_TYPE).and_then(|terms| terms.listed()) == Some(&[spot.clone()].into())
+    };
+    !claim.is_retiring() && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |terms| *terms == spot)
+}
+
+fn millicores(offerings: &Offerings, kind: &str) -> i64 {
+    offerings.node_type(kind).map_or(0, |kind| kind.capacity[Resource::Cpu])
+}
+
+impl Mix {
+    /// `choice_of` may know a later choice than the one on the claim.
+    pub fn of(
+        snapshot: &Snapshot,
+        pool: &Symbol,
+        offerings: &Offerings,
+        choice_of: impl Fn(&Claim) -> Option<SpotChoice>,
+    ) -> Self {
+        let mut mix = Self::default();
+        for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim)) {
+            let choice = choice_of(claim).filter(|_| claim.provider_id().is_none());
+            let [types, zones] = match (choice, claim.provider_id()) {
+                (Some(choice), _) => [choice.types, choice.zones].map(|names| names.iter().map(Symbol::from).collect()),
+                (None, Some(_)) => {
+                    [names::INSTANCE_TYPE, names::ZONE].map(|key| Vec::from_iter(claim.labels.get(key).cloned()))
+                }
+                (None, None) => [names::INSTANCE_TYPE, names::ZONE].map(|key| {
+                    Vec::from_iter(
+                        claim.requirements.get(key).and_then(|values| values.listed()).into_iter().flatten().cloned(),
+                    )
+                }),
+            };
+            mix.add(types, zones, offerings);
+        }
+        for node in snapshot
+            .unclaimed_nodes_of(pool)
+            .filter(|node| node.labels.is(names::CAPACITY_TYPE, CapacityType::Spot.name()))
+        {
+            let [types, zones] =
+                [names::INSTANCE_TYPE, names::ZONE].map(|key| Vec::from_iter(node.labels.get(key).cloned()));
+            mix.add(types, zones, offerings);
+        }
+        mix
+    }
+
+    fn add(&mut self, types: Vec<Symbol>, zones: Vec<Symbol>, offerings: &Offerings) {
+        let size = types.first().map_or(0, |kind| millicores(offerings, kind));
+        self.total += size;
+        types.into_iter().for_each(|kind| *self.types.entry(kind.clone()).or_default() += millicores(offerings, &kind));
+        zones.into_iter().for_each(|zone| *self.zones.entry(zone).or_default() += size);
+    }
+
+    fn of_type(&self, kind: &Symbol) -> i64 {
+        self.types.get(kind).copied().unwrap_or(0)
+    }
+
+    fn of_zone(&self, zone: &Symbol) -> i64 {
+        self.zones.get(zone).copied().unwrap_or(0)
+    }
+
+    fn was_interrupted(&self, kind: &Symbol) -> bool {
+        self.interrupted.iter().any(|(own, _)| own == kind)
+    }
+
+    /// Chooses among spot offerings in price order, and counts the choice. `total` must count the node already.
+    pub fn choose(&mut self, offerings: &Offerings, candidates: &[usize], diversity: &Diversity) -> Option<usize> {
+        let ceiling = diversity.ceiling(offerings.get(*candidates.first()?).price);
+        let share = (self.total as f64 * diversity.max_type_share) as i64;
+        let affordable = candidates.iter().copied().take_while(|at| offerings.get(*at).price <= ceiling);
+        let chosen = affordable.min_by_key(|at| {
+            let (kind, zone) = (offerings.type_of(*at), &offerings.get(*at).zone);
+            let held = self.of_type(&kind.name);
+            let excess = if held + kind.capacity[Resource::Cpu] <= share { 0 } else { held };
+            // A type that has had its share is worse than one that was interrupted.
+            let is_over = held > 0 && held >= share;
+            let is_same_place = self.interrupted.contains(&(kind.name.clone(), zone.clone()));
+            (is_over, self.was_interrupted(&kind.name), excess, is_same_place, self.of_zone(zone))
+        })?;
+        let kind = offerings.type_of(chosen);
+        *self.types.entry(kind.name.clone()).or_default() += kind.capacity[Resource::Cpu];
+        *self.zones.entry(offerings.get(chosen).zone.clone()).or_default() += kind.capacity[Resource::Cpu];
+        Some(chosen)
+    }
+
+    /// Adds to a chosen offering those types and zones of the `candidates` that are still under their share, and counts
+    /// the node in each.
+    pub fn offer(
+        &mut self,
+        offerings: &Offerings,
+        chosen: usize,
+        candidates: &[usize],
+        cheapest: Price,
+        diversity: &Diversity,
+    ) -> SpotChoice {
+        let (own, zone) = (offerings.type_of(chosen), &offerings.get(chosen).zone);
+        let affordable =
+            || candidates.iter().copied().take_while(|at| offerings.get(*at).price <= diversity.ceiling(cheapest));
+        let (mut types, mut zones) = (vec![own.name.clone()], vec![zone.clone()]);
+        for kind in affordable().filter(|at| offerings.get(*at).zone == *zone).map(|at| offerings.type_of(at)) {
+            let is_under = (self.of_type(&kind.name) as f64) < self.total as f64 * diversity.max_type_share;
+            if is_under && !self.was_interrupted(&kind.name) && !types.contains(&kind.name) {
+                *self.types.entry(kind.name.clone()).or_default() += kind.capacity[Resource::Cpu];
+                types.push(kind.name.clone());
+            }
+        }
+        let possible: BTreeSet<_> = affordable()
+            .filter(|at| offerings.type_of(*at).name == own.name)
+            .map(|at| &offerings.get(at).zone)
+            .collect();
+        for other in possible.iter().filter(|other| **other != zone) {
+            if self.of_zone(other) * (possible.len() as i64) < self.total && !self.was_interrupted(&own.name) {
+                *self.zones.entry((*other).clone()).or_default() += own.capacity[Resource::Cpu];
+                zones.push((*other).clone());
+            }
+        }
+        let [types, zones] = [types, zones].map(|names| names.iter().map(ToString::to_string).collect());
+        SpotChoice { types, zones, cheapest }
+    }
+}
+
+/// The spot instances that a pool has.
+#[derive(Debug, Default)]
+pub struct Holdings {
+    /// By type, each instance's millicores.
+    types: BTreeMap<Symbol, Vec<i64>>,
+    zones: BTreeMap<Symbol, usize>,
+    price: Price,
+    cheapest: Price,
+}
+
+impl Holdings {
+    pub fn of(snapshot: &Snapshot, pool: &Symbol, offerings: &Offerings) -> Self {
+        let mut all = Self::default();
+        for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim) && claim.provider_id().is_some()) {
+            let Some((kind, zone)) = claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) else {
+                continue;
+            };
+            all.types.entry(kind.clone()).or_default().push(claim.capacity[Resource::Cpu]);
+            *all.zones.entry(zone.clone()).or_default() += 1;
+            let price = offerings.price_of(&claim.labels).unwrap_or_default();
+            all.price = all.price + price;
+            all.cheapest = all.cheapest + claim.spot_choice.as_ref().map_or(price, |choice| choice.cheapest.min(price));
+        }
+        all
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty()
+    }
+
+    fn total(&self) -> i64 {
+        self.types.values().flatten().sum()
+    }
+
+    /// A type that would be over its share even without its largest node.
+    pub fn concentrated(&self, diversity: &Diversity) -> Option<&Symbol> {
+        let share = self.total() as f64 * diversity.max_type_share;
+        let is_over = |sizes: &[i64]| (sizes.iter().sum::<i64>() - sizes.iter().max().unwrap_or(&0)) as f64 > share;
+        self.types.iter().find(|(_, sizes)| is_over(sizes)).map(|(kind, _)| kind)
+    }
+}
+
+impl std::fmt::Display for Holdings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        const TYPES_SHOWN: usize = 12;
+        let mut types: Vec<_> = self.types.iter().map(|(kind, sizes)| (sizes.iter().sum::<i64>(), kind)).collect();
+        types.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
+        let total = self.total().max(1) as f64;
+        let mut shares: Vec<_> = types
+            .iter()
+            .take(TYPES_SHOWN)
+            .map(|(size, kind)| format!("{kind} {:.0}%", 100.0 * *size as f64 / total))
+            .collect();
+        shares.extend((types.len() > TYPES_SHOWN).then(|| format!("{} more", types.len() - TYPES_SHOWN)));
+        let zones: Vec<_> = self.zones.iter().map(|(zone, nodes)| format!("{zone} {nodes}")).collect();
+        let premium = 100.0 * (self.price.dollars() / self.cheapest.dollars().max(1e-6) - 1.0).max(0.0);
+        write!(
+            f,
+            "Spot vCPUs: {}. Nodes: {}. {} an hour, {premium:.0}% above the cheapest offerings",
+            shares.join(", "),
+            zones.join(", "),
+            self.price
+        )
+    }
+}

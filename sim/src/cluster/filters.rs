@@ -1,0 +1,133 @@
+//! kube-scheduler's filters, written the slow and obvious way. They share nothing with the engine's scheduler.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Node, Pod, PodSelector, Rule, Snapshot, Spread, VolumeNeeds};
+
+/// A topology key, and the values of it that matter.
+type Domains = (Symbol, BTreeSet<Symbol>);
+
+/// What the cluster as a whole means for one pod.
+pub struct Filters<'a> {
+    model: &'a Snapshot,
+    pod: &'a Pod,
+    volumes: VolumeNeeds,
+    forbidden: Vec<Domains>,
+    /// `None` allows any value of the key.
+    required: Vec<(Symbol, Option<BTreeSet<Symbol>>)>,
+}
+
+fn is_selected_by(node: &Node, pod: &Pod) -> bool {
+    pod.class.placement.terms.iter().any(|term| term.matches(&node.labels))
+}
+
+impl<'a> Filters<'a> {
+    /// `None` if no node will do.
+    pub fn new(model: &'a Snapshot, pod: &'a Pod) -> Option<Self> {
+        let volumes = model.storage().needs(pod).ok()?;
+        let mut filters = Self { model, pod, volumes, forbidden: Vec::new(), required: Vec::new() };
+        for claim in model.storage().exclusive_claims(pod) {
+            if filters.bound().any(|(_, other)| model.storage().exclusive_claims(other).any(|theirs| theirs == claim)) {
+                return None;
+            }
+        }
+        for rule in &pod.class.rules {
+            match rule {
+                Rule::Avoid(key, pods) => {
+                    filters.forbidden.push((key.clone(), filters.domains_with(key, std::slice::from_ref(pods))))
+                }
+                Rule::Join(keys, pods) => {
+                    let found: Vec<_> = keys.iter().map(|key| (key.clone(), filters.domains_with(key, pods))).collect();
+                    let is_first = found.iter().all(|(_, domains)| domains.is_empty())
+                        && pods.iter().all(|pods| filters.selects(pods, pod));
+                    filters
+                        .required
+                        .extend(found.into_iter().map(|(key, domains)| (key, (!is_first).then_some(domains))));
+                }
+                Rule::Spread(spread) => {
+                    filters.required.push((spread.key.clone(), None));
+                    filters.forbidden.push((spread.key.clone(), filters.crowded(spread)));
+                }
+            }
+        }
+        for holder in model.repelling() {
+            let node = holder.node.as_ref().and_then(|name| model.nodes().get(name));
+            for rule in &holder.class.rules {
+                if let (Rule::Avoid(key, pods), Some(node)) = (rule, node)
+                    && filters.selects(pods, pod)
+                {
+                    filters.forbidden.push((key.clone(), node.labels.get(key).cloned().into_iter().collect()));
+                }
+            }
+        }
+        Some(filters)
+    }
+
+    fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
+        selector.selects(&pod.id.namespace, &self.model.namespace_labels(&pod.id.namespace), &pod.labels)
+    }
+
+    fn bound(&self) -> impl Iterator<Item = (&'a Node, &'a Pod)> + use<'a> {
+        let model = self.model;
+        model.nodes().values().flat_map(move |node| model.pods_on(&node.name).map(move |pod| (&**node, &**pod)))
+    }
+
+    fn domains_with(&self, key: &Symbol, selectors: &[PodSelector]) -> BTreeSet<Symbol> {
+        let selected = self.bound().filter(|(_, pod)| selectors.iter().all(|selector| self.selects(selector, pod)));
+        selected.filter_map(|(node, _)| node.labels.get(key).cloned()).collect()
+    }
+
+    /// The domains in which one more pod would break the spread.
+    fn crowded(&self, spread: &Spread) -> BTreeSet<Symbol> {
+        let has_key =
+            |node: &Node, rule: &Rule| !matches!(rule, Rule::Spread(other) if node.labels.get(&other.key).is_none());
+        let mut counts = BTreeMap::<&Symbol, u32>::new();
+        for node in self.model.nodes().values() {
+            if self.pod.class.rules.iter().all(|rule| has_key(node, rule))
+                && (!spread.honors_affinity || is_selected_by(node, self.pod))
+                && (!spread.honors_taints || self.pod.class.placement.tolerates(&node.taints))
+                && let Some(domain) = node.labels.get(&spread.key)
+            {
+                let counted = self
+                    .model
+                    .pods_on(&node.name)
+                    .filter(|pod| pod.deleted_by.is_none() && self.selects(&spread.pods, pod));
+                *counts.entry(domain).or_default() += counted.count() as u32;
+            }
+        }
+        let least = counts.values().copied().min().filter(|_| counts.len() >= spread.min_domains as usize).unwrap_or(0);
+        let own = u32::from(self.selects(&spread.pods, self.pod));
+        counts
+            .into_iter()
+            .filter(|(_, count)| count + own - least > spread.max_skew)
+            .map(|(domain, _)| domain.clone())
+            .collect()
+    }
+
+    /// All but the fit of the pod's requests.
+    pub fn pass(&self, node: &Node) -> bool {
+        let (pod, tenants) = (self.pod, || self.model.pods_on(&node.name));
+        let is_in =
+            |key: &Symbol, domains: &BTreeSet<Symbol>| node.labels.get(key).is_some_and(|own| domains.contains(own));
+        let has_room_to_attach = |(driver, more): (&Symbol, &u32)| {
+            let limit = self.model.storage().limits.get(&node.name).and_then(|limits| limits.get(driver));
+            let attached =
+                || self.model.storage().attached(tenants().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0);
+            limit.is_none_or(|limit| attached() + more <= *limit)
+        };
+        pod.class.placement.tolerates(&node.taints)
+            && is_selected_by(node, pod)
+            && self.required.iter().all(|(key, domains)| {
+                domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
+            })
+            && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
+            && !pod
+                .class
+                .ports
+                .iter()
+                .any(|port| tenants().flat_map(|tenant| &tenant.class.ports).any(|taken| taken.clashes(port)))
+            && self.volumes.places.iter().all(|terms| terms.iter().any(|term| term.matches(&node.labels)))
+            && self.volumes.attachments.iter().all(has_room_to_attach)
+    }
+}
