@@ -3,6 +3,7 @@
 //! The [`sandbox`] has a real control plane and runs in real time. A [`scenario`] runs in memory, in virtual time.
 
 pub mod aws;
+pub mod cases;
 mod cluster;
 pub mod faults;
 mod kubelet;

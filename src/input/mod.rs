@@ -90,7 +90,12 @@ fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
     // JSON is YAML too, but its own parser is much faster, and reads the streams that jq writes.
     let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>();
     let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, yaml_options(text)));
-    let documents = documents.map_err(|error| BadInput::in_file(path, error))?;
+    let documents = documents.map_err(|error| match error.to_string() {
+        said if said.starts_with("budget") => {
+            BadInput::in_file(path, format!("is past the limit on nesting, or on what aliases may expand to: {said}"))
+        }
+        said => BadInput::in_file(path, said),
+    })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 

@@ -63,13 +63,15 @@ pub fn upgrade(manifests: &mut Vec<Manifest>) -> Result<(), BadInput> {
         object["apiVersion"] = json!(format!("{}/v1", manifest.group()));
         manifest.object = object;
     }
+    let pools: BTreeMap<_, _> =
+        manifests.iter().enumerate().filter(|(_, own)| is_pool(own)).map(|(at, pool)| (at, class_name(pool))).collect();
     for (&at, kubelet) in &kubelets {
         let name = class_name(&manifests[at]);
         let class = manifests.iter().position(|other| is_class(other) && other.name() == name);
-        let mut users = manifests.iter().enumerate().filter(|(_, other)| is_pool(other) && class_name(other) == name);
+        let mut users = pools.iter().filter(|(_, class)| **class == name);
         // A v1 class may serve pools that are not among these files.
         match class
-            .filter(|class| old_classes.contains(class) && users.all(|(user, _)| kubelets.get(&user) == Some(kubelet)))
+            .filter(|class| old_classes.contains(class) && users.all(|(user, _)| kubelets.get(user) == Some(kubelet)))
         {
             Some(class) => json_patch::merge(&mut manifests[class].object, &json!({"spec": {"kubelet": kubelet}})),
             None => add_class(manifests, at, class, kubelet),

@@ -1,6 +1,7 @@
 //! Runs the `fleetwright` binary as a user would.
 #![cfg(test)]
 
+mod files;
 mod plan;
 #[cfg(feature = "sim")]
 mod sandbox;

@@ -97,6 +97,29 @@ impl Ledger {
         }
     }
 
+    pub fn has_launchable(&self, tally: usize) -> bool {
+        !self.counts[tally].launchable.is_empty()
+    }
+
+    /// Whether a spread's domain exists, or can be launched for its pods.
+    pub fn knows(&self, tally: usize, domain: &Symbol) -> bool {
+        self.counts[tally].by_domain.contains_key(domain) || self.counts[tally].launchable.contains(domain)
+    }
+
+    /// Takes over the domains that have come about in `later` and lag behind there. Returns whether any was new.
+    pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<usize>) -> bool {
+        let mut has_news = false;
+        for &tally in spreads {
+            let theirs = &later.counts[tally].by_domain;
+            let most = theirs.values().copied().max().unwrap_or(0);
+            for (domain, _) in theirs.iter().filter(|(_, count)| **count + 1 < most) {
+                has_news |= !self.counts[tally].by_domain.contains_key(domain);
+                self.counts[tally].by_domain.entry(domain.clone()).or_default();
+            }
+        }
+        has_news
+    }
+
     pub fn record(&mut self, ties: &Ties, site: &Site, count: u32) {
         for &tally in &ties.counted_in {
             if let Some(domain) = self.domain(tally, site) {
@@ -210,6 +233,12 @@ impl Judge<'_> {
             }
         };
         self.ties.checks.iter().zip(&self.floors).find_map(objection).or_else(|| self.repulsion(site))
+    }
+
+    pub fn lacks_partner(&self, site: &Site) -> bool {
+        let joins = self.ties.checks.iter().filter(|check| matches!(check, Check::Join(_))).cloned();
+        let ties = Ties { counted_in: self.ties.counted_in.clone(), checks: joins.collect() };
+        matches!(self.ledger.judge(&ties).objection(site, None), Some(Objection::HasNoPartner(_)))
     }
 
     /// How many pods the pod's spreads count in the site's domains.

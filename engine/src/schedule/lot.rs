@@ -115,7 +115,15 @@ impl Lot {
     }
 
     pub(super) fn may_buy(&self, ledger: &Ledger) -> bool {
-        self.is_seed || self.host_partners(ledger).is_none()
+        self.host_partners(ledger).is_none() || (self.is_seed && self.may_seed(ledger))
+    }
+
+    /// Whether it has affinity to itself by host, and no pod of its group has a place yet.
+    pub(super) fn may_seed(&self, ledger: &Ledger) -> bool {
+        let tally = self.host_partners(ledger);
+        let seeds =
+            |all: &Vec<usize>| tally.is_some_and(|tally| all.contains(&tally)) && ledger.may_seed(&self.ties, all);
+        self.ties.checks.iter().any(|check| matches!(check, Check::Join(all) if seeds(all)))
     }
 
     /// The ties on a new node, where a daemon that the pod has affinity to will run too.

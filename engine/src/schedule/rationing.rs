@@ -47,7 +47,8 @@ pub(super) fn ration<'a>(
             let is_no_easier = other.placement == blocked.placement
                 && other.marks == blocked.marks
                 && blocked.requests.fits_in(&other.requests);
-            is_no_easier || !(other.turns.is_empty() || blocked.turns.is_empty() || other.key != blocked.key)
+            // Later turns may rest on the one that was lost.
+            is_no_easier || !(other.turns.is_empty() || blocked.turns.is_empty())
         };
         queue.retain(|(at, _)| !is_hopeless(&demands[*at]));
     }

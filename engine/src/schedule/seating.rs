@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::layout::{Layout, Venue};
 use super::lot::Lot;
+use super::marks::Marks;
 use super::site::Site;
 use super::tallies::{Check, Ties};
 use crate::labels::Symbol;
@@ -93,7 +94,7 @@ impl Seating {
 
     fn best_cell(&self, layout: &Layout) -> Option<&Arc<Cell>> {
         let judge = layout.ledger.judge(&self.ties_in_cells);
-        let allowed = self.cells.iter().filter(|cell| judge.objection(&cell.site, None).is_none());
+        let allowed = self.cells.iter().filter(|cell| judge.objection(&cell.site, Some(&Marks::default())).is_none());
         allowed.min_by_key(|cell| (Reverse(cell.weight), judge.crowding(&cell.site)))
     }
 

@@ -15,8 +15,8 @@ use crate::names;
 pub(super) struct Reach {
     /// A node must have the keys of all the pod's spreads.
     keys: Vec<Symbol>,
-    selected_by: Option<ArcIntern<Placement>>,
-    tolerated_by: Option<ArcIntern<Placement>>,
+    pub selected_by: Option<ArcIntern<Placement>>,
+    pub tolerated_by: Option<ArcIntern<Placement>>,
 }
 
 impl Reach {

@@ -20,6 +20,11 @@ pub(super) fn distinct(offerings: &Offerings, among: impl Iterator<Item = usize>
     among.filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().len()
 }
 
+pub(super) fn suffices(bidder: &Bidder, among: &[usize]) -> bool {
+    bidder.flexibility.relaxes_min_values
+        || demands(bidder).all(|(key, wanted)| distinct(&bidder.offerings, among.iter().copied(), key) >= *wanted)
+}
+
 /// Gives each bin the companions that bring its claim up to the pool's `minValues`, and no more room than they have.
 pub(super) fn bins(
     bidder: &Bidder,

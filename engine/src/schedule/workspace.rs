@@ -1,6 +1,6 @@
 //! The work that the classes of one bid or one packing share.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
@@ -12,7 +12,7 @@ use super::menu::{self, Menu};
 use super::options::Load;
 use super::pack::{self, Bin, Item};
 use super::variety;
-use crate::labels::Labels;
+use crate::labels::{Labels, Symbol};
 use crate::model::{Headroom, Placement};
 use crate::names;
 use crate::offerings::OfferingSet;
@@ -79,6 +79,13 @@ impl<'a> Workspace<'a> {
         let mut choices: Vec<_> = terms.filter_map(|term| menu::custom_requirements(pool, term).ok()).collect();
         choices.sort();
         choices.dedup();
+        // Another value of a label may bring other daemons. The open choice comes first, and so wins a tie.
+        let terms = self.bidder.daemons.iter().flat_map(|daemon| &daemon.class.placement.terms);
+        let keys: BTreeSet<_> = terms.flat_map(|term| term.iter().map(|(key, _)| key)).collect();
+        let others = choices.iter().flat_map(|open| {
+            pinned(open, keys.iter().copied()).into_iter().filter(|other| other.witness() != open.witness())
+        });
+        choices.extend(Vec::from_iter(others));
         let shelf = |custom| {
             let menu = self.menu(&custom);
             let lanes = [menu.accepted_by(demand, &self.open)];
@@ -98,7 +105,12 @@ impl<'a> Workspace<'a> {
 
     pub fn quote(&mut self, demand: &Demand) -> Option<Quote> {
         let ((price, bulk_price), _) = self.best_shelf(demand)?;
-        Some(Quote { price, bulk_price, cells: if demand.keys.is_empty() { Vec::new() } else { self.cells(demand) } })
+        let cells = if demand.keys.is_empty() {
+            Vec::new()
+        } else {
+            Some(self.cells(demand)).filter(|cells| !cells.is_empty())?
+        };
+        Some(Quote { price, bulk_price, cells })
     }
 
     /// Judged on whole offerings: a type that holds the pod in one zone only makes a domain of that zone only.
@@ -107,31 +119,19 @@ impl<'a> Workspace<'a> {
         let (by_offering, by_pool): (Vec<_>, Vec<_>) =
             demand.keys.iter().partition(|key| names::is_offering_label(key));
         for shelf in self.shelves(demand).iter() {
-            let mut choices = vec![shelf.custom.clone()];
-            for (key, open) in by_pool.iter().filter_map(|key| Some((*key, shelf.custom.get(key)?))) {
-                let values = open
-                    .listed()
-                    .map_or_else(|| Vec::from_iter(open.first_value()), |listed| listed.iter().cloned().collect());
-                let states = values.into_iter().map(Some).chain(open.allows(None).then_some(None));
-                let pins: Vec<_> = states
-                    .map(|state| Requirements::from_iter([(key, &Requirement::among(&[state].into()))]))
-                    .collect();
-                choices = choices
-                    .iter()
-                    .flat_map(|choice| pins.iter().map(|pin| choice.and(pin)))
-                    .take(MOST_CUSTOM_CELLS)
-                    .collect();
-            }
-            for custom in choices {
-                let (menu, mut cheapest) = (self.menu(&custom), BTreeMap::new());
+            for custom in pinned(&shelf.custom, by_pool.iter().copied()) {
+                let (menu, mut members) = (self.menu(&custom), BTreeMap::<_, Vec<usize>>::new());
                 for at in menu.accepted_by(demand, &self.open).ones() {
                     if menu.holds(at, &demand.requests) && self.bidder.headroom.allows(&offerings.type_of(at).capacity)
                     {
                         let values: Vec<_> = by_offering.iter().map(|key| offerings.label(at, key)).collect();
-                        cheapest.entry(values).or_insert(offerings.get(at).price);
+                        members.entry(values).or_default().push(at);
                     }
                 }
-                for (values, price) in cheapest {
+                for (values, members) in
+                    members.into_iter().filter(|(_, members)| variety::suffices(self.bidder, members))
+                {
+                    let price = offerings.get(members[0]).price;
                     let pairs =
                         by_offering.iter().zip(values).chain(by_pool.iter().map(|key| (key, menu.ready.get(key))));
                     let labels = pairs.filter_map(|(key, value)| Some(((*key).clone(), value?.clone()))).collect();
@@ -235,6 +235,21 @@ impl<'a> Workspace<'a> {
         };
         attempt.loads.extend(pack::pack(&items, &bins, &mut attempt.headroom).into_iter().map(load));
     }
+}
+
+/// The requirements with each of the keys fixed, in every way that they allow.
+fn pinned<'a>(custom: &Requirements, keys: impl Iterator<Item = &'a Symbol>) -> Vec<Requirements> {
+    let mut choices = vec![custom.clone()];
+    for (key, open) in keys.filter_map(|key| Some((key, custom.get(key)?))) {
+        let values =
+            open.listed().map_or_else(|| Vec::from_iter(open.first_value()), |listed| listed.iter().cloned().collect());
+        let states = values.into_iter().map(Some).chain(open.allows(None).then_some(None));
+        let pins: Vec<_> =
+            states.map(|state| Requirements::from_iter([(key, &Requirement::among(&[state].into()))])).collect();
+        choices =
+            choices.iter().flat_map(|choice| pins.iter().map(|pin| choice.and(pin))).take(MOST_CUSTOM_CELLS).collect();
+    }
+    choices
 }
 
 /// Alone, the pods take full nodes of one type and the cheapest node that holds the rest. In bulk, they pay for the

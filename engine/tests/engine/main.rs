@@ -1,6 +1,8 @@
 //! Tests of the engine as a whole, on the built-in catalog.
 #![cfg(test)]
 
+mod choices;
 mod cluster;
 mod reference;
 mod scheduling;
+mod topology;

@@ -15,6 +15,7 @@ use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
 pub use self::client::{Client, Link};
+#[cfg(test)]
 pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};

@@ -19,6 +19,7 @@ use crate::faults::{Match, Span};
 enum Measure {
     Launches,
     Instances,
+    MostOfOneType,
     Nodes,
     Claims,
     PendingPods,
@@ -36,7 +37,7 @@ impl Measure {
         const PLACE: &[&str] = &["zone", "instanceType", "capacityType", "nodePool"];
         match self {
             Self::Launches | Self::SecondsToLaunch => (PLACE, true),
-            Self::Instances => (PLACE, false),
+            Self::Instances | Self::MostOfOneType => (PLACE, false),
             Self::Nodes | Self::Claims => (&[], false),
             Self::PendingPods | Self::RunningPods => (&["app"], false),
             Self::Evictions | Self::LongestWaitSeconds => (&[], true),
@@ -128,14 +129,20 @@ impl Expectation {
                     && self.passes(&[("app", &text(&pod["metadata"]["labels"]["app"]))])
             })
         };
+        // Of the instances that live, in order.
+        let types = || {
+            let alive = aws.instances().into_iter().filter(|instance| {
+                instance.state.is_alive()
+                    && self.covers(&instance.place, instance.node_pool.as_deref().unwrap_or_default())
+            });
+            let mut types: Vec<_> = alive.map(|instance| instance.place.instance_type).collect();
+            types.sort();
+            types
+        };
         let count = match self.measure {
             Measure::Launches => launches().count(),
-            Measure::Instances => (aws.instances().iter())
-                .filter(|instance| {
-                    instance.state.is_alive()
-                        && self.covers(&instance.place, instance.node_pool.as_deref().unwrap_or_default())
-                })
-                .count(),
+            Measure::Instances => types().len(),
+            Measure::MostOfOneType => types().chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap_or(0),
             Measure::Nodes => store.model.nodes().len(),
             Measure::Claims => store.model.claims().len(),
             Measure::PendingPods => pods().filter(|pod| pod["status"]["phase"] == "Pending").count(),

@@ -3,6 +3,7 @@
 
 mod examples;
 mod sabotage;
+mod scheduling;
 mod sweeps;
 
 use std::path::{Path, PathBuf};

@@ -107,3 +107,29 @@ fn a_pool_sets_its_own_grace() {
     ];
     passing_run(&slow_gpu(&timeline, 2), 1);
 }
+
+#[test]
+fn a_kubelet_that_never_returns_is_replaced_after_the_grace_whenever_it_stops() {
+    // Before its first Ready, only its silence tells it from a slow one.
+    for (at, replaced_by) in [("37s", "7m"), ("50s", "6m10s"), ("101s", "7m")] {
+        let timeline = [
+            json!({"at": at, "fault": {"kind": "KubeletRestart"}}),
+            json!({"at": "5m30s", "expect": [{"measure": "launches", "equals": 1}]}),
+            json!({"at": replaced_by, "expect": [{"measure": "launches", "equals": 2}]}),
+        ];
+        passing_run(&slow_gpu(&timeline, 2), 1);
+    }
+}
+
+#[test]
+fn a_young_node_counts_with_devices_that_no_pod_had_asked_for() {
+    let [pool, cuda] =
+        <[Value; 2]>::try_from(crate::read(&crate::folder().join("../manifests/slow-gpu-boot.yaml"))).unwrap();
+    let mut plain = cuda.clone();
+    (plain["metadata"]["name"], plain["spec"]["containers"][0]["resources"]) = (json!("plain"), json!({}));
+    plain["spec"]["nodeSelector"] = json!({"node.kubernetes.io/instance-type": "g5.xlarge"});
+    let restart = json!({"at": "3m", "fault": {"kind": "KubeletRestart", "down": "5s", "delay": "2m"}});
+    let mut document = slow_gpu(&[restart, json!({"at": "3m30s", "apply": [cuda]})], 1);
+    document["manifests"] = json!(["../manifests/base.yaml", pool, plain]);
+    passing_run(&document, 1);
+}

@@ -1,8 +1,10 @@
 //! End-to-end tests, on a real control plane. They wait for outcomes, and judge no speed.
 
 mod api;
+mod differential;
 mod faults;
 mod lifecycle;
+mod scheduling;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -35,10 +37,14 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts one with the node class and the daemons of `base.yaml`.
     pub fn start(arguments: &[&str]) -> Self {
+        Self::start_empty(&[&["-f", "manifests/base.yaml"], arguments].concat())
+    }
+
+    pub fn start_empty(arguments: &[&str]) -> Self {
         *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count >= MOST_AT_ONCE).unwrap() += 1;
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join("output")).unwrap();
-        let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap(), "-f", "manifests/base.yaml"]);
+        let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap()]);
         let process = command.args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         let (mut sandbox, started) = (Self { process, dir }, Instant::now());
         while !sandbox.dir.path().join("env").exists() {

@@ -25,8 +25,8 @@ pub struct Award {
     pub demands: Vec<Demand>,
     /// By demand.
     pub(super) lots: Vec<usize>,
-    /// Whether pods outside the award, or beyond its limits, may want what it leaves free.
-    pub(super) leaves_others: bool,
+    /// Whether its nodes matter to anything later: to other pods, or to the topology counts.
+    pub(super) has_sequel: bool,
 }
 
 /// By pool, each demand that it has won, with its lot.
@@ -58,6 +58,10 @@ impl Auction {
 
     /// The next pool that has won something, with all that it has won. It gets no more until it is settled.
     pub fn next_award(&mut self) -> Option<Award> {
+        self.find_award().or_else(|| self.drop_escorts().then(|| self.find_award()).flatten())
+    }
+
+    fn find_award(&mut self) -> Option<Award> {
         self.open_lots();
         if std::mem::take(&mut self.may_fill) {
             self.fill_rooms();
@@ -80,9 +84,10 @@ impl Auction {
         lots.iter().for_each(|lot| self.stages[*lot] = Stage::Awarded);
         let seat = self.seats.get_mut(&pool)?;
         seat.packing = Some(lots.clone());
+        let is_tied = demands.iter().any(|demand| !demand.turns.is_empty());
         let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>()
             == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
-        Some(Award { pool, demands, lots, leaves_others: !is_whole || seat.is_limited() })
+        Some(Award { pool, demands, lots, has_sequel: !is_whole || is_tied || seat.is_limited() })
     }
 
     fn is_cluster_short(&self, lots: &[usize]) -> bool {
@@ -93,21 +98,28 @@ impl Auction {
         Headroom::is_limit(nodes) || (self.policy.headroom.is_limited() && !asked.times(4).fits_in(&resources))
     }
 
-    /// Puts pods into the room that purchases have left, and into rooms that the new counts allow.
-    fn fill_rooms(&mut self) {
+    pub(super) fn note_launchable(&mut self) {
         self.layout.ledger.forget_launchable();
         for at in (0..self.lots.len()).filter(|at| !self.lots[*at].pods.is_empty()) {
             for cell in self.cells(at) {
                 self.layout.ledger.add_launchable(&self.lots[at].ties, &cell.site);
             }
         }
+    }
+
+    /// Puts pods into the room that purchases have left, and into rooms that the new counts allow.
+    fn fill_rooms(&mut self) {
+        self.note_launchable();
         let awaits_counts = self.awaits_counts();
         // By lot: the least weight of a purchase that it may share, and whether older rooms may have opened to it.
         let terms = |at: usize| {
             let lot = &self.lots[at];
             let leader = self.leader(at).filter(|_| lot.may_buy(&self.layout.ledger));
             let weight = leader.filter(|_| !lot.is_topological()).map_or(i32::MIN, |(_, seat)| seat.weight());
-            let is_free = self.is_up(at) && lot.escorts.is_empty() && !(awaits_counts && lot.is_topological());
+            // A group with affinity to itself starts on the node that is bought for it, where all of it has room.
+            let awaits_seed = lot.may_seed(&self.layout.ledger) && self.leader(at).is_some();
+            let is_free =
+                self.is_up(at) && lot.escorts.is_empty() && !awaits_seed && !(awaits_counts && lot.is_topological());
             is_free.then_some((weight, !lot.ties.checks.is_empty()))
         };
         let terms: Vec<_> = (0..self.lots.len()).map(terms).collect();
@@ -203,9 +215,14 @@ impl Auction {
             Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(self.cells(*at), lot)
         };
         let seatings = lots.iter().map(seating).collect();
-        let mut turns = BTreeMap::<_, Vec<u32>>::new();
+        let (mut turns, mut sure) = (BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new());
         for (turn, step) in (0..).zip(seating::seat_all(&mut layout, &self.lots, seatings)) {
-            if let Target::New(cell) = step.target {
+            let Target::New(cell) = step.target else { continue };
+            // A pod is bought no node on the strength of a partner that another pool has yet to buy one for.
+            let (lot, sure) =
+                (&self.lots[step.lot], sure.entry(cell.pool.clone()).or_insert_with(|| self.layout.ledger.clone()));
+            if !sure.judge(&lot.ties_on_new_node()).lacks_partner(&cell.site) {
+                sure.record(&lot.ties, &cell.site, 1);
                 turns.entry((cell.pool.clone(), step.lot, cell.site.labels.clone())).or_default().push(turn);
             }
         }

@@ -5,7 +5,6 @@
 
 use super::{Auction, Stage};
 use crate::schedule::lot::{Demand, Lot};
-use crate::schedule::tallies::Check;
 
 impl Auction {
     /// Has room left for each of these lots that needs it, beside pods that it has affinity to.
@@ -17,17 +16,14 @@ impl Auction {
             else {
                 continue;
             };
-            let ties = &self.lots[follower].ties;
-            let seeds = ties
-                .checks
-                .iter()
-                .any(|check| matches!(check, Check::Join(all) if all.contains(&tally) && ledger.may_seed(ties, all)));
+            let seeds = self.lots[follower].may_seed(ledger) && self.leader(follower).is_some();
             let is_partner = |at: &usize| {
                 let lot = &self.lots[*at];
                 self.stages[*at] != Stage::Awarded
                     && !lot.pods.is_empty()
                     && lot.ties.counts_in(tally)
                     && lot.may_buy(ledger)
+                    && (lot.is_seed || self.leader(*at).is_some())
             };
             let mut partners: Vec<_> = (0..self.lots.len()).filter(is_partner).collect();
             let mut waiting = self.lots[follower].count();
@@ -65,6 +61,15 @@ impl Auction {
         let at = if count == leader.count() { partner } else { self.split(partner, count) };
         self.lots[at].escorts = escorts;
         count * each
+    }
+
+    /// Once nothing else can be awarded, frees the partners that got no node together with their followers.
+    pub(super) fn drop_escorts(&mut self) -> bool {
+        let is_idle = self.seats.values().all(|seat| seat.packing.is_none());
+        let burdened = self.lots.iter_mut().filter(|lot| is_idle && !lot.pods.is_empty() && !lot.escorts.is_empty());
+        let has_dropped = burdened.map(|lot| lot.escorts.clear()).count() > 0;
+        self.may_fill |= has_dropped;
+        has_dropped
     }
 
     /// Moves some pods to a lot of their own, and returns that.

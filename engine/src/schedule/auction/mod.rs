@@ -4,6 +4,7 @@
 
 mod award;
 mod escorts;
+mod foresight;
 mod rehearsal;
 mod seat;
 
@@ -130,6 +131,7 @@ impl Auction {
     /// Deals pods to the nodes of a packing. The pods that remain go to the next best bid.
     pub fn settle(&mut self, award: &Award, packing: Packing) {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
+        let has_bought = !packing.nodes.is_empty();
         for node in packing.nodes {
             let mut pods = Vec::new();
             for (at, count) in &node.pods {
@@ -142,15 +144,21 @@ impl Auction {
         }
         award.lots.iter().for_each(|lot| self.stages[*lot] = Stage::Open);
         if let Some(seat) = self.seats.get_mut(&award.pool) {
-            let unserved = award.lots.iter().zip(left).filter(|(_, left)| *left > 0).map(|(lot, _)| *lot);
-            seat.settle(unserved, packing.shortfall);
+            // Pods whose turn came after the first that was lost have not been tried.
+            let lost_turn = |at: usize| award.demands[at].turns.get((award.demands[at].count - left[at]) as usize);
+            let first_lost = (0..left.len()).filter_map(lost_turn).min();
+            let has_failed =
+                |at: &usize| left[*at] > 0 && (!has_bought || lost_turn(*at).is_none() || lost_turn(*at) == first_lost);
+            let unserved = (0..left.len()).filter(has_failed).map(|at| award.lots[at]);
+            // A partner is not left without a node for the sake of those that follow it.
+            seat.settle(unserved.inspect(|lot| self.lots[*lot].escorts.clear()), packing.shortfall);
         }
         self.may_fill = true;
     }
 
     /// Makes a purchase a host like any other, for the pods that are still to be placed.
     fn add_room(&mut self, award: &Award, node: &NewNode) {
-        let bid = self.seats.get(&award.pool).and_then(Seat::bid).filter(|_| award.leaves_others);
+        let bid = self.seats.get(&award.pool).and_then(Seat::bid).filter(|_| award.has_sequel);
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
         let (offerings, keys) = (&bidder.offerings, self.layout.keys.clone());
         let site = |requirements| {
@@ -187,6 +195,8 @@ impl Auction {
             let packing = self.seats.get_mut(&award.pool).map(|seat| seat.pack(&award.demands, &headroom));
             self.settle(&award, packing.unwrap_or_default());
         }
+        // This is the rehearsal's own outcome, so another would know no better.
+        self.lots.iter_mut().for_each(|lot| lot.is_indulged = false);
     }
 
     pub fn finish(mut self) -> Outcome {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::foresight::Hazards;
 use super::seat::{Seat, Strategy};
 use super::{Auction, Stage};
 use crate::model::ClassKey;
@@ -40,6 +41,7 @@ impl Auction {
         if fresh.is_empty() {
             return self.requote();
         }
+        self.requote();
         let mut baseline = None;
         for strategy in self.rival_strategies(&fresh) {
             let best = baseline.take().unwrap_or_else(|| self.rehearse(&fresh, &[]));
@@ -51,12 +53,44 @@ impl Auction {
                 (self.strategy, baseline) = (held, Some(best));
             }
         }
+        let hazards = self.hazards();
+        if !hazards.is_empty() {
+            self.steer_where_harmless(&fresh, &hazards);
+            baseline = None;
+        }
         let mut granted = Vec::new();
         if self.policy.max_preference_premium.is_some() && fresh.iter().any(|lot| !self.lots[*lot].wishes.is_empty()) {
-            let baseline = baseline.unwrap_or_else(|| self.rehearse(&fresh, &[]));
+            let baseline = baseline.unwrap_or_else(|| self.rehearse_with(&fresh, &[], true));
             granted = self.affordable_wishes(&fresh, &baseline);
         }
         self.enact(&fresh, &granted);
+        let has_hazards = !hazards.is_empty() || (!granted.is_empty() && !self.hazards().is_empty());
+        self.foresee(has_hazards);
+    }
+
+    /// Steers all lots, or else those that lose no pod by it.
+    fn steer_where_harmless(&mut self, fresh: &[usize], hazards: &Hazards) {
+        let (free, mut lots) = (self.rehearse_with(fresh, &[], true), fresh.to_vec());
+        for _ in 0..2 {
+            let mut steered = self.clone();
+            steered.steer(&lots, hazards);
+            steered.requote();
+            let score = steered.rehearse_with(fresh, &[], true);
+            if score.places_as_many_as(&free) {
+                *self = steered;
+                return;
+            }
+            lots.retain(|lot| {
+                score.unplaced.get(&self.lots[*lot].shape.key) <= free.unplaced.get(&self.lots[*lot].shape.key)
+            });
+        }
+    }
+
+    /// Awards that pools are packing stay unsettled in it.
+    pub(super) fn copy_for_play(&self) -> Self {
+        let mut play = self.clone();
+        play.seats.values_mut().for_each(|seat| seat.packing = None);
+        play
     }
 
     fn requote(&mut self) {
@@ -76,9 +110,15 @@ impl Auction {
     }
 
     fn rehearse(&self, fresh: &[usize], granted: &[Plea]) -> Score {
-        let mut play = self.clone();
-        play.seats.values_mut().for_each(|seat| seat.packing = None);
+        self.rehearse_with(fresh, granted, !granted.is_empty())
+    }
+
+    fn rehearse_with(&self, fresh: &[usize], granted: &[Plea], has_foresight: bool) -> Score {
+        let mut play = self.copy_for_play();
         play.enact(fresh, granted);
+        if has_foresight && !play.hazards().is_empty() {
+            play.foresee(true);
+        }
         play.play_out();
         let mut unplaced = BTreeMap::new();
         for lot in play.lots.iter().filter(|lot| !lot.pods.is_empty()) {
