@@ -1,5 +1,6 @@
 //! What all actors share: the ports, the settings, and what one actor publishes for the others.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
+use fleetwright_engine::disruption::Stay;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Snapshot};
 use fleetwright_engine::names;
@@ -87,6 +89,14 @@ pub struct Env {
     pub offerings: DashMap<Symbol, Arc<Published>>,
     /// Raised by the offerings actors: how often offerings have been built anew.
     pub offerings_built: Latest<u64>,
+    /// The same, counting also each change to what is unavailable.
+    pub offerings_published: Latest<u64>,
+    /// Written by the disruption actor: why each claim's node stays.
+    pub stays: DashMap<Symbol, Stay>,
+    /// Written by the disruption actor: by pool, why nothing is disrupted in it.
+    pub pauses: Latest<BTreeMap<Symbol, String>>,
+    /// Written by the claims: the uids of pods whose eviction the index has yet to show.
+    pub evicting: Latest<imbl::HashSet<String>>,
     /// Written by the claims: what a spot claim offers EC2 now that its first choice is unavailable.
     pub second_choices: DashMap<Symbol, SpotChoice>,
     /// Claims that a pool has decided on and the index has yet to see.
@@ -116,6 +126,10 @@ impl Env {
             market: Latest::default(),
             offerings: DashMap::new(),
             offerings_built: Latest::default(),
+            offerings_published: Latest::default(),
+            stays: DashMap::new(),
+            pauses: Latest::default(),
+            evicting: Latest::default(),
             second_choices: DashMap::new(),
             planned: DashMap::new(),
             nominated: DashMap::new(),

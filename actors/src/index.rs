@@ -17,7 +17,7 @@ use crate::events::Subject;
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::runtime::{Behavior, Ctx};
 
-const WATCHED: [Kind; 14] = [
+const WATCHED: [Kind; 15] = [
     Kind::NodeClass,
     Kind::NodePool,
     Kind::NodeClaim,
@@ -32,6 +32,7 @@ const WATCHED: [Kind; 14] = [
     Kind::StorageClass,
     Kind::CsiNode,
     Kind::PodDisruptionBudget,
+    Kind::VolumeAttachment,
 ];
 
 pub struct Index {
@@ -133,10 +134,15 @@ impl Index {
         self.wake_deciders();
         match kind {
             Kind::DaemonSet | Kind::LimitRange | Kind::RuntimeClass => env.actors.daemons.wake(),
+            Kind::PodDisruptionBudget | Kind::VolumeAttachment => self.wake_drains(),
             Kind::CsiNode => env.actors.offerings.all().iter().for_each(|offerings| offerings.wake()),
             _ => {}
         }
         Ok(())
+    }
+
+    fn wake_drains(&self) {
+        self.env.snapshot().deleting_claims().for_each(|claim| self.env.actors.claims.wake(claim));
     }
 
     fn store_pod(&self, id: &PodId, pod: Option<Pod>) {
@@ -145,7 +151,17 @@ impl Index {
         }
         let (is_pending, node) =
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
+        let (is_ready, occupies) =
+            pod.as_ref().map_or((false, false), |pod| (pod.is_ready && pod.owner.is_some(), pod.occupies()));
         let old = self.env.view.change(|view| view.set_pod(id, pod, self.env.now()));
+        if let Some(old) = old.as_ref().filter(|_| !occupies) {
+            self.env.evicting.change(|uids| uids.remove(&old.uid));
+        }
+        // A drain may be holding the last Ready pod of the same workload.
+        if is_ready && occupies && old.as_ref().is_none_or(|old| !old.is_ready) {
+            self.wake_drains();
+        }
+        self.env.actors.disruption.wake();
         if is_pending || old.as_ref().is_some_and(|old| old.needs_node()) {
             self.env.actors.provisioner.wake();
         }
@@ -175,6 +191,7 @@ impl Index {
         if claim.is_none() {
             self.env.nominated.remove(name);
             self.env.second_choices.remove(name);
+            self.env.stays.remove(name);
         }
         if let Some(claim) = claim.or(old) {
             self.claim_changed(&claim);

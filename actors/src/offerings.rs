@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::{CapacityType, Market};
+use fleetwright_engine::disruption::drift;
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
@@ -31,6 +32,7 @@ const MAX_DOUBLINGS: u32 = 8;
 pub struct Published {
     /// The class, Ready, that the offerings were built from.
     pub class: Arc<NodeClass>,
+    pub hash: String,
     pub offerings: Arc<Offerings>,
     pub exclusions: Vec<Exclusion>,
     pub full_subnets: BTreeSet<String>,
@@ -242,12 +244,20 @@ impl OfferingsActor {
         });
         let published = Published {
             class: class.clone(),
+            hash: drift::class_hash(class),
             offerings: offerings.clone(),
             exclusions: marked.chain(crowded).collect(),
             full_subnets: self.full_subnets.keys().cloned().collect(),
             interrupted: self.interrupted.keys().cloned().collect(),
         };
-        self.env.offerings.insert(self.name.clone(), Arc::new(published));
+        let earlier = self.env.offerings.insert(self.name.clone(), Arc::new(published));
+        if earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.class, class)) {
+            let snapshot = self.env.snapshot();
+            let own = snapshot.claims().values().filter(|claim| claim.class_name() == class.name());
+            own.for_each(|claim| self.env.actors.claims.wake(&claim.name));
+        }
+        self.env.offerings_published.change(|count| *count += 1);
+        self.env.actors.disruption.wake();
         self.env.actors.pools.all().iter().for_each(|pool| pool.wake());
     }
 }

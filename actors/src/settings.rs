@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fleetwright_engine::api::ResourceList;
+use fleetwright_engine::disruption::Terms;
 use fleetwright_engine::error::{self, FieldError};
 use fleetwright_engine::model::{Headroom, Patience};
 use fleetwright_engine::offerings::capacity::Sizing;
@@ -12,8 +13,6 @@ use fleetwright_engine::spot::Diversity;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-/// Keys that are part of the file's format, for features that do not exist yet. They are accepted and reported.
-const RESERVED: [(&str, &str); 2] = [("disruption", "minSavings"), ("disruption", "stalledAfter")];
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 
 const fn seconds(count: u64) -> Duration {
@@ -89,6 +88,7 @@ section!(ClaimSettings {
     not_ready_grace: Duration = Patience::default().grace, "duration";
     young_for: Duration = Patience::default().young_for, "duration";
     probe_interval: Duration = seconds(15), "period";
+    detach_timeout: Duration = minutes(10), "duration";
     termination_poll: Duration = seconds(5), "period";
 });
 
@@ -103,6 +103,12 @@ section!(OfferingsSettings {
 
 section!(DisruptionSettings {
     nomination_window: Duration = seconds(20), "duration";
+    min_savings: f64 = 0.05, "share";
+    stalled_after: Duration = minutes(2), "duration";
+    expiry_lead: Duration = Duration::ZERO, "duration";
+    last_replica_wait: Duration = minutes(2), "duration";
+    node_repair: bool = false, "Deserialize::deserialize";
+    drain_on_rebalance: bool = false, "Deserialize::deserialize";
 });
 
 section!(NodeClassSettings {
@@ -158,9 +164,6 @@ pub struct Settings {
     pub garbage: GarbageSettings,
     pub events: EventsSettings,
     pub calls: CallSettings,
-    /// The reserved keys that were given.
-    #[serde(skip)]
-    pub idle_keys: Vec<String>,
     /// What the settings were read from, for a pool's fragment to be laid over.
     #[serde(skip)]
     source: Value,
@@ -185,13 +188,8 @@ impl Settings {
         if !fragment.is_null() {
             json_patch::merge(&mut source, fragment);
         }
-        let mut acted_on = source.clone();
-        let is_given = |(section, key): &(&str, &str)| {
-            acted_on.get_mut(section).and_then(Value::as_object_mut).is_some_and(|keys| keys.remove(*key).is_some())
-        };
-        let idle_keys =
-            RESERVED.into_iter().filter(is_given).map(|(section, key)| format!("{section}.{key}")).collect();
-        Ok(Self { idle_keys, source, ..error::decode(&acted_on)? })
+        let read = error::decode(&source)?;
+        Ok(Self { source, ..read })
     }
 
     /// The settings of a pool whose `fleetwright.io/config` annotation is `yaml`.
@@ -224,6 +222,11 @@ impl Settings {
             max_preference_premium: (preference_policy == PreferencePolicy::Respect).then_some(max_preference_premium),
             headroom: limits,
         }
+    }
+
+    pub fn disruption_terms(&self) -> Terms {
+        let DisruptionSettings { min_savings, stalled_after, expiry_lead, node_repair, .. } = self.disruption;
+        Terms { min_savings, stalled_after, expiry_lead, repairs_nodes: node_repair }
     }
 
     pub fn patience(&self) -> Patience {
@@ -301,7 +304,6 @@ mod tests {
         let pool = file.for_pool("claim: {notReadyGrace: 9m}").unwrap();
         assert_eq!((pool.claim.launch_timeout, pool.claim.not_ready_grace), (minutes(1), minutes(9)));
         assert_eq!(pool.claim.registration_timeout, minutes(15));
-        assert_eq!(file.idle_keys, ["disruption.minSavings"]);
         assert!(file.for_pool("garbage: {interval: 1s}").unwrap_err().to_string().starts_with("garbage: a pool can"));
     }
 

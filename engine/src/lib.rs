@@ -6,8 +6,8 @@
 pub mod api;
 pub mod budgets;
 pub mod catalog;
+pub mod disruption;
 pub mod duration;
-pub mod emptiness;
 pub mod error;
 pub mod health;
 pub mod labels;

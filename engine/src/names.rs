@@ -14,6 +14,7 @@ pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 pub const NODE_CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 pub const CLUSTER_NAME_TAG: &str = "eks:eks-cluster-name";
 
@@ -57,6 +58,12 @@ pub const BOUGHT_FOR: &str = "fleetwright.io/bought-for";
 pub const LAUNCH: &str = "fleetwright.io/launch";
 /// On a spot NodeClaim: the part of what it allows that EC2 is offered first.
 pub const SPOT_CHOICE: &str = "fleetwright.io/spot-choice";
+/// On a NodeClaim: the move that it was bought for.
+pub const REPLACES: &str = "fleetwright.io/replaces";
+/// On a NodeClaim: its instance's subnet and security groups.
+pub const NETWORK: &str = "fleetwright.io/network";
+/// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
+pub const OF_CLAIM_ONLY: [&str; 6] = [BOUGHT_FOR, LAUNCH, SPOT_CHOICE, REPLACES, NETWORK, TERMINATION_TIMESTAMP];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";
 

@@ -128,6 +128,18 @@ impl Mix {
         zones.into_iter().for_each(|zone| *self.zones.entry(zone).or_default() += size);
     }
 
+    /// Stops counting a claim that has its instance.
+    pub fn remove(&mut self, claim: &Claim, offerings: &Offerings) {
+        let Some((kind, zone)) =
+            claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)).filter(|_| is_spot(claim))
+        else {
+            return;
+        };
+        let size = millicores(offerings, kind);
+        self.total -= size;
+        [self.types.get_mut(kind), self.zones.get_mut(zone)].into_iter().flatten().for_each(|held| *held -= size);
+    }
+
     fn of_type(&self, kind: &Symbol) -> i64 {
         self.types.get(kind).copied().unwrap_or(0)
     }
@@ -224,6 +236,11 @@ impl Holdings {
 
     pub fn is_empty(&self) -> bool {
         self.types.is_empty()
+    }
+
+    /// In millicores.
+    pub fn of_type(&self, kind: &Symbol) -> i64 {
+        self.types.get(kind).into_iter().flatten().sum()
     }
 
     fn total(&self) -> i64 {

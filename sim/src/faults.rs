@@ -66,6 +66,9 @@ pub enum FaultKind {
     LostReply,
     Terminate,
     SpotInterruption,
+    Maintenance,
+    RebalanceAdvice,
+    NewImage,
     NeverJoins,
     SlowBoot,
     KubeletRestart,
@@ -80,11 +83,12 @@ impl FaultKind {
     /// The fields that it must have, and those that it may have, beside `kind`, `match` and `for`.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
-            Self::NoCapacity | Self::NeverJoins | Self::UnknownTaint | Self::Clear => (&[], &[]),
+            Self::NoCapacity | Self::NewImage | Self::NeverJoins | Self::UnknownTaint | Self::Clear => (&[], &[]),
             Self::LaunchError => (&["code"], &[]),
             Self::Throttle | Self::Outage | Self::LostReply => (&[], &["action"]),
             Self::Terminate => (&[], &["count", "announced"]),
-            Self::SpotInterruption => (&[], &["count"]),
+            Self::SpotInterruption | Self::RebalanceAdvice => (&[], &["count"]),
+            Self::Maintenance => (&["delay"], &["count"]),
             Self::SlowBoot => (&["delay"], &[]),
             Self::KubeletRestart => (&[], &["down", "delay", "retaint", "count"]),
             Self::SmallerNode | Self::UnknownDaemon => (&["percent"], &[]),
@@ -93,7 +97,16 @@ impl FaultKind {
 
     /// Whether it strikes what exists, once, and is then over.
     pub fn is_instant(self) -> bool {
-        matches!(self, Self::Terminate | Self::SpotInterruption | Self::KubeletRestart | Self::Clear)
+        matches!(
+            self,
+            Self::Terminate
+                | Self::SpotInterruption
+                | Self::Maintenance
+                | Self::RebalanceAdvice
+                | Self::NewImage
+                | Self::KubeletRestart
+                | Self::Clear
+        )
     }
 
     pub fn strikes_calls(self) -> bool {

@@ -51,6 +51,9 @@ pub struct Args {
     /// Overrides the setting pool.minValuesPolicy: Strict or BestEffort
     #[arg(long, env = "MIN_VALUES_POLICY")]
     min_values_policy: Option<String>,
+    /// Karpenter's gates, as NAME=BOOL,… Only NodeRepair has a meaning: it overrides the setting disruption.nodeRepair
+    #[arg(long, env = "FEATURE_GATES", value_delimiter = ',')]
+    feature_gates: Vec<String>,
     /// debug, info, warn or error
     #[arg(long, env = "LOG_LEVEL", default_value = "info")]
     log_level: tracing::Level,
@@ -59,7 +62,11 @@ pub struct Args {
 impl Args {
     fn settings(&self) -> Result<Settings, BadInput> {
         let overhead = self.vm_memory_overhead_percent.map(|share| format!("{}%", share * 100.0));
+        let mut gates = self.feature_gates.iter().filter_map(|gate| gate.split_once('='));
+        let repair = gates.rfind(|(name, _)| name.trim() == "NodeRepair").map(|(_, value)| value.trim().to_lowercase());
+        let repair = repair.map(|value| value.parse::<bool>().map_or(json!(value), Value::from));
         let overrides = [
+            ("--feature-gates", "disruption", "nodeRepair", json!(repair)),
             ("--batch-idle-duration", "provisioner", "batchIdle", json!(self.batch_idle_duration)),
             ("--batch-max-duration", "provisioner", "batchMax", json!(self.batch_max_duration)),
             ("--vm-memory-overhead-percent", "offerings", "vmMemoryOverhead", json!(overhead)),

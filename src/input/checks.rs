@@ -86,7 +86,7 @@ impl Manifest {
             (group, kind) if let Some(kind) = ContextKind::named(group, kind) => {
                 match kind {
                     ContextKind::DaemonSet => {
-                        check_pod(strict::<DaemonSet>(object)?.spec.template.spec.as_ref(), "spec.template.spec")?
+                        check_pod(strict::<DaemonSet>(object)?.spec.template.spec.as_ref(), "spec.template.spec")?;
                     }
                     ContextKind::LimitRange => _ = strict::<core::LimitRange>(object)?,
                     ContextKind::VolumeClaim => _ = strict::<core::PersistentVolumeClaim>(object)?,

@@ -17,7 +17,6 @@ use serde_json::Value;
 pub use self::checks::Typed;
 pub use self::manifests::{Manifest, read_manifests};
 pub use self::prices::apply_prices;
-use crate::output;
 
 const MOST_BYTES: u64 = 256 << 20;
 /// As deep as the JSON parser goes.
@@ -101,11 +100,7 @@ fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
 
 pub fn read_settings(path: Option<&Path>) -> Result<Settings, BadInput> {
     let Some(path) = path else { return Ok(Settings::default()) };
-    let settings = Settings::parse(&read_text(path)?).map_err(|error| BadInput::in_file(path, error))?;
-    for key in &settings.idle_keys {
-        output::tell(format_args!("notice: {}: {key} is not acted on yet", name_of(path)));
-    }
-    Ok(settings)
+    Settings::parse(&read_text(path)?).map_err(|error| BadInput::in_file(path, error))
 }
 
 pub fn read_catalog(path: Option<&Path>) -> Result<Catalog, BadInput> {

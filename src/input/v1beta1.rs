@@ -170,7 +170,7 @@ fn class(object: &mut Value) -> Result<(), FieldError> {
             spec.entry("blockDeviceMappings").or_insert(json!([root]));
         }
         (Some(family), false) => {
-            _ = spec.insert("amiSelectorTerms".to_owned(), json!([{"alias": format!("{family}@latest")}]))
+            _ = spec.insert("amiSelectorTerms".to_owned(), json!([{"alias": format!("{family}@latest")}]));
         }
         (Some(_), true) => {}
     }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use fleetwright_engine::api::{Finding, NodeClaim, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::{Claim, Pod, Role};
+use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
-use fleetwright_engine::{error, names};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
 
-use super::drain;
 use super::step::{Facts, Memory, Step};
 use crate::env::Env;
 use crate::instances;
@@ -18,7 +17,7 @@ use crate::kube::{ignore_not_found, set_finalizer};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 
-const EVICTIONS_IN_FLIGHT: usize = 8;
+pub(super) const EVICTIONS_IN_FLIGHT: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
@@ -37,7 +36,7 @@ pub struct Task {
     pub env: Arc<Env>,
     pub claim: Arc<Claim>,
     pub memory: Memory,
-    facts: Facts,
+    pub facts: Facts,
 }
 
 impl Task {
@@ -52,10 +51,15 @@ impl Task {
             Step::Adopt(instance) => self.adopt(&instance).await,
             Step::Register => self.register().await,
             Step::Initialize => self.initialize().await,
-            Step::Report(status) => self.set_status(|old| *old = *status, []).await,
+            Step::Report(status) => self.report_all(*status).await,
             Step::Probe => self.probe().await,
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
-            Step::RetireIfEmpty => self.retire_if_empty().await,
+            Step::Retire => self.retire().await,
+            Step::Uncordon => self.uncordon().await,
+            Step::Annotate(more) => {
+                self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(more)).await
+            }
+            Step::Force(pods) => self.force(pods).await,
             Step::Delete(reason) => self.delete(reason).await,
             Step::Cordon => self.cordon().await,
             Step::Evict(pods) => self.evict(pods).await,
@@ -112,6 +116,18 @@ impl Task {
         self.set_status(|_| {}, [finding]).await
     }
 
+    async fn report_all(&mut self, status: Status) -> StepResult {
+        let blocker = |status: &Status| {
+            status.conditions.get(Status::DRAINED).filter(|own| own.reason == "Blocked").map(|own| own.message.clone())
+        };
+        let news = blocker(&status).filter(|new| Some(new) != blocker(&self.claim.object.status).as_ref());
+        self.set_status(|old| *old = status, []).await?;
+        news.into_iter().for_each(|blocker| {
+            self.env.warn(&self.claim.object, "FailedDraining", format!("The drain is blocked: {blocker}"));
+        });
+        Ok(())
+    }
+
     async fn set_finalizer(&mut self, present: bool) -> StepResult {
         self.update(Part::Main, |claim| {
             set_finalizer(&mut claim.metadata.finalizers, names::TERMINATION_FINALIZER, present);
@@ -119,12 +135,12 @@ impl Task {
         .await
     }
 
-    async fn edit_node(&self, change: impl Fn(&mut Node)) -> Result<(), ClusterError> {
+    pub(super) async fn edit_node(&self, change: impl Fn(&mut Node)) -> Result<(), ClusterError> {
         let node = self.facts.node.as_ref().ok_or(ClusterError::NotFound)?;
         self.env.kube.edit_node(&node.name, &node.uid, change).await
     }
 
-    fn node_name(&self) -> &str {
+    pub(super) fn node_name(&self) -> &str {
         self.facts.node.as_ref().map_or("", |node| &node.name)
     }
 
@@ -191,88 +207,10 @@ impl Task {
         self.delete("it failed").await
     }
 
-    async fn delete(&mut self, reason: &str) -> StepResult {
+    pub(super) async fn delete(&mut self, reason: &str) -> StepResult {
         self.env.kube.delete(&self.key(), self.claim.object.metadata.uid.as_deref()).await?;
         self.env.note(&self.claim.object, "DisruptionTerminating", format!("Deleting the claim, as {reason}"));
         self.reload().await
-    }
-
-    /// The pods on the node by the API server's own account, which the index may lag.
-    async fn fresh_pods(&self) -> Result<Vec<Pod>, StepError> {
-        let listed = self.env.kube.list(Kind::Pod, Some(self.node_name())).await?;
-        let pods = listed
-            .iter()
-            .map(|object| error::decode(object).and_then(|pod| Pod::of(&pod)))
-            .filter_map(Result::transpose);
-        pods.collect::<Result<_, _>>()
-            .map_err(|error| StepError::NotYet(format!("a pod on the node cannot be read: {error}")))
-    }
-
-    /// Taints first and looks second, so that no pod can land unseen between the look and the deletion.
-    async fn retire_if_empty(&mut self) -> StepResult {
-        if self.facts.node.is_some() {
-            self.edit_node(|node| set_taint(node, &Taint::disrupted(), true)).await?;
-            let now = self.env.now();
-            if let Some(pod) = self.fresh_pods().await?.iter().find(|pod| pod.occupies() || pod.is_protected(now)) {
-                self.edit_node(|node| set_taint(node, &Taint::disrupted(), false)).await?;
-                self.env.note(
-                    &self.claim.object,
-                    "DisruptionBlocked",
-                    format!("The node stays, as pod {} runs on it", pod.id),
-                );
-                let withdraw = |status: &mut Status| {
-                    [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind))
-                };
-                return self.set_status(|status| _ = withdraw(status), []).await;
-            }
-        }
-        self.delete("its node is empty").await
-    }
-
-    async fn cordon(&mut self) -> StepResult {
-        let cordon = |node: &mut Node| {
-            set_taint(node, &Taint::disrupted(), true);
-            node.metadata
-                .labels
-                .get_or_insert_default()
-                .insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
-        };
-        ignore_not_found(self.edit_node(cordon).await)?;
-        self.memory.is_cordoned = true;
-        Ok(())
-    }
-
-    async fn evict(&mut self, pods: Vec<Arc<Pod>>) -> StepResult {
-        let env = self.env.clone();
-        let evict = async |pod: Arc<Pod>| {
-            (env.kube.evict(&Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name), &pod.uid).await, pod)
-        };
-        let mut results = futures::stream::iter(pods).map(evict).buffered(EVICTIONS_IN_FLIGHT);
-        while let Some((result, pod)) = results.next().await {
-            match result {
-                Ok(()) => {
-                    env.note(
-                        &*pod,
-                        "Evicted",
-                        format!("Evicted from node {}, which is being retired", self.node_name()),
-                    );
-                    self.memory.drain.accepted(&pod);
-                }
-                Err(ClusterError::NotFound) => self.memory.drain.accepted(&pod),
-                Err(error) => {
-                    env.warn(&self.claim.object, "FailedDraining", format!("Cannot evict pod {}: {error}", pod.id));
-                    self.memory.drain.refused(&pod, error.to_string(), env.now());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn confirm_drained(&mut self) -> StepResult {
-        match self.fresh_pods().await?.iter().find(|pod| drain::must_leave(pod, self.env.now())) {
-            Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
-            None => self.report(Finding::holds(Status::DRAINED)).await,
-        }
     }
 
     /// Ends the instance. Once EC2 has accepted that, it only looks, unless the instance turns out to live on.
@@ -338,7 +276,7 @@ fn stamp(claim: &Claim, node: &mut Node) {
         .annotations
         .iter()
         .flatten()
-        .filter(|(key, _)| ![names::LAUNCH, names::BOUGHT_FOR, names::SPOT_CHOICE].contains(&key.as_str()));
+        .filter(|(key, _)| !names::OF_CLAIM_ONLY.contains(&key.as_str()));
     meta.annotations.get_or_insert_default().extend(annotations.map(|(key, value)| (key.clone(), value.clone())));
     set_finalizer(&mut meta.finalizers, names::TERMINATION_FINALIZER, true);
     let (owner, owners) = (claim.object.as_owner(), meta.owner_references.get_or_insert_default());
@@ -351,7 +289,7 @@ fn stamp(claim: &Claim, node: &mut Node) {
     set_taint(node, &Taint::unregistered(), false);
 }
 
-fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
+pub(super) fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
     let (wanted, spec) = (taint.to_core(), node.spec.get_or_insert_default());
     let held = spec.taints.iter().flatten().position(|held| held.key == wanted.key && held.effect == wanted.effect);
     match (held, present) {

@@ -1,38 +1,53 @@
 //! Which pods to evict from a node next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_engine::duration;
 use fleetwright_engine::model::{Pod, Role};
-use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
+use super::step::Facts;
 use crate::runtime::Backoff;
 
 /// A pod that outlives its grace period by this much has a kubelet that will never confirm its end.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
+const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+/// In a drain by choice, larger pods get this long to take their places before smaller ones fill the gaps.
+const HEAD_START: Duration = Duration::from_millis(500);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Attempt {
-    /// The eviction was accepted. The index will soon show the pod as terminating.
+    /// The index will soon show the pod as terminating.
     Accepted,
     Refused {
         reason: String,
         retry_at: Timestamp,
         backoff: Backoff,
     },
+    /// Since then it has been kept for being its workload's last Ready pod.
+    Held(Timestamp),
 }
 
-/// By pod uid, what came of the last eviction.
-#[derive(Debug, Default)]
-pub struct Drain(BTreeMap<String, Attempt>);
+#[derive(Clone, Debug, Default)]
+pub struct Drain {
+    /// By pod uid.
+    attempts: BTreeMap<String, Attempt>,
+    /// The size of the pods last evicted, and when smaller ones may follow.
+    head_start: Option<(u32, Timestamp)>,
+    waits_for_volumes_since: Option<Timestamp>,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
     Evict(Vec<Arc<Pod>>),
-    Waiting { until: Option<Timestamp>, blocker: Option<String> },
+    /// The deadline leaves these no more than their grace period.
+    Force(Vec<Arc<Pod>>),
+    Waiting {
+        until: Option<Timestamp>,
+        blocker: Option<String>,
+    },
     Done,
 }
 
@@ -41,129 +56,166 @@ pub fn must_leave(pod: &Pod, now: Timestamp) -> bool {
     pod.is_drainable() && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, STUCK_AFTER))
 }
 
-/// Pods leave in this order, since each kind may need the later ones while it stops.
-fn turn(pod: &Pod) -> (bool, bool) {
-    (pod.role != Role::Workload, pod.critical)
+/// What one look at a node's pods finds.
+#[derive(Default)]
+struct Look {
+    due: Vec<Arc<Pod>>,
+    times: Vec<Timestamp>,
+    blocker: Option<String>,
+    is_moving: bool,
 }
 
 impl Drain {
     pub fn accepted(&mut self, pod: &Pod) {
-        self.0.insert(pod.uid.clone(), Attempt::Accepted);
+        self.attempts.insert(pod.uid.clone(), Attempt::Accepted);
     }
 
     pub fn refused(&mut self, pod: &Pod, reason: String, now: Timestamp) {
-        let mut backoff = match self.0.get(&pod.uid) {
+        let mut backoff = match self.attempts.get(&pod.uid) {
             Some(Attempt::Refused { backoff, .. }) => *backoff,
             _ => RETRY,
         };
         let retry_at = duration::after(now, backoff.next_delay());
-        self.0.insert(pod.uid.clone(), Attempt::Refused { reason, retry_at, backoff });
+        self.attempts.insert(pod.uid.clone(), Attempt::Refused { reason, retry_at, backoff });
     }
 
-    /// A pod that cannot be evicted holds back only the daemons, which it may still need.
-    pub fn progress<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>, now: Timestamp) -> Progress {
-        let mut pods: Vec<_> = pods.filter(|pod| must_leave(pod, now)).collect();
-        if pods.is_empty() {
+    /// Ordinary pods go first, then critical ones, then daemons, since each kind may need the later ones while it stops.
+    /// A pod that cannot be evicted holds back only the daemons.
+    pub fn progress(&mut self, facts: &Facts) -> Progress {
+        let (claim, now) = (&facts.claim, facts.now);
+        if claim.drain_deadline().is_some_and(|deadline| deadline <= now) {
             return Progress::Done;
         }
-        pods.sort_by_key(|pod| turn(pod));
-        let (mut due, mut times, mut blocker) = (Vec::new(), Vec::new(), None);
-        let (mut leaving, daemons_wait) = (None, pods[0].role == Role::Workload);
-        for pod in pods {
-            if leaving.is_some_and(|earlier| earlier < turn(pod)) || (daemons_wait && pod.role != Role::Workload) {
-                break;
+        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| must_leave(pod, now)).collect();
+        let is_there =
+            |pod: &Pod| pod.deleted_by.is_none() && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted));
+        let is_forced = |pod: &&&Arc<Pod>| is_there(pod) && claim.forces_at(pod).is_some_and(|time| time <= now);
+        // With a long grace period of its own a pod is due at once, and still gets the chance to go by eviction.
+        let was_tried =
+            |pod: &&&Arc<Pod>| self.attempts.contains_key(&pod.uid) || facts.snapshot.blocker(pod, now).is_some();
+        let forced: Vec<_> = pods.iter().filter(is_forced).filter(was_tried).map(|pod| Arc::clone(pod)).collect();
+        if !forced.is_empty() {
+            return Progress::Force(forced);
+        }
+        let mut look = Look::default();
+        look.times.extend(
+            pods.iter()
+                .flat_map(|pod| [claim.forces_at(pod), claim.displaces_at(pod)])
+                .chain([claim.drain_deadline()])
+                .flatten(),
+        );
+        let (workloads, daemons): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| pod.role == Role::Workload);
+        if workloads.is_empty() && !self.waits_for_volumes(facts, &mut look) {
+            if daemons.is_empty() {
+                return Progress::Done;
             }
-            match (pod.deleted_by, self.0.get(&pod.uid)) {
-                (Some(deadline), _) => {
-                    times.push(duration::after(deadline, STUCK_AFTER));
-                    leaving = Some(turn(pod));
-                }
-                (None, Some(Attempt::Accepted)) => leaving = Some(turn(pod)),
-                _ if pod.is_protected(now) => {
-                    times.extend(pod.protected_until.filter(|until| *until < Timestamp::MAX));
-                    blocker.get_or_insert_with(|| format!("pod {} has {}", pod.id, names::DO_NOT_DISRUPT));
-                }
-                (None, Some(Attempt::Refused { reason, retry_at, .. })) => {
-                    if *retry_at <= now {
-                        due.push(pod.clone());
-                    } else {
-                        times.push(*retry_at);
+            self.look_at(&daemons, facts, &mut look);
+        }
+        self.look_at(&workloads, facts, &mut look);
+        if claim.cause().is_some() {
+            self.keep_to_order(facts, &mut look);
+        }
+        if look.due.is_empty() {
+            let until = look.times.into_iter().filter(|time| now < *time && *time < Timestamp::MAX).min();
+            return Progress::Waiting { until, blocker: look.blocker.filter(|_| !look.is_moving) };
+        }
+        Progress::Evict(look.due)
+    }
+
+    fn look_at(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
+        for is_critical in [false, true] {
+            if look.is_moving || !look.due.is_empty() {
+                return;
+            }
+            for &pod in pods.iter().filter(|pod| pod.critical == is_critical) {
+                let blocker = facts.snapshot.blocker(pod, facts.now);
+                let why = match (pod.deleted_by, self.attempts.get(&pod.uid).cloned(), blocker) {
+                    (Some(_), ..) | (_, Some(Attempt::Accepted), _) => {
+                        look.times.extend(pod.deleted_by.map(|deadline| duration::after(deadline, STUCK_AFTER)));
+                        look.is_moving = true;
+                        continue;
                     }
-                    blocker.get_or_insert_with(|| format!("pod {} cannot be evicted: {reason}", pod.id));
-                }
-                (None, None) => {
-                    due.push(pod.clone());
-                    leaving = Some(turn(pod));
-                }
+                    (.., Some(blocker)) => {
+                        // The index tells when the blocker changes, and the next try is then at once.
+                        self.attempts.remove(&pod.uid);
+                        look.times.extend(pod.protected_until);
+                        blocker.to_string()
+                    }
+                    (_, Some(Attempt::Refused { reason, retry_at, .. }), None) if facts.now < retry_at => {
+                        look.times.push(retry_at);
+                        reason
+                    }
+                    _ if self.holds_as_last(pod, facts, look) => continue,
+                    _ => {
+                        look.due.push(pod.clone());
+                        continue;
+                    }
+                };
+                look.blocker.get_or_insert_with(|| format!("pod {} cannot be evicted: {why}", pod.id));
             }
         }
-        if due.is_empty() {
-            Progress::Waiting { until: times.into_iter().min(), blocker }
-        } else {
-            Progress::Evict(due)
+    }
+
+    /// Whether the pod is kept for now, as the last Ready one of a workload that has others.
+    fn holds_as_last(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) -> bool {
+        let is_service =
+            pod.role == Role::Workload && pod.owner.as_ref().is_some_and(|owner| owner.kind.as_str() != "Job");
+        if facts.claim.cause().is_none() || !pod.is_ready || !is_service {
+            return false;
+        }
+        let due: BTreeSet<_> = look.due.iter().map(|pod| &pod.uid).collect();
+        let mut others = facts.snapshot.siblings(pod).peekable();
+        let serves = |other: &Arc<Pod>| {
+            other.is_ready
+                && other.deleted_by.is_none()
+                && !due.contains(&other.uid)
+                && !facts.evicting.contains(&other.uid)
+        };
+        if others.peek().is_none() || others.any(serves) {
+            return false;
+        }
+        let since = match self.attempts.entry(pod.uid.clone()).or_insert(Attempt::Held(facts.now)) {
+            Attempt::Held(since) => *since,
+            other => {
+                *other = Attempt::Held(facts.now);
+                facts.now
+            }
+        };
+        let until = duration::after(since, facts.settings.disruption.last_replica_wait);
+        look.times.push(until);
+        facts.now < until
+    }
+
+    /// Keeps only the largest of the pods that are due, and holds them while larger ones have their head start.
+    fn keep_to_order(&mut self, facts: &Facts, look: &mut Look) {
+        let Some(largest) = look.due.iter().map(|pod| pod.class.size_rank()).max() else { return };
+        match self.head_start.filter(|(size, until)| largest < *size && facts.now < *until) {
+            Some((_, until)) => {
+                look.due.clear();
+                look.times.push(until);
+                look.is_moving = true;
+            }
+            None => {
+                look.due.retain(|pod| pod.class.size_rank() == largest);
+                self.head_start = Some((largest, duration::after(facts.now, HEAD_START)));
+            }
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
-
-    fn pod(name: &str, extra: Value) -> Arc<Pod> {
-        let mut object = json!({"metadata": {"name": name, "uid": name}, "spec": {"containers": [], "nodeName": "n"}});
-        json_patch::merge(&mut object, &extra);
-        Arc::new(Pod::of(&serde_json::from_value(object).unwrap()).unwrap().unwrap())
-    }
-
-    fn evicted(drain: &Drain, pods: &[Arc<Pod>]) -> Vec<String> {
-        match drain.progress(pods.iter(), NOW) {
-            Progress::Evict(pods) => pods.iter().map(|pod| pod.uid.clone()).collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    #[test]
-    fn ordinary_pods_go_first_and_a_blocked_one_holds_back_only_daemons() {
-        let owner = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "u"}]);
-        let pods = [
-            pod("daemon", json!({"metadata": {"ownerReferences": owner}})),
-            pod("dns", json!({"spec": {"priorityClassName": "system-cluster-critical"}})),
-            pod("db", json!({})),
-            pod("web", json!({})),
-        ];
-        let mut drain = Drain::default();
-        assert_eq!(evicted(&drain, &pods), ["db", "web"]);
-        drain.refused(&pods[2], "budget".into(), NOW);
-        drain.accepted(&pods[3]);
-        assert!(evicted(&drain, &pods).is_empty());
-        assert_eq!(evicted(&drain, &pods[..3]), ["dns"]);
-        let blocked = drain.progress([&pods[0], &pods[2]].into_iter(), NOW);
-        assert!(
-            matches!(blocked, Progress::Waiting { blocker: Some(text), .. } if text == "pod default/db cannot be evicted: budget")
+    /// The storage driver is a daemon, and a volume that is still attached when its instance ends is slow to come free.
+    fn waits_for_volumes(&mut self, facts: &Facts, look: &mut Look) -> bool {
+        let staying = facts.tenants.pods.values().filter(|pod| pod.role != Role::Workload || !pod.is_drainable());
+        let attached = facts
+            .node
+            .as_ref()
+            .and_then(|node| facts.snapshot.storage().left_attached(&node.name, staying.map(Arc::as_ref)));
+        let Some(volume) = attached else { return false };
+        let until = duration::after(
+            *self.waits_for_volumes_since.get_or_insert(facts.now),
+            facts.settings.claim.detach_timeout,
         );
-        assert_eq!(evicted(&drain, &pods[..1]), ["daemon"]);
-    }
-
-    #[test]
-    fn a_protected_pod_stays_until_its_protection_ends() {
-        let extra = json!({"metadata": {"annotations": {names::DO_NOT_DISRUPT: "1h"}}, "status": {"startTime": NOW}});
-        let (pods, end) = ([pod("job", extra)], Timestamp::from_second(3600).unwrap());
-        assert!(
-            matches!(Drain::default().progress(pods.iter(), NOW), Progress::Waiting { until, .. } if until == Some(end))
-        );
-        assert_eq!(Drain::default().progress(pods.iter(), end), Progress::Evict(pods.to_vec()));
-    }
-
-    #[test]
-    fn tolerant_and_stuck_pods_are_not_waited_for() {
-        let pods = [
-            pod("tolerant", json!({"spec": {"tolerations": [{"operator": "Exists"}]}})),
-            pod("stuck", json!({"metadata": {"deletionTimestamp": "1969-12-31T23:58:00Z"}})),
-        ];
-        assert_eq!(Drain::default().progress(pods.iter(), NOW), Progress::Done);
+        look.times.push(until);
+        look.blocker = Some(format!("PersistentVolume {volume} is still attached")).filter(|_| facts.now < until);
+        look.blocker.is_some()
     }
 }

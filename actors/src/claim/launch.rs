@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::disruption::drift;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::names;
@@ -113,11 +114,26 @@ impl Task {
             Outcome::Refused(_) => (State::Empty, Labels::default()),
             Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
         };
+        let network = self.network_of(&open, &verdict.outcome);
         self.update(Part::Main, |claim| {
+            claim
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .extend(network.map(|network| (names::NETWORK.to_owned(), network)));
             Record { state, ..open }.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })
         .await
+    }
+
+    fn network_of(&self, open: &Record, outcome: &Outcome) -> Option<String> {
+        let (State::Open(batch), Outcome::Launched(instance)) = (&open.state, outcome) else { return None };
+        let choice = batch.order.choices.iter().find(|choice| choice.types.contains(&instance.instance_type))?;
+        Some(drift::network(
+            choice.subnets.get(&instance.zone)?,
+            &self.env.offerings_of(self.claim.class_name())?.class,
+        ))
     }
 
     fn labels_of(&self, instance: &Launched) -> Labels {

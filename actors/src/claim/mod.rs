@@ -3,7 +3,9 @@
 mod act;
 mod drain;
 mod launch;
+mod retire;
 mod step;
+mod upkeep;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
 
 use self::act::Task;
-use self::step::{Facts, Memory, Next};
+use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
 use crate::registry::PerObject;
@@ -61,9 +63,37 @@ impl Behavior for ClaimActor {
         }
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
-        let facts =
-            Facts { settings: env.settings_of(claim.pool.as_ref()), claim, node, tenants, is_orphan, now: env.now() };
-        match step::next(&facts, &memory) {
+        let class = env.offerings_of(claim.class_name()).filter(|published| {
+            snapshot
+                .classes
+                .get(&Symbol::from(claim.class_name()))
+                .is_some_and(|class| Arc::ptr_eq(class, &published.class))
+        });
+        if claim.is_deleting() {
+            // Time alone can bring a blocked pod so near its deadline that it needs capacity.
+            env.actors.provisioner.wake();
+        }
+        let (settings, stay) =
+            (env.settings_of(claim.pool.as_ref()), env.stays.get(&claim.name).map(|stay| stay.clone()));
+        let facts = Facts {
+            settings,
+            claim,
+            node,
+            tenants,
+            is_orphan,
+            class,
+            stay,
+            evicting: env.evicting.get(),
+            snapshot,
+            now: env.now(),
+        };
+        let next = step::next(&facts, &mut memory);
+        if let Next::Do(Step::Evict(pods)) = &next {
+            // At once, so that no other drain counts on these pods.
+            env.evicting
+                .change(|uids| uids.extend(pods.iter().filter(|pod| pod.occupies()).map(|pod| pod.uid.clone())));
+        }
+        match next {
             Next::Wait(until) => {
                 self.memory = Some(memory);
                 until.into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));

@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::disruption::Stay;
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::{Claim, Node, Pod, Tenants};
+use fleetwright_engine::model::{Claim, Node, Pod, Snapshot, Tenants};
+use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::drain::{Drain, Progress};
 use crate::launch::record::{Launched, Record, State};
+use crate::offerings::Published;
 use crate::settings::Settings;
 
 pub struct Facts {
@@ -20,6 +23,12 @@ pub struct Facts {
     pub tenants: Tenants,
     /// The pool that bought it no longer exists.
     pub is_orphan: bool,
+    /// Its class, if that is resolved as it is now.
+    pub class: Option<Arc<Published>>,
+    pub stay: Option<Stay>,
+    /// The uids of pods that some drain is evicting.
+    pub evicting: imbl::HashSet<String>,
+    pub snapshot: Snapshot,
     pub settings: Arc<Settings>,
     pub now: Timestamp,
 }
@@ -35,6 +44,8 @@ pub struct Memory {
     /// The instance has ended.
     pub instance_is_gone: bool,
     pub is_cordoned: bool,
+    /// The taint of an order that was withdrawn has been lifted.
+    pub is_uncordoned: bool,
     pub has_served: bool,
     pub is_gone: bool,
     pub drain: Drain,
@@ -48,6 +59,7 @@ impl Memory {
             instance_is_down: false,
             instance_is_gone: false,
             is_cordoned: false,
+            is_uncordoned: false,
             has_served: false,
             is_gone: false,
             drain: Drain::default(),
@@ -71,11 +83,15 @@ pub enum Step {
     Probe,
     /// Count a failure against the pool, and delete the claim.
     Fail(Stage, Finding),
-    /// Carry out the order to remove an empty node, unless a pod has landed on it.
-    RetireIfEmpty,
+    /// Carry out an order that was given by choice, unless something has come up since that forbids it.
+    Retire,
+    Uncordon,
+    Annotate(Vec<(String, String)>),
     Delete(&'static str),
     Cordon,
     Evict(Vec<Arc<Pod>>),
+    /// Delete pods whatever protects them, as the deadline has come.
+    Force(Vec<Arc<Pod>>),
     ConfirmDrained,
     Terminate,
     Release,
@@ -88,7 +104,7 @@ pub enum Next {
     Wait(Option<Timestamp>),
 }
 
-pub fn next(facts: &Facts, memory: &Memory) -> Next {
+pub fn next(facts: &Facts, memory: &mut Memory) -> Next {
     let claim = &facts.claim;
     let has_finalizer = claim.object.has_finalizer(names::TERMINATION_FINALIZER);
     match (claim.is_deleting(), has_finalizer) {
@@ -143,10 +159,21 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         });
     }
     match claim.order() {
-        None => {}
         Some(Status::INTERRUPTED) => return Next::Do(Step::Delete("its instance is being interrupted")),
-        // An order that another controller left behind is withdrawn in the same way, unless the node is empty.
-        Some(_) => return Next::Do(Step::RetireIfEmpty),
+        Some(Status::UNHEALTHY) => return Next::Do(Step::Delete("its node is unhealthy")),
+        _ if claim.expires_at().is_some_and(|time| time <= facts.now) => {
+            return Next::Do(Step::Delete("it has expired"));
+        }
+        Some(_) => return Next::Do(Step::Retire),
+        None if !memory.is_uncordoned
+            && facts.node.as_ref().is_some_and(|node| node.taints.contains(&Taint::disrupted())) =>
+        {
+            return Next::Do(Step::Uncordon);
+        }
+        None => {}
+    }
+    if let annotations @ [_, ..] = &facts.adoption()[..] {
+        return Next::Do(Step::Annotate(annotations.to_vec()));
     }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
@@ -179,11 +206,12 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
     }
-    probe_or_wait(facts, memory, due)
+    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).min())
 }
 
 /// Brings the conditions that mirror the node up to date.
 fn observe(facts: &Facts, node: &Node, status: &mut Status) {
+    facts.note_prospects(status);
     let claim = &facts.claim;
     let mut set = |finding| status.conditions.set(finding, claim.object.metadata.generation, facts.now);
     claim.health(node).into_iter().for_each(&mut set);
@@ -221,7 +249,7 @@ fn probe_or_wait(facts: &Facts, memory: &Memory, until: Option<Timestamp>) -> Ne
     }
 }
 
-fn terminating(facts: &Facts, memory: &Memory) -> Next {
+fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     let claim = &facts.claim;
     if memory.instance_is_gone {
         return Next::Do(Step::Release);
@@ -239,12 +267,13 @@ fn terminating(facts: &Facts, memory: &Memory) -> Next {
     if !memory.is_cordoned {
         return Next::Do(Step::Cordon);
     }
-    match memory.drain.progress(facts.tenants.pods.values(), facts.now) {
+    match memory.drain.progress(facts) {
+        Progress::Force(pods) => Next::Do(Step::Force(pods)),
         Progress::Done => Next::Do(Step::ConfirmDrained),
         Progress::Evict(pods) => Next::Do(Step::Evict(pods)),
         Progress::Waiting { until, blocker } => {
             let finding = match blocker {
-                Some(blocker) => Finding::pending(Status::DRAINED, "Blocked", blocker),
+                Some(blocker) => Finding::fails(Status::DRAINED, "Blocked", blocker),
                 None => Finding::pending(Status::DRAINED, "Draining", "waiting for evicted pods to stop"),
             };
             report(facts, finding).unwrap_or_else(|| probe_or_wait(facts, memory, until))

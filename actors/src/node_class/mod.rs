@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::{self, ConditionStatus, Conditions, Finding, NodeClass, NodeClassStatus as Status};
+use fleetwright_engine::disruption::drift;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::names;
 use jiff::Timestamp;
@@ -114,6 +115,8 @@ impl Behavior for NodeClassActor {
 async fn resolve(env: &Env, class: &NodeClass, checks_profile: bool) -> Result<(), Error> {
     let class = env.kube.update(class, Part::Main, |class| {
         set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
+        let stamp = drift::CLASS.annotations(&drift::class_hash(class));
+        class.metadata.annotations.get_or_insert_default().extend(stamp);
     });
     let class = class.await?;
     let mut draft =

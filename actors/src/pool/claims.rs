@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::api::{ClaimResources, LabelRequirement, NodeClaim, NodeClaimSpec, NodePool};
+use fleetwright_engine::api::NodeClaim;
+use fleetwright_engine::disruption::{Replacement, drift};
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{BoughtFor, Claim};
 use fleetwright_engine::names;
-use fleetwright_engine::schedule::{Demand, NewNode, Packing};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
 
 use super::{NoBid, PoolActor};
 use crate::env::Env;
@@ -24,30 +24,62 @@ impl PoolActor {
     ///
     /// The packing was computed off the mailbox, so another may have been accepted since it began.
     pub(super) fn accept(&mut self, mut packing: Packing, demands: &[Demand]) -> (Packing, Vec<Symbol>) {
-        let (env, snapshot) = (self.env.clone(), self.env.outlook());
-        let (pool, published) = match self.supply(&snapshot) {
-            Ok(supply) => supply,
+        let bought_for = |node: &NewNode| node.pods.iter().map(|(at, count)| (demands[*at].key, *count)).collect();
+        let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node))).collect();
+        match self.claim(&wanted, None) {
+            Ok(names) => {
+                let mut kept = names.iter();
+                packing.nodes.retain(|_| kept.next().is_some_and(Option::is_some));
+                (packing, names.into_iter().flatten().collect())
+            }
             Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                return (Packing { nodes: Vec::new(), shortfall }, Vec::new());
+                (Packing { nodes: Vec::new(), shortfall }, Vec::new())
             }
+        }
+    }
+
+    pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
+        let wanted: Vec<_> = purchases
+            .iter()
+            .map(|own| (&own.node, own.pods.iter().map(|pod| (pod.class.key(), 1)).collect()))
+            .collect();
+        self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
+    }
+
+    /// Returns the name of each node's claim, if it got one.
+    fn claim(
+        &mut self,
+        wanted: &[(&NewNode, BoughtFor)],
+        replacement: Option<&Replacement>,
+    ) -> Result<Vec<Option<Symbol>>, NoBid> {
+        let (env, mut snapshot) = (self.env.clone(), self.env.outlook());
+        let (pool, published) = self.supply(&snapshot)?;
+        // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
+        let successors =
+            snapshot.claims().values().filter_map(|claim| claim.replacement.as_ref()).filter(|_| replacement.is_some());
+        for old in Vec::from_iter(successors.chain(replacement).flat_map(|own| &own.claims).map(Symbol::from)) {
+            snapshot.forget_node_of(&old);
+        }
+        let (object, mut headroom) = (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &published));
+        let claim = |(node, bought_for): &(&NewNode, BoughtFor)| {
+            let mut fresh_names =
+                std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
+            let name =
+                fresh_names.find(|name| !snapshot.claims().contains_key(name) && !env.planned.contains_key(name))?;
+            let is_allowed = headroom.allows(&node.charge)
+                && self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now());
+            is_allowed.then(|| {
+                let mut claim = node.to_claim(object, &name, bought_for);
+                let annotations = claim.metadata.annotations.get_or_insert_default();
+                annotations.extend(drift::CLASS.annotations(&published.hash));
+                annotations
+                    .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
+                env.planned.insert(name.clone(), Arc::new(Claim::of(claim)));
+                headroom.take(&node.charge);
+                name
+            })
         };
-        let object = &snapshot.pools[&self.name].object;
-        let mut headroom = self.headroom(&pool, &snapshot, &published);
-        let mut claims = Vec::new();
-        packing.nodes.retain(|node| {
-            let fresh_names = std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
-            let name = fresh_names
-                .into_iter()
-                .find(|name| !snapshot.claims().contains_key(name) && !env.planned.contains_key(name));
-            let Some(name) = name.filter(|_| headroom.allows(&node.charge)) else { return false };
-            if !self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now()) {
-                return false;
-            }
-            env.planned.insert(name.clone(), Arc::new(Claim::of(claim_for(object, &name, node, demands))));
-            claims.push(name);
-            headroom.take(&node.charge)
-        });
-        (packing, claims)
+        Ok(wanted.iter().map(claim).collect())
     }
 
     /// Starts creating the planned claims, among them any that a panic left behind.
@@ -89,47 +121,4 @@ async fn create(env: Arc<Env>, claim: Arc<Claim>) {
         };
         tokio::time::sleep(wait).await;
     }
-}
-
-fn claim_for(pool: &NodePool, name: &str, node: &NewNode, demands: &[Demand]) -> NodeClaim {
-    let template = &pool.spec.template;
-    let mut bought_for = BoughtFor::default();
-    for (at, count) in &node.pods {
-        *bought_for.0.entry(demands[*at].key).or_default() += count;
-    }
-    let mut annotations = template.metadata.annotations.clone();
-    annotations.retain(|key, _| ![names::LAUNCH, names::SPOT_CHOICE].contains(&key.as_str()));
-    annotations.extend(
-        node.spot_choice.as_ref().map(|choice| (names::SPOT_CHOICE.to_owned(), serde_json::json!(choice).to_string())),
-    );
-    if template.spec.requirements.iter().any(|item| item.min_values.is_some()) {
-        annotations.insert(names::MIN_VALUES_RELAXED.to_owned(), node.lacks_variety.to_string());
-    }
-    annotations.insert(names::BOUGHT_FOR.to_owned(), bought_for.to_string());
-    // A label such as beta.kubernetes.io/arch is judged under its current name, but still belongs on the node.
-    let labels = node.labels.with(&template.metadata.labels);
-    let metadata = ObjectMeta {
-        name: Some(name.to_owned()),
-        labels: Some(labels.to_map()),
-        annotations: Some(annotations),
-        finalizers: Some(vec![names::TERMINATION_FINALIZER.to_owned()]),
-        owner_references: Some(vec![pool.as_owner()]),
-        ..ObjectMeta::default()
-    };
-    let mut types = node.instance_types.clone();
-    types.sort();
-    let spec = NodeClaimSpec {
-        node_class_ref: template.spec.node_class_ref.clone(),
-        requirements: vec![
-            LabelRequirement::one_of(names::INSTANCE_TYPE, types),
-            LabelRequirement::one_of(names::ZONE, &node.zones),
-            LabelRequirement::one_of(names::CAPACITY_TYPE, [node.capacity_type]),
-        ],
-        resources: Some(ClaimResources { requests: node.requests.to_list() }),
-        taints: template.spec.taints.clone(),
-        startup_taints: template.spec.startup_taints.clone(),
-        expire_after: template.spec.expire_after.clone(),
-        termination_grace_period: template.spec.termination_grace_period.clone(),
-    };
-    NodeClaim::new(metadata, spec)
 }

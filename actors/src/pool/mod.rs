@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
+use fleetwright_engine::disruption::Replacement;
 use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing};
+use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
@@ -35,6 +36,8 @@ pub enum Message {
     Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
     /// The answer has the nodes that were claimed, and the name of each one's claim.
     Award(Vec<Demand>, AwardReply),
+    /// Nodes that were packed on the terms of its bid. The answer has the claims of those that it accepts.
+    Replace(Vec<Purchase>, Arc<Replacement>, Reply<Vec<Symbol>>),
     Failed(Arc<Claim>, Failure),
     Passed(Stage, Scope, Timestamp),
 }
@@ -145,6 +148,12 @@ impl Behavior for PoolActor {
                 self.awards.push_back((demands, reply));
                 self.pack_next(ctx);
             }
+            Message::Replace(purchases, replacement, reply) => {
+                if !reply.is_closed() {
+                    _ = reply.send(self.replace(&purchases, &replacement));
+                    self.wake(ctx);
+                }
+            }
             Message::Failed(claim, failure) => {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
@@ -187,7 +196,7 @@ impl PoolActor {
                     });
                 }
                 Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()))
+                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()));
                 }
             }
         }

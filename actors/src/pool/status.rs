@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fleetwright_engine::api::{self, ConditionStatus, Finding, NodePoolStatus as Status};
+use fleetwright_engine::api::{ConditionStatus, Finding, NodePoolStatus as Status};
+use fleetwright_engine::disruption::drift;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
@@ -34,12 +35,20 @@ impl PoolActor {
         _ = self.supply(&snapshot);
         let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
         self.status_writer.not_before = env.clock.after(WRITE_INTERVAL);
-        if status == object.status {
+        // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
+        let stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
+        if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
         }
         self.status_writer.is_writing = true;
         ctx.perform(
-            async move { env.kube.update(&object, Part::Status, |pool| pool.status = status).await },
+            async move {
+                let stamped = env
+                    .kube
+                    .update(&object, Part::Main, |pool| pool.metadata.annotations.get_or_insert_default().extend(stamp))
+                    .await?;
+                env.kube.update(&stamped, Part::Status, |pool| pool.status = status).await
+            },
             |pool, result, ctx| {
                 if let Err(error @ (ClusterError::Refused { .. } | ClusterError::Unknown(_))) = result {
                     tracing::warn!(%error, "cannot write the pool's status");
@@ -86,11 +95,19 @@ impl PoolActor {
         };
         let holdings = published.map(|published| Holdings::of(snapshot, &self.name, &published.offerings));
         let spot = holdings.filter(|holdings| !holdings.is_empty()).map(|holdings| self.spot_diversity(&holdings));
-        if spot.is_none() {
-            status.conditions.remove(Status::SPOT_DIVERSIFIED);
+        let pause = self.env.pauses.read(|pauses| pauses.get(&self.name).cloned());
+        let pause =
+            pause.map(|why| Finding::new(Status::DISRUPTION_PAUSED, ConditionStatus::True, "ManyNodesUnhealthy", why));
+        for (kind, _) in [(Status::SPOT_DIVERSIFIED, &spot), (Status::DISRUPTION_PAUSED, &pause)]
+            .iter()
+            .filter(|(_, finding)| finding.is_none())
+        {
+            status.conditions.remove(kind);
         }
-        for finding in
-            [validation, class_ready, self.launch_health(), self.settings_applied(entry)].into_iter().chain(spot)
+        for finding in [validation, class_ready, self.launch_health(), self.settings_applied(entry)]
+            .into_iter()
+            .chain(spot)
+            .chain(pause)
         {
             status.conditions.set(finding, pool.metadata.generation, now);
         }
@@ -124,22 +141,12 @@ impl PoolActor {
     }
 
     fn settings_applied(&self, entry: &PoolEntry) -> Finding {
-        let mut idle: Vec<_> = api::support::idle_settings(&entry.object).into_iter().map(str::to_owned).collect();
         match entry.object.annotation(names::POOL_CONFIG).map(|yaml| self.env.settings.for_pool(yaml)) {
             Some(Err(error)) => {
                 let message = format!("the annotation {} is not applied: {error}", names::POOL_CONFIG);
-                return Finding::fails(Status::ALL_SETTINGS_APPLIED, "InvalidSettings", message);
+                Finding::fails(Status::ALL_SETTINGS_APPLIED, "InvalidSettings", message)
             }
-            Some(Ok(own)) => idle.extend(own.idle_keys.iter().map(|key| format!("the setting {key}"))),
-            None => {}
+            _ => Finding::holds(Status::ALL_SETTINGS_APPLIED),
         }
-        if idle.is_empty() {
-            return Finding::holds(Status::ALL_SETTINGS_APPLIED);
-        }
-        Finding::fails(
-            Status::ALL_SETTINGS_APPLIED,
-            "NotSupportedYet",
-            format!("Not acted on yet: {}", idle.join("; ")),
-        )
     }
 }

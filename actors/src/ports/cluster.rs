@@ -29,10 +29,11 @@ pub enum Kind {
     StorageClass,
     CsiNode,
     PriorityClass,
+    VolumeAttachment,
 }
 
 impl Kind {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::Pod,
         Self::Node,
         Self::DaemonSet,
@@ -53,6 +54,7 @@ impl Kind {
         Self::StorageClass,
         Self::CsiNode,
         Self::PriorityClass,
+        Self::VolumeAttachment,
     ];
 
     /// The API group, the kind's name and its plural. All are served at v1.
@@ -78,6 +80,7 @@ impl Kind {
             Self::StorageClass => ("storage.k8s.io", "StorageClass", "storageclasses"),
             Self::CsiNode => ("storage.k8s.io", "CSINode", "csinodes"),
             Self::PriorityClass => ("scheduling.k8s.io", "PriorityClass", "priorityclasses"),
+            Self::VolumeAttachment => ("storage.k8s.io", "VolumeAttachment", "volumeattachments"),
         }
     }
 
@@ -109,6 +112,7 @@ impl Kind {
                 | Self::StorageClass
                 | Self::CsiNode
                 | Self::PriorityClass
+                | Self::VolumeAttachment
         )
     }
 

@@ -110,6 +110,12 @@ impl NodeClaimStatus {
     pub const DISRUPTION_REASON: &'static str = "DisruptionReason";
     /// The reason of an order that EC2 forces.
     pub const INTERRUPTED: &'static str = "Interrupted";
+    /// The reason of an order to replace a node that has been unhealthy for too long.
+    pub const UNHEALTHY: &'static str = "Unhealthy";
+    /// Present while the node is not what its pool would launch.
+    pub const DRIFTED: &'static str = "Drifted";
+    /// Why the node was not retired when it was last considered.
+    pub const RETAINED: &'static str = "Retained";
     /// Set once the node has been Ready: whether it is still all that it was.
     pub const NODE_HEALTHY: &'static str = "NodeHealthy";
     pub const DRAINED: &'static str = "Drained";

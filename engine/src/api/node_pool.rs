@@ -199,8 +199,10 @@ impl NodePoolStatus {
     pub const NODE_CLASS_READY: &'static str = "NodeClassReady";
     /// Informs only: false while failures keep the pool from launching some of its offerings.
     pub const LAUNCHES_HEALTHY: &'static str = "LaunchesHealthy";
+    /// Informs only: present while so many nodes look unhealthy that none is retired by choice.
+    pub const DISRUPTION_PAUSED: &'static str = "DisruptionPaused";
     /// Informs only: the spot mix and its price, and false while one type has more than its share.
     pub const SPOT_DIVERSIFIED: &'static str = "SpotDiversified";
-    /// Informs only: false while the pool has settings that Fleetwright does not act on.
+    /// Informs only: false while the pool's own settings cannot be read.
     pub const ALL_SETTINGS_APPLIED: &'static str = "AllSettingsApplied";
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{AmiFamily, ConsolidationPolicy, NodeClaimSpec, NodeClassRef, NodeClassSpec, NodePool, Spec};
+use super::{AmiFamily, NodeClaimSpec, NodeClassRef, NodeClassSpec, NodePool, Spec};
 use crate::api::LabelRequirement;
 use crate::error::FieldError;
 use crate::names;
@@ -77,31 +77,4 @@ fn check_node(class: &NodeClassRef, requirements: &[LabelRequirement]) -> Result
         }
     }
     Ok(())
-}
-
-/// The pool's settings that shape no node and are not acted on, each with what happens instead.
-pub fn idle_settings(pool: &NodePool) -> Vec<&'static str> {
-    let (template, disruption) = (&pool.spec.template.spec, &pool.spec.disruption);
-    [
-        (
-            disruption.consolidation_policy != ConsolidationPolicy::WhenEmpty,
-            "spec.disruption.consolidationPolicy (only empty nodes are removed)",
-        ),
-        (template.expire_after != "Never", "spec.template.spec.expireAfter (nodes do not expire)"),
-        (
-            template.termination_grace_period.is_some(),
-            "spec.template.spec.terminationGracePeriod (a blocked drain waits for good)",
-        ),
-        (
-            disruption
-                .budgets
-                .iter()
-                .flat_map(|budget| &budget.reasons)
-                .any(|r| *r == super::DisruptionReason::Drifted),
-            "the budget reason Drifted (drift is not detected)",
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(is_set, setting)| is_set.then_some(setting))
-    .collect()
 }

@@ -1,11 +1,14 @@
 //! A NodeClaim with its fields parsed.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{ClassKey, Node};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
+use crate::disruption::Replacement;
+use crate::duration;
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
 use crate::names;
@@ -18,6 +21,14 @@ use crate::taints::Taint;
 /// How many pods of each class a claim was bought for. It is stored as `KEY=COUNT,…`, with keys in hex.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BoughtFor(pub BTreeMap<ClassKey, u32>);
+
+impl FromIterator<(ClassKey, u32)> for BoughtFor {
+    fn from_iter<I: IntoIterator<Item = (ClassKey, u32)>>(counts: I) -> Self {
+        let mut all = Self::default();
+        counts.into_iter().for_each(|(key, count)| *all.0.entry(key).or_default() += count);
+        all
+    }
+}
 
 impl BoughtFor {
     /// The record only guides placement, so an entry that cannot be read is passed over.
@@ -51,6 +62,10 @@ pub struct Claim {
     pub allocatable: Resources,
     pub bought_for: BoughtFor,
     pub spot_choice: Option<SpotChoice>,
+    pub replacement: Option<Replacement>,
+    pub expire_after: Option<Duration>,
+    /// Its `terminationGracePeriod`.
+    pub grace_period: Option<Duration>,
     /// Why the claim cannot be launched. It can still be deleted.
     pub problem: Option<FieldError>,
 }
@@ -80,6 +95,9 @@ impl Claim {
                 .unwrap_or_default(),
             bought_for: object.annotation(names::BOUGHT_FOR).map(BoughtFor::parse).unwrap_or_default(),
             spot_choice: object.annotation(names::SPOT_CHOICE).and_then(|text| serde_json::from_str(text).ok()),
+            replacement: object.annotation(names::REPLACES).and_then(|text| serde_json::from_str(text).ok()),
+            expire_after: duration::parse(&spec.expire_after).ok(),
+            grace_period: spec.termination_grace_period.as_deref().and_then(|text| duration::parse(text).ok()),
             problem,
             object,
         }
@@ -104,9 +122,9 @@ impl Claim {
         (order.status == api::ConditionStatus::True).then_some(&order.reason)
     }
 
-    /// Whether the instance is about to end, whatever runs on it.
+    /// Whether it has an order that no pod and no budget can undo.
     pub fn is_interrupted(&self) -> bool {
-        self.order() == Some(NodeClaimStatus::INTERRUPTED)
+        matches!(self.order(), Some(NodeClaimStatus::INTERRUPTED | NodeClaimStatus::UNHEALTHY))
     }
 
     pub fn is_deleting(&self) -> bool {

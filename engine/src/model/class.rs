@@ -113,6 +113,12 @@ impl PodClass {
         Self { requests, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
     }
 
+    /// Rises by one as the larger of its CPU and its memory doubles, at 4 GiB to a CPU. A device outranks both.
+    pub fn size_rank(&self) -> u32 {
+        let millicores = self.requests[Resource::Cpu].max(self.requests[Resource::Memory] >> 22).max(64);
+        millicores.ilog2() + 64 * u32::from(Resource::DEVICES.iter().any(|device| self.requests[*device] > 0))
+    }
+
     pub fn key(&self) -> ClassKey {
         let mut text = String::new();
         let amounts = self.requests.present().map(|(resource, amount)| format!("{}={amount}", resource.name()));

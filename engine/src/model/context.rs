@@ -3,6 +3,7 @@
 use imbl::OrdMap;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -24,6 +25,7 @@ pub enum ContextKind {
     StorageClass,
     CsiNode,
     PodBudget,
+    VolumeAttachment,
 }
 
 impl ContextKind {
@@ -39,6 +41,7 @@ impl ContextKind {
             ("storage.k8s.io", "StorageClass") => Self::StorageClass,
             ("storage.k8s.io", "CSINode") => Self::CsiNode,
             ("policy", "PodDisruptionBudget") => Self::PodBudget,
+            ("storage.k8s.io", "VolumeAttachment") => Self::VolumeAttachment,
             _ => return None,
         })
     }
@@ -84,11 +87,18 @@ impl Snapshot {
             ContextKind::CsiNode => {
                 put(&mut self.storage.limits, name, read(object)?.as_ref().map(storage::attach_limits))
             }
+            ContextKind::VolumeAttachment => {
+                let ends = |own: VolumeAttachment| {
+                    Some((own.spec.node_name.into(), own.spec.source.persistent_volume_name?.into()))
+                };
+                put(&mut self.storage.attachments, name, read(object)?.and_then(ends))
+            }
             ContextKind::PodBudget => {
                 put(&mut self.pod_budgets, id, read(object)?.as_ref().map(PodBudget::of).transpose()?)
             }
         };
-        self.revision += u64::from(has_changed && kind != ContextKind::PodBudget);
+        self.revision +=
+            u64::from(has_changed && !matches!(kind, ContextKind::PodBudget | ContextKind::VolumeAttachment));
         Ok(has_changed)
     }
 

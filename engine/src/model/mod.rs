@@ -5,6 +5,7 @@ mod claim;
 mod class;
 mod context;
 mod daemon;
+mod departure;
 mod eviction;
 mod node;
 mod pod;

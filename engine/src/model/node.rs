@@ -22,10 +22,24 @@ pub struct Node {
     pub allocatable: Resources,
     /// Its Ready condition. A manifest may have none.
     pub ready: Option<bool>,
-    pub ready_changed_at: Option<Timestamp>,
+    /// What is wrong with it, if anything, and from when that calls for its replacement.
+    pub ailment: Option<(Timestamp, String)>,
     pub deleting: bool,
     pub has_finalizer: bool,
     pub do_not_disrupt: bool,
+}
+
+/// The conditions that the kubelet and EKS's monitoring agent set, and how long each may be bad.
+fn ailment(condition: &core::NodeCondition) -> Option<(Timestamp, String)> {
+    let minutes = match (condition.type_.as_str(), condition.status.as_str()) {
+        ("AcceleratedHardwareReady", "False") => 10,
+        ("Ready", "False" | "Unknown")
+        | ("StorageReady" | "NetworkingReady" | "KernelReady" | "ContainerRuntimeReady", "False") => 30,
+        _ => return None,
+    };
+    let due =
+        crate::duration::after(condition.last_transition_time.as_ref()?.0, std::time::Duration::from_mins(minutes));
+    Some((due, format!("its condition {} has been {} for {minutes} minutes", condition.type_, condition.status)))
 }
 
 impl Node {
@@ -63,7 +77,7 @@ impl Node {
             capacity,
             allocatable,
             ready: ready.map(|condition| condition.status == "True"),
-            ready_changed_at: ready.and_then(|condition| condition.last_transition_time.as_ref()).map(|time| time.0),
+            ailment: status.iter().flat_map(|status| status.conditions.iter().flatten()).filter_map(ailment).min(),
             deleting: meta.deletion_timestamp.is_some(),
             has_finalizer: meta.finalizers.iter().flatten().any(|name| name == names::TERMINATION_FINALIZER),
             do_not_disrupt: meta.annotations.iter().flatten().any(|(k, v)| k == names::DO_NOT_DISRUPT && v == "true"),

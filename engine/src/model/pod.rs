@@ -56,6 +56,7 @@ pub struct Pod {
     pub has_started: bool,
     pub is_ready: bool,
     pub grace_seconds: u32,
+    pub deletion_cost: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +106,11 @@ impl Pod {
             deleted_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until: protected_until(pod),
             owner: owner.map(|owner| Owner { kind: (&owner.kind).into(), name: (&owner.name).into() }),
+            deletion_cost: meta
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get("controller.kubernetes.io/pod-deletion-cost")?.parse().ok())
+                .unwrap_or(0),
             volumes: PodVolume::all_of(spec),
             created: meta.creation_timestamp.as_ref().map(|time| time.0),
             has_started: status.and_then(|status| status.phase.as_deref()).is_some_and(|phase| phase != "Pending"),

@@ -38,7 +38,10 @@ pub struct Pool {
     pub min_values: Vec<(Symbol, usize)>,
     /// `None` is never.
     pub consolidate_after: Option<Duration>,
+    pub policy: api::ConsolidationPolicy,
     pub budgets: Vec<Budget>,
+    /// Of its template.
+    pub hash: String,
     /// A field that shapes nodes and is not acted on. The pool then launches nothing.
     pub unsupported: Option<FieldError>,
 }
@@ -74,6 +77,8 @@ impl Pool {
             min_values: min_values.filter(|(_, count)| *count > 1).collect(),
             consolidate_after: duration::parse_or_never(&spec.disruption.consolidate_after)
                 .map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
+            policy: spec.disruption.consolidation_policy,
+            hash: crate::disruption::drift::pool_hash(object),
             budgets: budgets.collect::<Result<_, _>>()?,
             unsupported: api::support::check_pool(object).err(),
         })
@@ -123,6 +128,10 @@ impl Headroom {
 
     pub fn less(&self, usage: &Usage) -> Self {
         Self { resources: self.resources - usage.resources, nodes: self.nodes - usage.nodes }
+    }
+
+    pub fn more(&self, usage: &Usage) -> Self {
+        Self { resources: self.resources + usage.resources, nodes: self.nodes.saturating_add(usage.nodes) }
     }
 
     pub fn allows(&self, capacity: &Resources) -> bool {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 
-use super::{Admission, Claim, ContextKind, Daemons, Node, Pod, PodBudget, PodId, PoolEntry, Rule, Storage, Usage};
+use super::{
+    Admission, Claim, ContextKind, Daemons, Node, Owner, Pod, PodBudget, PodId, PoolEntry, Role, Rule, Storage, Usage,
+};
 use crate::api::NodeClass;
 use crate::labels::{Labels, Symbol};
 use crate::names;
@@ -18,6 +20,8 @@ pub struct Tenants {
     pub pods: OrdMap<PodId, Arc<Pod>>,
     /// When a pod other than a daemon last left, if that was seen.
     pub last_departure: Option<Timestamp>,
+    /// When one was last seen for the first time.
+    pub last_arrival: Option<Timestamp>,
 }
 
 /// The names of the objects that share a key.
@@ -56,11 +60,14 @@ pub struct Snapshot {
     /// The bound pods that have required anti-affinity.
     repelling: OrdMap<PodId, Arc<Pod>>,
     tenants: OrdMap<Symbol, Tenants>,
+    /// The pods other than daemons, by their namespace and controller.
+    families: OrdSet<(Symbol, Owner, Symbol)>,
     nodes: OrdMap<Symbol, Arc<Node>>,
     nodes_by_provider_id: Grouping,
     claims: OrdMap<Symbol, Arc<Claim>>,
     claims_by_provider_id: Grouping,
     claims_by_pool: Grouping,
+    deleting_claims: OrdSet<Symbol>,
     pub(super) admission: Admission,
     pub(super) daemons: Daemons,
     pub(super) storage: Storage,
@@ -75,6 +82,13 @@ impl Snapshot {
     pub fn set_pod(&mut self, id: &PodId, pod: Option<Pod>, now: Timestamp) -> Option<Arc<Pod>> {
         let old = self.pods.remove(id);
         self.pending.remove(id);
+        let family = |pod: &Pod| {
+            Some((id.namespace.clone(), pod.owner.clone().filter(|_| pod.role == Role::Workload)?, id.name.clone()))
+        };
+        let (was_in, is_in) = (old.as_deref().and_then(family), pod.as_ref().and_then(family));
+        if was_in != is_in {
+            _ = (was_in.map(|entry| self.families.remove(&entry)), is_in.map(|entry| self.families.insert(entry)));
+        }
         self.repelling.remove(id);
         if let Some(old) = &old
             && let Some(node) = &old.node
@@ -89,7 +103,11 @@ impl Snapshot {
         if let Some(pod) = pod.map(Arc::new) {
             self.revision += u64::from(self.daemons.observe(&pod, &self.admission));
             if let Some(node) = &pod.node {
-                self.tenants.entry(node.clone()).or_default().pods.insert(id.clone(), pod.clone());
+                let tenants = self.tenants.entry(node.clone()).or_default();
+                tenants.pods.insert(id.clone(), pod.clone());
+                if pod.occupies() && old.as_ref().is_none_or(|old| old.node != pod.node) {
+                    tenants.last_arrival = Some(now);
+                }
                 if pod.class.rules.iter().any(|rule| matches!(rule, Rule::Avoid(..))) {
                     self.repelling.insert(id.clone(), pod.clone());
                 }
@@ -126,8 +144,19 @@ impl Snapshot {
         let provider_id = |claim: &Option<Arc<Claim>>| claim.as_ref()?.provider_id().map(Symbol::from);
         let pool = |claim: &Option<Arc<Claim>>| claim.as_ref()?.pool.clone();
         self.claims_by_provider_id.relink(name, provider_id(&old), provider_id(&claim));
+        _ = match claim.as_ref().is_some_and(|claim| claim.is_deleting()) {
+            true => self.deleting_claims.insert(name.clone()),
+            false => self.deleting_claims.remove(name),
+        };
         self.claims_by_pool.relink(name, pool(&old), pool(&claim));
         old
+    }
+
+    /// Removes a claim and its node, for asking what would be without them.
+    pub fn forget_node_of(&mut self, claim: &Symbol) {
+        let node = self.claims.get(claim).and_then(|claim| self.node_of(claim)).map(|node| node.name.clone());
+        node.into_iter().for_each(|node| _ = self.set_node(&node, None));
+        self.set_claim(claim, None);
     }
 
     pub fn admission(&self) -> &Admission {
@@ -151,25 +180,34 @@ impl Snapshot {
         self.pods.keys()
     }
 
+    pub fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
+
+    /// The other pods of the pod's controller.
+    pub fn siblings<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let namespace = &pod.id.namespace;
+        let members = pod.owner.iter().flat_map(move |owner| {
+            let from = self.families.range((namespace.clone(), owner.clone(), Symbol::default())..);
+            from.take_while(move |(space, theirs, _)| space == namespace && theirs == owner)
+        });
+        members
+            .filter(|(.., name)| *name != pod.id.name)
+            .filter_map(|(.., name)| self.pod(&PodId { namespace: namespace.clone(), name: name.clone() }))
+    }
+
+    /// What the node's pods leave of it.
+    pub fn free_on(&self, node: &Node) -> Resources {
+        (node.allocatable - self.pods_on(&node.name).map(|pod| pod.class.requests).sum())
+            .each_max(&Resources::default())
+    }
+
     pub fn pod(&self, id: &PodId) -> Option<&Arc<Pod>> {
         self.pods.get(id)
     }
 
     pub fn pending(&self) -> &OrdMap<PodId, Arc<Pod>> {
         &self.pending
-    }
-
-    /// The pods on nodes that are being drained which can leave now, or which the end of the instance will force out.
-    pub fn displaced(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
-        let draining = self.claims.values().filter(|claim| claim.is_deleting() || claim.is_interrupted());
-        draining.filter_map(|claim| Some((claim, self.node_of(claim)?))).flat_map(move |(claim, node)| {
-            let leaves = move |pod: &Pod| {
-                claim.is_interrupted()
-                    || pod.deleted_by.is_some()
-                    || (pod.is_drainable() && self.blocker(pod, now).is_none())
-            };
-            self.pods_on(&node.name).filter(move |pod| pod.will_return() && leaves(pod))
-        })
     }
 
     /// The pods that need a node.
@@ -195,6 +233,10 @@ impl Snapshot {
 
     pub fn claims(&self) -> &OrdMap<Symbol, Arc<Claim>> {
         &self.claims
+    }
+
+    pub fn deleting_claims(&self) -> impl Iterator<Item = &Symbol> {
+        self.deleting_claims.iter()
     }
 
     pub fn claims_of<'a>(&'a self, pool: &Symbol) -> impl Iterator<Item = &'a Arc<Claim>> + use<'a> {

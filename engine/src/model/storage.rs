@@ -184,6 +184,8 @@ pub struct Storage {
     pub(super) classes: OrdMap<Symbol, Class>,
     /// By node.
     pub limits: OrdMap<Symbol, AttachLimits>,
+    /// By VolumeAttachment, its node and its volume.
+    pub(super) attachments: OrdMap<Symbol, (Symbol, Symbol)>,
 }
 
 impl Storage {
@@ -209,6 +211,16 @@ impl Storage {
             }
         }
         counts
+    }
+
+    /// A volume that is attached to the node for none of these pods.
+    pub fn left_attached<'a>(&self, node: &Symbol, pods: impl Iterator<Item = &'a Pod>) -> Option<&Symbol> {
+        let claims = pods.flat_map(|pod| pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id)));
+        let in_use: BTreeSet<_> = claims.filter_map(|claim| self.claims.get(&claim)?.volume.as_ref()).collect();
+        self.attachments
+            .values()
+            .find(|(own, volume)| own == node && !in_use.contains(volume))
+            .map(|(_, volume)| volume)
     }
 
     /// The pod's claims that only one pod may use.

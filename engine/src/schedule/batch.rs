@@ -7,7 +7,7 @@ use std::sync::Arc;
 use internment::ArcIntern;
 
 use super::hosts::{self, Circumstances};
-use super::layout::Layout;
+use super::layout::{Layout, Placed};
 use super::lot::{Demand, Lot, Wish};
 use super::marks::Marks;
 use super::refusal::Refusal;
@@ -32,6 +32,18 @@ type Group = (Vec<Arc<Pod>>, VolumeNeeds);
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
     pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
+        let mut batch = Self::unplaced(snapshot, pods, circumstances);
+        batch.layout.keep_promises(&mut batch.lots, &circumstances.promises);
+        batch.layout.fill(&mut batch.lots, |_| true, |_, _| true);
+        batch.lots.retain(|lot| !lot.pods.is_empty());
+        batch
+    }
+
+    pub fn placed(&self) -> Vec<Placed> {
+        self.layout.placed()
+    }
+
+    pub(super) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
         let moving: BTreeSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
         let (groups, refused) = group(snapshot, pods, &moving);
         let mut tallies = Tallies::default();
@@ -68,9 +80,6 @@ impl Batch {
         if !lots.is_empty() {
             hosts::add_all(&mut layout, snapshot, circumstances, &moving);
             layout.reshape(&mut lots);
-            layout.keep_promises(&mut lots, &circumstances.promises);
-            layout.fill(&mut lots, |_| true, |_, _| true);
-            lots.retain(|lot| !lot.pods.is_empty());
         }
         Self { lots, layout, refused }
     }

@@ -47,6 +47,12 @@ pub struct Bid {
     pub(super) bidder: Arc<Bidder>,
 }
 
+impl Bid {
+    pub fn terms(&self) -> &Bidder {
+        &self.bidder
+    }
+}
+
 /// The nodes for an award. Pods that are on none of them go back to the auction.
 #[derive(Clone, Debug, Default)]
 pub struct Packing {

@@ -28,6 +28,10 @@ pub struct Circumstances {
     pub patience: BTreeMap<Symbol, Patience>,
     /// The claim that each pod was promised in an earlier batch.
     pub promises: BTreeMap<PodId, Symbol>,
+    /// Claims that are to take no pods.
+    pub closed: BTreeSet<Symbol>,
+    /// Claims that are taken to be gone. Their domains stay, so that no spread collapses to save money.
+    pub leaving: BTreeSet<Symbol>,
 }
 
 /// A host before its pods are set aside. With no room, it only counts for topology.
@@ -53,10 +57,13 @@ pub(super) fn add_all(
         let patience =
             claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
         let offerings = circumstances.offerings.get(&claim.class_name().into());
+        let is_closed = circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name);
         match claim.standing(node, &patience, circumstances.now) {
+            _ if is_closed && node.is_some() => shells.extend(node.map(|node| as_reported(node, Some(claim), false))),
+            _ if is_closed => {}
             Standing::Booting => expected.push(as_promised(claim, node, offerings, &layout.keys, true)),
             Standing::Excused { is_young, .. } => {
-                expected.push(as_promised(claim, node, offerings, &layout.keys, is_young))
+                expected.push(as_promised(claim, node, offerings, &layout.keys, is_young));
             }
             // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
             Standing::Running
@@ -152,6 +159,7 @@ impl Census<'_> {
             }
         }
         let Some(mut room) = room else { return };
+        venue.size = room;
         let has_arrived = |id: &PodId| arrived.contains(&(&id.namespace, &id.name));
         used += layout.expect_daemons(&venue.site, &mut marks, has_arrived);
 

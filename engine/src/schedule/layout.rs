@@ -40,6 +40,8 @@ pub struct Placed {
 pub(super) struct Venue {
     pub site: Site,
     pub host: Host,
+    /// Its allocatable resources.
+    pub size: Resources,
     pub claim: Option<Arc<Claim>>,
     /// Whether it takes pods that were not promised to it.
     pub is_open: bool,
@@ -172,7 +174,7 @@ impl Layout {
             for _ in 0..if promises.is_empty() { 0 } else { lot.pods.len() } {
                 match lot.pods.front().and_then(|pod| by_claim.get(promises.get(&pod.id)?)) {
                     Some(&room) if self.take_as_bought(room, lot, 1) > 0 => {
-                        *kept.entry((room, lot.shape.key)).or_default() += 1
+                        *kept.entry((room, lot.shape.key)).or_default() += 1;
                     }
                     _ => lot.pods.rotate_left(1),
                 }

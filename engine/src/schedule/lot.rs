@@ -136,7 +136,7 @@ impl Lot {
     pub(super) fn grant(&mut self, wish: &Wish) {
         match wish {
             Wish::Nodes(term) => {
-                self.shape.placement = ArcIntern::new(self.shape.placement.within(std::slice::from_ref(term)))
+                self.shape.placement = ArcIntern::new(self.shape.placement.within(std::slice::from_ref(term)));
             }
             Wish::Pods(check) => self.ties.checks.push(check.clone()),
             Wish::NoSoftTaint => self.shape.is_fussy = true,

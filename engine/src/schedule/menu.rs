@@ -27,6 +27,13 @@ pub(super) fn ready_labels(labels: &Labels) -> Labels {
     ])
 }
 
+/// Whether the pool's taints and requirements leave the pod any node, its offerings aside.
+pub fn may_serve(pool: &Pool, placement: &Placement) -> bool {
+    let agrees =
+        |term: &Requirements| custom_requirements(pool, term).is_ok() && term.and(&pool.requirements).is_satisfiable();
+    placement.tolerates(&pool.taints) && placement.terms.iter().any(agrees)
+}
+
 /// A taint of the pool that keeps the pods away.
 pub(super) fn untolerated<'a>(pool: &'a Pool, demand: &Demand) -> Option<&'a Taint> {
     let disliked = || pool.taints.iter().find(|taint| demand.is_fussy && !demand.placement.tolerates_softly(taint));

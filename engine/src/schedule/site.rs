@@ -35,7 +35,7 @@ impl Site {
             let mut values = choices.ones().map(|at| offerings.label(at, key));
             match values.next() {
                 Some(first) if values.all(|value| value == first) => {
-                    agreed.extend(first.map(|value| (key.clone(), value.clone())))
+                    agreed.extend(first.map(|value| (key.clone(), value.clone())));
                 }
                 _ => self.open_keys.push(key.clone()),
             }

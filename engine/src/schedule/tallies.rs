@@ -114,7 +114,7 @@ impl Tallies {
             .find_map(|(key, own)| Some((key, own.listed().filter(|_| !own.allows(None))?)));
         match listed {
             Some((key, values)) => {
-                values.iter().for_each(|value| self.by_label.entry((key.clone(), value.clone())).or_default().push(at))
+                values.iter().for_each(|value| self.by_label.entry((key.clone(), value.clone())).or_default().push(at));
             }
             None => self.unindexed.push(at),
         }

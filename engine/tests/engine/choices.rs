@@ -178,7 +178,7 @@ fn a_sizeable_spot_fleet_gets_enough_nodes_to_spread() {
         .plan();
     let mut by_type = BTreeMap::<_, i64>::new();
     plan.0.purchases.iter().for_each(|node| {
-        *by_type.entry(&node.node.instance_types[0]).or_default() += node.node.allocatable[Resource::Cpu]
+        *by_type.entry(&node.node.instance_types[0]).or_default() += node.node.allocatable[Resource::Cpu];
     });
     let total: i64 = by_type.values().sum();
     assert!(plan.0.purchases.len() >= 8 && by_type.values().all(|size| size * 4 <= total + 4_000), "{}", plan.nodes());

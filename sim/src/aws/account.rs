@@ -18,7 +18,7 @@ pub(super) const ID: &str = "123456789012";
 pub(super) const ROLE: &str = "sandbox-node";
 /// A /16 less the five that AWS keeps.
 pub(super) const SUBNET_ADDRESSES: u32 = 65_531;
-const RELEASE: &str = "v20260101";
+const FIRST_RELEASE: u32 = 20_260_101;
 
 /// The region as the built-in catalog has it.
 pub fn market() -> Result<Market, CatalogError> {
@@ -65,22 +65,29 @@ pub(super) struct Image {
     pub drivers: &'static str,
 }
 
-pub(super) fn images(kubernetes: &str) -> Vec<Image> {
+/// Those of every release up to this one.
+pub(super) fn images(kubernetes: &str, latest: u32) -> Vec<Image> {
+    (0..=latest).flat_map(|release| release_of(kubernetes, release)).collect()
+}
+
+fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
     let image = |(arch, drivers): (Arch, &'static str)| {
-        let name = format!("amazon-eks-node-al2023-{}-{drivers}-{kubernetes}-{RELEASE}", arch.ec2_name());
-        let created = "2026-01-01T00:00:00Z".parse().ok();
+        let name =
+            format!("amazon-eks-node-al2023-{}-{drivers}-{kubernetes}-v{}", arch.ec2_name(), FIRST_RELEASE + release);
+        let created = jiff::Timestamp::from_second(1_767_225_600 + i64::from(release)).ok();
         Image { ami: Ami { id: id("ami", &name), name, arch, created, deprecated_from: None }, drivers }
     };
     let on_both = Arch::ALL.into_iter().flat_map(|arch| [(arch, "standard"), (arch, "nvidia")]);
     on_both.chain([(Arch::Amd64, "neuron")]).map(image).collect()
 }
 
-/// The image id in a public SSM parameter. Every pinned release stands for the one image of its variant.
-pub(super) fn parameter(kubernetes: &str, name: &str) -> Option<String> {
+/// The image id in a public SSM parameter. Every pinned release stands for the first.
+pub(super) fn parameter(kubernetes: &str, latest: u32, name: &str) -> Option<String> {
     let rest = name.strip_prefix(&format!("/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/"))?;
     let [arch, drivers, release, "image_id"] = rest.split('/').collect::<Vec<_>>()[..] else { return None };
-    let image =
-        images(kubernetes).into_iter().find(|image| image.ami.arch.ec2_name() == arch && image.drivers == drivers)?;
+    let image = release_of(kubernetes, if release == "recommended" { latest } else { 0 })
+        .into_iter()
+        .find(|image| image.ami.arch.ec2_name() == arch && image.drivers == drivers)?;
     let is_pinned = release.starts_with(&format!("amazon-eks-node-al2023-{arch}-{drivers}-{kubernetes}-v"));
     (release == "recommended" || is_pinned).then_some(image.ami.id)
 }

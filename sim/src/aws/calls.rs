@@ -115,20 +115,23 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_images(&self, filters: &[Filter], owners: &[String], token: Token) -> CloudResult<Page<Ami>> {
-        self.answer("DescribeImages", |_, _| {
+        self.answer("DescribeImages", |state, _| {
             let filters = Filters::new(filters, ["image-id", "name", "state"])?;
             let is_owned = owners.is_empty() || owners.iter().any(|owner| owner == "amazon");
             let shown = |account::Image { ami, .. }| {
                 (is_owned && filters.pass([&ami.id, &ami.name, "available"], &Tags::new())).then_some(ami)
             };
-            page(account::images(&self.cluster.version).into_iter().map(shown), &token, 3)
+            page(account::images(&self.cluster.version, state.release).into_iter().map(shown), &token, 3)
         })
         .await
     }
 
     async fn get_parameter(&self, name: &str) -> CloudResult<String> {
         let missing = || CloudError::refused("ParameterNotFound", format!("There is no parameter {name}"));
-        self.answer("GetParameter", |_, _| account::parameter(&self.cluster.version, name).ok_or_else(missing)).await
+        self.answer("GetParameter", |state, _| {
+            account::parameter(&self.cluster.version, state.release, name).ok_or_else(missing)
+        })
+        .await
     }
 
     async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster> {

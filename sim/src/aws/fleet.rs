@@ -83,7 +83,7 @@ impl SimulatedAws {
         if let Some(entry) = request.overrides.iter().find(|entry| !state.templates.contains_key(&entry.template)) {
             return Err(CloudError::refused(NO_TEMPLATE, format!("There is no launch template {}", entry.template)));
         }
-        let images = account::images(&self.cluster.version);
+        let images = account::images(&self.cluster.version, state.release);
         let judged: Vec<_> =
             request.overrides.iter().map(|entry| (entry, self.judge(state, request, entry, &images, now))).collect();
         let lowest = judged.iter().filter_map(|(_, verdict)| Some(verdict.as_ref().ok()?.price)).min();

@@ -103,6 +103,8 @@ struct State {
     /// In the order of launch.
     instances: Vec<instances::Record>,
     queue: Queue,
+    /// How many releases of the images there have been since the first.
+    release: u32,
     listeners: Vec<mpsc::UnboundedSender<Happening>>,
     rng: Xoshiro256PlusPlus,
 }
@@ -134,6 +136,7 @@ impl SimulatedAws {
             fleets: BTreeMap::new(),
             instances: Vec::new(),
             queue: Queue::default(),
+            release: 0,
             listeners: Vec::new(),
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
         };
@@ -165,6 +168,7 @@ impl SimulatedAws {
         let (mut state, now) = (self.state(), self.clock.now());
         match fault.kind {
             FaultKind::Clear => state.faults.clear(),
+            FaultKind::NewImage => state.release += 1,
             kind if kind.is_instant() => return Some(self.strike(&mut state, &fault, now)),
             _ => state.faults.push((fault.clone(), fault.ends(now))),
         }
@@ -177,7 +181,7 @@ impl SimulatedAws {
             let can_be_reclaimed = place.capacity_type == CapacityType::Spot && record.ends_at.is_none();
             record.state(now).is_alive()
                 && fault.scope.covers(place)
-                && (fault.kind != FaultKind::SpotInterruption || can_be_reclaimed)
+                && (!matches!(fault.kind, FaultKind::SpotInterruption | FaultKind::RebalanceAdvice) || can_be_reclaimed)
         };
         let struck = (0..state.instances.len()).filter(|at| is_struck(&state.instances[*at]));
         let struck: Vec<_> = struck.take(fault.count.unwrap_or(usize::MAX)).collect();
@@ -190,6 +194,12 @@ impl SimulatedAws {
                     state.queue.state_change(&id, "shutting-down", end);
                     state.end_instance(*at, end, false);
                 }
+                FaultKind::Maintenance => {
+                    let begins = duration::after(now, fault.delay.unwrap_or_default().0);
+                    state.queue.maintenance(&id, begins, now);
+                    state.end_instance(*at, begins, false);
+                }
+                FaultKind::RebalanceAdvice => state.queue.rebalance_advice(&id, now),
                 FaultKind::Terminate => {
                     if fault.announced {
                         state.queue.state_change(&id, "shutting-down", now);

@@ -12,6 +12,7 @@ use super::{SimulatedAws, account};
 
 const HIDDEN_FOR: Duration = Duration::from_secs(20);
 const KEPT_FOR: Duration = Duration::from_secs(300);
+const HEALTH_EVENT: &str = "AWS Health Event";
 const MOST_AT_ONCE: usize = 10;
 
 struct Message {
@@ -39,12 +40,29 @@ impl Queue {
         self.send("EC2 Instance State-change Notification", &json!({"instance-id": id, "state": state}), at);
     }
 
+    pub fn rebalance_advice(&mut self, id: &str, at: Timestamp) {
+        self.send("EC2 Instance Rebalance Recommendation", &json!({"instance-id": id}), at);
+    }
+
+    pub fn maintenance(&mut self, id: &str, begins: Timestamp, at: Timestamp) {
+        let detail = json!({
+            "service": "EC2", "eventTypeCategory": "scheduledChange", "affectedEntities": [{"entityValue": id}],
+            "startTime": begins.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+        });
+        self.send(HEALTH_EVENT, &detail, at);
+    }
+
+    /// SQS delivers a message at least once, so every third comes twice.
     fn send(&mut self, kind: &str, detail: &Value, at: Timestamp) {
+        (0..1 + u64::from(self.sent.is_multiple_of(4))).for_each(|_| self.enqueue(kind, detail, at));
+    }
+
+    fn enqueue(&mut self, kind: &str, detail: &Value, at: Timestamp) {
         self.sent += 1;
         let event = json!({
             "version": "0",
             "id": self.sent.to_string(),
-            "source": "aws.ec2",
+            "source": if kind == HEALTH_EVENT { "aws.health" } else { "aws.ec2" },
             "account": account::ID,
             "region": account::REGION,
             "time": format!("{at:.0}"),

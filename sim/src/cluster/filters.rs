@@ -35,7 +35,7 @@ impl<'a> Filters<'a> {
         for rule in &pod.class.rules {
             match rule {
                 Rule::Avoid(key, pods) => {
-                    filters.forbidden.push((key.clone(), filters.domains_with(key, std::slice::from_ref(pods))))
+                    filters.forbidden.push((key.clone(), filters.domains_with(key, std::slice::from_ref(pods))));
                 }
                 Rule::Join(keys, pods) => {
                     let found: Vec<_> = keys.iter().map(|key| (key.clone(), filters.domains_with(key, pods))).collect();

@@ -1,16 +1,60 @@
-//! With unchanged input, launches and evictions stop.
+//! With unchanged input, launches and evictions stop, expiry aside.
+//!
+//! A roll or a consolidation may take long, and is given time for as long as it gets somewhere.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::duration::after;
 use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::price::Price;
+use jiff::Timestamp;
 
 use super::{Check, Step, Verdict, World};
 use crate::aws::Happening;
 use crate::faults::FaultKind;
 
-pub struct FixedPoint;
+#[derive(Default)]
+pub struct FixedPoint {
+    /// Since the last disturbance, which it names: the fewest drifted nodes, and with those the lowest price.
+    best: Option<(Timestamp, (usize, Price))>,
+    advanced_at: Timestamp,
+    /// When a budget's schedule next opens or closes.
+    next_window: Option<Timestamp>,
+}
+
+impl FixedPoint {
+    fn follow(&mut self, world: &World<'_>) {
+        let (model, disturbed_at) = (world.model, world.conditions.disturbed_at);
+        let leads = model.pools.keys().map(|pool| world.settings_of(Some(pool)).disruption.expiry_lead);
+        let lead = leads.max().unwrap_or_default();
+        let is_due = |claim: &Arc<Claim>| {
+            claim.expires_at().is_some_and(|time| time <= after(world.now, lead + Duration::from_secs(10)))
+        };
+        let drifted = model.claims().values().filter(|claim| claim.drift().is_some()).count();
+        let standing = (drifted, world.machines.values().map(|machine| machine.price).sum());
+        let is_better = self.best.is_none_or(|(since, best)| since != disturbed_at || standing < best);
+        let is_expiring = model.claims().values().any(|claim| claim.blocked_since().is_none() && is_due(claim));
+        let is_forcing = model
+            .claims()
+            .values()
+            .any(|claim| claim.drain_deadline().is_some_and(|time| time <= after(world.now, world.settling_time())));
+        if is_better || is_expiring || is_forcing || self.next_window.is_some_and(|time| time <= world.now) {
+            (self.best, self.advanced_at) = (Some((disturbed_at, standing)), world.now);
+        }
+        let budgets =
+            model.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.budgets);
+        self.next_window = budgets.filter_map(|budget| budget.next_change(world.now)).min();
+    }
+}
 
 impl Check for FixedPoint {
     fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+        if !matches!(step, Step::Cluster(_)) {
+            self.follow(world);
+        }
         let what = match step {
             Step::Cloud(Happening::Launched(machine)) => format!("{} was launched", machine.id),
             // A drain that began earlier may go on for as long as it is blocked.
@@ -29,7 +73,7 @@ impl Check for FixedPoint {
         };
         // While new nodes are of no use, a pool goes on with its trials.
         let spoils_nodes = |kind| !matches!(kind, FaultKind::NoCapacity | FaultKind::LaunchError);
-        let calm = world.since(world.conditions.disturbed_at);
+        let calm = world.since(world.conditions.disturbed_at.max(self.advanced_at));
         if calm <= world.settling_time() || world.aws.active_faults().iter().any(|fault| spoils_nodes(fault.kind)) {
             return Ok(());
         }

@@ -36,9 +36,14 @@ impl Check for Limits {
         if self.changed_at.get(name).is_some_and(|at| world.since(*at) < EARLIER_LIMITS_LAST) {
             return Ok(());
         }
+        // For the launch of a replacement, the nodes that are being replaced count as being retired.
+        let is_replacement = world.recorded_on(launched).any(|(claim, _)| claim.replacement.is_some());
+        let moves =
+            world.model.claims().values().filter_map(|claim| claim.replacement.as_ref()).filter(|_| is_replacement);
+        let replaced: Vec<_> = moves.flat_map(|own| &own.claims).map(String::as_str).collect();
         let counts = |machine: &&std::sync::Arc<Machine>| {
             let is_in_service = match world.claim_of(machine) {
-                Some(claim) => !claim.is_deleting(),
+                Some(claim) => !claim.is_deleting() && !replaced.contains(&claim.name.as_str()),
                 None => world.recorded_on(machine).next().is_some(),
             };
             is_in_service && machine.tags.get(names::NODE_POOL) == Some(name)

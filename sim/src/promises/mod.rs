@@ -65,7 +65,7 @@ impl Checks {
             (Promise::NoLeak, Box::<no_leak::NoLeak>::default()),
             (Promise::Limits, Box::<limits::Limits>::default()),
             (Promise::Consent, Box::<consent::Consent>::default()),
-            (Promise::FixedPoint, Box::new(fixed_point::FixedPoint)),
+            (Promise::FixedPoint, Box::<fixed_point::FixedPoint>::default()),
             (Promise::CrashOnly, Box::new(crash_only::CrashOnly)),
         ])
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, ClassKey, Node, PodId, Role};
+use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Role};
 use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
 
@@ -42,8 +42,9 @@ impl Check for OneHome {
         }
         let created = step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none());
         match created.and_then(|change| world.model.claims().get(&Symbol::from(&change.key.name))) {
-            Some(claim) => self.judge(claim, world),
-            None => Ok(()),
+            // A replacement is for pods that keep their node until it is ready.
+            Some(claim) if claim.replacement.is_none() => self.judge(claim, world),
+            _ => Ok(()),
         }
     }
 }
@@ -91,9 +92,20 @@ impl OneHome {
         self.pledges
             .insert(new.name.clone(), Pledge { pods: new.bought_for.0.clone(), was_ready: false, lapsed_at: None });
         let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted() || claim.is_deleting());
-        let displaced =
-            doomed.filter_map(|claim| world.model.node_of(claim)).flat_map(|node| world.model.pods_on(&node.name));
-        let displaced: Vec<_> = displaced.filter(|pod| pod.owner.is_some()).map(|pod| pod.class.key()).collect();
+        let tenants = doomed.filter_map(|claim| Some((claim, world.model.node_of(claim)?)));
+        let tenants = tenants.flat_map(|(claim, node)| world.model.pods_on(&node.name).map(move |pod| (claim, pod)));
+        let cannot_move = |claim: &Claim, pod: &Pod| {
+            let is_known = claim
+                .blocked_since()
+                .is_some_and(|since| world.since(since) > DECIDING_TIME.saturating_add(world.conditions.watch_delay));
+            is_known
+                && world.model.blocker(pod, world.now).is_some()
+                && claim.displaces_at(pod).is_none_or(|time| world.now < time)
+        };
+        let displaced: Vec<_> = tenants
+            .filter(|(claim, pod)| pod.owner.is_some() && !cannot_move(claim, pod))
+            .map(|(_, pod)| pod.class.key())
+            .collect();
         for class in new.bought_for.0.keys() {
             let others =
                 displaced.iter().chain(self.left.iter().map(|(_, class)| class)).filter(|other| *other == class);

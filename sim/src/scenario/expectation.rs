@@ -6,6 +6,8 @@ use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::duration;
 use fleetwright_engine::error::FieldError;
+use fleetwright_engine::price::Price;
+use fleetwright_engine::taints::Taint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,6 +22,8 @@ enum Measure {
     Launches,
     Instances,
     MostOfOneType,
+    PricePerHour,
+    TaintedNodes,
     Nodes,
     Claims,
     PendingPods,
@@ -38,7 +42,7 @@ impl Measure {
         match self {
             Self::Launches | Self::SecondsToLaunch => (PLACE, true),
             Self::Instances | Self::MostOfOneType => (PLACE, false),
-            Self::Nodes | Self::Claims => (&[], false),
+            Self::Nodes | Self::TaintedNodes | Self::Claims | Self::PricePerHour => (&[], false),
             Self::PendingPods | Self::RunningPods => (&["app"], false),
             Self::Evictions | Self::LongestWaitSeconds => (&[], true),
             Self::Events => (&["kind", "type", "reason", "contains"], true),
@@ -143,6 +147,13 @@ impl Expectation {
             Measure::Launches => launches().count(),
             Measure::Instances => types().len(),
             Measure::MostOfOneType => types().chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap_or(0),
+            Measure::PricePerHour => {
+                let alive = aws.instances().into_iter().filter(|instance| instance.state.is_alive());
+                return Some(alive.map(|instance| instance.price_per_hour).sum::<Price>().dollars());
+            }
+            Measure::TaintedNodes => {
+                store.model.nodes().values().filter(|node| node.taints.contains(&Taint::disrupted())).count()
+            }
             Measure::Nodes => store.model.nodes().len(),
             Measure::Claims => store.model.claims().len(),
             Measure::PendingPods => pods().filter(|pod| pod["status"]["phase"] == "Pending").count(),

@@ -100,7 +100,7 @@ impl Observer {
                 let what = if *was_asked {
                     "InstanceTerminated"
                 } else if is_ahead {
-                    "SpotNotice"
+                    "InstanceNoticed"
                 } else {
                     "InstanceDied"
                 };

@@ -32,7 +32,7 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
             Typed::Context(kind) => {
                 _ = snapshot
                     .set_context(kind, &id, Some(&manifest.object))
-                    .map_err(|error| manifest.at_field(&error))?
+                    .map_err(|error| manifest.at_field(&error))?;
             }
             // Pods come last, as any manifest may change what admission makes of them.
             Typed::Pod(pod) => pods.push((manifest, id, *pod)),

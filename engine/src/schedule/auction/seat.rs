@@ -77,14 +77,7 @@ impl Seat {
             Stance::Late => winner.is_none_or(|weight| self.weight() > weight),
             Stance::Bid(_) | Stance::Out(_) => false,
         };
-        let placement = &lot.shape.placement;
-        outweighs
-            && self.pool.as_ref().is_some_and(|pool| {
-                placement.tolerates(&pool.taints)
-                    && placement.terms.iter().any(|term| {
-                        menu::custom_requirements(pool, term).is_ok() && term.and(&pool.requirements).is_satisfiable()
-                    })
-            })
+        outweighs && self.pool.as_ref().is_some_and(|pool| menu::may_serve(pool, &lot.shape.placement))
     }
 
     /// Prices the demands that have changed since the bid, other than by losing pods.

@@ -1,5 +1,7 @@
 //! Reads EC2's notices from the SQS queue, and orders the claims that they concern to retire.
 
+mod notice;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,35 +12,16 @@ use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
-use serde_json::Value;
 
+use self::notice::Notice;
 use crate::env::Env;
 use crate::offerings::Shortage;
-use crate::ports::cloud::{self, CloudResult, FleetOverride, InstanceState, QueueMessage};
+use crate::ports::cloud::{self, CloudResult, FleetOverride, QueueMessage};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use crate::runtime::{Backoff, Behavior, Ctx};
 
 /// SQS's longest poll.
 const WAIT_SECONDS: u32 = 20;
-
-#[derive(Debug, PartialEq)]
-enum Notice {
-    Spot,
-    Stopping(InstanceState),
-}
-
-/// The instance that a message is about, if the message calls for a drain.
-fn parse(body: &str) -> Option<(String, Notice)> {
-    let event: Value = serde_json::from_str(body).ok().filter(|event: &Value| event["source"] == "aws.ec2")?;
-    let notice = match event["detail-type"].as_str()? {
-        "EC2 Spot Instance Interruption Warning" => Notice::Spot,
-        "EC2 Instance State-change Notification" => Notice::Stopping(
-            InstanceState::named(event["detail"]["state"].as_str()?).filter(|state| !state.is_alive())?,
-        ),
-        _ => return None,
-    };
-    Some((event["detail"]["instance-id"].as_str()?.to_owned(), notice))
-}
 
 pub struct Interruptions {
     env: Arc<Env>,
@@ -90,10 +73,12 @@ async fn receive(env: &Env, queue: &str, url: Option<String>) -> CloudResult<(St
 
 /// A message is deleted only once its order is on the claim. Otherwise SQS delivers it again.
 async fn act_on(env: Arc<Env>, url: String, message: QueueMessage) {
-    if let Some((instance, notice)) = parse(&message.body)
-        && let Err(error) = interrupt(&env, &instance, &notice).await
-    {
-        return tracing::warn!(%error, instance, "cannot act on a notice yet");
+    if let Some((instances, notice)) = notice::parse(&message.body, env.now()) {
+        for instance in instances {
+            if let Err(error) = interrupt(&env, &instance, &notice).await {
+                return tracing::warn!(%error, instance, "cannot act on a notice yet");
+            }
+        }
     }
     if let Err(error) = env.aws.call(|cloud| cloud.delete_message(&url, &message.receipt)).await {
         tracing::debug!(%error, "cannot delete a notice");
@@ -103,11 +88,25 @@ async fn act_on(env: Arc<Env>, url: String, message: QueueMessage) {
 async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<()> {
     let is_its_claim = |claim: &&Arc<Claim>| claim.provider_id().and_then(cloud::instance_id) == Some(instance);
     let Some(mut claim) = env.snapshot().claims().values().find(is_its_claim).cloned() else { return Ok(()) };
-    let (reason, message) = match notice {
-        Notice::Spot => ("SpotInterrupted", "EC2 takes the spot instance back within two minutes".to_owned()),
-        Notice::Stopping(state) => ("InstanceTerminating", format!("the instance is {}", state.name())),
+    let (reason, message, deadline) = match notice {
+        Notice::Spot(ends) => {
+            ("SpotInterrupted", "EC2 takes the spot instance back within two minutes".to_owned(), Some(*ends))
+        }
+        Notice::Stopping(state) => {
+            ("InstanceTerminating", format!("the instance is {}", state.name()), Some(env.now()))
+        }
+        Notice::Maintenance(begins) => {
+            ("InstanceUnhealthy", "EC2 has scheduled maintenance of the instance".to_owned(), *begins)
+        }
+        Notice::Rebalance => {
+            ("SpotRebalanceRecommendation", "EC2 advises that the spot instance is at risk".to_owned(), None)
+        }
     };
-    if *notice == Notice::Spot {
+    if *notice == Notice::Rebalance && !env.settings_of(claim.pool.as_ref()).disruption.drain_on_rebalance {
+        env.note(&claim.object, reason, message);
+        return Ok(());
+    }
+    if matches!(notice, Notice::Spot(_) | Notice::Rebalance) {
         let label = |key| claim.labels.get(key).map(ToString::to_string).unwrap_or_default();
         let tried = FleetOverride {
             instance_type: label(names::INSTANCE_TYPE),
@@ -124,14 +123,19 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         }]);
     }
     // The instances that Fleetwright ends itself are announced too.
-    while !claim.is_interrupted()
-        && !claim.is(NodeClaimStatus::DRAINED)
-        && !claim.is(NodeClaimStatus::INSTANCE_TERMINATING)
-    {
-        match env.order_retirement(&claim, NodeClaimStatus::INTERRUPTED, &message).await {
+    let is_news = |claim: &Claim| {
+        !claim.is_interrupted()
+            || deadline.is_some_and(|new| claim.drain_deadline().is_none_or(|old| new.as_second() < old.as_second()))
+    };
+    while is_news(&claim) && !claim.is(NodeClaimStatus::DRAINED) && !claim.is(NodeClaimStatus::INSTANCE_TERMINATING) {
+        match env.order_retirement(&claim, NodeClaimStatus::INTERRUPTED, &message, deadline).await {
             Ok(()) => {
                 env.warn(&claim.object, reason, &message);
-                if *notice != Notice::Spot && !claim.is(NodeClaimStatus::INITIALIZED) && !claim.is_deleting() {
+                if matches!(notice, Notice::Stopping(_))
+                    && !claim.is_interrupted()
+                    && !claim.is(NodeClaimStatus::INITIALIZED)
+                    && !claim.is_deleting()
+                {
                     env.report_failure(
                         &claim,
                         Stage::Boot,
@@ -151,27 +155,4 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_notices_that_end_an_instance_count() {
-        let body = |kind: &str, state: &str| {
-            json!({"source": "aws.ec2", "detail-type": kind, "detail": {"instance-id": "i-1", "state": state}})
-                .to_string()
-        };
-        let change = "EC2 Instance State-change Notification";
-        assert_eq!(parse(&body("EC2 Spot Instance Interruption Warning", "")), Some(("i-1".into(), Notice::Spot)));
-        assert_eq!(parse(&body(change, "stopping")), Some(("i-1".into(), Notice::Stopping(InstanceState::Stopping))));
-        for other in
-            [body(change, "running"), body("EC2 Instance Rebalance Recommendation", ""), "[".into(), "7".into()]
-        {
-            assert_eq!(parse(&other), None, "{other}");
-        }
-    }
 }

@@ -1,0 +1,167 @@
+//! The steps that take a node's pods off it.
+
+use std::sync::Arc;
+
+use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::disruption::Cause;
+use fleetwright_engine::model::{Blocker, Pod};
+use fleetwright_engine::taints::Taint;
+use fleetwright_engine::{error, names};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Node;
+
+use super::act::{EVICTIONS_IN_FLIGHT, StepError, StepResult, Task, set_taint};
+use super::drain;
+use crate::kube::ignore_not_found;
+use crate::ports::cluster::{ClusterError, Key, Kind};
+
+impl Task {
+    /// The pods on the node by the API server's own account, which the index may lag.
+    async fn fresh_pods(&self) -> Result<Vec<Pod>, StepError> {
+        let listed = self.env.kube.list(Kind::Pod, Some(self.node_name())).await?;
+        let pods = listed
+            .iter()
+            .map(|object| error::decode(object).and_then(|pod| Pod::of(&pod)))
+            .filter_map(Result::transpose);
+        pods.collect::<Result<_, _>>()
+            .map_err(|error| StepError::NotYet(format!("a pod on the node cannot be read: {error}")))
+    }
+
+    /// Taints first and looks second, so that no pod can land unseen between the look and the deletion.
+    pub(super) async fn retire(&mut self) -> StepResult {
+        let order =
+            self.claim.object.status.conditions.get(Status::DISRUPTION_REASON).map(|order| order.message.clone());
+        if self.facts.node.is_some() {
+            self.memory.is_uncordoned = false;
+            self.edit_node(|node| set_taint(node, &Taint::disrupted(), true)).await?;
+            if let Some(objection) = self.objection().await? {
+                self.uncordon().await?;
+                self.env.note(&self.claim.object, "DisruptionBlocked", format!("The node stays, as {objection}"));
+                let withdraw = |status: &mut Status| {
+                    _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
+                };
+                return self.set_status(withdraw, []).await;
+            }
+        }
+        self.delete(&order.unwrap_or_default()).await
+    }
+
+    /// What forbids carrying out the order, by the API server's own account.
+    async fn objection(&self) -> Result<Option<String>, StepError> {
+        let node: Node = self.env.kube.get(&Key::new(Kind::Node, self.node_name())).await?;
+        let is_pinned = |all: &Option<std::collections::BTreeMap<String, String>>| {
+            all.iter().flatten().any(|(key, value)| key == names::DO_NOT_DISRUPT && value == "true")
+        };
+        if is_pinned(&node.metadata.annotations) || is_pinned(&self.claim.object.metadata.annotations) {
+            return Ok(Some(format!("it has {}", names::DO_NOT_DISRUPT)));
+        }
+        // An order that another controller left behind has no capacity behind it, and holds only for an empty node.
+        let cause = self.claim.cause().filter(|_| self.is_own_order()).unwrap_or(Cause::Empty);
+        let (snapshot, now, ordered_at) =
+            (self.env.snapshot(), self.env.now(), self.claim.since(Status::DISRUPTION_REASON));
+        let objection = |pod: &Pod| match snapshot.blocker(pod, now).filter(|_| pod.deleted_by.is_none()) {
+            _ if cause == Cause::Empty && pod.occupies() => Some(format!("pod {} runs on it", pod.id)),
+            _ if cause.is_pressing() && self.claim.grace_period.is_some() => None,
+            // Other drains of the same wave use up a budget for a while.
+            Some(Blocker::Budget(_))
+                if !pod.is_drainable()
+                    || (self.facts.tenants.pods.contains_key(&pod.id) && pod.created < ordered_at) =>
+            {
+                None
+            }
+            Some(blocker) => Some(format!("pod {} cannot be evicted: {blocker}", pod.id)),
+            None => (!cause.is_pressing() && pod.occupies() && pod.owner.is_none())
+                .then(|| format!("nothing would make pod {} again", pod.id)),
+        };
+        Ok(self.fresh_pods().await?.iter().find_map(objection))
+    }
+
+    /// Karpenter gives the reason again as its message.
+    fn is_own_order(&self) -> bool {
+        let order = self.claim.object.status.conditions.get(Status::DISRUPTION_REASON);
+        order.is_some_and(|order| !order.message.is_empty() && order.message != order.reason)
+    }
+
+    pub(super) async fn uncordon(&mut self) -> StepResult {
+        ignore_not_found(self.edit_node(|node| set_taint(node, &Taint::disrupted(), false)).await)?;
+        self.memory.is_uncordoned = true;
+        Ok(())
+    }
+
+    pub(super) async fn cordon(&mut self) -> StepResult {
+        let cordon = |node: &mut Node| {
+            set_taint(node, &Taint::disrupted(), true);
+            node.metadata
+                .labels
+                .get_or_insert_default()
+                .insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+        };
+        ignore_not_found(self.edit_node(cordon).await)?;
+        self.memory.is_cordoned = true;
+        Ok(())
+    }
+
+    pub(super) async fn evict(&mut self, pods: Vec<Arc<Pod>>) -> StepResult {
+        let env = self.env.clone();
+        let evict = async |pod: Arc<Pod>| {
+            (env.kube.evict(&Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name), &pod.uid).await, pod)
+        };
+        let mut results = futures::stream::iter(pods).map(evict).buffered(EVICTIONS_IN_FLIGHT);
+        while let Some((result, pod)) = results.next().await {
+            match result {
+                Ok(()) => {
+                    env.note(
+                        &*pod,
+                        "Evicted",
+                        format!("Evicted from node {}, which is being retired", self.node_name()),
+                    );
+                    self.memory.drain.accepted(&pod);
+                }
+                Err(ClusterError::NotFound) => {
+                    env.evicting.change(|uids| uids.remove(&pod.uid));
+                    self.memory.drain.accepted(&pod);
+                }
+                Err(error) => {
+                    env.evicting.change(|uids| uids.remove(&pod.uid));
+                    self.memory.drain.refused(&pod, error.to_string(), env.now());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn force(&mut self, pods: Vec<Arc<Pod>>) -> StepResult {
+        let left = self.claim.drain_deadline().map_or(u64::MAX, |deadline| self.env.clock.until(deadline).as_secs());
+        for pod in pods {
+            // With no grace at all, the pod would be made again while its containers still ran.
+            let grace = u64::from(pod.grace_seconds).min(left).max(1) as u32;
+            self.env
+                .kube
+                .delete_within(
+                    &Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name),
+                    Some(&pod.uid),
+                    Some(grace),
+                )
+                .await?;
+            self.env.warn(
+                &*pod,
+                "Disrupted",
+                format!("Deleted with {grace} s to stop, as node {} must end then", self.node_name()),
+            );
+            self.memory.drain.accepted(&pod);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn confirm_drained(&mut self) -> StepResult {
+        let now = self.env.now();
+        let has_time = self.claim.drain_deadline().is_none_or(|deadline| now < deadline);
+        match if has_time { self.fresh_pods().await? } else { Vec::new() }
+            .iter()
+            .find(|pod| drain::must_leave(pod, now))
+        {
+            Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
+            None => self.report(Finding::holds(Status::DRAINED)).await,
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Decides which nodes go. It writes the order on the claim, whose actor carries it out, and never waits for that.
+
+mod moves;
+mod orders;
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::NodeClaimStatus;
+use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Stay, Survey, Sweep};
+use fleetwright_engine::duration;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
+use jiff::Timestamp;
+
+use self::record::Record;
+use crate::env::Env;
+use crate::kube::is_newer;
+use crate::runtime::{Behavior, Ctx};
+
+/// A sweep is linear in the claims, so a storm of changes gets one only this often.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+/// A survey is linear in the pods. It is put off by this much, and further in a large cluster.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+const SURVEY_INTERVAL_PER_POD: Duration = Duration::from_micros(100);
+
+pub struct Disruption {
+    env: Arc<Env>,
+    /// The versions of the claims on which an order was written, until the index shows a later one.
+    ordered: BTreeMap<Symbol, Arc<Claim>>,
+    next_sweep: Timestamp,
+    next_survey: Timestamp,
+    is_surveying: bool,
+    /// Something has changed since the last survey began.
+    is_survey_owed: bool,
+    /// The pools of the groups that are being searched.
+    searching: BTreeSet<Symbol>,
+    /// By pool. A group goes by its first.
+    records: BTreeMap<Symbol, Record>,
+}
+
+impl Behavior for Disruption {
+    const KIND: &'static str = "disruption";
+    type Message = Infallible;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, now) = (self.env.clone(), self.env.now());
+        self.is_survey_owed = true;
+        if !env.is_synced() {
+            return;
+        }
+        if now < self.next_sweep {
+            return ctx.wake_in(env.clock.until(self.next_sweep));
+        }
+        self.next_sweep = env.clock.after(SWEEP_INTERVAL);
+        let Sweep { empty, unhealthy, pauses, alarm } = self.scene().sweep();
+        alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
+        empty
+            .into_iter()
+            .for_each(|claim| self.order(claim, Cause::Empty, "only daemons run on the node".to_owned(), ctx));
+        unhealthy.into_iter().for_each(|(claim, ailment)| self.order_repair(claim, ailment, ctx));
+        if env.pauses.change(|held| std::mem::replace(held, pauses.clone()) != pauses) {
+            env.actors.pools.all().iter().for_each(|pool| pool.wake());
+        }
+        self.survey(ctx);
+    }
+}
+
+impl Disruption {
+    pub fn new(env: Arc<Env>) -> Self {
+        let (ordered, is_surveying, is_survey_owed, searching, records) = Default::default();
+        Self {
+            env,
+            ordered,
+            next_sweep: Timestamp::MIN,
+            next_survey: Timestamp::MIN,
+            is_surveying,
+            is_survey_owed,
+            searching,
+            records,
+        }
+    }
+
+    fn scene(&mut self) -> Scene {
+        let (env, snapshot) = (&self.env, self.env.outlook());
+        self.ordered
+            .retain(|name, old| snapshot.claims().get(name).is_some_and(|new| !is_newer(&new.object, &old.object)));
+        // Promises die with the process, so after a start every node is spared until they have been made again.
+        let spared_until = |claim: &Arc<Claim>| {
+            let wanted = [env.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
+            let window = env.settings_of(claim.pool.as_ref()).disruption.nomination_window;
+            (
+                claim.name.clone(),
+                duration::after(wanted.into_iter().flatten().fold(env.started_at, Timestamp::max), window),
+            )
+        };
+        Scene {
+            circumstances: env.circumstances(&snapshot),
+            policy: env.policy(&snapshot),
+            terms: snapshot
+                .pools
+                .keys()
+                .map(|pool| (pool.clone(), env.settings_of(Some(pool)).disruption_terms()))
+                .collect(),
+            spared: snapshot.claims().values().map(spared_until).collect(),
+            ordered: self.ordered.keys().cloned().collect(),
+            snapshot,
+        }
+    }
+
+    fn survey(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let env = self.env.clone();
+        if self.is_surveying || !self.is_survey_owed {
+            return;
+        }
+        if env.now() < self.next_survey {
+            return ctx.wake_in(env.clock.until(self.next_survey));
+        }
+        let scene = Arc::new(self.scene());
+        let pods = u32::try_from(scene.snapshot.pod_count()).unwrap_or(u32::MAX);
+        (self.is_surveying, self.is_survey_owed) = (true, false);
+        self.next_survey = env.clock.after(SURVEY_INTERVAL + SURVEY_INTERVAL_PER_POD * pods);
+        let (surveyed, was_searching) = (scene.clone(), self.searching.clone());
+        ctx.perform(
+            async move { env.compute(move || surveyed.survey()).await },
+            move |actor, Survey { groups, alarm }, ctx| {
+                actor.is_surveying = false;
+                alarm.at.into_iter().for_each(|time| ctx.wake_in(actor.env.clock.until(time)));
+                actor.records.retain(|pool, _| scene.snapshot.pools.contains_key(pool));
+                // A search that has ended meanwhile may have made moves that this scene lacks.
+                groups
+                    .into_iter()
+                    .filter(|group| group.pools.is_disjoint(&was_searching))
+                    .for_each(|group| actor.search(&scene, group, ctx));
+                actor.survey(ctx);
+            },
+        );
+    }
+
+    fn search(&mut self, scene: &Arc<Scene>, group: Group, ctx: &mut Ctx<'_, Self>) {
+        let (env, scene) = (self.env.clone(), scene.clone());
+        self.publish(group.stays.clone());
+        let Some(key) = group.pools.first().cloned() else { return };
+        let record = self.records.entry(key.clone()).or_default();
+        let (licence, again_at) = record.licence(&env, &scene.snapshot, &group);
+        again_at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
+        let Some(licence) = licence.filter(|_| group.has_work()) else { return };
+        self.searching.extend(group.pools.iter().cloned());
+        let work = async move {
+            let ask = async |pool: &Symbol| Some((pool.clone(), env.ask_for_bid(pool, Arc::new([])).await.ok()?));
+            let bids: BTreeMap<_, _> =
+                futures::future::join_all(group.pools.iter().map(ask)).await.into_iter().flatten().collect();
+            env.compute(move || (Search::run(&scene, &group, &bids, &licence), group)).await
+        };
+        ctx.perform(work, move |actor, (Findings { moves, stays, partial }, group), ctx| {
+            actor.publish(stays);
+            actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &moves, partial);
+            actor.carry_out(key, group.pools, moves, ctx);
+        });
+    }
+
+    /// Has each claim's actor record why its node stays.
+    fn publish(&self, stays: BTreeMap<Symbol, Stay>) {
+        for (claim, stay) in stays {
+            if self.env.stays.insert(claim.clone(), stay.clone()) != Some(stay) {
+                self.env.actors.claims.wake(&claim);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Starts the moves that a search has found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fleetwright_engine::disruption::{Cause, Move, Replacement};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::schedule::Purchase;
+
+use super::Disruption;
+use crate::env::Env;
+use crate::pool::Message;
+use crate::runtime::{Behavior, Ctx};
+
+impl Disruption {
+    /// The group's pools stay out of other searches until the new claims are planned.
+    pub(super) fn carry_out(
+        &mut self,
+        key: Symbol,
+        pools: BTreeSet<Symbol>,
+        moves: Vec<Move>,
+        ctx: &mut Ctx<'_, Self>,
+    ) {
+        let (deletions, replacements): (Vec<_>, Vec<_>) = moves.into_iter().partition(|found| found.new.is_empty());
+        if !deletions.is_empty() {
+            self.retire(deletions, ctx);
+        }
+        let env = self.env.clone();
+        let buy = async move { futures::future::join_all(replacements.iter().map(|found| buy(&env, found))).await };
+        ctx.perform(buy, move |actor, bought, ctx| {
+            actor.searching.retain(|pool| !pools.contains(pool));
+            bought.into_iter().for_each(|(claims, is_whole)| {
+                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, claims, is_whole);
+            });
+            actor.wake(ctx);
+        });
+    }
+
+    /// The budgets are counted again, since empty nodes may have been ordered while the search ran.
+    fn retire(&mut self, deletions: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
+        let scene = self.scene();
+        let mut allowances = scene.allowances();
+        for (cause, old) in deletions.iter().flat_map(|found| found.old.iter().map(|old| (found.cause, old))) {
+            let claim = scene
+                .snapshot
+                .claims()
+                .get(&old.name)
+                .filter(|claim| !claim.is_retiring() && !scene.ordered.contains(&claim.name));
+            let Some((claim, node)) = claim.and_then(|claim| Some((claim, scene.snapshot.node_of(claim)?))) else {
+                continue;
+            };
+            if claim
+                .pool
+                .as_ref()
+                .and_then(|pool| allowances.get_mut(pool))
+                .is_some_and(|allowance| allowance.take(cause, node.is_ready()))
+            {
+                let message = match cause {
+                    Cause::Drifted => claim.drift().map_or("it has drifted", |found| &found.message),
+                    Cause::Expiring => "it is about to expire",
+                    Cause::Concentrated => "its spot type has over its share",
+                    Cause::Empty | Cause::Underutilized => "its pods can run elsewhere for less",
+                };
+                self.order(claim.clone(), cause, message.to_owned(), ctx);
+            }
+        }
+    }
+}
+
+/// Returns the new claims, and whether they are all that the move needs.
+async fn buy(env: &Env, found: &Move) -> (Vec<Symbol>, bool) {
+    let claims = found.old.iter().map(|claim| claim.name.to_string()).collect();
+    let replacement =
+        Arc::new(Replacement { id: env.random_name(10), cause: found.cause, claims, count: found.new.len() });
+    let mut by_pool = BTreeMap::<_, Vec<Purchase>>::new();
+    found.new.iter().for_each(|purchase| by_pool.entry(&purchase.pool).or_default().push(purchase.clone()));
+    let mut bought = Vec::new();
+    for (pool, purchases) in by_pool {
+        let Some(address) = env.actors.pools.get(pool) else { break };
+        let asked = address.ask(env.settings.provisioner.pack_deadline, |reply| {
+            Message::Replace(purchases, replacement.clone(), reply)
+        });
+        bought.extend(asked.await.unwrap_or_default());
+    }
+    let is_whole = bought.len() == replacement.count;
+    for old in found.old.iter().filter(|_| is_whole) {
+        let names = Vec::from_iter(bought.iter().take(10).map(Symbol::as_str)).join(", ");
+        let prices = format!(
+            "{} nodes at {} an hour for {} at {}",
+            found.new.len(),
+            found.new_price(),
+            found.old.len(),
+            found.old_price
+        );
+        env.note(
+            &old.object,
+            "DisruptionLaunching",
+            format!("{}: launching {names} first; {prices}", found.cause.name()),
+        );
+    }
+    (bought, is_whole)
+}

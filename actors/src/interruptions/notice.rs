@@ -1,0 +1,96 @@
+//! What a message from the queue says.
+
+use std::time::Duration;
+
+use fleetwright_engine::duration;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::ports::cloud::InstanceState;
+
+const SPOT_WARNING: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// With the time at which the instance ends.
+    Spot(Timestamp),
+    Stopping(InstanceState),
+    /// With the time at which it begins, if that is given.
+    Maintenance(Option<Timestamp>),
+    Rebalance,
+}
+
+/// The instances that a message is about, if it bears on any.
+pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
+    let event: Value = serde_json::from_str(body).ok()?;
+    let (detail, text) = (&event["detail"], |value: &Value| value.as_str().map(str::to_owned));
+    let notice = match (event["source"].as_str()?, event["detail-type"].as_str()?) {
+        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => {
+            let sent = event["time"].as_str().and_then(|time| time.parse().ok()).map_or(now, |sent| now.min(sent));
+            Notice::Spot(duration::after(sent, SPOT_WARNING))
+        }
+        ("aws.ec2", "EC2 Instance Rebalance Recommendation") => Notice::Rebalance,
+        ("aws.ec2", "EC2 Instance State-change Notification") => {
+            Notice::Stopping(InstanceState::named(detail["state"].as_str()?).filter(|state| !state.is_alive())?)
+        }
+        ("aws.health", "AWS Health Event")
+            if detail["service"] == "EC2"
+                && detail["eventTypeCategory"] == "scheduledChange"
+                && detail["statusCode"] != "closed" =>
+        {
+            let begins = detail["startTime"].as_str().and_then(|time| {
+                time.parse().ok().or_else(|| {
+                    jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(time).ok()
+                })
+            });
+            let instances =
+                detail["affectedEntities"].as_array()?.iter().filter_map(|entity| text(&entity["entityValue"]));
+            // A time that has passed may be that of the announcement, and must not cut a drain short.
+            return Some((instances.collect(), Notice::Maintenance(begins.filter(|begins| *begins > now))));
+        }
+        _ => return None,
+    };
+    Some((vec![text(&detail["instance-id"])?], notice))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn only_notices_that_bear_on_an_instance_count() {
+        let read = |kind: &str, state: &str| {
+            let detail = json!({"instance-id": "i-1", "state": state});
+            parse(
+                &json!({"source": "aws.ec2", "detail-type": kind, "time": at(70), "detail": detail}).to_string(),
+                at(100),
+            )
+            .map(|(_, notice)| notice)
+        };
+        let change = "EC2 Instance State-change Notification";
+        assert_eq!(read("EC2 Spot Instance Interruption Warning", ""), Some(Notice::Spot(at(190))));
+        assert_eq!(read(change, "stopping"), Some(Notice::Stopping(InstanceState::Stopping)));
+        assert_eq!(read("EC2 Instance Rebalance Recommendation", ""), Some(Notice::Rebalance));
+        assert_eq!(read(change, "running"), None);
+        for malformed in ["[", "7", "", r#"{"source": "aws.health", "detail-type": "AWS Health Event", "detail": 1}"#] {
+            assert_eq!(parse(malformed, at(0)), None);
+        }
+    }
+
+    #[test]
+    fn maintenance_has_a_deadline_only_if_that_lies_ahead() {
+        let detail = json!({
+            "service": "EC2", "eventTypeCategory": "scheduledChange", "startTime": "Thu, 01 Jan 1970 01:00:00 GMT",
+            "affectedEntities": [{"entityValue": "i-1"}, {"entityValue": "i-2"}],
+        });
+        let body = json!({"source": "aws.health", "detail-type": "AWS Health Event", "detail": detail}).to_string();
+        assert_eq!(parse(&body, at(0)), Some((vec!["i-1".into(), "i-2".into()], Notice::Maintenance(Some(at(3600))))));
+        assert_eq!(parse(&body, at(4000)).unwrap().1, Notice::Maintenance(None));
+    }
+}

@@ -1,0 +1,103 @@
+//! What a pool's budgets leave.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Alarm, Cause, Scene};
+use crate::api::NodeClaimStatus as Status;
+use crate::labels::Symbol;
+use crate::model::{Claim, Pool};
+use crate::{budgets, duration};
+
+/// With more than this share of nodes unhealthy, the fault is more likely in the cluster than in the nodes.
+const MOST_UNHEALTHY_PERCENT: u64 = 20;
+
+#[derive(Clone, Debug)]
+pub struct Allowance {
+    pool: Arc<Pool>,
+    now: jiff::Timestamp,
+    nodes: u64,
+    /// Those that are being retired and have not stalled.
+    leaving: u64,
+    /// The others that are not Ready.
+    down: u64,
+    /// Why nothing at all is disrupted now.
+    pub pause: Option<String>,
+}
+
+impl Allowance {
+    /// How many more nodes that serve may be retired.
+    pub fn left(&self, cause: Cause) -> u64 {
+        self.left_of_those_down(cause).saturating_sub(self.down)
+    }
+
+    /// Removing a node that is down takes nothing out of service, so others that are down do not hold it back.
+    pub fn left_of_those_down(&self, cause: Cause) -> u64 {
+        let allowed = budgets::allowed(&self.pool.budgets, cause.budget(), self.nodes, self.now);
+        if self.pause.is_some() { 0 } else { allowed.saturating_sub(self.leaving) }
+    }
+
+    /// Counts one more node as leaving, if that is allowed.
+    pub fn take(&mut self, cause: Cause, is_ready: bool) -> bool {
+        let is_allowed = if is_ready { self.left(cause) } else { self.left_of_those_down(cause) } > 0;
+        if is_allowed {
+            self.leaving += 1;
+            self.down = self.down.saturating_sub(u64::from(!is_ready));
+        }
+        is_allowed
+    }
+}
+
+impl Scene {
+    /// Whether the claim's drain is blocked, and has moved no pod for `stalledAfter`.
+    pub(super) fn has_stalled(&self, claim: &Claim, alarm: &mut Alarm) -> bool {
+        let last_departure =
+            self.snapshot.node_of(claim).and_then(|node| self.snapshot.tenants(&node.name)?.last_departure);
+        let since = claim.blocked_since().map(|since| last_departure.map_or(since, |last| last.max(since)));
+        since.is_some_and(|since| alarm.has_come(duration::after(since, self.terms_of(claim).stalled_after)))
+    }
+
+    /// By pool.
+    pub fn allowances(&self) -> BTreeMap<Symbol, Allowance> {
+        self.allowances_with(&mut Alarm::new(self.now()))
+    }
+
+    pub(super) fn allowances_with(&self, alarm: &mut Alarm) -> BTreeMap<Symbol, Allowance> {
+        let too_many = |whose: &str, unhealthy: u64, nodes: u64| {
+            (unhealthy > (nodes * MOST_UNHEALTHY_PERCENT).div_ceil(100)).then(|| {
+                format!("Over {MOST_UNHEALTHY_PERCENT}% of the nodes of {whose} look unhealthy, so none is repaired or retired by choice")
+            })
+        };
+        let (mut all, mut in_cluster) = (BTreeMap::new(), (0, 0));
+        for pool in self.pools() {
+            let mut own = Allowance { pool: pool.clone(), now: self.now(), nodes: 0, leaving: 0, down: 0, pause: None };
+            let mut unhealthy = 0;
+            // A node whose instance is ending has been drained, so it neither serves nor can be disrupted further.
+            for claim in self
+                .snapshot
+                .claims_of(&pool.name)
+                .filter(|claim| claim.is(Status::INITIALIZED) && !claim.is(Status::INSTANCE_TERMINATING))
+            {
+                let node = self.snapshot.node_of(claim);
+                own.nodes += 1;
+                if self.is_leaving(claim) {
+                    own.leaving += u64::from(!self.has_stalled(claim, alarm));
+                } else {
+                    own.down += u64::from(node.is_none_or(|node| !node.is_ready()));
+                    unhealthy += u64::from(node.is_some_and(|node| node.ailment.is_some()));
+                }
+            }
+            pool.budgets
+                .iter()
+                .filter_map(|budget| budget.next_change(self.now()))
+                .for_each(|time| _ = alarm.has_come(time));
+            own.pause = too_many(&format!("pool {}", pool.name), unhealthy, own.nodes);
+            in_cluster = (in_cluster.0 + unhealthy, in_cluster.1 + own.nodes);
+            all.insert(pool.name.clone(), own);
+        }
+        if let Some(pause) = too_many("the cluster", in_cluster.0, in_cluster.1) {
+            all.values_mut().for_each(|own| _ = own.pause.get_or_insert_with(|| pause.clone()));
+        }
+        all
+    }
+}

@@ -1,0 +1,108 @@
+//! Whether a node may be retired by choice, and what that would take.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Alarm, Cause, Scene, Stay};
+use crate::api::ConsolidationPolicy;
+use crate::labels::Symbol;
+use crate::model::{Claim, Node, Pod, Pool};
+use crate::price::Price;
+use crate::resources::Resources;
+use crate::{duration, names};
+
+#[derive(Clone, Debug)]
+pub(super) struct Candidate {
+    pub claim: Arc<Claim>,
+    pub pool: Arc<Pool>,
+    pub cause: Cause,
+    /// Those that need a place elsewhere.
+    pub pods: Vec<Arc<Pod>>,
+    pub requests: Resources,
+    pub price: Price,
+    /// How much it hurts to move its pods.
+    pub upheaval: f64,
+}
+
+/// One for the node, and about one for each pod, by its priority and its deletion cost.
+pub(super) fn upheaval<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
+    let of = |pod: &Arc<Pod>| {
+        1.0 + f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25)
+    };
+    1.0 + pods.filter(|pod| pod.occupies()).map(|pod| of(pod).clamp(0.0, 10.0)).sum::<f64>()
+}
+
+impl Scene {
+    pub(super) fn price_of(&self, claim: &Claim) -> Option<Price> {
+        self.circumstances.offerings.get(&Symbol::from(claim.class_name()))?.price_of(&claim.labels)
+    }
+
+    /// Why the node must go sooner or later, if it must.
+    pub(super) fn pressing_cause(&self, claim: &Claim, alarm: &mut Alarm) -> Option<Cause> {
+        // A lead as long as the node's life would replace each replacement at once.
+        let early = claim
+            .created()
+            .zip(claim.expire_after)
+            .map(|(born, life)| duration::after(born, life - self.terms_of(claim).expiry_lead.min(life / 2)));
+        let is_expiring =
+            !self.terms_of(claim).expiry_lead.is_zero() && early.is_some_and(|early| alarm.has_come(early));
+        claim.drift().map(|_| Cause::Drifted).or(is_expiring.then_some(Cause::Expiring))
+    }
+
+    /// An initialized claim that is not leaving, as a candidate for the given cause.
+    pub(super) fn candidate(&self, claim: &Arc<Claim>, cause: Cause, alarm: &mut Alarm) -> Result<Candidate, Stay> {
+        let (snapshot, now) = (&self.snapshot, self.now());
+        let pool = self.pool_of(claim).ok_or_else(|| Stay::new("PoolNotReady", "its pool cannot be read"))?;
+        let node = snapshot.node_of(claim).filter(|node| !node.deleting && (node.is_ready() || cause.is_pressing()));
+        let node = node.ok_or_else(|| Stay::new("NodeNotReady", "its node is not Ready"))?;
+        if claim.is_pinned(node) {
+            return Err(Stay::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
+        }
+        let mut pods = Vec::new();
+        for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
+            pod.protected_until.into_iter().for_each(|until| _ = alarm.has_come(until));
+            match snapshot.blocker(pod, now).filter(|_| pod.is_drainable() || pod.is_protected(now)) {
+                // It gets its capacity when the grace period is about to force it.
+                Some(_) if cause.is_pressing() && claim.grace_period.is_some() => {}
+                Some(blocker) => {
+                    return Err(Stay::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
+                }
+                None if !pod.occupies() => {}
+                None if pod.owner.is_some() => pods.push(pod.clone()),
+                None if cause.is_pressing() => {}
+                None => return Err(Stay::new("Blocked", format!("nothing would make pod {} again", pod.id))),
+            }
+        }
+        Ok(Candidate {
+            price: self
+                .price_of(claim)
+                .or(cause.is_pressing().then(Price::default))
+                .ok_or_else(|| Stay::new("NoPrice", "its price is not known"))?,
+            requests: pods.iter().map(|pod| pod.class.requests).sum(),
+            upheaval: upheaval(pods.iter()),
+            claim: claim.clone(),
+            pool: pool.clone(),
+            cause,
+            pods,
+        })
+    }
+
+    /// Whether the pool's policy lets the node be consolidated now.
+    pub(super) fn is_ripe(&self, claim: &Claim, node: &Node, pool: &Pool, alarm: &mut Alarm) -> Result<(), Stay> {
+        let wait = pool.consolidate_after.ok_or_else(|| Stay::new("Policy", "its pool's consolidateAfter is Never"))?;
+        let tenants = self.snapshot.tenants(&node.name);
+        if !tenants.is_some_and(|tenants| tenants.pods.values().any(|pod| pod.occupies())) {
+            return Err(Stay::new("Empty", "it is empty, and goes after consolidateAfter as the budgets allow"));
+        }
+        if pool.policy == ConsolidationPolicy::WhenEmpty {
+            return Err(Stay::new("Policy", "its pool removes only empty nodes"));
+        }
+        let events = tenants.into_iter().flat_map(|tenants| [tenants.last_arrival, tenants.last_departure]).flatten();
+        let quiet_at = duration::after(events.fold(Timestamp::MIN, Ord::max), wait);
+        match alarm.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
+            true => Ok(()),
+            false => Err(Stay::new("RecentlyChanged", "it is new, or pods have come or gone within consolidateAfter")),
+        }
+    }
+}

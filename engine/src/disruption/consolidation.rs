@@ -1,0 +1,253 @@
+//! Removes nodes whose pods fit elsewhere, and replaces nodes with cheaper ones.
+//!
+//! Every node gets an estimate of what it wastes. Only those for which a move could be worth it get a trial, the most
+//! promising first, as far as the effort for one pass goes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::candidates::{Candidate, upheaval};
+use super::trial::price_of;
+use super::{Cause, Move, Search, Stay};
+use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
+use crate::labels::Symbol;
+use crate::model::{Claim, Node};
+use crate::names;
+use crate::price::Price;
+use crate::resources::{Resource, Resources};
+use crate::spot::Holdings;
+
+/// The trials of one pass, times the pods of the cluster, which each has to count.
+const EFFORT: usize = 500_000;
+const TRIALS: std::ops::RangeInclusive<usize> = 12..=200;
+/// How many nodes are tried together. A move beyond the budget retires its nodes a few at a time.
+const SET_SIZES: [usize; 8] = [2, 3, 4, 6, 10, 20, 50, 100];
+const MOST_BEYOND_BUDGET: usize = 6;
+/// A mix of types can be a little cheaper than the best single one.
+const ESTIMATE_MARGIN: f64 = 0.95;
+/// Under the policy Balanced, a move's share of its pool's price must be this much of its share of the upheaval.
+const LEAST_BALANCE: f64 = 0.5;
+
+/// What capacity costs in bulk: the offerings that no other beats in price for each resource.
+struct Rates(Vec<[f64; Resource::ALL.len()]>);
+
+impl Rates {
+    fn of(search: &Search<'_>) -> Self {
+        let mut best: Vec<[f64; Resource::ALL.len()]> = Vec::new();
+        for bidder in search.bids.values().map(|bid| bid.terms()) {
+            let offerings = &bidder.offerings;
+            for at in offerings.without(offerings.matching(&bidder.pool.requirements), &bidder.exclusions).ones() {
+                let (price, room) = (offerings.get(at).price.dollars(), offerings.type_of(at).allocatable);
+                // Slots and disk come cheapest with tiny nodes, and would only swell the list.
+                let counts = |resource: &Resource| {
+                    ![Resource::Pods, Resource::EphemeralStorage, Resource::EbsVolumes].contains(resource)
+                };
+                let rates =
+                    Resource::ALL.map(|resource| if counts(&resource) { price / room[resource] as f64 } else { 0.0 });
+                let beats = |a: &[f64], b: &[f64]| a.iter().zip(b).all(|(a, b)| a <= b);
+                if !best.iter().any(|other| beats(other, &rates)) {
+                    best.retain(|other| !beats(&rates, other));
+                    best.push(rates);
+                }
+            }
+        }
+        Self(best)
+    }
+
+    fn value(&self, requests: &Resources) -> f64 {
+        let on = |rates: &[f64; Resource::ALL.len()]| {
+            requests.present().map(|(resource, amount)| rates[resource as usize] * amount as f64).fold(0.0, f64::max)
+        };
+        let least = self.0.iter().map(on).fold(f64::INFINITY, f64::min);
+        if least.is_finite() { least * ESTIMATE_MARGIN } else { 0.0 }
+    }
+}
+
+impl Search<'_> {
+    pub(super) fn consolidate(&mut self, candidates: &[&Candidate], doomed: &BTreeSet<Symbol>) {
+        let mut ranked = self.with_any_budget(candidates);
+        if ranked.is_empty() {
+            return;
+        }
+        self.closed.extend(doomed.iter().cloned());
+        self.stay(&ranked, &Stay::new("NotCheaper", "no other place for its pods saves enough"));
+        let rates = Rates::of(self);
+        let waste_for_each_pod = |own: &Candidate| (own.price.dollars() - rates.value(&own.requests)) / own.upheaval;
+        ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
+
+        let free = self.free_room();
+        let elsewhere = |own: &Candidate| free - self.free_on(&own.claim);
+        let could_save =
+            |own: &&Candidate| rates.value(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
+        let mut hopeful: Vec<_> = ranked.iter().copied().filter(could_save).collect();
+        let trials = (EFFORT / self.scene.snapshot.pod_count().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
+        let mut partial = None;
+        if hopeful.len() > trials {
+            // The most promising are tried in each pass, and the rest in turn.
+            let (rest, taken) = (hopeful.len() - trials / 2, trials - trials / 2);
+            hopeful[trials / 2..].rotate_left(self.licence.offset % rest);
+            partial = Some((taken, rest));
+        }
+        let removable: Vec<_> = hopeful
+            .iter()
+            .copied()
+            .filter(|own| own.requests.with(Resource::EbsVolumes, 0).fits_in(&elsewhere(own)))
+            .collect();
+        self.findings.partial = partial;
+        self.delete_some(&removable, trials);
+        if self.findings.moves.is_empty() && self.licence.halt.is_none() {
+            hopeful.truncate(trials);
+            self.replace_some(&ranked, &hopeful);
+        }
+        if self.findings.moves.is_empty() && self.licence.halt.is_none() {
+            self.spread_spot(&ranked);
+        }
+    }
+
+    fn free_on(&self, claim: &Claim) -> Resources {
+        self.scene
+            .snapshot
+            .node_of(claim)
+            .filter(|_| !self.closed.contains(&claim.name))
+            .map(|node| self.scene.snapshot.free_on(node))
+            .unwrap_or_default()
+    }
+
+    fn free_room(&self) -> Resources {
+        let snapshot = &self.scene.snapshot;
+        let is_open = |node: &&Arc<Node>| {
+            snapshot.claim_of(node).is_none_or(|claim| !claim.is_retiring() && !self.closed.contains(&claim.name))
+        };
+        snapshot.nodes().values().filter(is_open).map(|node| snapshot.free_on(node)).sum()
+    }
+
+    /// The most that may be paid in the place of these nodes.
+    fn ceiling(&self, nodes: &[&Candidate]) -> Price {
+        let kept = |own: &&Candidate| own.price.dollars() * (1.0 - self.scene.terms_of(&own.claim).min_savings);
+        Price::near(nodes.iter().map(kept).sum::<f64>().min(price_of(nodes).dollars() - 1e-6))
+    }
+
+    /// Whether each pool with the policy Balanced gains enough for the pods that it has to move.
+    fn is_balanced(&self, nodes: &[&Candidate], saving: f64) -> bool {
+        let (scene, snapshot) = (self.scene, &self.scene.snapshot);
+        let pools: BTreeSet<_> = nodes
+            .iter()
+            .filter(|own| own.pool.policy == ConsolidationPolicy::Balanced)
+            .map(|own| &own.pool.name)
+            .collect();
+        pools.into_iter().all(|pool| {
+            let own: Vec<_> = nodes.iter().copied().filter(|own| own.pool.name == *pool).collect();
+            let fleet =
+                || snapshot.claims_of(pool).filter(|claim| claim.is(Status::INITIALIZED) && !claim.is_retiring());
+            let price: Price = fleet().filter_map(|claim| scene.price_of(claim)).sum();
+            let all_upheaval: f64 = fleet()
+                .filter_map(|claim| snapshot.node_of(claim))
+                .map(|node| upheaval(snapshot.pods_on(&node.name)))
+                .sum();
+            let saved = saving * price_of(&own).dollars() / price_of(nodes).dollars();
+            saved / price.dollars() >= LEAST_BALANCE * own.iter().map(|own| own.upheaval).sum::<f64>() / all_upheaval
+        })
+    }
+
+    /// Grows one set of nodes whose pods all fit on the others, by steps that halve when they fail.
+    fn delete_some(&mut self, mut queue: &[&Candidate], trials: usize) {
+        let (mut set, mut found, mut step) = (Vec::new(), None, self.within_budget(queue).len());
+        for _ in 0..trials {
+            let more = self.within_budget(&[&set[..], &queue[..step.min(queue.len())]].concat());
+            if queue.is_empty() {
+                break;
+            }
+            let is_worth_it = more.len() > set.len()
+                && more[set.len()..].iter().all(|own| self.is_balanced(&[own], own.price.dollars()));
+            match is_worth_it.then(|| self.deletion(&more, 0)).flatten() {
+                Some(larger) => (set, found, queue) = (more, Some(larger), &queue[step.min(queue.len())..]),
+                None if step > 1 => step /= 2,
+                None => queue = &queue[1..],
+            }
+        }
+        found.into_iter().for_each(|found| self.adopt(found));
+    }
+
+    fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate]) {
+        // Small nodes can each be full, and still pay for their daemons many times over.
+        let mut by_price = ranked.to_vec();
+        by_price.sort_by_key(|own| own.price);
+        let most = self.within_budget(ranked).len().max(MOST_BEYOND_BUDGET).min(ranked.len());
+        let sizes = || SET_SIZES.into_iter().filter(|size| *size < most).chain((most > 1).then_some(most.min(100)));
+        let sets = hopeful
+            .chunks(1)
+            .chain([ranked, &by_price].into_iter().flat_map(|all| sizes().map(move |size| &all[..size])));
+        let mut options = Vec::new();
+        for set in sets {
+            let found = self.replacement(set, Some(self.ceiling(set)), i64::MAX).and_then(|found| {
+                match self.is_balanced(set, found.saving()) {
+                    true => Ok(found),
+                    false => {
+                        Err(Stay::new("NotBalanced", "what it would save is too little for the pods that would move"))
+                    }
+                }
+            });
+            match found {
+                Ok(found) if !swaps_like_for_like(&found) => options.push((found, set)),
+                Err(stay) if set.len() == 1 => self.stay(set, &stay),
+                _ => {}
+            }
+        }
+        options.sort_by(|(a, _), (b, _)| (b.saving() / b.upheaval).total_cmp(&(a.saving() / a.upheaval)));
+        let mut taken = BTreeSet::new();
+        for (found, set) in options {
+            let touched = found
+                .old
+                .iter()
+                .filter_map(|claim| claim.object.status.node_name.clone())
+                .chain(found.hosts.iter().cloned());
+            // Each spot move has counted on the mix as it is now.
+            let spot = found
+                .new
+                .iter()
+                .filter_map(|purchase| purchase.node.spot_choice.as_ref())
+                .flat_map(|choice| choice.types.clone());
+            let touched: BTreeSet<_> = touched.chain(spot).collect();
+            if taken.is_empty() || (touched.is_disjoint(&taken) && self.within_budget(set).len() == set.len()) {
+                taken.extend(touched);
+                self.adopt(found);
+            }
+        }
+    }
+
+    /// Moves one node off a spot type that has over its share, if another type will do.
+    fn spread_spot(&mut self, ranked: &[&Candidate]) {
+        for (pool, bid) in self.bids {
+            let (bidder, is_spot) = (bid.terms(), |own: &Candidate| own.claim.labels.is(names::CAPACITY_TYPE, "spot"));
+            let holdings = Holdings::of(&self.scene.snapshot, pool, &bidder.offerings);
+            let Some(kind) = holdings.concentrated(&bidder.flexibility.spot) else { continue };
+            let of_kind = ranked.iter().filter(|own| {
+                own.pool.name == *pool && is_spot(own) && own.claim.labels.is(names::INSTANCE_TYPE, kind)
+            });
+            let is_better = |found: &Move| {
+                let lessens = |other: &Symbol, size: i64| holdings.of_type(other) + size < holdings.of_type(kind);
+                found.new.iter().all(|new| {
+                    new.node.spot_choice.is_some()
+                        && lessens(&new.node.instance_types[0], new.node.allocatable[Resource::Cpu])
+                })
+            };
+            let mut options = of_kind.take(*TRIALS.start()).filter_map(|own| {
+                self.replacement(&[own], Some(bidder.flexibility.spot.ceiling(own.price)), i64::MAX).ok()
+            });
+            if let Some(found) = options.find(is_better) {
+                self.adopt(Move { cause: Cause::Concentrated, ..found });
+            }
+        }
+    }
+}
+
+/// Whether a new node is of the same type and terms as one that it replaces, which could have stayed.
+fn swaps_like_for_like(found: &Move) -> bool {
+    found.new.iter().any(|new| {
+        let is_like = |old: &Arc<Claim>| {
+            old.labels.is(names::INSTANCE_TYPE, &new.node.instance_types[0])
+                && old.labels.is(names::CAPACITY_TYPE, new.node.capacity_type.name())
+        };
+        found.old.iter().any(is_like)
+    })
+}

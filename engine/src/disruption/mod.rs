@@ -1,0 +1,156 @@
+//! Which nodes should go, and what should take their place.
+//!
+//! [`Scene::sweep`] is cheap, and finds the empty and the unhealthy nodes. A [`Survey`] sorts the rest into groups of
+//! pools that share pods, and a [`Search`] looks for the moves in one group.
+
+mod allowance;
+mod candidates;
+mod consolidation;
+pub mod drift;
+mod replacement;
+mod roll;
+mod search;
+mod survey;
+mod sweep;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use self::allowance::Allowance;
+pub use self::replacement::Replacement;
+pub use self::search::{Findings, Licence, Move, Search};
+pub use self::survey::{Group, Survey};
+pub use self::sweep::Sweep;
+use crate::api::DisruptionReason;
+use crate::labels::Symbol;
+use crate::model::{Claim, Pool, Snapshot};
+use crate::schedule::{Circumstances, Policy};
+
+/// Why a node is retired of Fleetwright's own accord.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Cause {
+    Empty,
+    Underutilized,
+    /// Its spot type has more than its share.
+    Concentrated,
+    Drifted,
+    /// It will expire within `expiryLead`.
+    Expiring,
+}
+
+impl Cause {
+    const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Concentrated, Self::Drifted, Self::Expiring];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cause| cause.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Underutilized => "Underutilized",
+            Self::Concentrated => "Concentrated",
+            Self::Drifted => "Drifted",
+            Self::Expiring => "Expiring",
+        }
+    }
+
+    /// The budgets that it draws on.
+    pub fn budget(self) -> DisruptionReason {
+        match self {
+            Self::Empty => DisruptionReason::Empty,
+            Self::Underutilized | Self::Concentrated => DisruptionReason::Underutilized,
+            Self::Drifted | Self::Expiring => DisruptionReason::Drifted,
+        }
+    }
+
+    /// Whether the node must go sooner or later, so that its `terminationGracePeriod` overrides its pods' protection.
+    pub fn is_pressing(self) -> bool {
+        self.budget() == DisruptionReason::Drifted
+    }
+}
+
+/// A pool's settings for disruption.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Terms {
+    /// The share of the removed nodes' price that a move must save.
+    pub min_savings: f64,
+    pub stalled_after: Duration,
+    pub expiry_lead: Duration,
+    pub repairs_nodes: bool,
+}
+
+/// Why a node stays. The text does not change while the cause does not, as it is written on the claim.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stay {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Stay {
+    fn new(reason: &'static str, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+}
+
+/// All that a decision rests on.
+#[derive(Clone)]
+pub struct Scene {
+    /// With the planned claims.
+    pub snapshot: Snapshot,
+    pub circumstances: Circumstances,
+    pub policy: Policy,
+    /// By pool.
+    pub terms: BTreeMap<Symbol, Terms>,
+    /// By claim: until when it is left alone, as pods may be on their way to it.
+    pub spared: BTreeMap<Symbol, Timestamp>,
+    /// Claims with an order that the snapshot does not show yet.
+    pub ordered: BTreeSet<Symbol>,
+}
+
+impl Scene {
+    fn now(&self) -> Timestamp {
+        self.circumstances.now
+    }
+
+    fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        self.snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok())
+    }
+
+    fn pool_of(&self, claim: &Claim) -> Option<&Arc<Pool>> {
+        self.snapshot.pools.get(claim.pool.as_ref()?)?.parsed.as_ref().ok()
+    }
+
+    fn terms_of(&self, claim: &Claim) -> Terms {
+        claim.pool.as_ref().and_then(|pool| self.terms.get(pool)).copied().unwrap_or_default()
+    }
+
+    fn is_leaving(&self, claim: &Claim) -> bool {
+        claim.is_retiring() || self.ordered.contains(&claim.name)
+    }
+}
+
+/// The earliest time at which an answer may change with nothing but time passing.
+#[derive(Clone, Copy, Debug)]
+pub struct Alarm {
+    now: Timestamp,
+    pub at: Option<Timestamp>,
+}
+
+impl Alarm {
+    fn new(now: Timestamp) -> Self {
+        Self { now, at: None }
+    }
+
+    /// Whether the time has come. If not, the alarm rings then at the latest.
+    fn has_come(&mut self, time: Timestamp) -> bool {
+        if time > self.now && time < Timestamp::MAX {
+            self.at = Some(self.at.map_or(time, |at| at.min(time)));
+        }
+        time <= self.now
+    }
+}

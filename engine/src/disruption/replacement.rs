@@ -1,0 +1,91 @@
+//! Moves that wait for new nodes.
+//!
+//! Only the new claims know of a move. The old nodes are neither marked nor tainted until those are initialized, so a
+//! move that fails or is forgotten leaves nothing to undo: its new nodes are empty, and go as any other would.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Alarm, Cause, Scene};
+use crate::api::NodeClaimStatus as Status;
+use crate::duration;
+use crate::labels::Symbol;
+use crate::model::Claim;
+
+/// The claims of one move are created within this time, or never.
+const CREATED_WITHIN: Duration = Duration::from_secs(30);
+/// After this long with no pod arriving on its new nodes, the old nodes that are left are judged afresh.
+const LAPSES_AFTER: Duration = Duration::from_secs(300);
+
+/// Stored on each new claim of a move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    pub id: String,
+    pub cause: Cause,
+    /// The claims that it replaces.
+    pub claims: Vec<String>,
+    /// How many new claims the move has.
+    pub count: usize,
+}
+
+/// A move that is under way.
+#[derive(Clone, Debug)]
+pub(super) struct Handover {
+    pub cause: Cause,
+    pub new: Vec<Arc<Claim>>,
+    /// Those that have no order yet.
+    pub old: Vec<Arc<Claim>>,
+    pub is_ready: bool,
+}
+
+impl Scene {
+    pub(super) fn handovers(&self, alarm: &mut Alarm) -> Vec<Handover> {
+        let snapshot = &self.snapshot;
+        let mut moves = BTreeMap::<_, (&Replacement, Vec<Arc<Claim>>)>::new();
+        for claim in snapshot.claims().values().filter(|claim| !self.is_leaving(claim)) {
+            if let Some(replacement) = &claim.replacement {
+                moves.entry(&replacement.id).or_insert((replacement, Vec::new())).1.push(claim.clone());
+            }
+        }
+        let under_way = |(replacement, new): (&Replacement, Vec<Arc<Claim>>)| {
+            let present = replacement.claims.iter().filter_map(|name| snapshot.claims().get(&Symbol::from(name)));
+            let holds_pods = |claim: &Claim| {
+                snapshot.node_of(claim).is_some_and(|node| snapshot.pods_on(&node.name).any(|pod| pod.occupies()))
+            };
+            let (leaving, old): (Vec<_>, Vec<_>) = present.cloned().partition(|claim| self.is_leaving(claim));
+            if old.is_empty() && !leaving.iter().any(|claim| holds_pods(claim) && !self.has_stalled(claim, alarm)) {
+                return None;
+            }
+            let is_whole = new.len() == replacement.count;
+            let is_ready = is_whole && new.iter().all(|claim| claim.is(Status::INITIALIZED));
+            let ends = match (is_whole, is_ready) {
+                (true, false) => None,
+                (true, true) => {
+                    let arrivals =
+                        new.iter().filter_map(|claim| snapshot.tenants(&snapshot.node_of(claim)?.name)?.last_arrival);
+                    let ready_at = new.iter().filter_map(|claim| claim.since(Status::INITIALIZED)).max()?;
+                    // Other pods come to these nodes too, and must not keep the move alive for good.
+                    let latest =
+                        duration::after(ready_at, LAPSES_AFTER.saturating_mul(replacement.claims.len() as u32));
+                    Some(duration::after(arrivals.fold(ready_at, Ord::max), LAPSES_AFTER).min(latest))
+                }
+                (false, _) => new
+                    .iter()
+                    .filter_map(|claim| claim.created())
+                    .min()
+                    .map(|first| duration::after(first, CREATED_WITHIN)),
+            };
+            ends.is_none_or(|ends| !alarm.has_come(ends)).then_some(Handover {
+                cause: replacement.cause,
+                new,
+                old,
+                is_ready,
+            })
+        };
+        moves.into_values().filter_map(under_way).collect()
+    }
+}

@@ -1,0 +1,130 @@
+//! Replaces the nodes that have drifted or are about to expire, a wave at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::candidates::Candidate;
+use super::trial::price_of;
+use super::{Move, Search, Stay};
+use crate::labels::Symbol;
+use crate::model::ClassKey;
+use crate::price::Price;
+use crate::schedule::{Bid, Purchase};
+
+/// A new packing of the whole roll must save this share, as kube-scheduler will not fill it as tightly as planned.
+const WORTH_REPACKING: f64 = 0.1;
+/// Candidates beyond the budget that are tried when those before them cannot be replaced.
+const SPARE_TRIES: usize = 20;
+
+impl Search<'_> {
+    /// No pod is moved to a node that is `doomed` itself.
+    pub(super) fn roll(&mut self, candidates: &[&Candidate], doomed: &BTreeSet<Symbol>) {
+        let mut queue = self.with_any_budget(candidates);
+        queue.sort_by_key(|own| {
+            (!own.pods.is_empty(), own.claim.drift().map(|found| found.last_transition_time.0), own.claim.created())
+        });
+        let Some(first) = queue.first() else { return };
+        let (cause, were_closed) = (first.cause, self.closed.clone());
+        queue.retain(|own| own.cause == cause);
+        self.closed.extend(doomed.iter().cloned());
+        let mut wave = self.within_budget(&queue);
+        wave.truncate(if self.licence.is_cautious { 1 } else { usize::MAX });
+        self.stay(&queue, &Stay::new("Queued", "it waits for its turn to be replaced"));
+
+        if let Some(halt) = &self.licence.halt {
+            let (empty, rest): (Vec<_>, Vec<_>) =
+                queue.iter().partition(|own| own.pods.is_empty() && own.claim.is_empty());
+            self.stay(&rest, &Stay::new("Halted", halt));
+            Self::as_move(&self.within_budget(&empty), Vec::new(), BTreeSet::new())
+                .into_iter()
+                .for_each(|found| self.adopt(found));
+        } else if let Some(found) = self.deletion(&wave, 0).or_else(|| self.part_of_whole(&queue, &wave)) {
+            self.adopt(found);
+        } else {
+            self.one_by_one(&queue, wave.len());
+        }
+        self.closed = were_closed;
+    }
+
+    /// Packs the pods of the whole roll, and buys the part of that which the wave needs.
+    fn part_of_whole(&self, all: &[&Candidate], wave: &[&Candidate]) -> Option<Move> {
+        let whole = self.auction(all, &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()), i64::MAX);
+        let price: Price = whole.purchases.iter().map(|purchase| purchase.node.price).sum();
+        if !whole.unschedulable.is_empty()
+            || price.dollars() > price_of(all).dollars() * (1.0 - WORTH_REPACKING)
+            || self.licence.is_cautious
+        {
+            return None;
+        }
+        // Pods of one class are interchangeable, so any of the planned nodes can serve the wave.
+        let (mut left, mut chosen): (_, Vec<Purchase>) = (whole.purchases, Vec::new());
+        loop {
+            let mut lacking = BTreeMap::<ClassKey, usize>::new();
+            self.stranded(wave, &chosen).iter().for_each(|pod| *lacking.entry(pod.class.key()).or_default() += 1);
+            if lacking.is_empty() {
+                return Self::as_move(wave, chosen, BTreeSet::new());
+            }
+            let before = chosen.len();
+            while let Some((at, _)) = left
+                .iter()
+                .map(|own| serves(own, &mut lacking.clone()))
+                .enumerate()
+                .filter(|(_, count)| *count > 0)
+                .max_by_key(|(_, count)| *count)
+            {
+                serves(&left[at], &mut lacking);
+                chosen.push(left.swap_remove(at));
+            }
+            // The old nodes outside the wave still count against the limits.
+            let is_over = |(pool, bid): (&Symbol, &Bid)| {
+                let mut headroom = bid.terms().headroom;
+                wave.iter()
+                    .filter(|own| own.pool.name == *pool)
+                    .for_each(|own| headroom.give_back(&own.claim.capacity));
+                !chosen
+                    .iter()
+                    .filter(|purchase| purchase.pool == *pool)
+                    .all(|purchase| headroom.take(&purchase.node.charge))
+            };
+            if chosen.len() == before || self.bids.iter().any(is_over) {
+                return None;
+            }
+        }
+    }
+
+    /// A node's pods fit one node like it, so this way the fleet costs no more than before.
+    fn one_by_one(&mut self, queue: &[&Candidate], most: usize) {
+        for &own in queue.iter().take(most + SPARE_TRIES) {
+            if self.findings.moves.len() == most || self.within_budget(&[own]).is_empty() {
+                continue;
+            }
+            let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
+            match options.iter().flatten().min_by_key(|found| found.new_price()).cloned() {
+                Some(found) => {
+                    let used = self.scene.snapshot.claims().values().filter(|claim| {
+                        claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))
+                    });
+                    self.closed.extend(used.map(|claim| claim.name.clone()));
+                    self.adopt(found);
+                }
+                None => options
+                    .into_iter()
+                    .filter_map(Result::err)
+                    .next_back()
+                    .into_iter()
+                    .for_each(|stay| self.stay(&[own], &stay)),
+            }
+        }
+    }
+}
+
+/// Takes the purchase's pods from those that lack a place, and returns how many that were.
+fn serves(purchase: &Purchase, lacking: &mut BTreeMap<ClassKey, usize>) -> usize {
+    let classes = purchase.pods.chunk_by(|a, b| a.class == b.class);
+    let taken = classes.filter_map(|pods| {
+        let count = lacking.get_mut(&pods[0].class.key())?;
+        let taken = pods.len().min(*count);
+        *count -= taken;
+        Some(taken)
+    });
+    taken.sum()
+}

@@ -1,0 +1,180 @@
+//! Sorts the pools into groups that share no pods, and each group's nodes into those that may go and those that stay.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use super::candidates::Candidate;
+use super::replacement::Handover;
+use super::{Alarm, Allowance, Cause, Scene, Stay};
+use crate::api::NodeClaimStatus as Status;
+use crate::labels::Symbol;
+use crate::model::{Claim, Pod};
+use crate::price::Price;
+use crate::resources::Resources;
+use crate::schedule::may_serve;
+
+pub struct Survey {
+    pub groups: Vec<Group>,
+    pub alarm: Alarm,
+}
+
+/// Pools among which some pod could move.
+#[derive(Clone)]
+pub struct Group {
+    pub pools: BTreeSet<Symbol>,
+    /// Equal for two surveys that would find the same moves with the same bids.
+    pub fingerprint: u64,
+    /// What its pods ask for in all, and what its nodes cost.
+    pub demand: Resources,
+    pub price: Price,
+    /// An earlier move is still bringing up nodes or moving pods.
+    pub is_busy: bool,
+    /// When its youngest claim that is not initialized was made.
+    pub booting_since: Option<jiff::Timestamp>,
+    /// By claim. A search adds the reasons for the candidates.
+    pub stays: BTreeMap<Symbol, Stay>,
+    pub(super) candidates: Vec<Candidate>,
+    pub(super) handovers: Vec<Handover>,
+    pub(super) allowances: BTreeMap<Symbol, Allowance>,
+    /// Claims that pods should not be moved to.
+    pub(super) closed: BTreeSet<Symbol>,
+    /// Claims that must go sooner or later, candidates or not.
+    pub(super) doomed: BTreeSet<Symbol>,
+}
+
+impl Group {
+    pub fn has_work(&self) -> bool {
+        self.handovers.iter().any(|handover| handover.is_ready && !handover.old.is_empty())
+            || (!self.is_busy && !self.candidates.is_empty())
+    }
+}
+
+impl Scene {
+    pub fn survey(&self) -> Survey {
+        let mut alarm = Alarm::new(self.now());
+        let (allowances, handovers) = (self.allowances_with(&mut alarm), self.handovers(&mut alarm));
+        let groups = self.pools_that_share_pods().into_iter().map(|pools| {
+            let is_own = |claim: &Arc<Claim>| claim.pool.as_ref().is_some_and(|pool| pools.contains(pool));
+            let mut group = Group {
+                handovers: handovers
+                    .iter()
+                    .filter(|handover| handover.old.iter().chain(&handover.new).any(is_own))
+                    .cloned()
+                    .collect(),
+                allowances: allowances
+                    .iter()
+                    .filter(|(pool, _)| pools.contains(pool))
+                    .map(|(pool, own)| (pool.clone(), own.clone()))
+                    .collect(),
+                pools,
+                fingerprint: 0,
+                demand: Resources::default(),
+                price: Price::default(),
+                is_busy: false,
+                booting_since: None,
+                stays: BTreeMap::new(),
+                candidates: Vec::new(),
+                closed: BTreeSet::new(),
+                doomed: BTreeSet::new(),
+            };
+            self.fill_in(&mut group, &mut alarm);
+            group
+        });
+        Survey { groups: groups.collect(), alarm }
+    }
+
+    fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.snapshot
+            .node_of(claim)
+            .into_iter()
+            .flat_map(|node| self.snapshot.pods_on(&node.name))
+            .filter(|pod| pod.occupies())
+    }
+
+    fn pools_that_share_pods(&self) -> Vec<BTreeSet<Symbol>> {
+        let mut groups: Vec<BTreeSet<Symbol>> = Vec::new();
+        for pool in self.pools() {
+            let placements: HashSet<_> = self
+                .snapshot
+                .claims_of(&pool.name)
+                .flat_map(|claim| self.pods_of(claim))
+                .map(|pod| &pod.class.placement)
+                .collect();
+            let others = self.pools().filter(|other| {
+                other.name == pool.name || placements.iter().any(|placement| may_serve(other, placement))
+            });
+            let mut joined: BTreeSet<_> = others.map(|other| other.name.clone()).collect();
+            let linked: Vec<_> = groups.extract_if(.., |group| !group.is_disjoint(&joined)).collect();
+            joined.extend(linked.into_iter().flatten());
+            groups.push(joined);
+        }
+        groups
+    }
+
+    fn fill_in(&self, group: &mut Group, alarm: &mut Alarm) {
+        let (snapshot, mut print) = (&self.snapshot, DefaultHasher::new());
+        let engaged: BTreeSet<_> = group
+            .handovers
+            .iter()
+            .flat_map(|own| own.old.iter().chain(&own.new))
+            .map(|claim| claim.name.clone())
+            .collect();
+        group.is_busy = group.handovers.iter().any(|handover| !handover.old.is_empty());
+        for claim in group.pools.iter().flat_map(|pool| snapshot.claims_of(pool)) {
+            let (name, node) = (&claim.name, snapshot.node_of(claim));
+            let tenants = node.and_then(|node| snapshot.tenants(&node.name));
+            (
+                name,
+                tenants.map(|tenants| (tenants.last_arrival, tenants.last_departure)),
+                node.map(|node| &node.taints),
+            )
+                .hash(&mut print);
+            if self.is_leaving(claim) {
+                let is_moving = |pod: &Arc<Pod>| pod.is_drainable() && snapshot.blocker(pod, self.now()).is_none();
+                let is_by_choice = claim.cause().is_some() || !claim.is_retiring();
+                group.is_busy |= is_by_choice && claim.blocked_since().is_none() && self.pods_of(claim).any(is_moving);
+                continue;
+            }
+            group.demand += self.pods_of(claim).map(|pod| pod.class.requests).sum();
+            group.price = group.price + self.price_of(claim).unwrap_or_default();
+            let Some((node, pool)) = node.zip(self.pool_of(claim)).filter(|_| claim.is(Status::INITIALIZED)) else {
+                group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
+                group.closed.insert(name.clone());
+                continue;
+            };
+            let cause = self.pressing_cause(claim, alarm);
+            group.doomed.extend(cause.map(|_| name.clone()));
+            let is_spared = self.spared.get(name).is_some_and(|until| !alarm.has_come(*until));
+            group.closed.extend((is_spared || !node.is_ready()).then(|| name.clone()));
+            let judged = match cause {
+                _ if engaged.contains(name) => {
+                    Err(Stay::new("Replacing", "it is part of a replacement that is under way"))
+                }
+                Some(_) if is_spared => Err(Stay::new("RecentlyChanged", "it is new, or pods are on their way to it")),
+                Some(cause) => self.candidate(claim, cause, alarm),
+                None => self
+                    .is_ripe(claim, node, pool, alarm)
+                    .and_then(|()| self.candidate(claim, Cause::Underutilized, alarm)),
+            };
+            match (group.allowances.get(&pool.name).and_then(|own| own.pause.as_ref()), judged) {
+                (Some(pause), _) => _ = group.stays.insert(name.clone(), Stay::new("Paused", pause)),
+                (None, Ok(candidate)) => group.candidates.push(candidate),
+                (None, Err(stay)) => _ = group.stays.insert(name.clone(), stay),
+            }
+        }
+        for (pool, allowance) in &group.allowances {
+            let object = snapshot.pools.get(pool).map(|entry| &entry.object);
+            (pool, object.map(|own| (own.metadata.generation, own.annotation(crate::names::POOL_CONFIG))))
+                .hash(&mut print);
+            [Cause::Underutilized, Cause::Drifted].map(|cause| allowance.left(cause)).hash(&mut print);
+        }
+        for node in snapshot.nodes().values().filter(|node| snapshot.claim_of(node).is_none()) {
+            (&node.name, &node.taints, snapshot.tenants(&node.name).map(|tenants| tenants.last_departure))
+                .hash(&mut print);
+        }
+        group.handovers.iter().for_each(|handover| (handover.is_ready, handover.old.len()).hash(&mut print));
+        (snapshot.revision(), &group.stays, &group.closed, &group.doomed, group.is_busy).hash(&mut print);
+        group.fingerprint = print.finish();
+    }
+}

@@ -1,0 +1,125 @@
+//! What it would take to do without some nodes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::candidates::Candidate;
+use super::{Move, Search, Stay};
+use crate::labels::Symbol;
+use crate::model::{Claim, Pod, PodId, Usage};
+use crate::price::Price;
+use crate::schedule::{Auction, Batch, Circumstances, Outcome, Policy, Purchase, Refusal};
+
+/// How often room is added for the pods that kube-scheduler would strand.
+const MOST_PADDINGS: usize = 4;
+
+fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
+    nodes.iter().flat_map(|node| &node.pods).cloned().collect()
+}
+
+pub(super) fn price_of(nodes: &[&Candidate]) -> Price {
+    nodes.iter().map(|node| node.price).sum()
+}
+
+impl Search<'_> {
+    fn without(&self, nodes: &[&Candidate]) -> Circumstances {
+        let leaving = nodes.iter().map(|node| node.claim.name.clone()).collect();
+        Circumstances { leaving, closed: self.closed.clone(), ..self.scene.circumstances.clone() }
+    }
+
+    pub(super) fn as_move(nodes: &[&Candidate], new: Vec<Purchase>, hosts: BTreeSet<String>) -> Option<Move> {
+        Some(Move {
+            cause: nodes.first()?.cause,
+            old: nodes.iter().map(|node| node.claim.clone()).collect(),
+            old_price: price_of(nodes),
+            upheaval: nodes.iter().map(|node| node.upheaval).sum(),
+            new,
+            hosts,
+        })
+    }
+
+    /// The pods that kube-scheduler would find no place for, with these nodes gone and those bought.
+    pub(super) fn stranded(&self, nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
+        let mut snapshot = self.scene.snapshot.clone();
+        for (at, purchase) in new.iter().enumerate() {
+            let Some(pool) = self.scene.snapshot.pools.get(&purchase.pool) else { continue };
+            let claim = Claim::of(purchase.node.to_claim(&pool.object, &format!("new {at}"), &Default::default()));
+            snapshot.set_claim(&claim.name.clone(), Some(Arc::new(claim)));
+        }
+        Batch::scatter(&snapshot, &pods_of(nodes), &self.without(nodes))
+    }
+
+    /// The move that only removes the nodes, if that strands no more than so many pods.
+    pub(super) fn deletion(&self, nodes: &[&Candidate], tolerated: usize) -> Option<Move> {
+        (self.stranded(nodes, &[]).len() <= tolerated)
+            .then(|| Self::as_move(nodes, Vec::new(), BTreeSet::new()))
+            .flatten()
+    }
+
+    /// What the pools would launch for the pods, were the nodes gone.
+    pub(super) fn auction(&self, nodes: &[&Candidate], pods: &[Arc<Pod>], most_nodes: i64) -> Outcome {
+        let (snapshot, circumstances) = (&self.scene.snapshot, self.without(nodes));
+        let freed = |pool: Option<&Symbol>| {
+            let mut usage = Usage::default();
+            nodes
+                .iter()
+                .filter(|node| pool.is_none_or(|pool| node.pool.name == *pool))
+                .for_each(|node| usage.add_node(node.claim.capacity));
+            usage
+        };
+        let mut policy = Policy { headroom: self.scene.policy.headroom.more(&freed(None)), ..self.scene.policy };
+        policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
+        let mut auction = Auction::new(Batch::new(snapshot, pods, &circumstances), snapshot, policy);
+        let demands = auction.demands();
+        for pool in snapshot.pools.keys() {
+            let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
+                let mut bidder = bid.terms().clone();
+                bidder.headroom = bidder.headroom.more(&freed(Some(pool))).each_min(&policy.headroom);
+                nodes
+                    .iter()
+                    .filter(|node| node.pool.name == *pool)
+                    .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
+                // The saving must hold whichever of its offerings EC2 picks.
+                bidder.flexibility.max_premium = 0.0;
+                bidder.bid(&demands)
+            });
+            auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(format!("pool {pool} cannot serve it"))));
+        }
+        auction.play_out();
+        auction.finish()
+    }
+
+    /// The move that puts at most `most_nodes` new nodes in the place of these, for at most `ceiling`.
+    pub(super) fn replacement(
+        &self,
+        nodes: &[&Candidate],
+        ceiling: Option<Price>,
+        most_nodes: i64,
+    ) -> Result<Move, Stay> {
+        let not_cheaper = || Stay::new("NotCheaper", "no other place for its pods saves enough");
+        let mut pods = pods_of(nodes);
+        for round in 0..=MOST_PADDINGS {
+            let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
+            if let Some((pod, refusal)) = unschedulable.first().filter(|_| round == 0) {
+                return Err(Stay::new("NoPlace", format!("pod {} could run nowhere else: {}", pod.id, refusal.reason)));
+            }
+            if ceiling
+                .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.price).sum::<Price>() > ceiling)
+            {
+                return Err(not_cheaper());
+            }
+            let stranded = self.stranded(nodes, &purchases);
+            if stranded.is_empty() {
+                let hosts = existing.iter().map(|placed| placed.host.name().to_owned()).collect();
+                return Self::as_move(nodes, purchases, hosts).ok_or_else(not_cheaper);
+            }
+            let double = |pod: &Arc<Pod>| {
+                let id = PodId { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };
+                Arc::new(Pod { id, volumes: Vec::new(), ..Pod::clone(pod) })
+            };
+            // The gaps that stranded them are bought again with each round, so each adds more.
+            pods.extend(stranded.iter().cycle().take(stranded.len() << round).map(double));
+        }
+        Err(Stay::new("NoPlace", "kube-scheduler would not find its pods the places that there are"))
+    }
+}
