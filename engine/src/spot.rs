@@ -148,6 +148,19 @@ impl Mix {
         self.zones.get(zone).copied().unwrap_or(0)
     }
 
+    /// Whether new nodes of these types would take one of them over its share, by more than a node.
+    pub fn is_concentrated_by<'a>(
+        &self,
+        types: impl Iterator<Item = &'a Symbol>,
+        offerings: &Offerings,
+        diversity: &Diversity,
+    ) -> bool {
+        let mut added = BTreeMap::<_, i64>::new();
+        types.for_each(|kind| *added.entry(kind).or_default() += millicores(offerings, kind));
+        let share = (self.total + added.values().sum::<i64>()) as f64 * diversity.max_type_share;
+        added.iter().any(|(kind, size)| (self.of_type(kind) + size - millicores(offerings, kind)) as f64 > share)
+    }
+
     fn was_interrupted(&self, kind: &Symbol) -> bool {
         self.interrupted.iter().any(|(own, _)| own == kind)
     }

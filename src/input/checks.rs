@@ -7,6 +7,7 @@ use fleetwright_engine::labels::{self, Labels};
 use fleetwright_engine::model::{ContextKind, Node, PodClass, PodId, PodVolume, Pool, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::requirements::Requirements;
+use fleetwright_engine::resources::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1 as core;
@@ -16,9 +17,18 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{BadInput, Manifest};
+use crate::output;
 
 /// More than any cluster holds, and about what fits in memory.
 const MOST_REPLICAS: i32 = 1_000_000;
+
+const KNOWN: [(&str, &[&str]); 5] = [
+    ("", &["Pod", "Node", "LimitRange", "PersistentVolumeClaim", "PersistentVolume"]),
+    ("apps", &["Deployment", "DaemonSet", "ReplicaSet", "StatefulSet"]),
+    ("batch", &["Job"]),
+    ("karpenter.sh", &["NodePool", "NodeClaim", "NodeOverlay"]),
+    ("karpenter.k8s.aws", &["EC2NodeClass"]),
+];
 
 /// An object of a kind that bears on which nodes are needed.
 pub enum Typed {
@@ -65,6 +75,11 @@ impl Manifest {
             ("karpenter.sh", "NodePool") => {
                 let pool = self.custom::<NodePoolSpec>()?;
                 Pool::of(&pool)?;
+                for name in pool.spec.limits.keys().filter(|name| *name != "nodes" && Resource::named(name).is_none()) {
+                    output::tell(format_args!(
+                        "notice: {self}: spec.limits.{name} limits nothing, as no node has such a resource"
+                    ));
+                }
                 if let Some(Err(error)) =
                     pool.annotation(names::POOL_CONFIG).map(|own| Settings::default().for_pool(own))
                 {
@@ -107,14 +122,7 @@ impl Manifest {
             }
             ("apps", "StatefulSet") => stateful_set(strict(object)?)?.into(),
             ("batch", "Job") => job(strict(object)?, self.name())?.into(),
-            (
-                "",
-                kind
-                @ ("Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" | "Job" | "NodePool" | "EC2NodeClass"),
-            ) => {
-                return Err(FieldError::new("apiVersion", format!("{} has no kind {kind}", object["apiVersion"])));
-            }
-            _ => return Ok(None),
+            (group, kind) => return check_skipped(group, kind, &object["apiVersion"]).map(|()| None),
         };
         Ok(Some(typed))
     }
@@ -130,6 +138,19 @@ impl Manifest {
         let mut object = self.object.clone();
         api::validate::check_schema::<S>(&mut object)?;
         decode(&object)
+    }
+}
+
+/// A misspelt kind or a missing group would change the plan unseen.
+fn check_skipped(group: &str, kind: &str, version: &Value) -> Result<(), FieldError> {
+    let mut known = KNOWN.iter().flat_map(|(group, kinds)| kinds.iter().map(move |kind| (*group, *kind)));
+    match known.find(|(own, known)| (group == *own || group.is_empty()) && known.eq_ignore_ascii_case(kind)) {
+        Some((_, known)) if known != kind => Err(FieldError::new("kind", format!("must be spelt {known}"))),
+        Some((own, _)) if own != group => Err(FieldError::new("apiVersion", format!("{version} has no kind {kind}"))),
+        None if group.starts_with("karpenter.") => {
+            Err(FieldError::new("kind", format!("{version} has no kind {kind} that Fleetwright serves")))
+        }
+        _ => Ok(()),
     }
 }
 

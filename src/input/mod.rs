@@ -76,7 +76,8 @@ fn yaml_options(text: &str) -> serde_saphyr::Options {
         max_total_scalar_bytes: text.len().saturating_add(64 << 20),
         enforce_alias_anchor_ratio: false,
     };
-    serde_saphyr::options! { with_snippet: false, budget: budget }
+    // kubectl reads 0644 as octal.
+    serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true, budget: budget }
 }
 
 /// The YAML or JSON documents in a file, without the empty ones.
@@ -89,11 +90,15 @@ fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
     // JSON is YAML too, but its own parser is much faster, and reads the streams that jq writes.
     let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>();
     let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, yaml_options(text)));
-    let documents = documents.map_err(|error| match error.to_string() {
-        said if said.starts_with("budget") => {
-            BadInput::in_file(path, format!("is past the limit on nesting, or on what aliases may expand to: {said}"))
-        }
-        said => BadInput::in_file(path, said),
+    let documents = documents.map_err(|error| {
+        let said = match error.to_string() {
+            said if said.starts_with("budget") => {
+                let line = error.location().map(|place| format!(", at line {}", place.line()));
+                format!("is past the limit on nesting, or on what aliases may expand to{}", line.unwrap_or_default())
+            }
+            said => said.replace(", set DuplicateKeyPolicy in Options if acceptable", ""),
+        };
+        BadInput::in_file(path, said)
     })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

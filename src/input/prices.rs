@@ -31,12 +31,13 @@ fn parse(text: &str) -> Result<BTreeMap<String, Price>, String> {
         reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
         let mut rows = reader.from_reader(text.as_bytes()).into_records();
         let (width, kind, price) = rows.by_ref().map_while(Result::ok).find_map(|row| {
-            let [kind, price] = COLUMNS.map(|name| row.iter().position(|cell| cell.eq_ignore_ascii_case(name)));
+            let [kind, price] = COLUMNS
+                .map(|name| row.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name)));
             Some((row.len(), kind?, price?))
         })?;
-        Some((rows, width, kind, price))
+        Some((rows, width, kind, price, delimiter))
     });
-    let (rows, width, kind_at, price_at) =
+    let (rows, width, kind_at, price_at, delimiter) =
         header.ok_or(format!("no row names the columns {}", COLUMNS.join(" and ")))?;
     let mut prices = BTreeMap::new();
     for row in rows {
@@ -53,7 +54,9 @@ fn parse(text: &str) -> Result<BTreeMap<String, Price>, String> {
             return Err(format!("line {line}: {}: is empty", COLUMNS[0]));
         }
         let fail = |problem: String| format!("line {line}: {kind}: {}: {problem}", COLUMNS[1]);
-        let dollars = cell.strip_prefix('$').unwrap_or(cell).parse::<f64>();
+        // A spreadsheet separates by semicolons where the comma is the decimal sign.
+        let number = if delimiter == b';' { cell.replacen(',', ".", 1) } else { cell.to_owned() };
+        let dollars = number.trim_matches(['$', ' ']).parse::<f64>();
         let dollars = dollars.map_err(|_| fail(format!("{cell:?} is not a number such as 0.096")))?;
         let price = Price::try_from(dollars).map_err(|error| fail(error.to_string()))?;
         if let Some(earlier) = prices.insert(kind.clone(), price).filter(|earlier| *earlier != price) {
@@ -71,6 +74,7 @@ mod tests {
     fn spreadsheet_forms_give_the_same_price() {
         for text in [
             "instance_type,on_demand_usd\nm5.large,0.096",
+            "Instance Type;On-Demand USD\nm5.large;0,096 $",
             "Our prices\r\n\r\nnote;On_Demand_USD;instance_type\r\n;;\r\n\"a;b\"; $0.096 ;M5.large\r\n",
         ] {
             assert_eq!(parse(text).unwrap(), [("m5.large".to_owned(), Price::near(0.096))].into());

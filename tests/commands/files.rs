@@ -57,6 +57,10 @@ fn a_misspelt_or_misplaced_field_is_named_with_its_line() {
         ("web", "  limits:", "  limitz:", "spec.limitz: unknown field"),
         ("web", "  limits: {cpu: 200}", "  taints: []", "it belongs at spec.template.spec.taints"),
         ("web", "operator: In, values: [m5", "operator: In, vaules: [m5", "requirements[1].vaules"),
+        ("web", "operator: In, values: [m5", "operator: In, value: [m5", "did you mean values?"),
+        ("web", "kind: NodePool", "kind: Nodepool", "kind: must be spelt NodePool"),
+        ("web", "kind: NodePool", "kind: NodePol", "has no kind NodePol"),
+        ("web", "kind: Deployment", "kind: deployment", "kind: must be spelt Deployment"),
         ("web", "metadata: {name: default}", "metadata: {name: default, label: {}}", "metadata.label"),
         ("base", "  role:", "  maxPods: 5\n  role:", "it belongs at spec.kubelet.maxPods"),
         ("v1beta1", "maxPods", "maxpods", "spec.template.spec.kubelet.maxpods"),
@@ -121,4 +125,21 @@ fn a_v1beta1_class_keeps_its_defaults_and_is_copied_for_pools_that_differ() {
         ["default null", "default-default 125", "default-other 20"]
     );
     convert(&class.replace("AL2023", "Ubuntu")).assert_bad_input(&["spec.amiFamily", "Ubuntu"]);
+}
+
+#[test]
+fn a_leading_zero_makes_a_number_octal_as_for_kubectl() {
+    let volume = "{name: v, secret: {secretName: '0755', defaultMode: 0644}}";
+    let pod = format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{containers: [{{name: c}}], volumes: [{volume}]}}}}"
+    );
+    plan(&pod).json();
+    let converted: Value = serde_saphyr::from_str(&convert(&pod).text()).unwrap();
+    assert_eq!(converted["spec"]["volumes"][0]["secret"], json!({"secretName": "0755", "defaultMode": 420}));
+}
+
+#[test]
+fn a_limit_on_no_known_resource_gets_a_notice() {
+    let errors = plan(manifest("web").replace("cpu: 200", "cpus: 1")).errors;
+    assert!(errors.contains("spec.limits.cpus limits nothing"), "{errors}");
 }

@@ -6,6 +6,8 @@ mod plan;
 #[cfg(feature = "sim")]
 mod sandbox;
 #[cfg(feature = "sim")]
+mod services;
+#[cfg(feature = "sim")]
 mod simulate;
 
 use std::io::Write;

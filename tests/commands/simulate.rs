@@ -1,5 +1,8 @@
 //! `fleetwright simulate`.
 
+use serde_json::json;
+
+use crate::services::{planned_price, services};
 use crate::{fleetwright, run};
 
 #[test]
@@ -32,4 +35,18 @@ fn a_bad_scenario_is_named_by_its_field() {
         run(fleetwright(&["simulate", "-"]), format!("duration: 1m\n{rest}"))
             .assert_bad_input(&["standard input", field]);
     }
+}
+
+#[test]
+fn a_shrunken_workload_settles_near_the_price_of_a_fresh_plan_and_stays_still() {
+    let ceiling = 1.05 * planned_price(services(32, 3));
+    let still = ["launches", "evictions"].map(|measure| json!({"measure": measure, "since": "1h", "equals": 0}));
+    let scenario = json!({
+        "duration": "25h",
+        "manifests": ([vec![json!("manifests/base.yaml")], services(32, 1)].concat()),
+        "timeline": [{"at": "10m", "apply": services(32, 3)}, {"at": "1h", "expect": [{"measure": "pricePerHour", "atMost": ceiling}]}],
+        "expect": still,
+    });
+    let ran = run(fleetwright(&["simulate", "-"]), scenario.to_string());
+    assert_eq!(ran.status, Some(0), "{}{}", ran.out, ran.errors);
 }

@@ -15,6 +15,7 @@ use crate::model::{Claim, Node};
 use crate::names;
 use crate::price::Price;
 use crate::resources::{Resource, Resources};
+use crate::schedule::Purchase;
 use crate::spot::Holdings;
 
 /// The trials of one pass, times the pods of the cluster, which each has to count.
@@ -70,7 +71,7 @@ impl Search<'_> {
             return;
         }
         self.closed.extend(doomed.iter().cloned());
-        self.stay(&ranked, &Stay::new("NotCheaper", "no other place for its pods saves enough"));
+        self.stay(&ranked, &Stay::not_cheaper());
         let rates = Rates::of(self);
         let waste_for_each_pod = |own: &Candidate| (own.price.dollars() - rates.value(&own.requests)) / own.upheaval;
         ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
@@ -168,6 +169,23 @@ impl Search<'_> {
         found.into_iter().for_each(|found| self.adopt(found));
     }
 
+    /// The move that replaces these nodes for less. Those that it would only swap for their like are left out of it.
+    fn cheaper_than<'c>(&self, mut set: Vec<&'c Candidate>) -> Result<(Move, Vec<&'c Candidate>), Stay> {
+        while !set.is_empty() {
+            let found = self.replacement(&set, Some(self.ceiling(&set)), i64::MAX)?;
+            let before = set.len();
+            for new in &found.new {
+                set.iter().rposition(|old| is_like(&old.claim, new)).into_iter().for_each(|at| _ = set.remove(at));
+            }
+            if set.len() == before {
+                let too_little =
+                    || Stay::new("NotBalanced", "what it would save is too little for the pods that would move");
+                return self.is_balanced(&set, found.saving()).then_some((found, set)).ok_or_else(too_little);
+            }
+        }
+        Err(Stay::not_cheaper())
+    }
+
     fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate]) {
         // Small nodes can each be full, and still pay for their daemons many times over.
         let mut by_price = ranked.to_vec();
@@ -179,18 +197,10 @@ impl Search<'_> {
             .chain([ranked, &by_price].into_iter().flat_map(|all| sizes().map(move |size| &all[..size])));
         let mut options = Vec::new();
         for set in sets {
-            let found = self.replacement(set, Some(self.ceiling(set)), i64::MAX).and_then(|found| {
-                match self.is_balanced(set, found.saving()) {
-                    true => Ok(found),
-                    false => {
-                        Err(Stay::new("NotBalanced", "what it would save is too little for the pods that would move"))
-                    }
-                }
-            });
-            match found {
-                Ok(found) if !swaps_like_for_like(&found) => options.push((found, set)),
+            match self.cheaper_than(set.to_vec()) {
+                Ok(option) => options.push(option),
                 Err(stay) if set.len() == 1 => self.stay(set, &stay),
-                _ => {}
+                Err(_) => {}
             }
         }
         options.sort_by(|(a, _), (b, _)| (b.saving() / b.upheaval).total_cmp(&(a.saving() / a.upheaval)));
@@ -208,7 +218,7 @@ impl Search<'_> {
                 .filter_map(|purchase| purchase.node.spot_choice.as_ref())
                 .flat_map(|choice| choice.types.clone());
             let touched: BTreeSet<_> = touched.chain(spot).collect();
-            if taken.is_empty() || (touched.is_disjoint(&taken) && self.within_budget(set).len() == set.len()) {
+            if taken.is_empty() || (touched.is_disjoint(&taken) && self.within_budget(&set).len() == set.len()) {
                 taken.extend(touched);
                 self.adopt(found);
             }
@@ -241,13 +251,7 @@ impl Search<'_> {
     }
 }
 
-/// Whether a new node is of the same type and terms as one that it replaces, which could have stayed.
-fn swaps_like_for_like(found: &Move) -> bool {
-    found.new.iter().any(|new| {
-        let is_like = |old: &Arc<Claim>| {
-            old.labels.is(names::INSTANCE_TYPE, &new.node.instance_types[0])
-                && old.labels.is(names::CAPACITY_TYPE, new.node.capacity_type.name())
-        };
-        found.old.iter().any(is_like)
-    })
+fn is_like(old: &Claim, Purchase { node, .. }: &Purchase) -> bool {
+    old.labels.is(names::INSTANCE_TYPE, &node.instance_types[0])
+        && old.labels.is(names::CAPACITY_TYPE, node.capacity_type.name())
 }

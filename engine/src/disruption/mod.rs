@@ -95,6 +95,10 @@ impl Stay {
     fn new(reason: &'static str, message: impl ToString) -> Self {
         Self { reason, message: message.to_string() }
     }
+
+    fn not_cheaper() -> Self {
+        Self::new("NotCheaper", "no other place for its pods saves enough")
+    }
 }
 
 /// All that a decision rests on.

@@ -86,7 +86,16 @@ impl Search<'_> {
             auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(format!("pool {pool} cannot serve it"))));
         }
         auction.play_out();
-        auction.finish()
+        let mut outcome = auction.finish();
+        // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
+        for Purchase { pool, node, .. } in &mut outcome.purchases {
+            if let Some(choice) =
+                node.spot_choice.as_ref().filter(|_| self.bids[pool].terms().pool.min_values.is_empty())
+            {
+                node.instance_types.retain(|kind| choice.types.iter().any(|own| own == kind.as_str()));
+            }
+        }
+        outcome
     }
 
     /// The move that puts at most `most_nodes` new nodes in the place of these, for at most `ceiling`.
@@ -96,7 +105,6 @@ impl Search<'_> {
         ceiling: Option<Price>,
         most_nodes: i64,
     ) -> Result<Move, Stay> {
-        let not_cheaper = || Stay::new("NotCheaper", "no other place for its pods saves enough");
         let mut pods = pods_of(nodes);
         for round in 0..=MOST_PADDINGS {
             let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
@@ -106,12 +114,12 @@ impl Search<'_> {
             if ceiling
                 .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.price).sum::<Price>() > ceiling)
             {
-                return Err(not_cheaper());
+                return Err(Stay::not_cheaper());
             }
             let stranded = self.stranded(nodes, &purchases);
             if stranded.is_empty() {
                 let hosts = existing.iter().map(|placed| placed.host.name().to_owned()).collect();
-                return Self::as_move(nodes, purchases, hosts).ok_or_else(not_cheaper);
+                return Self::as_move(nodes, purchases, hosts).ok_or_else(Stay::not_cheaper);
             }
             let double = |pod: &Arc<Pod>| {
                 let id = PodId { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };

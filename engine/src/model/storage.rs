@@ -175,6 +175,8 @@ pub struct VolumeNeeds {
     pub places: BTreeSet<Vec<Requirements>>,
     /// By driver, how many it attaches.
     pub attachments: BTreeMap<Symbol, u32>,
+    /// Its claims that other pending pods have too, and whose volumes are yet to be made in one zone.
+    pub shared: Vec<PodId>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -227,6 +229,12 @@ impl Storage {
     pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = PodId> + 'a {
         let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
         claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.is_exclusive))
+    }
+
+    /// The pod's claims that have no volume yet.
+    pub fn unbound_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = PodId> + 'a {
+        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
+        claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.volume.is_none()))
     }
 
     fn source(&self, volume: &PodVolume, pod: &PodId) -> Result<Source, String> {

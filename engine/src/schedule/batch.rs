@@ -62,11 +62,17 @@ impl Batch {
         let mut lots = BTreeMap::new();
         for (pods, needs) in groups {
             let (pod, namespace) = (pods[0].clone(), &pods[0].id.namespace);
-            let counted_in =
+            let mut counted_in =
                 tallies.counting(namespace, &snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+            let sharers =
+                |claim: &PodId| tallies.number(Tally::Sharers { key: names::ZONE.into(), claim: claim.clone() });
+            let shared: Vec<_> = needs.shared.iter().map(sharers).collect();
+            counted_in.extend(&shared);
+            counted_in.sort_unstable();
             let lot =
                 lots.entry((pod.class.clone(), needs, counted_in)).or_insert_with_key(|(class, needs, counted_in)| {
-                    let (checks, wishes) = checks[class].clone();
+                    let (mut checks, wishes) = checks[class].clone();
+                    checks.extend(shared.iter().map(|tally| Check::Join(vec![*tally])));
                     new_lot(class, needs, Ties { counted_in: counted_in.clone(), checks }, wishes, (snapshot, &tallies))
                 });
             lot.pods.extend(pods);
@@ -88,6 +94,10 @@ impl Batch {
 fn group(snapshot: &Snapshot, pods: &[Arc<Pod>], moving: &BTreeSet<PodId>) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
     let (mut groups, mut refused, mut places) = (Vec::<Group>::new(), Vec::new(), HashMap::new());
     let mut users = std::cell::LazyCell::new(|| exclusive_users(snapshot, moving));
+    let mut sharers = BTreeMap::<PodId, BTreeSet<&PodId>>::new();
+    for pod in pods {
+        snapshot.storage().unbound_claims(pod).for_each(|claim| _ = sharers.entry(claim).or_default().insert(&pod.id));
+    }
     for pod in pods {
         let in_use = snapshot.storage().exclusive_claims(pod).find_map(|claim| {
             let user =
@@ -103,7 +113,8 @@ fn group(snapshot: &Snapshot, pods: &[Arc<Pod>], moving: &BTreeSet<PodId>) -> (V
             pod.class.obstacle.clone().map_or_else(|| snapshot.storage().needs(pod), Err).map_err(Refusal::lasting);
         match in_use.map_or(needs, Err) {
             Err(refusal) => refused.push((pod.clone(), refusal)),
-            Ok(needs) => {
+            Ok(mut needs) => {
+                needs.shared.extend(snapshot.storage().unbound_claims(pod).filter(|claim| sharers[claim].len() > 1));
                 let likeness = (pod.class.clone(), pod.id.namespace.clone(), pod.labels.clone(), needs);
                 let at = *places.entry(likeness).or_insert_with_key(|(.., needs)| {
                     groups.push((Vec::new(), needs.clone()));
@@ -196,6 +207,7 @@ fn new_lot(
         is_indulged: false,
         escorts: Vec::new(),
         is_seed: false,
+        is_leftover: false,
     }
 }
 

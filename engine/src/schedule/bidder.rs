@@ -100,12 +100,15 @@ impl Bidder {
     pub fn pack(&mut self, demands: &[Demand]) -> Packing {
         let (mut workspace, mut mix, diversity) = (Workspace::new(self), self.mix.clone(), self.flexibility.spot);
         let (granted, mut best) = rationing::ration(demands, |demands| workspace.attempt(demands, i64::MAX));
-        let largest = diversity.largest_node(mix.total + best.spot_sizes().sum::<i64>());
-        if diversity.is_on() && best.spot_sizes().any(|size| size > largest) {
+        let mut largest = diversity.largest_node(mix.total + best.spot_sizes().sum::<i64>());
+        // A limit or the price may rule out nodes that small, and still allow smaller ones than these.
+        while diversity.is_on() && best.spot_sizes().any(|size| size > largest) {
             let smaller = workspace.attempt(&granted, largest);
             if smaller.placed() >= best.placed() && smaller.price() <= diversity.ceiling(best.price()) {
                 best = smaller;
+                break;
             }
+            largest *= 2;
         }
         mix.total += best.spot_sizes().sum::<i64>();
         // Alternatives come last, from the headroom that is left, so that they never cost another node its place.

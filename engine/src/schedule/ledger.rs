@@ -146,6 +146,16 @@ impl Ledger {
         self.counts[tally].total > 0
     }
 
+    pub fn has_counted_in(&self, tally: usize, domains: &BTreeSet<Symbol>) -> bool {
+        domains.iter().any(|domain| self.counts[tally].of(domain) > 0)
+    }
+
+    /// Whether the site's domain holds neither side of an anti-affinity yet.
+    pub fn is_open(&self, tally: usize, site: &Site) -> bool {
+        let counts = &self.counts[tally];
+        self.domain(tally, site).is_some_and(|domain| counts.of(domain) == 0 && !counts.closed.contains(domain))
+    }
+
     /// Whether the pod is the first of a group that has affinity to itself, and so may go anywhere.
     pub fn may_seed(&self, ties: &Ties, tallies: &[usize]) -> bool {
         tallies.iter().all(|tally| ties.counts_in(*tally) && !self.has_counted(*tally))
@@ -161,7 +171,7 @@ impl Ledger {
 
     pub fn explain(&self, objection: Objection) -> String {
         let key = |tally: usize| match &self.tallies.all[tally] {
-            Tally::Pods { key, .. } => key.as_str(),
+            Tally::Pods { key, .. } | Tally::Sharers { key, .. } => key.as_str(),
             _ => "",
         };
         match objection {
@@ -182,6 +192,9 @@ impl Ledger {
             }
             Objection::IsAvoided(tally) => {
                 format!("every {} that can be launched has a pod whose anti-affinity forbids it", key(tally))
+            }
+            Objection::HasNoPartner(tally) if let Tally::Sharers { claim, .. } = &self.tallies.all[tally] => {
+                format!("it cannot run in the zone of the other pods of PersistentVolumeClaim {}", claim.name)
             }
             Objection::HasNoPartner(tally) => {
                 format!("no {} with room for it has a pod that its affinity asks for", key(tally))

@@ -64,6 +64,8 @@ pub struct Lot {
     pub(super) escorts: Vec<Demand>,
     /// It is the first pod of a group with affinity to itself by host.
     pub(super) is_seed: bool,
+    /// It goes to the pool that is cheapest for it alone, whichever the rest of the batch goes to.
+    pub(super) is_leftover: bool,
 }
 
 /// A DaemonSet's part in the tallies.

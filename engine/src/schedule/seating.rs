@@ -1,10 +1,11 @@
 //! Gives pods their places one after another, as kube-scheduler does: a room, or else the domains of a new node.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::layout::{Layout, Venue};
+use super::ledger::Ledger;
 use super::lot::Lot;
 use super::marks::Marks;
 use super::site::Site;
@@ -19,6 +20,30 @@ pub(super) struct Cell {
     pub weight: i32,
     pub price: Price,
     pub site: Site,
+}
+
+/// Another lot, to which it matters where this one's pods go.
+pub(super) struct Neighbour {
+    pub tally: usize,
+    pub key: Symbol,
+    /// Those that can be launched for it.
+    pub domains: BTreeSet<Symbol>,
+    /// Whether it needs a pod of this lot in its domain, or else needs there to be none.
+    pub follows: bool,
+}
+
+impl Neighbour {
+    /// How much a pod at the site would do against it: by failing to be the partner that it still lacks, or by taking
+    /// a share of its domains.
+    fn harm(&self, site: &Site, ledger: &Ledger) -> usize {
+        const WHOLE: usize = 60;
+        let is_there = site.labels.get(&self.key).is_some_and(|domain| self.domains.contains(domain));
+        match (self.follows, is_there) {
+            (true, false) if !ledger.has_counted_in(self.tally, &self.domains) => WHOLE,
+            (false, true) if ledger.is_open(self.tally, site) => WHOLE / self.domains.len(),
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -41,6 +66,7 @@ pub(super) struct Seating {
     groups: Vec<VecDeque<usize>>,
     /// The best first, where spread leaves a choice.
     cells: Vec<Arc<Cell>>,
+    neighbours: Vec<Neighbour>,
     ties_in_cells: Ties,
 }
 
@@ -67,12 +93,13 @@ impl Seating {
             left: lot.count(),
             groups: groups.into_values().collect(),
             cells: Vec::new(),
+            neighbours: Vec::new(),
             ties_in_cells: Ties::default(),
         }
     }
 
-    pub fn or_in(self, cells: Vec<Arc<Cell>>, lot: &Lot) -> Self {
-        Self { cells, ties_in_cells: lot.ties_on_new_node(), ..self }
+    pub fn or_in(self, cells: Vec<Arc<Cell>>, neighbours: Vec<Neighbour>, lot: &Lot) -> Self {
+        Self { cells, neighbours, ties_in_cells: lot.ties_on_new_node(), ..self }
     }
 
     fn best_room(&mut self, lot: &Lot, layout: &Layout) -> Option<usize> {
@@ -95,7 +122,9 @@ impl Seating {
     fn best_cell(&self, layout: &Layout) -> Option<&Arc<Cell>> {
         let judge = layout.ledger.judge(&self.ties_in_cells);
         let allowed = self.cells.iter().filter(|cell| judge.objection(&cell.site, Some(&Marks::default())).is_none());
-        allowed.min_by_key(|cell| (Reverse(cell.weight), judge.crowding(&cell.site)))
+        let harm =
+            |cell: &Cell| self.neighbours.iter().map(|other| other.harm(&cell.site, &layout.ledger)).sum::<usize>();
+        allowed.min_by_key(|cell| (Reverse(cell.weight), judge.crowding(&cell.site), harm(cell)))
     }
 
     /// Places as many pods as can be placed now.
@@ -123,7 +152,13 @@ pub(super) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seat
     seatings.sort_by_key(|seating| {
         let lot = &lots[seating.lot];
         let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
-        (Reverse(lot.shape.priority), !repels, seating.cells.len())
+        // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.
+        let watches = lot
+            .ties
+            .checks
+            .iter()
+            .any(|check| matches!(check, Check::Spread { tally, .. } if !lot.ties.counts_in(*tally)));
+        (Reverse(lot.shape.priority), watches, !repels, seating.cells.len())
     });
     let mut steps = Vec::new();
     loop {

@@ -7,7 +7,7 @@ use internment::ArcIntern;
 use super::marks::Marks;
 use super::site::Site;
 use crate::labels::{Labels, Symbol};
-use crate::model::{HostPort, Placement, PodClass, PodSelector, Rule};
+use crate::model::{HostPort, Placement, PodClass, PodId, PodSelector, Rule};
 use crate::names;
 
 /// Which nodes make up the domains of a spread.
@@ -42,6 +42,11 @@ pub(super) enum Tally {
         selectors: Vec<PodSelector>,
         purpose: Purpose,
     },
+    /// The pods that share a claim which has no volume yet, by zone. The first to be bound decides where that will be.
+    Sharers {
+        key: Symbol,
+        claim: PodId,
+    },
     Port(HostPort),
     /// The volumes of a driver other than EBS's, which are a resource.
     Volumes(Symbol),
@@ -51,7 +56,7 @@ impl Tally {
     /// The key, unless the tally is kept by host.
     pub fn wide_key(&self) -> Option<&Symbol> {
         match self {
-            Self::Pods { key, .. } if key.as_str() != names::HOSTNAME => Some(key),
+            Self::Pods { key, .. } | Self::Sharers { key, .. } if key.as_str() != names::HOSTNAME => Some(key),
             _ => None,
         }
     }
@@ -175,7 +180,7 @@ impl Tallies {
                 selectors.iter().all(|selector| selector.selects(namespace, namespace_labels, labels))
             }
             Tally::Port(port) => ports.iter().any(|own| own.clashes(port)),
-            Tally::Volumes(_) => false,
+            Tally::Sharers { .. } | Tally::Volumes(_) => false,
         };
         let mut found: Vec<_> = likely.chain(&self.unindexed).filter(counts).copied().collect();
         found.sort_unstable();

@@ -199,3 +199,55 @@ fn a_live_daemon_pod_lends_its_requests_and_nothing_else() {
     cluster.0.set_pod(&live.id.clone(), Some(live), jiff::Timestamp::UNIX_EPOCH);
     assert_eq!(cluster.plan().nodes(), "1 p/m5.xlarge");
 }
+
+fn within(resources: Resources, nodes: i64) -> Policy {
+    Policy { headroom: Headroom { resources, nodes }, ..Policy::default() }
+}
+
+#[test]
+fn the_clusters_limits_part_priorities_only_where_that_serves_the_higher() {
+    let cluster =
+        Cluster::new().pool("p", &["m5.large", "m5.2xlarge"], json!({})).pods("low", 4, asking("1", "0", json!({})));
+    let cluster = cluster.pods("high", 1, asking("1", "0", json!({"priority": 9})));
+    let plan = cluster.plan_with(within(Resources::UNLIMITED, 1), Flexibility::default());
+    assert_eq!((plan.nodes().as_str(), plan.refused()), ("1 p/m5.2xlarge", 0));
+
+    let on = |pool: &str, priority: i32| {
+        asking("500m", "0", json!({"priority": priority, "nodeSelector": {"karpenter.sh/nodepool": pool}}))
+    };
+    let cluster = Cluster::new().pool("a", &["m5.2xlarge"], json!({"weight": 9})).pool("b", &["c5.2xlarge"], json!({}));
+    let policy = within(Resources::UNLIMITED.with(Resource::Cpu, 8_000), i64::MAX);
+    let plan = cluster.pods("low", 1, on("a", 0)).pods("high", 1, on("b", 9)).plan_with(policy, Flexibility::default());
+    assert_eq!(apps_placed(&plan), "high");
+}
+
+#[test]
+fn the_last_few_pods_of_a_class_go_to_the_pool_that_is_cheapest_for_them() {
+    let cluster = Cluster::new().pool("big", &["c6i.8xlarge"], json!({})).pool("small", &["c6i.large"], json!({}));
+    let plan = cluster.pods("web", 63, asking("1", "0", json!({}))).plan();
+    assert_eq!(plan.nodes(), "2 big/c6i.8xlarge, 1 small/c6i.large");
+}
+
+fn spot_of_any_size(limits: Value) -> Cluster {
+    let requirements =
+        [is_in("karpenter.sh/capacity-type", &["spot"]), is_in("karpenter.k8s.aws/instance-category", &["c", "m"])];
+    Cluster::new().pool("p", &[], json!({"limits": limits, "template": {"spec": {"requirements": requirements}}}))
+}
+
+#[test]
+fn spot_nodes_are_as_small_as_a_limit_allows() {
+    let plan = spot_of_any_size(json!({"nodes": 10})).pods("web", 100, asking("1", "0", json!({}))).plan();
+    let fullest = plan.0.purchases.iter().map(|node| node.pods.len()).max().unwrap();
+    assert!(plan.refused() == 0 && fullest <= 25, "{}", plan.nodes());
+}
+
+#[test]
+fn a_preference_does_not_put_a_spot_fleet_on_one_type() {
+    let cluster = spot_of_any_size(json!({}));
+    let cheapest =
+        cluster.clone().pods("web", 42, asking("1", "0", json!({}))).plan().0.purchases[0].node.instance_types[0]
+            .clone();
+    let generous = Policy { max_preference_premium: Some(1.0), ..Policy::default() };
+    let plan = cluster.pods("web", 42, preferring(TYPE, &cheapest)).plan_with(generous, Flexibility::default());
+    assert!(plan.nodes().matches(',').count() >= 3, "{}", plan.nodes());
+}

@@ -219,3 +219,49 @@ fn a_pod_whose_claim_cannot_be_served_is_told_why() {
         "its PersistentVolumeClaim data does not exist"
     );
 }
+
+fn pinned(zone: &str, extra: Value) -> Value {
+    small(merged(json!({"nodeSelector": {ZONE: format!("us-east-1{zone}")}}), extra))
+}
+
+#[test]
+fn a_pod_with_a_choice_of_zones_leaves_others_the_only_ones_that_they_have() {
+    for zone in ["a", "b", "c"] {
+        let cluster = three_zones().pods("free", 1, small(affinity("podAntiAffinity", ZONE, "fixed", json!({}))));
+        assert_eq!(cluster.pods("fixed", 1, pinned(zone, json!({}))).plan().refused(), 0, "{zone}");
+    }
+    let follower = |zone| pinned(zone, affinity("podAffinity", ZONE, "free", json!({})));
+    let plan =
+        three_zones().pods("free", 2, small(json!({}))).pods("b", 1, follower("b")).pods("c", 1, follower("c")).plan();
+    assert_eq!((zones(&plan, "free").as_str(), plan.refused()), ("b1 c1", 0));
+}
+
+#[test]
+fn affinity_by_host_holds_along_a_chain() {
+    let after = |app| asking("2", "0", affinity("podAffinity", HOST, app, json!({})));
+    let cluster = three_zones().pods("c", 1, after("b")).pods("b", 1, after("a")).pods("a", 1, small(json!({})));
+    let plan = cluster.plan();
+    assert_eq!((plan.nodes().as_str(), plan.refused()), ("1 p/m5.2xlarge", 0));
+}
+
+#[test]
+fn pods_that_share_an_unbound_claim_get_nodes_in_one_zone() {
+    let class = json!({"provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"});
+    let cluster = three_zones().with(ContextKind::StorageClass, "gp3", class);
+    let cluster = cluster.with(ContextKind::VolumeClaim, "data", json!({"spec": {"storageClassName": "gp3"}}));
+    let volumes = json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let plan =
+        cluster.pods("web", 2, asking("5", "0", volumes.clone())).pods("job", 1, asking("6", "0", volumes)).plan();
+    assert_eq!((zones(&plan, "web").as_str(), zones(&plan, "job").as_str()), ("a2", "a1"));
+}
+
+#[test]
+fn among_equal_weights_the_pool_that_is_cheaper_for_a_whole_spread_wins() {
+    let pool = |kind| {
+        let mut spec = in_zones(&["a", "b", "c"], json!({}));
+        spec["template"]["spec"]["requirements"][0] = is_in(TYPE, &[kind]);
+        spec
+    };
+    let cluster = Cluster::new().pool("big", &[], pool("c6i.4xlarge")).pool("small", &[], pool("c6i.large"));
+    assert_eq!(cluster.pods("web", 12, asking("1", "0", spread(ZONE, json!({})))).plan().nodes(), "12 small/c6i.large");
+}

@@ -41,7 +41,17 @@ impl FixedPoint {
             .claims()
             .values()
             .any(|claim| claim.drain_deadline().is_some_and(|time| time <= after(world.now, world.settling_time())));
-        if is_better || is_expiring || is_forcing || self.next_window.is_some_and(|time| time <= world.now) {
+        let is_repairing = model.claims().values().any(|claim| {
+            let ailment = model.node_of(claim).and_then(|node| node.ailment.as_ref());
+            world.settings_of(claim.pool.as_ref()).disruption.node_repair
+                && ailment.is_some_and(|(from, _)| world.now <= *from)
+        });
+        if is_better
+            || is_expiring
+            || is_forcing
+            || is_repairing
+            || self.next_window.is_some_and(|time| time <= world.now)
+        {
             (self.best, self.advanced_at) = (Some((disturbed_at, standing)), world.now);
         }
         let budgets =

@@ -1,7 +1,10 @@
 //! Runs the real actors through scenarios.
 #![cfg(test)]
 
+mod building;
+mod drains;
 mod examples;
+mod moves;
 mod sabotage;
 mod scheduling;
 mod sweeps;
@@ -44,6 +47,6 @@ fn failures(report: &Report) -> Vec<String> {
 #[track_caller]
 fn passing_run(document: &Value, seed: u64) -> Report {
     let report = scenario(document).run(seed).unwrap();
-    assert!(report.passed, "seed {seed} of {document}: {:#?}", failures(&report));
+    assert!(report.passed, "seed {seed}: {:#?} in {}", failures(&report), document["timeline"]);
     report
 }

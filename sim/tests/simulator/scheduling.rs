@@ -1,32 +1,16 @@
 //! What the scheduler must keep to over time.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{example, folder, passing_run, read};
-
-fn manifests(name: &str) -> Vec<Value> {
-    read(&folder().join(format!("../manifests/{name}.yaml")))
-}
-
-fn deployment(name: &str, replicas: u32, cpu: &str, extra: &Value) -> Value {
-    let mut spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]});
-    json_patch::merge(&mut spec, extra);
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": spec});
-    json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
-        "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template},
-    })
-}
-
-fn with_base(own: Vec<Value>, timeline: impl Into<Value>, expect: Value) -> Value {
-    json!({"duration": "25m", "manifests": ([manifests("base"), own].concat()), "timeline": timeline.into(), "expect": expect})
-}
+use crate::building::{deployment, manifests, with_base};
+use crate::{example, passing_run};
 
 #[test]
 fn spot_nodes_that_arrive_one_at_a_time_are_spread_too() {
     for pause in [1_200, 20_000] {
         let mut own = manifests("spot-diversity");
         own[1]["spec"]["replicas"] = json!(0);
+        own[0]["spec"]["disruption"] = json!({"consolidationPolicy": "WhenEmpty", "consolidateAfter": "0s"});
         let steps = (1..=50)
             .map(|count| json!({"at": format!("{}ms", count * pause), "scale": {"name": "web", "replicas": count}}));
         let mut expect =
@@ -51,7 +35,7 @@ fn the_loss_of_the_most_used_type_takes_at_most_13_of_50_nodes_and_the_type_is_t
     let most_used = types.iter().max_by_key(|kind| types.iter().filter(|other| other == kind).count()).unwrap();
     document["timeline"][1]["fault"]["match"]["instanceType"] = json!(most_used);
     let avoided = json!({"measure": "launches", "since": "3m", "where": {"instanceType": most_used}, "equals": 0});
-    document["expect"].as_array_mut().unwrap().push(avoided);
+    document["timeline"].as_array_mut().unwrap().push(json!({"at": "17m55s", "expect": [avoided]}));
     passing_run(&document, 1);
 }
 

@@ -41,12 +41,13 @@ fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
     );
     sandbox.apply_example("daemon-overhead");
     sandbox.apply_example("workers");
+    sandbox.kubectl(&["annotate", "nodepool", "team", "fleetwright.io/config=claim: {launchTimeot: 1s}"], "").text();
     sandbox.scale("web", 0);
     sandbox.until_running(5);
     for (kind, name, of, words) in [
         ("ec2nodeclass", "odd", "Ready", "spec.instanceStorePolicy"),
         ("nodepool", "default", "Ready", "spec.disruption.budgets[0].schedule"),
-        ("nodepool", "team", "AllSettingsApplied", "spec.disruption.consolidationPolicy"),
+        ("nodepool", "team", "AllSettingsApplied", "launchTimeot"),
     ] {
         sandbox.until(&format!("{name} names {words}"), || {
             let object = sandbox.kubectl(&["get", kind, name, "-o", "json"], "").json();

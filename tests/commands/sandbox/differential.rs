@@ -2,25 +2,22 @@
 //!
 //! `FLEETWRIGHT_CASES=FROM..TO` runs those seeds in place of the usual few.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use fleetwright_sim::cases::Case;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Sandbox;
+use crate::services::list;
 use crate::{fleetwright, items, manifest, run};
 
 const USUAL: std::ops::Range<u64> = 0..10;
 /// Seeds that have shown a fault.
-const KEPT: [u64; 0] = [];
+const KEPT: [u64; 5] = [78, 106, 124, 160, 197];
 const CASES_IN_A_SANDBOX: usize = 20;
 const KINDS: &str = "ec2nodeclasses,nodepools,nodes,csinodes,pods,daemonsets,namespaces,limitranges,runtimeclasses,\
                      priorityclasses,storageclasses,persistentvolumes,persistentvolumeclaims";
-
-fn list(objects: impl IntoIterator<Item = Value>) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects)}).to_string()
-}
 
 /// The pods that `plan` has a place for.
 fn schedulable(manifests: &str) -> Vec<String> {
@@ -72,8 +69,16 @@ fn try_cases(cases: &[Case]) -> Vec<String> {
     let bound = items(&dump["items"])
         .iter()
         .filter(|pod| pod["metadata"]["labels"]["app"].is_string() && pod["spec"]["nodeName"].is_string());
-    let bound =
-        by_app(bound.map(|pod| ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap()).join("/")));
+    // A daemon that comes late to a full node has a pod preempted, which had been bound and is not made again.
+    let events = sandbox
+        .kubectl(&["get", "events", "--all-namespaces", "--field-selector=reason=Preempted", "-o", "json"], "")
+        .json();
+    let pods =
+        bound.map(|pod| &pod["metadata"]).chain(items(&events["items"]).iter().map(|event| &event["involvedObject"]));
+    let bound = by_app(
+        pods.map(|pod| ["namespace", "name"].map(|field| pod[field].as_str().unwrap()).join("/"))
+            .collect::<BTreeSet<_>>(),
+    );
     let (launched, mut planned, mut cornered) = (sandbox.launched(), 0, 0);
     for case in cases {
         for (app, count) in by_app(schedulable(&list(case.objects.clone()))) {

@@ -4,28 +4,13 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use super::{Sandbox, condition};
-use crate::manifest;
-
-/// Twenty Deployments of unlike shapes, with 400 pods in all.
-fn services() -> String {
-    let deployment = |at: usize| {
-        let (labels, cpu) = (json!({"app": format!("svc{at}")}), [100, 250, 500, 1000, 2000][at % 5]);
-        let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{}Mi", cpu << (at % 4))});
-        let spec = json!({"containers": [{"name": "main", "image": "pause", "resources": {"requests": requests}}]});
-        json!({
-            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": labels["app"]},
-            "spec": {"replicas": 2 * at + 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
-        })
-    };
-    json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..20).map(deployment))}).to_string()
-}
+use crate::services::{list, services};
 
 #[test]
 fn many_pods_get_nodes_and_leave_nothing_behind() {
     let mut sandbox = Sandbox::start(&[]);
-    sandbox.apply(&manifest("web").replace("30s}", "0s, budgets: [{nodes: 50%}]}").replace("cpu: 200", "cpu: 2000"));
-    sandbox.apply(&services());
-    sandbox.until_running(406);
+    sandbox.apply(&list(services(20, 1)));
+    sandbox.until_running(400);
     sandbox.until("every claim is Ready", || {
         sandbox.list("nodeclaims").iter().all(|claim| condition(claim, "Ready")["status"] == "True")
     });
@@ -69,7 +54,7 @@ fn a_deleted_node_is_drained_as_far_as_its_budget_allows() {
     sandbox.until_running(4);
     let node = sandbox.list("nodes")[0]["metadata"]["name"].as_str().unwrap().to_owned();
     sandbox.kubectl(&["delete", "node", &node, "--wait=false"], "").text();
-    sandbox.until_event("NodeClaim", "FailedDraining", "disruption budget");
+    sandbox.until_event("NodeClaim", "FailedDraining", "PodDisruptionBudget worker");
     assert_eq!((sandbox.alive().len(), sandbox.launched().len()), (4, 4));
 
     sandbox.kubectl(&["delete", "pdb", "worker"], "").text();

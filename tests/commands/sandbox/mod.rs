@@ -2,6 +2,7 @@
 
 mod api;
 mod differential;
+mod disruption;
 mod faults;
 mod lifecycle;
 mod scheduling;

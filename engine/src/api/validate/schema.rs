@@ -25,7 +25,7 @@ pub fn check_schema<S: Spec>(object: &mut Value) -> Result<(), FieldError> {
     let spec = fields.get_mut("spec").ok_or_else(|| FieldError::new("spec", "is required"))?;
     let schema = crd::schema::<S>();
     check(spec, &schema, "spec").map_err(|error| {
-        let name = error.field.rsplit('.').next().filter(|_| error.problem.starts_with("unknown field"));
+        let name = error.field.rsplit('.').next().filter(|_| error.problem.starts_with("unknown field; the"));
         match name.and_then(|name| home_of(name, &schema)) {
             Some(home) => FieldError::new(&error.field, format!("unknown field here; it belongs at spec{home}")),
             None => error,
@@ -80,7 +80,14 @@ fn check_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str) -> 
             None => &schema["additionalProperties"],
             Some(known) => known.get(name).ok_or_else(|| {
                 let known: Vec<_> = known.keys().map(String::as_str).collect();
-                FieldError::new(&path, format!("unknown field; the fields here are {}", known.join(", ")))
+                let stem = |name: &str| name.trim_end_matches('s').to_lowercase();
+                FieldError::new(
+                    &path,
+                    match known.iter().find(|own| stem(own) == stem(name)) {
+                        Some(meant) => format!("unknown field; did you mean {meant}?"),
+                        None => format!("unknown field; the fields here are {}", known.join(", ")),
+                    },
+                )
             })?,
         };
         check(value, inner, &path)?;

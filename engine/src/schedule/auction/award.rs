@@ -6,17 +6,14 @@ use std::sync::Arc;
 
 use internment::ArcIntern;
 
-use super::seat::Seat;
+use super::seat::{Seat, Strategy};
 use super::{Auction, Stage};
 use crate::labels::{Labels, Symbol};
-use crate::model::Headroom;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
-use crate::resources::Resources;
 use crate::schedule::lot::Demand;
 use crate::schedule::seating::{self, Cell, Seating, Target};
 use crate::schedule::site::Site;
-use crate::schedule::tallies::Check;
 
 /// The classes that a pool has won. One whose pods were given domains has a demand for each.
 #[derive(Clone, Debug)]
@@ -35,10 +32,11 @@ type Winnings = BTreeMap<Symbol, Vec<(usize, Demand)>>;
 impl Auction {
     /// The best bid so far for a lot: by weight, then by price.
     pub(super) fn leader(&self, lot: usize) -> Option<(&Symbol, &Seat)> {
+        let strategy = if self.lots[lot].is_leftover { &Strategy::Alone } else { &self.strategy };
         let ranked = self
             .seats
             .iter()
-            .filter_map(|(name, seat)| Some((self.strategy.rank(name, seat, seat.quote(lot)?), name, seat)));
+            .filter_map(|(name, seat)| Some((strategy.rank(name, seat, seat.quote(lot)?), name, seat)));
         ranked.min_by_key(|(rank, ..)| *rank).map(|(_, name, seat)| (name, seat))
     }
 
@@ -69,9 +67,8 @@ impl Auction {
         let up: Vec<_> = (0..self.lots.len())
             .filter(|lot| self.is_up(*lot) && self.lots[*lot].may_buy(&self.layout.ledger))
             .collect();
-        let (pool, won) = match self.is_cluster_short(&up) {
+        let (pool, won) = match self.is_rationed {
             false => self.choose(self.winnings(&up))?,
-            // All pools draw on the same limits, so each priority is served in full before the next.
             true if self.seats.values().any(|seat| seat.packing.is_some()) => return None,
             true => {
                 let mut tiers = BTreeMap::<_, Vec<usize>>::new();
@@ -88,14 +85,6 @@ impl Auction {
         let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>()
             == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
         Some(Award { pool, demands, lots, has_sequel: !is_whole || is_tied || seat.is_limited() })
-    }
-
-    fn is_cluster_short(&self, lots: &[usize]) -> bool {
-        let Headroom { resources, nodes } = self.policy.headroom;
-        let asked: Resources =
-            lots.iter().map(|lot| self.lots[*lot].shape.requests.times(self.lots[*lot].count())).sum();
-        // A node can have several times what its pods ask for of some resource.
-        Headroom::is_limit(nodes) || (self.policy.headroom.is_limited() && !asked.times(4).fits_in(&resources))
     }
 
     pub(super) fn note_launchable(&mut self) {
@@ -162,31 +151,8 @@ impl Auction {
             }
         }
         let mut cells: Vec<_> = best.into_values().map(|(_, cell)| Arc::new(cell)).collect();
-        if cells.len() > 1 {
-            let followers = self.followers(at);
-            let misses = |cell: &Cell| {
-                followers.iter().filter(|(key, values)| !values.contains(&cell.site.labels.get(key))).count()
-            };
-            cells.sort_by_cached_key(|cell| (misses(cell), cell.price, self.layout.hosts_like(&cell.site)));
-        }
+        cells.sort_by_cached_key(|cell| (cell.price, self.layout.hosts_like(&cell.site)));
         cells
-    }
-
-    /// For each other lot that has affinity to this one: the key, and the domains that can be launched for it.
-    fn followers(&self, at: usize) -> Vec<(&Symbol, Vec<Option<&Symbol>>)> {
-        let (ledger, mut found) = (&self.layout.ledger, Vec::new());
-        for (other, lot) in self.lots.iter().enumerate().filter(|(other, lot)| *other != at && !lot.pods.is_empty()) {
-            let joined =
-                lot.ties.checks.iter().filter(|check| matches!(check, Check::Join(_))).flat_map(Check::tallies);
-            for key in joined
-                .filter(|tally| self.lots[at].ties.counts_in(**tally))
-                .filter_map(|tally| ledger.tallies.all[*tally].wide_key())
-            {
-                let cells = self.seats.values().filter_map(|seat| seat.quote(other)).flat_map(|quote| &quote.cells);
-                found.push((key, cells.map(|(labels, _)| labels.get(key)).collect()));
-            }
-        }
-        found
     }
 
     fn winnings(&self, lots: &[usize]) -> Winnings {
@@ -212,7 +178,9 @@ impl Auction {
         let mut layout = self.layout.clone();
         let seating = |at: &usize| {
             let lot = &self.lots[*at];
-            Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(self.cells(*at), lot)
+            let cells = self.cells(*at);
+            let neighbours = if cells.len() > 1 { self.neighbours(*at) } else { Vec::new() };
+            Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(cells, neighbours, lot)
         };
         let seatings = lots.iter().map(seating).collect();
         let (mut turns, mut sure) = (BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new());

@@ -9,33 +9,39 @@ use crate::schedule::lot::{Demand, Lot};
 impl Auction {
     /// Has room left for each of these lots that needs it, beside pods that it has affinity to.
     pub(super) fn arrange_escorts(&mut self, lots: &[usize]) {
-        for &follower in lots {
-            let ledger = &self.layout.ledger;
-            let Some(tally) =
-                self.lots[follower].host_partners(ledger).filter(|_| !self.lots[follower].pods.is_empty())
-            else {
-                continue;
-            };
-            let seeds = self.lots[follower].may_seed(ledger) && self.leader(follower).is_some();
-            let is_partner = |at: &usize| {
-                let lot = &self.lots[*at];
-                self.stages[*at] != Stage::Awarded
-                    && !lot.pods.is_empty()
-                    && lot.ties.counts_in(tally)
-                    && lot.may_buy(ledger)
-                    && (lot.is_seed || self.leader(*at).is_some())
-            };
-            let mut partners: Vec<_> = (0..self.lots.len()).filter(is_partner).collect();
-            let mut waiting = self.lots[follower].count();
-            if partners.is_empty() && seeds {
-                let seed = self.split(follower, 1);
-                self.lots[seed].is_seed = true;
-                (partners, waiting) = (vec![seed], waiting - 1);
-            }
-            for partner in partners {
-                waiting = waiting.saturating_sub(self.escort(partner, follower, waiting));
-            }
+        let mut waiting = lots.to_vec();
+        // A follower that has its escort can be the partner of another.
+        while waiting.extract_if(.., |follower| self.find_escorts(*follower)).count() > 0 {}
+    }
+
+    /// Returns whether the lot is one of followers, and has partners.
+    fn find_escorts(&mut self, follower: usize) -> bool {
+        let ledger = &self.layout.ledger;
+        let Some(tally) = self.lots[follower].host_partners(ledger).filter(|_| !self.lots[follower].pods.is_empty())
+        else {
+            return false;
+        };
+        let seeds = self.lots[follower].may_seed(ledger) && self.leader(follower).is_some();
+        let is_partner = |at: &usize| {
+            let lot = &self.lots[*at];
+            let brings_one = || lot.escorts.iter().any(|escort| escort.marks.count(tally) > 0);
+            self.stages[*at] != Stage::Awarded
+                && !lot.pods.is_empty()
+                && (lot.ties.counts_in(tally) || brings_one())
+                && lot.may_buy(ledger)
+                && (lot.is_seed || !lot.escorts.is_empty() || self.leader(*at).is_some())
+        };
+        let mut partners: Vec<_> = (0..self.lots.len()).filter(is_partner).collect();
+        let mut waiting = self.lots[follower].count();
+        if partners.is_empty() && seeds {
+            let seed = self.split(follower, 1);
+            self.lots[seed].is_seed = true;
+            (partners, waiting) = (vec![seed], waiting - 1);
         }
+        for &partner in &partners {
+            waiting = waiting.saturating_sub(self.escort(partner, follower, waiting));
+        }
+        !partners.is_empty()
     }
 
     /// Returns for how many of the `waiting` pods there will be room.
@@ -73,7 +79,7 @@ impl Auction {
     }
 
     /// Moves some pods to a lot of their own, and returns that.
-    fn split(&mut self, at: usize, count: u32) -> usize {
+    pub(super) fn split(&mut self, at: usize, count: u32) -> usize {
         let pods = self.lots[at].take(count).collect();
         self.lots.push(Lot { pods, ..self.lots[at].clone() });
         self.stages.push(Stage::Open);

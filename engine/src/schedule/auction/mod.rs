@@ -5,6 +5,8 @@
 mod award;
 mod escorts;
 mod foresight;
+mod leftovers;
+mod neighbours;
 mod rehearsal;
 mod seat;
 
@@ -78,6 +80,8 @@ pub struct Auction {
     seats: BTreeMap<Symbol, Seat>,
     policy: Policy,
     strategy: Strategy,
+    /// Whether the cluster's limits are so short that each priority is served in full before the next.
+    is_rationed: bool,
     outcome: Outcome,
 }
 
@@ -97,6 +101,7 @@ impl Auction {
             seats: seats.collect(),
             policy,
             strategy: Strategy::Alone,
+            is_rationed: false,
             outcome: Outcome { unschedulable: batch.refused, ..Outcome::default() },
         }
     }

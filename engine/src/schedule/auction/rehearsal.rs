@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::foresight::Hazards;
 use super::seat::{Seat, Strategy};
-use super::{Auction, Stage};
+use super::{Auction, Purchase, Stage};
 use crate::model::ClassKey;
 use crate::price::Price;
 use crate::schedule::lot::{Demand, Lot, Wish};
@@ -21,37 +21,49 @@ const MOST_FAVOURED_POOLS: usize = 4;
 /// A lot, and one of its wishes.
 type Plea = (usize, Wish);
 
-struct Score {
+pub(super) struct Score {
     unplaced: BTreeMap<ClassKey, usize>,
+    /// The same by priority, the highest first. The lesser list is the better.
+    unplaced_by_priority: Vec<(i32, usize)>,
     price: Price,
+    pub purchases: Vec<Purchase>,
 }
 
 impl Score {
     fn places_as_many_as(&self, other: &Self) -> bool {
         self.unplaced.iter().all(|(key, count)| other.unplaced.get(key).is_some_and(|theirs| count <= theirs))
     }
+
+    pub fn beats(&self, other: &Self) -> bool {
+        self.places_as_many_as(other) && (self.price < other.price || !other.places_as_many_as(self))
+    }
 }
 
 impl Auction {
     /// Opens the lots whose winners no missing bid can change.
     pub(super) fn open_lots(&mut self) {
-        let fresh: Vec<_> = (0..self.lots.len())
+        let mut fresh: Vec<_> = (0..self.lots.len())
             .filter(|lot| self.stages[*lot] == Stage::Waiting && !self.is_contested(*lot))
             .collect();
         if fresh.is_empty() {
             return self.requote();
         }
         self.requote();
+        self.ration_if_short(&fresh);
         let mut baseline = None;
         for strategy in self.rival_strategies(&fresh) {
             let best = baseline.take().unwrap_or_else(|| self.rehearse(&fresh, &[]));
             let held = std::mem::replace(&mut self.strategy, strategy);
             let score = self.rehearse(&fresh, &[]);
-            if score.places_as_many_as(&best) && (score.price < best.price || !best.places_as_many_as(&score)) {
+            if score.beats(&best) {
                 baseline = Some(score);
             } else {
                 (self.strategy, baseline) = (held, Some(best));
             }
+        }
+        if fresh.iter().any(|lot| self.is_tied(*lot)) {
+            let best = baseline.unwrap_or_else(|| self.rehearse(&fresh, &[]));
+            baseline = Some(self.set_leftovers_apart(&mut fresh, best));
         }
         let hazards = self.hazards();
         if !hazards.is_empty() {
@@ -66,6 +78,19 @@ impl Auction {
         self.enact(&fresh, &granted);
         let has_hazards = !hazards.is_empty() || (!granted.is_empty() && !self.hazards().is_empty());
         self.foresee(has_hazards);
+    }
+
+    /// Pods of all priorities share nodes, unless that leaves a higher one without.
+    fn ration_if_short(&mut self, fresh: &[usize]) {
+        let priorities = || self.lots.iter().map(|lot| lot.shape.priority);
+        if self.is_rationed || !self.policy.headroom.is_limited() || priorities().min() == priorities().max() {
+            return;
+        }
+        let together = self.rehearse(fresh, &[]).unplaced_by_priority;
+        if !together.is_empty() {
+            self.is_rationed = true;
+            self.is_rationed = self.rehearse(fresh, &[]).unplaced_by_priority < together;
+        }
     }
 
     /// Steers all lots, or else those that lose no pod by it.
@@ -93,7 +118,7 @@ impl Auction {
         play
     }
 
-    fn requote(&mut self) {
+    pub(super) fn requote(&mut self) {
         let demands: Arc<[Demand]> = self.demands();
         self.seats.values_mut().for_each(|seat| seat.requote(&demands));
     }
@@ -109,7 +134,7 @@ impl Auction {
         self.may_fill |= self.lots.iter().any(|lot| !lot.ties.checks.is_empty());
     }
 
-    fn rehearse(&self, fresh: &[usize], granted: &[Plea]) -> Score {
+    pub(super) fn rehearse(&self, fresh: &[usize], granted: &[Plea]) -> Score {
         self.rehearse_with(fresh, granted, !granted.is_empty())
     }
 
@@ -120,17 +145,24 @@ impl Auction {
             play.foresee(true);
         }
         play.play_out();
-        let mut unplaced = BTreeMap::new();
+        let (mut unplaced, mut by_priority) = (BTreeMap::new(), BTreeMap::new());
         for lot in play.lots.iter().filter(|lot| !lot.pods.is_empty()) {
             *unplaced.entry(lot.shape.key).or_default() += lot.pods.len();
+            *by_priority.entry(lot.shape.priority).or_default() += lot.pods.len();
         }
-        Score {
-            unplaced,
-            price: play.outcome.purchases[self.outcome.purchases.len()..]
-                .iter()
-                .map(|purchase| purchase.node.price)
-                .sum(),
-        }
+        let purchases = play.outcome.purchases.split_off(self.outcome.purchases.len());
+        let price = purchases.iter().map(|purchase| purchase.node.price).sum();
+        Score { unplaced, unplaced_by_priority: by_priority.into_iter().rev().collect(), price, purchases }
+    }
+
+    /// Whether the purchases would take some pool's spot type over its share.
+    fn concentrates(&self, score: &Score) -> bool {
+        self.seats.iter().filter_map(|(name, seat)| Some((name, seat.bid()?.terms()))).any(|(name, bidder)| {
+            let spot =
+                score.purchases.iter().filter(|purchase| purchase.pool == *name && purchase.node.spot_choice.is_some());
+            let types = spot.map(|purchase| &purchase.node.instance_types[0]);
+            bidder.mix.is_concentrated_by(types, &bidder.offerings, &bidder.flexibility.spot)
+        })
     }
 
     /// The strategies that would give some lot to another pool than the present one does.
@@ -157,12 +189,13 @@ impl Auction {
                 true
             }
         };
-        // One lot by itself costs what it is quoted.
-        let rivals = [Strategy::InBulk].into_iter().chain(together).filter(|_| lots.len() > 1);
+        // One lot by itself costs what it is quoted, unless it is divided over domains.
+        let may_differ = lots.len() > 1 || lots.iter().any(|lot| self.lots[*lot].is_topological());
+        let rivals = [Strategy::InBulk].into_iter().chain(together).filter(|_| may_differ);
         rivals.filter(is_new).take(MOST_FAVOURED_POOLS).collect()
     }
 
-    /// Tries all wishes together, and halves a group that costs too much or leaves a pod without a node.
+    /// Tries all wishes together, and halves a group that costs too much, leaves a pod without a node or upsets a spot mix.
     fn affordable_wishes(&self, fresh: &[usize], baseline: &Score) -> Vec<Plea> {
         let ceiling = self.with_premium(baseline.price);
         let mut pleas = Vec::new();
@@ -180,7 +213,8 @@ impl Auction {
             let Some(group) = groups.pop().filter(|group| !group.is_empty()) else { break };
             let more = [&granted[..], group].concat();
             let score = self.rehearse(fresh, &more);
-            if score.places_as_many_as(baseline) && score.price <= ceiling {
+            let keeps_mix = !self.concentrates(&score) || self.concentrates(baseline);
+            if score.places_as_many_as(baseline) && score.price <= ceiling && keeps_mix {
                 granted = more;
             } else if group.len() > 1 {
                 let (first, second) = group.split_at(group.len() / 2);

@@ -1,0 +1,51 @@
+//! A pool of large nodes can win a class, and then buy a whole node for its last few pods.
+
+use std::collections::BTreeSet;
+
+use super::rehearsal::Score;
+use super::{Auction, Purchase};
+use crate::resources::Resource;
+
+/// A node that is fuller than this is not worth a second look.
+const POOR_FILL: f64 = 0.5;
+
+fn fill(purchase: &Purchase) -> f64 {
+    let (used, size) = (&purchase.node.requests, &purchase.node.allocatable);
+    let shares = used.present().filter(|(resource, _)| *resource != Resource::EphemeralStorage);
+    shares.map(|(resource, amount)| amount as f64 / size[resource].max(1) as f64).fold(0.0, f64::max)
+}
+
+impl Auction {
+    /// Whether several pools of the leader's weight have bid for the lot.
+    pub(super) fn is_tied(&self, lot: usize) -> bool {
+        let weight = self.leader(lot).map(|(_, seat)| seat.weight());
+        self.seats.values().filter(|seat| Some(seat.weight()) == weight && seat.quote(lot).is_some()).count() > 1
+    }
+
+    /// Makes the pods of the most wasteful node lots of their own, if another pool then serves them for less.
+    pub(super) fn set_leftovers_apart(&mut self, fresh: &mut Vec<usize>, baseline: Score) -> Score {
+        let waste = |purchase: &Purchase| purchase.node.price.dollars() * (1.0 - fill(purchase));
+        let poor = baseline.purchases.iter().filter(|purchase| fill(purchase) < POOR_FILL);
+        let Some(worst) = poor.max_by(|a, b| waste(a).total_cmp(&waste(b))) else { return baseline };
+        let pods: BTreeSet<_> = worst.pods.iter().map(|pod| &pod.id).collect();
+        let (mut trial, mut lots) = (self.clone(), fresh.clone());
+        for &at in fresh.iter().filter(|at| !self.lots[**at].is_topological() && self.is_tied(**at)) {
+            let count = self.lots[at].pods.iter().filter(|pod| pods.contains(&pod.id)).count();
+            if count > 0 {
+                let apart = trial.split(at, count as u32);
+                trial.lots[apart].is_leftover = true;
+                lots.push(apart);
+            }
+        }
+        if lots.len() == fresh.len() {
+            return baseline;
+        }
+        trial.requote();
+        let score = trial.rehearse(&lots, &[]);
+        if !score.beats(&baseline) {
+            return baseline;
+        }
+        (*self, *fresh) = (trial, lots);
+        score
+    }
+}
