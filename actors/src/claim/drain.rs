@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::duration;
 use fleetwright_engine::model::{Pod, Role};
+use fleetwright_engine::schedule::{Batch, Circumstances};
 use jiff::Timestamp;
 
 use super::step::Facts;
@@ -16,6 +18,9 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// In a drain by choice, larger pods get this long to take their places before smaller ones fill the gaps.
 const HEAD_START: Duration = Duration::from_millis(500);
+
+/// Nothing tells a claim that another has room.
+const ROOM_POLL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 enum Attempt {
@@ -37,6 +42,8 @@ pub struct Drain {
     /// The size of the pods last evicted, and when smaller ones may follow.
     head_start: Option<(u32, Timestamp)>,
     waits_for_volumes_since: Option<Timestamp>,
+    /// By pod uid, since when it has had no place to go.
+    without_room: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -113,6 +120,7 @@ impl Drain {
         }
         self.look_at(&workloads, facts, &mut look);
         if claim.cause().is_some() {
+            self.wait_for_room(facts, &mut look);
             self.keep_to_order(facts, &mut look);
         }
         if look.due.is_empty() {
@@ -184,6 +192,24 @@ impl Drain {
         let until = duration::after(since, facts.settings.disruption.last_replica_wait);
         look.times.push(until);
         facts.now < until
+    }
+
+    /// Holds the pods that have no place now, while the provisioner buys them one.
+    fn wait_for_room(&mut self, facts: &Facts, look: &mut Look) {
+        let returning = Vec::from_iter(look.due.iter().filter(|pod| pod.will_return()).cloned());
+        let Some(room) = facts.room.as_ref().filter(|_| !returning.is_empty()) else {
+            return look.times.extend(facts.claim.plan_lapses_at());
+        };
+        let booting = facts.snapshot.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
+        let room = Circumstances { closed: booting.map(|claim| claim.name.clone()).collect(), ..room.clone() };
+        for pod in Batch::scatter(&facts.snapshot, &returning, &room) {
+            let since = *self.without_room.entry(pod.uid.clone()).or_insert(facts.now);
+            if facts.now < duration::after(since, facts.settings.claim.registration_timeout) {
+                look.due.retain(|due| due.uid != pod.uid);
+                look.times.push(duration::after(facts.now, ROOM_POLL));
+                look.blocker.get_or_insert_with(|| format!("pod {} waits for a node to move to", pod.id));
+            }
+        }
     }
 
     /// Keeps only the largest of the pods that are due, and holds them while larger ones have their head start.

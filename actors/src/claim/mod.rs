@@ -75,7 +75,9 @@ impl Behavior for ClaimActor {
         }
         let (settings, stay) =
             (env.settings_of(claim.pool.as_ref()), env.stays.get(&claim.name).map(|stay| stay.clone()));
+        let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.circumstances(&snapshot));
         let facts = Facts {
+            room,
             settings,
             claim,
             node,

@@ -7,6 +7,7 @@ use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::Stay;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::{Claim, Node, Pod, Snapshot, Tenants};
+use fleetwright_engine::schedule::Circumstances;
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
@@ -28,6 +29,8 @@ pub struct Facts {
     pub stay: Option<Stay>,
     /// The uids of pods that some drain is evicting.
     pub evicting: imbl::HashSet<String>,
+    /// For a drain by choice that can no longer count on its plan: what tells whether a pod has a place now.
+    pub room: Option<Circumstances>,
     pub snapshot: Snapshot,
     pub settings: Arc<Settings>,
     pub now: Timestamp,

@@ -25,12 +25,12 @@ impl Disruption {
         if !deletions.is_empty() {
             self.retire(deletions, ctx);
         }
-        let env = self.env.clone();
+        let (env, old) = (self.env.clone(), Vec::from_iter(replacements.iter().map(|found| Arc::from(&found.old[..]))));
         let buy = async move { futures::future::join_all(replacements.iter().map(|found| buy(&env, found))).await };
         ctx.perform(buy, move |actor, bought, ctx| {
             actor.searching.retain(|pool| !pools.contains(pool));
-            bought.into_iter().for_each(|(claims, is_whole)| {
-                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, claims, is_whole);
+            bought.into_iter().zip(&old).for_each(|((claims, is_whole), old)| {
+                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, old, claims, is_whole);
             });
             actor.wake(ctx);
         });

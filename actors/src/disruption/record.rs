@@ -1,12 +1,14 @@
 //! How a group's last moves went, which decides what it may try next. Losing it costs one more try.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::disruption::{Cause, Group, Licence, Move};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Snapshot;
+use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
@@ -22,17 +24,23 @@ const SPILL_BOOTS_WITHIN: Duration = Duration::from_secs(180);
 /// kube-scheduler does not follow the plan. After this many rounds that left the fleet no cheaper, there are no more.
 const MOST_VAIN_ROUNDS: u32 = 3;
 
+pub type Replaced = Arc<[Arc<Claim>]>;
+
 #[derive(Default)]
 pub struct Record {
     /// What the last search that found nothing had to go on.
-    searched: Option<(u64, u64, bool)>,
+    searched: Option<(u64, u64, usize)>,
     offset: usize,
     /// How many candidates the searches since the last change have looked into.
     covered: usize,
-    /// Replacements that are not initialized yet.
-    awaited: Vec<Symbol>,
-    failures: u32,
-    halt: Option<(Timestamp, String)>,
+    /// Replacements that are not initialized yet, each with the claims that it replaces.
+    awaited: Vec<(Symbol, Replaced)>,
+    /// By pool, its failed replacements in a row.
+    failures: BTreeMap<Symbol, u32>,
+    /// By claim, how often its replacement has failed.
+    unlucky: BTreeMap<Symbol, u32>,
+    /// By pool.
+    halts: BTreeMap<Symbol, (Timestamp, String)>,
     was_busy: bool,
     last_move: Option<Timestamp>,
     calm_at: Timestamp,
@@ -41,34 +49,43 @@ pub struct Record {
 }
 
 impl Record {
-    fn basis(&self, env: &Env, group: &Group) -> (u64, u64, bool) {
-        (group.fingerprint, env.offerings_published.get(), self.halt.is_some())
+    fn basis(&self, env: &Env, group: &Group) -> (u64, u64, usize) {
+        (group.fingerprint, env.offerings_published.get(), self.halts.len())
     }
 
     pub fn forget_search(&mut self) {
         self.searched = None;
     }
 
-    fn fail(&mut self, env: &Env, what: String) {
-        let until = env.clock.after(FIRST_HALT.saturating_mul(1 << self.failures.min(8)).min(LONGEST_HALT));
-        self.failures += 1;
-        self.halt = Some((until, format!("{what}, so no node is replaced until {until:.0}")));
+    fn fail(&mut self, env: &Env, old: &Replaced, what: &str) {
+        // A move that never happened says nothing of whether moves pay.
+        self.ratchet = None;
+        for claim in old.iter() {
+            *self.unlucky.entry(claim.name.clone()).or_default() += 1;
+            let Some(pool) = claim.pool.as_ref().filter(|pool| !self.halts.contains_key(pool)) else { continue };
+            let failures = self.failures.entry(pool.clone()).or_default();
+            let until = env.clock.after(FIRST_HALT.saturating_mul(1 << (*failures).min(8)).min(LONGEST_HALT));
+            *failures += 1;
+            self.halts
+                .insert(pool.clone(), (until, format!("{what}, so no node of its pool is replaced until {until:.0}")));
+        }
     }
 
     /// What a search may do, unless none is due; and when that may change.
     pub fn licence(&mut self, env: &Env, snapshot: &Snapshot, group: &Group) -> (Option<Licence>, Option<Timestamp>) {
         let now = env.now();
-        for name in std::mem::take(&mut self.awaited) {
+        for (name, old) in std::mem::take(&mut self.awaited) {
             match snapshot.claims().get(&name) {
                 Some(claim) if claim.is(NodeClaimStatus::INITIALIZED) => {
-                    self.failures = if self.halt.is_some() { self.failures } else { 0 }
+                    let is_proven = |pool: &Symbol| old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
+                    self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
                 }
-                Some(claim) if !claim.is_retiring() => self.awaited.push(name),
-                _ if self.halt.is_none() => self.fail(env, format!("the replacement {name} has failed")),
-                _ => {}
+                Some(claim) if !claim.is_retiring() => self.awaited.push((name, old)),
+                _ => self.fail(env, &old, &format!("the replacement {name} has failed")),
             }
         }
-        self.halt.take_if(|(until, _)| *until <= now);
+        self.halts.retain(|_, (until, _)| now < *until);
+        self.unlucky.retain(|claim, _| snapshot.claims().contains_key(claim));
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
             self.calm_at = duration::after(now, COOL_DOWN);
         }
@@ -83,8 +100,9 @@ impl Record {
             demand == group.demand && group.price >= least && rounds >= MOST_VAIN_ROUNDS
         });
         let licence = Licence {
-            halt: self.halt.as_ref().map(|(_, why)| why.clone()),
-            is_cautious: self.failures > 0,
+            halts: self.halts.iter().map(|(pool, (_, why))| (pool.clone(), why.clone())).collect(),
+            cautious: self.failures.keys().cloned().collect(),
+            failures: self.unlucky.clone(),
             rest: is_vain.then(|| {
                 "the last moves left the fleet no cheaper, so there are no more until its pods change".to_owned()
             }),
@@ -92,7 +110,7 @@ impl Record {
         };
         (
             (self.searched != Some(self.basis(env, group))).then_some(licence),
-            self.halt.as_ref().map(|(until, _)| *until),
+            self.halts.values().map(|(until, _)| *until).min(),
         )
     }
 
@@ -118,10 +136,10 @@ impl Record {
         }
     }
 
-    pub fn note_purchase(&mut self, env: &Env, claims: Vec<Symbol>, is_whole: bool) {
-        self.awaited.extend(claims);
-        if !is_whole && self.halt.is_none() {
-            self.fail(env, "a pool could not launch a replacement".to_owned());
+    pub fn note_purchase(&mut self, env: &Env, old: &Replaced, claims: Vec<Symbol>, is_whole: bool) {
+        self.awaited.extend(claims.into_iter().map(|claim| (claim, old.clone())));
+        if !is_whole {
+            self.fail(env, old, "a pool could not launch a replacement");
         }
     }
 }

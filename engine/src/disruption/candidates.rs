@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Alarm, Cause, Scene, Stay};
-use crate::api::ConsolidationPolicy;
+use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::labels::Symbol;
 use crate::model::{Claim, Node, Pod, Pool};
 use crate::price::Price;
@@ -50,6 +50,14 @@ impl Scene {
         claim.drift().map(|_| Cause::Drifted).or(is_expiring.then_some(Cause::Expiring))
     }
 
+    /// Whether the claim has drifted, and no node that its pool has launched since then is up.
+    fn is_unproven(&self, claim: &Claim, pool: &Pool) -> bool {
+        let Some(drifted_at) = claim.drift().map(|found| found.last_transition_time.0) else { return false };
+        !self.snapshot.claims_of(&pool.name).any(|other| {
+            other.is(Status::INITIALIZED) && other.drift().is_none() && other.created() >= Some(drifted_at)
+        })
+    }
+
     /// An initialized claim that is not leaving, as a candidate for the given cause.
     pub(super) fn candidate(&self, claim: &Arc<Claim>, cause: Cause, alarm: &mut Alarm) -> Result<Candidate, Stay> {
         let (snapshot, now) = (&self.snapshot, self.now());
@@ -59,18 +67,22 @@ impl Scene {
         if claim.is_pinned(node) {
             return Err(Stay::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
         }
+        // Pods that get no capacity ahead do get it as long as nothing shows that a new node would work.
+        let is_unproven = std::cell::LazyCell::new(|| self.is_unproven(claim, pool));
         let mut pods = Vec::new();
         for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
             pod.protected_until.into_iter().for_each(|until| _ = alarm.has_come(until));
             match snapshot.blocker(pod, now).filter(|_| pod.is_drainable() || pod.is_protected(now)) {
                 // It gets its capacity when the grace period is about to force it.
-                Some(_) if cause.is_pressing() && claim.grace_period.is_some() => {}
+                Some(_) if cause.is_pressing() && claim.grace_period.is_some() => {
+                    pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
+                }
                 Some(blocker) => {
                     return Err(Stay::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
                 }
                 None if !pod.occupies() => {}
                 None if pod.owner.is_some() => pods.push(pod.clone()),
-                None if cause.is_pressing() => {}
+                None if cause.is_pressing() => pods.extend(is_unproven.then(|| pod.clone())),
                 None => return Err(Stay::new("Blocked", format!("nothing would make pod {} again", pod.id))),
             }
         }

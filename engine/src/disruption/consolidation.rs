@@ -82,6 +82,7 @@ impl Search<'_> {
             |own: &&Candidate| rates.value(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
         let mut hopeful: Vec<_> = ranked.iter().copied().filter(could_save).collect();
         let trials = (EFFORT / self.scene.snapshot.pod_count().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
+
         let mut partial = None;
         if hopeful.len() > trials {
             // The most promising are tried in each pass, and the rest in turn.
@@ -94,13 +95,17 @@ impl Search<'_> {
             .copied()
             .filter(|own| own.requests.with(Resource::EbsVolumes, 0).fits_in(&elsewhere(own)))
             .collect();
-        self.findings.partial = partial;
+
+        partial.into_iter().for_each(|(taken, of)| self.note_partial(taken, of));
         self.delete_some(&removable, trials);
-        if self.findings.moves.is_empty() && self.licence.halt.is_none() {
+        for list in [&mut ranked, &mut hopeful] {
+            list.retain(|own| self.halt(own).is_none());
+        }
+        if self.findings.moves.is_empty() {
             hopeful.truncate(trials);
             self.replace_some(&ranked, &hopeful);
         }
-        if self.findings.moves.is_empty() && self.licence.halt.is_none() {
+        if self.findings.moves.is_empty() {
             self.spread_spot(&ranked);
         }
     }
@@ -160,7 +165,7 @@ impl Search<'_> {
             }
             let is_worth_it = more.len() > set.len()
                 && more[set.len()..].iter().all(|own| self.is_balanced(&[own], own.price.dollars()));
-            match is_worth_it.then(|| self.deletion(&more, 0)).flatten() {
+            match is_worth_it.then(|| self.deletion(&more)).flatten() {
                 Some(larger) => (set, found, queue) = (more, Some(larger), &queue[step.min(queue.len())..]),
                 None if step > 1 => step /= 2,
                 None => queue = &queue[1..],

@@ -7,6 +7,7 @@ mod allowance;
 mod candidates;
 mod consolidation;
 pub mod drift;
+mod handover;
 mod replacement;
 mod roll;
 mod search;

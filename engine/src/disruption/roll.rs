@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::trial::price_of;
-use super::{Move, Search, Stay};
+use super::{Cause, Move, Search, Stay};
 use crate::labels::Symbol;
 use crate::model::ClassKey;
 use crate::price::Price;
@@ -20,39 +20,57 @@ impl Search<'_> {
     pub(super) fn roll(&mut self, candidates: &[&Candidate], doomed: &BTreeSet<Symbol>) {
         let mut queue = self.with_any_budget(candidates);
         queue.sort_by_key(|own| {
-            (!own.pods.is_empty(), own.claim.drift().map(|found| found.last_transition_time.0), own.claim.created())
+            let drifted_at = own.claim.drift().map(|found| found.last_transition_time.0);
+            (!own.pods.is_empty(), self.licence.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
-        let Some(first) = queue.first() else { return };
-        let (cause, were_closed) = (first.cause, self.closed.clone());
-        queue.retain(|own| own.cause == cause);
-        self.closed.extend(doomed.iter().cloned());
-        let mut wave = self.within_budget(&queue);
-        wave.truncate(if self.licence.is_cautious { 1 } else { usize::MAX });
         self.stay(&queue, &Stay::new("Queued", "it waits for its turn to be replaced"));
-
-        if let Some(halt) = &self.licence.halt {
-            let (empty, rest): (Vec<_>, Vec<_>) =
-                queue.iter().partition(|own| own.pods.is_empty() && own.claim.is_empty());
-            self.stay(&rest, &Stay::new("Halted", halt));
-            Self::as_move(&self.within_budget(&empty), Vec::new(), BTreeSet::new())
-                .into_iter()
-                .for_each(|found| self.adopt(found));
-        } else if let Some(found) = self.deletion(&wave, 0).or_else(|| self.part_of_whole(&queue, &wave)) {
-            self.adopt(found);
-        } else {
-            self.one_by_one(&queue, wave.len());
+        queue.retain(|own| match self.halt(own).filter(|_| !own.claim.is_empty()) {
+            Some(halt) => {
+                self.stay(&[own], &halt);
+                false
+            }
+            None => true,
+        });
+        let were_closed = self.closed.clone();
+        self.closed.extend(doomed.iter().cloned());
+        // A move has one cause.
+        let earlier = self.findings.moves.len();
+        for cause in [Cause::Expiring, Cause::Drifted] {
+            if self.findings.moves.len() == earlier {
+                self.next_wave(Vec::from_iter(queue.iter().copied().filter(|own| own.cause == cause)));
+            }
         }
         self.closed = were_closed;
+    }
+
+    fn next_wave(&mut self, mut queue: Vec<&Candidate>) {
+        let all = queue.clone();
+        let mut on_trial = BTreeSet::new();
+        let is_cautious = |own: &Candidate| self.licence.cautious.contains(&own.pool.name);
+        let mut wave = self.within_budget(&queue);
+        wave.retain(|own| !is_cautious(own) || on_trial.insert(&own.pool.name));
+        if wave.is_empty() {
+            return;
+        }
+        let repacked = || on_trial.is_empty().then(|| self.part_of_whole(&all, &wave)).flatten();
+        if let Some(found) = self.deletion(&wave).or_else(repacked) {
+            return self.adopt(found);
+        }
+        let tries = wave.len() + SPARE_TRIES;
+        if queue.len() > tries {
+            // Those at the head may fit nowhere else, and must not keep the others waiting.
+            let rest = &mut queue[wave.len()..];
+            rest.rotate_left(self.licence.offset % rest.len());
+            self.note_partial(SPARE_TRIES, rest.len());
+        }
+        self.one_by_one(&queue[..tries.min(queue.len())], wave.len());
     }
 
     /// Packs the pods of the whole roll, and buys the part of that which the wave needs.
     fn part_of_whole(&self, all: &[&Candidate], wave: &[&Candidate]) -> Option<Move> {
         let whole = self.auction(all, &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()), i64::MAX);
         let price: Price = whole.purchases.iter().map(|purchase| purchase.node.price).sum();
-        if !whole.unschedulable.is_empty()
-            || price.dollars() > price_of(all).dollars() * (1.0 - WORTH_REPACKING)
-            || self.licence.is_cautious
-        {
+        if !whole.unschedulable.is_empty() || price.dollars() > price_of(all).dollars() * (1.0 - WORTH_REPACKING) {
             return None;
         }
         // Pods of one class are interchangeable, so any of the planned nodes can serve the wave.
@@ -78,7 +96,7 @@ impl Search<'_> {
             let is_over = |(pool, bid): (&Symbol, &Bid)| {
                 let mut headroom = bid.terms().headroom;
                 wave.iter()
-                    .filter(|own| own.pool.name == *pool)
+                    .filter(|own| own.pool.name == *pool && !self.group.contested.contains(pool))
                     .for_each(|own| headroom.give_back(&own.claim.capacity));
                 !chosen
                     .iter()
@@ -93,8 +111,12 @@ impl Search<'_> {
 
     /// A node's pods fit one node like it, so this way the fleet costs no more than before.
     fn one_by_one(&mut self, queue: &[&Candidate], most: usize) {
-        for &own in queue.iter().take(most + SPARE_TRIES) {
-            if self.findings.moves.len() == most || self.within_budget(&[own]).is_empty() {
+        let (earlier, were_closed) = (self.findings.moves.len(), self.closed.clone());
+        let mut chosen: Vec<&Candidate> = Vec::new();
+        for &own in queue {
+            let is_on_trial = self.licence.cautious.contains(&own.pool.name)
+                && chosen.iter().any(|other| other.pool.name == own.pool.name);
+            if chosen.len() == most || is_on_trial || self.within_budget(&[own]).is_empty() {
                 continue;
             }
             let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
@@ -105,6 +127,7 @@ impl Search<'_> {
                     });
                     self.closed.extend(used.map(|claim| claim.name.clone()));
                     self.adopt(found);
+                    chosen.push(own);
                 }
                 None => options
                     .into_iter()
@@ -113,6 +136,16 @@ impl Search<'_> {
                     .into_iter()
                     .for_each(|stay| self.stay(&[own], &stay)),
             }
+        }
+        // Each was planned without the others, whose pods may count in the same spread.
+        self.closed = were_closed;
+        while chosen.len() > 1 {
+            let new = Vec::from_iter(self.findings.moves[earlier..].iter().flat_map(|found| &found.new).cloned());
+            if self.stranded(&chosen, &new).is_empty() {
+                break;
+            }
+            chosen.truncate(chosen.len() / 2);
+            self.findings.moves.truncate(earlier + chosen.len());
         }
     }
 }

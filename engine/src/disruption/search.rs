@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidates::Candidate;
 use super::{Alarm, Allowance, Cause, Group, Scene, Stay};
 use crate::labels::Symbol;
-use crate::model::Claim;
+use crate::model::{Claim, Pod};
 use crate::price::Price;
 use crate::schedule::{Batch, Bid, Purchase};
 
@@ -35,10 +35,12 @@ impl Move {
 /// What earlier moves have shown to be wise.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Licence {
-    /// Why no new node may be bought.
-    pub halt: Option<String>,
-    /// The last replacement failed, so one node is tried before more.
-    pub is_cautious: bool,
+    /// By pool, why none of its nodes may be replaced with new ones.
+    pub halts: BTreeMap<Symbol, String>,
+    /// The pools whose last replacement failed, so that one node is tried before more.
+    pub cautious: BTreeSet<Symbol>,
+    /// By claim, how often its replacement has failed. Such claims go last.
+    pub failures: BTreeMap<Symbol, u32>,
     /// Why nothing is to be consolidated.
     pub rest: Option<String>,
     /// How many of the candidates earlier passes have looked into.
@@ -60,19 +62,22 @@ pub struct Search<'a> {
     pub(super) allowances: BTreeMap<Symbol, Allowance>,
     /// Claims that take no pods.
     pub(super) closed: BTreeSet<Symbol>,
+    pub(super) group: &'a Group,
     pub(super) findings: Findings,
 }
 
 impl<'a> Search<'a> {
     /// The bids need be for no pods: it is their terms that count.
-    pub fn run(scene: &'a Scene, group: &Group, bids: &'a BTreeMap<Symbol, Bid>, licence: &'a Licence) -> Findings {
+    pub fn run(scene: &'a Scene, group: &'a Group, bids: &'a BTreeMap<Symbol, Bid>, licence: &'a Licence) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
-        let mut search = Self { scene, bids, licence, allowances, closed, findings: Findings::default() };
-        search.hand_over(group);
+
+        let mut search = Self { scene, bids, licence, allowances, closed, group, findings: Findings::default() };
+        let carried = scene.carried();
+        search.hand_over(&carried);
         if group.is_busy {
             return search.findings;
         }
-        search.reserve_for_drains();
+        search.reserve_for(&carried);
         let (pressing, rest): (Vec<_>, Vec<_>) =
             group.candidates.iter().partition(|candidate| candidate.cause.is_pressing());
         search.roll(&pressing, &group.doomed);
@@ -82,6 +87,19 @@ impl<'a> Search<'a> {
             None => search.consolidate(&rest, &group.doomed),
         }
         search.findings
+    }
+
+    /// Why no new node may be bought in the place of this one.
+    pub(super) fn halt(&self, own: &Candidate) -> Option<Stay> {
+        let waits = || Stay::new("Queued", "an earlier replacement in its pool is still starting");
+        let halt = self.licence.halts.get(&own.pool.name).map(|why| Stay::new("Halted", why));
+        halt.or_else(|| self.group.waiting.contains(&own.pool.name).then(waits))
+    }
+
+    /// Says that only so many of some candidates were looked into, so that later passes go on with the others.
+    pub(super) fn note_partial(&mut self, taken: usize, of: usize) {
+        let (earlier, of_earlier) = self.findings.partial.unwrap_or((taken, of));
+        self.findings.partial = Some((taken.min(earlier), of.max(of_earlier)));
     }
 
     pub(super) fn stay(&mut self, candidates: &[&Candidate], stay: &Stay) {
@@ -120,43 +138,26 @@ impl<'a> Search<'a> {
         self.findings.moves.push(found);
     }
 
-    /// Retires the old nodes of moves whose new ones are ready, if their pods still have a place.
-    fn hand_over(&mut self, group: &Group) {
-        let mut alarm = Alarm::new(self.scene.now());
-        let ready = || group.handovers.iter().filter(|handover| handover.is_ready);
-        ready().flat_map(|handover| &handover.new).for_each(|claim| _ = self.closed.remove(&claim.name));
-        for handover in ready() {
-            // A change that was taken back meanwhile is no cause any more.
-            let is_wanted = |claim: &&Arc<Claim>| !handover.cause.is_pressing() || group.doomed.contains(&claim.name);
-            let old: Vec<_> = handover
-                .old
-                .iter()
-                .filter(is_wanted)
-                .filter_map(|claim| self.scene.candidate(claim, handover.cause, &mut alarm).ok())
-                .collect();
-            let mut wave = self.within_budget(&Vec::from_iter(&old));
-            while !wave.is_empty() {
-                // Pods that had a place when the move was planned may now be a few too many. They get their node the
-                // usual way, which is better than to have bought these in vain.
-                match self.deletion(&wave, wave.iter().map(|own| own.pods.len()).sum::<usize>() / 20) {
-                    Some(found) => {
-                        self.adopt(found);
-                        break;
-                    }
-                    None => wave.truncate(wave.len() / 2),
-                }
-            }
+    /// Closes the hosts that these pods will need.
+    fn reserve_for(&mut self, pods: &[Arc<Pod>]) {
+        let Scene { snapshot, circumstances, .. } = self.scene;
+        if !pods.is_empty() {
+            let placed = Batch::new(snapshot, pods, circumstances).placed();
+            self.closed.extend(placed.into_iter().filter_map(|placed| placed.host.claim));
         }
     }
+}
 
-    /// Closes the hosts that pods from nodes being drained will need.
-    fn reserve_for_drains(&mut self) {
-        let Scene { snapshot, circumstances, .. } = self.scene;
-        let pods = Vec::from_iter(snapshot.departing(circumstances.now).map(|(_, pod)| pod.clone()));
-        if !pods.is_empty() {
-            self.closed.extend(
-                Batch::new(snapshot, &pods, circumstances).placed().into_iter().filter_map(|placed| placed.host.claim),
-            );
-        }
+impl Scene {
+    /// The pods that will come off nodes which are leaving already.
+    fn carried(&self) -> Vec<Arc<Pod>> {
+        let (snapshot, mut alarm) = (&self.snapshot, Alarm::new(self.now()));
+        let by_choice = snapshot.claims().values().filter(|claim| {
+            let is_by_choice = claim.cause().is_some() || self.ordered.contains(&claim.name);
+            is_by_choice && (claim.drain_deadline().is_some() || !self.has_stalled(claim, &mut alarm))
+        });
+        let staying = by_choice.flat_map(|claim| self.pods_of(claim)).filter(|pod| pod.will_return());
+        let all = snapshot.departing(self.now()).map(|(_, pod)| pod).chain(staying);
+        BTreeMap::from_iter(all.map(|pod| (&pod.id, pod))).into_values().cloned().collect()
     }
 }

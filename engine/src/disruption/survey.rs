@@ -8,8 +8,9 @@ use super::candidates::Candidate;
 use super::replacement::Handover;
 use super::{Alarm, Allowance, Cause, Scene, Stay};
 use crate::api::NodeClaimStatus as Status;
+use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod};
+use crate::model::{Claim, Pod, Pool};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::schedule::may_serve;
@@ -41,6 +42,10 @@ pub struct Group {
     pub(super) closed: BTreeSet<Symbol>,
     /// Claims that must go sooner or later, candidates or not.
     pub(super) doomed: BTreeSet<Symbol>,
+    /// Pools with a replacement that is so slow to start that the others no longer wait for it.
+    pub(super) waiting: BTreeSet<Symbol>,
+    /// Pools whose old nodes lend no room under a limit, since waiting pods would take what replaces them.
+    pub(super) contested: BTreeSet<Symbol>,
 }
 
 impl Group {
@@ -77,6 +82,8 @@ impl Scene {
                 candidates: Vec::new(),
                 closed: BTreeSet::new(),
                 doomed: BTreeSet::new(),
+                waiting: BTreeSet::new(),
+                contested: BTreeSet::new(),
             };
             self.fill_in(&mut group, &mut alarm);
             group
@@ -84,7 +91,7 @@ impl Scene {
         Survey { groups: groups.collect(), alarm }
     }
 
-    fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+    pub(super) fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.snapshot
             .node_of(claim)
             .into_iter()
@@ -112,15 +119,39 @@ impl Scene {
         groups
     }
 
+    /// The pools that could run some pending pod on a node like one of theirs.
+    fn contested(&self, group: &Group) -> BTreeSet<Symbol> {
+        let classes: HashSet<_> = self.snapshot.pending().values().map(|pod| &pod.class).collect();
+        let is_contested = |pool: &&Arc<Pool>| {
+            let sizes = self.snapshot.claims_of(&pool.name).map(|claim| claim.allocatable);
+            let largest = sizes.fold(Resources::default(), |most, size| most.each_max(&size));
+            classes.iter().any(|class| class.requests.fits_in(&largest) && may_serve(pool, &class.placement))
+        };
+        let own = self.pools().filter(|pool| group.pools.contains(&pool.name));
+        let own = own.filter(|pool| pool.limits.is_limited() || self.policy.headroom.is_limited());
+        own.filter(is_contested).map(|pool| pool.name.clone()).collect()
+    }
+
     fn fill_in(&self, group: &mut Group, alarm: &mut Alarm) {
         let (snapshot, mut print) = (&self.snapshot, DefaultHasher::new());
+        group.contested = self.contested(group);
         let engaged: BTreeSet<_> = group
             .handovers
             .iter()
             .flat_map(|own| own.old.iter().chain(&own.new))
             .map(|claim| claim.name.clone())
             .collect();
-        group.is_busy = group.handovers.iter().any(|handover| !handover.old.is_empty());
+        for handover in group.handovers.iter().filter(|handover| !handover.old.is_empty()) {
+            let slow_from = |new: &Arc<Claim>| Some(duration::after(new.created()?, self.terms_of(new).stalled_after));
+            if !handover.is_ready
+                && handover.new.iter().filter_map(slow_from).max().is_some_and(|time| alarm.has_come(time))
+            {
+                group.waiting.extend(handover.old.iter().filter_map(|old| old.pool.clone()));
+                group.closed.extend(handover.old.iter().chain(&handover.new).map(|claim| claim.name.clone()));
+            } else {
+                group.is_busy = true;
+            }
+        }
         for claim in group.pools.iter().flat_map(|pool| snapshot.claims_of(pool)) {
             let (name, node) = (&claim.name, snapshot.node_of(claim));
             let tenants = node.and_then(|node| snapshot.tenants(&node.name));
@@ -174,7 +205,16 @@ impl Scene {
                 .hash(&mut print);
         }
         group.handovers.iter().for_each(|handover| (handover.is_ready, handover.old.len()).hash(&mut print));
-        (snapshot.revision(), &group.stays, &group.closed, &group.doomed, group.is_busy).hash(&mut print);
+        (
+            snapshot.revision(),
+            &group.stays,
+            &group.closed,
+            &group.doomed,
+            &group.waiting,
+            &group.contested,
+            group.is_busy,
+        )
+            .hash(&mut print);
         group.fingerprint = print.finish();
     }
 }

@@ -40,20 +40,23 @@ impl Search<'_> {
 
     /// The pods that kube-scheduler would find no place for, with these nodes gone and those bought.
     pub(super) fn stranded(&self, nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
+        self.stranded_with(&[], nodes, new)
+    }
+
+    /// The same, with other pods looking for places too.
+    pub(super) fn stranded_with(&self, others: &[Arc<Pod>], nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
         let mut snapshot = self.scene.snapshot.clone();
         for (at, purchase) in new.iter().enumerate() {
             let Some(pool) = self.scene.snapshot.pools.get(&purchase.pool) else { continue };
             let claim = Claim::of(purchase.node.to_claim(&pool.object, &format!("new {at}"), &Default::default()));
             snapshot.set_claim(&claim.name.clone(), Some(Arc::new(claim)));
         }
-        Batch::scatter(&snapshot, &pods_of(nodes), &self.without(nodes))
+        Batch::scatter(&snapshot, &[others, &pods_of(nodes)].concat(), &self.without(nodes))
     }
 
-    /// The move that only removes the nodes, if that strands no more than so many pods.
-    pub(super) fn deletion(&self, nodes: &[&Candidate], tolerated: usize) -> Option<Move> {
-        (self.stranded(nodes, &[]).len() <= tolerated)
-            .then(|| Self::as_move(nodes, Vec::new(), BTreeSet::new()))
-            .flatten()
+    /// The move that only removes the nodes, if that strands no pod.
+    pub(super) fn deletion(&self, nodes: &[&Candidate]) -> Option<Move> {
+        Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(|_| self.stranded(nodes, &[]).is_empty())
     }
 
     /// What the pools would launch for the pods, were the nodes gone.
@@ -63,7 +66,9 @@ impl Search<'_> {
             let mut usage = Usage::default();
             nodes
                 .iter()
-                .filter(|node| pool.is_none_or(|pool| node.pool.name == *pool))
+                .filter(|node| {
+                    pool.is_none_or(|pool| node.pool.name == *pool) && !self.group.contested.contains(&node.pool.name)
+                })
                 .for_each(|node| usage.add_node(node.claim.capacity));
             usage
         };

@@ -13,6 +13,9 @@ use crate::{duration, names};
 /// About what it takes to bring up a node.
 const REPLACEMENT_LEAD: Duration = Duration::from_secs(120);
 
+/// After this long, the room that a move found for its pods may have gone to others.
+const PLAN_HOLDS_FOR: Duration = Duration::from_secs(120);
+
 fn before(time: Timestamp, lead: Duration) -> Timestamp {
     time.checked_sub(lead).unwrap_or(Timestamp::MIN)
 }
@@ -43,6 +46,12 @@ impl Claim {
     pub fn blocked_since(&self) -> Option<Timestamp> {
         let drained = self.object.status.conditions.get(Status::DRAINED)?;
         (drained.status == ConditionStatus::False).then_some(drained.last_transition_time.0)
+    }
+
+    /// Until when a drain by choice can count on the room that was found for its pods.
+    pub fn plan_lapses_at(&self) -> Option<Timestamp> {
+        let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.cause().is_some())?;
+        Some(duration::after(began.0, PLAN_HOLDS_FOR))
     }
 
     /// When the instance ends, whatever still runs on it.
@@ -84,7 +93,8 @@ impl Snapshot {
     /// Those of them that no move has found a place for.
     pub fn displaced(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
         let was_planned_for = move |claim: &Claim, pod: &Pod| {
-            claim.cause().is_some() && claim.displaces_at(pod).is_none_or(|time| now < time)
+            claim.plan_lapses_at().is_some_and(|time| now < time)
+                && claim.displaces_at(pod).is_none_or(|time| now < time)
         };
         self.departing(now).filter(move |(claim, pod)| !was_planned_for(claim, pod)).map(|(_, pod)| pod)
     }

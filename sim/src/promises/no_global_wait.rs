@@ -1,6 +1,6 @@
 //! After the first sync, each pending pod gets a decision and each Node its registration, whatever else is stuck.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
@@ -19,6 +19,8 @@ pub struct NoGlobalWait {
     /// Since when each pending pod has waited for a decision. `None` once it has one.
     pods: BTreeMap<PodId, Option<Timestamp>>,
     last_decision: Timestamp,
+    /// When more pods last waited than the queue of Events holds.
+    flooded_at: Timestamp,
     unregistered: BTreeMap<Symbol, Timestamp>,
 }
 
@@ -34,7 +36,16 @@ impl Check for NoGlobalWait {
         if step.word_on_pod().and_then(|(id, _)| self.pods.get_mut(&id)?.take()).is_some() {
             self.last_decision = world.now;
         }
+        if self.pods.len() > world.conditions.settings.events.mailbox {
+            self.flooded_at = world.now;
+        }
         let (Step::Tick, Some(synced_at)) = (step, world.conditions.synced_at) else { return Ok(()) };
+        // The Events of a flood are dropped, so for its pods the claims that were bought tell of the decision.
+        let booting = world.model.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
+        let bought: BTreeSet<_> = booting.flat_map(|claim| claim.bought_for.0.keys()).collect();
+        for (id, since) in self.pods.iter_mut().filter(|(_, since)| since.is_some_and(|at| at <= self.flooded_at)) {
+            since.take_if(|_| world.model.pod(id).is_some_and(|pod| bought.contains(&pod.class.key())));
+        }
         let watch_delay = world.conditions.watch_delay.saturating_mul(4);
 
         let settings = &world.conditions.settings.provisioner;

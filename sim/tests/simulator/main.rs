@@ -5,6 +5,7 @@ mod building;
 mod drains;
 mod examples;
 mod moves;
+mod rolls;
 mod sabotage;
 mod scheduling;
 mod sweeps;

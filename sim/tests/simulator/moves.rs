@@ -11,11 +11,11 @@ fn of_types(terms: &str, types: &[&str]) -> Value {
     json!({"template": {"spec": {"requirements": all.map(|(key, values)| json!({"key": key, "operator": "In", "values": values}))}}})
 }
 
-fn pool_of(types: &[&str]) -> Value {
+pub fn pool_of(types: &[&str]) -> Value {
     fleet_pool(of_types("on-demand", types))
 }
 
-fn app(replicas: u32) -> Value {
+pub fn app(replicas: u32) -> Value {
     deployment("app", replicas, "1500m", &json!({}))
 }
 
