@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::buffers::Buffers;
 use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
 use crate::env::{Env, Wiring};
@@ -9,11 +10,14 @@ use crate::events::Recorder;
 use crate::garbage::Collector;
 use crate::index::Index;
 use crate::instances::Instances;
-use crate::interruptions::Interruptions;
+use crate::interruptions::{Interruptions, StatusChecks};
 use crate::launch::Launcher;
 use crate::market::MarketActor;
+use crate::overlays::OverlayActor;
 use crate::provisioner::Provisioner;
 use crate::runtime::{Address, Behavior};
+use crate::tagger::Tagger;
+use crate::zonal_shift::ZonalShifts;
 
 /// A running controller. Dropping it stops every actor where it stands, which is always safe.
 pub struct Controller(Arc<Env>);
@@ -32,6 +36,11 @@ impl Controller {
         start(&env, &env.actors.provisioner, Provisioner::new);
         start(&env, &env.actors.disruption, Disruption::new);
         start(&env, &env.actors.daemons, DryRuns::new);
+        start(&env, &env.actors.overlays, OverlayActor::new);
+        start(&env, &env.actors.buffers, Buffers::new);
+        start(&env, &env.actors.tagger, Tagger::new);
+        start(&env, &Address::new(0), ZonalShifts::new);
+        start(&env, &Address::new(0), StatusChecks::new);
         start(&env, &Address::new(0), MarketActor::new);
         start(&env, &Address::new(0), Collector::new);
         start(&env, &Address::new(0), Interruptions::new);

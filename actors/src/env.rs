@@ -1,6 +1,6 @@
 //! What all actors share: the ports, the settings, and what one actor publishes for the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
@@ -8,27 +8,31 @@ use std::time::Duration;
 use dashmap::DashMap;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::Stay;
+use fleetwright_engine::disruption::{Stay, Surge};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Headroom, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, PodId, Snapshot};
 use fleetwright_engine::names;
-use fleetwright_engine::schedule::{Circumstances, Policy};
+use fleetwright_engine::offerings::overlays::Overlays;
+use fleetwright_engine::schedule::{Circumstances, OfferingsByClass, Policy};
 use fleetwright_engine::spot::SpotChoice;
 use jiff::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use tracing::Span;
 
-use crate::aws::Aws;
+use crate::aws::{Aws, Call};
 use crate::kube::Kube;
+use crate::launch::addresses::Addresses;
+use crate::node_class::Capacity;
 use crate::offerings::Published;
-use crate::ports::cloud::{CloudResult, EksCluster};
+use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
 use crate::ports::{Clock, Cloud, Cluster, Compute};
 use crate::registry::Registry;
 use crate::settings::Settings;
 
 /// The Kubernetes version in it picks the AMIs, so an upgrade should be noticed soon.
 const EKS_CACHED_FOR: Duration = Duration::from_secs(300);
+const EKS_RETRIED_AFTER: Duration = Duration::from_secs(15);
 
 /// The cluster that nodes join. What is not given is asked of EKS.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +41,8 @@ pub struct ClusterIdentity {
     pub endpoint: Option<String>,
     pub ca_bundle: Option<String>,
     pub interruption_queue: Option<String>,
+    /// What serves if EKS refuses to tell, as of a cluster that is not its own.
+    pub fallback: Option<EksCluster>,
 }
 
 /// All that a controller is given.
@@ -65,6 +71,14 @@ impl<T: Clone> Latest<T> {
         read(&self.0.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Returns whether that is a change.
+    pub fn replace(&self, new: T) -> bool
+    where
+        T: PartialEq,
+    {
+        self.change(|held| std::mem::replace(held, new) != *held)
+    }
+
     pub fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
     }
@@ -85,8 +99,22 @@ pub struct Env {
     pub pool_settings: DashMap<Symbol, Arc<Settings>>,
     /// Written by the market actor.
     pub market: Latest<Option<Arc<Market>>>,
-    /// Written by each node class's offerings actor.
-    pub offerings: DashMap<Symbol, Arc<Published>>,
+    /// Written by each node class's offerings actor: for the class, and for each pool that has a variation of its own.
+    pub offerings: DashMap<(Symbol, Option<Symbol>), Arc<Published>>,
+    /// Written by each node class's actor.
+    pub capacities: DashMap<Symbol, Capacity>,
+    /// Written by the node classes' actors: the address of the Service kube-dns.
+    pub cluster_dns: Latest<Option<String>>,
+    /// Counted by the node classes' actors, and held by the claims.
+    pub addresses: Latest<Addresses>,
+    /// Written by the overlays' actor.
+    pub overlays: Latest<Option<Arc<Overlays>>>,
+    /// Written by the actor for zonal shifts, as zone ids.
+    pub shifted_zones: Latest<BTreeSet<String>>,
+    /// Written by the disruption actor: by static pool, the replacements that it is to launch.
+    pub surges: Latest<BTreeMap<Symbol, Surge>>,
+    /// Written by the provisioner: the stand-in pods that have room, with the claim of their host if it has one.
+    pub stand_in_seats: Latest<imbl::OrdMap<PodId, Option<Symbol>>>,
     /// Raised by the offerings actors: how often offerings have been built anew.
     pub offerings_built: Latest<u64>,
     /// The same, counting also each change to what is unavailable.
@@ -115,7 +143,7 @@ impl Env {
         let Wiring { cluster, cloud, compute, clock, seed, identity, settings } = wiring;
         Self {
             kube: Kube::new(cluster, settings.calls.kubernetes_timeout),
-            aws: Aws::new(cloud, settings.calls.aws_timeout),
+            aws: Aws::new(cloud, settings.calls.aws_timeout, seed),
             actors: Registry::new(&settings),
             started_at: clock.now(),
             clock,
@@ -125,6 +153,13 @@ impl Env {
             pool_settings: DashMap::new(),
             market: Latest::default(),
             offerings: DashMap::new(),
+            capacities: DashMap::new(),
+            cluster_dns: Latest::default(),
+            addresses: Latest::default(),
+            overlays: Latest::default(),
+            shifted_zones: Latest::default(),
+            surges: Latest::default(),
+            stand_in_seats: Latest::default(),
             offerings_built: Latest::default(),
             offerings_published: Latest::default(),
             stays: DashMap::new(),
@@ -173,7 +208,17 @@ impl Env {
     }
 
     pub fn offerings_of(&self, class: &str) -> Option<Arc<Published>> {
-        self.offerings.get(&Symbol::from(class)).map(|published| published.clone())
+        self.offerings.get(&(class.into(), None)).map(|published| published.clone())
+    }
+
+    /// The class's offerings as the pool has them.
+    pub fn offerings_in(&self, class: &str, pool: Option<&Symbol>) -> Option<Arc<Published>> {
+        let own = self.offerings.get(&(class.into(), pool.cloned())).map(|published| published.clone());
+        own.or_else(|| self.offerings_of(class))
+    }
+
+    pub fn offerings_for(&self, claim: &Claim) -> Option<Arc<Published>> {
+        self.offerings_in(claim.class_name(), claim.pool.as_ref())
     }
 
     /// What the cluster's limits leave.
@@ -191,7 +236,10 @@ impl Env {
     pub fn circumstances(&self, snapshot: &Snapshot) -> Circumstances {
         Circumstances {
             now: self.now(),
-            offerings: self.offerings.iter().map(|entry| (entry.key().clone(), entry.offerings.clone())).collect(),
+            offerings: OfferingsByClass(
+                self.offerings.iter().map(|entry| (entry.key().clone(), entry.offerings.clone())).collect(),
+            ),
+            extensions: self.overlays.get().map(|overlays| overlays.extensions.clone()).unwrap_or_default(),
             patience: snapshot
                 .pools
                 .keys()
@@ -218,19 +266,24 @@ impl Env {
     /// How nodes reach the cluster. The last answer serves while EKS gives none.
     pub async fn eks(&self) -> CloudResult<Arc<EksCluster>> {
         let cached = self.eks.get();
-        if let Some((_, cluster)) = cached.as_ref().filter(|(at, _)| self.clock.since(*at) < EKS_CACHED_FOR) {
+        if let Some((_, cluster)) = cached.as_ref().filter(|(until, _)| self.now() < *until) {
             return Ok(cluster.clone());
         }
-        let found = match self.aws.call(|cloud| cloud.describe_cluster(&self.identity.name)).await {
-            Ok(found) => found,
-            Err(error) => return cached.map(|(_, cluster)| cluster).ok_or(error),
+        let asked = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(&self.identity.name));
+        let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
+            None => (asked.await?, EKS_CACHED_FOR),
+            Some(stand_in) => match tokio::time::timeout(self.settings.calls.aws_timeout, asked).await {
+                Ok(Ok(found)) => (found, EKS_CACHED_FOR),
+                Ok(Err(CloudError::Refused { .. })) => (stand_in, EKS_CACHED_FOR),
+                _ => (stand_in, EKS_RETRIED_AFTER),
+            },
         };
         let cluster = Arc::new(EksCluster {
             endpoint: self.identity.endpoint.clone().unwrap_or(found.endpoint),
             certificate_authority: self.identity.ca_bundle.clone().unwrap_or(found.certificate_authority),
             ..found
         });
-        self.eks.change(|cached| *cached = Some((self.now(), cluster.clone())));
+        self.eks.change(|cached| *cached = Some((self.clock.after(lasts), cluster.clone())));
         Ok(cluster)
     }
 

@@ -10,6 +10,7 @@ use fleetwright_engine::model::Node;
 use fleetwright_engine::names;
 use serde_json::Value;
 
+use crate::aws::Call;
 use crate::env::Env;
 use crate::kube::{ignore_not_found, set_finalizer};
 use crate::launch::record::{Record, State};
@@ -98,7 +99,8 @@ async fn collect(env: &Env) -> Result<(), Error> {
             InstanceState::ALL.into_iter().filter(|state| !state.is_ending()).map(InstanceState::name),
         ),
     ];
-    let mut instances = env.aws.list(|cloud, page| cloud.describe_instances(&filters, page)).await?;
+    let mut instances =
+        env.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
     let snapshot = env.snapshot();
     instances.retain(|instance| {
         snapshot.claim_with(&cloud::provider_id(&instance.zone, &instance.id).into()).is_none()

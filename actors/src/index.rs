@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use fleetwright_engine::api::{NodeClaim, NodeClass, NodeClassSpec, NodePool, Spec};
+use fleetwright_engine::api::{CapacityBuffer, NodeClaim, NodeClass, NodeClassSpec, NodeOverlay, NodePool, Spec};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
@@ -48,7 +48,7 @@ impl Behavior for Index {
 
     /// Runs once: nothing wakes the index.
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        for kind in WATCHED {
+        for kind in self.never_listed.clone() {
             ctx.consume(self.env.kube.cluster.watch(kind), move |index, event, _| index.take(kind, event));
         }
     }
@@ -64,7 +64,14 @@ fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldE
 
 impl Index {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, unconfirmed: BTreeMap::new(), never_listed: WATCHED.into() }
+        // The CRD of a feature that is off need not be installed.
+        let features = &env.settings.features;
+        let gated = [
+            features.node_overlay.then_some(Kind::NodeOverlay),
+            features.capacity_buffer.then_some(Kind::CapacityBuffer),
+        ];
+        let never_listed = WATCHED.into_iter().chain(gated.into_iter().flatten()).collect();
+        Self { env, unconfirmed: BTreeMap::new(), never_listed }
     }
 
     fn take(&mut self, kind: Kind, event: WatchEvent) {
@@ -104,6 +111,9 @@ impl Index {
         snapshot.pools.keys().for_each(|name| env.actors.pools.wake_or_start(env, name));
         snapshot.claims().keys().for_each(|name| env.actors.claims.wake_or_start(env, name));
         env.actors.daemons.wake();
+        env.actors.overlays.wake();
+        env.actors.buffers.wake();
+        env.actors.tagger.wake();
         self.wake_deciders();
     }
 
@@ -121,6 +131,16 @@ impl Index {
             Kind::NodeClaim => self.store_claim(&id.name, read(object)?),
             Kind::NodePool => self.store_pool(&id.name, read(object)?),
             Kind::NodeClass => self.store_class(&id.name, read(object)?),
+            Kind::NodeOverlay => {
+                let overlay = read::<NodeOverlay>(object)?.map(Arc::new);
+                self.env.view.change(|view| view.overlays = view.overlays.alter(|_| overlay, id.name.clone()));
+                self.env.actors.overlays.wake();
+            }
+            Kind::CapacityBuffer => {
+                let buffer = read::<CapacityBuffer>(object)?.map(Arc::new);
+                self.env.view.change(|view| view.buffers = view.buffers.alter(|_| buffer, id.clone()));
+                self.env.actors.buffers.wake();
+            }
             _ => self.store_context(kind, id, object)?,
         }
         Ok(())
@@ -207,6 +227,9 @@ impl Index {
         claim.pool.iter().for_each(|pool| env.actors.pools.wake(pool));
         env.actors.offerings.wake(&class);
         env.actors.classes.wake(&class);
+        if crate::tagger::lacks_tags(claim) {
+            env.actors.tagger.wake();
+        }
         self.wake_deciders();
     }
 
@@ -225,9 +248,11 @@ impl Index {
         let identity =
             |pool: &NodePool| (pool.metadata.generation, pool.annotation(names::POOL_CONFIG).map(str::to_owned));
         let new = object.as_ref().map(identity);
-        let old = env.view.change(|view| match object.map(PoolEntry::of) {
-            Some(entry) => view.pools.insert(name.clone(), entry),
-            None => view.pools.remove(name),
+        let old = env.view.change(|view| {
+            match object.map(|pool| PoolEntry::of(pool).gated(env.settings.features.static_capacity)) {
+                Some(entry) => view.pools.insert(name.clone(), entry),
+                None => view.pools.remove(name),
+            }
         });
         if !env.is_synced() {
             return;
@@ -235,6 +260,8 @@ impl Index {
         env.actors.pools.wake_or_start(env, name);
         if old.map(|old| identity(&old.object)) != new {
             env.snapshot().claims_of(name).for_each(|claim| env.actors.claims.wake(&claim.name));
+            env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
+            env.actors.overlays.wake();
             self.wake_deciders();
         }
     }
@@ -269,6 +296,8 @@ fn known(view: &Snapshot, kind: Kind) -> BTreeSet<PodId> {
         Kind::NodeClaim => view.claims().keys().map(unscoped).collect(),
         Kind::NodePool => view.pools.keys().map(unscoped).collect(),
         Kind::NodeClass => view.classes.keys().map(unscoped).collect(),
+        Kind::NodeOverlay => view.overlays.keys().map(unscoped).collect(),
+        Kind::CapacityBuffer => view.buffers.keys().cloned().collect(),
         _ => kind.as_context().into_iter().flat_map(|kind| view.context_ids(kind)).cloned().collect(),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, InstanceState};
 use crate::runtime::{Behavior, Ctx, Reply};
@@ -56,7 +57,12 @@ impl Behavior for Instances {
             ctx.perform(describe(self.env.clone(), next_batch(&mut self.describes)), |_, (), _| {});
         }
         while !self.terminations.is_empty() {
-            ctx.perform(terminate(self.env.clone(), next_batch(&mut self.terminations)), |_, (), _| {});
+            let (env, batch) = (self.env.clone(), next_batch(&mut self.terminations));
+            let paced = async move {
+                env.aws.take_turn(Call::Terminations, batch.len()).await;
+                terminate(env, batch).await;
+            };
+            ctx.perform(paced, |_, (), _| {});
         }
     }
 
@@ -80,7 +86,7 @@ fn answer<T: Clone>(replies: Vec<Reply<T>>, answer: &T) {
 async fn describe(env: Arc<Env>, batch: Waiting<Option<InstanceState>>) {
     // As a filter, an unknown id is left out of the answer. As an argument, it would fail the call.
     let filters = [Filter::new("instance-id", batch.keys())];
-    let found = env.aws.list(|cloud, page| cloud.describe_instances(&filters, page)).await;
+    let found = env.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await;
     for (id, replies) in batch {
         let state =
             found.as_ref().map(|found| found.iter().find(|instance| instance.id == id).map(|instance| instance.state));
@@ -91,7 +97,7 @@ async fn describe(env: Arc<Env>, batch: Waiting<Option<InstanceState>>) {
 /// One bad id fails a whole call, so a refused batch is halved until the bad ids stand alone.
 async fn terminate(env: Arc<Env>, mut batch: Waiting<()>) {
     let ids: Vec<_> = batch.keys().cloned().collect();
-    match env.aws.call(|cloud| cloud.terminate_instances(&ids)).await {
+    match env.aws.call(Call::TerminateInstances, |cloud| cloud.terminate_instances(&ids)).await {
         Err(CloudError::Refused { .. }) if ids.len() > 1 => {
             let second = batch.split_off(&ids[ids.len() / 2]);
             futures::join!(Box::pin(terminate(env.clone(), batch)), Box::pin(terminate(env, second)));

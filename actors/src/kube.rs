@@ -90,7 +90,19 @@ impl Kube {
         let mut new = old.clone();
         change(&mut new);
         let kind = Kind::named(S::KIND).ok_or(ClusterError::NotFound)?;
-        match self.write(&Key::new(kind, old.name()), part, &json!(old), &json!(new)).await? {
+        match self
+            .write(
+                &Key::namespaced(
+                    kind,
+                    old.metadata.namespace.as_deref().filter(|_| kind.is_namespaced()).unwrap_or_default(),
+                    old.name(),
+                ),
+                part,
+                &json!(old),
+                &json!(new),
+            )
+            .await?
+        {
             Some(written) => decode(&written),
             None => Ok(new),
         }

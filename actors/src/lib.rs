@@ -4,6 +4,7 @@
 //! so under paused time a run repeats exactly.
 
 mod aws;
+mod buffers;
 mod claim;
 mod controller;
 mod daemons;
@@ -19,13 +20,17 @@ mod launch;
 pub mod market;
 mod node_class;
 mod offerings;
+mod overlays;
 mod pool;
 pub mod ports;
 mod provisioner;
 mod registry;
 pub mod runtime;
 pub mod settings;
+mod tagger;
+pub mod user_data;
+mod zonal_shift;
 
-pub use aws::Aws;
+pub use aws::{Aws, Call};
 pub use controller::Controller;
 pub use env::{ClusterIdentity, Wiring};

@@ -9,6 +9,7 @@ use fleetwright_engine::catalog::Market;
 use jiff::Timestamp;
 
 use crate::aws::Aws;
+use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{CloudError, CloudResult, Product};
 use crate::runtime::{Backoff, Behavior, Ctx};
@@ -20,8 +21,8 @@ const PRICE_RETRY: Backoff = Backoff::new(Duration::from_secs(30), Duration::fro
 /// The region's types and zones, without prices.
 pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
     let (mut types, offerings) = futures::try_join!(
-        aws.list(|cloud, page| cloud.describe_instance_types(page)),
-        aws.list(|cloud, page| cloud.describe_instance_type_offerings(page)),
+        aws.list(Call::DescribeInstanceTypes, |cloud, page| cloud.describe_instance_types(page)),
+        aws.list(Call::DescribeInstanceTypeOfferings, |cloud, page| cloud.describe_instance_type_offerings(page)),
     )?;
     if types.is_empty() || offerings.is_empty() {
         return Err(CloudError::Unknown(format!("EC2 lists no instance types in {}", aws.region())));
@@ -38,14 +39,15 @@ pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
 }
 
 pub async fn fetch_on_demand_prices(aws: &Aws, market: &mut Market) -> CloudResult<()> {
-    let list = |product| aws.list(move |cloud, page| cloud.get_products(product, page));
+    let list = |product| aws.list(Call::Pricing, move |cloud, page| cloud.get_products(product, page));
     let (shared, metal) = futures::try_join!(list(Product::Shared), list(Product::BareMetal))?;
     market.on_demand_prices.extend(metal.into_iter().chain(shared));
     Ok(())
 }
 
 pub async fn fetch_spot_prices(aws: &Aws, now: Timestamp, market: &mut Market) -> CloudResult<()> {
-    let mut history = aws.list(|cloud, page| cloud.describe_spot_price_history(now, page)).await?;
+    let mut history =
+        aws.list(Call::DescribeSpotPriceHistory, |cloud, page| cloud.describe_spot_price_history(now, page)).await?;
     history.sort_by_key(|entry| entry.since);
     for entry in history {
         if let Some(zone) = market.zones.get_mut(&entry.offering.zone) {
@@ -64,9 +66,9 @@ async fn fetch(env: &Env) -> CloudResult<(Market, bool)> {
             zone.spot_prices = old.zones.get(name).map_or_else(BTreeMap::new, |zone| zone.spot_prices.clone());
         }
     }
-    // The price list has no endpoint inside a VPC or in GovCloud, and quotes China in yuan.
-    let has_price_list =
-        !env.settings.market.isolated_vpc && !["us-gov-", "cn-"].iter().any(|start| market.region.starts_with(start));
+    // The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
+    let has_price_list = !env.settings.market.isolated_vpc
+        && !["-gov-", "-iso", "eusc-"].iter().any(|part| market.region.contains(part));
     let prices = async {
         let spot = fetch_spot_prices(&env.aws, env.now(), &mut market).await;
         if has_price_list { fetch_on_demand_prices(&env.aws, &mut market).await.and(spot) } else { spot }
@@ -104,6 +106,7 @@ impl Behavior for MarketActor {
                 tracing::info!(region = market.region, types = market.types.len(), "loaded instance types");
                 env.market.change(|latest| *latest = Some(Arc::new(market)));
                 env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
+                env.actors.overlays.wake();
                 env.actors.provisioner.wake();
                 actor.retry.reset();
                 ctx.wake_in(if has_prices {

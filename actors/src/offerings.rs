@@ -7,11 +7,14 @@ use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::disruption::drift;
 use fleetwright_engine::duration;
-use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
+use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::offerings::images::Image;
 use fleetwright_engine::offerings::learned::Learned;
+use fleetwright_engine::offerings::overlays::Variation;
+use fleetwright_engine::offerings::places::{PlacementGroup, Reservation, Stock};
 use fleetwright_engine::offerings::scarcity::Scarcity;
 use fleetwright_engine::offerings::{Exclusion, Inputs, Offerings};
 use fleetwright_engine::requirements::{Requirement, Requirements};
@@ -38,9 +41,14 @@ pub struct Published {
     pub full_subnets: BTreeSet<String>,
     /// The types and zones of recent spot interruptions.
     pub interrupted: BTreeSet<(Symbol, Symbol)>,
+    pub reservations: Vec<Reservation>,
 }
 
 impl Published {
+    pub fn stock(&self, snapshot: &Snapshot) -> Stock {
+        Stock::of(snapshot, &self.reservations, self.offerings.placement_group.as_ref())
+    }
+
     /// Whether the claim was launched from the class as it is now, so that its node says what the next will be.
     pub fn is_typical(&self, claim: &Claim) -> bool {
         let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| self.offerings.node_type(name));
@@ -56,6 +64,8 @@ pub struct Shortage {
     pub scarcity: Scarcity,
     pub tried: FleetOverride,
     pub capacity_type: CapacityType,
+    /// The reservation, placement and tenancy that were asked for.
+    pub pins: Labels,
     pub cause: String,
 }
 
@@ -71,11 +81,52 @@ impl Env {
     }
 }
 
-struct Built {
+/// All that offerings are built from.
+struct Basis {
     class: Arc<NodeClass>,
     market: Arc<Market>,
     learned: Learned,
-    offerings: Arc<Offerings>,
+    placement_group: Option<PlacementGroup>,
+    /// The class's own, and those of the pools that have another.
+    variations: BTreeMap<Option<Symbol>, Variation>,
+}
+
+impl Basis {
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.class, &other.class)
+            && Arc::ptr_eq(&self.market, &other.market)
+            && (&self.learned, &self.placement_group, &self.variations)
+                == (&other.learned, &other.placement_group, &other.variations)
+    }
+
+    fn build(self, sizing: Sizing) -> Built {
+        let Self { class, market, learned, placement_group, variations } = &self;
+        let zones = &class.status.subnets.iter().map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
+        let images = &Vec::from_iter(class.status.amis.iter().filter_map(|ami| Image::from_status(ami).ok()));
+        let (reservations, placement_group) = (&class.status.capacity_reservations, placement_group.as_ref());
+        let mut offerings = BTreeMap::<_, Arc<Offerings>>::new();
+        for (pool, variation) in variations {
+            let inputs = Inputs {
+                market,
+                class: &class.spec,
+                zones,
+                images,
+                sizing,
+                learned,
+                reservations,
+                placement_group,
+                variation,
+            };
+            let same = offerings.values().find(|other| other.variation == *variation).cloned();
+            offerings.insert(pool.clone(), same.unwrap_or_else(|| Arc::new(Offerings::new(&inputs))));
+        }
+        Built { basis: self, offerings }
+    }
+}
+
+struct Built {
+    basis: Basis,
+    offerings: BTreeMap<Option<Symbol>, Arc<Offerings>>,
 }
 
 pub struct OfferingsActor {
@@ -83,6 +134,8 @@ pub struct OfferingsActor {
     name: Symbol,
     built: Option<Built>,
     is_building: bool,
+    reservations: Vec<Reservation>,
+    shifted_zones: BTreeSet<String>,
     learned: Learned,
     /// What cannot be had, until when, and why.
     unavailable: BTreeMap<Requirements, (Timestamp, String)>,
@@ -100,6 +153,8 @@ impl PerObject for OfferingsActor {
             name,
             built: None,
             is_building: false,
+            reservations: Vec::new(),
+            shifted_zones: BTreeSet::new(),
             learned: Learned::default(),
             unavailable,
             full_subnets,
@@ -120,27 +175,57 @@ impl Behavior for OfferingsActor {
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (snapshot, now) = (self.env.snapshot(), self.env.now());
         let Some(class) = snapshot.classes.get(&self.name) else {
-            self.env.offerings.remove(&self.name);
+            self.env.offerings.retain(|(class, _), _| *class != self.name);
             return self.env.actors.offerings.leave(&self.name, ctx);
         };
-        if self.marks().any(|until| until <= now) {
+        let (capacity, shifted) = (self.env.capacity_of(class), self.env.shifted_zones.get());
+        let reservations = capacity.as_ref().map(|own| own.reservations.clone()).unwrap_or_default();
+        if self.marks().any(|until| until <= now)
+            || (&reservations, &shifted) != (&self.reservations, &self.shifted_zones)
+        {
+            (self.reservations, self.shifted_zones) = (reservations, shifted);
             self.unavailable.retain(|_, (until, _)| *until > now);
             self.full_subnets.retain(|_, until| *until > now);
             self.interrupted.retain(|_, until| *until > now);
             self.publish();
         }
         self.marks().min().into_iter().for_each(|next| ctx.wake_in(self.env.clock.until(next)));
-        if let (Some(market), Readiness::Ready, false) = (self.env.market.get(), readiness(class), self.is_building) {
+        if let (Some(market), Some(overlays), Some(capacity)) =
+            (self.env.market.get(), self.env.overlays.get(), capacity)
+            && readiness(class) == Readiness::Ready
+            && !self.is_building
+        {
             self.learn(&snapshot, class, ctx);
-            self.build(class, market, ctx);
+            let (plain, pools) = (
+                overlays.variation(&self.name, None),
+                snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()),
+            );
+            let own = pools
+                .filter(|pool| pool.class_name == self.name)
+                .map(|pool| (Some(pool.name.clone()), overlays.variation(&self.name, Some(pool))));
+            let variations = own.filter(|(_, own)| *own != plain).chain([(None, plain.clone())]).collect();
+            self.build(
+                Basis {
+                    class: class.clone(),
+                    market,
+                    learned: self.learned.clone(),
+                    placement_group: capacity.placement_group,
+                    variations,
+                },
+                ctx,
+            );
         }
     }
 
     fn handle(&mut self, shortages: Arc<[Shortage]>, ctx: &mut Ctx<'_, Self>) {
         let until = self.env.clock.after(self.env.settings.offerings.unavailable_for);
         let Some(market) = self.env.market.get() else { return };
-        for Shortage { scarcity, tried, capacity_type, cause } in shortages.iter() {
-            let labels = market.instance_type(&tried.instance_type).map(|kind| kind.labels()).unwrap_or_default();
+        for Shortage { scarcity, tried, capacity_type, pins, cause } in shortages.iter() {
+            let labels = market
+                .instance_type(&tried.instance_type)
+                .map(|kind| kind.labels())
+                .unwrap_or_default()
+                .with(pins.iter());
             if let Some(scope) = scarcity.scope(&labels, &tried.zone, *capacity_type) {
                 let reason = format!(
                     "{cause} for {} ({capacity_type}) in {}, until {until:.0}",
@@ -194,29 +279,12 @@ impl OfferingsActor {
         }
     }
 
-    fn build(&mut self, class: &Arc<NodeClass>, market: Arc<Market>, ctx: &mut Ctx<'_, Self>) {
-        let is_current = |built: &Built| {
-            Arc::ptr_eq(&built.class, class) && Arc::ptr_eq(&built.market, &market) && built.learned == self.learned
-        };
-        if self.built.as_ref().is_some_and(is_current) {
+    fn build(&mut self, basis: Basis, ctx: &mut Ctx<'_, Self>) {
+        if self.built.as_ref().is_some_and(|built| built.basis.is_same(&basis)) {
             return;
         }
-        let (env, class, learned, sizing) =
-            (self.env.clone(), class.clone(), self.learned.clone(), self.env.settings.sizing());
-        let job = move || {
-            let zones =
-                class.status.subnets.iter().map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
-            let images: Vec<_> = class.status.amis.iter().filter_map(|ami| Image::from_status(ami).ok()).collect();
-            let inputs = Inputs {
-                market: &market,
-                class: &class.spec,
-                zones: &zones,
-                images: &images,
-                sizing,
-                learned: &learned,
-            };
-            Built { offerings: Arc::new(Offerings::new(&inputs)), class, market, learned }
-        };
+        let (env, sizing) = (self.env.clone(), self.env.settings.sizing());
+        let job = move || basis.build(sizing);
         self.is_building = true;
         ctx.perform(async move { env.compute(job).await }, |actor, built, ctx| {
             (actor.built, actor.is_building) = (Some(built), false);
@@ -228,7 +296,7 @@ impl OfferingsActor {
     }
 
     fn publish(&self) {
-        let Some(Built { class, offerings, .. }) = &self.built else { return };
+        let Some(Built { basis: Basis { class, .. }, offerings }) = &self.built else { return };
         let marked = self
             .unavailable
             .iter()
@@ -242,15 +310,25 @@ impl OfferingsActor {
             scope: Requirements::from_iter([(&names::ZONE.into(), &Requirement::one_of([zone]))]),
             reason: format!("every subnet in {zone} is out of addresses"),
         });
-        let published = Published {
-            class: class.clone(),
-            hash: drift::class_hash(class),
-            offerings: offerings.clone(),
-            exclusions: marked.chain(crowded).collect(),
-            full_subnets: self.full_subnets.keys().cloned().collect(),
-            interrupted: self.interrupted.keys().cloned().collect(),
-        };
-        let earlier = self.env.offerings.insert(self.name.clone(), Arc::new(published));
+        let shifted = self.shifted_zones.iter().map(|id| Exclusion {
+            scope: Requirements::from_iter([(&names::ZONE_ID.into(), &Requirement::one_of([id]))]),
+            reason: format!("a zonal shift is away from {id}"),
+        });
+        let (exclusions, earlier) =
+            (Vec::from_iter(marked.chain(crowded).chain(shifted)), self.env.offerings_of(&self.name));
+        for (pool, offerings) in offerings {
+            let published = Published {
+                class: class.clone(),
+                hash: drift::class_hash(class),
+                offerings: offerings.clone(),
+                exclusions: exclusions.clone(),
+                full_subnets: self.full_subnets.keys().cloned().collect(),
+                interrupted: self.interrupted.keys().cloned().collect(),
+                reservations: self.reservations.clone(),
+            };
+            self.env.offerings.insert((self.name.clone(), pool.clone()), Arc::new(published));
+        }
+        self.env.offerings.retain(|(class, pool), _| *class != self.name || offerings.contains_key(pool));
         if earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.class, class)) {
             let snapshot = self.env.snapshot();
             let own = snapshot.claims().values().filter(|claim| claim.class_name() == class.name());

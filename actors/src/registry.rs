@@ -5,6 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use fleetwright_engine::labels::Symbol;
 
+use crate::buffers::Buffers;
 use crate::claim::ClaimActor;
 use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
@@ -14,16 +15,21 @@ use crate::instances::Instances;
 use crate::launch::Launcher;
 use crate::node_class::NodeClassActor;
 use crate::offerings::OfferingsActor;
+use crate::overlays::OverlayActor;
 use crate::pool::PoolActor;
 use crate::provisioner::Provisioner;
 use crate::runtime::{Address, Behavior, Ctx, Supervisor};
 use crate::settings::Settings;
+use crate::tagger::Tagger;
 
 pub struct Registry {
     pub supervisor: Supervisor,
     pub provisioner: Address<Provisioner>,
     pub disruption: Address<Disruption>,
     pub daemons: Address<DryRuns>,
+    pub overlays: Address<OverlayActor>,
+    pub buffers: Address<Buffers>,
+    pub tagger: Address<Tagger>,
     pub launcher: Address<Launcher>,
     pub instances: Address<Instances>,
     pub events: Address<Recorder>,
@@ -40,6 +46,9 @@ impl Registry {
             provisioner: Address::new(settings.provisioner.mailbox),
             disruption: Address::new(0),
             daemons: Address::new(0),
+            overlays: Address::new(0),
+            buffers: Address::new(0),
+            tagger: Address::new(0),
             launcher: Address::new(settings.launcher.mailbox),
             instances: Address::new(settings.instances.mailbox),
             events: Address::new(settings.events.mailbox),

@@ -98,6 +98,7 @@ section!(OfferingsSettings {
     remember_sizes_for: Duration = minutes(30), "period";
     vm_memory_overhead: f64 = Sizing::default().memory_overhead, "share";
     reserved_enis: u32 = 0, "Deserialize::deserialize";
+    zonal_shift: bool = false, "Deserialize::deserialize";
     mailbox: usize = 4096, "count";
 });
 
@@ -113,6 +114,16 @@ section!(DisruptionSettings {
 
 section!(NodeClassSettings {
     refresh_interval: Duration = minutes(1), "period";
+    ami_refresh_interval: Duration = Duration::ZERO, "duration";
+    subnet_refresh_interval: Duration = Duration::ZERO, "duration";
+    dry_run: bool = true, "Deserialize::deserialize";
+});
+
+section!(Features {
+    reserved_capacity: bool = true, "Deserialize::deserialize";
+    static_capacity: bool = false, "Deserialize::deserialize";
+    node_overlay: bool = false, "Deserialize::deserialize";
+    capacity_buffer: bool = false, "Deserialize::deserialize";
 });
 
 section!(MarketSettings {
@@ -125,6 +136,7 @@ section!(LauncherSettings {
     max_batch: usize = 100, "count";
     token_lifetime: Duration = minutes(5), "period";
     settle_time: Duration = minutes(1), "period";
+    keep_templates_for: Duration = minutes(10), "period";
     mailbox: usize = 8192, "count";
 });
 
@@ -164,6 +176,7 @@ pub struct Settings {
     pub garbage: GarbageSettings,
     pub events: EventsSettings,
     pub calls: CallSettings,
+    pub features: Features,
     /// What the settings were read from, for a pool's fragment to be laid over.
     #[serde(skip)]
     source: Value,

@@ -9,6 +9,7 @@ pub mod catalog;
 pub mod disruption;
 pub mod duration;
 pub mod error;
+pub mod extensions;
 pub mod health;
 pub mod labels;
 pub mod model;

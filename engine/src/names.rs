@@ -26,6 +26,7 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// Stands for a node's name in `matchFields`. No label can have this key, as it holds a space.
 pub const NODE_NAME_FIELD: &str = "field metadata.name";
 
@@ -51,6 +52,25 @@ pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
 pub const ACCELERATOR_NAME: &str = "karpenter.k8s.aws/instance-accelerator-name";
 pub const ACCELERATOR_MANUFACTURER: &str = "karpenter.k8s.aws/instance-accelerator-manufacturer";
 pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
+pub const RESERVATION: &str = "karpenter.k8s.aws/capacity-reservation-id";
+pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
+pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
+pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+
+/// The labels that one launch cannot leave to EC2.
+pub const PINS: [&str; 6] =
+    [RESERVATION, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE, PLACEMENT_GROUP, PARTITION, INSTANCE_TENANCY];
+/// A value of [`INSTANCE_TENANCY`].
+pub const DEDICATED: &str = "dedicated";
+/// A value of [`RESERVATION_TYPE`].
+pub const CAPACITY_BLOCK: &str = "capacity-block";
+/// A node whose pods ask for this resource has Nitro Enclaves turned on.
+pub const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
+/// On a NodeClaim: its instance has the tags that follow from its node.
+pub const TAGGED: [&str; 2] = ["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
+/// On a NodeClaim: what its instance was launched with.
+pub const INSTANCE_PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
 
 /// On a NodeClaim: how many pods of each class it was bought for.
 pub const BOUGHT_FOR: &str = "fleetwright.io/bought-for";
@@ -92,11 +112,11 @@ pub const AWS_LABELS: [&str; 28] = [
     ACCELERATOR_NAME,
     ACCELERATOR_MANUFACTURER,
     ACCELERATOR_COUNT,
-    "karpenter.k8s.aws/capacity-reservation-id",
-    "karpenter.k8s.aws/capacity-reservation-type",
-    "karpenter.k8s.aws/capacity-reservation-interruptible",
-    "karpenter.k8s.aws/placement-group-id",
-    "karpenter.k8s.aws/placement-group-partition",
+    RESERVATION,
+    RESERVATION_TYPE,
+    RESERVATION_INTERRUPTIBLE,
+    PLACEMENT_GROUP,
+    PARTITION,
 ];
 
 /// Whether the choice of instance type, zone and capacity type decides this label.
@@ -104,6 +124,11 @@ pub fn is_offering_label(key: &str) -> bool {
     key != NODE_CLASS
         && ([ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, REGION, ZONE, ZONE_ID, CAPACITY_TYPE].contains(&key)
             || AWS_LABELS.contains(&key))
+}
+
+/// Whether the instance type alone decides this label, whatever the class.
+pub fn is_type_label(key: &str) -> bool {
+    [ARCH, INSTANCE_TYPE].contains(&key) || (key.starts_with("karpenter.k8s.aws/instance-") && key != INSTANCE_TENANCY)
 }
 
 /// The current name of a label that also goes by an older or a driver's name.

@@ -20,10 +20,20 @@ pub enum Resource {
     Gaudi,
     /// Attachments. No Kubernetes resource list has them: a node's limit is on its CSINode.
     EbsVolumes,
+    Efa,
+    /// Branch interfaces, for pods with security groups of their own.
+    PodEni,
+    /// A pod's address on Windows.
+    PrivateAddress,
+    /// The places that [`Extensions`](crate::extensions::Extensions) gives out.
+    Extended0,
+    Extended1,
+    Extended2,
+    Extended3,
 }
 
 impl Resource {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 17] = [
         Self::Cpu,
         Self::Memory,
         Self::Pods,
@@ -34,6 +44,26 @@ impl Resource {
         Self::NeuronCore,
         Self::Gaudi,
         Self::EbsVolumes,
+        Self::Efa,
+        Self::PodEni,
+        Self::PrivateAddress,
+        Self::Extended0,
+        Self::Extended1,
+        Self::Extended2,
+        Self::Extended3,
+    ];
+    /// Those that a kubelet reports from the start.
+    pub const BASIC: [Self; 4] = [Self::Cpu, Self::Memory, Self::Pods, Self::EphemeralStorage];
+    pub const EXTENDED: [Self; 4] = [Self::Extended0, Self::Extended1, Self::Extended2, Self::Extended3];
+    /// Those that many types have and few pods ask for. A node reports them only in a cluster that is set up for it.
+    pub const OPTIONAL: [Self; 7] = [
+        Self::Efa,
+        Self::PodEni,
+        Self::PrivateAddress,
+        Self::Extended0,
+        Self::Extended1,
+        Self::Extended2,
+        Self::Extended3,
     ];
     /// Those that a node reports only once a device plugin runs on it.
     pub const DEVICES: [Self; 5] = [Self::NvidiaGpu, Self::AmdGpu, Self::Neuron, Self::NeuronCore, Self::Gaudi];
@@ -50,6 +80,10 @@ impl Resource {
             Self::NeuronCore => "aws.amazon.com/neuroncore",
             Self::Gaudi => "habana.ai/gaudi",
             Self::EbsVolumes => "EBS volumes",
+            Self::Efa => "vpc.amazonaws.com/efa",
+            Self::PodEni => "vpc.amazonaws.com/pod-eni",
+            Self::PrivateAddress => "vpc.amazonaws.com/PrivateIPv4Address",
+            Self::Extended0 | Self::Extended1 | Self::Extended2 | Self::Extended3 => "of an overlay's resource",
         }
     }
 
@@ -108,7 +142,9 @@ impl Resources {
 
     /// A Kubernetes resource list of the amounts above zero.
     pub fn to_list<Q: From<String>>(&self) -> BTreeMap<String, Q> {
-        let listed = self.present().filter(|(resource, _)| *resource != Resource::EbsVolumes);
+        let listed = self
+            .present()
+            .filter(|(resource, _)| *resource != Resource::EbsVolumes && !Resource::EXTENDED.contains(resource));
         listed.map(|(resource, amount)| (resource.name().to_owned(), resource.format(amount).into())).collect()
     }
 

@@ -75,6 +75,11 @@ pub enum FaultKind {
     SmallerNode,
     UnknownTaint,
     UnknownDaemon,
+    Denied,
+    ExpiredCredentials,
+    Impaired,
+    ReservationEnds,
+    ZonalShift,
     /// Ends every fault that lasts.
     Clear,
 }
@@ -83,12 +88,20 @@ impl FaultKind {
     /// The fields that it must have, and those that it may have, beside `kind`, `match` and `for`.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
-            Self::NoCapacity | Self::NewImage | Self::NeverJoins | Self::UnknownTaint | Self::Clear => (&[], &[]),
+            Self::NoCapacity
+            | Self::NewImage
+            | Self::NeverJoins
+            | Self::UnknownTaint
+            | Self::Clear
+            | Self::ExpiredCredentials
+            | Self::ReservationEnds => (&[], &[]),
+            Self::Denied => (&["action"], &[]),
+            Self::ZonalShift => (&["match"], &[]),
             Self::LaunchError => (&["code"], &[]),
             Self::Throttle | Self::Outage | Self::LostReply => (&[], &["action"]),
             Self::Terminate => (&[], &["count", "announced"]),
-            Self::SpotInterruption | Self::RebalanceAdvice => (&[], &["count"]),
-            Self::Maintenance => (&["delay"], &["count"]),
+            Self::SpotInterruption | Self::RebalanceAdvice | Self::Impaired => (&[], &["count"]),
+            Self::Maintenance => (&["delay"], &["count", "announced"]),
             Self::SlowBoot => (&["delay"], &[]),
             Self::KubeletRestart => (&[], &["down", "delay", "retaint", "count"]),
             Self::SmallerNode | Self::UnknownDaemon => (&["percent"], &[]),
@@ -105,12 +118,14 @@ impl FaultKind {
                 | Self::RebalanceAdvice
                 | Self::NewImage
                 | Self::KubeletRestart
+                | Self::Impaired
+                | Self::ReservationEnds
                 | Self::Clear
         )
     }
 
     pub fn strikes_calls(self) -> bool {
-        matches!(self, Self::Throttle | Self::Outage | Self::LostReply)
+        matches!(self, Self::Throttle | Self::Outage | Self::LostReply | Self::Denied | Self::ExpiredCredentials)
     }
 }
 
@@ -130,9 +145,8 @@ pub struct Fault {
     /// Whether a restart puts the startup taints back, until the devices return.
     #[serde(default)]
     pub retaint: bool,
-    /// Whether the queue tells of a termination.
-    #[serde(default)]
-    pub announced: bool,
+    /// Whether the queue tells of it. Unless this is set, it tells of maintenance and not of a termination.
+    pub announced: Option<bool>,
     pub percent: Option<f64>,
     /// Strikes only this many instances, the oldest first.
     pub count: Option<usize>,
@@ -150,6 +164,9 @@ impl Fault {
         let known = [&["kind", "match", "for"], required, optional].concat();
         if let Some(field) = fields.keys().find(|field| !known.contains(&field.as_str())) {
             return Err(FieldError::new(field, format!("has no meaning for {kind:?}")));
+        }
+        if kind == FaultKind::ZonalShift && fault.scope.zone.is_none() {
+            return Err(FieldError::new("match.zone", "is required for ZonalShift"));
         }
         if fault.percent.is_some_and(|percent| percent <= 0.0 || percent >= 100.0) {
             return Err(FieldError::new("percent", "must be above 0 and under 100"));

@@ -6,7 +6,7 @@ pub mod aws;
 pub mod cases;
 mod cluster;
 pub mod faults;
-mod kubelet;
+pub mod kubelet;
 pub mod promises;
 pub mod sandbox;
 pub mod scenario;

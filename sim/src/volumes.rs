@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
-use fleetwright_engine::names;
+use fleetwright_engine::names::{self, SELECTED_NODE};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::aws::ZONES;
 
-pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const AT_ONCE: usize = 16;
 
 /// Runs until it is dropped.
@@ -42,7 +41,14 @@ async fn provision(cluster: &dyn Cluster, claim: &Value) -> ClusterResult<()> {
         _ if class["provisioner"] != names::EBS_DRIVER && class["provisioner"] != "kubernetes.io/aws-ebs" => {
             return Ok(());
         }
-        Some(node) => cluster.get(&Key::new(Kind::Node, node)).await?["metadata"]["labels"][names::ZONE].clone(),
+        Some(node) => match cluster.get(&Key::new(Kind::Node, node)).await {
+            // That has kube-scheduler choose again.
+            Err(ClusterError::NotFound) => {
+                let withdrawal = json!({"metadata": {"uid": meta["uid"], "annotations": {SELECTED_NODE: null}}});
+                return cluster.patch(&Key::of(Kind::VolumeClaim, claim), Part::Main, &withdrawal).await.map(drop);
+            }
+            node => node?["metadata"]["labels"][names::ZONE].clone(),
+        },
         None if class["volumeBindingMode"] == "WaitForFirstConsumer" => return Ok(()),
         None => {
             class.pointer("/allowedTopologies/0/matchLabelExpressions/0/values/0").cloned().unwrap_or(json!(ZONES[0]))

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::Cluster;
+use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -20,7 +22,11 @@ const WATCH_SECONDS: u32 = 60;
 /// kube puts no deadline on the pages of a watcher's list.
 const LIST_STALLS_AFTER: Duration = Duration::from_secs(120);
 
-pub struct ApiServer(Client);
+pub struct ApiServer {
+    client: Client,
+    /// The certificates that it is trusted by, in DER.
+    authorities: Vec<Vec<u8>>,
+}
 
 impl ApiServer {
     /// Through the kubeconfig, or the pod's service account.
@@ -39,7 +45,20 @@ impl ApiServer {
     fn with(mut config: Config) -> anyhow::Result<Self> {
         // It would repeat an eviction that a disruption budget refuses, for minutes.
         config.default_retry = false;
-        Ok(Self(Client::try_from(config).context("cannot make a Kubernetes client")?))
+        let authorities = config.root_cert.clone().unwrap_or_default();
+        Ok(Self { client: Client::try_from(config).context("cannot make a Kubernetes client")?, authorities })
+    }
+
+    /// How nodes reach it, as far as that is known without EKS.
+    pub async fn identity(&self) -> Option<EksCluster> {
+        let version = tokio::time::timeout(Duration::from_secs(5), self.client.apiserver_version()).await.ok()?.ok()?;
+        let armour = |der: &Vec<u8>| {
+            let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+            format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+        };
+        let certificate_authority = BASE64_STANDARD.encode(self.authorities.iter().map(armour).collect::<String>());
+        let version = format!("{}.{}", version.major, version.minor.trim_end_matches('+'));
+        Some(EksCluster { certificate_authority, version, ..EksCluster::default() })
     }
 
     async fn post(&self, kind: Kind, object: &Value, dry_run: bool) -> ClusterResult<Value> {
@@ -55,14 +74,14 @@ impl ApiServer {
         let (group, name, plural) = kind.names();
         let resource = ApiResource {
             group: group.to_owned(),
-            version: "v1".to_owned(),
+            version: kind.version().to_owned(),
             api_version: kind.api_version(),
             kind: name.to_owned(),
             plural: plural.to_owned(),
         };
         match namespace {
-            "" => Api::all_with(self.0.clone(), &resource),
-            _ => Api::namespaced_with(self.0.clone(), namespace, &resource),
+            "" => Api::all_with(self.client.clone(), &resource),
+            _ => Api::namespaced_with(self.client.clone(), namespace, &resource),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use fleetwright_actors::{Aws, market};
+use fleetwright_actors::{Aws, Call, market};
 use fleetwright_engine::catalog::{Catalog, Market};
 
 use crate::adapters::aws::Sdk;
@@ -48,10 +48,10 @@ pub fn export(args: Args) -> anyhow::Result<()> {
 
 async fn fetch(sdk: Sdk, with_prices: bool) -> anyhow::Result<Market> {
     let sdk = Arc::new(sdk);
-    let aws = Aws::new(sdk.clone(), CALL_TIMEOUT);
+    let aws = Aws::new(sdk.clone(), CALL_TIMEOUT, rand::random());
     let cannot = |what: &str| format!("cannot list the {what} of {}", aws.region());
     let mut market = market::fetch_types(&aws).await.with_context(|| cannot("instance types"))?;
-    let ids = aws.call(|_| sdk.zone_ids()).await.with_context(|| cannot("zones"))?;
+    let ids = aws.call(Call::DescribeAvailabilityZones, |_| sdk.zone_ids()).await.with_context(|| cannot("zones"))?;
     market.zones.iter_mut().for_each(|(name, zone)| zone.id = ids.get(name).cloned());
     if with_prices {
         let cannot = |what: &str| format!("{} (--no-prices leaves them out)", cannot(what));

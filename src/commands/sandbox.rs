@@ -37,6 +37,9 @@ pub struct Args {
     /// A CSV whose columns instance_type and on_demand_usd override on-demand prices
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
+    /// CustomResourceDefinitions to install in place of Fleetwright's: a file or a folder; may repeat
+    #[arg(long, value_name = "PATH")]
+    crds: Vec<PathBuf>,
     /// The controller's settings file
     #[arg(long, value_name = "FILE", conflicts_with = "no_controller")]
     config: Option<PathBuf>,
@@ -61,6 +64,9 @@ enum Command {
         /// The form of the result
         #[arg(short, long, value_enum, default_value_t = Format::Table)]
         output: Format,
+        /// With -o json, add each instance's launch template
+        #[arg(long)]
+        templates: bool,
     },
 }
 
@@ -69,7 +75,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (dir, result) = match &args.command {
         Some(Command::Fault { dir, file }) => (Some(dir), runtime.block_on(start_faults(dir, file))),
-        Some(Command::Instances { dir, output }) => (Some(dir), runtime.block_on(list_instances(dir, *output))),
+        Some(Command::Instances { dir, output, templates }) => {
+            (Some(dir), runtime.block_on(list_instances(dir, *output, *templates)))
+        }
         None => (args.dir.as_ref(), runtime.block_on(run_sandbox(&args))),
     };
     result.map_err(|error| match dir {
@@ -134,7 +142,12 @@ async fn run_sandbox(args: &Args) -> anyhow::Result<()> {
 }
 
 async fn start(args: &Args, market: Market) -> anyhow::Result<Sandbox> {
-    Sandbox::start(Folder::claim(args.dir.as_deref())?, market).await
+    let given = input::read_manifests(&args.crds)?;
+    if let Some(other) = given.iter().find(|manifest| manifest.kind() != "CustomResourceDefinition") {
+        return Err(other.error("--crds takes only CustomResourceDefinitions").into());
+    }
+    let crds = Vec::from_iter(given.into_iter().map(|manifest| manifest.object));
+    Sandbox::start(Folder::claim(args.dir.as_deref())?, market, &crds).await
 }
 
 async fn start_faults(dir: &Path, file: &Path) -> anyhow::Result<()> {
@@ -160,8 +173,9 @@ async fn start_faults(dir: &Path, file: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn list_instances(dir: &Path, format: Format) -> anyhow::Result<()> {
-    let instances = control::instances(dir).await?;
+async fn list_instances(dir: &Path, format: Format, with_templates: bool) -> anyhow::Result<()> {
+    let mut instances = control::instances(dir).await?;
+    instances.iter_mut().for_each(|instance| _ = instance.launch_template.take_if(|_| !with_templates));
     let row = |InstanceSummary { id, place, state, launched_at, node_pool, .. }| {
         let (terms, launched) = (place.capacity_type.to_string(), format!("{launched_at:.0}"));
         [id, place.instance_type, place.zone, terms, state.name().to_owned(), node_pool.unwrap_or_default(), launched]

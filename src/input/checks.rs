@@ -1,11 +1,15 @@
 //! Decodes a manifest, and refuses what an API server would.
 
 use fleetwright_actors::settings::Settings;
-use fleetwright_engine::api::{self, NodeClass, NodeClassSpec, NodePool, NodePoolSpec};
+use fleetwright_engine::api::{
+    self, CapacityBuffer, CapacityBufferSpec, NodeClass, NodeClassSpec, NodeOverlay, NodeOverlaySpec, NodePool,
+    NodePoolSpec,
+};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::{self, Labels};
 use fleetwright_engine::model::{ContextKind, Node, PodClass, PodId, PodVolume, Pool, Snapshot};
 use fleetwright_engine::names;
+use fleetwright_engine::offerings::overlays::Overlay;
 use fleetwright_engine::requirements::Requirements;
 use fleetwright_engine::resources::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
@@ -22,7 +26,8 @@ use crate::output;
 /// More than any cluster holds, and about what fits in memory.
 const MOST_REPLICAS: i32 = 1_000_000;
 
-const KNOWN: [(&str, &[&str]); 5] = [
+const KNOWN: [(&str, &[&str]); 6] = [
+    ("autoscaling.x-k8s.io", &["CapacityBuffer"]),
     ("", &["Pod", "Node", "LimitRange", "PersistentVolumeClaim", "PersistentVolume"]),
     ("apps", &["Deployment", "DaemonSet", "ReplicaSet", "StatefulSet"]),
     ("batch", &["Job"]),
@@ -34,6 +39,8 @@ const KNOWN: [(&str, &[&str]); 5] = [
 pub enum Typed {
     Pool(Box<NodePool>),
     Class(Box<NodeClass>),
+    Overlay(Box<NodeOverlay>),
+    Buffer(Box<CapacityBuffer>),
     Node(Box<Node>),
     Pod(Box<core::Pod>),
     Workload(Box<Workload>),
@@ -89,9 +96,15 @@ impl Manifest {
             }
             ("karpenter.k8s.aws", "EC2NodeClass") => {
                 let class = self.custom::<NodeClassSpec>()?;
-                api::validate::check_class(&class)?;
+                api::validate::check_class(&class).and_then(|()| fleetwright_actors::user_data::check(&class))?;
                 Typed::Class(class.into())
             }
+            ("karpenter.sh", "NodeOverlay") => {
+                let overlay = self.custom::<NodeOverlaySpec>()?;
+                Overlay::of(&overlay)?;
+                Typed::Overlay(overlay.into())
+            }
+            ("autoscaling.x-k8s.io", "CapacityBuffer") => Typed::Buffer(self.custom::<CapacityBufferSpec>()?.into()),
             ("", "Node") => Typed::Node(Node::of(&strict(object)?)?.into()),
             ("", "Pod") => {
                 let pod: core::Pod = strict(object)?;
@@ -131,7 +144,7 @@ impl Manifest {
     where
         api::Object<S>: DeserializeOwned,
     {
-        let version = format!("{}/v1", S::GROUP);
+        let version = format!("{}/{}", S::GROUP, S::VERSION);
         if self.object["apiVersion"] != version {
             return Err(FieldError::new("apiVersion", format!("must be {version}, not {}", self.object["apiVersion"])));
         }

@@ -64,6 +64,17 @@ fn manifest(name: &str) -> String {
     std::fs::read_to_string(format!("{}/examples/manifests/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
+/// A test that lacks what it needs says so past the capture of its output.
+#[cfg(feature = "sim")]
+fn setting_or_skip(name: &str) -> Option<std::path::PathBuf> {
+    let given = std::env::var_os(name).map(Into::into);
+    if given.is_none() {
+        writeln!(std::io::stderr(), "skipped: {}, as {name} is not set", std::thread::current().name().unwrap())
+            .unwrap();
+    }
+    given
+}
+
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,23 +1,28 @@
 //! A claim's side of its launch.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::api::{AmiFamily, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift;
+use fleetwright_engine::duration;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
 use fleetwright_engine::resources::Resources;
+use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::act::{StepError, StepResult, Task};
 use crate::launch::order::{self, Prepared, Unlaunchable};
-use crate::launch::record::{Launched, Record, State};
+use crate::launch::record::{Batch, Launched, Record, State};
 use crate::launch::{Message, Outcome, TEMPLATE_NOT_FOUND, Verdict};
 use crate::node_class::{Readiness, readiness};
 use crate::ports::cloud::{self, FleetError};
 use crate::ports::cluster::Part;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// Errors that pass by themselves: the launcher makes a missing template again, and IAM is slow to spread a profile.
 fn is_passing(error: &FleetError) -> bool {
@@ -28,19 +33,34 @@ fn is_passing(error: &FleetError) -> bool {
 impl Task {
     pub(super) async fn launch(&mut self, deadline: Timestamp) -> StepResult {
         let (env, claim) = (self.env.clone(), self.claim.clone());
-        let launcher = &env.actors.launcher;
-        let verdict = match Record::of(&claim.object) {
-            Ok(Some(Record { batch: id, state: State::Open(batch), .. })) => {
-                launcher
-                    .ask(env.clock.until(deadline), |reply| Message::Settle(id, batch, claim.name.to_string(), reply))
-                    .await
-            }
+        let (launcher, timeout) = (&env.actors.launcher, self.facts.settings.claim.launch_timeout);
+        let ask = match Record::of(&claim.object) {
+            Ok(Some(Record { batch: id, state: State::Open(batch), .. })) => launcher
+                .ask(LONGEST_WAIT, |reply| Message::Settle(id, batch, claim.name.to_string(), reply))
+                .left_future(),
             _ => {
                 let Some(prepared) = self.prepare().await? else { return Ok(()) };
-                launcher.ask(env.clock.until(deadline), |reply| Message::Launch(claim, prepared, reply)).await
+                launcher.ask(LONGEST_WAIT, |reply| Message::Launch(claim.clone(), prepared, reply)).right_future()
             }
         };
-        let verdict = verdict.map_err(|error| StepError::NotYet(error.to_string()))?;
+        // The time that launches wait for their turn says nothing of EC2.
+        let left = || {
+            env.clock.until(
+                env.aws
+                    .launches_wait_until(env.now())
+                    .map_or(deadline, |turn| deadline.max(duration::after(turn, timeout))),
+            )
+        };
+        let mut ask = std::pin::pin!(ask);
+        let verdict = loop {
+            match tokio::time::timeout(left(), &mut ask).await {
+                Ok(answer) => break answer.map_err(|error| StepError::NotYet(error.to_string()))?,
+                Err(_) if left().is_zero() => {
+                    return Err(StepError::NotYet("the launch has no outcome yet".to_owned()));
+                }
+                Err(_) => {}
+            }
+        };
         self.reload().await?;
         self.close_record(&verdict).await?;
         match verdict.outcome {
@@ -79,7 +99,7 @@ impl Task {
         let (env, name) = (self.env.clone(), self.claim.class_name().to_owned());
         let class = env.view.read(|view| view.classes.get(&Symbol::from(&name)).cloned());
         let published = env
-            .offerings_of(&name)
+            .offerings_for(&self.claim)
             .filter(|published| class.as_ref().is_some_and(|class| class.spec == published.class.spec));
         let (stage, reason, message) = match (class.as_deref().map(readiness), published) {
             (None, _) => {
@@ -109,40 +129,38 @@ impl Task {
     async fn close_record(&mut self, verdict: &Verdict) -> StepResult {
         let is_ours = |record: &Record| record.batch == verdict.batch && matches!(record.state, State::Open(_));
         let Some(open) = Record::of(&self.claim.object).ok().flatten().filter(is_ours) else { return Ok(()) };
+        let State::Open(Batch { order, .. }) = &open.state else { return Ok(()) };
         let (state, labels) = match &verdict.outcome {
-            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance)),
+            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance, &order.pins())),
             Outcome::Refused(_) => (State::Empty, Labels::default()),
             Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
         };
-        let network = self.network_of(&open, &verdict.outcome);
+        let closed = Record { state, ..open.clone() };
+        let subnet = closed.launched().and_then(|instance| order.subnet_of(instance));
+        self.env.addresses.change(|addresses| addresses.settle(&self.claim.name, subnet));
+        let network = subnet
+            .zip(self.env.offerings_for(&self.claim))
+            .map(|(subnet, published)| drift::network(subnet, &published.class));
+        let notes =
+            [(names::NETWORK, network), (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone()))];
         self.update(Part::Main, |claim| {
-            claim
-                .metadata
-                .annotations
-                .get_or_insert_default()
-                .extend(network.map(|network| (names::NETWORK.to_owned(), network)));
-            Record { state, ..open }.store(claim);
+            let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+            claim.metadata.annotations.get_or_insert_default().extend(notes);
+            closed.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })
         .await
     }
 
-    fn network_of(&self, open: &Record, outcome: &Outcome) -> Option<String> {
-        let (State::Open(batch), Outcome::Launched(instance)) = (&open.state, outcome) else { return None };
-        let choice = batch.order.choices.iter().find(|choice| choice.types.contains(&instance.instance_type))?;
-        Some(drift::network(
-            choice.subnets.get(&instance.zone)?,
-            &self.env.offerings_of(self.claim.class_name())?.class,
-        ))
-    }
-
-    fn labels_of(&self, instance: &Launched) -> Labels {
+    fn labels_of(&self, instance: &Launched, pins: &Labels) -> Labels {
         let (market, class) = (
             self.env.market.get(),
             self.env.view.read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).cloned()),
         );
-        let of_type =
-            market.as_ref().and_then(|market| market.instance_type(&instance.instance_type)).map(|kind| kind.labels());
+        let of_type = market
+            .as_ref()
+            .and_then(|market| market.instance_type(&instance.instance_type))
+            .map(|kind| kind.labels_with(class.as_ref().map_or(AmiFamily::Custom, |class| class.spec.family())));
         let zone_id = class.as_ref().and_then(|class| {
             class.status.subnets.iter().find(|subnet| subnet.zone == instance.zone)?.zone_id.as_deref()
         });
@@ -155,11 +173,12 @@ impl Task {
         order::own_labels(&self.claim)
             .with(of_type.unwrap_or_default().iter())
             .with(place)
+            .with(pins.iter())
             .with(zone_id.map(|id| (names::ZONE_ID, id)))
     }
 
     pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
-        let published = self.env.offerings_of(self.claim.class_name());
+        let published = self.env.offerings_for(&self.claim);
         let kind = published.as_ref().and_then(|published| published.offerings.node_type(&instance.instance_type));
         let size = match kind {
             Some(kind) => (kind.capacity, kind.allocatable),
@@ -169,7 +188,8 @@ impl Task {
             }
             None => self.estimate(instance),
         };
-        let labels = self.labels_of(instance).to_map();
+        let pins = self.claim.labels.iter().filter(|(key, _)| names::PINS.contains(&key.as_str())).collect();
+        let labels = self.labels_of(instance, &pins).to_map();
         self.update(Part::Main, |claim| claim.metadata.labels.get_or_insert_default().extend(labels)).await?;
         let findings = [
             Finding::holds(Status::LAUNCHED),

@@ -63,7 +63,7 @@ impl Behavior for ClaimActor {
         }
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
-        let class = env.offerings_of(claim.class_name()).filter(|published| {
+        let class = env.offerings_for(&claim).filter(|published| {
             snapshot
                 .classes
                 .get(&Symbol::from(claim.class_name()))
@@ -77,6 +77,7 @@ impl Behavior for ClaimActor {
             (env.settings_of(claim.pool.as_ref()), env.stays.get(&claim.name).map(|stay| stay.clone()));
         let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.circumstances(&snapshot));
         let facts = Facts {
+            launches_wait_until: env.aws.launches_wait_until(env.now()),
             room,
             settings,
             claim,

@@ -31,6 +31,8 @@ pub struct Facts {
     pub evicting: imbl::HashSet<String>,
     /// For a drain by choice that can no longer count on its plan: what tells whether a pod has a place now.
     pub room: Option<Circumstances>,
+    /// When the last launch that AWS's rate limits held back goes ahead, or went.
+    pub launches_wait_until: Option<Timestamp>,
     pub snapshot: Snapshot,
     pub settings: Arc<Settings>,
     pub now: Timestamp,
@@ -121,7 +123,8 @@ pub fn next(facts: &Facts, memory: &mut Memory) -> Next {
 
 fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
     let (claim, timeout) = (&facts.claim, facts.settings.claim.launch_timeout);
-    let deadline = duration::after(memory.since, timeout);
+    let deadline =
+        duration::after(facts.launches_wait_until.map_or(memory.since, |turn| turn.max(memory.since)), timeout);
     let record = Record::of(&claim.object);
     let state = record.as_ref().ok().and_then(Option::as_ref).map(|record| &record.state);
     let problem = claim.problem.as_ref().map(ToString::to_string);

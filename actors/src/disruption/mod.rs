@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Stay, Survey, Sweep};
+use fleetwright_engine::disruption::{Findings, Group, Scene, Search, Stay, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
@@ -56,13 +56,11 @@ impl Behavior for Disruption {
             return ctx.wake_in(env.clock.until(self.next_sweep));
         }
         self.next_sweep = env.clock.after(SWEEP_INTERVAL);
-        let Sweep { empty, unhealthy, pauses, alarm } = self.scene().sweep();
+        let Sweep { due, surges, unhealthy, pauses, alarm } = self.scene().sweep();
         alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
-        empty
-            .into_iter()
-            .for_each(|claim| self.order(claim, Cause::Empty, "only daemons run on the node".to_owned(), ctx));
+        due.into_iter().for_each(|(claim, cause)| self.order(claim, cause, ctx));
         unhealthy.into_iter().for_each(|(claim, ailment)| self.order_repair(claim, ailment, ctx));
-        if env.pauses.change(|held| std::mem::replace(held, pauses.clone()) != pauses) {
+        if env.pauses.replace(pauses) | env.surges.replace(surges) {
             env.actors.pools.all().iter().for_each(|pool| pool.wake());
         }
         self.survey(ctx);
@@ -85,12 +83,18 @@ impl Disruption {
     }
 
     fn scene(&mut self) -> Scene {
-        let (env, snapshot) = (&self.env, self.env.outlook());
+        let (env, mut snapshot) = (&self.env, self.env.outlook());
+        for (pod, claim) in env.stand_in_seats.get() {
+            claim.inspect(|claim| snapshot.seat_stand_in(&pod, claim));
+        }
         self.ordered
             .retain(|name, old| snapshot.claims().get(name).is_some_and(|new| !is_newer(&new.object, &old.object)));
         // Promises die with the process, so after a start every node is spared until they have been made again.
         let spared_until = |claim: &Arc<Claim>| {
             let wanted = [env.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
+            if env.is_shifted(claim) {
+                return (claim.name.clone(), Timestamp::MAX);
+            }
             let window = env.settings_of(claim.pool.as_ref()).disruption.nomination_window;
             (
                 claim.name.clone(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{Cause, Move, Replacement};
+use fleetwright_engine::disruption::{Move, Replacement};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::schedule::Purchase;
 
@@ -55,13 +55,7 @@ impl Disruption {
                 .and_then(|pool| allowances.get_mut(pool))
                 .is_some_and(|allowance| allowance.take(cause, node.is_ready()))
             {
-                let message = match cause {
-                    Cause::Drifted => claim.drift().map_or("it has drifted", |found| &found.message),
-                    Cause::Expiring => "it is about to expire",
-                    Cause::Concentrated => "its spot type has over its share",
-                    Cause::Empty | Cause::Underutilized => "its pods can run elsewhere for less",
-                };
-                self.order(claim.clone(), cause, message.to_owned(), ctx);
+                self.order(claim.clone(), cause, ctx);
             }
         }
     }

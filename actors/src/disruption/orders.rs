@@ -45,8 +45,15 @@ impl Env {
 }
 
 impl Disruption {
-    pub(super) fn order(&mut self, claim: Arc<Claim>, cause: Cause, message: String, ctx: &mut Ctx<'_, Self>) {
-        self.write_order(claim, cause.name(), message, None, ctx);
+    pub(super) fn order(&mut self, claim: Arc<Claim>, cause: Cause, ctx: &mut Ctx<'_, Self>) {
+        let message = match cause {
+            Cause::Empty => "only daemons run on the node",
+            Cause::Underutilized => "its pods can run elsewhere for less",
+            Cause::Concentrated => "its spot type has over its share",
+            Cause::Drifted => claim.drift().map_or("it has drifted", |found| &found.message),
+            Cause::Expiring => "it is about to expire",
+        };
+        self.write_order(claim.clone(), cause.name(), message.to_owned(), None, ctx);
     }
 
     /// Its pods cannot be counted on to stop, so the drain has no time at all.

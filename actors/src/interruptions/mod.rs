@@ -1,5 +1,6 @@
 //! Reads EC2's notices from the SQS queue, and orders the claims that they concern to retire.
 
+mod checks;
 mod notice;
 
 use std::convert::Infallible;
@@ -13,7 +14,9 @@ use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
 
+pub use self::checks::StatusChecks;
 use self::notice::Notice;
+use crate::aws::Call;
 use crate::env::Env;
 use crate::offerings::Shortage;
 use crate::ports::cloud::{self, CloudResult, FleetOverride, QueueMessage};
@@ -65,9 +68,10 @@ impl Behavior for Interruptions {
 }
 
 async fn receive(env: &Env, queue: &str, url: Option<String>) -> CloudResult<(String, Vec<QueueMessage>)> {
-    let url = if let Some(url) = url { url } else { env.aws.call(|cloud| cloud.get_queue_url(queue)).await? };
+    let url =
+        if let Some(url) = url { url } else { env.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await? };
     let wait = Duration::from_secs(WAIT_SECONDS.into());
-    let messages = env.aws.once(wait, |cloud| cloud.receive_messages(&url, WAIT_SECONDS)).await?;
+    let messages = env.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, WAIT_SECONDS)).await?;
     Ok((url, messages))
 }
 
@@ -80,7 +84,7 @@ async fn act_on(env: Arc<Env>, url: String, message: QueueMessage) {
             }
         }
     }
-    if let Err(error) = env.aws.call(|cloud| cloud.delete_message(&url, &message.receipt)).await {
+    if let Err(error) = env.aws.call(Call::Sqs, |cloud| cloud.delete_message(&url, &message.receipt)).await {
         tracing::debug!(%error, "cannot delete a notice");
     }
 }
@@ -92,6 +96,12 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         Notice::Spot(ends) => {
             ("SpotInterrupted", "EC2 takes the spot instance back within two minutes".to_owned(), Some(*ends))
         }
+        Notice::Reclaimed(ends) => (
+            "CapacityReservationInstanceInterrupted",
+            "the reservation's owner takes the instance back".to_owned(),
+            Some(*ends),
+        ),
+        Notice::Impaired => ("InstanceUnhealthy", "the instance fails its status checks".to_owned(), Some(env.now())),
         Notice::Stopping(state) => {
             ("InstanceTerminating", format!("the instance is {}", state.name()), Some(env.now()))
         }
@@ -106,20 +116,24 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         env.note(&claim.object, reason, message);
         return Ok(());
     }
-    if matches!(notice, Notice::Spot(_) | Notice::Rebalance) {
+    let loss = match notice {
+        Notice::Spot(_) | Notice::Rebalance => Some((Scarcity::Interruption, CapacityType::Spot)),
+        Notice::Reclaimed(_) => Some((Scarcity::Offering, CapacityType::Reserved)),
+        _ => None,
+    };
+    if let Some((scarcity, capacity_type)) = loss {
         let label = |key| claim.labels.get(key).map(ToString::to_string).unwrap_or_default();
         let tried = FleetOverride {
             instance_type: label(names::INSTANCE_TYPE),
             zone: label(names::ZONE),
-            template: String::new(),
-            subnet_id: String::new(),
+            ..FleetOverride::default()
         };
-        let cause = "a spot interruption".to_owned();
         env.report_shortages(vec![Shortage {
-            scarcity: Scarcity::Interruption,
+            scarcity,
             tried,
-            capacity_type: CapacityType::Spot,
-            cause,
+            capacity_type,
+            pins: claim.labels.clone(),
+            cause: "an interruption".to_owned(),
         }]);
     }
     // The instances that Fleetwright ends itself are announced too.

@@ -8,12 +8,15 @@ use serde_json::Value;
 
 use crate::ports::cloud::InstanceState;
 
-const SPOT_WARNING: Duration = Duration::from_secs(120);
+const WARNING: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     /// With the time at which the instance ends.
     Spot(Timestamp),
+    /// The same, for an instance in a reservation that its owner takes back.
+    Reclaimed(Timestamp),
+    Impaired,
     Stopping(InstanceState),
     /// With the time at which it begins, if that is given.
     Maintenance(Option<Timestamp>),
@@ -24,10 +27,11 @@ pub enum Notice {
 pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
     let event: Value = serde_json::from_str(body).ok()?;
     let (detail, text) = (&event["detail"], |value: &Value| value.as_str().map(str::to_owned));
+    let sent = event["time"].as_str().and_then(|time| time.parse().ok()).map_or(now, |sent| now.min(sent));
     let notice = match (event["source"].as_str()?, event["detail-type"].as_str()?) {
-        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => {
-            let sent = event["time"].as_str().and_then(|time| time.parse().ok()).map_or(now, |sent| now.min(sent));
-            Notice::Spot(duration::after(sent, SPOT_WARNING))
+        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::Spot(duration::after(sent, WARNING)),
+        ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => {
+            Notice::Reclaimed(duration::after(sent, WARNING))
         }
         ("aws.ec2", "EC2 Instance Rebalance Recommendation") => Notice::Rebalance,
         ("aws.ec2", "EC2 Instance State-change Notification") => {

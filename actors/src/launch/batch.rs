@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaim;
-use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
 use futures::future::join_all;
 
-use super::record::{Batch, Launched, Record, State};
+use super::record::{Batch, Launched, Order, Record, State};
 use super::{Outcome, TEMPLATE_NOT_FOUND};
+use crate::aws::Call;
 use crate::env::Env;
 use crate::offerings::Shortage;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
@@ -58,12 +58,13 @@ impl Settlement {
     }
 
     /// A fleet that succeeds also tells what it tried in vain.
-    pub fn shortages(&self, capacity_type: CapacityType) -> Vec<Shortage> {
+    pub fn shortages(&self, order: &Order) -> Vec<Shortage> {
         let shortage = |error: &FleetError| {
             Some(Shortage {
-                scarcity: Scarcity::of(&error.code)?,
+                scarcity: Scarcity::of_error(&error.code, &error.message)?,
                 tried: error.tried.clone()?,
-                capacity_type,
+                capacity_type: order.capacity_type,
+                pins: order.pins(),
                 cause: error.code.clone(),
             })
         };
@@ -82,15 +83,21 @@ impl Settlement {
 
 /// Writes the batch on every member, and only then calls EC2.
 pub async fn launch(env: &Env, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -> Settlement {
+    env.aws.take_turn(Call::Launches, claims.len()).await;
+    let batch = &Batch { opened_at: env.now(), ..batch.clone() };
     let write = async |claim: &Arc<Claim>| {
         let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
         let record = Record { batch: id.to_owned(), attempt, state: State::Open(batch.clone()) };
         env.kube.update(&claim.object, Part::Main, |claim| record.store(claim)).await
     };
-    match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
+    let settlement = match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
         Some(error) => Settlement::Abandoned(format!("cannot record the launch on every claim of its batch: {error}")),
         None => settle(env, id, batch, &Records::new(), false).await,
-    }
+    };
+    // Or a burst that finds no capacity would hold up its own fallback.
+    let launched = if let Settlement::Called { dealt, .. } = &settlement { dealt.len() } else { 0 };
+    env.aws.give_back(Call::Launches, claims.len().saturating_sub(launched));
+    settlement
 }
 
 /// Takes up a batch that an earlier life of the launcher left open.
@@ -134,7 +141,7 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
         let may_call =
             !is_refused && env.clock.since(batch.opened_at) < settings.token_lifetime && is_wanted(env, batch);
         if may_call {
-            match env.aws.once(Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
+            match env.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
                 Ok(result) => return called(instances_of(batch, &result), result.errors),
                 Err(error @ CloudError::Refused { .. }) if !in_doubt => {
                     return called(Vec::new(), vec![as_fleet_error(&error)]);
@@ -148,17 +155,20 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
                 }
             }
         } else if !in_doubt {
-            return Settlement::Abandoned("EC2 throttled the launch until it was given up".to_owned());
+            return Settlement::Abandoned(
+                last_error
+                    .map_or("no claim wants it any more".to_owned(), |error| format!("it was given up, as {error}")),
+            );
         }
         let is_final = !may_call && env.clock.since(last_call) >= settings.settle_time;
-        match if in_doubt { tagged(env, id).await } else { Ok(Vec::new()) } {
+        match if in_doubt { tagged(env, id, batch).await } else { Ok(Vec::new()) } {
             Ok(found) if found.is_empty() && is_final && last_error.is_none() => {
                 return Settlement::Abandoned("the recorded launch left no instance".to_owned());
             }
             Ok(found) if found.len() >= batch.members.len() || is_final => {
                 return called(found, last_error.iter().map(as_fleet_error).collect());
             }
-            _ => tokio::time::sleep(backoff.next_delay()).await,
+            _ => env.aws.back_off(&mut backoff).await,
         }
     }
 }
@@ -187,14 +197,14 @@ fn instances_of(batch: &Batch, result: &FleetResult) -> Vec<Launched> {
     launched.collect()
 }
 
-async fn tagged(env: &Env, id: &str) -> CloudResult<Vec<Launched>> {
+async fn tagged(env: &Env, id: &str, batch: &Batch) -> CloudResult<Vec<Launched>> {
     let filters = [Filter::tag(names::LAUNCH, id)];
-    let found = env.aws.list(|cloud, page| cloud.describe_instances(&filters, page)).await?;
+    let found = env.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
     let launched = found.into_iter().map(|instance| Launched {
         instance_id: instance.id,
         instance_type: instance.instance_type,
         zone: instance.zone,
-        capacity_type: instance.capacity_type,
+        capacity_type: batch.order.capacity_type,
         image_id: instance.image_id,
     });
     Ok(launched.collect())

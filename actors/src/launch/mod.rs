@@ -1,24 +1,26 @@
 //! The launcher: gathers claims with equal orders into batches, and sees each batch through to a known outcome.
 
+pub mod addresses;
 mod batch;
 pub mod order;
 pub mod record;
 mod spot;
-mod user_data;
+pub mod template;
+mod templates;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_engine::model::Claim;
-use futures::FutureExt;
-use futures::future::{LocalBoxFuture, Shared};
+use jiff::Timestamp;
 
 use self::batch::Settlement;
 use self::order::Prepared;
 use self::record::{Batch, Launched, Order, Record};
-use crate::aws::unless;
+use self::templates::{Creation, Templates};
 use crate::env::Env;
-use crate::ports::cloud::{CloudResult, FleetError, LaunchTemplate};
+use crate::ports::cloud::FleetError;
+use crate::ports::template::LaunchTemplate;
 use crate::runtime::{Behavior, Ctx, Reply};
 
 pub const TEMPLATE_NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
@@ -47,7 +49,6 @@ pub enum Outcome {
 }
 
 type Waiter = (String, Reply<Verdict>);
-type TemplateCreation = Shared<LocalBoxFuture<'static, CloudResult<()>>>;
 
 #[derive(Default)]
 struct Gathering {
@@ -60,8 +61,8 @@ pub struct Launcher {
     gathering: BTreeMap<Order, Gathering>,
     /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
     in_flight: BTreeMap<String, Vec<Waiter>>,
-    /// The launch templates that exist or are being made.
-    templates: BTreeMap<String, TemplateCreation>,
+    templates: Templates,
+    next_collection: Timestamp,
 }
 
 impl Behavior for Launcher {
@@ -69,9 +70,12 @@ impl Behavior for Launcher {
     type Message = Message;
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        self.collect_templates(ctx);
         for (order, Gathering { templates, mut claims }) in std::mem::take(&mut self.gathering) {
-            let creations: Vec<_> =
-                templates.into_iter().map(|(name, template)| self.ensure_template(name, template)).collect();
+            let creations: Vec<_> = templates
+                .into_iter()
+                .map(|(name, template)| self.templates.ensure(&self.env, name, template))
+                .collect();
             while !claims.is_empty() {
                 let members = claims.drain(..claims.len().min(self.env.settings.launcher.max_batch)).collect();
                 self.open(order.clone(), members, creations.clone(), ctx);
@@ -103,29 +107,38 @@ impl Behavior for Launcher {
 
 impl Launcher {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, gathering: BTreeMap::new(), in_flight: BTreeMap::new(), templates: BTreeMap::new() }
+        // By then, every launch that an earlier life left open is over.
+        let next_collection =
+            env.clock.after(env.settings.launcher.keep_templates_for.max(env.settings.launcher.token_lifetime));
+        Self {
+            env,
+            gathering: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
+            templates: Templates::default(),
+            next_collection,
+        }
     }
 
-    /// A template's name is the hash of its content, so one that exists already is the one wanted.
-    fn ensure_template(&mut self, name: String, template: LaunchTemplate) -> TemplateCreation {
-        if let Some(known) = self.templates.get(&name).filter(|known| known.peek().is_none_or(Result::is_ok)) {
-            return known.clone();
+    fn collect_templates(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let env = self.env.clone();
+        if self.next_collection <= env.now() {
+            self.next_collection = env.clock.after(env.settings.launcher.keep_templates_for);
+            ctx.perform(async move { env.list_templates("*").await }, |launcher, listed, ctx| {
+                let (env, unused) =
+                    (launcher.env.clone(), listed.map(|names| launcher.templates.unused(&launcher.env, names)));
+                ctx.perform(async move { env.delete_templates(&unused?).await }, |_, result, _| {
+                    result.unwrap_or_else(|error| tracing::warn!(%error, "cannot collect the launch templates"));
+                });
+            });
         }
-        let (env, key) = (self.env.clone(), name.clone());
-        let create = async move {
-            let created = env.aws.call(|cloud| cloud.create_launch_template(&name, &template)).await;
-            unless("InvalidLaunchTemplateName.AlreadyExistsException", created)
-        };
-        let creation = create.boxed_local().shared();
-        self.templates.insert(key, creation.clone());
-        creation
+        ctx.wake_in(self.env.clock.until(self.next_collection));
     }
 
     fn open(
         &mut self,
         order: Order,
         members: Vec<(Arc<Claim>, Reply<Verdict>)>,
-        templates: Vec<TemplateCreation>,
+        templates: Vec<Creation>,
         ctx: &mut Ctx<'_, Self>,
     ) {
         let id = format!("fleetwright-{}", self.env.random_name(24));
@@ -148,10 +161,10 @@ impl Launcher {
 
     fn close(&mut self, id: &str, order: &Order, settlement: &Settlement) {
         if settlement.lacks_template() {
-            order.choices.iter().for_each(|choice| _ = self.templates.remove(&choice.template));
+            order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
-        self.env.report_shortages(settlement.shortages(order.capacity_type));
+        self.env.report_shortages(settlement.shortages(order));
         for (claim, reply) in self.in_flight.remove(id).unwrap_or_default() {
             _ = reply.send(Verdict { batch: id.to_owned(), outcome: settlement.outcome_for(&claim) });
         }

@@ -2,22 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use fleetwright_engine::api::{BlockDeviceMapping, Ebs, NodeClass, VolumeType};
-use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::api::Tags;
 use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::capacity::{DEFAULT_ROOT_GIB, ROOT_DEVICE};
+use fleetwright_engine::offerings::OfferingSet;
 use fleetwright_engine::requirements::Requirements;
 use fleetwright_engine::resources::Resource;
-use fleetwright_engine::taints::Taint;
-use sha2::{Digest, Sha256};
 
 use super::record::{Choice, Order};
-use super::user_data::{self, Bootstrap};
+use super::template::Shape;
 use crate::env::Env;
 use crate::offerings::Published;
-use crate::ports::cloud::{EksCluster, LaunchTemplate};
+use crate::ports::cloud::EksCluster;
+use crate::ports::template::LaunchTemplate;
+use crate::user_data::UserDataError;
 
 pub struct Prepared {
     pub order: Order,
@@ -31,8 +30,8 @@ pub enum Unlaunchable {
     Unavailable,
     #[error("no type that it allows has an AMI, a subnet and room for its requests")]
     NoOffering,
-    #[error("its user data has {0} bytes, and EC2 takes {max}", max = user_data::MAX_BYTES)]
-    UserDataTooLong(usize),
+    #[error("its user data: {0}")]
+    UserData(#[from] UserDataError),
 }
 
 /// The claim's labels, with a value for each custom requirement that they leave open.
@@ -48,90 +47,98 @@ pub fn prepare(
     cluster: &EksCluster,
 ) -> Result<Prepared, Unlaunchable> {
     let (class, offerings) = (&published.class, &published.offerings);
-    let mut fitting = offerings.none();
+    let (mut fitting, requests) =
+        (offerings.none(), offerings.variation.extensions.fill(claim.requests, &claim.extended));
     fitting.extend(
         offerings
             .matching(&claim.requirements)
             .ones()
-            .filter(|at| claim.requests.fits_in(&offerings.type_of(*at).allocatable)),
+            .filter(|at| requests.fits_in(&offerings.type_of(*at).allocatable)),
     );
     if fitting.is_clear() {
         return Err(Unlaunchable::NoOffering);
     }
     let available = env.keep_to_mix(claim, published, offerings.without(fitting, &published.exclusions));
-    let capacity_type = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?).capacity_type;
+    let first = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?);
+    let mut alike = offerings.none();
+    alike.extend(available.ones().filter(|at| offerings.get(*at).has_terms_of(first)));
 
-    let max_types = env.settings_of(claim.pool.as_ref()).pool.max_types;
-    let mut subnets_by_type = BTreeMap::<&Symbol, BTreeMap<String, String>>::new();
-    for at in available.ones().filter(|at| offerings.get(*at).capacity_type == capacity_type) {
+    let (subnets, max_types) =
+        (subnets_for(env, claim, published, &alike), env.settings_of(claim.pool.as_ref()).pool.max_types);
+    let (mut subnets_by_type, mut ranking) = (BTreeMap::<&Symbol, BTreeMap<String, String>>::new(), Vec::new());
+    for at in alike.ones() {
         let (name, zone) = (&offerings.type_of(at).name, offerings.get(at).zone.as_str());
-        let subnet = class
-            .status
-            .subnets
-            .iter()
-            .find(|subnet| subnet.zone == zone && !published.full_subnets.contains(&subnet.id));
-        if let Some(subnet) = subnet.filter(|_| subnets_by_type.len() < max_types || subnets_by_type.contains_key(name))
+        if let Some(subnet) =
+            subnets.get(zone).filter(|_| subnets_by_type.len() < max_types || subnets_by_type.contains_key(name))
         {
-            subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.id.clone());
+            subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.clone());
+            ranking.extend(
+                Some(name.to_string()).filter(|name| offerings.variation.has_prices() && !ranking.contains(name)),
+            );
         }
     }
-
-    // The pod limit is in the user data, so types share a template only if they share it and their image.
-    let mut groups = BTreeMap::<_, Vec<String>>::new();
+    // Types share a template only if they share all that is in it.
+    let (mut groups, wants_fabric) = (BTreeMap::<_, Vec<String>>::new(), claim.requests[Resource::Efa] > 0);
     for (kind, subnets) in
         subnets_by_type.into_iter().filter_map(|(name, subnets)| Some((offerings.node_type(name)?, subnets)))
     {
-        groups.entry((&kind.image_id, kind.capacity[Resource::Pods], subnets)).or_default().push(kind.name.to_string());
+        let adapters = if wants_fabric { kind.capacity[Resource::Efa] } else { 0 };
+        groups
+            .entry((&kind.image_id, kind.capacity[Resource::Pods], adapters, subnets))
+            .or_default()
+            .push(kind.name.to_string());
     }
-    let mut tags = env.tags(class);
+    if groups.is_empty() {
+        return Err(Unlaunchable::Unavailable);
+    }
+
+    let mut tags: Tags = env.tags(class);
     tags.insert(names::NODE_POOL.to_owned(), claim.pool.as_deref().unwrap_or_default().to_owned());
-    let mut prepared =
-        Prepared { order: Order { capacity_type, tags, choices: Vec::new() }, templates: BTreeMap::new() };
-    for ((image_id, max_pods, subnets), types) in groups {
-        let user_data = bootstrap(env, claim, cluster, capacity_type, max_pods)?;
-        let template = template(class, image_id, user_data, &prepared.order);
-        let digest = Sha256::digest(serde_json::json!(template).to_string());
-        let name = format!("karpenter.k8s.aws/{}", hex::encode(&digest[..12]));
-        prepared.order.choices.push(Choice { template: name.clone(), image_id: image_id.to_string(), subnets, types });
-        prepared.templates.insert(name, template);
+    let (labels, taints) = (&own_labels(claim), &[&claim.taints[..], &claim.startup_taints].concat());
+    let (capacity_type, pins) = (first.capacity_type, &first.pins);
+    let has_enclaves = claim.extended.contains_key(&Symbol::from(names::ENCLAVE_SLOTS));
+    let (mut choices, mut templates) = (Vec::new(), BTreeMap::new());
+    for ((image_id, max_pods, fabric_adapters, subnets), types) in groups {
+        let shape = Shape {
+            image_id,
+            max_pods,
+            capacity_type,
+            pins,
+            labels,
+            taints,
+            fabric_adapters,
+            has_enclaves,
+            tags: &tags,
+        };
+        let (name, template) = shape.template(env, class, cluster)?;
+        choices.push(Choice { template: name.clone(), image_id: image_id.to_string(), subnets, types });
+        templates.insert(name, template);
     }
-    Ok(prepared)
+    let (context, profile) = (class.spec.context.clone(), class.status.instance_profile.clone());
+    Ok(Prepared {
+        order: Order { capacity_type, tags, choices, pins: pins.to_map(), ranking, context, profile },
+        templates,
+    })
 }
 
-fn bootstrap(
-    env: &Env,
-    claim: &Claim,
-    cluster: &EksCluster,
-    terms: CapacityType,
-    max_pods: i64,
-) -> Result<String, Unlaunchable> {
-    let labels = own_labels(claim).with([(names::CAPACITY_TYPE, terms.name()), (names::DO_NOT_SYNC_TAINTS, "true")]);
-    let taints = [&claim.taints[..], &claim.startup_taints, &[Taint::unregistered()]].concat();
-    let text =
-        Bootstrap { cluster_name: &env.identity.name, cluster, labels: &labels, taints: &taints, max_pods }.render();
-    if text.len() > user_data::MAX_BYTES { Err(Unlaunchable::UserDataTooLong(text.len())) } else { Ok(text) }
-}
-
-fn template(class: &NodeClass, image_id: &str, user_data: String, order: &Order) -> LaunchTemplate {
-    let default_root = || BlockDeviceMapping {
-        device_name: Some(ROOT_DEVICE.to_owned()),
-        ebs: Some(Ebs {
-            volume_size: Some(format!("{DEFAULT_ROOT_GIB}Gi")),
-            volume_type: Some(VolumeType::Gp3),
-            encrypted: Some(true),
-            ..Ebs::default()
-        }),
-        root_volume: None,
-    };
-    let devices = &class.spec.block_device_mappings;
-    LaunchTemplate {
-        image_id: image_id.to_owned(),
-        instance_profile: class.status.instance_profile.clone().unwrap_or_default(),
-        security_group_ids: class.status.security_groups.iter().map(|group| group.id.clone()).collect(),
-        user_data,
-        block_devices: if devices.is_empty() { vec![default_root()] } else { devices.clone() },
-        metadata_options: class.spec.metadata_options.clone(),
-        detailed_monitoring: class.spec.detailed_monitoring.unwrap_or(false),
-        tags: order.tags.clone(),
-    }
+/// For each zone of the offerings, its subnet with the most addresses left, on which the claim then has a hold. Zones
+/// that lack the addresses for its pods are left out, unless all do.
+fn subnets_for(env: &Env, claim: &Claim, published: &Published, offerings: &OfferingSet) -> BTreeMap<String, String> {
+    let (now, needed) = (env.now(), claim.requests[Resource::Pods].saturating_add(1));
+    let is_wanted = |zone: &str| offerings.ones().any(|at| published.offerings.get(at).zone.as_str() == zone);
+    env.addresses.change(|addresses| {
+        let usable = published
+            .class
+            .status
+            .subnets
+            .iter()
+            .filter(|own| is_wanted(&own.zone) && !published.full_subnets.contains(&own.id));
+        let mut ranked = Vec::from_iter(usable.rev().map(|own| (addresses.left(&own.id, &claim.name, now), own)));
+        ranked.sort_by_key(|(left, _)| *left);
+        let least = if ranked.last().is_some_and(|(most, _)| *most >= needed) { needed } else { i64::MIN };
+        let roomy = ranked.into_iter().filter(|(left, _)| *left >= least);
+        let chosen = BTreeMap::from_iter(roomy.map(|(_, own)| (own.zone.clone(), own.id.clone())));
+        addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now);
+        chosen
+    })
 }

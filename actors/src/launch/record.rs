@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_engine::api::{NodeClaim, Tags};
 use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::labels::Labels;
 use fleetwright_engine::names;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,6 +54,27 @@ pub struct Order {
     pub capacity_type: CapacityType,
     pub tags: Tags,
     pub choices: Vec<Choice>,
+    /// The labels of its reservation, placement and tenancy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<String, String>,
+    /// The types from the cheapest on, where overlays give them other prices than EC2 knows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranking: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// The instance profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+}
+
+impl Order {
+    pub fn pins(&self) -> Labels {
+        self.pins.iter().collect()
+    }
+
+    pub fn subnet_of(&self, instance: &Launched) -> Option<&String> {
+        self.choices.iter().find(|choice| choice.types.contains(&instance.instance_type))?.subnets.get(&instance.zone)
+    }
 }
 
 /// Types that share a launch template and can each go in each of the subnets.
@@ -101,8 +123,9 @@ impl Record {
 impl Batch {
     pub fn request(&self, id: &str) -> FleetRequest {
         let overrides = self.order.choices.iter().flat_map(|choice| {
-            choice.types.iter().flat_map(|instance_type| {
-                choice.subnets.iter().map(|(zone, subnet)| FleetOverride {
+            choice.types.iter().flat_map(move |instance_type| {
+                choice.subnets.iter().map(move |(zone, subnet)| FleetOverride {
+                    priority: self.order.ranking.iter().position(|own| own == instance_type).map(|at| at as u32),
                     template: choice.template.clone(),
                     instance_type: instance_type.clone(),
                     zone: zone.clone(),
@@ -113,7 +136,15 @@ impl Batch {
         let mut tags = self.order.tags.clone();
         tags.insert(names::LAUNCH.to_owned(), id.to_owned());
         let (count, capacity_type) = (self.members.len() as u32, self.order.capacity_type);
-        FleetRequest { client_token: id.to_owned(), count, capacity_type, overrides: overrides.collect(), tags }
+        FleetRequest {
+            client_token: id.to_owned(),
+            count,
+            capacity_type,
+            overrides: overrides.collect(),
+            tags,
+            market: super::template::reserved_market(&self.order.pins()),
+            context: self.order.context.clone(),
+        }
     }
 
     /// Whether the members' records prove that the call was never made, as it waits until all have this batch.

@@ -4,6 +4,7 @@ use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::labels::stable_hash;
 use fleetwright_engine::names;
 
+use crate::aws::Call;
 use crate::aws::unless;
 use crate::env::Env;
 use crate::ports::cloud::CloudResult;
@@ -31,13 +32,13 @@ pub async fn ensure(env: &Env, class: &NodeClass, doubts_status: bool) -> CloudR
     if !doubts_status && class.status.instance_profile.as_ref() == Some(&name) {
         return Ok(name);
     }
-    let held = match env.aws.call(|cloud| cloud.get_instance_profile(&name)).await {
+    let held = match env.aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await {
         Err(error) if error.code() == Some(NOT_FOUND) => {
             let (mut tags, path) = (env.tags(class), path(env, class));
             tags.insert(names::REGION.to_owned(), env.aws.region().to_owned());
             unless(
                 "EntityAlreadyExists",
-                env.aws.call(|cloud| cloud.create_instance_profile(&name, &path, &tags)).await,
+                env.aws.call(Call::Iam, |cloud| cloud.create_instance_profile(&name, &path, &tags)).await,
             )?;
             None
         }
@@ -46,9 +47,27 @@ pub async fn ensure(env: &Env, class: &NodeClass, doubts_status: bool) -> CloudR
     if held.is_none() {
         // IAM names a role without its path.
         let role = role.rsplit('/').next().unwrap_or(role);
-        unless("LimitExceeded", env.aws.call(|cloud| cloud.add_role_to_instance_profile(&name, role)).await)?;
+        unless(
+            "LimitExceeded",
+            env.aws.call(Call::Iam, |cloud| cloud.add_role_to_instance_profile(&name, role)).await,
+        )?;
     }
     Ok(name)
+}
+
+/// Deletes the profiles of earlier roles, once no claim has one.
+pub async fn delete_unused(env: &Env, class: &NodeClass) -> CloudResult<()> {
+    let snapshot = env.outlook();
+    let claims = snapshot.claims().values().filter(|claim| claim.class_name() == class.name());
+    // A claim that does not say which it has may have any.
+    let used = claims
+        .map(|claim| claim.object.annotation(names::INSTANCE_PROFILE))
+        .chain([class.status.instance_profile.as_deref()]);
+    let current = class.spec.role.as_ref().map(|role| name(env, class, role));
+    match used.collect::<Option<Vec<_>>>().filter(|_| !env.settings.market.isolated_vpc) {
+        Some(used) => delete(env, class, |name| !used.contains(&name) && current.as_deref() != Some(name)).await,
+        None => Ok(()),
+    }
 }
 
 pub async fn delete_all(env: &Env, class: &NodeClass) -> CloudResult<()> {
@@ -56,12 +75,25 @@ pub async fn delete_all(env: &Env, class: &NodeClass) -> CloudResult<()> {
     if env.settings.market.isolated_vpc && class.spec.role.is_none() {
         return Ok(());
     }
+    delete(env, class, |_| true).await
+}
+
+async fn delete(env: &Env, class: &NodeClass, is_due: impl Fn(&str) -> bool) -> CloudResult<()> {
     let path = path(env, class);
-    for name in env.aws.list(|cloud, page| cloud.list_instance_profiles(&path, page)).await? {
-        if let Some(role) = env.aws.call(|cloud| cloud.get_instance_profile(&name)).await? {
-            unless(NOT_FOUND, env.aws.call(|cloud| cloud.remove_role_from_instance_profile(&name, &role)).await)?;
+    for name in env
+        .aws
+        .list(Call::Iam, |cloud, page| cloud.list_instance_profiles(&path, page))
+        .await?
+        .into_iter()
+        .filter(|name| is_due(name))
+    {
+        if let Some(role) = env.aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await? {
+            unless(
+                NOT_FOUND,
+                env.aws.call(Call::Iam, |cloud| cloud.remove_role_from_instance_profile(&name, &role)).await,
+            )?;
         }
-        unless(NOT_FOUND, env.aws.call(|cloud| cloud.delete_instance_profile(&name)).await)?;
+        unless(NOT_FOUND, env.aws.call(Call::Iam, |cloud| cloud.delete_instance_profile(&name)).await)?;
     }
     Ok(())
 }

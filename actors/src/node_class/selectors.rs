@@ -4,28 +4,31 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fleetwright_engine::api::{
-    AmiRequirement, AmiStatus, AmiTerm, NodeClassSpec, SecurityGroupStatus, SubnetStatus, Tags,
+    AmiFamily, AmiRequirement, AmiStatus, AmiTerm, NodeClassSpec, SecurityGroupStatus, SubnetStatus, Tags,
 };
 use fleetwright_engine::offerings::images::{self, Variant};
 
+use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{Ami, CloudResult, Filter};
 
 /// The filters of one term. An id is a filter too: as an argument, one that is gone would fail the call.
-fn filters(tags: &Option<Tags>, fields: &[(&str, &Option<String>)]) -> Vec<Filter> {
+pub fn filters(tags: &Option<Tags>, fields: &[(&str, &Option<String>)]) -> Vec<Filter> {
     let by_field = fields.iter().filter_map(|(name, value)| Some(Filter::new(*name, [value.as_ref()?])));
     tags.iter().flatten().map(|(key, value)| Filter::tag(key, value)).chain(by_field).collect()
 }
 
-/// Those with the most free addresses come first, and a launch takes the first of each zone.
+/// In each zone, those with the most free addresses come first.
 pub async fn subnets(env: &Env, spec: &NodeClassSpec) -> CloudResult<Vec<SubnetStatus>> {
     let mut found = Vec::new();
     for term in &spec.subnet_selector_terms {
         let filters = filters(&term.tags, &[("subnet-id", &term.id)]);
-        found.extend(env.aws.list(|cloud, page| cloud.describe_subnets(&filters, page)).await?);
+        found.extend(env.aws.list(Call::DescribeSubnets, |cloud, page| cloud.describe_subnets(&filters, page)).await?);
     }
     let by_id: BTreeMap<_, _> = found.into_iter().map(|subnet| (subnet.id.clone(), subnet)).collect();
     let mut subnets: Vec<_> = by_id.into_values().collect();
+    env.addresses
+        .change(|addresses| subnets.iter().for_each(|subnet| addresses.count(&subnet.id, subnet.free_addresses)));
     // Zone first, so that the status changes only when the order within a zone does.
     subnets.sort_by(|a, b| a.zone.cmp(&b.zone).then(b.free_addresses.cmp(&a.free_addresses)));
     Ok(subnets
@@ -38,7 +41,10 @@ pub async fn security_groups(env: &Env, spec: &NodeClassSpec) -> CloudResult<Vec
     let mut by_id = BTreeMap::new();
     for term in &spec.security_group_selector_terms {
         let filters = filters(&term.tags, &[("group-id", &term.id), ("group-name", &term.name)]);
-        let found = env.aws.list(|cloud, page| cloud.describe_security_groups(&filters, page)).await?;
+        let found = env
+            .aws
+            .list(Call::DescribeSecurityGroups, |cloud, page| cloud.describe_security_groups(&filters, page))
+            .await?;
         by_id.extend(found.into_iter().map(|group| (group.id, group.name)));
     }
     Ok(by_id.into_iter().map(|(id, name)| SecurityGroupStatus { id, name: Some(name) }).collect())
@@ -50,7 +56,10 @@ pub async fn amis(env: &Env, spec: &NodeClassSpec) -> CloudResult<Vec<AmiStatus>
     let eks = env.eks().await?;
     let mut found = Vec::new();
     match spec.alias() {
-        Some((_, version)) => found = by_alias(env, &eks.version, version).await?,
+        Some((family, version)) => {
+            let variants = AmiFamily::of_alias(family).map(|family| images::variants(family, &eks.version, version));
+            found = by_alias(env, variants.unwrap_or_default()).await?;
+        }
         None => {
             for term in &spec.ami_selector_terms {
                 found.extend(
@@ -75,19 +84,18 @@ pub async fn amis(env: &Env, spec: &NodeClassSpec) -> CloudResult<Vec<AmiStatus>
     Ok(best)
 }
 
-async fn by_alias(env: &Env, kubernetes: &str, version: &str) -> CloudResult<Vec<(Vec<AmiRequirement>, Ami)>> {
+async fn by_alias(env: &Env, all: Vec<Variant>) -> CloudResult<Vec<(Vec<AmiRequirement>, Ami)>> {
     let mut variants = Vec::new();
     // Not every release has every variant.
-    for variant in Variant::ALL {
-        variants.extend(parameter(env, &variant.parameter(kubernetes, version)).await?.map(|id| (id, variant)));
+    for variant in all {
+        variants.extend(parameter(env, &variant.parameter).await?.map(|id| (id, variant)));
     }
     if variants.is_empty() {
         return Ok(Vec::new());
     }
     let amis = describe(env, vec![Filter::new("image-id", variants.iter().map(|(id, _)| id))], &[]).await?;
-    let with_image = |(id, variant): (String, Variant)| {
-        Some((variant.requirements(), amis.iter().find(|ami| ami.id == id)?.clone()))
-    };
+    let with_image =
+        |(id, variant): (String, Variant)| Some((variant.requirements, amis.iter().find(|ami| ami.id == id)?.clone()));
     Ok(variants.into_iter().filter_map(with_image).collect())
 }
 
@@ -109,7 +117,7 @@ async fn by_term(env: &Env, term: &AmiTerm) -> CloudResult<Vec<Ami>> {
 }
 
 async fn parameter(env: &Env, name: &str) -> CloudResult<Option<String>> {
-    match env.aws.call(|cloud| cloud.get_parameter(name)).await {
+    match env.aws.call(Call::Ssm, |cloud| cloud.get_parameter(name)).await {
         Err(error) if error.code() == Some("ParameterNotFound") => Ok(None),
         answer => answer.map(Some),
     }
@@ -117,5 +125,5 @@ async fn parameter(env: &Env, name: &str) -> CloudResult<Option<String>> {
 
 async fn describe(env: &Env, mut filters: Vec<Filter>, owners: &[String]) -> CloudResult<Vec<Ami>> {
     filters.push(Filter::new("state", ["available"]));
-    env.aws.list(|cloud, page| cloud.describe_images(&filters, owners, page)).await
+    env.aws.list(Call::DescribeImages, |cloud, page| cloud.describe_images(&filters, owners, page)).await
 }

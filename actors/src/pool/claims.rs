@@ -24,7 +24,10 @@ impl PoolActor {
     ///
     /// The packing was computed off the mailbox, so another may have been accepted since it began.
     pub(super) fn accept(&mut self, mut packing: Packing, demands: &[Demand]) -> (Packing, Vec<Symbol>) {
-        let bought_for = |node: &NewNode| node.pods.iter().map(|(at, count)| (demands[*at].key, *count)).collect();
+        let bought_for = |node: &NewNode| {
+            let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_stand_in());
+            real.map(|(at, count)| (demands[*at].key, *count)).collect()
+        };
         let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node))).collect();
         match self.claim(&wanted, None) {
             Ok(names) => {
@@ -41,7 +44,9 @@ impl PoolActor {
     pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
         let wanted: Vec<_> = purchases
             .iter()
-            .map(|own| (&own.node, own.pods.iter().map(|pod| (pod.class.key(), 1)).collect()))
+            .map(|own| {
+                (&own.node, own.pods.iter().filter(|pod| !pod.is_stand_in()).map(|pod| (pod.class.key(), 1)).collect())
+            })
             .collect();
         self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
     }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod lessons;
+mod replicas;
 mod status;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -14,7 +15,7 @@ use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase};
+use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
@@ -85,7 +86,7 @@ impl Env {
 
     /// The offering that the claim got, or those that it could have got.
     fn scope_of(&self, claim: &Claim) -> Scope {
-        match self.offerings_of(claim.class_name()).filter(|_| claim.provider_id().is_none()) {
+        match self.offerings_for(claim).filter(|_| claim.provider_id().is_none()) {
             Some(published) => Scope::of(
                 published.offerings.matching(&claim.requirements).ones().map(|at| published.offerings.labels_of(at)),
             ),
@@ -105,14 +106,16 @@ pub struct PoolActor {
     creating: BTreeSet<Symbol>,
     status_writer: status::Writer,
     /// One is packed at a time, so that each counts the spot mix and the limits as the last has left them.
-    awards: VecDeque<(Vec<Demand>, AwardReply)>,
+    /// An award without a reply is a static pool's own.
+    awards: VecDeque<(Vec<Demand>, Option<AwardReply>)>,
+    scaling: replicas::Scaling,
     is_packing: bool,
 }
 
 impl PerObject for PoolActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        let (health, lessons, version, creating, status_writer, awards, is_packing) = Default::default();
-        Self { env, name, health, lessons, version, creating, status_writer, awards, is_packing }
+        let (health, lessons, version, creating, status_writer, awards, scaling, is_packing) = Default::default();
+        Self { env, name, health, lessons, version, creating, status_writer, awards, scaling, is_packing }
     }
 
     fn mailbox(settings: &Settings) -> usize {
@@ -129,6 +132,7 @@ impl Behavior for PoolActor {
             self.env.planned.retain(|_, claim| claim.pool.as_ref() != Some(&self.name));
             return self.env.actors.pools.leave(&self.name, ctx);
         }
+        self.keep_replicas(ctx);
         self.create_planned(ctx);
         self.write_status(ctx);
     }
@@ -137,6 +141,9 @@ impl Behavior for PoolActor {
         let env = self.env.clone();
         match message {
             Message::Bid(demands, reply) => match self.bidder(&demands) {
+                Ok(bidder) if bidder.pool.replicas.is_some() => {
+                    _ = reply.send(Err(NoBid::Out(Refusal::of_static(&self.name).reason.to_string())));
+                }
                 Ok(bidder) => {
                     ctx.perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
                         _ = reply.send(Ok(bid));
@@ -145,7 +152,7 @@ impl Behavior for PoolActor {
                 Err(no_bid) => _ = reply.send(Err(no_bid)),
             },
             Message::Award(demands, reply) => {
-                self.awards.push_back((demands, reply));
+                self.awards.push_back((demands, Some(reply)));
                 self.pack_next(ctx);
             }
             Message::Replace(purchases, replacement, reply) => {
@@ -177,7 +184,7 @@ impl Behavior for PoolActor {
 impl PoolActor {
     fn pack_next(&mut self, ctx: &mut Ctx<'_, Self>) {
         // If the provisioner has stopped waiting, the pods have gone to another pool.
-        self.awards.retain(|(_, reply)| !reply.is_closed());
+        self.awards.retain(|(_, reply)| !reply.as_ref().is_some_and(Reply::is_closed));
         while !self.is_packing
             && let Some((demands, reply)) = self.awards.pop_front()
         {
@@ -187,8 +194,13 @@ impl PoolActor {
                     let job = move || (health.pack(bidder, &demands, now), demands);
                     self.is_packing = true;
                     ctx.perform(async move { env.compute(job).await }, |pool, (packing, demands), ctx| {
-                        if !reply.is_closed() {
-                            _ = reply.send(pool.accept(packing, &demands));
+                        if !reply.as_ref().is_some_and(Reply::is_closed) {
+                            let accepted = pool.accept(packing, &demands);
+                            match reply {
+                                Some(reply) => _ = reply.send(accepted),
+                                None if accepted.1.is_empty() => pool.lack_replicas(&accepted.0.shortfall),
+                                None => {}
+                            }
                         }
                         pool.is_packing = false;
                         pool.wake(ctx);
@@ -196,7 +208,7 @@ impl PoolActor {
                     });
                 }
                 Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                    _ = reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new()));
+                    reply.map(|reply| reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new())));
                 }
             }
         }
@@ -255,7 +267,10 @@ impl PoolActor {
         if std::mem::replace(&mut self.version, version) != self.version {
             (self.health, self.lessons) = Default::default();
         }
-        let published = self.env.offerings_of(class_name).filter(|published| published.class.spec == class.spec);
+        let variation = self.env.overlays.get().map(|overlays| overlays.variation(class_name, Some(&pool)));
+        let is_current =
+            |own: &Arc<Published>| own.class.spec == class.spec && Some(&own.offerings.variation) == variation.as_ref();
+        let published = self.env.offerings_in(class_name, Some(name)).filter(is_current);
         match (readiness(class), published) {
             (Readiness::NotReady(why), _) => Err(out(format!("EC2NodeClass {class_name} is not Ready: {why}"))),
             (Readiness::Ready, Some(published)) => Ok((pool, published)),
@@ -284,6 +299,7 @@ impl PoolActor {
             exclusions: published.exclusions.iter().cloned().chain(suspended).collect(),
             headroom: self.headroom(&pool, &snapshot, &published),
             mix: self.env.spot_mix(&snapshot, &self.name, &published),
+            stock: published.stock(&snapshot),
             is_provisional: false,
             flexibility: self.env.settings_of(Some(&self.name)).flexibility(),
             pool,

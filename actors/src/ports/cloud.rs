@@ -1,11 +1,14 @@
 //! The AWS calls.
 
 use async_trait::async_trait;
-use fleetwright_engine::api::{BlockDeviceMapping, MetadataOptions, Tags};
+use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus, Tags};
 use fleetwright_engine::catalog::{Arch, CapacityType, InstanceType};
+use fleetwright_engine::offerings::places::PlacementGroup;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::template::{LaunchTemplate, ReservedMarket};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CloudError {
@@ -15,6 +18,9 @@ pub enum CloudError {
     /// The call had no effect.
     #[error("AWS throttled the call")]
     Throttled,
+    /// The call had no effect, and may work once the credentials are renewed.
+    #[error("the AWS credentials have expired")]
+    Expired,
     /// The call may or may not have had its effect.
     #[error("no answer from AWS: {0}")]
     Unknown(String),
@@ -28,7 +34,7 @@ impl CloudError {
     pub fn code(&self) -> Option<&str> {
         match self {
             Self::Refused { code, .. } => Some(code),
-            Self::Throttled | Self::Unknown(_) => None,
+            Self::Throttled | Self::Expired | Self::Unknown(_) => None,
         }
     }
 }
@@ -103,8 +109,9 @@ pub struct Ami {
     pub deprecated_from: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct EksCluster {
+    pub arn: String,
     pub endpoint: String,
     /// Base64 of the PEM.
     pub certificate_authority: String,
@@ -112,22 +119,10 @@ pub struct EksCluster {
     pub version: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct LaunchTemplate {
-    pub image_id: String,
-    pub instance_profile: String,
-    pub security_group_ids: Vec<String>,
-    /// As the node reads it, not in base64.
-    pub user_data: String,
-    pub block_devices: Vec<BlockDeviceMapping>,
-    pub metadata_options: MetadataOptions,
-    pub detailed_monitoring: bool,
-    /// For the template and its network interfaces.
-    pub tags: Tags,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FleetOverride {
+    /// Where EC2 is to follow an order rather than its own prices. The lowest comes first.
+    pub priority: Option<u32>,
     pub template: String,
     pub instance_type: String,
     pub zone: String,
@@ -143,6 +138,16 @@ pub struct FleetRequest {
     pub overrides: Vec<FleetOverride>,
     /// For the fleet, its instances and their volumes.
     pub tags: Tags,
+    pub market: Option<ReservedMarket>,
+    pub context: Option<String>,
+}
+
+impl FleetRequest {
+    /// For no instance.
+    pub fn of(capacity_type: CapacityType) -> Self {
+        let (client_token, count, overrides, tags, market, context) = Default::default();
+        Self { client_token, count, capacity_type, overrides, tags, market, context }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -208,6 +213,24 @@ pub struct Instance {
     pub state: InstanceState,
     pub launched_at: Timestamp,
     pub tags: Tags,
+    /// The capacity reservation that it runs in.
+    pub reservation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceHealth {
+    pub id: String,
+    /// Since when the instance or its host cannot be reached.
+    pub impaired_since: Option<Timestamp>,
+    /// When each scheduled event that is still to come may begin.
+    pub events: Vec<Timestamp>,
+}
+
+/// A zonal shift that is applied.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shift {
+    pub zone_id: String,
+    pub expires: Timestamp,
 }
 
 pub fn provider_id(zone: &str, instance_id: &str) -> String {
@@ -245,6 +268,16 @@ pub trait Cloud: Send + Sync {
     async fn describe_images(&self, filters: &[Filter], owners: &[String], page: Token) -> CloudResult<Page<Ami>>;
     async fn get_parameter(&self, name: &str) -> CloudResult<String>;
     async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster>;
+    async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>>;
+    /// Each with the number of instances that it has to spare.
+    async fn describe_capacity_reservations(
+        &self,
+        id: Option<&str>,
+        filters: &[Filter],
+        page: Token,
+    ) -> CloudResult<Page<(ReservationStatus, u32)>>;
+    /// `None` if it is not available.
+    async fn describe_placement_group(&self, selector: &PlacementGroupSelector) -> CloudResult<Option<PlacementGroup>>;
 
     /// The profile's role, if it has one.
     async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>>;
@@ -261,6 +294,12 @@ pub trait Cloud: Send + Sync {
     async fn delete_launch_template(&self, name: &str) -> CloudResult<()>;
 
     async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult>;
+    /// Succeeds if CreateFleet would be allowed.
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()>;
+    /// Succeeds if RunInstances would be allowed for the first override, as a fleet needs it to be.
+    async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()>;
+    async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()>;
+    async fn describe_instance_status(&self, filters: &[Filter], page: Token) -> CloudResult<Page<InstanceHealth>>;
     async fn describe_instances(&self, filters: &[Filter], page: Token) -> CloudResult<Page<Instance>>;
     async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()>;
 

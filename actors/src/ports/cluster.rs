@@ -30,10 +30,14 @@ pub enum Kind {
     CsiNode,
     PriorityClass,
     VolumeAttachment,
+    NodeOverlay,
+    CapacityBuffer,
+    PodTemplate,
+    Service,
 }
 
 impl Kind {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 25] = [
         Self::Pod,
         Self::Node,
         Self::DaemonSet,
@@ -55,9 +59,13 @@ impl Kind {
         Self::CsiNode,
         Self::PriorityClass,
         Self::VolumeAttachment,
+        Self::NodeOverlay,
+        Self::CapacityBuffer,
+        Self::PodTemplate,
+        Self::Service,
     ];
 
-    /// The API group, the kind's name and its plural. All are served at v1.
+    /// The API group, the kind's name and its plural.
     pub fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Pod => ("", "Pod", "pods"),
@@ -81,6 +89,10 @@ impl Kind {
             Self::CsiNode => ("storage.k8s.io", "CSINode", "csinodes"),
             Self::PriorityClass => ("scheduling.k8s.io", "PriorityClass", "priorityclasses"),
             Self::VolumeAttachment => ("storage.k8s.io", "VolumeAttachment", "volumeattachments"),
+            Self::NodeOverlay => ("karpenter.sh", "NodeOverlay", "nodeoverlays"),
+            Self::CapacityBuffer => ("autoscaling.x-k8s.io", "CapacityBuffer", "capacitybuffers"),
+            Self::PodTemplate => ("", "PodTemplate", "podtemplates"),
+            Self::Service => ("", "Service", "services"),
         }
     }
 
@@ -92,10 +104,18 @@ impl Kind {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::NodeOverlay => "v1alpha1",
+            Self::CapacityBuffer => "v1beta1",
+            _ => "v1",
+        }
+    }
+
     pub fn api_version(self) -> String {
         match self.names().0 {
             "" => "v1".to_owned(),
-            group => format!("{group}/v1"),
+            group => format!("{group}/{}", self.version()),
         }
     }
 
@@ -113,6 +133,7 @@ impl Kind {
                 | Self::CsiNode
                 | Self::PriorityClass
                 | Self::VolumeAttachment
+                | Self::NodeOverlay
         )
     }
 

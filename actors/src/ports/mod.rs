@@ -3,6 +3,7 @@
 
 pub mod cloud;
 pub mod cluster;
+pub mod template;
 
 use std::time::Duration;
 

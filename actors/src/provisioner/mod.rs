@@ -105,7 +105,7 @@ impl Behavior for Provisioner {
 
     fn handle(&mut self, Setback { claim, message }: Setback, _: &mut Ctx<'_, Self>) {
         let promise = Status::Promised(claim);
-        for entry in self.waiting.active.values().filter(|entry| entry.status == promise) {
+        for entry in self.waiting.active.values().filter(|entry| entry.status == promise && !entry.pod.is_stand_in()) {
             self.env.warn(&*entry.pod, "FailedLaunch", &message);
         }
     }
@@ -138,6 +138,8 @@ impl Provisioner {
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
             self.doubt_refusals();
         }
+        let seated = env.stand_in_seats.get();
+        seated.keys().filter(|id| !snapshot.stand_ins.contains_key(*id)).for_each(|id| self.seat(id, None));
         if self.waiting.update(snapshot, now) {
             self.window.arrival(now, &env.settings.provisioner);
         }
@@ -223,14 +225,29 @@ impl Provisioner {
         self.wake(ctx);
     }
 
+    /// Publishes where a stand-in pod has room, if it has any.
+    fn seat(&self, pod: &PodId, host: Option<Option<Symbol>>) {
+        let earlier = self.env.stand_in_seats.change(|seats| match host.clone() {
+            Some(claim) => seats.insert(pod.clone(), claim),
+            None => seats.remove(pod),
+        });
+        if earlier != host {
+            self.env.actors.disruption.wake();
+        }
+    }
+
     fn record_placements(&mut self, placed: Vec<Placed>) {
         for Placed { host, pods } in placed {
-            if let Some(claim) = &host.claim {
+            if let Some(claim) = host.claim.as_ref().filter(|_| pods.iter().any(|pod| !pod.is_stand_in())) {
                 self.env.nominated.insert(claim.clone(), self.env.now());
             }
             let kind = if host.node.is_some() { "node" } else { "NodeClaim" };
             for pod in pods {
-                if self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised)) {
+                let is_news =
+                    self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised));
+                if pod.is_stand_in() {
+                    self.seat(&pod.id, Some(host.claim.clone()));
+                } else if is_news {
                     self.env.note(&*pod, "Nominated", format!("The pod should schedule on {kind} {}", host.name()));
                 }
             }
@@ -246,6 +263,10 @@ impl Provisioner {
             tracing::info!(%claim, %pool, pods = purchase.pods.len(), price = %node.price, "claimed {offering}");
             for pod in &purchase.pods {
                 self.waiting.set_status(pod, Status::Promised(claim.clone()));
+                if pod.is_stand_in() {
+                    self.seat(&pod.id, Some(Some(claim.clone())));
+                    continue;
+                }
                 env.note(
                     &**pod,
                     "Nominated",
@@ -253,6 +274,7 @@ impl Provisioner {
                 );
             }
         }
+        outcome.unschedulable.iter().filter(|(pod, _)| pod.is_stand_in()).for_each(|(pod, _)| self.seat(&pod.id, None));
         outcome.unschedulable.iter().for_each(|(pod, refusal)| self.waiting.refuse(pod, refusal, env.now()));
         for pod in &outcome.deferred {
             self.waiting.set_status(pod, Status::Waiting);

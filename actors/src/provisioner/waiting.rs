@@ -57,7 +57,9 @@ impl Waiting {
     /// Takes in what has changed, and returns whether a pod has come that needs a batch.
     pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) -> bool {
         let mut homeless = snapshot.pending().clone();
-        homeless.extend(snapshot.displaced(now).map(|pod| (pod.id.clone(), pod.clone())));
+        homeless.extend(
+            snapshot.displaced(now).chain(snapshot.stand_ins.values()).map(|pod| (pod.id.clone(), pod.clone())),
+        );
         let (before, mut has_news) = (std::mem::replace(&mut self.seen, homeless.clone()), false);
         for change in before.diff(&homeless) {
             match change {
@@ -102,7 +104,7 @@ impl Waiting {
             .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= RETELL_AFTER)
         {
             entry.told = Some((refusal.reason.clone(), now));
-            self.untold.push_back((pod.id.clone(), refusal.reason.clone()));
+            self.untold.extend((!pod.is_stand_in()).then(|| (pod.id.clone(), refusal.reason.clone())));
         }
         entry.status = Status::Waiting;
         if refusal.is_lasting {

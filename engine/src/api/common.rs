@@ -1,4 +1,4 @@
-//! Parts that the three kinds share.
+//! Parts that the kinds share.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -22,6 +22,9 @@ pub trait Spec: JsonSchema + Serialize + DeserializeOwned {
     type Status: JsonSchema + Serialize + DeserializeOwned + Default;
 
     const GROUP: &'static str;
+    const VERSION: &'static str = "v1";
+    const CATEGORY: &'static str = "karpenter";
+    const SCOPE: &'static str = "Cluster";
     const KIND: &'static str;
     const PLURAL: &'static str;
     const SHORT_NAMES: &'static [&'static str] = &[];
@@ -31,11 +34,11 @@ pub trait Spec: JsonSchema + Serialize + DeserializeOwned {
     const SCALE: Option<(&'static str, &'static str)> = None;
 
     fn api_version() -> String {
-        format!("{}/v1", Self::GROUP)
+        format!("{}/{}", Self::GROUP, Self::VERSION)
     }
 }
 
-/// A cluster-scoped custom resource.
+/// A custom resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", bound = "")]
 pub struct Object<S: Spec> {

@@ -5,7 +5,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{NodeClaimSpec, NodeClassSpec, NodePoolSpec, Spec};
+use super::{CapacityBufferSpec, NodeClaimSpec, NodeClassSpec, NodeOverlaySpec, NodePoolSpec, Spec};
 
 /// A column of `kubectl get`.
 pub struct Column {
@@ -41,8 +41,14 @@ impl Column {
     }
 }
 
-pub fn all() -> [Value; 3] {
-    [definition::<NodePoolSpec>(), definition::<NodeClaimSpec>(), definition::<NodeClassSpec>()]
+pub fn all() -> [Value; 5] {
+    [
+        definition::<NodePoolSpec>(),
+        definition::<NodeClaimSpec>(),
+        definition::<NodeClassSpec>(),
+        definition::<NodeOverlaySpec>(),
+        definition::<CapacityBufferSpec>(),
+    ]
 }
 
 fn definition<S: Spec>() -> Value {
@@ -51,7 +57,7 @@ fn definition<S: Spec>() -> Value {
         "listKind": format!("{}List", S::KIND),
         "plural": S::PLURAL,
         "singular": S::KIND.to_lowercase(),
-        "categories": ["karpenter"],
+        "categories": [S::CATEGORY],
     });
     if !S::SHORT_NAMES.is_empty() {
         names["shortNames"] = json!(S::SHORT_NAMES);
@@ -67,9 +73,9 @@ fn definition<S: Spec>() -> Value {
         "spec": {
             "group": S::GROUP,
             "names": names,
-            "scope": "Cluster",
+            "scope": S::SCOPE,
             "versions": [{
-                "name": "v1",
+                "name": S::VERSION,
                 "served": true,
                 "storage": true,
                 "additionalPrinterColumns": S::COLUMNS.iter().map(Column::to_json).collect::<Vec<_>>(),

@@ -53,7 +53,7 @@ pub struct NodeClassSpec {
     pub placement_group_selector: Option<PlacementGroupSelector>,
     /// Kubelet settings, some of which change how much room a node has.
     pub kubelet: Option<Kubelet>,
-    /// The volumes to attach. Without any, a node gets an encrypted gp3 volume of 20Gi.
+    /// The volumes to attach. Without any, a node gets the encrypted gp3 volumes that are usual for its family.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 50), transform = rules::block_devices)]
     pub block_device_mappings: Vec<BlockDeviceMapping>,
@@ -93,8 +93,8 @@ impl NodeClassSpec {
         self.ami_selector_terms.iter().find_map(|term| term.alias.as_deref()?.split_once('@'))
     }
 
-    pub fn max_pods(&self) -> Option<i32> {
-        self.kubelet.as_ref()?.max_pods
+    pub fn efa_only_interfaces(&self) -> impl Iterator<Item = &NetworkInterface> {
+        self.network_interfaces.iter().flatten().filter(|own| own.interface_type == InterfaceType::EfaOnly)
     }
 }
 

@@ -37,12 +37,16 @@ impl NodeClassStatus {
     pub const SECURITY_GROUPS_READY: &'static str = "SecurityGroupsReady";
     pub const AMIS_READY: &'static str = "AMIsReady";
     pub const INSTANCE_PROFILE_READY: &'static str = "InstanceProfileReady";
-    pub const READY_WHEN: [&'static str; 5] = [
+    pub const PLACEMENT_GROUP_READY: &'static str = "PlacementGroupReady";
+    pub const RESERVATIONS_READY: &'static str = "CapacityReservationsReady";
+    pub const READY_WHEN: [&'static str; 7] = [
         Self::VALIDATION_SUCCEEDED,
         Self::SUBNETS_READY,
         Self::SECURITY_GROUPS_READY,
         Self::AMIS_READY,
         Self::INSTANCE_PROFILE_READY,
+        Self::PLACEMENT_GROUP_READY,
+        Self::RESERVATIONS_READY,
     ];
 }
 

@@ -95,11 +95,13 @@ fn requirements(schema: &mut Schema, in_pool: bool) {
         "self.all(r, !(r.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (r.values.size() == 1 && int(r.values[0]) >= 0))",
         "Gt, Lt, Gte and Lte take exactly one integer that is not negative",
     );
-    add(
-        schema,
-        "self.all(r, r.operator != 'In' || !has(r.minValues) || r.values.size() >= r.minValues)",
-        "In needs at least minValues values",
-    );
+    if schema.pointer("/items/properties/minValues").is_some() {
+        add(
+            schema,
+            "self.all(r, r.operator != 'In' || !has(r.minValues) || r.values.size() >= r.minValues)",
+            "In needs at least minValues values",
+        );
+    }
     for (rule, message) in key_rules("self", in_pool) {
         add_at(schema, "/items/properties/key", &rule, message);
     }
@@ -111,6 +113,33 @@ pub fn pool_requirements(schema: &mut Schema) {
 
 pub fn claim_requirements(schema: &mut Schema) {
     requirements(schema, false);
+}
+
+pub fn overlay_requirements(schema: &mut Schema) {
+    schema.pointer_mut("/items/properties").and_then(Value::as_object_mut).map(|fields| fields.remove("minValues"));
+    requirements(schema, false);
+    add(schema, "self.all(r, r.operator != 'NotIn' || r.values.size() > 0)", "NotIn needs at least one value");
+}
+
+pub fn overlay_spec(schema: &mut Schema) {
+    add(schema, "!(has(self.price) && has(self.priceAdjustment))", "price cannot go with priceAdjustment");
+}
+
+pub fn overlay_capacity(schema: &mut Schema) {
+    add(
+        schema,
+        "self.all(name, !(name in ['cpu', 'memory', 'ephemeral-storage', 'pods']))",
+        "only extended resources can be set",
+    );
+}
+
+pub fn buffer_spec(schema: &mut Schema) {
+    add(schema, "!(has(self.podTemplateRef) && has(self.scalableRef))", "podTemplateRef cannot go with scalableRef");
+    add(
+        schema,
+        "has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)",
+        "podTemplateRef needs replicas or limits",
+    );
 }
 
 pub fn template_labels(schema: &mut Schema) {

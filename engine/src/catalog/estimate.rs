@@ -11,6 +11,7 @@ use crate::price::Price;
 
 /// Spot prices move, and differ by zone. This is a typical share of the on-demand price.
 const SPOT_SHARE: f64 = 0.4;
+const YUAN_PER_DOLLAR: f64 = 7.0;
 
 #[derive(Clone, Copy)]
 struct Rate {
@@ -47,12 +48,30 @@ pub fn on_demand(kind: &InstanceType) -> Price {
     Price::near(dollars * (1.0 + surcharge))
 }
 
+/// AWS states China's prices in yuan, and an estimate must compare with them.
+pub fn in_currency_of(region: &str, estimate: Price) -> Price {
+    if region.starts_with("cn-") { Price::near(estimate.dollars() * YUAN_PER_DOLLAR) } else { estimate }
+}
+
 pub fn spot(on_demand: Price) -> Price {
     Price::near(on_demand.dollars() * SPOT_SHARE)
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::catalog::{CapacityType, Catalog, Market};
+
+    #[test]
+    fn in_china_an_estimate_is_in_yuan() {
+        let market = Catalog::built_in().market("us-east-1").unwrap();
+        let price = |market: &Market| {
+            market.price(market.instance_type("m5.large").unwrap(), "us-east-1a", CapacityType::OnDemand).unwrap()
+        };
+        let ratio =
+            price(&Market { region: "cn-north-1".into(), ..market.clone() }).dollars() / price(&market).dollars();
+        assert!((ratio - 7.0).abs() < 0.01);
+    }
+
     #[test]
     fn every_rate_is_read() {
         assert_eq!(super::RATES.len(), include_str!("rates.csv").lines().count() - 1);

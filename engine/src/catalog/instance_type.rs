@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::CapacityType;
+use crate::api::AmiFamily;
 use crate::labels::Labels;
 use crate::names;
 use crate::resources::{Resource, Resources};
@@ -61,6 +62,44 @@ pub struct InstanceType {
     pub gpu: Option<Device>,
     /// Inferentia and Trainium chips.
     pub neuron: Option<Device>,
+    /// The instance store, where that is not NVMe.
+    pub other_disks_gb: Option<u32>,
+    /// How many interfaces each further network card takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_cards: Vec<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub efa_interfaces: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_ena: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nests_machines: bool,
+    /// The kinds of placement group that do not take it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub barred_placements: Vec<PlacementStrategy>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlacementStrategy {
+    Cluster,
+    Partition,
+    Spread,
+}
+
+impl PlacementStrategy {
+    pub const ALL: [Self; 3] = [Self::Cluster, Self::Partition, Self::Spread];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cluster => "cluster",
+            Self::Partition => "partition",
+            Self::Spread => "spread",
+        }
+    }
 }
 
 #[skip_serializing_none]
@@ -115,6 +154,12 @@ impl InstanceType {
             devices[Resource::NeuronCore] = neuron.count.saturating_mul(neuron.cores_each.unwrap_or(0)).into();
         }
         devices
+    }
+
+    pub fn labels_with(&self, family: AmiFamily) -> Labels {
+        self.labels().with(
+            family.windows().into_iter().flat_map(|(_, build)| [(names::OS, "windows"), (names::WINDOWS_BUILD, build)]),
+        )
     }
 
     /// The well-known labels that every Linux node of this type has.

@@ -1,5 +1,6 @@
 //! What EC2 sells: instance types, where they are offered, and their prices.
 
+mod branches;
 pub mod estimate;
 mod file;
 mod instance_type;
@@ -8,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 pub use file::{Catalog, CatalogError};
-pub use instance_type::{Arch, Device, InstanceType};
+pub use instance_type::{Arch, Device, InstanceType, PlacementStrategy};
 use serde::{Deserialize, Serialize};
 
 use crate::price::Price;
@@ -18,15 +19,20 @@ use crate::price::Price;
 pub enum CapacityType {
     OnDemand,
     Spot,
+    /// From a capacity reservation.
+    Reserved,
 }
 
 impl CapacityType {
-    pub const ALL: [Self; 2] = [Self::OnDemand, Self::Spot];
+    pub const ALL: [Self; 3] = [Self::OnDemand, Self::Spot, Self::Reserved];
+    /// Those that can be had with no reservation.
+    pub const SOLD: [Self; 2] = [Self::OnDemand, Self::Spot];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::OnDemand => "on-demand",
             Self::Spot => "spot",
+            Self::Reserved => "reserved",
         }
     }
 
@@ -68,8 +74,10 @@ impl Market {
     /// The price, or `None` if the zone does not sell the type on these terms.
     pub fn price(&self, kind: &InstanceType, zone: &str, capacity_type: CapacityType) -> Option<Price> {
         let zone = self.zones.get(zone).filter(|zone| zone.types.contains(&kind.name))?;
-        let on_demand = || self.on_demand_prices.get(&kind.name).copied().unwrap_or_else(|| estimate::on_demand(kind));
+        let guess = || estimate::in_currency_of(&self.region, estimate::on_demand(kind));
+        let on_demand = || self.on_demand_prices.get(&kind.name).copied().unwrap_or_else(guess);
         match capacity_type {
+            CapacityType::Reserved => Some(on_demand()),
             _ if !kind.sold_as.contains(&capacity_type) => None,
             CapacityType::OnDemand => Some(on_demand()),
             CapacityType::Spot if zone.spot_prices.is_empty() => Some(estimate::spot(on_demand())),
@@ -79,7 +87,7 @@ impl Market {
 
     pub fn is_estimate(&self, instance_type: &str, zone: &str, capacity_type: CapacityType) -> bool {
         match capacity_type {
-            CapacityType::OnDemand => !self.on_demand_prices.contains_key(instance_type),
+            CapacityType::OnDemand | CapacityType::Reserved => !self.on_demand_prices.contains_key(instance_type),
             CapacityType::Spot => self.zones.get(zone).is_none_or(|zone| zone.spot_prices.is_empty()),
         }
     }

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::{Alarm, Cause, Scene, Stay};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
-use crate::labels::Symbol;
 use crate::model::{Claim, Node, Pod, Pool};
 use crate::price::Price;
 use crate::resources::Resources;
@@ -35,7 +34,7 @@ pub(super) fn upheaval<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
 
 impl Scene {
     pub(super) fn price_of(&self, claim: &Claim) -> Option<Price> {
-        self.circumstances.offerings.get(&Symbol::from(claim.class_name()))?.price_of(&claim.labels)
+        self.circumstances.offerings.of(claim)?.price_of(&claim.labels)
     }
 
     /// Why the node must go sooner or later, if it must.

@@ -41,7 +41,7 @@ impl Rates {
                 let (price, room) = (offerings.get(at).price.dollars(), offerings.type_of(at).allocatable);
                 // Slots and disk come cheapest with tiny nodes, and would only swell the list.
                 let counts = |resource: &Resource| {
-                    ![Resource::Pods, Resource::EphemeralStorage, Resource::EbsVolumes].contains(resource)
+                    [Resource::Cpu, Resource::Memory].contains(resource) || Resource::DEVICES.contains(resource)
                 };
                 let rates =
                     Resource::ALL.map(|resource| if counts(&resource) { price / room[resource] as f64 } else { 0.0 });

@@ -138,6 +138,18 @@ pub fn from_class(claim: &Claim, Resolved { class, hash, offerings }: &Resolved<
     {
         return Some(("AMIDrift", format!("EC2NodeClass {name} no longer selects {image}")));
     }
+    if let Some(id) = claim
+        .labels
+        .get(names::RESERVATION)
+        .filter(|id| !status.capacity_reservations.iter().any(|own| own.id == id.as_str()))
+    {
+        return Some(("CapacityReservationDrift", format!("EC2NodeClass {name} no longer selects {id}")));
+    }
+    if claim.labels.get(names::PLACEMENT_GROUP).map(|id| id.as_str())
+        != offerings.placement_group.as_ref().map(|group| group.id.as_str())
+    {
+        return Some(("PlacementGroupDrift", format!("EC2NodeClass {name} selects another placement group")));
+    }
     let recorded = claim.object.annotation(names::NETWORK);
     let subnet = recorded.and_then(|network| network.split(' ').next());
     if recorded.zip(subnet).is_some_and(|(recorded, subnet)| recorded != network(subnet, class)) {

@@ -24,7 +24,7 @@ impl Search<'_> {
             (!own.pods.is_empty(), self.licence.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
         self.stay(&queue, &Stay::new("Queued", "it waits for its turn to be replaced"));
-        queue.retain(|own| match self.halt(own).filter(|_| !own.claim.is_empty()) {
+        queue.retain(|own| match self.halt(own).filter(|_| !(own.pods.is_empty() && own.claim.is_empty())) {
             Some(halt) => {
                 self.stay(&[own], &halt);
                 false

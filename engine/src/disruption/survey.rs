@@ -157,7 +157,7 @@ impl Scene {
             let tenants = node.and_then(|node| snapshot.tenants(&node.name));
             (
                 name,
-                tenants.map(|tenants| (tenants.last_arrival, tenants.last_departure)),
+                tenants.map(|tenants| (tenants.last_arrival, tenants.last_departure, tenants.pods.len())),
                 node.map(|node| &node.taints),
             )
                 .hash(&mut print);
@@ -179,6 +179,7 @@ impl Scene {
             let is_spared = self.spared.get(name).is_some_and(|until| !alarm.has_come(*until));
             group.closed.extend((is_spared || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
+                _ if pool.replicas.is_some() => Err(Stay::new("Static", "its pool keeps a fixed number of nodes")),
                 _ if engaged.contains(name) => {
                     Err(Stay::new("Replacing", "it is part of a replacement that is under way"))
                 }

@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Cause, Scene};
+use super::{Alarm, Cause, Scene, Surge};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
 use crate::model::{Claim, Node, Pool, Standing};
 
 pub struct Sweep {
-    pub empty: Vec<Arc<Claim>>,
+    /// The empty nodes, and those of static pools that have their replacement.
+    pub due: Vec<(Arc<Claim>, Cause)>,
+    /// By static pool.
+    pub surges: BTreeMap<Symbol, Surge>,
     /// Each with what ails it.
     pub unhealthy: Vec<(Arc<Claim>, String)>,
     /// By pool, why nothing is disrupted in it.
@@ -30,8 +33,12 @@ impl Scene {
             .flat_map(|handover| handover.new)
             .map(|claim| claim.name.clone())
             .collect();
-        let mut sweep = Sweep { empty: Vec::new(), unhealthy: Vec::new(), pauses: BTreeMap::new(), alarm };
+        let mut sweep =
+            Sweep { due: Vec::new(), surges: BTreeMap::new(), unhealthy: Vec::new(), pauses: BTreeMap::new(), alarm };
         for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
+            if let Some(replicas) = pool.replicas {
+                self.roll_static(pool, replicas, allowance.clone(), &mut sweep);
+            }
             if let Some(pause) = allowance.pause {
                 sweep.pauses.insert(pool.name.clone(), pause);
                 continue;
@@ -54,12 +61,12 @@ impl Scene {
                     due.push((node.is_ready(), emptied, claim));
                 }
             }
+            if pool.replicas.is_some() {
+                continue;
+            }
             due.sort_by_key(|(is_ready, emptied, _)| (*is_ready, *emptied));
-            sweep.empty.extend(
-                due.into_iter()
-                    .filter(|(is_ready, ..)| allowance.take(Cause::Empty, *is_ready))
-                    .map(|(.., claim)| claim.clone()),
-            );
+            due.retain(|(is_ready, ..)| allowance.take(Cause::Empty, *is_ready));
+            sweep.due.extend(due.into_iter().map(|(.., claim)| (claim.clone(), Cause::Empty)));
         }
         sweep
     }

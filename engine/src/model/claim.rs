@@ -10,6 +10,7 @@ use crate::api::{self, NodeClaim, NodeClaimStatus};
 use crate::disruption::Replacement;
 use crate::duration;
 use crate::error::FieldError;
+use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::offerings::{NodeType, Offerings};
@@ -58,6 +59,7 @@ pub struct Claim {
     pub startup_taints: Vec<Taint>,
     pub requirements: Requirements,
     pub requests: Resources,
+    pub extended: Extended,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub bought_for: BoughtFor,
@@ -76,7 +78,7 @@ impl Claim {
     pub fn of(mut object: NodeClaim) -> Self {
         object.metadata.managed_fields = None;
         let (spec, status) = (&object.spec, &object.status);
-        let mut problem = api::support::check_claim(spec).err();
+        let mut problem = api::support::check_class_ref(&spec.node_class_ref).err().map(|error| error.under("spec"));
         let mut amounts = |list: Option<&api::ResourceList>, path: &str| {
             let parsed = Resources::parse(list.into_iter().flat_map(api::amounts));
             parsed.map_err(|error| problem = Some(error.under(path))).unwrap_or_default()
@@ -93,6 +95,7 @@ impl Claim {
             requirements: api::merge(&spec.requirements)
                 .map_err(|e| problem = Some(e.under("spec")))
                 .unwrap_or_default(),
+            extended: extensions::extended(spec.resources.iter().flat_map(|own| api::amounts(&own.requests))),
             bought_for: object.annotation(names::BOUGHT_FOR).map(BoughtFor::parse).unwrap_or_default(),
             spot_choice: object.annotation(names::SPOT_CHOICE).and_then(|text| serde_json::from_str(text).ok()),
             replacement: object.annotation(names::REPLACES).and_then(|text| serde_json::from_str(text).ok()),
@@ -181,8 +184,19 @@ impl Claim {
         if let Some(taint) = node.taints.iter().find(|taint| self.sheds(taint)) {
             return Some(("StartupTaintsExist", format!("the node has the taint {taint}")));
         }
-        let missing =
-            Resource::DEVICES.into_iter().find(|device| self.requests[*device] > 0 && node.allocatable[*device] <= 0);
-        missing.map(|device| ("ResourceNotRegistered", format!("the node reports no {}", device.name())))
+        let late = Resource::DEVICES.into_iter().chain(Resource::OPTIONAL);
+        let known = late.filter(|own| self.requests[*own] > 0 && node.allocatable[*own] <= 0).map(Resource::name);
+        let extended = self.extended.keys().filter(|name| !node.extended.contains_key(*name)).map(Symbol::as_str);
+        known
+            .map(|name| -> &str { name })
+            .chain(extended)
+            .next()
+            .map(|name| ("ResourceNotRegistered", format!("the node reports no {name}")))
+    }
+
+    /// The value that a label has, or that the requirements have fixed it at.
+    pub fn pin(&self, key: &str) -> Option<&Symbol> {
+        let required = || self.requirements.get(key)?.listed().filter(|values| values.len() == 1)?.first();
+        if self.provider_id().is_some() { self.labels.get(key) } else { required() }
     }
 }

@@ -1,19 +1,20 @@
 //! Pod classes: all that decides where a pod can run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use internment::ArcIntern;
 use k8s_openapi::api::core::v1::PodSpec;
 
+use super::requests;
 use super::rules::{self, HostPort, Preference, REQUIRED, Rule};
-use super::{amounts, requests};
 use crate::error::FieldError;
+use crate::extensions::Extended;
 use crate::labels::{self, Labels, Symbol};
+use crate::names;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
 use crate::taints::{self, Taint, Toleration};
-use crate::{names, quantity};
 
 /// Alternatives multiply with each volume. Leaving some out only narrows the choice of nodes.
 const MOST_TERMS: usize = 64;
@@ -82,6 +83,7 @@ pub type ClassKey = u64;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodClass {
     pub requests: Resources,
+    pub extended: Extended,
     pub placement: ArcIntern<Placement>,
     pub priority: i32,
     pub rules: Vec<Rule>,
@@ -97,6 +99,7 @@ impl PodClass {
         let (rules, preferences) = rules::of(spec, namespace, labels)?;
         Ok(Self {
             requests: requests::requests(spec)?,
+            extended: requests::extended(spec),
             placement: ArcIntern::new(Placement::of(spec)?),
             priority: spec.priority.unwrap_or(0),
             ports: HostPort::all_of(spec),
@@ -109,8 +112,8 @@ impl PodClass {
     /// A pod that runs on every node, and has no rule.
     pub fn everywhere(requests: Resources) -> Self {
         let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
-        let (priority, rules, ports, preferences, obstacle) = Default::default();
-        Self { requests, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
+        let (extended, priority, rules, ports, preferences, obstacle) = Default::default();
+        Self { requests, extended, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
     }
 
     /// Rises by one as the larger of its CPU and its memory doubles, at 4 GiB to a CPU. A device outranks both.
@@ -122,6 +125,7 @@ impl PodClass {
     pub fn key(&self) -> ClassKey {
         let mut text = String::new();
         let amounts = self.requests.present().map(|(resource, amount)| format!("{}={amount}", resource.name()));
+        let amounts = amounts.chain(self.extended.iter().map(|(name, amount)| format!("{name}={amount}")));
         let terms = self.placement.terms.iter().map(ToString::to_string);
         let tolerations = self.placement.tolerations.iter().map(ToString::to_string);
         let rules = self.rules.iter().map(Rule::key).chain(self.ports.iter().map(ToString::to_string));
@@ -133,20 +137,12 @@ impl PodClass {
 }
 
 fn obstacle(spec: &PodSpec) -> Option<String> {
-    let unknown: BTreeMap<_, _> = (spec.containers.iter().chain(spec.init_containers.iter().flatten()))
-        .filter_map(|container| container.resources.as_ref())
-        .flat_map(|resources| amounts(&resources.limits).chain(amounts(&resources.requests)))
-        .filter(|(name, amount)| Resource::named(name).is_none() && quantity::parse(amount, 3) != Ok(0))
-        .collect();
     if let Some(gate) = spec.scheduling_gates.iter().flatten().next() {
         Some(format!("it waits for the scheduling gate {} to be lifted", gate.name))
     } else if spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) {
         Some("it uses dynamic resource allocation, which Fleetwright does not support".to_owned())
     } else {
-        unknown
-            .keys()
-            .next()
-            .map(|name| format!("it needs the resource {name}, which no instance type is known to have"))
+        None
     }
 }
 

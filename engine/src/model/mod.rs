@@ -1,6 +1,7 @@
 //! The compact model of a cluster. Whole API objects are turned into these at the edge and dropped.
 
 mod admission;
+mod buffer;
 mod claim;
 mod class;
 mod context;

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::amounts;
 use crate::error::FieldError;
+use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::resources::Resources;
@@ -20,6 +21,7 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub capacity: Resources,
     pub allocatable: Resources,
+    pub extended: Extended,
     /// Its Ready condition. A manifest may have none.
     pub ready: Option<bool>,
     /// What is wrong with it, if anything, and from when that calls for its replacement.
@@ -76,6 +78,11 @@ impl Node {
             taints,
             capacity,
             allocatable,
+            extended: extensions::extended(
+                status
+                    .iter()
+                    .flat_map(|own| amounts(if own.allocatable.is_some() { &own.allocatable } else { &own.capacity })),
+            ),
             ready: ready.map(|condition| condition.status == "True"),
             ailment: status.iter().flat_map(|status| status.conditions.iter().flatten()).filter_map(ailment).min(),
             deleting: meta.deletion_timestamp.is_some(),

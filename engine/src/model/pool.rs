@@ -23,6 +23,18 @@ impl PoolEntry {
         object.metadata.managed_fields = None;
         Self { parsed: Pool::of(&object).map(Arc::new), object: Arc::new(object) }
     }
+
+    /// With the gate closed, a static pool launches nothing and says why.
+    pub fn gated(mut self, allows_static: bool) -> Self {
+        if let Ok(pool) = &mut self.parsed
+            && pool.replicas.is_some()
+            && !allows_static
+        {
+            Arc::make_mut(pool).unsupported =
+                Some(FieldError::new("spec.replicas", "needs the feature gate StaticCapacity"));
+        }
+        self
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +46,8 @@ pub struct Pool {
     pub requirements: Requirements,
     pub taints: Vec<Taint>,
     pub limits: Headroom,
+    /// The number of nodes of a static pool.
+    pub replicas: Option<usize>,
     /// For labels of offerings, how many distinct values a claim must leave open.
     pub min_values: Vec<(Symbol, usize)>,
     /// `None` is never.
@@ -42,7 +56,7 @@ pub struct Pool {
     pub budgets: Vec<Budget>,
     /// Of its template.
     pub hash: String,
-    /// A field that shapes nodes and is not acted on. The pool then launches nothing.
+    /// What Fleetwright does not serve, such as a class of another kind. The pool then launches nothing.
     pub unsupported: Option<FieldError>,
 }
 
@@ -74,13 +88,16 @@ impl Pool {
             requirements,
             taints: template.spec.taints.iter().map(Taint::from).collect(),
             limits: Headroom::parse(&spec.limits).map_err(|error| error.under("spec.limits"))?,
+            replicas: spec.replicas.map(|count| count.try_into().unwrap_or(0)),
             min_values: min_values.filter(|(_, count)| *count > 1).collect(),
             consolidate_after: duration::parse_or_never(&spec.disruption.consolidate_after)
                 .map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
             policy: spec.disruption.consolidation_policy,
             hash: crate::disruption::drift::pool_hash(object),
             budgets: budgets.collect::<Result<_, _>>()?,
-            unsupported: api::support::check_pool(object).err(),
+            unsupported: api::support::check_class_ref(&template.spec.node_class_ref)
+                .err()
+                .map(|error| error.under("spec.template.spec")),
         })
     }
 }

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirem
 
 use super::amounts;
 use crate::error::FieldError;
+use crate::extensions::{self, Extended};
 use crate::resources::{Resource, Resources};
 
 /// A container's requests. As in the API server, a limit stands in for a request that is absent.
@@ -40,6 +41,21 @@ pub(super) fn requests(spec: &PodSpec) -> Result<Resources, FieldError> {
     }
     let overhead = Resources::parse(amounts(&spec.overhead)).map_err(|error| error.under("overhead"))?;
     Ok((total + overhead).with(Resource::Pods, 1))
+}
+
+/// The same for the resources that no instance type is known to have.
+pub(super) fn extended(spec: &PodSpec) -> Extended {
+    let (mut running, mut peak) = (Extended::new(), Extended::new());
+    let init = spec.init_containers.iter().flatten().map(|own| (own, own.restart_policy.as_deref() == Some("Always")));
+    for (container, stays) in init.chain(spec.containers.iter().map(|own| (own, true))) {
+        let asked = container.resources.iter().flat_map(|own| amounts(&own.limits).chain(amounts(&own.requests)));
+        for (name, amount) in extensions::extended(asked) {
+            let total = amount.saturating_add(running.get(&name).copied().unwrap_or(0));
+            peak.entry(name.clone()).and_modify(|most| *most = total.max(*most)).or_insert(total);
+            running.extend(stays.then_some((name, total)));
+        }
+    }
+    peak
 }
 
 /// What a running pod holds. While it is being resized, that is the larger of what it asks for and what it has.

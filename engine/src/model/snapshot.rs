@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{
     Admission, Claim, ContextKind, Daemons, Node, Owner, Pod, PodBudget, PodId, PoolEntry, Role, Rule, Storage, Usage,
 };
-use crate::api::NodeClass;
+use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::offerings::Offerings;
@@ -55,6 +55,10 @@ impl Grouping {
 pub struct Snapshot {
     pub pools: OrdMap<Symbol, PoolEntry>,
     pub classes: OrdMap<Symbol, Arc<NodeClass>>,
+    pub overlays: OrdMap<Symbol, Arc<NodeOverlay>>,
+    pub buffers: OrdMap<PodId, Arc<CapacityBuffer>>,
+    /// The pods that those stand for.
+    pub stand_ins: OrdMap<PodId, Arc<Pod>>,
     pods: OrdMap<PodId, Arc<Pod>>,
     pending: OrdMap<PodId, Arc<Pod>>,
     /// The bound pods that have required anti-affinity.
@@ -152,6 +156,15 @@ impl Snapshot {
         old
     }
 
+    /// Has a stand-in pod count as running on the claim's node, for asking which nodes are needed.
+    pub fn seat_stand_in(&mut self, id: &PodId, claim: &Symbol) {
+        let node = self.claims.get(claim).filter(|claim| !claim.is_retiring()).and_then(|claim| self.node_of(claim));
+        if let Some((pod, node)) = self.stand_ins.get(id).zip(node.map(|node| node.name.clone())) {
+            let seated = Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) });
+            self.tenants.entry(node).or_default().pods.insert(id.clone(), seated);
+        }
+    }
+
     /// Removes a claim and its node, for asking what would be without them.
     pub fn forget_node_of(&mut self, claim: &Symbol) {
         let node = self.claims.get(claim).and_then(|claim| self.node_of(claim)).map(|node| node.name.clone());
@@ -212,7 +225,7 @@ impl Snapshot {
 
     /// The pods that need a node.
     pub fn homeless(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pending.values().chain(self.displaced(now))
+        self.pending.values().chain(self.displaced(now)).chain(self.stand_ins.values())
     }
 
     pub fn repelling(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -64,6 +64,8 @@ pub(super) struct VolumeClaim {
     volume: Option<Symbol>,
     /// `None` asks for the default class.
     class: Option<Symbol>,
+    /// The node that kube-scheduler has asked a volume for. It puts the claim's pods on no other meanwhile.
+    selected_node: Option<Symbol>,
     is_exclusive: bool,
     flaw: Option<&'static str>,
 }
@@ -72,11 +74,12 @@ impl VolumeClaim {
     pub fn of(claim: &PersistentVolumeClaim) -> Self {
         let spec = claim.spec.clone().unwrap_or_default();
         let is_lost = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Lost"));
-        let old_class =
-            claim.metadata.annotations.as_ref().and_then(|all| all.get("volume.beta.kubernetes.io/storage-class"));
+        let annotation = |key: &str| claim.metadata.annotations.as_ref()?.get(key);
+        let old_class = annotation("volume.beta.kubernetes.io/storage-class");
         Self {
             volume: spec.volume_name.filter(|name| !name.is_empty()).map(Symbol::from),
             class: old_class.or(spec.storage_class_name.as_ref()).map(Symbol::from),
+            selected_node: annotation(names::SELECTED_NODE).map(Symbol::from),
             is_exclusive: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
             flaw: (claim.metadata.deletion_timestamp.as_ref().map(|_| "is being deleted"))
                 .or(is_lost.then_some("has lost its volume")),
@@ -90,6 +93,15 @@ struct Source {
     /// A node must match one of these.
     terms: Vec<Requirements>,
     driver: Option<Symbol>,
+}
+
+impl Source {
+    fn only_on(mut self, node: Option<&Symbol>) -> Self {
+        if let Some(name) = node.map(|node| Requirement::one_of([node.as_str()])) {
+            self.terms.iter_mut().for_each(|term| term.add(names::NODE_NAME_FIELD, &name));
+        }
+        self
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -246,7 +258,9 @@ impl Storage {
                 let bound = self.volumes.get(name).map(|volume| volume.source.clone());
                 bound.ok_or_else(|| format!("is bound to PersistentVolume {name}, which does not exist"))
             }
-            (Some(claim), _) => self.unbound(claim.class.as_ref()),
+            (Some(claim), _) => {
+                self.unbound(claim.class.as_ref()).map(|source| source.only_on(claim.selected_node.as_ref()))
+            }
             // The claim is yet to be made. Manifests seldom come with their cluster's classes.
             (None, PodVolume::Template { class, .. }) if self.class(class.as_ref()).is_none() => Ok(any_ebs()),
             (None, PodVolume::Template { class, .. }) => self.unbound(class.as_ref()),

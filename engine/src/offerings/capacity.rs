@@ -1,14 +1,18 @@
-//! How much of an instance is left for pods on AL2023.
+//! How much of an instance is left for pods.
 
-use crate::api::NodeClassSpec;
+use std::collections::BTreeMap;
+
+use crate::api::{AmiFamily, Kubelet, NodeClassSpec};
 use crate::catalog::{Arch, InstanceType};
 use crate::quantity;
 use crate::resources::{Resource, Resources};
 
 const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;
-pub const ROOT_DEVICE: &str = "/dev/xvda";
-pub const DEFAULT_ROOT_GIB: i64 = 20;
+/// For an image of which nothing is known.
+const USUAL_DISK_GIB: i64 = 20;
+/// Windows gives its pods addresses of the first interface, and does not count interfaces.
+const WINDOWS_PODS: i64 = 110;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sizing {
@@ -32,26 +36,63 @@ impl Sizing {
         class: &NodeClassSpec,
         reported_memory: Option<i64>,
     ) -> (Resources, Resources) {
-        let storage = ephemeral_storage(class);
-        let pods = class.max_pods().map_or_else(|| kind.address_limited_pods(self.reserved_interfaces), i64::from);
+        let (family, kubelet) = (class.family(), class.kubelet.clone().unwrap_or_default());
+        let (storage, pods) = (ephemeral_storage(kind, class), self.pods(kind, class, &kubelet));
+        let efa = if class.network_interfaces.is_some() {
+            class.efa_only_interfaces().count() as i64
+        } else {
+            kind.efa_interfaces.into()
+        };
         let capacity = kind
             .devices()
             .with(Resource::Cpu, i64::from(kind.vcpus) * 1000)
             .with(Resource::Memory, reported_memory.unwrap_or_else(|| self.estimated_memory(kind)))
             .with(Resource::Pods, pods)
-            .with(Resource::EphemeralStorage, storage);
+            .with(Resource::EphemeralStorage, storage)
+            .with(Resource::Efa, efa)
+            .with(Resource::PodEni, kind.branch_interfaces().into())
+            .with(
+                Resource::PrivateAddress,
+                family.windows().map_or(0, |_| i64::from(kind.addresses_per_interface) - 1),
+            );
 
-        // The image sizes its reservation by the interface limit, whatever maxPods says.
-        let kubelet_mib = kind.address_limited_pods(0).saturating_mul(11).saturating_add(255);
-        let reserved = Resources::default()
+        // Amazon Linux sizes its reservation by the interface limit, whatever maxPods says.
+        let is_by_interfaces = matches!(family, AmiFamily::AL2 | AmiFamily::AL2023 | AmiFamily::Custom);
+        let kubelet_mib =
+            if is_by_interfaces { kind.address_limited_pods(0) } else { pods }.saturating_mul(11).saturating_add(255);
+        let usual = Resources::default()
             .with(Resource::Cpu, reserved_millicores(kind.vcpus.into()))
             .with(Resource::Memory, kubelet_mib.saturating_mul(MIB))
             .with(Resource::EphemeralStorage, GIB);
+        let given = |base: Resources, list: &Option<BTreeMap<String, String>>| {
+            base.overlaid(list.iter().flatten()).unwrap_or(base)
+        };
+        let reserved = given(usual, &kubelet.kube_reserved) + given(Resources::default(), &kubelet.system_reserved);
+        let threshold = |signal: &str, of: i64| threshold(kubelet.eviction_hard.as_ref()?.get(signal)?, of);
         let eviction = Resources::default()
-            .with(Resource::Memory, 100 * MIB)
-            .with(Resource::EphemeralStorage, storage.saturating_add(9) / 10);
+            .with(Resource::Memory, threshold("memory.available", capacity[Resource::Memory]).unwrap_or(100 * MIB))
+            .with(
+                Resource::EphemeralStorage,
+                threshold("nodefs.available", storage).unwrap_or(storage.saturating_add(9) / 10),
+            );
         let allocatable = (capacity - reserved - eviction).each_max(&Resources::default());
         (capacity, allocatable.with(Resource::EbsVolumes, ebs_attachments(kind)))
+    }
+
+    fn pods(&self, kind: &InstanceType, class: &NodeClassSpec, kubelet: &Kubelet) -> i64 {
+        let without_pods = class.efa_only_interfaces().filter(|own| own.network_card_index == 0).count() as u32;
+        let usual = || {
+            class.family().windows().map_or_else(
+                || kind.address_limited_pods(self.reserved_interfaces.saturating_add(without_pods)),
+                |_| WINDOWS_PODS,
+            )
+        };
+        // Bottlerocket has no such setting.
+        let each_core = kubelet.pods_per_core.filter(|count| *count > 0 && class.family() != AmiFamily::Bottlerocket);
+        kubelet
+            .max_pods
+            .map_or_else(usual, i64::from)
+            .min(each_core.map_or(i64::MAX, |count| i64::from(count) * i64::from(kind.vcpus)))
     }
 
     pub(super) fn estimated_memory(&self, kind: &InstanceType) -> i64 {
@@ -72,12 +113,26 @@ fn reserved_millicores(cores: i64) -> i64 {
     60 * cores.min(1) + 10 * (cores - 1).clamp(0, 1) + 5 * (cores - 2).clamp(0, 2) + 5 * (cores - 4).max(0) / 2
 }
 
-fn ephemeral_storage(class: &NodeClassSpec) -> i64 {
-    let devices = &class.block_device_mappings;
+/// An eviction threshold in bytes. 100% turns it off.
+fn threshold(text: &str, capacity: i64) -> Option<i64> {
+    match text.strip_suffix('%') {
+        Some(percent) => {
+            percent.parse::<f64>().ok().map(|percent| (capacity as f64 * (percent % 100.0) / 100.0).ceil() as i64)
+        }
+        None => quantity::parse(text, 0).ok(),
+    }
+}
+
+fn ephemeral_storage(kind: &InstanceType, class: &NodeClassSpec) -> i64 {
+    if let Some(gigabytes) = class.instance_store_policy.and(kind.local_nvme_gb.or(kind.other_disks_gb)) {
+        return i64::from(gigabytes) * 1_000_000_000;
+    }
+    let (devices, data_disk) = (&class.block_device_mappings, class.family().disks().last());
     let marked = devices.iter().filter(|device| device.root_volume == Some(true));
-    let by_name = devices.iter().filter(|device| device.device_name.as_deref() == Some(ROOT_DEVICE));
+    let by_name =
+        devices.iter().rfind(|device| data_disk.is_none_or(|(name, _)| device.device_name.as_deref() == Some(name)));
     marked
         .chain(by_name)
         .find_map(|device| quantity::parse(device.ebs.as_ref()?.volume_size.as_ref()?, 0).ok())
-        .unwrap_or(DEFAULT_ROOT_GIB * GIB)
+        .unwrap_or(data_disk.map_or(USUAL_DISK_GIB, |(_, gib)| *gib) * GIB)
 }

@@ -1,6 +1,6 @@
 //! Which image an instance type boots.
 
-use crate::api::{AmiRequirement, AmiStatus};
+use crate::api::{AmiFamily, AmiRequirement, AmiStatus, NodeClassSpec};
 use crate::catalog::Arch;
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
@@ -27,59 +27,106 @@ impl Image {
     }
 }
 
-/// The first image that suits a type with these labels. AL2023 does not boot on the first Graviton.
+/// The first image that suits a type with these labels.
 pub fn for_type<'a>(images: &'a [Image], labels: &Labels) -> Option<&'a Image> {
-    images.iter().find(|image| image.requirements.matches(labels)).filter(|_| !labels.is(names::INSTANCE_FAMILY, "a1"))
+    images.iter().find(|image| image.requirements.matches(labels))
 }
 
 pub fn arch_requirement(arch: Arch) -> AmiRequirement {
-    AmiRequirement { key: names::ARCH.into(), operator: "In".into(), values: vec![arch.label().into()] }
+    need(names::ARCH, "In", &[arch.label()])
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Drivers {
+enum Drivers {
     Standard,
     Nvidia,
     Neuron,
 }
 
-/// One of the EKS-optimized AL2023 images that an alias stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Variant(pub Arch, pub Drivers);
+/// One of the EKS-optimized images that an alias stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variant {
+    /// The SSM parameter that holds its id.
+    pub parameter: String,
+    pub requirements: Vec<AmiRequirement>,
+}
 
-impl Variant {
-    pub const ALL: [Self; 5] = [
-        Self(Arch::Amd64, Drivers::Standard),
-        Self(Arch::Amd64, Drivers::Nvidia),
-        Self(Arch::Amd64, Drivers::Neuron),
-        Self(Arch::Arm64, Drivers::Standard),
-        Self(Arch::Arm64, Drivers::Nvidia),
-    ];
-
-    /// The SSM parameter that holds the image's id, for a Kubernetes version and an alias version.
-    pub fn parameter(self, kubernetes: &str, version: &str) -> String {
-        let (arch, drivers) = (self.0.ec2_name(), format!("{:?}", self.1).to_lowercase());
-        let release = match version {
-            "latest" => "recommended".to_owned(),
-            pinned => format!("amazon-eks-node-al2023-{arch}-{drivers}-{kubernetes}-{pinned}"),
-        };
-        format!("/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/{arch}/{drivers}/{release}/image_id")
+fn need(key: &str, operator: &str, values: &[&str]) -> AmiRequirement {
+    AmiRequirement {
+        key: key.into(),
+        operator: operator.into(),
+        values: values.iter().map(ToString::to_string).collect(),
     }
+}
 
-    pub fn requirements(self) -> Vec<AmiRequirement> {
-        let need =
-            |key: &str, operator: &str| AmiRequirement { key: key.into(), operator: operator.into(), values: vec![] };
-        let devices = match self.1 {
+/// For a Kubernetes version and an alias version. Not every release has every variant.
+pub fn variants(family: AmiFamily, kubernetes: &str, version: &str) -> Vec<Variant> {
+    let variant =
+        |path: String, requirements| Variant { parameter: format!("/aws/service/{path}/image_id"), requirements };
+    if let Some((year, build)) = family.windows() {
+        let needs = vec![
+            arch_requirement(Arch::Amd64),
+            need(names::OS, "In", &["windows"]),
+            need(names::WINDOWS_BUILD, "In", &[build]),
+        ];
+        return vec![variant(
+            format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}"),
+            needs,
+        )];
+    }
+    let on_both = Arch::ALL.into_iter().flat_map(|arch| [(arch, Drivers::Standard), (arch, Drivers::Nvidia)]);
+    let linux = |(arch, drivers): (Arch, Drivers)| {
+        let devices = match drivers {
             Drivers::Standard => {
-                vec![need(names::GPU_COUNT, "DoesNotExist"), need(names::ACCELERATOR_COUNT, "DoesNotExist")]
+                vec![need(names::GPU_COUNT, "DoesNotExist", &[]), need(names::ACCELERATOR_COUNT, "DoesNotExist", &[])]
             }
-            Drivers::Nvidia => vec![need(names::GPU_COUNT, "Exists")],
-            Drivers::Neuron => vec![need(names::ACCELERATOR_COUNT, "Exists")],
+            Drivers::Nvidia => vec![need(names::GPU_COUNT, "Exists", &[])],
+            Drivers::Neuron => vec![need(names::ACCELERATOR_COUNT, "Exists", &[])],
         };
-        [vec![arch_requirement(self.0)], devices].concat()
-    }
+        Some(variant(
+            linux_path(family, (arch, drivers), kubernetes, version)?,
+            [vec![arch_requirement(arch)], devices].concat(),
+        ))
+    };
+    on_both.chain([(Arch::Amd64, Drivers::Neuron)]).filter_map(linux).collect()
+}
 
-    pub(super) fn placeholder(self) -> Image {
-        Image::new("ami-offline", &self.requirements()).expect("constant requirements")
+fn linux_path(family: AmiFamily, (arch, drivers): (Arch, Drivers), kubernetes: &str, version: &str) -> Option<String> {
+    let (eks, machine) = (format!("eks/optimized-ami/{kubernetes}"), arch.ec2_name());
+    let release = |name: String| {
+        if version == "latest" { "recommended".to_owned() } else { format!("{name}-{kubernetes}-{version}") }
+    };
+    match family {
+        AmiFamily::AL2023 => {
+            let drivers = format!("{drivers:?}").to_lowercase();
+            Some(format!(
+                "{eks}/amazon-linux-2023/{machine}/{drivers}/{}",
+                release(format!("amazon-eks-node-al2023-{machine}-{drivers}"))
+            ))
+        }
+        AmiFamily::AL2 => {
+            let flavour = match (arch, drivers) {
+                (Arch::Amd64, Drivers::Standard) => "",
+                (Arch::Amd64, _) => "-gpu",
+                (Arch::Arm64, Drivers::Standard) => "-arm64",
+                (Arch::Arm64, _) => return None,
+            };
+            Some(format!("{eks}/amazon-linux-2{flavour}/{}", release(format!("amazon-eks{flavour}-node"))))
+        }
+        AmiFamily::Bottlerocket => {
+            let flavour = if drivers == Drivers::Nvidia { "-nvidia" } else { "" };
+            Some(format!("bottlerocket/aws-k8s-{kubernetes}{flavour}/{machine}/{}", version.trim_start_matches('v')))
+        }
+        _ => None,
     }
+}
+
+/// What the class's selectors would find if they all matched.
+pub(super) fn placeholders(class: &NodeClassSpec) -> Vec<Image> {
+    let needs = match class.alias().and_then(|(family, _)| AmiFamily::of_alias(family)) {
+        Some(family) => variants(family, "", "").into_iter().map(|variant| variant.requirements).collect(),
+        None if class.family().windows().is_some() => vec![vec![arch_requirement(Arch::Amd64)]],
+        None => Arch::ALL.map(|arch| vec![arch_requirement(arch)]).to_vec(),
+    };
+    needs.iter().filter_map(|needs| Image::new("ami-offline", needs).ok()).collect()
 }

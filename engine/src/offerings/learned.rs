@@ -10,9 +10,6 @@ use crate::model::{Claim, Node, Storage};
 use crate::names;
 use crate::resources::{Resource, Resources};
 
-/// The resources that a kubelet reports from the start, unlike devices.
-const REPORTED: [Resource; 4] = [Resource::Cpu, Resource::Memory, Resource::Pods, Resource::EphemeralStorage];
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Report {
     memory: i64,
@@ -59,7 +56,7 @@ impl Learned {
     /// Whether a node has less to give than `expected`.
     pub fn falls_short(node: &Node, expected: &Resources) -> bool {
         node.capacity[Resource::Memory] > 0
-            && REPORTED.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
+            && Resource::BASIC.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
     }
 
     /// A type's capacity and its allocatable part.
@@ -78,7 +75,7 @@ impl Learned {
             );
         };
         let (capacity, mut allocatable) = sizing.of(kind, class, Some(report.memory));
-        for resource in REPORTED.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
+        for resource in Resource::BASIC.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
             allocatable[resource] = allocatable[resource].min(report.allocatable[resource]);
         }
         if report.allocatable[Resource::EbsVolumes] < i64::MAX {

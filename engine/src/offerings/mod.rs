@@ -1,8 +1,11 @@
 //! Everything that a node class can launch, indexed by label.
 
 pub mod capacity;
+mod fitness;
 pub mod images;
 pub mod learned;
+pub mod overlays;
+pub mod places;
 pub mod scarcity;
 
 use std::collections::BTreeMap;
@@ -12,13 +15,15 @@ use fixedbitset::FixedBitSet;
 use self::capacity::Sizing;
 use self::images::Image;
 use self::learned::Learned;
-use crate::api::NodeClassSpec;
+use self::overlays::Variation;
+use self::places::{Place, PlacementGroup};
+use crate::api::{NodeClassSpec, ReservationStatus};
 use crate::catalog::{CapacityType, Market};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
-use crate::resources::Resources;
+use crate::resources::{Resource, Resources};
 
 /// A set of offerings, by their position in one [`Offerings`].
 pub type OfferingSet = FixedBitSet;
@@ -40,8 +45,17 @@ pub struct Offering {
     pub zone: Symbol,
     pub capacity_type: CapacityType,
     pub price: Price,
-    /// The labels that its place and terms add to those of its type.
+    /// The labels that one launch cannot leave open: its reservation, placement and a tenancy other than the usual.
+    pub pins: Labels,
+    /// The labels that its place and terms add to those of its type, those too.
     labels: Labels,
+}
+
+impl Offering {
+    /// Whether one launch can offer EC2 both.
+    pub fn has_terms_of(&self, other: &Self) -> bool {
+        self.capacity_type == other.capacity_type && self.pins == other.pins
+    }
 }
 
 /// Offerings that are not to be launched for now, and why.
@@ -60,10 +74,15 @@ pub struct Inputs<'a> {
     pub images: &'a [Image],
     pub sizing: Sizing,
     pub learned: &'a Learned,
+    pub reservations: &'a [ReservationStatus],
+    pub placement_group: Option<&'a PlacementGroup>,
+    pub variation: &'a Variation,
 }
 
 #[derive(Debug, Default)]
 pub struct Offerings {
+    pub variation: Variation,
+    pub placement_group: Option<PlacementGroup>,
     /// Sorted by name.
     types: Vec<NodeType>,
     /// Sorted by price, so that the first member of any set is its cheapest.
@@ -74,35 +93,36 @@ pub struct Offerings {
 
 impl Offerings {
     pub fn new(inputs: &Inputs<'_>) -> Self {
-        let mut places = Vec::new();
-        for (zone, id) in inputs.zones {
-            for capacity_type in CapacityType::ALL {
-                let labels = [
-                    (names::REGION, inputs.market.region.as_str()),
-                    (names::ZONE, zone),
-                    (names::CAPACITY_TYPE, capacity_type.name()),
-                ];
-                let labels: Labels = labels.into_iter().chain(id.as_deref().map(|id| (names::ZONE_ID, id))).collect();
-                places.push((Symbol::from(zone), capacity_type, labels));
-            }
-        }
-        let mut all = Self::default();
-        for kind in &inputs.market.types {
-            let labels = kind.labels();
+        let (places, family) = (Place::all(inputs), inputs.class.family());
+        let mut all = Self {
+            variation: inputs.variation.clone(),
+            placement_group: inputs.placement_group.cloned(),
+            ..Self::default()
+        };
+        for kind in inputs.market.types.iter().filter(|kind| fitness::suits(kind, inputs.class, inputs.placement_group))
+        {
+            let labels = kind.labels_with(family);
             let Some(image) = images::for_type(inputs.images, &labels) else { continue };
-            let name = Symbol::from(&kind.name);
             let (capacity, allocatable) = inputs.learned.size(kind, inputs.class, &inputs.sizing, inputs.market);
-            let type_at = all.types.len();
-            all.types.push(NodeType { name, labels, capacity, allocatable, image_id: image.id.clone() });
-            for (zone, capacity_type, labels) in places.iter().cloned() {
-                if let Some(price) = inputs.market.price(kind, &zone, capacity_type) {
-                    all.offerings.push(Offering { type_at, zone, capacity_type, price, labels });
-                }
+            let own: Vec<_> =
+                places.iter().filter_map(|place| place.offering(kind, (all.types.len(), &labels), inputs)).collect();
+            let mut node =
+                NodeType { name: (&kind.name).into(), labels, capacity, allocatable, image_id: image.id.clone() };
+            let huge_pages =
+                inputs.variation.extend(&mut node, &Vec::from_iter(own.iter().map(|offering| &offering.labels)));
+            if huge_pages > 0 {
+                // What a kubelet has reported lacks them already.
+                let (_, whole) = inputs.sizing.of(kind, inputs.class, Some(capacity[Resource::Memory]));
+                let rest = whole[Resource::Memory].saturating_sub(huge_pages).max(0);
+                node.allocatable[Resource::Memory] = rest.min(allocatable[Resource::Memory]);
             }
+            all.types.push(node);
+            all.offerings.extend(own);
         }
         all.offerings.sort_by_key(|offering| offering.price);
         for (at, offering) in all.offerings.iter().enumerate() {
-            for (key, value) in all.types[offering.type_at].labels.iter().chain(offering.labels.iter()) {
+            let of_type = all.types[offering.type_at].labels.iter().filter(|(key, _)| offering.pins.get(key).is_none());
+            for (key, value) in of_type.chain(offering.labels.iter()) {
                 all.postings.entry(key).or_default().entry(value).or_default().push(at as u32);
             }
         }
@@ -129,13 +149,22 @@ impl Offerings {
     pub fn price_of(&self, labels: &Labels) -> Option<Price> {
         let of_type = self.postings.get(&Symbol::from(names::INSTANCE_TYPE))?.get(labels.get(names::INSTANCE_TYPE)?)?;
         let is_it = |offering: &&Offering| {
-            labels.is(names::ZONE, &offering.zone) && labels.is(names::CAPACITY_TYPE, offering.capacity_type.name())
+            labels.is(names::ZONE, &offering.zone)
+                && labels.is(names::CAPACITY_TYPE, offering.capacity_type.name())
+                && labels.is(names::INSTANCE_TENANCY, names::DEDICATED)
+                    == offering.pins.get(names::INSTANCE_TENANCY).is_some()
         };
         of_type.iter().map(|at| self.get(*at as usize)).find(is_it).map(|offering| offering.price)
     }
 
     pub fn labels_of(&self, at: usize) -> Labels {
         self.type_of(at).labels.with(self.offerings[at].labels.iter())
+    }
+
+    /// The offerings of reservations.
+    pub fn reserved(&self) -> impl Iterator<Item = usize> {
+        let by_id = self.postings.get(&Symbol::from(names::RESERVATION)).into_iter().flat_map(BTreeMap::values);
+        by_id.flatten().map(|at| *at as usize)
     }
 
     pub fn none(&self) -> OfferingSet {
@@ -180,10 +209,20 @@ impl Offerings {
         set
     }
 
-    /// What a class offers when every selector is taken to match: each zone of the market, each AL2023 image.
-    pub fn offline(market: &Market, class: &NodeClassSpec, sizing: Sizing) -> Self {
-        let zones = market.zones.iter().map(|(name, zone)| (name.clone(), zone.id.clone())).collect();
-        let images = images::Variant::ALL.map(images::Variant::placeholder);
-        Self::new(&Inputs { market, class, zones: &zones, images: &images, sizing, learned: &Learned::default() })
+    /// What a class offers when its selectors for subnets and images are taken to match, and it has no reservation.
+    pub fn offline(market: &Market, class: &NodeClassSpec, sizing: Sizing, variation: &Variation) -> Self {
+        let zones = &market.zones.iter().map(|(name, zone)| (name.clone(), zone.id.clone())).collect();
+        let (images, learned) = (&images::placeholders(class), &Learned::default());
+        Self::new(&Inputs {
+            market,
+            class,
+            zones,
+            images,
+            sizing,
+            learned,
+            reservations: &[],
+            placement_group: None,
+            variation,
+        })
     }
 }

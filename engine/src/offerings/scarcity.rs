@@ -14,6 +14,8 @@ pub enum Scarcity {
     Offering,
     /// Of the account's vCPUs for a group of types.
     Quota,
+    /// Of room in a placement group, in one zone.
+    Placement,
     /// Of addresses in one subnet.
     Subnet,
     /// The account cannot launch spot instances at all.
@@ -26,21 +28,37 @@ impl Scarcity {
     /// `None` for an error that is not about scarcity.
     pub fn of(code: &str) -> Option<Self> {
         match code {
-            "InsufficientInstanceCapacity" | "UnfulfillableCapacity" | "Unsupported" | "SpotMaxPriceTooLow" => {
-                Some(Self::Offering)
-            }
-            "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Self::Quota),
+            "InsufficientInstanceCapacity"
+            | "UnfulfillableCapacity"
+            | "Unsupported"
+            | "SpotMaxPriceTooLow"
+            | "ReservationCapacityExceeded" => Some(Self::Offering),
+            "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" | "MaxFleetCountExceeded" => Some(Self::Quota),
             "InsufficientFreeAddressesInSubnet" => Some(Self::Subnet),
             "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Self::AllSpot),
             _ => None,
         }
     }
 
-    /// The offerings that are out of reach, given the labels of the type that was refused. `None` if there are none.
+    /// Only its message tells a full spread group from a lack of instances.
+    pub fn of_error(code: &str, message: &str) -> Option<Self> {
+        let is_about_group = message.to_lowercase().contains("spread placement group");
+        Self::of(code).map(|scarcity| if is_about_group { Self::Placement } else { scarcity })
+    }
+
+    /// The offerings that are out of reach, given the labels of what was refused. `None` if there are none.
     pub fn scope(self, kind: &Labels, zone: &str, capacity_type: CapacityType) -> Option<Requirements> {
         let mut scope = Requirements::default();
-        scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
+        if self != Self::Placement {
+            scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
+        }
+        // A lack of room in a group, a reservation or a tenancy says nothing about others.
+
+        for key in names::PINS.into_iter().filter(|_| matches!(self, Self::Offering | Self::Placement)) {
+            kind.get(key).into_iter().for_each(|value| scope.add(key, &Requirement::one_of([value.clone()])));
+        }
         match self {
+            Self::Placement => scope.add(names::ZONE, &Requirement::one_of([zone])),
             Self::Offering => {
                 scope.add(names::INSTANCE_TYPE, &Requirement::one_of([kind.get(names::INSTANCE_TYPE)?.clone()]));
                 scope.add(names::ZONE, &Requirement::one_of([zone]));

@@ -12,6 +12,7 @@ use super::lot::{Demand, Lot, Wish};
 use super::marks::Marks;
 use super::refusal::Refusal;
 use super::tallies::{Check, Tallies, Tally, Ties};
+use crate::extensions::Extensions;
 use crate::labels::Symbol;
 use crate::model::{Pod, PodClass, PodId, Preference, Rule, Snapshot, VolumeNeeds};
 use crate::names;
@@ -45,7 +46,7 @@ impl Batch {
 
     pub(super) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
         let moving: BTreeSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
-        let (groups, refused) = group(snapshot, pods, &moving);
+        let (groups, refused) = group(snapshot, pods, &moving, &circumstances.extensions);
         let mut tallies = Tallies::default();
         let mut checks = HashMap::new();
         for (pods, needs) in &groups {
@@ -77,7 +78,11 @@ impl Batch {
                 });
             lot.pods.extend(pods);
         }
-        let mut lots: Vec<_> = lots.into_values().collect();
+        let with_extended = |((class, ..), mut lot): ((ArcIntern<PodClass>, _, _), Lot)| {
+            lot.shape.requests = circumstances.extensions.fill(lot.shape.requests, &class.extended);
+            lot
+        };
+        let mut lots: Vec<_> = lots.into_iter().map(with_extended).collect();
         lots.sort_by_key(|Lot { shape, .. }| {
             Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });
@@ -91,7 +96,12 @@ impl Batch {
     }
 }
 
-fn group(snapshot: &Snapshot, pods: &[Arc<Pod>], moving: &BTreeSet<PodId>) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
+fn group(
+    snapshot: &Snapshot,
+    pods: &[Arc<Pod>],
+    moving: &BTreeSet<PodId>,
+    extensions: &Extensions,
+) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
     let (mut groups, mut refused, mut places) = (Vec::<Group>::new(), Vec::new(), HashMap::new());
     let mut users = std::cell::LazyCell::new(|| exclusive_users(snapshot, moving));
     let mut sharers = BTreeMap::<PodId, BTreeSet<&PodId>>::new();
@@ -109,8 +119,16 @@ fn group(snapshot: &Snapshot, pods: &[Arc<Pod>], moving: &BTreeSet<PodId>) -> (V
                 ))
             })
         });
-        let needs =
-            pod.class.obstacle.clone().map_or_else(|| snapshot.storage().needs(pod), Err).map_err(Refusal::lasting);
+        let unknown = pod.class.extended.keys().find(|name| extensions.resource(name).is_none());
+        let unknown =
+            unknown.map(|name| format!("it needs the resource {name}, which no instance type is known to have"));
+        let needs = pod
+            .class
+            .obstacle
+            .clone()
+            .or(unknown)
+            .map_or_else(|| snapshot.storage().needs(pod), Err)
+            .map_err(Refusal::lasting);
         match in_use.map_or(needs, Err) {
             Err(refusal) => refused.push((pod.clone(), refusal)),
             Ok(mut needs) => {

@@ -10,7 +10,8 @@ use super::workspace::Workspace;
 use crate::catalog::CapacityType;
 use crate::labels::Labels;
 use crate::model::{Daemon, Headroom, Pool};
-use crate::offerings::{Exclusion, Offerings};
+use crate::offerings::places::Stock;
+use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
 use crate::resources::Resource;
 use crate::spot::Mix;
@@ -25,6 +26,7 @@ pub struct Bidder {
     pub headroom: Headroom,
     pub flexibility: Flexibility,
     pub mix: Mix,
+    pub stock: Stock,
     /// Its picture of the pool holds lessons that will lapse, so no refusal of it is lasting.
     pub is_provisional: bool,
 }
@@ -65,6 +67,7 @@ pub struct Packing {
 pub(super) struct Attempt<'a> {
     pub loads: Vec<Load<'a>>,
     pub headroom: Headroom,
+    pub stock: Stock,
 }
 
 impl Attempt<'_> {
@@ -87,6 +90,16 @@ impl Attempt<'_> {
 impl Bidder {
     pub fn bid(self, demands: &[Demand]) -> Bid {
         Bid { quotes: self.quotes(demands), bidder: Arc::new(self) }
+    }
+
+    /// The members of `set` that can be had now.
+    pub(super) fn available(&self, set: OfferingSet) -> OfferingSet {
+        let mut set = self.offerings.without(set, &self.exclusions);
+        self.offerings
+            .reserved()
+            .filter(|at| self.stock.left(self.offerings.get(*at)) == 0)
+            .for_each(|at| set.remove(at));
+        set
     }
 
     pub(super) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
@@ -112,13 +125,15 @@ impl Bidder {
         }
         mix.total += best.spot_sizes().sum::<i64>();
         // Alternatives come last, from the headroom that is left, so that they never cost another node its place.
-        let Attempt { loads, mut headroom } = best;
+        let Attempt { mut loads, mut headroom, mut stock } = best;
+        loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut stock));
         let nodes = options::finish(loads, self, &mut mix, &mut headroom);
-        let shortfall = match self.pool.limits.is_limited() || !self.headroom.is_limited() {
-            true => format!("the limits of pool {} are reached", self.pool.name),
-            false => "the cluster's limits are reached".to_owned(),
+        let shortfall = match (self.pool.limits.is_limited(), self.headroom.is_limited()) {
+            (true, _) => format!("the limits of pool {} are reached", self.pool.name),
+            (false, true) => "the cluster's limits are reached".to_owned(),
+            (false, false) => format!("the capacity reservations of pool {} are used up", self.pool.name),
         };
-        (self.headroom, self.mix) = (headroom, mix);
+        (self.headroom, self.mix, self.stock) = (headroom, mix, stock);
         Packing { nodes, shortfall }
     }
 }

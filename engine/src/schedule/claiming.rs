@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::NewNode;
-use crate::api::{ClaimResources, LabelRequirement, NodeClaim, NodeClaimSpec, NodePool};
+use crate::api::{ClaimResources, LabelRequirement, NodeClaim, NodeClaimSpec, NodePool, ResourceList};
 use crate::disruption::drift;
 use crate::model::BoughtFor;
 use crate::names;
@@ -35,14 +35,18 @@ impl NewNode {
         };
         let mut types = self.instance_types.clone();
         types.sort();
+        let mut requirements = vec![
+            LabelRequirement::one_of(names::INSTANCE_TYPE, types),
+            LabelRequirement::one_of(names::ZONE, &self.zones),
+            LabelRequirement::one_of(names::CAPACITY_TYPE, [self.capacity_type]),
+        ];
+        requirements.extend(self.pins.iter().map(|(key, value)| LabelRequirement::one_of(&key, [value])));
+        let mut requests: ResourceList = self.requests.to_list();
+        requests.extend(self.extended.iter().map(|(name, amount)| (name.to_string(), amount.to_string().into())));
         let spec = NodeClaimSpec {
             node_class_ref: template.spec.node_class_ref.clone(),
-            requirements: vec![
-                LabelRequirement::one_of(names::INSTANCE_TYPE, types),
-                LabelRequirement::one_of(names::ZONE, &self.zones),
-                LabelRequirement::one_of(names::CAPACITY_TYPE, [self.capacity_type]),
-            ],
-            resources: Some(ClaimResources { requests: self.requests.to_list() }),
+            requirements,
+            resources: Some(ClaimResources { requests }),
             taints: template.spec.taints.clone(),
             startup_taints: template.spec.startup_taints.clone(),
             expire_after: template.spec.expire_after.clone(),

@@ -11,19 +11,30 @@ use super::marks::Marks;
 use super::menu;
 use super::site::Site;
 use super::tallies::{Purpose, Tally, Ties};
+use crate::extensions::Extensions;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Claim, Node, Patience, Pod, PodClass, PodId, Role, Snapshot, Standing};
 use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::{Resource, Resources};
 
-pub type OfferingsByClass = BTreeMap<Symbol, Arc<Offerings>>;
+/// By class, and by pool where a pool has its own variation of them.
+#[derive(Clone, Default)]
+pub struct OfferingsByClass(pub BTreeMap<(Symbol, Option<Symbol>), Arc<Offerings>>);
+
+impl OfferingsByClass {
+    pub fn of(&self, claim: &Claim) -> Option<&Arc<Offerings>> {
+        let class = Symbol::from(claim.class_name());
+        self.0.get(&(class.clone(), claim.pool.clone())).or_else(|| self.0.get(&(class, None)))
+    }
+}
 
 /// What placement on existing nodes depends on, beyond the snapshot.
 #[derive(Clone, Default)]
 pub struct Circumstances {
     pub now: Timestamp,
     pub offerings: OfferingsByClass,
+    pub extensions: Extensions,
     /// By pool.
     pub patience: BTreeMap<Symbol, Patience>,
     /// The claim that each pod was promised in an earlier batch.
@@ -56,7 +67,7 @@ pub(super) fn add_all(
         let node = snapshot.node_of(claim).map(Arc::as_ref);
         let patience =
             claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
-        let offerings = circumstances.offerings.get(&claim.class_name().into());
+        let offerings = circumstances.offerings.of(claim);
         let is_closed = circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name);
         match claim.standing(node, &patience, circumstances.now) {
             _ if is_closed && node.is_some() => shells.extend(node.map(|node| as_reported(node, Some(claim), false))),
@@ -75,7 +86,13 @@ pub(super) fn add_all(
             standing => shells.extend(node.map(|node| as_reported(node, Some(claim), standing == Standing::Running))),
         }
     }
-    let mut census = Census { snapshot, moving, now: circumstances.now, known: HashMap::new() };
+    let mut census = Census {
+        snapshot,
+        moving,
+        now: circumstances.now,
+        extensions: &circumstances.extensions,
+        known: HashMap::new(),
+    };
     shells.into_iter().chain(expected).for_each(|shell| census.add(shell, layout));
 }
 
@@ -110,6 +127,11 @@ fn as_promised<'a>(
         room = sizes.reduce(|a, b| a.each_min(&b)).unwrap_or_default();
         site = site.among(offerings.clone(), offerings.matching(&claim.requirements), keys);
     }
+    for place in Resource::EXTENDED.into_iter().filter(|_| !is_undecided) {
+        room[place] = kind.map_or(0, |kind| kind.allocatable[place]);
+    }
+    // Fabric adapters are attached at launch, if they are asked for.
+    room[Resource::Efa] *= i64::from(claim.requests[Resource::Efa] > 0);
     if let Some(node) = node {
         site.labels = site.labels.with(node.labels.iter());
         // Until the node is Ready, a taint that the claim does not know may be a startup taint too.
@@ -130,6 +152,7 @@ struct Census<'a> {
     snapshot: &'a Snapshot,
     moving: &'a BTreeSet<PodId>,
     now: Timestamp,
+    extensions: &'a Extensions,
     known: HashMap<Likeness, (Ties, Marks)>,
 }
 
@@ -148,7 +171,7 @@ impl Census<'_> {
         layout.ledger.add_host(&venue.site);
         let (mut used, mut marks, mut arrived) = (Resources::default(), Marks::default(), BTreeSet::new());
         for pod in tenants() {
-            used += pod.class.requests;
+            used += self.extensions.fill(pod.class.requests, &pod.class.extended);
             if let Role::Daemon(set) = &pod.role {
                 arrived.insert((&pod.id.namespace, set));
             }
@@ -159,6 +182,7 @@ impl Census<'_> {
             }
         }
         let Some(mut room) = room else { return };
+        room = node.map_or(room, |node| self.extensions.fill(room, &node.extended));
         venue.size = room;
         let has_arrived = |id: &PodId| arrived.contains(&(&id.namespace, &id.name));
         used += layout.expect_daemons(&venue.site, &mut marks, has_arrived);

@@ -9,9 +9,9 @@ use super::ledger::Ledger;
 use super::marks::Marks;
 use super::tallies::{Check, Ties};
 use crate::labels::Symbol;
-use crate::model::{ClassKey, Placement, Pod, PodId};
+use crate::model::{ClassKey, Placement, Pod, PodClass, PodId};
 use crate::requirements::Requirements;
-use crate::resources::Resources;
+use crate::resources::{Resource, Resources};
 
 /// A number of interchangeable pods, as a pool sees them.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,23 @@ pub struct Demand {
     pub(super) keys: Vec<Symbol>,
     /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
     pub(super) turns: Vec<u32>,
+}
+
+impl Demand {
+    /// For so many nodes that hold only their daemons.
+    pub fn for_empty_nodes(count: u32) -> Self {
+        let (class, mut marks) = (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), Marks::default());
+        marks.raise(0, 1);
+        marks.cap(0, 1);
+        let (key, company, is_fussy, keys, turns) = Default::default();
+        let (requests, placement, priority) = (class.requests, class.placement, PodClass::STAND_IN_PRIORITY);
+        Self { key, requests, placement, count, priority, marks, company, is_fussy, keys, turns }
+    }
+
+    /// Whether no real pod will come for it.
+    pub fn is_stand_in(&self) -> bool {
+        self.priority == PodClass::STAND_IN_PRIORITY
+    }
 }
 
 /// The DaemonSets that a pod's rules concern.

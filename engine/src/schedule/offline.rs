@@ -5,17 +5,24 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Auction, Batch, Bidder, Circumstances, Flexibility, OfferingsByClass, Outcome, Policy, Refusal};
-use crate::api;
+use super::{
+    Auction, Batch, Bidder, Circumstances, Demand, Flexibility, OfferingsByClass, Outcome, Policy, Purchase, Refusal,
+};
 use crate::catalog::Market;
 use crate::labels::Symbol;
-use crate::model::{PoolEntry, Snapshot};
+use crate::model::{Claim, PoolEntry, Snapshot};
 use crate::offerings::capacity::Sizing;
+use crate::offerings::overlays::Overlays;
+use crate::offerings::places::Stock;
 use crate::offerings::{Exclusion, Offerings};
 use crate::spot::Mix;
 
+/// Several times what a cluster can hold.
+const MOST_STATIC_NODES: usize = 20_000;
+
 pub struct Offline {
     offerings: OfferingsByClass,
+    pub overlays: Overlays,
     /// Each pool's bidder, or why it has none.
     bidders: BTreeMap<Symbol, Result<Bidder, String>>,
 }
@@ -27,22 +34,23 @@ impl Offline {
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
     ) -> Self {
-        let mut by_class = OfferingsByClass::new();
+        let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
         let mut bidder = |entry: &PoolEntry| {
             let pool = entry.parsed.clone().map_err(|error| error.to_string())?;
             pool.unsupported.as_ref().map_or(Ok(()), |error| Err(error.to_string()))?;
             let name = &pool.class_name;
             let class = snapshot.classes.get(name).ok_or_else(|| format!("EC2NodeClass {name} does not exist"))?;
-            api::support::check_class(&class.spec)
-                .map_err(|error| format!("EC2NodeClass {name} is not Ready: {error}"))?;
-            let build = || Arc::new(Offerings::offline(market, &class.spec, sizing));
-            let offerings = by_class.entry(name.clone()).or_insert_with(build).clone();
+            let variation = overlays.variation(name, Some(&pool));
+            let key = (name.clone(), (variation != overlays.variation(name, None)).then(|| pool.name.clone()));
+            let build = || Arc::new(Offerings::offline(market, &class.spec, sizing, &variation));
+            let offerings = by_class.0.entry(key).or_insert_with(build).clone();
             Ok(Bidder {
                 headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
                 daemons: snapshot.daemons().iter().cloned().collect(),
                 exclusions: Vec::new(),
                 flexibility: flexibility(entry),
                 mix: Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone()),
+                stock: Stock::default(),
                 is_provisional: false,
                 offerings,
                 pool,
@@ -51,7 +59,7 @@ impl Offline {
         let bidders = snapshot.pools.iter().map(|(name, entry)| {
             (name.clone(), bidder(entry).map_err(|why: String| format!("pool {name} is not Ready: {why}")))
         });
-        Self { bidders: bidders.collect(), offerings: by_class }
+        Self { bidders: bidders.collect(), offerings: by_class, overlays }
     }
 
     /// Why each pool that can launch nothing cannot.
@@ -64,19 +72,52 @@ impl Offline {
     }
 
     /// Decides for every pod in the snapshot that needs a node. The policy's headroom is the cluster's whole limit.
-    pub fn plan(self, snapshot: &Snapshot, mut policy: Policy, now: Timestamp) -> Outcome {
-        policy.headroom = policy.headroom.less(&snapshot.total_usage(|class| self.offerings.get(class).cloned()));
-        let circumstances = Circumstances { now, offerings: self.offerings, ..Circumstances::default() };
-        let batch = Batch::new(snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &circumstances);
-        let mut auction = Auction::new(batch, snapshot, policy);
+    pub fn plan(mut self, snapshot: &Snapshot, mut policy: Policy, now: Timestamp) -> Outcome {
+        let offerings_of = |class: &Symbol| self.offerings.0.get(&(class.clone(), None)).cloned();
+        policy.headroom = policy.headroom.less(&snapshot.total_usage(offerings_of));
+        let mut snapshot = snapshot.clone();
+        let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
+        let circumstances = Circumstances {
+            now,
+            offerings: self.offerings,
+            extensions: self.overlays.extensions,
+            ..Circumstances::default()
+        };
+        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &circumstances);
+        let mut auction = Auction::new(batch, &snapshot, policy);
         let demands = auction.demands();
         for (pool, bidder) in self.bidders {
-            let bid = |bidder: Bidder| {
-                Bidder { headroom: bidder.headroom.each_min(&policy.headroom), ..bidder }.bid(&demands)
+            let bid = |bidder: Bidder| match bidder.pool.replicas {
+                Some(_) => Err(Refusal::of_static(&pool)),
+                None => Ok(Bidder { headroom: bidder.headroom.each_min(&policy.headroom), ..bidder }.bid(&demands)),
             };
-            auction.record_bid(&pool, bidder.map(bid).map_err(Refusal::lasting));
+            auction.record_bid(&pool, bidder.map_err(Refusal::lasting).and_then(bid));
         }
         auction.play_out();
-        auction.finish()
+        let mut outcome = auction.finish();
+        outcome.existing.retain_mut(|placed| {
+            let purchase = placed.host.claim.as_ref().and_then(|claim| fixed.get_mut(claim));
+            purchase.map(|purchase| purchase.pods.append(&mut placed.pods)).is_none()
+        });
+        outcome.purchases.extend(fixed.into_values());
+        outcome
+    }
+
+    /// Buys the nodes that static pools lack, and enters each as a claim, by which it is returned.
+    fn fill_static_pools(&mut self, snapshot: &mut Snapshot, policy: &mut Policy) -> BTreeMap<Symbol, Purchase> {
+        let mut bought = BTreeMap::new();
+        for (pool, bidder) in self.bidders.iter_mut().filter_map(|(pool, bidder)| Some((pool, bidder.as_mut().ok()?))) {
+            let Some(replicas) = bidder.pool.replicas else { continue };
+            let lacking = replicas.saturating_sub(snapshot.usage(pool, None).nodes as usize).min(MOST_STATIC_NODES);
+            bidder.headroom = bidder.headroom.each_min(&policy.headroom);
+            for node in bidder.pack(&[Demand::for_empty_nodes(lacking as u32)]).nodes {
+                let name = Symbol::from(format!("{pool} {}", bought.len()));
+                let claim = Claim::of(node.to_claim(&snapshot.pools[pool].object, &name, &Default::default()));
+                policy.headroom.take(&node.charge);
+                snapshot.set_claim(&name, Some(Arc::new(claim)));
+                bought.insert(name, Purchase { pool: pool.clone(), node, pods: Vec::new() });
+            }
+        }
+        bought
     }
 }

@@ -7,10 +7,12 @@ use super::bidder::Bidder;
 use super::menu::Menu;
 use super::variety;
 use crate::catalog::CapacityType;
+use crate::extensions::Extended;
 use crate::labels::{Labels, Symbol};
 use crate::model::Headroom;
 use crate::names;
-use crate::offerings::OfferingSet;
+use crate::offerings::places::Stock;
+use crate::offerings::{Offering, OfferingSet};
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
@@ -40,6 +42,8 @@ pub struct NewNode {
     pub instance_types: Vec<Symbol>,
     pub zones: BTreeSet<Symbol>,
     pub capacity_type: CapacityType,
+    /// Those of its offerings.
+    pub pins: Labels,
     /// The zone in which the first type costs `price`.
     pub zone: Symbol,
     pub price: Price,
@@ -50,6 +54,7 @@ pub struct NewNode {
     pub labels: Labels,
     /// The pods and the daemons.
     pub requests: Resources,
+    pub extended: Extended,
     /// The allocatable resources of the first type.
     pub allocatable: Resources,
     /// The room that is left, whichever type it turns out to be.
@@ -60,27 +65,24 @@ pub struct NewNode {
     pub pods: Vec<(usize, u32)>,
 }
 
-fn placing<'a>(
-    types: impl Iterator<Item = &'a Symbol>,
-    zones: impl Iterator<Item = &'a Symbol>,
-    terms: CapacityType,
-) -> Requirements {
-    let mut all = Requirements::default();
-    all.add(names::INSTANCE_TYPE, &Requirement::one_of(types.cloned()));
-    all.add(names::ZONE, &Requirement::one_of(zones.cloned()));
-    all.add(names::CAPACITY_TYPE, &Requirement::one_of([terms.name()]));
-    all
-}
-
 impl NewNode {
+    fn placing(&self, types: &[Symbol], zones: impl IntoIterator<Item = Symbol>) -> Requirements {
+        let mut all = Requirements::default();
+        all.add(names::INSTANCE_TYPE, &Requirement::one_of(types.iter().cloned()));
+        all.add(names::ZONE, &Requirement::one_of(zones));
+        all.add(names::CAPACITY_TYPE, &Requirement::one_of([self.capacity_type.name()]));
+        self.pins.iter().for_each(|(key, value)| all.add(key, &Requirement::one_of([value])));
+        all
+    }
+
     /// The offerings that it may turn out to be.
     pub fn requirements(&self) -> Requirements {
-        placing(self.instance_types.iter(), self.zones.iter(), self.capacity_type)
+        self.placing(&self.instance_types, self.zones.clone())
     }
 
     /// The offering that it is planned as.
     pub fn planned(&self) -> Requirements {
-        placing(self.instance_types.iter().take(1), std::iter::once(&self.zone), self.capacity_type)
+        self.placing(&self.instance_types[..1], [self.zone.clone()])
     }
 }
 
@@ -136,11 +138,31 @@ impl Load<'_> {
         self.accepted.contains(at) && self.menu.holds(at, &self.requests)
     }
 
-    /// The offerings with the load's own capacity type, in price order.
+    /// The offerings on the load's own terms, in price order.
     fn on_same_terms(&self) -> impl Iterator<Item = usize> {
         let offerings = self.menu.offerings;
-        (0..self.accepted.len())
-            .filter(move |at| offerings.get(*at).capacity_type == offerings.get(self.offering).capacity_type)
+        (0..self.accepted.len()).filter(move |at| offerings.get(*at).has_terms_of(offerings.get(self.offering)))
+    }
+
+    /// All partitions cost the same, so the packer has taken the first.
+    pub fn take_emptiest_partition(&mut self, stock: &mut Stock) {
+        let (offerings, own) = (self.menu.offerings, self.menu.offerings.get(self.offering));
+        let is_twin = |other: &Offering| {
+            (other.type_at, &other.zone, other.capacity_type) == (own.type_at, &own.zone, own.capacity_type)
+                && [names::RESERVATION, names::INSTANCE_TENANCY]
+                    .iter()
+                    .all(|key| other.pins.get(key) == own.pins.get(key))
+        };
+        let twins = self
+            .accepted
+            .ones()
+            .take_while(|_| own.pins.get(names::PARTITION).is_some())
+            .filter(|at| is_twin(offerings.get(*at)));
+        let numbered = twins.filter_map(|at| Some((at, offerings.get(at).pins.get(names::PARTITION)?)));
+        if let Some((at, partition)) = numbered.min_by_key(|(_, partition)| stock.nodes_in(partition)) {
+            stock.count_in(partition);
+            self.offering = at;
+        }
     }
 
     /// A claim lists types and zones apart, so it cannot list a zone in which one of its companions does not suit.
@@ -216,9 +238,19 @@ impl Load<'_> {
                 room = room.each_min(&menu.room(at).unwrap_or_default());
             }
         }
+        // Fabric adapters are attached at launch, if they are asked for.
+        room[Resource::Efa] *= i64::from(self.requests[Resource::Efa] > 0);
         NewNode {
             instance_types,
             capacity_type: planned.capacity_type,
+            pins: planned.pins.clone(),
+            extended: offerings
+                .variation
+                .extensions
+                .places()
+                .map(|(name, place)| (name.clone(), self.requests[place]))
+                .filter(|(_, amount)| *amount > 0)
+                .collect(),
             zone: cheapest.get(turn % cheapest.len().max(1)).unwrap_or(&planned).zone.clone(),
             zones,
             price: planned.price,

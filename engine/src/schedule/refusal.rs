@@ -25,6 +25,10 @@ impl Refusal {
         Self { reason: reason.into(), is_lasting: true }
     }
 
+    pub fn of_static(pool: &str) -> Self {
+        Self::lasting(format!("pool {pool} is static, and launches no node for a pod"))
+    }
+
     pub fn for_now(reason: impl Into<Arc<str>>) -> Self {
         Self { reason: reason.into(), is_lasting: false }
     }
@@ -122,11 +126,11 @@ fn by_variety(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
 
 fn by_circumstance(bidder: &Bidder, holding: &OfferingSet) -> Refusal {
     let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
-    let available = offerings.without(holding.clone(), &bidder.exclusions);
+    let available = bidder.available(holding.clone());
     let Some(cheapest) = available.minimum().map(|at| offerings.type_of(at)) else {
         let cause =
             bidder.exclusions.iter().find(|exclusion| !offerings.matching(&exclusion.scope).is_disjoint(holding));
-        let cause = cause.map_or("", |cause| &cause.reason);
+        let cause = cause.map_or("its capacity reservations are used up", |cause| &cause.reason);
         return Refusal::for_now(format!("all that pool {name} could launch for it is unavailable: {cause}"));
     };
     let (Headroom { resources: left, nodes }, own) = (bidder.headroom, bidder.pool.limits);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::bidder::Bidder;
 use super::menu::Menu;
 use super::pack::Bin;
+use crate::catalog::CapacityType;
 use crate::labels::Symbol;
 use crate::model::Headroom;
 use crate::names;
@@ -35,6 +36,10 @@ pub(super) fn bins(
     headroom: &Headroom,
 ) -> Vec<Bin> {
     let variant = |bin: &Bin, lane: usize, target: &Resources| {
+        // A reservation is of one type in one zone, and needs no choice to be had.
+        if menu.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
+            return Some(bin.clone());
+        }
         let companions = companions(bidder, menu, bin.offering, &lanes[lane], target, headroom)?;
         let mut bin = bin.clone();
         for &at in &companions {
@@ -82,9 +87,9 @@ fn companions(
         let shares = target.present().map(|(resource, amount)| 1.0 - (room[resource] as f64 / amount as f64).min(1.0));
         Some((shares.sum::<f64>() * 1e6) as u64)
     };
-    let usable = lane.ones().filter(|at| {
-        offerings.get(*at).capacity_type == own.capacity_type && headroom.allows(&offerings.type_of(*at).capacity)
-    });
+    let usable = lane
+        .ones()
+        .filter(|at| offerings.get(*at).has_terms_of(own) && headroom.allows(&offerings.type_of(*at).capacity));
     let mut ranked: Vec<_> = usable.filter_map(|at| Some((shortfall(at)?, at))).collect();
     ranked.sort_unstable();
     let mut chosen = vec![offering];

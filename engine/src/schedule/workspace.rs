@@ -12,6 +12,7 @@ use super::menu::{self, Menu};
 use super::options::Load;
 use super::pack::{self, Bin, Item};
 use super::variety;
+use crate::catalog::CapacityType;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Headroom, Placement};
 use crate::names;
@@ -30,7 +31,7 @@ struct Shelf<'a> {
     bins: Vec<Bin>,
 }
 
-/// All that decides a pod's shelves. Its size does only where the pool has `minValues`.
+/// All that decides a pod's shelves. Its size does only where the pool has `minValues`, or it asks for an optional resource.
 type Taste = (ArcIntern<Placement>, Company, bool, Option<Resources>);
 
 pub(super) struct Workspace<'a> {
@@ -42,7 +43,7 @@ pub(super) struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn new(bidder: &'a Bidder) -> Self {
-        let open = bidder.offerings.without(bidder.offerings.matching(&bidder.pool.requirements), &bidder.exclusions);
+        let open = bidder.available(bidder.offerings.matching(&bidder.pool.requirements));
         Self { bidder, open, menus: BTreeMap::new(), shelves: HashMap::new() }
     }
 
@@ -60,7 +61,7 @@ impl<'a> Workspace<'a> {
         sizes: &[(usize, Resources)],
         headroom: &Headroom,
     ) -> Vec<Bin> {
-        let bins = pack::bins(menu, lanes, headroom);
+        let bins = pack::bins(menu, lanes, &sizes.iter().map(|(_, size)| *size).sum(), headroom);
         if self.bidder.pool.min_values.is_empty() {
             bins
         } else {
@@ -70,7 +71,8 @@ impl<'a> Workspace<'a> {
 
     fn shelves(&mut self, demand: &Demand) -> Rc<[Shelf<'a>]> {
         let pool = &self.bidder.pool;
-        let size = (!pool.min_values.is_empty()).then_some(demand.requests);
+        let is_special = Resource::OPTIONAL.iter().any(|own| demand.requests[*own] > 0);
+        let size = (is_special || !pool.min_values.is_empty()).then_some(demand.requests);
         let key = (demand.placement.clone(), demand.company.clone(), demand.is_fussy, size);
         if let Some(known) = self.shelves.get(&key) {
             return known.clone();
@@ -144,7 +146,8 @@ impl<'a> Workspace<'a> {
 
     /// Packs into nodes of at most `largest` millicores, or as small as the largest pod allows.
     pub fn attempt(&mut self, demands: &[Demand], largest: i64) -> Attempt<'a> {
-        let mut attempt = Attempt { loads: Vec::new(), headroom: self.bidder.headroom };
+        let mut attempt =
+            Attempt { loads: Vec::new(), headroom: self.bidder.headroom, stock: self.bidder.stock.clone() };
         for (custom, members) in self.groups(demands) {
             let menu = self.menu(&custom);
             self.pack_group(&menu, demands, &members, largest, &mut attempt);
@@ -210,31 +213,69 @@ impl<'a> Workspace<'a> {
             });
             items.push(Item { size: demand.requests, count: demand.count, lane, marks: menu.beside_daemons(demand) });
         }
-        if largest < i64::MAX {
-            let size = |at: usize| menu.offerings.type_of(at).capacity[Resource::Cpu];
-            let needed = items.iter().filter_map(|item| lanes[item.lane].ones().find(|at| menu.holds(*at, &item.size)));
-            let largest = needed.map(size).fold(largest, i64::max);
-            let mut small = menu.offerings.none();
-            small.extend(self.open.ones().filter(|at| size(*at) <= largest));
-            lanes.iter_mut().for_each(|lane| lane.intersect_with(&small));
+        let mut packing = Lanes { menu, members: &members, items, lanes };
+        // Reservations come first, each as far as it goes. The largest take the most off the bill.
+        let offerings = menu.offerings;
+        let mut reserved: Vec<_> = offerings.reserved().filter(|at| self.open.contains(*at)).collect();
+        reserved.sort_by_key(|at| std::cmp::Reverse(offerings.get(*at).price));
+        let mut rest = self.open.clone();
+        for at in reserved {
+            let (mut only, others) = (offerings.none(), attempt.headroom.nodes);
+            only.insert(at);
+            rest.remove(at);
+            attempt.headroom.nodes = others.min(attempt.stock.left(offerings.get(at)).into());
+            let count = self.pack_among(&mut packing, &only, attempt);
+            attempt.headroom.nodes = others - i64::from(count);
+            attempt.stock.take(offerings.get(at), count);
         }
+        if largest < i64::MAX {
+            let size = |at: usize| offerings.type_of(at).capacity[Resource::Cpu];
+            let cheapest =
+                |item: &Item| packing.lanes[item.lane].intersection(&rest).find(|at| menu.holds(*at, &item.size));
+            let largest = packing.items.iter().filter_map(cheapest).map(size).fold(largest, i64::max);
+            self.open.ones().filter(|at| size(*at) > largest).for_each(|at| rest.remove(at));
+        }
+        self.pack_among(&mut packing, &rest, attempt);
+    }
+
+    /// Packs what it can of the pods that are left into these offerings, and returns the number of nodes.
+    fn pack_among(
+        &self,
+        Lanes { menu, members, items, lanes }: &mut Lanes<'a, '_>,
+        among: &OfferingSet,
+        attempt: &mut Attempt<'a>,
+    ) -> u32 {
+        let narrowed: Vec<_> = lanes.iter().map(|lane| lane & among).collect();
         let sizes: Vec<_> = items.iter().map(|item| (item.lane, item.size)).collect();
-        let bins = self.bins(menu, &lanes, &sizes, &attempt.headroom);
-        let load = |filled: pack::Filled| {
+        let (bins, before) = (self.bins(menu, &narrowed, &sizes, &attempt.headroom), attempt.loads.len());
+        for filled in pack::pack(items, &bins, &mut attempt.headroom) {
             let (bin, used): (_, FixedBitSet) =
                 (&bins[filled.bin], filled.pods.iter().map(|(item, _)| items[*item].lane).collect());
-            Load {
-                menu: menu.clone(),
+            let is_reserved = menu.offerings.get(bin.offering).capacity_type == CapacityType::Reserved;
+            filled.pods.iter().for_each(|(item, count)| items[*item].count -= count);
+            attempt.loads.push(Load {
+                menu: Rc::clone(menu),
                 offering: bin.offering,
                 companions: bin.companions.clone(),
                 charge: bin.capacity,
-                accepted: used.ones().fold(self.open.clone(), |accepted, lane| &accepted & &lanes[lane]),
+                accepted: used.ones().fold(if is_reserved { &self.open } else { among }.clone(), |accepted, lane| {
+                    &accepted & &lanes[lane]
+                }),
                 requests: filled.used,
                 pods: filled.pods.into_iter().map(|(item, count)| (members[item], count)).collect(),
-            }
-        };
-        attempt.loads.extend(pack::pack(&items, &bins, &mut attempt.headroom).into_iter().map(load));
+            });
+        }
+        (attempt.loads.len() - before) as u32
     }
+}
+
+/// The pods of one group that have no node yet, and the offerings that they accept.
+struct Lanes<'a, 'g> {
+    menu: &'g Rc<Menu<'a>>,
+    /// By item, its demand.
+    members: &'g [usize],
+    items: Vec<Item>,
+    lanes: Vec<OfferingSet>,
 }
 
 /// The requirements with each of the keys fixed, in every way that they allow.

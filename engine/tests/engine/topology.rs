@@ -256,6 +256,19 @@ fn pods_that_share_an_unbound_claim_get_nodes_in_one_zone() {
 }
 
 #[test]
+fn a_pod_whose_volume_is_being_made_for_a_node_waits_for_that_node() {
+    let class = json!({"provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"});
+    let cluster = three_zones().node("first", "8", zoned("a")).node("second", "8", zoned("b"));
+    for (node, seats) in [("second", vec![("second", 1)]), ("gone", vec![])] {
+        let meta = json!({"annotations": {"volume.kubernetes.io/selected-node": node}});
+        let claim = json!({"metadata": meta, "spec": {"storageClassName": "gp3"}});
+        let cluster = cluster.clone().with(ContextKind::StorageClass, "gp3", class.clone());
+        let plan = cluster.with(ContextKind::VolumeClaim, "data", claim).pods("db", 1, with_claim("data")).plan();
+        assert_eq!((plan.on_existing(), plan.0.purchases.len()), (seats, 0));
+    }
+}
+
+#[test]
 fn among_equal_weights_the_pool_that_is_cheaper_for_a_whole_spread_wins() {
     let pool = |kind| {
         let mut spec = in_zones(&["a", "b", "c"], json!({}));

@@ -1,10 +1,10 @@
-//! What the account holds from the start: a network, images, a role and prices.
+//! What the account holds from the start: a security group, a role and prices.
 
 use std::collections::BTreeMap;
 
-use fleetwright_actors::ports::cloud::{Ami, SecurityGroup};
+use fleetwright_actors::ports::cloud::SecurityGroup;
 use fleetwright_engine::api::Tags;
-use fleetwright_engine::catalog::{Arch, CapacityType, Catalog, CatalogError, Market, estimate};
+use fleetwright_engine::catalog::{CapacityType, Catalog, CatalogError, Market, estimate};
 use fleetwright_engine::labels::stable_hash;
 use fleetwright_engine::price::Price;
 
@@ -13,12 +13,10 @@ use super::Profile;
 pub const REGION: &str = "us-east-1";
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 pub const CLUSTER_NAME: &str = "sandbox";
+pub const CLUSTER_ARN: &str = "arn:aws:eks:us-east-1:123456789012:cluster/sandbox";
 pub const QUEUE_NAME: &str = "sandbox";
 pub(super) const ID: &str = "123456789012";
 pub(super) const ROLE: &str = "sandbox-node";
-/// A /16 less the five that AWS keeps.
-pub(super) const SUBNET_ADDRESSES: u32 = 65_531;
-const FIRST_RELEASE: u32 = 20_260_101;
 
 /// The region as the built-in catalog has it.
 pub fn market() -> Result<Market, CatalogError> {
@@ -39,16 +37,12 @@ pub(super) fn with_prices(mut market: Market) -> Market {
     market
 }
 
-fn id(prefix: &str, of: &str) -> String {
+pub(super) fn id(prefix: &str, of: &str) -> String {
     format!("{prefix}-0{:016x}", stable_hash(of))
 }
 
-pub(super) fn discovery_tags() -> Tags {
-    [("karpenter.sh/discovery".to_owned(), CLUSTER_NAME.to_owned())].into()
-}
-
-pub(super) fn subnet_id(zone: &str) -> String {
-    id("subnet", zone)
+pub(super) fn discovery_tags(value: &str) -> Tags {
+    [("karpenter.sh/discovery".to_owned(), value.to_owned())].into()
 }
 
 pub(super) fn security_group() -> SecurityGroup {
@@ -57,37 +51,5 @@ pub(super) fn security_group() -> SecurityGroup {
 
 /// One profile exists, named as its role, for classes that set `instanceProfile`.
 pub(super) fn profiles() -> BTreeMap<String, Profile> {
-    [(ROLE.to_owned(), Profile { path: "/".to_owned(), role: Some(ROLE.to_owned()) })].into()
-}
-
-pub(super) struct Image {
-    pub ami: Ami,
-    pub drivers: &'static str,
-}
-
-/// Those of every release up to this one.
-pub(super) fn images(kubernetes: &str, latest: u32) -> Vec<Image> {
-    (0..=latest).flat_map(|release| release_of(kubernetes, release)).collect()
-}
-
-fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
-    let image = |(arch, drivers): (Arch, &'static str)| {
-        let name =
-            format!("amazon-eks-node-al2023-{}-{drivers}-{kubernetes}-v{}", arch.ec2_name(), FIRST_RELEASE + release);
-        let created = jiff::Timestamp::from_second(1_767_225_600 + i64::from(release)).ok();
-        Image { ami: Ami { id: id("ami", &name), name, arch, created, deprecated_from: None }, drivers }
-    };
-    let on_both = Arch::ALL.into_iter().flat_map(|arch| [(arch, "standard"), (arch, "nvidia")]);
-    on_both.chain([(Arch::Amd64, "neuron")]).map(image).collect()
-}
-
-/// The image id in a public SSM parameter. Every pinned release stands for the first.
-pub(super) fn parameter(kubernetes: &str, latest: u32, name: &str) -> Option<String> {
-    let rest = name.strip_prefix(&format!("/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/"))?;
-    let [arch, drivers, release, "image_id"] = rest.split('/').collect::<Vec<_>>()[..] else { return None };
-    let image = release_of(kubernetes, if release == "recommended" { latest } else { 0 })
-        .into_iter()
-        .find(|image| image.ami.arch.ec2_name() == arch && image.drivers == drivers)?;
-    let is_pinned = release.starts_with(&format!("amazon-eks-node-al2023-{arch}-{drivers}-{kubernetes}-v"));
-    (release == "recommended" || is_pinned).then_some(image.ami.id)
+    [(ROLE.to_owned(), Profile { path: "/".to_owned(), role: Some(ROLE.to_owned()), tags: Tags::new() })].into()
 }

@@ -5,22 +5,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fleetwright_actors::ports::Cloud;
 use fleetwright_actors::ports::cloud::{
-    Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, LaunchTemplate, Page,
-    Product, QueueMessage, SecurityGroup, SpotPrice, Subnet, Token, TypeInZone,
+    Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, InstanceHealth, Page,
+    Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
 };
-use fleetwright_engine::api::Tags;
+use fleetwright_actors::ports::template::LaunchTemplate;
+use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus, Tags};
 use fleetwright_engine::catalog::InstanceType;
+use fleetwright_engine::offerings::places::PlacementGroup;
 use fleetwright_engine::price::Price;
-use fleetwright_engine::quantity;
 use jiff::Timestamp;
 
 use super::filters::{Filters, page};
-use super::fleet::NO_TEMPLATE;
-use super::{Profile, SimulatedAws, State, Template, account};
-
-pub(super) const ROOT_DEVICE: &str = "/dev/xvda";
-/// The size of the image's own root volume.
-pub(super) const IMAGE_GIB: i64 = 20;
+use super::template::no_template;
+use super::{Image, Profile, SimulatedAws, State, account, capacity, images, policy};
+use crate::faults::FaultKind;
 
 fn no_such(what: &str, name: &str) -> CloudError {
     CloudError::refused("NoSuchEntity", format!("The {what} with name {name} cannot be found"))
@@ -29,6 +27,10 @@ fn no_such(what: &str, name: &str) -> CloudError {
 impl State {
     fn profile(&mut self, name: &str) -> CloudResult<&mut Profile> {
         self.profiles.get_mut(name).ok_or_else(|| no_such("instance profile", name))
+    }
+
+    fn own_profile(&mut self, action: &str, name: &str) -> CloudResult<&mut Profile> {
+        self.profile(name).and_then(|profile| policy::may_change_profile(action, &profile.tags).map(|()| profile))
     }
 }
 
@@ -88,20 +90,15 @@ impl Cloud for SimulatedAws {
     async fn describe_subnets(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Subnet>> {
         self.answer("DescribeSubnets", |state, now| {
             let filters = Filters::new(filters, ["subnet-id", "availability-zone"])?;
-            let subnet = |zone: &str| {
-                let id = account::subnet_id(zone);
-                let inside = state
-                    .instances
-                    .iter()
-                    .filter(|record| record.machine.place.zone == zone && record.state(now).is_alive());
-                filters.pass([&id, zone], &account::discovery_tags()).then(|| Subnet {
-                    id,
-                    zone: zone.to_owned(),
-                    zone_id: self.market.zones.get(zone).and_then(|zone| zone.id.clone()),
-                    free_addresses: account::SUBNET_ADDRESSES.saturating_sub(inside.count() as u32),
+            let describe = |own: &capacity::Subnet| {
+                filters.pass([&own.id, own.zone], &own.tags).then(|| Subnet {
+                    id: own.id.clone(),
+                    zone: own.zone.to_owned(),
+                    zone_id: self.market.zones.get(own.zone).and_then(|zone| zone.id.clone()),
+                    free_addresses: state.free_in(own, now),
                 })
             };
-            page(account::ZONES.map(subnet), &token, 2)
+            page(state.subnets.iter().map(describe), &token, 2)
         })
         .await
     }
@@ -109,7 +106,13 @@ impl Cloud for SimulatedAws {
     async fn describe_security_groups(&self, filters: &[Filter], token: Token) -> CloudResult<Page<SecurityGroup>> {
         self.answer("DescribeSecurityGroups", |_, _| {
             let (filters, group) = (Filters::new(filters, ["group-id", "group-name"])?, account::security_group());
-            page([filters.pass([&group.id, &group.name], &account::discovery_tags()).then_some(group)], &token, 1)
+            page(
+                [filters
+                    .pass([&group.id, &group.name], &account::discovery_tags(account::CLUSTER_NAME))
+                    .then_some(group)],
+                &token,
+                1,
+            )
         })
         .await
     }
@@ -118,10 +121,10 @@ impl Cloud for SimulatedAws {
         self.answer("DescribeImages", |state, _| {
             let filters = Filters::new(filters, ["image-id", "name", "state"])?;
             let is_owned = owners.is_empty() || owners.iter().any(|owner| owner == "amazon");
-            let shown = |account::Image { ami, .. }| {
+            let shown = |Image { ami, .. }| {
                 (is_owned && filters.pass([&ami.id, &ami.name, "available"], &Tags::new())).then_some(ami)
             };
-            page(account::images(&self.cluster.version, state.release).into_iter().map(shown), &token, 3)
+            page(images::all(&self.cluster.version, state.release).into_iter().map(shown), &token, 3)
         })
         .await
     }
@@ -129,7 +132,7 @@ impl Cloud for SimulatedAws {
     async fn get_parameter(&self, name: &str) -> CloudResult<String> {
         let missing = || CloudError::refused("ParameterNotFound", format!("There is no parameter {name}"));
         self.answer("GetParameter", |state, _| {
-            account::parameter(&self.cluster.version, state.release, name).ok_or_else(missing)
+            images::parameter(&self.cluster.version, state.release, name).ok_or_else(missing)
         })
         .await
     }
@@ -138,6 +141,46 @@ impl Cloud for SimulatedAws {
         self.answer("DescribeCluster", |_, _| match name {
             account::CLUSTER_NAME => Ok(self.cluster.clone()),
             _ => Err(CloudError::refused("ResourceNotFoundException", format!("There is no cluster {name}"))),
+        })
+        .await
+    }
+
+    async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>> {
+        self.answer("GetManagedResource", |state, now| {
+            let shifts = state
+                .faults
+                .iter()
+                .filter(|(fault, ends)| fault.kind == FaultKind::ZonalShift && now < *ends)
+                .filter_map(|(fault, ends)| {
+                    // A shift lasts three days at most, and is then extended.
+                    let expires = fleetwright_engine::duration::after(now, Duration::from_secs(3 * 86_400)).min(*ends);
+                    Some(Shift { zone_id: self.market.zones.get(fault.scope.zone.as_ref()?)?.id.clone()?, expires })
+                });
+            (cluster_arn == account::CLUSTER_ARN)
+                .then(|| shifts.collect())
+                .ok_or_else(|| policy::denial("GetManagedResource"))
+        })
+        .await
+    }
+
+    async fn describe_capacity_reservations(
+        &self,
+        id: Option<&str>,
+        filters: &[Filter],
+        token: Token,
+    ) -> CloudResult<Page<(ReservationStatus, u32)>> {
+        self.answer("DescribeCapacityReservations", |state, now| state.describe_reservations(id, filters, &token, now))
+            .await
+    }
+
+    async fn describe_placement_group(&self, selector: &PlacementGroupSelector) -> CloudResult<Option<PlacementGroup>> {
+        self.answer("DescribePlacementGroups", |_, _| {
+            let is_it = |(name, group): &(String, PlacementGroup)| {
+                selector.name.as_ref() == Some(name) || selector.id.as_ref() == Some(&group.id)
+            };
+            let found = capacity::placement_groups().into_iter().find(is_it).map(|(_, group)| Some(group));
+            found
+                .ok_or_else(|| CloudError::refused("InvalidPlacementGroup.Unknown", "There is no such placement group"))
         })
         .await
     }
@@ -157,24 +200,27 @@ impl Cloud for SimulatedAws {
         .await
     }
 
-    async fn create_instance_profile(&self, name: &str, path: &str, _tags: &Tags) -> CloudResult<()> {
+    async fn create_instance_profile(&self, name: &str, path: &str, tags: &Tags) -> CloudResult<()> {
         self.answer("CreateInstanceProfile", |state, _| {
+            policy::may_create_profile(tags)?;
             if state.profiles.contains_key(name) {
                 return Err(CloudError::refused("EntityAlreadyExists", format!("The instance profile {name} exists")));
             }
-            state.profiles.insert(name.to_owned(), Profile { path: path.to_owned(), role: None });
+            state.profiles.insert(name.to_owned(), Profile { path: path.to_owned(), role: None, tags: tags.clone() });
             Ok(())
         })
         .await
     }
 
     async fn add_role_to_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
-        self.answer("AddRoleToInstanceProfile", |state, _| match &mut state.profile(name)?.role {
-            _ if role != account::ROLE => Err(no_such("role", role)),
-            Some(_) => Err(CloudError::refused("LimitExceeded", "An instance profile holds one role")),
-            slot => {
-                *slot = Some(role.to_owned());
-                Ok(())
+        self.answer("AddRoleToInstanceProfile", |state, _| {
+            match &mut state.own_profile("AddRoleToInstanceProfile", name)?.role {
+                _ if !role.starts_with(account::ROLE) => Err(no_such("role", role)),
+                Some(_) => Err(CloudError::refused("LimitExceeded", "An instance profile holds one role")),
+                slot => {
+                    *slot = Some(role.to_owned());
+                    Ok(())
+                }
             }
         })
         .await
@@ -182,14 +228,19 @@ impl Cloud for SimulatedAws {
 
     async fn remove_role_from_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
         self.answer("RemoveRoleFromInstanceProfile", |state, _| {
-            state.profile(name)?.role.take_if(|held| held == role).map(drop).ok_or_else(|| no_such("role", role))
+            state
+                .own_profile("RemoveRoleFromInstanceProfile", name)?
+                .role
+                .take_if(|held| held == role)
+                .map(drop)
+                .ok_or_else(|| no_such("role", role))
         })
         .await
     }
 
     async fn delete_instance_profile(&self, name: &str) -> CloudResult<()> {
         self.answer("DeleteInstanceProfile", |state, _| {
-            if state.profile(name)?.role.is_some() {
+            if state.own_profile("DeleteInstanceProfile", name)?.role.is_some() {
                 return Err(CloudError::refused("DeleteConflict", "The instance profile still holds a role"));
             }
             state.profiles.remove(name);
@@ -199,17 +250,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
-        let root = template.block_devices.iter().find(|device| device.device_name.as_deref() == Some(ROOT_DEVICE));
-        let bytes = root.and_then(|root| quantity::parse(root.ebs.as_ref()?.volume_size.as_ref()?, 0).ok());
-        let stored = Template {
-            image_id: template.image_id.clone(),
-            instance_profile: template.instance_profile.clone(),
-            security_group_ids: template.security_group_ids.clone(),
-            user_data: template.user_data.clone(),
-            root_gib: bytes.map_or(IMAGE_GIB, |bytes| bytes.saturating_add((1 << 30) - 1) >> 30),
-            tags: template.tags.clone(),
-        };
-        self.store_template(name, stored).await
+        self.store_template(name, template.into()).await
     }
 
     async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
@@ -228,8 +269,31 @@ impl Cloud for SimulatedAws {
     }
 
     async fn delete_launch_template(&self, name: &str) -> CloudResult<()> {
-        let missing = || CloudError::refused(NO_TEMPLATE, format!("There is no launch template {name}"));
-        self.answer("DeleteLaunchTemplate", |state, _| state.templates.remove(name).map(drop).ok_or_else(missing)).await
+        self.answer("DeleteLaunchTemplate", |state, _| {
+            policy::may_change(
+                "DeleteLaunchTemplate",
+                &state.templates.get(name).ok_or_else(|| no_template(name))?.tags,
+            )?;
+            state.templates.remove(name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()> {
+        self.dry_run("CreateFleet", request).await
+    }
+
+    async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {
+        self.dry_run("RunInstances", request).await
+    }
+
+    async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()> {
+        self.answer("CreateTags", |state, now| state.add_tags(instance, tags, now)).await
+    }
+
+    async fn describe_instance_status(&self, filters: &[Filter], token: Token) -> CloudResult<Page<InstanceHealth>> {
+        self.answer("DescribeInstanceStatus", |state, now| state.describe_health(filters, &token, now)).await
     }
 
     async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {

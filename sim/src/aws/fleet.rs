@@ -1,24 +1,24 @@
-//! Launch templates and instant fleets.
+//! Instant fleets.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_actors::ports::cloud::{CloudError, CloudResult, FleetError, FleetOverride, FleetRequest, FleetResult};
-use fleetwright_engine::catalog::InstanceType;
+use fleetwright_actors::ports::template::ReservedMarket;
+use fleetwright_engine::catalog::{InstanceType, PlacementStrategy};
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::instances::{Machine, Place, Record};
-use super::{Happening, SimulatedAws, State, Template, account};
+use super::template::no_template;
+use super::{Happening, Image, SimulatedAws, State, account, capacity, images, limits, policy};
 use crate::faults::FaultKind;
 
 /// The instances exist this long before the caller hears of them.
 const REPLY_DELAY: Duration = Duration::from_secs(1);
 const MOST_INSTANCES: u32 = 1000;
-const MOST_USER_DATA: usize = 16_384;
-pub(super) const NO_TEMPLATE: &str = "InvalidLaunchTemplateName.NotFoundException";
 
 fn place(request: &FleetRequest, entry: &FleetOverride) -> Place {
     Place { instance_type: entry.instance_type.clone(), zone: entry.zone.clone(), capacity_type: request.capacity_type }
@@ -29,25 +29,19 @@ struct Candidate<'a> {
     entry: &'a FleetOverride,
     kind: &'a InstanceType,
     price: Price,
-    drivers: &'static str,
+    image: &'a Image,
+}
+
+/// An error's code and message.
+type Refusal = (String, String);
+
+fn error(code: &str, message: String) -> Refusal {
+    (code.to_owned(), message)
 }
 
 impl SimulatedAws {
-    pub(super) async fn store_template(&self, name: &str, template: Template) -> CloudResult<()> {
-        self.answer("CreateLaunchTemplate", |state, _| {
-            if state.templates.contains_key(name) {
-                return Err(CloudError::refused(
-                    "InvalidLaunchTemplateName.AlreadyExistsException",
-                    "The name is in use",
-                ));
-            }
-            if template.user_data.len() > MOST_USER_DATA {
-                return Err(CloudError::refused("InvalidUserData.Malformed", "The user data is over 16 KB"));
-            }
-            state.templates.insert(name.to_owned(), template);
-            Ok(())
-        })
-        .await
+    pub(super) async fn dry_run(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
+        self.answer(action, |state, _| state.authorize(action, request)).await
     }
 
     pub(super) async fn launch_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {
@@ -80,25 +74,30 @@ impl SimulatedAws {
                 "The token, the overrides or the capacity is not valid",
             ));
         }
-        if let Some(entry) = request.overrides.iter().find(|entry| !state.templates.contains_key(&entry.template)) {
-            return Err(CloudError::refused(NO_TEMPLATE, format!("There is no launch template {}", entry.template)));
-        }
-        let images = account::images(&self.cluster.version, state.release);
-        let judged: Vec<_> =
-            request.overrides.iter().map(|entry| (entry, self.judge(state, request, entry, &images, now))).collect();
-        let lowest = judged.iter().filter_map(|(_, verdict)| Some(verdict.as_ref().ok()?.price)).min();
-        let (mut result, mut cheapest) = (FleetResult::default(), Vec::new());
-        for (entry, verdict) in judged {
-            match verdict {
-                Ok(candidate) => cheapest.extend(Some(candidate).filter(|candidate| Some(candidate.price) == lowest)),
-                // EC2 tells only of what it tried, and it tries the cheaper ones first.
-                Err(_) if lowest.is_some() && self.price(request, entry) > lowest => {}
-                Err((code, message)) => result.errors.push(FleetError { code, message, tried: Some(entry.clone()) }),
+        state.authorize("CreateFleet", request)?;
+        state.buckets.draw(limits::LAUNCHED, request.count as usize, now)?;
+        let images = images::all(&self.cluster.version, state.release);
+        let rank = |entry: &FleetOverride| (entry.priority, self.price(request, entry));
+        let mut entries = Vec::from_iter(&request.overrides);
+        entries.sort_by_cached_key(|entry| rank(entry));
+        // EC2 tries the cheaper ones first, and tells only of what it tried.
+        let mut result = FleetResult::default();
+        for tier in entries.chunk_by(|a, b| rank(a) == rank(b)) {
+            let mut left = tier.to_vec();
+            while result.instances.len() < request.count as usize {
+                let mut candidates = Vec::new();
+                for entry in std::mem::take(&mut left) {
+                    match self.judge(state, request, entry, &images, now) {
+                        Ok(candidate) => candidates.push(candidate),
+                        Err((code, message)) => {
+                            result.errors.push(FleetError { code, message, tried: Some(entry.clone()) });
+                        }
+                    }
+                }
+                left.extend(candidates.iter().map(|candidate| candidate.entry));
+                let Some(chosen) = candidates.choose(&mut state.rng) else { break };
+                result.instances.push((self.launch(state, request, chosen, now), chosen.entry.clone()));
             }
-        }
-        for _ in 0..request.count {
-            let Some(chosen) = cheapest.choose(&mut state.rng) else { break };
-            result.instances.push((self.launch(state, request, chosen, now), chosen.entry.clone()));
         }
         if !request.client_token.is_empty() {
             state.fleets.insert(request.client_token.clone(), (request.clone(), result.clone()));
@@ -110,21 +109,17 @@ impl SimulatedAws {
         self.market.price(self.market.instance_type(&entry.instance_type)?, &entry.zone, request.capacity_type)
     }
 
-    /// The error's code and message, if the override cannot be launched.
     fn judge<'a>(
         &'a self,
         state: &State,
         request: &FleetRequest,
         entry: &'a FleetOverride,
-        images: &[account::Image],
+        images: &'a [Image],
         now: Timestamp,
-    ) -> Result<Candidate<'a>, (String, String)> {
-        let FleetOverride { template, instance_type, zone, subnet_id } = entry;
-        let error = |code: &str, message: String| (code.to_owned(), message);
+    ) -> Result<Candidate<'a>, Refusal> {
+        let FleetOverride { template, instance_type, zone, .. } = entry;
+
         let template = &state.templates[template];
-        if !account::ZONES.contains(&zone.as_str()) || account::subnet_id(zone) != *subnet_id {
-            return Err(error("InvalidSubnetID.NotFound", format!("{zone} has no subnet {subnet_id}")));
-        }
         let offered = self.market.instance_type(instance_type).zip(self.price(request, entry));
         let (kind, price) =
             offered.ok_or_else(|| error("Unsupported", format!("{zone} does not offer {instance_type}")))?;
@@ -147,10 +142,11 @@ impl SimulatedAws {
                 format!("Value ({name}) for parameter iamInstanceProfile.name is invalid"),
             ));
         }
+        state.check_room(request, entry, now)?;
         let place = place(request, entry);
         for fault in state.faults(now).filter(|fault| fault.scope.covers(&place)) {
             match (fault.kind, &fault.code) {
-                (FaultKind::NoCapacity, _) => {
+                (FaultKind::NoCapacity, _) if template.reservation.is_none() => {
                     return Err(error(
                         "InsufficientInstanceCapacity",
                         format!("{zone} has no {instance_type} to spare"),
@@ -162,7 +158,7 @@ impl SimulatedAws {
                 _ => {}
             }
         }
-        Ok(Candidate { entry, kind, price, drivers: image.drivers })
+        Ok(Candidate { entry, kind, price, image })
     }
 
     fn launch(&self, state: &mut State, request: &FleetRequest, chosen: &Candidate<'_>, now: Timestamp) -> String {
@@ -175,15 +171,82 @@ impl SimulatedAws {
             price: chosen.price,
             launched_at: now,
             tags: request.tags.clone(),
-            image_id: template.image_id.clone(),
-            drivers: chosen.drivers,
-            user_data: template.user_data.clone(),
-            root_gib: template.root_gib,
+            subnet_id: chosen.entry.subnet_id.clone(),
+            image: chosen.image.clone(),
+            template: template.clone(),
             faults: state.faults(now).filter(|fault| fault.scope.covers(&place)).cloned().collect(),
             place,
         });
-        state.instances.push(Record { machine: machine.clone(), ends_at: None });
+        let block_ends =
+            state.reservation(machine.template.reservation.as_ref(), now).and_then(|own| own.status.end_time.clone());
+        let tags = Arc::new(request.tags.clone());
+        state.instances.push(Record {
+            machine: machine.clone(),
+            ends_at: None,
+            tags,
+            impaired_since: None,
+            maintenance_at: None,
+        });
         state.announce(&Happening::Launched(machine));
+        if let Some(end) = block_ends.and_then(|end| end.0.checked_sub(capacity::BLOCK_RECLAIMED_BEFORE).ok()) {
+            state.end_instance(state.instances.len() - 1, end, false);
+        }
         id
+    }
+}
+
+impl State {
+    fn authorize(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
+        for entry in &request.overrides {
+            policy::may_create(
+                action,
+                &self.templates.get(&entry.template).ok_or_else(|| no_template(&entry.template))?.interface_tags,
+            )?;
+        }
+        policy::may_create(action, &request.tags)
+    }
+
+    /// In its subnet, its reservation and its placement group.
+    fn check_room(&self, request: &FleetRequest, entry: &FleetOverride, now: Timestamp) -> Result<(), Refusal> {
+        let (FleetOverride { instance_type, zone, subnet_id, .. }, template) =
+            (entry, &self.templates[&entry.template]);
+        let subnet = self.subnets.iter().find(|subnet| subnet.id == *subnet_id && subnet.zone == zone);
+        let subnet =
+            subnet.ok_or_else(|| error("InvalidSubnetID.NotFound", format!("{zone} has no subnet {subnet_id}")))?;
+        if subnet.addresses as usize <= self.instances.len() && self.free_in(subnet, now) == 0 {
+            return Err(error("InsufficientFreeAddressesInSubnet", format!("{subnet_id} has no address left")));
+        }
+        if let Some(id) = &template.reservation {
+            let own = self.reservation(Some(id), now).filter(|own| self.left_in(own, now) > 0);
+            let status =
+                &own.ok_or_else(|| error("ReservationCapacityExceeded", format!("{id} has no instance left")))?.status;
+            let market = status.end_time.as_ref().map(|_| ReservedMarket::CapacityBlock);
+            let market = market.or((status.interruptible == Some(true)).then_some(ReservedMarket::Interruptible));
+            if (&status.instance_type, &status.availability_zone, market) != (instance_type, zone, request.market) {
+                return Err(error("InvalidParameterValue", format!("{id} is for another type, zone or market")));
+            }
+        }
+        let Some(id) = &template.placement_group else { return Ok(()) };
+        let group = capacity::placement_groups().into_iter().map(|(_, group)| group).find(|group| group.id == *id);
+        let group = group
+            .filter(|group| template.partition.is_none_or(|number| (1..=group.partitions as i32).contains(&number)));
+        let group = group.ok_or_else(|| {
+            error("InvalidPlacementGroup.Unknown", format!("There is no group {id} with that partition"))
+        })?;
+        let members = |is_here: bool| {
+            self.count_alive(now, |own| {
+                own.template.placement_group.as_ref() == Some(id) && (own.place.zone == *zone) == is_here
+            })
+        };
+        match group.strategy {
+            PlacementStrategy::Spread if members(true) >= capacity::SPREAD_IN_A_ZONE => Err(error(
+                "UnfulfillableCapacity",
+                format!("{zone} is at the limit of instances in this spread placement group"),
+            )),
+            PlacementStrategy::Cluster if members(false) > 0 => {
+                Err(error("UnfulfillableCapacity", format!("The cluster placement group is not in {zone}")))
+            }
+            _ => Ok(()),
+        }
     }
 }

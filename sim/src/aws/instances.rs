@@ -1,9 +1,12 @@
 //! Instances, from launch to termination.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_actors::ports::cloud::{CloudError, CloudResult, Filter, Instance, InstanceState, Page, Token};
+use fleetwright_actors::ports::cloud::{
+    CloudError, CloudResult, Filter, Instance, InstanceHealth, InstanceState, Page, Token,
+};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, InstanceType};
 use fleetwright_engine::duration::{after, until};
@@ -12,7 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::filters::{Filters, page};
-use super::{Happening, SimulatedAws, State};
+use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
 use crate::faults::Fault;
 
 const PENDING_FOR: Duration = Duration::from_secs(1);
@@ -37,12 +40,11 @@ pub struct Machine {
     pub zone_id: Option<String>,
     pub price: Price,
     pub launched_at: Timestamp,
+    /// Those of its launch.
     pub tags: Tags,
-    pub image_id: String,
-    /// The variant of its image: `standard`, `nvidia` or `neuron`.
-    pub drivers: &'static str,
-    pub user_data: String,
-    pub root_gib: i64,
+    pub subnet_id: String,
+    pub image: Image,
+    pub template: Arc<Template>,
     /// The faults that covered its launch.
     pub faults: Vec<Fault>,
 }
@@ -50,6 +52,9 @@ pub struct Machine {
 pub(super) struct Record {
     pub machine: Arc<Machine>,
     pub ends_at: Option<Timestamp>,
+    pub tags: Arc<Tags>,
+    pub impaired_since: Option<Timestamp>,
+    pub maintenance_at: Option<Timestamp>,
 }
 
 impl Record {
@@ -80,6 +85,11 @@ pub struct InstanceSummary {
     pub node_pool: Option<String>,
     /// Simulated.
     pub price_per_hour: Price,
+    #[serde(default)]
+    pub tags: Arc<Tags>,
+    /// The fields of its launch template's request, with the user data decoded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_template: Option<Arc<BTreeMap<String, String>>>,
 }
 
 impl State {
@@ -101,15 +111,21 @@ impl State {
         let filters =
             Filters::new(filters, ["instance-id", "instance-state-name", "instance-type", "availability-zone"])?;
         let describe = |record: &Record| {
-            let (Machine { id, place, tags, image_id, launched_at, .. }, state) = (&*record.machine, record.state(now));
+            let (Machine { id, place, template, launched_at, .. }, state, tags) =
+                (&*record.machine, record.state(now), &*record.tags);
             let is_shown =
                 record.is_listed(now) && filters.pass([id, state.name(), &place.instance_type, &place.zone], tags);
             is_shown.then(|| Instance {
                 id: id.clone(),
                 instance_type: place.instance_type.clone(),
                 zone: place.zone.clone(),
-                capacity_type: place.capacity_type,
-                image_id: image_id.clone(),
+                capacity_type: if place.capacity_type == CapacityType::Spot {
+                    CapacityType::Spot
+                } else {
+                    CapacityType::OnDemand
+                },
+                image_id: template.image_id.clone(),
+                reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
                 state,
                 launched_at: *launched_at,
                 tags: tags.clone(),
@@ -118,12 +134,48 @@ impl State {
         page(self.instances.iter().map(describe), token, 100)
     }
 
-    pub(super) fn terminate(&mut self, ids: &[String], now: Timestamp) -> CloudResult<()> {
-        let find = |id: &String| {
-            let found = self.instances.iter().position(|record| record.machine.id == *id && record.is_listed(now));
-            found.ok_or_else(|| CloudError::refused("InvalidInstanceID.NotFound", format!("There is no instance {id}")))
+    /// Only running instances are told of.
+    pub(super) fn describe_health(
+        &self,
+        filters: &[Filter],
+        token: &Token,
+        now: Timestamp,
+    ) -> CloudResult<Page<InstanceHealth>> {
+        let filters = Filters::new(filters, ["instance-status.status", "system-status.status", "event.code"])?;
+        let describe = |record: &Record| {
+            let fields = [
+                record.impaired_since.map_or("ok", |_| "impaired"),
+                "ok",
+                record.maintenance_at.map_or("", |_| "instance-retirement"),
+            ];
+            (filters.pass(fields, &Tags::new()) && record.state(now) == InstanceState::Running).then(|| {
+                InstanceHealth {
+                    id: record.machine.id.clone(),
+                    impaired_since: record.impaired_since,
+                    events: Vec::from_iter(record.maintenance_at),
+                }
+            })
         };
-        for at in ids.iter().map(find).collect::<Result<Vec<_>, _>>()? {
+        page(self.instances.iter().map(describe), token, 100)
+    }
+
+    pub(super) fn find(&self, id: &str, now: Timestamp) -> CloudResult<usize> {
+        let found = self.instances.iter().position(|record| record.machine.id == id && record.is_listed(now));
+        found.ok_or_else(|| CloudError::refused("InvalidInstanceID.NotFound", format!("There is no instance {id}")))
+    }
+
+    pub(super) fn add_tags(&mut self, id: &str, tags: &Tags, now: Timestamp) -> CloudResult<()> {
+        let at = self.find(id, now)?;
+        policy::may_change("CreateTags", &self.instances[at].tags).and(policy::may_add_tags(tags))?;
+        Arc::make_mut(&mut self.instances[at].tags).extend(tags.clone());
+        Ok(())
+    }
+
+    pub(super) fn terminate(&mut self, ids: &[String], now: Timestamp) -> CloudResult<()> {
+        let found = ids.iter().map(|id| self.find(id, now)).collect::<Result<Vec<_>, _>>()?;
+        found.iter().try_for_each(|at| policy::may_change("TerminateInstances", &self.instances[*at].tags))?;
+        self.buckets.draw(limits::TERMINATED, ids.len(), now)?;
+        for at in found {
             if self.instances[at].state(now).is_alive() {
                 self.queue.state_change(&self.instances[at].machine.id, "shutting-down", now);
                 self.end_instance(at, now, true);
@@ -144,6 +196,8 @@ impl SimulatedAws {
             launched_at: record.machine.launched_at,
             node_pool: record.machine.tags.get(fleetwright_engine::names::NODE_POOL).cloned(),
             price_per_hour: record.machine.price,
+            tags: record.tags.clone(),
+            launch_template: Some(record.machine.template.fields.clone()),
         };
         self.state().instances.iter().map(summary).collect()
     }

@@ -1,15 +1,21 @@
 //! A simulated AWS account: one region, one EKS cluster and one queue.
 //!
 //! It is unkind where AWS is. Lists come in pages, new instances are not listed at once, a launch takes effect
-//! before it is answered, a token cannot be reused for another request, and one bad id fails a whole call.
+//! before it is answered, a token cannot be reused for another request, one bad id fails a whole call, a fleet
+//! may be filled in part, calls are throttled, and only what the stock IAM policy allows is done.
 
 mod account;
 mod calls;
+mod capacity;
 mod filters;
 mod fleet;
 pub mod http;
+mod images;
 mod instances;
+mod limits;
+mod policy;
 mod queue;
+mod template;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -25,37 +31,45 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use tokio::sync::{Notify, mpsc};
 
-pub use self::account::{CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, market};
+pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, market};
+pub use self::images::{Image, System};
 pub use self::instances::{InstanceSummary, Machine, Place};
 use self::queue::Queue;
+pub use self::template::Template;
 use crate::faults::{Fault, FaultKind, Match};
 
 /// The calls that a fault can name.
-pub const ACTIONS: [&str; 25] = [
+pub const ACTIONS: [&str; 31] = [
     "AddRoleToInstanceProfile",
     "CreateFleet",
     "CreateInstanceProfile",
     "CreateLaunchTemplate",
+    "CreateTags",
     "DeleteInstanceProfile",
     "DeleteLaunchTemplate",
     "DeleteMessage",
     "DescribeAvailabilityZones",
+    "DescribeCapacityReservations",
     "DescribeCluster",
     "DescribeImages",
+    "DescribeInstanceStatus",
     "DescribeInstanceTypeOfferings",
     "DescribeInstanceTypes",
     "DescribeInstances",
     "DescribeLaunchTemplates",
+    "DescribePlacementGroups",
     "DescribeSecurityGroups",
     "DescribeSpotPriceHistory",
     "DescribeSubnets",
     "GetInstanceProfile",
+    "GetManagedResource",
     "GetParameter",
     "GetProducts",
     "GetQueueUrl",
     "ListInstanceProfiles",
     "ReceiveMessage",
     "RemoveRoleFromInstanceProfile",
+    "RunInstances",
     "TerminateInstances",
 ];
 
@@ -78,25 +92,18 @@ pub enum Happening {
     },
 }
 
-/// The parts of a launch template that decide what an instance becomes.
-#[derive(Clone, Debug)]
-struct Template {
-    image_id: String,
-    instance_profile: String,
-    security_group_ids: Vec<String>,
-    user_data: String,
-    root_gib: i64,
-    tags: Tags,
-}
-
 struct Profile {
     path: String,
     role: Option<String>,
+    tags: Tags,
 }
 
 struct State {
     faults: Vec<(Fault, Timestamp)>,
-    templates: BTreeMap<String, Template>,
+    templates: BTreeMap<String, Arc<Template>>,
+    subnets: Vec<capacity::Subnet>,
+    reservations: Vec<capacity::Reservation>,
+    buckets: limits::Buckets,
     profiles: BTreeMap<String, Profile>,
     /// By client token.
     fleets: BTreeMap<String, (FleetRequest, FleetResult)>,
@@ -132,6 +139,9 @@ impl SimulatedAws {
         let state = State {
             faults: Vec::new(),
             templates: BTreeMap::new(),
+            subnets: capacity::subnets(),
+            reservations: capacity::reservations(clock.now()),
+            buckets: limits::Buckets::default(),
             profiles: account::profiles(),
             fleets: BTreeMap::new(),
             instances: Vec::new(),
@@ -159,6 +169,20 @@ impl SimulatedAws {
         receiver
     }
 
+    /// How many calls have found their bucket empty.
+    pub fn throttled_calls(&self) -> usize {
+        self.state().buckets.refusals
+    }
+
+    pub fn template_count(&self) -> usize {
+        self.state().templates.len()
+    }
+
+    /// Those that a controller has made.
+    pub fn profile_count(&self) -> usize {
+        self.state().profiles.values().filter(|profile| profile.path != "/").count()
+    }
+
     pub fn active_faults(&self) -> Vec<Fault> {
         self.state().faults(self.clock.now()).cloned().collect()
     }
@@ -169,10 +193,40 @@ impl SimulatedAws {
         match fault.kind {
             FaultKind::Clear => state.faults.clear(),
             FaultKind::NewImage => state.release += 1,
+            FaultKind::ReservationEnds => return Some(self.end_reservations(&mut state, &fault, now)),
             kind if kind.is_instant() => return Some(self.strike(&mut state, &fault, now)),
             _ => state.faults.push((fault.clone(), fault.ends(now))),
         }
         None
+    }
+
+    /// Instances run on outside a plain reservation, and end with one that their owner takes back.
+    fn end_reservations(&self, state: &mut State, fault: &Fault, now: Timestamp) -> usize {
+        let mut struck = 0;
+        for at in 0..state.reservations.len() {
+            let status = state.reservations[at].status.clone();
+            let place = Place {
+                instance_type: status.instance_type,
+                zone: status.availability_zone,
+                capacity_type: CapacityType::Reserved,
+            };
+            if !fault.scope.covers(&place) || status.end_time.is_some() {
+                continue;
+            }
+            state.reservations[at].is_cancelled = true;
+            let is_inside = |record: &instances::Record| {
+                record.state(now).is_alive() && record.machine.template.reservation.as_ref() == Some(&status.id)
+            };
+            for at in Vec::from_iter((0..state.instances.len()).filter(|at| is_inside(&state.instances[*at]))) {
+                struck += 1;
+                if status.interruptible == Some(true) {
+                    state.queue.reservation_notice(&state.instances[at].machine.id, now);
+                    state.end_instance(at, duration::after(now, SPOT_NOTICE), false);
+                }
+            }
+        }
+        self.queue_changed.notify_waiters();
+        struck
     }
 
     fn strike(&self, state: &mut State, fault: &Fault, now: Timestamp) -> usize {
@@ -196,12 +250,16 @@ impl SimulatedAws {
                 }
                 FaultKind::Maintenance => {
                     let begins = duration::after(now, fault.delay.unwrap_or_default().0);
-                    state.queue.maintenance(&id, begins, now);
+                    state.instances[*at].maintenance_at = Some(begins);
+                    if fault.announced != Some(false) {
+                        state.queue.maintenance(&id, begins, now);
+                    }
                     state.end_instance(*at, begins, false);
                 }
                 FaultKind::RebalanceAdvice => state.queue.rebalance_advice(&id, now),
+                FaultKind::Impaired => state.instances[*at].impaired_since = Some(now),
                 FaultKind::Terminate => {
-                    if fault.announced {
+                    if fault.announced == Some(true) {
                         state.queue.state_change(&id, "shutting-down", now);
                     }
                     state.end_instance(*at, now, false);
@@ -231,8 +289,11 @@ impl SimulatedAws {
         effect: impl Future<Output = CloudResult<T>>,
     ) -> CloudResult<T> {
         tokio::time::sleep(LATENCY).await;
+        self.state().buckets.draw(action, 1, self.clock.now())?;
         match self.fault_for(action, places) {
             Some(FaultKind::Throttle) => Err(CloudError::Throttled),
+            Some(FaultKind::Denied) => Err(policy::denial(action)),
+            Some(FaultKind::ExpiredCredentials) => Err(CloudError::Expired),
             Some(FaultKind::Outage) => Err(CloudError::Unknown("the service is unavailable".to_owned())),
             Some(_) => {
                 _ = effect.await;

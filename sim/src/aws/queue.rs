@@ -36,6 +36,14 @@ impl Queue {
         );
     }
 
+    pub fn reservation_notice(&mut self, id: &str, at: Timestamp) {
+        self.send(
+            "EC2 Capacity Reservation Instance Interruption Warning",
+            &json!({"instance-id": id, "instance-action": "terminate"}),
+            at,
+        );
+    }
+
     pub fn state_change(&mut self, id: &str, state: &str, at: Timestamp) {
         self.send("EC2 Instance State-change Notification", &json!({"instance-id": id, "state": state}), at);
     }

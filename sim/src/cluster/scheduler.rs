@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::model::{Node, PodId, Role};
+use fleetwright_engine::names::SELECTED_NODE;
 use fleetwright_engine::resources::{Resource, Resources};
 use serde_json::json;
 
 use super::filters::Filters;
 use super::store::{Store, key_of};
-use crate::volumes::SELECTED_NODE;
 
 pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>) {
     let mut queue: Vec<_> =

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::Clock;
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use fleetwright_engine::api::CapacityBuffer;
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
 use jiff::Timestamp;
@@ -300,6 +301,13 @@ impl Store {
                 Some(class) => _ = model.classes.insert(id.name, class),
                 None => _ = model.classes.remove(&id.name),
             },
+            Kind::NodeOverlay => {
+                model.overlays = {
+                    let new = read(object)?;
+                    model.overlays.alter(|_| new, id.name)
+                }
+            }
+            Kind::CapacityBuffer => _ = read::<CapacityBuffer>(object)?,
             kind => _ = kind.as_context().map(|kind| model.set_context(kind, &id, object)).transpose()?,
         }
         Ok(())

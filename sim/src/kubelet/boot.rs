@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use fleetwright_actors::ports::cloud::{self, EksCluster};
+use fleetwright_engine::quantity;
 use serde_json::{Value, json};
 
-use crate::aws::{CLUSTER_NAME, Machine, REGION};
+use super::user_data;
+use crate::aws::{CLUSTER_NAME, Machine, REGION, System};
 use crate::faults::FaultKind;
 
 /// Each tier's last core, and the millicores that the image reserves for each ten cores in it.
@@ -33,14 +35,14 @@ impl Hardware {
         if fault(FaultKind::NeverJoins).is_some() {
             return Err("the fault NeverJoins covers it".to_owned());
         }
-        let config = node_config(&machine.user_data)?;
+        let config = user_data::decode(machine.image.system, &machine.template.user_data)?;
         for (field, wanted) in [
             ("name", CLUSTER_NAME),
             ("apiServerEndpoint", &eks.endpoint),
             ("certificateAuthority", &eks.certificate_authority),
             ("cidr", &eks.service_cidr),
         ] {
-            if config["cluster"][field] != wanted {
+            if config["cluster"][field] != wanted && (field != "cidr" || machine.image.system == System::Al2023) {
                 return Err(format!("cluster.{field} in its user data is not this cluster's"));
             }
         }
@@ -51,23 +53,48 @@ impl Hardware {
         );
 
         let addressed = i64::from(kind.interfaces) * (i64::from(kind.addresses_per_interface) - 1) + 2;
-        let pods = kubelet["config"]["maxPods"].as_i64().unwrap_or(addressed);
+        let each_core = kubelet["config"]["podsPerCore"].as_i64().filter(|count| *count > 0).unwrap_or(i64::MAX);
+        let pods =
+            kubelet["config"]["maxPods"].as_i64().unwrap_or(addressed).min(each_core.saturating_mul(kind.vcpus.into()));
+        let setting =
+            |list: &str, name: &str, digits| quantity::parse(kubelet["config"][list][name].as_str()?, digits).ok();
+        let reserved = |name, digits, usual: i64| {
+            setting("kubeReserved", name, digits)
+                .unwrap_or(usual)
+                .saturating_add(setting("systemReserved", name, digits).unwrap_or(0))
+        };
+        let (device, usual_gib) = machine.image.system.data_disk();
+        let store = kind
+            .local_nvme_gb
+            .or(kind.other_disks_gb)
+            .filter(|_| config["instance"]["localStorage"]["strategy"] == "RAID0");
+        let volume = machine.template.disks.get(device).unwrap_or(&usual_gib).saturating_mul(1 << 30);
         let share = |kind| fault(kind).and_then(|fault| fault.percent).map(|percent| percent / 100.0);
         // The kernel keeps a share for its page tables, and a little for itself.
         let mib = (f64::from(kind.memory_mib) * 0.965 - 16.0) * (1.0 - share(FaultKind::SmallerNode).unwrap_or(0.0));
-        let (cores, kib, disk) =
-            (i64::from(kind.vcpus), (mib * 1024.0) as i64, machine.root_gib.saturating_mul(1 << 30));
+        let (cores, kib, disk) = (
+            i64::from(kind.vcpus),
+            (mib * 1024.0) as i64,
+            store.map_or(volume, |gigabytes| i64::from(gigabytes) * 1_000_000_000),
+        );
         let tiers = CPU_TIERS.iter().scan(0, |below, (last, rate)| {
             Some((cores.min(*last) - std::mem::replace(below, *last)).max(0) * rate / 10)
         });
-        let free_kib = (kib - 1024 * (255 + 11 * addressed + 100)).max(0);
+        let sized_for =
+            if matches!(machine.image.system, System::Al2 | System::Al2023) { addressed } else { pods.min(1 << 20) };
+        let margin = setting("evictionHard", "memory.available", 0).unwrap_or(100 << 20);
+        let free_kib = (kib - reserved("memory", 0, (255 + 11 * sized_for) << 20) / 1024 - margin / 1024).max(0);
         let amounts = |millicores: i64, kib: i64, disk: i64| json!({"cpu": format!("{millicores}m"), "memory": format!("{kib}Ki"), "pods": pods.to_string(), "ephemeral-storage": disk.to_string()});
         Ok(Self {
             provider_id: cloud::provider_id(&machine.place.zone, &machine.id),
             labels: labels(machine, kubelet)?,
             taints,
             capacity: amounts(1000 * cores, kib, disk),
-            allocatable: amounts(1000 * cores - tiers.sum::<i64>(), free_kib, (disk - disk / 10 - (1 << 30)).max(0)),
+            allocatable: amounts(
+                (1000 * cores - reserved("cpu", 3, tiers.sum())).max(0),
+                free_kib,
+                (disk - disk / 10 - (1 << 30)).max(0),
+            ),
             devices: devices(machine),
             attachments: attachments(machine),
             static_pod_kib: share(FaultKind::UnknownDaemon).map(|share| (free_kib as f64 * share) as i64),
@@ -75,41 +102,27 @@ impl Hardware {
     }
 }
 
-/// The NodeConfig parts of the MIME archive, later ones laid over earlier ones.
-fn node_config(user_data: &str) -> Result<Value, String> {
-    let unreadable = |error: &dyn std::fmt::Display| format!("its user data cannot be read: {error}");
-    let archive = mailparse::parse_mail(user_data.as_bytes()).map_err(|error| unreadable(&error))?;
-    let mut config = json!({});
-    for part in archive.parts().filter(|part| part.ctype.mimetype == "application/node.eks.aws") {
-        let text = part.get_body_raw().map_err(|error| unreadable(&error))?;
-        let document: Value = serde_saphyr::from_slice(&text).map_err(|error| unreadable(&error))?;
-        if document["apiVersion"] != "node.eks.aws/v1alpha1" || document["kind"] != "NodeConfig" {
-            return Err(unreadable(&"a part is no NodeConfig"));
-        }
-        json_patch::merge(&mut config, &document["spec"]);
-    }
-    Ok(config)
-}
-
 fn labels(machine: &Machine, kubelet: &Value) -> Result<BTreeMap<String, String>, String> {
-    let flags = kubelet["flags"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let given =
-        flags.filter_map(|flag| flag.strip_prefix("--node-labels=")).flat_map(|list| list.trim_matches('"').split(','));
-    let given: Vec<_> = given.filter_map(|pair| pair.split_once('=')).collect();
+    let given = kubelet["labels"].as_object().into_iter().flatten();
+    let mut given: Vec<_> = given.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect();
     if let Some((key, _)) = given.iter().find(|(key, _)| {
         key.starts_with("node-role.kubernetes.io/") || key.starts_with("node-restriction.kubernetes.io/")
     }) {
         return Err(format!("a kubelet may not give itself the label {key}"));
     }
     let (name, kind, zone) = (super::node_name(&machine.id), machine.kind.name.as_str(), machine.place.zone.as_str());
-    let arch = machine.kind.arch.label();
+    let (arch, mut os) = (machine.kind.arch.label(), "linux");
+    if let System::Windows(build) = machine.image.system {
+        os = "windows";
+        given.push(("node.kubernetes.io/windows-build", build));
+    }
     // The kubelet's own, the cloud controller's and the EBS driver's.
     let own = [
         ("kubernetes.io/hostname", name.as_str()),
         ("kubernetes.io/arch", arch),
-        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/os", os),
         ("beta.kubernetes.io/arch", arch),
-        ("beta.kubernetes.io/os", "linux"),
+        ("beta.kubernetes.io/os", os),
         ("node.kubernetes.io/instance-type", kind),
         ("beta.kubernetes.io/instance-type", kind),
         ("topology.kubernetes.io/region", REGION),
@@ -133,16 +146,22 @@ fn attachments(machine: &Machine) -> u32 {
 /// NVIDIA and Neuron devices need the image with their drivers.
 fn devices(machine: &Machine) -> Vec<(&'static str, u32)> {
     let gpu = machine.kind.gpu.iter().filter_map(|gpu| match gpu.manufacturer.as_str() {
-        "NVIDIA" if machine.drivers == "nvidia" => Some(("nvidia.com/gpu", gpu.count)),
+        "NVIDIA" if machine.image.drives_nvidia => Some(("nvidia.com/gpu", gpu.count)),
         "AMD" => Some(("amd.com/gpu", gpu.count)),
         "Habana" => Some(("habana.ai/gaudi", gpu.count)),
         _ => None,
     });
-    let neuron = machine.kind.neuron.iter().filter(|_| machine.drivers == "neuron").flat_map(|chip| {
+    let neuron = machine.kind.neuron.iter().filter(|_| machine.image.drives_neuron).flat_map(|chip| {
         [
             ("aws.amazon.com/neuron", chip.count),
             ("aws.amazon.com/neuroncore", chip.count * chip.cores_each.unwrap_or(0)),
         ]
     });
-    gpu.chain(neuron).collect()
+    let is_windows = matches!(machine.image.system, System::Windows(_));
+    let networking = [
+        ("vpc.amazonaws.com/efa", machine.template.fabric_adapters),
+        ("vpc.amazonaws.com/pod-eni", machine.kind.branch_interfaces()),
+        ("vpc.amazonaws.com/PrivateIPv4Address", if is_windows { machine.kind.addresses_per_interface - 1 } else { 0 }),
+    ];
+    gpu.chain(neuron).chain(networking.into_iter().filter(|(_, count)| *count > 0)).collect()
 }

@@ -215,7 +215,7 @@ impl Kubelet {
             }],
             "nodeInfo": {
                 "kubeletVersion": format!("v{}.0-simulated", self.shared.eks.version),
-                "operatingSystem": "linux",
+                "operatingSystem": self.hardware.labels.get("kubernetes.io/os"),
                 "architecture": self.hardware.labels.get("kubernetes.io/arch"),
             },
         })

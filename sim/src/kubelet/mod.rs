@@ -2,6 +2,7 @@
 
 mod boot;
 mod life;
+pub mod user_data;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

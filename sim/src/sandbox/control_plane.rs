@@ -97,6 +97,7 @@ impl Launch<'_> {
         let [client_port, peer_port, api_port] = free_ports().context("cannot listen on loopback")?;
         let [client_url, peer_url] = [client_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
         let mut cluster = EksCluster {
+            arn: crate::aws::CLUSTER_ARN.to_owned(),
             endpoint: format!("https://127.0.0.1:{api_port}"),
             certificate_authority: BASE64_STANDARD.encode(&self.credentials.authority),
             service_cidr: SERVICE_CIDR.to_owned(),

@@ -106,7 +106,7 @@ impl Folder {
         script +=
             "export NO_PROXY=\"127.0.0.1${NO_PROXY:+,$NO_PROXY}\" no_proxy=\"127.0.0.1${no_proxy:+,$no_proxy}\"\n";
         script += "unset AWS_PROFILE AWS_SESSION_TOKEN CLUSTER_CA_BUNDLE\n";
-        for service in ["EC2", "EKS", "IAM", "PRICING", "SQS", "SSM"] {
+        for service in ["ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "PRICING", "SQS", "SSM"] {
             script += &format!("unset AWS_ENDPOINT_URL_{service}\n");
         }
         write_private(&self.path.join(ENV), script)

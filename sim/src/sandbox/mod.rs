@@ -58,8 +58,9 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Starts the control plane and the simulated AWS, and installs the CRDs.
-    pub async fn start(folder: Folder, market: Market) -> anyhow::Result<Self> {
+    /// Starts the control plane and the simulated AWS, and installs the CRDs: those that are given, and
+    /// Fleetwright's for the other kinds.
+    pub async fn start(folder: Folder, market: Market, given: &[Value]) -> anyhow::Result<Self> {
         let binaries = Binaries::find_or_install().await?;
         folder.link_kubectl(&binaries.path("kubectl"))?;
         let control_plane = ControlPlane::start(&binaries, &folder).await?;
@@ -70,10 +71,20 @@ impl Sandbox {
         tasks.spawn(async move { _ = axum::serve(listener, routes).await });
         let sandbox = Self { aws, tasks, control_plane, binaries, aws_url, folder };
         progress("Installing the CRDs");
-        sandbox.apply("the CRDs", &crd::all()).await.map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let own = crd::all()
+            .into_iter()
+            .filter(|own| given.iter().all(|other| other["metadata"]["name"] != own["metadata"]["name"]));
+        sandbox
+            .apply("the CRDs", &Vec::from_iter(own.chain(given.iter().cloned())))
+            .await
+            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
         // kubectl's own `wait` fails on a CRD that has no status yet, and discovery lags that status.
         let served = async {
-            while sandbox.kubectl(&["get", "nodepools,nodeclaims,ec2nodeclasses"], b"").await?.is_err() {
+            while sandbox
+                .kubectl(&["get", "nodepools,nodeclaims,ec2nodeclasses,nodeoverlays,capacitybuffers"], b"")
+                .await?
+                .is_err()
+            {
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
             anyhow::Ok(())
@@ -157,8 +168,11 @@ impl Sandbox {
         let start = |(program, arguments): &(&Path, Vec<OsString>)| {
             let mut command: Command = children::command(program);
             command.args(arguments).envs(environment.clone());
-            command
-                .envs(["LOG_LEVEL", "RUST_LOG"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+            command.envs(
+                ["FEATURE_GATES", "LOG_LEVEL", "RUST_LOG"]
+                    .into_iter()
+                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            );
             Child::start("controller", &mut command, folder)
         };
         let mut running = controller.as_ref().map(start).transpose()?;

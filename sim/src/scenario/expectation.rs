@@ -6,6 +6,7 @@ use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::duration;
 use fleetwright_engine::error::FieldError;
+use fleetwright_engine::labels::Labels;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::taints::Taint;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,9 @@ enum Measure {
     Conditions,
     LongestWaitSeconds,
     SecondsToLaunch,
+    ThrottledCalls,
+    LaunchTemplates,
+    InstanceProfiles,
 }
 
 impl Measure {
@@ -42,7 +46,13 @@ impl Measure {
         match self {
             Self::Launches | Self::SecondsToLaunch => (PLACE, true),
             Self::Instances | Self::MostOfOneType => (PLACE, false),
-            Self::Nodes | Self::TaintedNodes | Self::Claims | Self::PricePerHour => (&[], false),
+            Self::TaintedNodes
+            | Self::Claims
+            | Self::PricePerHour
+            | Self::ThrottledCalls
+            | Self::LaunchTemplates
+            | Self::InstanceProfiles => (&[], false),
+            Self::Nodes => (&["label"], false),
             Self::PendingPods | Self::RunningPods => (&["app"], false),
             Self::Evictions | Self::LongestWaitSeconds => (&[], true),
             Self::Events => (&["kind", "type", "reason", "contains"], true),
@@ -85,7 +95,7 @@ impl Expectation {
         }
         let given = |key: &str| self.filter.get(key).cloned();
         if given("capacityType").is_some_and(|terms| CapacityType::named(&terms).is_none()) {
-            return Err(FieldError::new("where.capacityType", "must be on-demand or spot"));
+            return Err(FieldError::new("where.capacityType", "must be on-demand, spot or reserved"));
         }
         if given("kind").is_some_and(|kind| Kind::named(&kind).is_none()) {
             return Err(FieldError::new("where.kind", "is no kind that the simulator has"));
@@ -154,7 +164,20 @@ impl Expectation {
             Measure::TaintedNodes => {
                 store.model.nodes().values().filter(|node| node.taints.contains(&Taint::disrupted())).count()
             }
-            Measure::Nodes => store.model.nodes().len(),
+            Measure::Nodes => {
+                let wanted = self.filter.get("label").map(|label| {
+                    label.split_once('=').map_or((label.as_str(), None), |(key, value)| (key, Some(value)))
+                });
+                let has = |labels: &Labels| {
+                    wanted.is_none_or(|(key, value)| {
+                        labels.get(key).is_some_and(|own| value.is_none_or(|value| own.as_str() == value))
+                    })
+                };
+                store.model.nodes().values().filter(|node| has(&node.labels)).count()
+            }
+            Measure::ThrottledCalls => aws.throttled_calls(),
+            Measure::LaunchTemplates => aws.template_count(),
+            Measure::InstanceProfiles => aws.profile_count(),
             Measure::Claims => store.model.claims().len(),
             Measure::PendingPods => pods().filter(|pod| pod["status"]["phase"] == "Pending").count(),
             Measure::RunningPods => pods().filter(|pod| is_ready(pod)).count(),

@@ -19,8 +19,7 @@ const VERSION: u32 = 1;
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const MOST_REPLICAS: u32 = 200_000;
 /// Kinds that change nothing in the cluster in memory, and so can be passed over.
-const INERT: [&str; 10] = [
-    "Service",
+const INERT: [&str; 9] = [
     "ServiceAccount",
     "ConfigMap",
     "Secret",

@@ -84,6 +84,7 @@ impl<'a> Run<'a> {
         let (start, mut rng) = (scenario.start, Xoshiro256PlusPlus::seed_from_u64(seed));
         let clock = Clock::Virtual { epoch: start, started: Instant::now() };
         let eks = EksCluster {
+            arn: aws::CLUSTER_ARN.to_owned(),
             endpoint: "https://cluster.invalid".to_owned(),
             certificate_authority: "c2ltdWxhdGVk".to_owned(),
             service_cidr: "10.96.0.0/16".to_owned(),

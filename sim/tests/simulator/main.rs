@@ -2,8 +2,10 @@
 #![cfg(test)]
 
 mod building;
+mod classes;
 mod drains;
 mod examples;
+mod gates;
 mod moves;
 mod rolls;
 mod sabotage;

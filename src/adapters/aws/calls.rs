@@ -5,16 +5,18 @@ use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 use fleetwright_actors::ports::Cloud;
 use fleetwright_actors::ports::cloud::{
-    Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, LaunchTemplate, Page,
-    Product, QueueMessage, SecurityGroup, SpotPrice, Subnet, Token, TypeInZone,
+    Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, InstanceHealth, Page,
+    Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
 };
-use fleetwright_engine::api::Tags;
-use fleetwright_engine::catalog::{Arch, CapacityType, InstanceType};
+use fleetwright_actors::ports::template::LaunchTemplate;
+use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus, Tags};
+use fleetwright_engine::catalog::{Arch, InstanceType};
+use fleetwright_engine::offerings::places::PlacementGroup;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 
-use super::errors::{failure, lacking};
-use super::{Sdk, requests, responses};
+use super::errors::{dry_run, failure, lacking};
+use super::{Sdk, requests, responses, template};
 
 /// A notice that is not dealt with in this many seconds is delivered again.
 const VISIBILITY_SECONDS: i32 = 20;
@@ -99,6 +101,7 @@ impl Cloud for Sdk {
         let read = |cluster: aws_sdk_eks::types::Cluster| {
             let network = cluster.kubernetes_network_config?;
             Some(EksCluster {
+                arn: cluster.arn.unwrap_or_default(),
                 endpoint: cluster.endpoint?,
                 certificate_authority: cluster.certificate_authority?.data?,
                 service_cidr: network.service_ipv4_cidr.or(network.service_ipv6_cidr)?,
@@ -109,6 +112,51 @@ impl Cloud for Sdk {
             .cluster
             .and_then(read)
             .ok_or_else(|| lacking("the cluster's endpoint, authority, service range or version"))
+    }
+
+    async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>> {
+        use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
+        let answer =
+            self.zonal_shift.get_managed_resource().resource_identifier(cluster_arn).send().await.map_err(failure)?;
+        let by_hand =
+            answer.zonal_shifts().iter().filter(|shift| shift.applied_status == AppliedStatus::Applied).filter_map(
+                |shift| {
+                    Some(Shift {
+                        zone_id: shift.away_from.clone(),
+                        expires: Timestamp::from_second(shift.expiry_time.secs()).ok()?,
+                    })
+                },
+            );
+        let by_aws = answer.autoshifts().iter().filter(|shift| shift.applied_status == AutoshiftAppliedStatus::Applied);
+        Ok(by_hand
+            .chain(by_aws.map(|shift| Shift { zone_id: shift.away_from.clone(), expires: Timestamp::MAX }))
+            .collect())
+    }
+
+    async fn describe_capacity_reservations(
+        &self,
+        id: Option<&str>,
+        filters: &[Filter],
+        token: Token,
+    ) -> CloudResult<Page<(ReservationStatus, u32)>> {
+        let call = self.ec2.describe_capacity_reservations().set_filters(requests::filters(filters));
+        // EC2 takes no page size beside ids.
+        let call = if let Some(id) = id { call.capacity_reservation_ids(id) } else { call.max_results(1000) };
+        let answer = call.set_next_token(token).send().await.map_err(failure)?;
+        page(answer.capacity_reservations, answer.next_token, responses::reservation)
+    }
+
+    async fn describe_placement_group(&self, selector: &PlacementGroupSelector) -> CloudResult<Option<PlacementGroup>> {
+        let [names, ids] = [&selector.name, &selector.id].map(|given| given.clone().map(|one| vec![one]));
+        let answer = self
+            .ec2
+            .describe_placement_groups()
+            .set_group_names(names)
+            .set_group_ids(ids)
+            .send()
+            .await
+            .map_err(failure)?;
+        Ok(answer.placement_groups.into_iter().flatten().find_map(responses::placement_group))
     }
 
     async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>> {
@@ -151,7 +199,7 @@ impl Cloud for Sdk {
     async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
         let call = self.ec2.create_launch_template().launch_template_name(name);
         let call = call.tag_specifications(requests::tag_specification(ResourceType::LaunchTemplate, &template.tags));
-        call.launch_template_data(requests::template_data(template)).send().await.map(drop).map_err(failure)
+        call.launch_template_data(template::data(template, &self.region)).send().await.map(drop).map_err(failure)
     }
 
     async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
@@ -165,28 +213,46 @@ impl Cloud for Sdk {
     }
 
     async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {
-        let target = ec2::TargetCapacitySpecificationRequest::builder()
-            .total_target_capacity(request.count.try_into().map_err(invalid)?)
-            .default_target_capacity_type(request.capacity_type.name().into());
-        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::Fleet];
-        let call = (self.ec2.create_fleet().r#type(ec2::FleetType::Instant).client_token(&request.client_token))
-            .target_capacity_specification(target.build())
-            .set_launch_template_configs(Some(requests::fleet_configs(request)))
-            .set_tag_specifications(Some(tagged.map(|kind| requests::tag_specification(kind, &request.tags)).into()));
-        let call = match request.capacity_type {
-            CapacityType::Spot => call.spot_options(
-                ec2::SpotOptionsRequest::builder()
-                    .allocation_strategy(ec2::SpotAllocationStrategy::PriceCapacityOptimized)
-                    .build(),
-            ),
-            CapacityType::OnDemand => call.on_demand_options(
-                ec2::OnDemandOptionsRequest::builder()
-                    .allocation_strategy(ec2::FleetOnDemandAllocationStrategy::LowestPrice)
-                    .build(),
-            ),
-        };
+        let call = requests::fleet(self.ec2.create_fleet(), request).client_token(&request.client_token);
         let answer = call.send().await.map_err(failure)?;
         responses::fleet(request, answer.instances(), answer.errors())
+    }
+
+    async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()> {
+        dry_run(requests::fleet(self.ec2.create_fleet(), request).dry_run(true).send().await.map_err(failure))
+    }
+
+    async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {
+        let place = request.overrides.first().ok_or_else(|| invalid("there is nothing to launch"))?;
+        let template =
+            ec2::LaunchTemplateSpecification::builder().launch_template_name(&place.template).version("$Latest");
+        // A template with interfaces takes its subnet on the first of them.
+        let interface =
+            ec2::InstanceNetworkInterfaceSpecification::builder().device_index(0).subnet_id(&place.subnet_id);
+        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
+        let call = (self.ec2.run_instances().dry_run(true).min_count(1).max_count(1))
+            .launch_template(template.build())
+            .instance_type(place.instance_type.as_str().into())
+            .network_interfaces(interface.build())
+            .set_tag_specifications(Some(tagged.map(|kind| requests::tag_specification(kind, &request.tags)).into()));
+        dry_run(call.send().await.map_err(failure))
+    }
+
+    async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()> {
+        self.ec2
+            .create_tags()
+            .resources(instance)
+            .set_tags(requests::tags(tags))
+            .send()
+            .await
+            .map(drop)
+            .map_err(failure)
+    }
+
+    async fn describe_instance_status(&self, filters: &[Filter], token: Token) -> CloudResult<Page<InstanceHealth>> {
+        let call = self.ec2.describe_instance_status().set_filters(requests::filters(filters));
+        let answer = call.max_results(1000).set_next_token(token).send().await.map_err(failure)?;
+        page(answer.instance_statuses, answer.next_token, responses::health)
     }
 
     async fn describe_instances(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Instance>> {

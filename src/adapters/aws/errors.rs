@@ -22,6 +22,7 @@ where
     match (error.code(), status) {
         (_, Some(429)) => CloudError::Throttled,
         (Some(code), _) if THROTTLING.contains(&code) => CloudError::Throttled,
+        (Some("ExpiredToken" | "ExpiredTokenException" | "RequestExpired"), _) => CloudError::Expired,
         (Some(code), Some(400..500)) => CloudError::refused(code, message),
         // EC2 reports a lack of capacity as a fault of its own.
         (Some(code), _) if Scarcity::of(code).is_some() => CloudError::refused(code, message),
@@ -37,4 +38,9 @@ where
 /// For an answer without a part that AWS always sends.
 pub fn lacking(part: &str) -> CloudError {
     CloudError::Unknown(format!("its answer lacks {part}"))
+}
+
+/// EC2 answers a dry run that passes with an error.
+pub fn dry_run<T>(answer: Result<T, CloudError>) -> Result<(), CloudError> {
+    answer.map(drop).or_else(|error| if error.code() == Some("DryRunOperation") { Ok(()) } else { Err(error) })
 }

@@ -2,13 +2,16 @@
 
 mod calls;
 mod errors;
+#[cfg(test)]
+mod moto;
 mod requests;
 mod responses;
+mod template;
 
 use std::collections::BTreeMap;
 
 use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, Region};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use fleetwright_actors::ports::cloud::CloudResult;
 
 use self::errors::failure;
@@ -22,6 +25,7 @@ pub struct Sdk {
     pricing: aws_sdk_pricing::Client,
     sqs: aws_sdk_sqs::Client,
     ssm: aws_sdk_ssm::Client,
+    zonal_shift: aws_sdk_arczonalshift::Client,
 }
 
 impl Sdk {
@@ -32,17 +36,21 @@ impl Sdk {
         if let Some(region) = region {
             loader = loader.region(Region::new(region));
         }
-        let config = loader.load().await;
+        Self::with(&loader.load().await)
+    }
+
+    fn with(config: &SdkConfig) -> Result<Self, BadInput> {
         let region = config.region().ok_or_else(|| BadInput::new("AWS_REGION", "no region is configured"))?.to_string();
-        let pricing = aws_sdk_pricing::config::Builder::from(&config).region(Region::new(price_list_region(&region)));
+        let pricing = aws_sdk_pricing::config::Builder::from(config).region(Region::new(price_list_region(&region)));
         Ok(Self {
             region,
-            ec2: aws_sdk_ec2::Client::new(&config),
-            eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
+            ec2: aws_sdk_ec2::Client::new(config),
+            eks: aws_sdk_eks::Client::new(config),
+            iam: aws_sdk_iam::Client::new(config),
             pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
-            sqs: aws_sdk_sqs::Client::new(&config),
-            ssm: aws_sdk_ssm::Client::new(&config),
+            sqs: aws_sdk_sqs::Client::new(config),
+            ssm: aws_sdk_ssm::Client::new(config),
+            zonal_shift: aws_sdk_arczonalshift::Client::new(config),
         })
     }
 
@@ -59,11 +67,12 @@ impl Sdk {
     }
 }
 
-/// The price list has endpoints in only a few regions. Each quotes all regions.
+/// The price list has endpoints in only a few regions. Each quotes all regions of its partition.
 fn price_list_region(region: &str) -> &'static str {
     match region.split('-').next() {
         Some("ap") => "ap-south-1",
         Some("eu") => "eu-central-1",
+        Some("cn") => "cn-northwest-1",
         _ => "us-east-1",
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
 use aws_sdk_ec2::types as ec2;
 use aws_sdk_ec2::types::ResourceType;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use fleetwright_actors::ports::cloud::{Filter, FleetRequest, LaunchTemplate, Product};
-use fleetwright_engine::api::{BlockDeviceMapping, Tags};
-use fleetwright_engine::quantity;
+use fleetwright_actors::ports::cloud::{Filter, FleetRequest, Product};
+use fleetwright_actors::ports::template::ReservedMarket;
+use fleetwright_engine::api::Tags;
+use fleetwright_engine::catalog::CapacityType;
 
 pub fn filters(filters: &[Filter]) -> Option<Vec<ec2::Filter>> {
     let filter =
@@ -15,7 +16,7 @@ pub fn filters(filters: &[Filter]) -> Option<Vec<ec2::Filter>> {
     (!filters.is_empty()).then(|| filters.iter().map(filter).collect())
 }
 
-fn tags(tags: &Tags) -> Option<Vec<ec2::Tag>> {
+pub fn tags(tags: &Tags) -> Option<Vec<ec2::Tag>> {
     Some(tags.iter().map(|(key, value)| ec2::Tag::builder().key(key).value(value).build()).collect())
 }
 
@@ -23,65 +24,49 @@ pub fn tag_specification(resource: ResourceType, with: &Tags) -> ec2::TagSpecifi
     ec2::TagSpecification::builder().resource_type(resource).set_tags(tags(with)).build()
 }
 
-/// The CRD spells its enums as EC2 does.
-fn same_word<T: for<'a> From<&'a str>>(value: impl serde::Serialize) -> T {
-    serde_json::json!(value).as_str().unwrap_or_default().into()
+pub fn fleet(call: CreateFleetFluentBuilder, request: &FleetRequest) -> CreateFleetFluentBuilder {
+    use ec2::{
+        DefaultTargetCapacityType as Target, FleetOnDemandAllocationStrategy as OnDemand,
+        SpotAllocationStrategy as Spot,
+    };
+    let is_ranked = request.overrides.iter().any(|place| place.priority.is_some());
+    let (target, call) = match (request.capacity_type, request.market) {
+        (_, Some(ReservedMarket::CapacityBlock)) => (Target::CapacityBlock, call),
+        (_, Some(ReservedMarket::Interruptible)) => {
+            let options = ec2::ReservedCapacityOptionsRequest::builder()
+                .reservation_types(ec2::FleetReservationType::InterruptibleCapacityReservation);
+            (Target::ReservedCapacity, call.reserved_capacity_options(options.build()))
+        }
+        (CapacityType::Spot, None) => {
+            let strategy = if is_ranked { Spot::CapacityOptimizedPrioritized } else { Spot::PriceCapacityOptimized };
+            (Target::Spot, call.spot_options(ec2::SpotOptionsRequest::builder().allocation_strategy(strategy).build()))
+        }
+        (CapacityType::OnDemand | CapacityType::Reserved, None) => {
+            let strategy = if is_ranked { OnDemand::Prioritized } else { OnDemand::LowestPrice };
+            (
+                Target::OnDemand,
+                call.on_demand_options(ec2::OnDemandOptionsRequest::builder().allocation_strategy(strategy).build()),
+            )
+        }
+    };
+    let target = ec2::TargetCapacitySpecificationRequest::builder()
+        .total_target_capacity(request.count.try_into().unwrap_or(i32::MAX))
+        .default_target_capacity_type(target);
+    let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::Fleet];
+    call.r#type(ec2::FleetType::Instant)
+        .set_context(request.context.clone())
+        .target_capacity_specification(target.build())
+        .set_launch_template_configs(Some(fleet_configs(request)))
+        .set_tag_specifications(Some(tagged.map(|kind| tag_specification(kind, &request.tags)).into()))
 }
 
-fn small(number: i64) -> i32 {
-    number.try_into().unwrap_or(i32::MAX)
-}
-
-pub fn template_data(template: &LaunchTemplate) -> ec2::RequestLaunchTemplateData {
-    let options = &template.metadata_options;
-    let metadata = ec2::LaunchTemplateInstanceMetadataOptionsRequest::builder()
-        .http_endpoint(same_word(options.http_endpoint))
-        .http_protocol_ipv6(same_word(options.http_protocol_ipv6))
-        .http_put_response_hop_limit(small(options.http_put_response_hop_limit))
-        .http_tokens(same_word(options.http_tokens));
-    let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(&template.instance_profile);
-    let interface_tags = ec2::LaunchTemplateTagSpecificationRequest::builder()
-        .resource_type(ResourceType::NetworkInterface)
-        .set_tags(tags(&template.tags));
-    ec2::RequestLaunchTemplateData::builder()
-        .image_id(&template.image_id)
-        .iam_instance_profile(profile.build())
-        .set_security_group_ids(Some(template.security_group_ids.clone()))
-        .user_data(BASE64_STANDARD.encode(&template.user_data))
-        .set_block_device_mappings(Some(template.block_devices.iter().map(block_device).collect()))
-        .metadata_options(metadata.build())
-        .monitoring(ec2::LaunchTemplatesMonitoringRequest::builder().enabled(template.detailed_monitoring).build())
-        .tag_specifications(interface_tags.build())
-        .build()
-}
-
-fn block_device(device: &BlockDeviceMapping) -> ec2::LaunchTemplateBlockDeviceMappingRequest {
-    let ebs = device.ebs.as_ref().map(|ebs| {
-        let bytes = ebs.volume_size.as_ref().and_then(|size| quantity::parse(size, 0).ok());
-        ec2::LaunchTemplateEbsBlockDeviceRequest::builder()
-            .set_volume_size(bytes.map(|bytes| small(bytes.saturating_add((1 << 30) - 1) >> 30)))
-            .set_volume_type(ebs.volume_type.map(same_word))
-            .set_iops(ebs.iops.map(small))
-            .set_throughput(ebs.throughput.map(small))
-            .set_encrypted(ebs.encrypted)
-            .set_kms_key_id(ebs.kms_key_id.clone())
-            .set_snapshot_id(ebs.snapshot_id.clone())
-            .set_delete_on_termination(ebs.delete_on_termination)
-            .set_volume_initialization_rate(ebs.volume_initialization_rate)
-            .build()
-    });
-    ec2::LaunchTemplateBlockDeviceMappingRequest::builder()
-        .set_device_name(device.device_name.clone())
-        .set_ebs(ebs)
-        .build()
-}
-
-pub fn fleet_configs(request: &FleetRequest) -> Vec<ec2::FleetLaunchTemplateConfigRequest> {
+fn fleet_configs(request: &FleetRequest) -> Vec<ec2::FleetLaunchTemplateConfigRequest> {
     let mut by_template = BTreeMap::<&str, Vec<_>>::new();
     for place in &request.overrides {
         let entry = ec2::FleetLaunchTemplateOverridesRequest::builder()
             .instance_type(place.instance_type.as_str().into())
             .availability_zone(&place.zone)
+            .set_priority(place.priority.map(f64::from))
             .subnet_id(&place.subnet_id);
         by_template.entry(&place.template).or_default().push(entry.build());
     }

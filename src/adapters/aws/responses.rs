@@ -3,12 +3,15 @@
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types as ec2;
 use fleetwright_actors::ports::cloud::{
-    Ami, CloudResult, FleetError, FleetOverride, FleetRequest, FleetResult, Instance, InstanceState, SpotPrice, Subnet,
-    TypeInZone,
+    Ami, CloudResult, FleetError, FleetOverride, FleetRequest, FleetResult, Instance, InstanceHealth, InstanceState,
+    SpotPrice, Subnet, TypeInZone,
 };
-use fleetwright_engine::catalog::{Arch, CapacityType, Device, InstanceType};
+use fleetwright_engine::api::{InstanceMatchCriteria, ReservationStatus, ReservationType};
+use fleetwright_engine::catalog::{Arch, CapacityType, Device, InstanceType, PlacementStrategy};
+use fleetwright_engine::offerings::places::PlacementGroup;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
 
 use super::errors::lacking;
@@ -38,14 +41,29 @@ pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
         info.ebs_info().filter(|ebs| ebs.ebs_optimized_support().is_some_and(|support| support.as_str() == "default"));
     let is_sold_as =
         |terms: &CapacityType| info.supported_usage_classes().iter().any(|class| class.as_str() == terms.name());
+    let other_cards = network.network_cards().iter().filter(|card| !is_default(card));
+    let placements = info.placement_group_info().map(ec2::PlacementGroupInfo::supported_strategies);
+    let is_barred = |strategy: &PlacementStrategy| {
+        placements.is_some_and(|all| all.iter().all(|own| own.as_str() != strategy.name()))
+    };
     Some(InstanceType {
+        other_disks_gb: count(
+            info.instance_storage_info().filter(|_| nvme.is_none()).and_then(|storage| storage.total_size_in_gb),
+        ),
+        other_cards: other_cards.map(|card| count(card.maximum_network_interfaces).unwrap_or(0)).collect(),
+        efa_interfaces: count(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces)).unwrap_or(0),
+        lacks_ena: network.ena_support() == Some(&ec2::EnaSupport::Unsupported),
+        nests_machines: processor
+            .supported_features()
+            .contains(&ec2::SupportedAdditionalProcessorFeature::NestedVirtualization),
+        barred_placements: PlacementStrategy::ALL.into_iter().filter(is_barred).collect(),
         name: info.instance_type()?.as_str().to_owned(),
         arch: processor.supported_architectures().iter().find_map(|arch| Arch::from_ec2(arch.as_str()))?,
         vcpus: count(info.v_cpu_info()?.default_v_cpus)?,
         memory_mib: count(info.memory_info()?.size_in_mib)?,
         interfaces: count(on_default_card.or(network.maximum_network_interfaces))?,
         addresses_per_interface: count(network.ipv4_addresses_per_interface)?,
-        sold_as: CapacityType::ALL.into_iter().filter(is_sold_as).collect(),
+        sold_as: CapacityType::SOLD.into_iter().filter(is_sold_as).collect(),
         hypervisor: info.hypervisor().map(|hypervisor| hypervisor.as_str().to_owned()),
         cpu_manufacturer: processor.manufacturer.clone(),
         clock_mhz: processor.sustained_clock_speed_in_ghz.map(|ghz| (ghz * 1000.0).round() as u32),
@@ -93,12 +111,14 @@ pub fn spot_price(entry: ec2::SpotPrice) -> Option<SpotPrice> {
     })
 }
 
-/// One entry of the price list, which is JSON in a string.
+/// One entry of the price list, which is JSON in a string. China's is in yuan, as its spot prices are.
 pub fn product(entry: String) -> Option<(String, Price)> {
     let entry: Value = serde_json::from_str(&entry).ok()?;
     let terms = entry["terms"]["OnDemand"].as_object()?.values();
     let mut dimensions = terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|all| all.values());
-    let hourly = dimensions.find_map(|dimension| price(dimension["pricePerUnit"]["USD"].as_str()?))?;
+    let hourly = dimensions.find_map(|dimension| {
+        ["USD", "CNY"].iter().find_map(|currency| price(dimension["pricePerUnit"][currency].as_str()?))
+    })?;
     Some((entry["product"]["attributes"]["instanceType"].as_str()?.to_owned(), hourly))
 }
 
@@ -132,12 +152,58 @@ pub fn instance(instance: ec2::Instance) -> Option<Instance> {
         image_id: instance.image_id.unwrap_or_default(),
         state: InstanceState::named(instance.state?.name?.as_str())?,
         launched_at: time(instance.launch_time)?,
+        reservation: instance.capacity_reservation_id,
         tags: instance
             .tags
             .into_iter()
             .flatten()
             .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
             .collect(),
+    })
+}
+
+pub fn reservation(own: ec2::CapacityReservation) -> Option<(ReservationStatus, u32)> {
+    let is_open = own.instance_match_criteria == Some(ec2::InstanceMatchCriteria::Open);
+    let is_block = own.reservation_type == Some(ec2::CapacityReservationType::CapacityBlock);
+    let status = ReservationStatus {
+        id: own.capacity_reservation_id?,
+        availability_zone: own.availability_zone?,
+        instance_type: own.instance_type?,
+        instance_match_criteria: if is_open { InstanceMatchCriteria::Open } else { InstanceMatchCriteria::Targeted },
+        owner_id: own.owner_id?,
+        end_time: time(own.end_date).map(Time),
+        reservation_type: if is_block { ReservationType::CapacityBlock } else { ReservationType::Default },
+        interruptible: Some(own.interruptible.unwrap_or(false)),
+        state: Default::default(),
+    };
+    Some((status, count(own.available_instance_count).unwrap_or(0)))
+}
+
+pub fn placement_group(group: ec2::PlacementGroup) -> Option<PlacementGroup> {
+    let strategy = group.strategy.filter(|_| group.state == Some(ec2::PlacementGroupState::Available))?;
+    let strategy = PlacementStrategy::ALL.into_iter().find(|own| own.name() == strategy.as_str())?;
+    Some(PlacementGroup { id: group.group_id?, strategy, partitions: count(group.partition_count).unwrap_or(0) })
+}
+
+pub fn health(status: ec2::InstanceStatus) -> Option<InstanceHealth> {
+    let checks = [status.instance_status(), status.system_status()]
+        .into_iter()
+        .flatten()
+        .flat_map(ec2::InstanceStatusSummary::details);
+    let failed = checks.filter(|check| check.status == Some(ec2::StatusType::Failed));
+    // An event that is over stays in the list for a week, with a mark in its description.
+    let is_over = |event: &&ec2::InstanceStatusEvent| {
+        event.description().is_some_and(|text| text.starts_with("[Completed]") || text.starts_with("[Canceled]"))
+    };
+    Some(InstanceHealth {
+        impaired_since: failed.filter_map(|check| time(check.impaired_since)).min(),
+        events: status
+            .events()
+            .iter()
+            .filter(|event| !is_over(event))
+            .filter_map(|event| time(event.not_before))
+            .collect(),
+        id: status.instance_id?,
     })
 }
 

@@ -19,7 +19,7 @@ const MOST_PODS: usize = 2_000_000;
 
 pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
     let mut snapshot = Snapshot::default();
-    let (mut pods, mut workloads) = (Vec::new(), Vec::new());
+    let (mut pods, mut workloads, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
     for (at, manifest) in manifests.iter().enumerate() {
         let Some(typed) = manifest.typed()? else { continue };
         let generated = manifest.object["metadata"]["generateName"].as_str().filter(|_| manifest.name().is_empty());
@@ -28,6 +28,8 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         match typed {
             Typed::Pool(pool) => _ = snapshot.pools.insert(id.name, PoolEntry::of(*pool)),
             Typed::Class(class) => _ = snapshot.classes.insert(id.name, class.into()),
+            Typed::Overlay(overlay) => _ = snapshot.overlays.insert(id.name, overlay.into()),
+            Typed::Buffer(buffer) => buffers.push((manifest, buffer)),
             Typed::Node(node) => _ = snapshot.set_node(&id.name, Some(*node)),
             Typed::Context(kind) => {
                 _ = snapshot
@@ -40,6 +42,19 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         }
     }
     assume_missing_classes(&mut snapshot)?;
+    for (manifest, buffer) in buffers {
+        let (kind, name) = buffer.source().map_err(|error| manifest.at_field(&error))?;
+        let source = manifests
+            .iter()
+            .find(|other| (other.kind(), other.namespace(), other.name()) == (kind, manifest.namespace(), name));
+        let source =
+            source.ok_or_else(|| manifest.error(format!("the {kind} {name} that it refers to is not given")))?;
+        let pods = buffer.pods(&source.object, snapshot.admission()).map_err(|error| manifest.at_field(&error))?;
+        snapshot.stand_ins.extend(pods.into_iter().map(|pod| (pod.id.clone(), pod)));
+        if snapshot.stand_ins.len() > MOST_PODS {
+            return Err(manifest.error(format!("a plan holds at most {MOST_PODS} pods")));
+        }
+    }
 
     // By namespace and labels, the given pods that count towards a workload.
     let mut alive = BTreeMap::<Symbol, BTreeMap<Labels, usize>>::new();

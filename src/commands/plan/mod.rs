@@ -54,6 +54,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     let offline = Offline::new(&snapshot, &market, settings.sizing(), flexibility);
     offline.idle_pools().for_each(|reason| output::tell(format_args!("notice: {reason}")));
+    for (name, (_, problem)) in &offline.overlays.problems {
+        output::tell(format_args!("notice: NodeOverlay {name} is not in force: {problem}"));
+    }
     let started = Instant::now();
     let plan = offline.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
     let report = Report::new(plan, &market, started.elapsed());

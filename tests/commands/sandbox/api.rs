@@ -7,7 +7,7 @@ use crate::{fleetwright, manifest, run};
 
 #[test]
 fn the_api_server_and_plan_refuse_the_same_objects() {
-    let sandbox = Sandbox::start(&["--no-controller"]);
+    let sandbox = Sandbox::start_with(&["--no-controller"]);
     sandbox.kubectl(&["apply", "--server-side", "-f", "-"], &run(fleetwright(&["crds"]), "").text()).text();
     for (file, from, to) in [
         ("web", "[on-demand]", "[]"),
@@ -33,7 +33,7 @@ fn the_api_server_and_plan_refuse_the_same_objects() {
 fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
     let sandbox = Sandbox::start(&[]);
     let class = manifest("base").split("---").next().unwrap().replace("name: default", "name: odd");
-    sandbox.apply(&class.replace("role:", "instanceStorePolicy: RAID0\n  role:"));
+    sandbox.apply(&class.replace("role:", "userData: 'MIME-Version: 1.0'\n  role:"));
     sandbox.apply(
         &manifest("web")
             .replace("limits: {cpu: 200}", "weight: 99")
@@ -45,7 +45,7 @@ fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
     sandbox.scale("web", 0);
     sandbox.until_running(5);
     for (kind, name, of, words) in [
-        ("ec2nodeclass", "odd", "Ready", "spec.instanceStorePolicy"),
+        ("ec2nodeclass", "odd", "Ready", "spec.userData"),
         ("nodepool", "default", "Ready", "spec.disruption.budgets[0].schedule"),
         ("nodepool", "team", "AllSettingsApplied", "launchTimeot"),
     ] {

@@ -4,7 +4,9 @@ mod api;
 mod differential;
 mod disruption;
 mod faults;
+mod gates;
 mod lifecycle;
+mod peer;
 mod scheduling;
 
 use std::collections::BTreeSet;
@@ -41,7 +43,13 @@ impl Sandbox {
         Self::start_empty(&[&["-f", "manifests/base.yaml"], arguments].concat())
     }
 
+    /// With `PEER_SRC` set, it has Karpenter's own CRDs.
     pub fn start_empty(arguments: &[&str]) -> Self {
+        let crds = std::env::var("PEER_SRC").map(|source| format!("--crds={source}/pkg/apis/crds")).ok();
+        Self::start_with(&Vec::from_iter(crds.as_deref().into_iter().chain(arguments.iter().copied())))
+    }
+
+    fn start_with(arguments: &[&str]) -> Self {
         *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count >= MOST_AT_ONCE).unwrap() += 1;
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join("output")).unwrap();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::ensure;
 use crate::api::{AmiFamily, ConnectionTracking, InterfaceType, Kubelet, NodeClass, NodeClassSpec, Tags, rules};
 use crate::error::FieldError;
-use crate::quantity;
+use crate::{duration, quantity};
 
 pub fn check_class(class: &NodeClass) -> Result<(), FieldError> {
     ensure(class.name().len() <= 63, "metadata.name", "must be at most 63 characters, as it becomes a label")?;
@@ -163,7 +163,23 @@ fn check_kubelet(kubelet: &Kubelet) -> Result<(), FieldError> {
             let field = format!("kubelet.{field}.{key}");
             ensure(known.contains(&key.as_str()), &field, format!("keys must be among {}", known.join(", ")))?;
             ensure(!value.starts_with('-'), &field, "must not be negative")?;
+            let problem = match value.strip_suffix('%') {
+                _ if field.contains("GracePeriod") => duration::parse(value).err().map(|error| error.to_string()),
+                Some(percent) if field.contains("eviction") => {
+                    (!percent.parse().is_ok_and(|percent: f64| (0.0..=100.0).contains(&percent)))
+                        .then(|| "must be from 0% to 100%".to_owned())
+                }
+                _ => quantity::parse(value, 3).err().map(|error| error.to_string()),
+            };
+            problem.map_or(Ok(()), |problem| Err(FieldError::new(&field, problem)))?;
         }
+    }
+    for (at, address) in kubelet.cluster_dns.iter().flatten().enumerate() {
+        ensure(
+            address.parse::<std::net::IpAddr>().is_ok(),
+            format_args!("kubelet.clusterDNS[{at}]"),
+            "must be an IP address",
+        )?;
     }
     let paired = keys(&kubelet.eviction_soft).eq(keys(&kubelet.eviction_soft_grace_period));
     ensure(paired, "kubelet.evictionSoft", "must have the same signals as evictionSoftGracePeriod")?;

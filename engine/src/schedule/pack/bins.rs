@@ -25,7 +25,12 @@ pub(in crate::schedule) struct Bin {
 /// The offerings in any lane, cheapest first, less those that another beats in every respect.
 ///
 /// Of thousands of offerings, a few dozen remain.
-pub(in crate::schedule) fn bins(menu: &Menu<'_>, lanes: &[OfferingSet], headroom: &Headroom) -> Vec<Bin> {
+pub(in crate::schedule) fn bins(
+    menu: &Menu<'_>,
+    lanes: &[OfferingSet],
+    asked: &Resources,
+    headroom: &Headroom,
+) -> Vec<Bin> {
     let limited: Vec<_> = Resource::ALL.into_iter().filter(|r| Headroom::is_limit(headroom.resources[*r])).collect();
     let beats = |a: &Bin, b: &Bin| {
         a.cost <= b.cost
@@ -37,6 +42,9 @@ pub(in crate::schedule) fn bins(menu: &Menu<'_>, lanes: &[OfferingSet], headroom
     for offering in lanes.iter().fold(menu.offerings.none(), |all, lane| &all | lane).ones() {
         let capacity = menu.offerings.type_of(offering).capacity;
         let Some(room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
+        // What no pod asks for must not keep a dearer offering in the race.
+        let room =
+            Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).fold(room, |room, own| room.with(own, 0));
         let cost = menu.offerings.get(offering).price.dollars() + COST_PER_NODE;
         let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
         let bin = Bin { offering, cost, room, capacity, lanes, companions: Vec::new() };

@@ -2,18 +2,16 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::Cloud;
-use fleetwright_actors::ports::cloud::{
-    CloudError, CloudResult, FleetOverride, FleetRequest, Instance, InstanceState, Page,
-};
+use fleetwright_actors::ports::cloud::{CloudResult, Instance, InstanceHealth, InstanceState, Page};
+use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus};
 use fleetwright_engine::catalog::CapacityType;
 use serde_json::{Value, json};
 
 use super::form::Form;
-use super::{describe, ec2_types, unknown_action, xml};
-use crate::aws::calls::{IMAGE_GIB, ROOT_DEVICE};
-use crate::aws::{REGION, SimulatedAws, Template, account};
+use super::{describe, ec2_launch, ec2_types, unknown_action, xml};
+use crate::aws::template::no_template;
+use crate::aws::{REGION, SimulatedAws, account};
 
 pub fn respond(action: &str, answer: CloudResult<Value>) -> Response {
     match answer {
@@ -30,8 +28,8 @@ fn set<T>(name: &str, page: Page<T>, item: impl Fn(T) -> Value) -> Value {
 }
 
 pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudResult<Value> {
-    if form.text("DryRun") == "true" {
-        return Err(CloudError::refused("DryRunOperation", "The call would have been made"));
+    if form.text("DryRun") == "true" && !["CreateFleet", "RunInstances"].contains(&action) {
+        return Err(ec2_launch::dry_run_passed());
     }
     let token = form.get("NextToken");
     Ok(match action {
@@ -89,22 +87,58 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
         }
         "CreateLaunchTemplate" => {
             let name = form.text("LaunchTemplateName");
-            aws.store_template(&name, template(form)?).await?;
+            aws.store_template(&name, ec2_launch::template(form)?).await?;
             json!({"launchTemplate": {"launchTemplateName": name, "latestVersionNumber": 1}})
         }
         "DescribeLaunchTemplates" => {
             let names = aws
                 .describe_launch_templates(&form.filters(("LaunchTemplateName", "launch-template-name")), token)
                 .await?;
+            if let Some(name) = form.values("LaunchTemplateName").iter().find(|name| !names.items.contains(name)) {
+                return Err(no_template(name));
+            }
             set("launchTemplates", names, |name| json!({"launchTemplateName": name}))
         }
         "DeleteLaunchTemplate" => {
             aws.delete_launch_template(&form.text("LaunchTemplateName")).await.map(|()| json!({}))?
         }
-        "CreateFleet" => create_fleet(aws, form).await?,
+        "CreateFleet" => ec2_launch::create_fleet(aws, form).await?,
+        "RunInstances" => ec2_launch::run_instances(aws, form).await?,
+        "CreateTags" => {
+            let tags = form.parts("Tag").iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect();
+            for id in form.values("ResourceId") {
+                aws.create_tags(&id, &tags).await?;
+            }
+            json!({"return": true})
+        }
+        "DescribeCapacityReservations" => {
+            let (id, filters) = (form.get("CapacityReservationId.1"), form.filters(("", "")));
+            set(
+                "capacityReservationSet",
+                aws.describe_capacity_reservations(id.as_deref(), &filters, token).await?,
+                reservation,
+            )
+        }
+        "DescribePlacementGroups" => {
+            let selector = PlacementGroupSelector { name: form.get("GroupName.1"), id: form.get("GroupId.1") };
+            let groups = aws.describe_placement_group(&selector).await?.into_iter().map(|group| {
+        let (strategy, partitions) = (group.strategy.name(), Some(group.partitions).filter(|count| *count > 0));
+        json!({"groupId": group.id, "groupName": format!("sandbox-{strategy}"), "state": "available", "strategy": strategy, "partitionCount": partitions})
+    });
+            json!({"placementGroupSet": groups.collect::<Vec<_>>()})
+        }
+        "DescribeInstanceStatus" => {
+            set("instanceStatusSet", aws.describe_instance_status(&form.filters(("", "")), token).await?, health)
+        }
         "DescribeInstances" => {
             let found = aws.describe_instances(&form.filters(("InstanceId", "instance-id")), token).await?;
-            set("reservationSet", found, |found| json!({"ownerId": account::ID, "instancesSet": [instance(found)]}))
+            // As an argument, an unknown id fails the call.
+            form.values("InstanceId").iter().try_for_each(|id| aws.state().find(id, aws.clock.now()).map(drop))?;
+            set(
+                "reservationSet",
+                found,
+                |found| json!({"ownerId": account::ID, "instancesSet": [instance(aws, found)]}),
+            )
         }
         "TerminateInstances" => {
             let ids = form.values("InstanceId");
@@ -117,62 +151,40 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
     })
 }
 
-fn template(form: &Form<'_>) -> CloudResult<Template> {
-    let data = form.part("LaunchTemplateData");
-    let user_data = BASE64_STANDARD.decode(data.text("UserData"));
-    let user_data =
-        user_data.map_err(|_| CloudError::refused("InvalidUserData.Malformed", "The user data is not base64"))?;
-    let root = data.parts("BlockDeviceMapping").into_iter().find(|device| device.text("DeviceName") == ROOT_DEVICE);
-    Ok(Template {
-        image_id: data.text("ImageId"),
-        instance_profile: data.text("IamInstanceProfile.Name"),
-        security_group_ids: data.values("SecurityGroupId"),
-        user_data: String::from_utf8_lossy(&user_data).into_owned(),
-        root_gib: root.and_then(|root| root.text("Ebs.VolumeSize").parse::<i32>().ok()).map_or(IMAGE_GIB, i64::from),
-        tags: form.tags("launch-template"),
-    })
-}
-
-async fn create_fleet(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<Value> {
-    let target = form.part("TargetCapacitySpecification");
-    let terms =
-        CapacityType::named(&target.text("DefaultTargetCapacityType")).filter(|_| form.text("Type") == "instant");
-    let terms = terms.ok_or_else(|| {
-        CloudError::refused("InvalidParameterValue", "Only instant spot or on-demand fleets are served")
-    })?;
-    let mut overrides = Vec::new();
-    for config in form.parts("LaunchTemplateConfigs") {
-        overrides.extend(config.parts("Overrides").iter().map(|entry| FleetOverride {
-            template: config.text("LaunchTemplateSpecification.LaunchTemplateName"),
-            instance_type: entry.text("InstanceType"),
-            zone: entry.text("AvailabilityZone"),
-            subnet_id: entry.text("SubnetId"),
-        }));
-    }
-    let request = FleetRequest {
-        client_token: form.text("ClientToken"),
-        count: target.text("TotalTargetCapacity").parse().unwrap_or(0),
-        capacity_type: terms,
-        overrides,
-        tags: form.tags("instance"),
-    };
-    let result = aws.create_fleet(&request).await?;
-    let place = |entry: &FleetOverride| json!({"overrides": {"instanceType": entry.instance_type, "subnetId": entry.subnet_id, "availabilityZone": entry.zone}});
-    let instances = result.instances.iter().map(|(id, entry)| {
-        json!({"instanceIds": [id], "instanceType": entry.instance_type, "lifecycle": terms, "launchTemplateAndOverrides": place(entry)})
-    });
-    let errors = result.errors.iter().map(|error| {
-        json!({"errorCode": error.code, "errorMessage": error.message, "lifecycle": terms, "launchTemplateAndOverrides": error.tried.as_ref().map(place)})
-    });
-    Ok(json!({"fleetInstanceSet": instances.collect::<Vec<_>>(), "errorSet": errors.collect::<Vec<_>>()}))
-}
-
 fn state(state: InstanceState) -> Value {
     json!({"name": state, "code": InstanceState::ALL.iter().position(|known| *known == state).map(|at| 16 * at)})
 }
 
+fn reservation((status, available): (ReservationStatus, u32)) -> Value {
+    json!({
+        "capacityReservationId": status.id,
+        "ownerId": status.owner_id,
+        "instanceType": status.instance_type,
+        "availabilityZone": status.availability_zone,
+        "availableInstanceCount": available,
+        "instanceMatchCriteria": status.instance_match_criteria,
+        "reservationType": status.reservation_type,
+        "interruptible": status.interruptible,
+        "endDate": status.end_time,
+        "state": "active",
+    })
+}
+
+fn health(InstanceHealth { id, impaired_since, events }: InstanceHealth) -> Value {
+    let check = |since: Option<jiff::Timestamp>| {
+        let (whole, detail) = if since.is_some() { ("impaired", "failed") } else { ("ok", "passed") };
+        json!({"status": whole, "details": [{"name": "reachability", "status": detail, "impairedSince": since}]})
+    };
+    let events =
+        Vec::from_iter(events.iter().map(|begins| json!({"code": "instance-retirement", "notBefore": begins})));
+    json!({"instanceId": id, "instanceState": state(InstanceState::Running), "instanceStatus": check(impaired_since), "systemStatus": check(None), "eventsSet": events})
+}
+
 /// It has no address, as nothing runs there.
-fn instance(instance: Instance) -> Value {
+fn instance(aws: &SimulatedAws, instance: Instance) -> Value {
+    let machine = aws.state().instances.iter().map(|record| &record.machine).find(|own| own.id == instance.id).cloned();
+    let (machine, template) = (machine.as_deref(), machine.as_ref().map(|own| &own.template));
+    let group = account::security_group();
     let is_spot = instance.capacity_type == CapacityType::Spot;
     json!({
         "instanceId": instance.id,
@@ -180,7 +192,17 @@ fn instance(instance: Instance) -> Value {
         "imageId": instance.image_id,
         "instanceState": state(instance.state),
         "launchTime": instance.launched_at,
-        "placement": {"availabilityZone": instance.zone},
+        "placement": {
+            "availabilityZone": instance.zone,
+            "availabilityZoneId": machine.map(|own| &own.zone_id),
+            "groupId": template.map(|own| &own.placement_group),
+            "partitionNumber": template.map(|own| own.partition),
+            "tenancy": template.and_then(|own| own.fields.get("Placement.Tenancy")),
+        },
+        "subnetId": machine.map(|own| &own.subnet_id),
+        "groupSet": [{"groupId": group.id, "groupName": group.name}],
+        "capacityReservationId": instance.reservation,
+        "capacityReservationSpecification": instance.reservation.as_ref().map(|_| json!({"capacityReservationPreference": "capacity-reservations-only"})),
         "instanceLifecycle": is_spot.then_some("spot"),
         "spotInstanceRequestId": is_spot.then(|| format!("sir{}", &instance.id[1..])),
         "tagSet": instance.tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect::<Vec<_>>(),

@@ -1,6 +1,6 @@
 //! An instance type as DescribeInstanceTypes gives it.
 
-use fleetwright_engine::catalog::{Device, InstanceType};
+use fleetwright_engine::catalog::{Device, InstanceType, PlacementStrategy};
 use serde_json::{Value, json};
 
 pub fn describe(kind: &InstanceType) -> Value {
@@ -14,6 +14,13 @@ pub fn describe(kind: &InstanceType) -> Value {
             "memoryInfo": {"sizeInMiB": chip.memory_mib},
         }]})
     };
+    let cards = [kind.interfaces].into_iter().chain(kind.other_cards.iter().copied()).enumerate().map(|(at, interfaces)| {
+        let bandwidth = thousandths(kind.network_mbps).filter(|_| at == 0);
+        json!({"networkCardIndex": at, "maximumNetworkInterfaces": interfaces, "baselineBandwidthInGbps": bandwidth})
+    });
+    let nvme = kind.local_nvme_gb.map(|size| (size, "required"));
+    let disks = nvme.or(kind.other_disks_gb.map(|size| (size, "unsupported")));
+    let placements = PlacementStrategy::ALL.into_iter().filter(|strategy| !kind.barred_placements.contains(strategy));
     json!({
         "instanceType": kind.name,
         "hypervisor": kind.hypervisor,
@@ -23,22 +30,23 @@ pub fn describe(kind: &InstanceType) -> Value {
         "processorInfo": {
             "supportedArchitectures": [kind.arch.ec2_name()],
             "manufacturer": kind.cpu_manufacturer,
+            "supportedFeatures": kind.nests_machines.then_some(["nested-virtualization"]),
             "sustainedClockSpeedInGhz": thousandths(kind.clock_mhz),
         },
         "vCpuInfo": {"defaultVCpus": kind.vcpus},
         "memoryInfo": {"sizeInMiB": kind.memory_mib},
-        "instanceStorageInfo": kind.local_nvme_gb.map(|size| json!({"totalSizeInGB": size, "nvmeSupport": "required"})),
+        "instanceStorageInfo": disks.map(|(size, nvme)| json!({"totalSizeInGB": size, "nvmeSupport": nvme})),
+        "placementGroupInfo": {"supportedStrategies": placements.collect::<Vec<_>>()},
         "ebsInfo": kind.ebs_mbps.map(|mbps| json!({"ebsOptimizedSupport": "default", "ebsOptimizedInfo": {"maximumBandwidthInMbps": mbps}})),
         "networkInfo": {
-            "maximumNetworkInterfaces": kind.interfaces,
+            "maximumNetworkInterfaces": kind.interfaces + kind.other_cards.iter().sum::<u32>(),
             "ipv4AddressesPerInterface": kind.addresses_per_interface,
             "encryptionInTransitSupported": kind.encrypts_in_transit,
             "defaultNetworkCardIndex": 0,
-            "networkCards": [{
-                "networkCardIndex": 0,
-                "maximumNetworkInterfaces": kind.interfaces,
-                "baselineBandwidthInGbps": thousandths(kind.network_mbps),
-            }],
+            "networkCards": cards.collect::<Vec<_>>(),
+            "enaSupport": if kind.lacks_ena { "unsupported" } else { "required" },
+            "efaSupported": kind.efa_interfaces > 0,
+            "efaInfo": (kind.efa_interfaces > 0).then(|| json!({"maximumEfaInterfaces": kind.efa_interfaces})),
         },
         "gpuInfo": kind.gpu.as_ref().map(gpu),
         "neuronInfo": kind.neuron.as_ref().map(neuron),

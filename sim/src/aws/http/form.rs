@@ -28,6 +28,13 @@ impl<'a> Form<'a> {
         Self { fields: self.fields, prefix: format!("{}{name}.", self.prefix) }
     }
 
+    pub fn fields(&self) -> BTreeMap<String, String> {
+        self.fields
+            .iter()
+            .filter_map(|(key, value)| Some((key.strip_prefix(&self.prefix)?.to_owned(), value.clone())))
+            .collect()
+    }
+
     /// A list of plain values.
     pub fn values(&self, name: &str) -> Vec<String> {
         (1..).map_while(|at| self.get(&format!("{name}.{at}"))).collect()

@@ -1,4 +1,4 @@
-//! The services that speak JSON: SSM, the price list, SQS and EKS.
+//! The services that speak JSON: SSM, the price list, SQS, EKS and zonal shifts.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -64,10 +64,21 @@ pub async fn describe_cluster(aws: &SimulatedAws, name: &str) -> CloudResult<Val
     let cluster = aws.describe_cluster(name).await?;
     Ok(json!({"cluster": {
         "name": name,
+        "arn": cluster.arn,
         "status": "ACTIVE",
         "version": cluster.version,
         "endpoint": cluster.endpoint,
         "certificateAuthority": {"data": cluster.certificate_authority},
         "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": cluster.service_cidr},
     }}))
+}
+
+pub async fn zonal_shifts(aws: &SimulatedAws, arn: &str) -> CloudResult<Value> {
+    let shifts = aws.get_zonal_shifts(arn).await?.into_iter().map(|shift| {
+        json!({
+            "zonalShiftId": shift.zone_id, "resourceIdentifier": arn, "awayFrom": shift.zone_id, "appliedStatus": "APPLIED",
+            "startTime": 0, "expiryTime": shift.expires.as_second(), "comment": "A fault",
+        })
+    });
+    Ok(json!({"arn": arn, "appliedWeights": {}, "zonalShifts": shifts.collect::<Vec<_>>()}))
 }

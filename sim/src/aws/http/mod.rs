@@ -1,6 +1,7 @@
 //! The simulated account over HTTP, in the protocols that the SDKs speak. One address serves every service.
 
 mod ec2;
+mod ec2_launch;
 mod ec2_types;
 mod form;
 mod iam;
@@ -23,7 +24,11 @@ use super::SimulatedAws;
 const IAM_VERSION: &str = "2010-05-08";
 
 pub fn routes(aws: Arc<SimulatedAws>) -> Router {
-    Router::new().route("/", post(call)).route("/clusters/{name}", get(cluster)).with_state(aws)
+    Router::new()
+        .route("/", post(call))
+        .route("/clusters/{name}", get(cluster))
+        .route("/managedresources/{*arn}", get(shifts))
+        .with_state(aws)
 }
 
 async fn call(State(aws): State<Arc<SimulatedAws>>, headers: HeaderMap, body: Bytes) -> Response {
@@ -44,6 +49,10 @@ async fn cluster(State(aws): State<Arc<SimulatedAws>>, Path(name): Path<String>)
     json::respond(json::describe_cluster(&aws, &name).await)
 }
 
+async fn shifts(State(aws): State<Arc<SimulatedAws>>, Path(arn): Path<String>) -> Response {
+    json::respond(json::zonal_shifts(&aws, &arn).await)
+}
+
 fn unknown_action(action: &str) -> CloudError {
     CloudError::refused("InvalidAction", format!("The simulated AWS does not serve {action:?}"))
 }
@@ -53,6 +62,7 @@ fn describe(error: CloudError, throttling: (StatusCode, &str)) -> (StatusCode, S
     match error {
         CloudError::Refused { code, message } => (StatusCode::BAD_REQUEST, code, message),
         CloudError::Throttled => (throttling.0, throttling.1.to_owned(), "Too many calls".to_owned()),
+        CloudError::Expired => (StatusCode::BAD_REQUEST, "ExpiredToken".to_owned(), "The token has expired".to_owned()),
         CloudError::Unknown(message) => (StatusCode::SERVICE_UNAVAILABLE, "Unavailable".to_owned(), message),
     }
 }

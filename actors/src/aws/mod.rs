@@ -1,0 +1,117 @@
+//! Pacing, deadlines, retries and paging over the [`Cloud`] port.
+
+mod pace;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use self::pace::Call;
+use self::pace::Pace;
+use crate::ports::Cloud;
+use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
+use crate::runtime::Backoff;
+
+const ATTEMPTS: u32 = 4;
+
+#[derive(Clone)]
+pub struct Aws {
+    cloud: Arc<dyn Cloud>,
+    timeout: Duration,
+    pace: Arc<Mutex<Pace>>,
+}
+
+impl Aws {
+    pub fn new(cloud: Arc<dyn Cloud>, timeout: Duration, seed: u64) -> Self {
+        Self { cloud, timeout, pace: Arc::new(Mutex::new(Pace::new(seed))) }
+    }
+
+    fn pace(&self) -> MutexGuard<'_, Pace> {
+        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until the bucket has so many tokens, and takes them.
+    pub async fn take_turn(&self, bucket: Call, tokens: usize) {
+        let wait = self.pace().take(bucket, tokens);
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// For tokens that were taken and not spent.
+    pub fn give_back(&self, bucket: Call, tokens: usize) {
+        self.pace().give_back(bucket, tokens);
+    }
+
+    /// When the last launch that has had to wait for its turn goes ahead, or went.
+    pub fn launches_wait_until(&self, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let (until, instant) = (self.pace().launches_wait_until?, tokio::time::Instant::now());
+        now.checked_add(until.saturating_duration_since(instant))
+            .ok()?
+            .checked_sub(instant.saturating_duration_since(until))
+            .ok()
+    }
+
+    pub async fn back_off(&self, backoff: &mut Backoff) {
+        let delay = self.pace().jitter(backoff.next_delay());
+        tokio::time::sleep(delay).await;
+    }
+
+    pub fn region(&self) -> &str {
+        self.cloud.region()
+    }
+
+    /// Makes a call once, and allows it `extra` time beyond the usual.
+    pub async fn once<'a, T, F>(
+        &'a self,
+        bucket: Call,
+        extra: Duration,
+        call: impl FnOnce(&'a dyn Cloud) -> F,
+    ) -> CloudResult<T>
+    where
+        F: Future<Output = CloudResult<T>>,
+    {
+        self.take_turn(bucket, 1).await;
+        let answer = tokio::time::timeout(self.timeout + extra, call(&*self.cloud)).await;
+        answer.unwrap_or_else(|_| Err(CloudError::Unknown("the call timed out".to_owned())))
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it a few times unless AWS refuses it.
+    pub async fn call<'a, T, F>(&'a self, bucket: Call, call: impl Fn(&'a dyn Cloud) -> F) -> CloudResult<T>
+    where
+        F: Future<Output = CloudResult<T>>,
+    {
+        let mut backoff = Backoff::for_calls();
+        for _ in 1..ATTEMPTS {
+            match self.once(bucket, Duration::ZERO, &call).await {
+                Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
+                    self.back_off(&mut backoff).await;
+                }
+                answer => return answer,
+            }
+        }
+        self.once(bucket, Duration::ZERO, call).await
+    }
+
+    /// Every page of a list, or an error: part of a list would read as things having gone.
+    pub async fn list<'a, T, F>(&'a self, bucket: Call, call: impl Fn(&'a dyn Cloud, Token) -> F) -> CloudResult<Vec<T>>
+    where
+        F: Future<Output = CloudResult<Page<T>>>,
+    {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let page = self.call(bucket, |cloud| call(cloud, token.clone())).await?;
+            all.extend(page.items);
+            // Some calls end with an empty token rather than none.
+            match page.next.filter(|next| !next.is_empty()) {
+                None => return Ok(all),
+                same if same == token => return Err(CloudError::Unknown("a list repeated its page token".to_owned())),
+                next => token = next,
+            }
+        }
+    }
+}
+
+/// Takes the refusal with this code as success: what the call was for is already so.
+pub fn unless(code: &str, result: CloudResult<()>) -> CloudResult<()> {
+    result.or_else(|error| if error.code() == Some(code) { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,196 @@
+//! Works out a class's status.
+
+use fleetwright_engine::api::{self, ConditionStatus, Finding, NodeClass, NodeClassStatus as Status};
+use fleetwright_engine::disruption::drift;
+use fleetwright_engine::names;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Service;
+
+use super::capacity::{self, Capacity};
+use super::validation::{self, Verdict};
+use super::{Chore, Chores, Error, profile, selectors};
+use crate::env::Env;
+use crate::kube::set_finalizer;
+use crate::ports::cloud::{CloudError, CloudResult};
+use crate::ports::cluster::{ClusterError, Key, Kind, Part};
+use crate::user_data;
+
+/// Returns those of the chores that are done.
+pub(super) async fn resolve(env: &Env, class: &NodeClass, mut due: Chores) -> Result<Chores, Error> {
+    let class = env.kube.update(class, Part::Main, |class| {
+        set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
+        let stamp = drift::CLASS.annotations(&drift::class_hash(class));
+        class.metadata.annotations.get_or_insert_default().extend(stamp);
+    });
+    let class = class.await?;
+    let mut draft =
+        Draft { status: class.status.clone(), generation: class.metadata.generation, now: env.now(), outage: None };
+    match api::validate::check_class(&class) {
+        Err(error) => draft.set(Finding::fails(Status::VALIDATION_SUCCEEDED, "Invalid", error)),
+        Ok(()) => {
+            find_dns(env).await?;
+            draft.select(env, &class, &due).await;
+            draft.find_capacity(env, &class).await?;
+            draft.validate(env, &class, &mut due).await;
+        }
+    }
+    draft.status.conditions.set_ready(&Status::READY_WHEN, draft.generation, draft.now);
+    let class = env.kube.update(&class, Part::Status, |class| class.status = draft.status).await?;
+    if due.contains(&Chore::Profile)
+        && let Err(error) = profile::delete_unused(env, &class).await
+    {
+        tracing::warn!(%error, "cannot delete the instance profiles that are no longer used");
+    }
+    draft.outage.map_or(Ok(due), |error| Err(error.into()))
+}
+
+/// Without it, an image guesses the address from its own network.
+async fn find_dns(env: &Env) -> Result<(), ClusterError> {
+    let address = match env.kube.get::<Service>(&Key::namespaced(Kind::Service, "kube-system", "kube-dns")).await {
+        Ok(service) => {
+            service.spec.and_then(|spec| spec.cluster_ip).filter(|text| text.parse::<std::net::IpAddr>().is_ok())
+        }
+        Err(ClusterError::NotFound | ClusterError::Refused { code: 403, .. }) => None,
+        Err(error) => return Err(error),
+    };
+    env.cluster_dns.change(|known| *known = address);
+    Ok(())
+}
+
+/// A status that is being worked out.
+struct Draft {
+    status: Status,
+    generation: Option<i64>,
+    now: Timestamp,
+    outage: Option<CloudError>,
+}
+
+impl Draft {
+    fn set(&mut self, finding: Finding) {
+        self.status.conditions.set(finding, self.generation, self.now);
+    }
+
+    async fn select(&mut self, env: &Env, class: &NodeClass, due: &Chores) {
+        let (spec, status) = (&class.spec, &class.status);
+        let is_due = |chore, condition| due.contains(&chore) || !status.conditions.is_true(condition);
+        let (subnets, groups, amis, profile) = futures::join!(
+            async {
+                if is_due(Chore::Subnets, Status::SUBNETS_READY) {
+                    selectors::subnets(env, spec).await
+                } else {
+                    Ok(status.subnets.clone())
+                }
+            },
+            selectors::security_groups(env, spec),
+            async {
+                if is_due(Chore::Images, Status::AMIS_READY) {
+                    selectors::amis(env, spec).await
+                } else {
+                    Ok(status.amis.clone())
+                }
+            },
+            profile::ensure(env, class, is_due(Chore::Profile, Status::INSTANCE_PROFILE_READY)),
+        );
+        self.take(Status::SUBNETS_READY, "subnetSelectorTerms", subnets, |status| &mut status.subnets);
+        self.take(Status::SECURITY_GROUPS_READY, "securityGroupSelectorTerms", groups, |status| {
+            &mut status.security_groups
+        });
+        self.take(Status::AMIS_READY, "amiSelectorTerms", amis, |status| &mut status.amis);
+        let field = if spec.role.is_some() { "role" } else { "instanceProfile" };
+        self.take(Status::INSTANCE_PROFILE_READY, field, profile.map(Some), |status| &mut status.instance_profile);
+    }
+
+    /// A class may well have no reservation left, but needs the placement group that it names.
+    async fn find_capacity(&mut self, env: &Env, class: &NodeClass) -> Result<(), Error> {
+        let (reservations, group) =
+            futures::join!(capacity::reservations(env, class), capacity::placement_group(env, class));
+        let reservations =
+            self.judge(Status::RESERVATIONS_READY, "capacityReservationSelectorTerms", reservations, |_| true);
+        let needs_group = class.spec.placement_group_selector.is_some();
+        let group = self.judge(Status::PLACEMENT_GROUP_READY, "placementGroupSelector", group, |group| {
+            group.is_some() || !needs_group
+        });
+        if let Some((reservations, placement_group)) = reservations.zip(group) {
+            // Before the status says so, or the nodes of a reservation that has ended would have drifted.
+            capacity::follow_reservations(env, class, &reservations).await?;
+            self.status.capacity_reservations = reservations.iter().map(|own| own.status.clone()).collect();
+            env.capacities
+                .insert(class.name().into(), Capacity { generation: self.generation, reservations, placement_group });
+            env.actors.offerings.wake(&class.name().into());
+        }
+        Ok(())
+    }
+
+    async fn validate(&mut self, env: &Env, class: &NodeClass, due: &mut Chores) {
+        let conditions = &self.status.conditions;
+        let is_whole =
+            Status::READY_WHEN.iter().all(|kind| *kind == Status::VALIDATION_SUCCEEDED || conditions.is_true(kind));
+        let last = conditions.get(Status::VALIDATION_SUCCEEDED).filter(|last| last.status == ConditionStatus::False);
+        let uses_dry_runs = env.settings.node_class.dry_run;
+        let was_refused = last.is_some_and(|last| {
+            uses_dry_runs && last.observed_generation == self.generation && validation::is_refusal(&last.reason)
+        });
+        let asks_aws = uses_dry_runs && is_whole && (due.contains(&Chore::DryRun) || last.is_some());
+        due.remove(&Chore::DryRun);
+        let verdict = match env.eks().await {
+            Ok(cluster) => {
+                let resolved = NodeClass { status: self.status.clone(), ..class.clone() };
+                validation::validate(env, &resolved, &cluster, asks_aws).await
+            }
+            // The condition of the images tells of that.
+            Err(_) => Verdict::Open,
+        };
+        match verdict {
+            Verdict::Invalid(finding) => self.set(finding),
+            Verdict::Answered(finding) => {
+                due.insert(Chore::DryRun);
+                self.set(finding);
+            }
+            Verdict::Open if was_refused => {}
+            Verdict::Open => self.set(Finding::holds(Status::VALIDATION_SUCCEEDED)),
+        }
+        if let ignored @ [_, ..] = &user_data::ignored_settings(class)[..] {
+            env.warn(
+                class,
+                "IgnoredSettings",
+                format!("These keys of settings.kubernetes reach no node: {}", ignored.join(", ")),
+            );
+        }
+    }
+
+    fn take<T: Default + PartialEq>(
+        &mut self,
+        kind: &'static str,
+        field: &str,
+        found: CloudResult<T>,
+        slot: fn(&mut Status) -> &mut T,
+    ) {
+        if let Some(found) = self.judge(kind, field, found, |found| *found != T::default()) {
+            *slot(&mut self.status) = found;
+        }
+    }
+
+    /// Records how one field of the spec resolved. While AWS gives no answer, the last one for this spec stands.
+    fn judge<T>(
+        &mut self,
+        kind: &'static str,
+        field: &str,
+        found: CloudResult<T>,
+        will_do: impl Fn(&T) -> bool,
+    ) -> Option<T> {
+        match &found {
+            Ok(found) if will_do(found) => self.set(Finding::holds(kind)),
+            Ok(_) => self.set(Finding::fails(kind, "NotFound", format!("spec.{field} matches nothing"))),
+            Err(error @ CloudError::Refused { .. }) => {
+                self.set(Finding::fails(kind, "Refused", format!("spec.{field}: {error}")));
+            }
+            Err(error) => {
+                if self.status.conditions.get(kind).is_none_or(|last| last.observed_generation != self.generation) {
+                    self.set(Finding::pending(kind, "AwsUnavailable", format!("spec.{field}: {error}")));
+                }
+                self.outage = Some(error.clone());
+            }
+        }
+        found.ok()
+    }
+}

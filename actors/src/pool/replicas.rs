@@ -1,0 +1,85 @@
+//! Keeps a static pool at its number of nodes.
+
+use std::time::Duration;
+
+use fleetwright_engine::disruption::by_dispensability;
+use fleetwright_engine::duration;
+use fleetwright_engine::schedule::Demand;
+use jiff::Timestamp;
+
+use super::PoolActor;
+use crate::ports::cluster::{Key, Kind};
+use crate::runtime::Ctx;
+
+/// An order that retires a node is seen a moment after its replacement is no longer asked for.
+const SURPLUS_LASTS: Duration = Duration::from_secs(2);
+const MOST_AT_ONCE: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Scaling {
+    surplus_since: Option<Timestamp>,
+    not_before: Timestamp,
+    /// The replicas, and the replacements that have been asked for at that size. Those stay while their old nodes do,
+    /// as a disruption budget closes with each drain.
+    size: (usize, usize),
+}
+
+impl PoolActor {
+    pub(super) fn lack_replicas(&mut self, why: &str) {
+        self.with_object(|pool| self.env.warn(pool, "ReplicasLacking", format!("No node can be launched: {why}")));
+        self.scaling.not_before = self.env.clock.after(self.env.settings.provisioner.retry_interval);
+    }
+
+    pub(super) fn keep_replicas(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, now) = (self.env.clone(), self.env.now());
+        let pool = env.view.read(|view| view.pools.get(&self.name)?.parsed.clone().ok());
+        let Some(replicas) = pool.filter(|pool| pool.unsupported.is_none()).and_then(|pool| pool.replicas) else {
+            return;
+        };
+        if now < self.scaling.not_before {
+            return ctx.wake_in(env.clock.until(self.scaling.not_before));
+        }
+        let (snapshot, surge) =
+            (env.outlook(), env.surges.read(|all| all.get(&self.name).copied()).unwrap_or_default());
+        let held = if self.scaling.size.0 == replicas { self.scaling.size.1.min(surge.outdated) } else { 0 };
+        self.scaling.size = (replicas, held.max(surge.wanted));
+        let (wanted, most) = (replicas + surge.wanted, replicas + self.scaling.size.1);
+        let present = snapshot.claims_of(&self.name).filter(|claim| !claim.is_retiring()).count();
+        let since = self.scaling.surplus_since.take().filter(|_| present > most).unwrap_or(now);
+        if present < wanted && !self.is_packing {
+            // What keeps it from launching may pass with no word of it.
+            self.scaling.not_before = env.clock.after(Duration::from_secs(1));
+            ctx.wake_in(env.settings.provisioner.retry_interval);
+            self.awards.push_back((vec![Demand::for_empty_nodes((wanted - present).min(MOST_AT_ONCE) as u32)], None));
+            self.pack_next(ctx);
+        } else if present > most && now < duration::after(since, SURPLUS_LASTS) {
+            self.scaling.surplus_since = Some(since);
+            ctx.wake_in(SURPLUS_LASTS);
+        } else if present > most {
+            let surplus =
+                Vec::from_iter(by_dispensability(&snapshot, &self.name, now).into_iter().take(present - most).cloned());
+            self.scaling.not_before = Timestamp::MAX;
+            let delete = async move {
+                let deletions = surplus.iter().map(async |claim| {
+                    if env
+                        .kube
+                        .delete(&Key::new(Kind::NodeClaim, &claim.name), claim.object.metadata.uid.as_deref())
+                        .await
+                        .is_ok()
+                    {
+                        env.note(
+                            &claim.object,
+                            "DisruptionTerminating",
+                            "Deleting the claim, as its pool has more nodes than replicas",
+                        );
+                    }
+                });
+                futures::future::join_all(deletions).await;
+            };
+            ctx.perform(delete, |pool, (), ctx| {
+                pool.scaling.not_before = pool.env.clock.after(SURPLUS_LASTS);
+                pool.keep_replicas(ctx);
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Gives instances the tags that follow from their nodes.
+//!
+//! EC2 takes few such calls a second, so it is not left to each claim, which would wait its turn with all else undone.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::{NodeClaimStatus, Tags};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::names;
+use futures::StreamExt;
+use jiff::Timestamp;
+
+use crate::aws::Call;
+use crate::env::Env;
+use crate::ports::cloud;
+use crate::ports::cluster::Part;
+use crate::runtime::{Backoff, Behavior, Ctx};
+
+const CALLS_IN_FLIGHT: usize = 8;
+const PAUSE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+
+pub struct Tagger {
+    env: Arc<Env>,
+    pause: Backoff,
+    /// `None` during a round.
+    not_before: Option<Timestamp>,
+}
+
+impl Tagger {
+    pub fn new(env: Arc<Env>) -> Self {
+        Self { env, pause: PAUSE, not_before: Some(Timestamp::MIN) }
+    }
+}
+
+pub fn lacks_tags(claim: &Claim) -> bool {
+    claim.is(NodeClaimStatus::INITIALIZED)
+        && !claim.is_retiring()
+        && claim.object.annotation(names::TAGGED[0]).is_none()
+}
+
+impl Behavior for Tagger {
+    const KIND: &'static str = "tagger";
+    type Message = Infallible;
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, Some(not_before)) = (self.env.clone(), self.not_before) else { return };
+        if env.now() < not_before {
+            return ctx.wake_in(env.clock.until(not_before));
+        }
+        let due = Vec::from_iter(
+            env.snapshot().claims().values().filter(|claim| lacks_tags(claim)).map(|claim| claim.name.clone()),
+        );
+        if due.is_empty() {
+            return;
+        }
+        self.not_before = None;
+        let round = async move {
+            let results = futures::stream::iter(due).map(|name| tag(&env, name)).buffer_unordered(CALLS_IN_FLIGHT);
+            results.fold(false, async |any, has_worked| any || has_worked).await
+        };
+        ctx.perform(round, |tagger, has_worked, ctx| {
+            if has_worked {
+                tagger.pause.reset();
+            }
+            tagger.not_before = Some(tagger.env.clock.after(tagger.pause.next_delay()));
+            tagger.wake(ctx);
+        });
+    }
+}
+
+async fn tag(env: &Env, name: Symbol) -> bool {
+    let latest = || env.view.read(|view| view.claims().get(&name).filter(|claim| lacks_tags(claim)).cloned());
+    let Some(claim) = latest().filter(|claim| !env.is_shifted(claim)) else { return false };
+    let Some(instance) = claim.provider_id().and_then(cloud::instance_id) else { return false };
+    let class = env.view.read(|view| view.classes.get(&Symbol::from(claim.class_name())).cloned());
+    let mut tags = Tags::from([(names::NODE_CLAIM.to_owned(), name.to_string())]);
+    tags.extend(claim.object.status.node_name.clone().map(|node| ("Name".to_owned(), node)));
+    tags.retain(|key, _| class.as_ref().is_none_or(|class| !class.spec.tags.contains_key(key)));
+    if let Err(error) = env.aws.call(Call::CreateTags, |cloud| cloud.create_tags(instance, &tags)).await {
+        env.warn(&claim.object, "FailedTagging", format!("Cannot tag {instance}: {error}"));
+        return false;
+    }
+    let (Some(claim), marks) = (latest(), names::TAGGED.map(|key| (key.to_owned(), "true".to_owned()))) else {
+        return true;
+    };
+    env.kube
+        .update(&claim.object, Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(marks))
+        .await
+        .is_ok()
+}

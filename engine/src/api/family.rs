@@ -1,0 +1,56 @@
+//! What follows from a class's AMI family.
+
+use super::{AmiFamily, BlockDeviceMapping, Ebs, NodeClassSpec, VolumeType};
+
+impl AmiFamily {
+    const WITH_ALIAS: [Self; 6] =
+        [Self::AL2, Self::AL2023, Self::Bottlerocket, Self::Windows2019, Self::Windows2022, Self::Windows2025];
+
+    pub fn of_alias(name: &str) -> Option<Self> {
+        Self::WITH_ALIAS.into_iter().find(|family| format!("{family:?}").to_lowercase() == name)
+    }
+
+    /// The year and the build of its Windows Server.
+    pub fn windows(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Windows2019 => Some(("2019", "10.0.17763")),
+            Self::Windows2022 => Some(("2022", "10.0.20348")),
+            Self::Windows2025 => Some(("2025", "10.0.26100")),
+            Self::AL2 | Self::AL2023 | Self::Bottlerocket | Self::Custom => None,
+        }
+    }
+
+    /// The volumes that its nodes get unless the class names some, with their GiB. The last holds the pods' data.
+    pub fn disks(self) -> &'static [(&'static str, i64)] {
+        match self {
+            Self::AL2 | Self::AL2023 => &[("/dev/xvda", 20)],
+            Self::Bottlerocket => &[("/dev/xvda", 4), ("/dev/xvdb", 20)],
+            Self::Windows2019 | Self::Windows2022 | Self::Windows2025 => &[("/dev/sda1", 50)],
+            Self::Custom => &[],
+        }
+    }
+}
+
+impl NodeClassSpec {
+    /// The family that decides the form of the user data.
+    pub fn family(&self) -> AmiFamily {
+        self.ami_family.or_else(|| AmiFamily::of_alias(self.alias()?.0)).unwrap_or(AmiFamily::Custom)
+    }
+
+    pub fn block_devices(&self) -> Vec<BlockDeviceMapping> {
+        let standard = |(name, gib): &(&str, i64)| BlockDeviceMapping {
+            device_name: Some((*name).to_owned()),
+            ebs: Some(Ebs {
+                volume_size: Some(format!("{gib}Gi")),
+                volume_type: Some(VolumeType::Gp3),
+                encrypted: Some(true),
+                ..Ebs::default()
+            }),
+            root_volume: None,
+        };
+        match &self.block_device_mappings[..] {
+            [] => self.family().disks().iter().map(standard).collect(),
+            own => own.to_vec(),
+        }
+    }
+}

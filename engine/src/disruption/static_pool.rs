@@ -1,0 +1,62 @@
+//! Pools with `replicas`. A node that must go is retired once the pool has one to spare, which it launches for that.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::candidates::upheaval;
+use super::{Allowance, Cause, Scene, Sweep};
+use crate::api::NodeClaimStatus as Status;
+use crate::labels::Symbol;
+use crate::model::{Claim, Pool, Snapshot};
+
+/// The nodes that a static pool may have beyond its replicas.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Surge {
+    /// Replacements for nodes that could go now.
+    pub wanted: usize,
+    /// All its nodes that must go sooner or later.
+    pub outdated: usize,
+}
+
+impl Scene {
+    pub(super) fn roll_static(&self, pool: &Pool, replicas: usize, mut allowance: Allowance, sweep: &mut Sweep) {
+        let mut serving: Vec<_> = self
+            .snapshot
+            .claims_of(&pool.name)
+            .filter(|claim| claim.is(Status::INITIALIZED) && !self.is_leaving(claim))
+            .collect();
+        serving.sort_by_key(|claim| claim.created());
+        let (mut spare, mut waiting, mut blocked) = (serving.len().saturating_sub(replicas), 0_usize, 0);
+        for claim in serving {
+            let Some(cause) = self.pressing_cause(claim, &mut sweep.alarm) else { continue };
+            let spared_until = self.spared.get(&claim.name).copied().unwrap_or(Timestamp::MIN);
+            if spared_until == Timestamp::MAX || self.candidate(claim, cause, &mut sweep.alarm).is_err() {
+                blocked += 1;
+                continue;
+            }
+            let is_ready = self.snapshot.node_of(claim).is_some_and(|node| node.is_ready());
+            if spare > 0 && sweep.alarm.has_come(spared_until) && allowance.take(cause, is_ready) {
+                spare -= 1;
+                sweep.due.push((claim.clone(), cause));
+            } else {
+                waiting += 1;
+            }
+        }
+        let wanted = allowance.left(Cause::Drifted).min(waiting as u64) as usize;
+        sweep.surges.insert(pool.name.clone(), Surge { wanted, outdated: waiting + blocked });
+    }
+}
+
+/// The pool's claims that stay, in the order in which they go when there are too many.
+pub fn by_dispensability<'a>(snapshot: &'a Snapshot, pool: &Symbol, now: Timestamp) -> Vec<&'a Arc<Claim>> {
+    let mut claims: Vec<_> = snapshot.claims_of(pool).filter(|claim| !claim.is_retiring()).collect();
+    claims.sort_by_cached_key(|claim| {
+        let node = snapshot.node_of(claim);
+        let pods = || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
+        let is_protected = node.is_some_and(|node| claim.is_pinned(node)) || pods().any(|pod| pod.is_protected(now));
+        let hurt = (1000.0 * upheaval(pods())) as u64;
+        (is_protected, claim.provider_id().is_some(), claim.is(Status::INITIALIZED), claim.drift().is_none(), hurt)
+    });
+    claims
+}

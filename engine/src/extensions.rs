@@ -1,0 +1,47 @@
+//! Resources that only an overlay tells of.
+//!
+//! Resource vectors have a fixed width, so each such name is given one of a few spare places in them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::labels::Symbol;
+use crate::quantity;
+use crate::resources::{Resource, Resources};
+
+/// Amounts above zero, by the names that are no [`Resource`].
+pub type Extended = BTreeMap<Symbol, i64>;
+
+pub fn extended<'a>(list: impl Iterator<Item = (&'a String, &'a String)>) -> Extended {
+    let unknown = list.filter(|(name, _)| Resource::named(name).is_none());
+    unknown
+        .filter_map(|(name, amount)| Some((name.into(), quantity::parse(amount, 0).ok().filter(|amount| *amount > 0)?)))
+        .collect()
+}
+
+/// The names that have a place, in the order of [`Resource::EXTENDED`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extensions(Arc<[Symbol]>);
+
+impl Extensions {
+    /// With these names too, if there are places for all.
+    pub fn with<'a>(&self, names: impl Iterator<Item = &'a Symbol>) -> Option<Self> {
+        let new = names.filter(|name| self.resource(name).is_none());
+        let all: Arc<[_]> = self.0.iter().cloned().chain(new.cloned()).collect();
+        (all.len() <= Resource::EXTENDED.len()).then_some(Self(all))
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = (&Symbol, Resource)> {
+        self.0.iter().zip(Resource::EXTENDED)
+    }
+
+    pub fn resource(&self, name: &Symbol) -> Option<Resource> {
+        Resource::named(name).or_else(|| self.places().find(|(own, _)| *own == name).map(|(_, place)| place))
+    }
+
+    /// The resources, with those of the amounts that have a place.
+    pub fn fill(&self, resources: Resources, amounts: &Extended) -> Resources {
+        self.places()
+            .fold(resources, |all, (name, place)| amounts.get(name).map_or(all, |amount| all.with(place, *amount)))
+    }
+}

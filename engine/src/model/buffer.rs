@@ -1,0 +1,98 @@
+//! The stand-in pods of a CapacityBuffer. They exist only in memory, and are never bound.
+
+use std::sync::Arc;
+
+use internment::ArcIntern;
+use k8s_openapi::api::core::v1 as core;
+use serde_json::Value;
+
+use super::{Admission, Owner, Pod, PodClass, PodId};
+use crate::api::{CapacityBuffer, CapacityBufferSpec, Spec};
+use crate::error::{FieldError, decode};
+use crate::resources::Resources;
+
+const MOST_PODS: u32 = 20_000;
+
+impl CapacityBuffer {
+    /// The kind and the name of the object that has its pod template.
+    pub fn source(&self) -> Result<(&str, &str), FieldError> {
+        let is_workload = |kind: &str| ["Deployment", "StatefulSet", "ReplicaSet"].contains(&kind);
+        match (&self.spec.pod_template_ref, &self.spec.scalable_ref) {
+            _ if self.spec.provisioning_strategy != CapacityBufferSpec::ACTIVE => {
+                Err(FieldError::new("spec.provisioningStrategy", format!("must be {}", CapacityBufferSpec::ACTIVE)))
+            }
+            (Some(template), None) => Ok(("PodTemplate", &template.name)),
+            (None, Some(own))
+                if is_workload(&own.kind) && matches!(own.api_group.as_deref(), None | Some("" | "apps")) =>
+            {
+                Ok((&own.kind, &own.name))
+            }
+            (None, Some(_)) => Err(FieldError::new(
+                "spec.scalableRef",
+                "must be a Deployment, StatefulSet or ReplicaSet of the group apps",
+            )),
+            _ => Err(FieldError::new("spec", "needs exactly one of podTemplateRef and scalableRef")),
+        }
+    }
+
+    /// `source` is the object that [`Self::source`] names.
+    pub fn pods(&self, source: &Value, admission: &Admission) -> Result<Vec<Arc<Pod>>, FieldError> {
+        let is_workload = self.spec.scalable_ref.is_some();
+        let template: core::PodTemplateSpec =
+            decode(if is_workload { &source["spec"]["template"] } else { &source["template"] })?;
+        let namespace = self.metadata.namespace.as_deref().unwrap_or("default");
+        let mut pod = core::Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
+        pod.metadata.namespace = Some(namespace.to_owned());
+        pod.spec.iter_mut().for_each(|spec| admission.admit(namespace, spec));
+        let Some(pod) = Pod::of(&pod)? else { return Ok(Vec::new()) };
+        let sample = Pod {
+            class: ArcIntern::new(PodClass { priority: PodClass::STAND_IN_PRIORITY, ..PodClass::clone(&pod.class) }),
+            owner: Some(Owner { kind: CapacityBufferSpec::KIND.into(), name: self.name().into() }),
+            unschedulable: true,
+            node: None,
+            protected_until: None,
+            // Their claims are yet to be made, or are the real pods'.
+            volumes: Vec::new(),
+            ..pod
+        };
+        let size =
+            self.size(&sample.class.requests, is_workload.then(|| source["spec"]["replicas"].as_u64().unwrap_or(1)))?;
+        // No real pod has a space in its name.
+        let numbered = |at| Pod {
+            id: PodId { name: format!("{} buffer {at}", self.name()).into(), ..sample.id.clone() },
+            ..sample.clone()
+        };
+        Ok((0..size).map(numbered).map(Arc::new).collect())
+    }
+
+    fn size(&self, each: &Resources, workload: Option<u64>) -> Result<u32, FieldError> {
+        let (spec, count) = (&self.spec, |number: i32| u64::try_from(number).unwrap_or(0));
+        let share = spec
+            .percentage
+            .zip(workload)
+            .map(|(percent, replicas)| count(percent).saturating_mul(replicas).div_ceil(100));
+        let limits = spec.limits.as_ref().map(|limits| Resources::UNLIMITED.overlaid(crate::api::amounts(limits)));
+        let fitting = limits
+            .transpose()
+            .map_err(|error| error.under("spec.limits"))?
+            .map(|limits| u64::from(each.times_in(&limits)));
+        match spec.replicas.map(count).max(share).into_iter().chain(fitting).min() {
+            None => Err(FieldError::new("spec", "needs replicas, percentage or limits")),
+            Some(size) if size > MOST_PODS.into() => {
+                Err(FieldError::new("spec", format!("comes to over {MOST_PODS} pods")))
+            }
+            Some(size) => Ok(size as u32),
+        }
+    }
+}
+
+impl PodClass {
+    /// Real pods take room first.
+    pub const STAND_IN_PRIORITY: i32 = i32::MIN;
+}
+
+impl Pod {
+    pub fn is_stand_in(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind.as_str() == CapacityBufferSpec::KIND)
+    }
+}

@@ -1,0 +1,187 @@
+//! NodeOverlays: which are in force, and what they do to an offering.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::NodeType;
+use crate::api::{self, NodeOverlay};
+use crate::catalog::Market;
+use crate::error::FieldError;
+use crate::extensions::Extensions;
+use crate::labels::{Labels, Symbol};
+use crate::model::{Pool, Snapshot};
+use crate::price::Price;
+use crate::requirements::Requirements;
+use crate::resources::Resource;
+use crate::{names, quantity};
+
+#[derive(Debug, PartialEq)]
+pub struct Overlay {
+    name: Symbol,
+    weight: i32,
+    requirements: Requirements,
+    /// A factor for the price, and dollars to add.
+    repricing: Option<(f64, f64)>,
+    capacity: BTreeMap<Symbol, i64>,
+}
+
+impl Overlay {
+    pub fn of(object: &NodeOverlay) -> Result<Self, FieldError> {
+        let spec = &object.spec;
+        let number = |field: &str, text: &str| {
+            text.parse::<f64>()
+                .ok()
+                .filter(|number| number.abs() <= 1e6)
+                .ok_or_else(|| FieldError::new(field, "must be a number up to a million"))
+        };
+        let repricing = match (&spec.price, spec.price_adjustment.as_deref()) {
+            (Some(_), Some(_)) => return Err(FieldError::new("spec.price", "cannot go with priceAdjustment")),
+            (Some(price), None) => Some((0.0, number("spec.price", price)?)),
+            (None, Some(text)) if let Some(percent) = text.strip_suffix('%') => {
+                Some((1.0 + number("spec.priceAdjustment", percent)? / 100.0, 0.0))
+            }
+            (None, text) => {
+                text.map(|text| number("spec.priceAdjustment", text)).transpose()?.map(|dollars| (1.0, dollars))
+            }
+        };
+        let amount = |(name, text): (&String, &String)| {
+            let field = format!("spec.capacity.{name}");
+            if Resource::named(name).is_some_and(|known| Resource::BASIC.contains(&known)) {
+                return Err(FieldError::new(field, "follows from the instance type and the class"));
+            }
+            Ok((name.into(), quantity::parse(text, 0).map_err(|error| FieldError::new(field, error))?))
+        };
+        Ok(Self {
+            name: object.name().into(),
+            weight: spec.weight.unwrap_or(0),
+            requirements: api::merge(&spec.requirements).map_err(|error| error.under("spec"))?,
+            capacity: api::amounts(&spec.capacity).map(amount).collect::<Result<_, _>>()?,
+            repricing,
+        })
+    }
+
+    /// Whether it is for every node of the pool, as far as the offering does not decide.
+    fn is_for(&self, class: &str, pool: Option<&Pool>) -> bool {
+        self.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).all(|(key, wanted)| {
+            match pool.and_then(|pool| pool.requirements.get(key)?.listed()).filter(|values| !values.is_empty()) {
+                _ if key.as_str() == names::NODE_CLASS => wanted.allows(Some(&class.into())),
+                Some(values) => values.iter().all(|value| wanted.allows(Some(value))),
+                None => wanted.allows(None),
+            }
+        })
+    }
+
+    fn suits_type(&self, labels: &Labels) -> bool {
+        self.requirements.iter().all(|(key, wanted)| !names::is_type_label(key) || wanted.allows(labels.get(key)))
+    }
+
+    /// Whether both set the same thing for some node, and no weight decides between them.
+    fn conflicts_with(&self, other: &Self, market: &Market, pools: &[&Pool]) -> bool {
+        let sets_the_same = (self.repricing.is_some() && other.repricing.is_some())
+            || self.capacity.keys().any(|name| other.capacity.contains_key(name));
+        let has_both = |labels: Labels| [self, other].iter().all(|own| own.suits_type(&labels));
+        self.weight == other.weight
+            && sets_the_same
+            && self.requirements.and(&other.requirements).is_satisfiable()
+            && pools.iter().any(|pool| [self, other].iter().all(|own| own.is_for(&pool.class_name, Some(pool))))
+            && market.types.iter().any(|kind| has_both(kind.labels()))
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Overlays {
+    /// The heaviest first.
+    in_force: Vec<Arc<Overlay>>,
+    pub extensions: Extensions,
+    /// By overlay that is not in force: the reason and the message.
+    pub problems: BTreeMap<Symbol, (&'static str, String)>,
+}
+
+impl Overlays {
+    /// Of two that conflict, the later name stays in force.
+    pub fn of(snapshot: &Snapshot, market: &Market) -> Self {
+        let (mut all, mut objects) = (Self::default(), Vec::from_iter(snapshot.overlays.values()));
+        let pools = Vec::from_iter(snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok()));
+        objects.sort_by_key(|object| Reverse((object.spec.weight, object.name())));
+        for object in objects {
+            if let Err(problem) = all.admit(object, market, &pools) {
+                all.problems.insert(object.name().into(), problem);
+            }
+        }
+        all
+    }
+
+    fn admit(&mut self, object: &NodeOverlay, market: &Market, pools: &[&Pool]) -> Result<(), (&'static str, String)> {
+        let overlay = Overlay::of(object).map_err(|error| ("RuntimeValidation", error.to_string()))?;
+        if let Some(rival) = self.in_force.iter().find(|other| other.conflicts_with(&overlay, market, pools)) {
+            return Err((
+                "Conflict",
+                format!("NodeOverlay {} has the same weight, and sets the same for some nodes", rival.name),
+            ));
+        }
+        let too_many =
+            format!("spec.capacity: all overlays together may add {} resources of their own", Resource::EXTENDED.len());
+        self.extensions = self.extensions.with(overlay.capacity.keys()).ok_or(("RuntimeValidation", too_many))?;
+        self.in_force.push(Arc::new(overlay));
+        Ok(())
+    }
+
+    pub fn variation(&self, class: &str, pool: Option<&Pool>) -> Variation {
+        let applying = self.in_force.iter().filter(|overlay| overlay.is_for(class, pool));
+        let tenancy = pool.and_then(|pool| pool.requirements.get(names::INSTANCE_TENANCY));
+        Variation {
+            overlays: applying.cloned().collect(),
+            extensions: self.extensions.clone(),
+            has_dedicated: tenancy.is_some_and(|tenancy| tenancy.allows(Some(&names::DEDICATED.into()))),
+        }
+    }
+}
+
+/// All by which the offerings of two pools of one class can differ.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variation {
+    overlays: Vec<Arc<Overlay>>,
+    pub extensions: Extensions,
+    /// A dedicated instance brings a fee for the whole region, so only a pool that names the tenancy has any.
+    pub(super) has_dedicated: bool,
+}
+
+impl Variation {
+    fn applying<'a>(
+        &'a self,
+        kind: &'a Labels,
+        place: &'a Labels,
+    ) -> impl DoubleEndedIterator<Item = &'a Arc<Overlay>> {
+        let is_met = move |(key, requirement): (&Symbol, &crate::requirements::Requirement)| {
+            !names::is_offering_label(key) || requirement.allows(place.get(key).or_else(|| kind.get(key)))
+        };
+        self.overlays.iter().filter(move |overlay| overlay.requirements.iter().all(is_met))
+    }
+
+    pub fn has_prices(&self) -> bool {
+        self.overlays.iter().any(|overlay| overlay.repricing.is_some())
+    }
+
+    pub(super) fn price(&self, kind: &Labels, place: &Labels, price: Price) -> Price {
+        let repricing = self.applying(kind, place).find_map(|overlay| overlay.repricing);
+        repricing.map_or(price, |(factor, dollars)| Price::near(price.dollars() * factor + dollars))
+    }
+
+    /// Gives the type the resources of the overlays that apply to it in any of the places. Returns the memory that is
+    /// set aside as huge pages.
+    pub(super) fn extend(&self, kind: &mut NodeType, places: &[&Labels]) -> i64 {
+        let mut applying: Vec<_> = places.iter().flat_map(|place| self.applying(&kind.labels, place)).collect();
+        applying.sort_by_key(|overlay| overlay.weight);
+        let capacity: BTreeMap<_, _> = applying.iter().flat_map(|overlay| overlay.capacity.clone()).collect();
+        let mut huge_pages = 0_i64;
+        for (name, amount) in capacity {
+            let Some(resource) = self.extensions.resource(&name) else { continue };
+            (kind.capacity[resource], kind.allocatable[resource]) = (amount, amount);
+            if name.starts_with("hugepages-") {
+                huge_pages = huge_pages.saturating_add(amount);
+            }
+        }
+        huge_pages
+    }
+}

@@ -1,0 +1,170 @@
+//! Where and on which terms a class can launch.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Inputs, Offering};
+use crate::api::{ReservationState, ReservationStatus, ReservationType};
+use crate::catalog::{CapacityType, InstanceType, PlacementStrategy};
+use crate::labels::{Labels, Symbol};
+use crate::model::Snapshot;
+use crate::names;
+use crate::price::Price;
+
+/// The price list's rate for a dedicated instance is typically this much of the shared one.
+const DEDICATED_PRICE: f64 = 1.1;
+/// A reservation is paid for whether it is used or not. What remains only keeps the types in order.
+const RESERVED_PRICE: f64 = 1e-5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlacementGroup {
+    pub id: String,
+    pub strategy: PlacementStrategy,
+    pub partitions: u32,
+}
+
+/// An offering, but for its type.
+pub(super) struct Place {
+    zone: Symbol,
+    capacity_type: CapacityType,
+    pins: Labels,
+    labels: Labels,
+    only_for: Option<String>,
+    price_factor: f64,
+}
+
+impl Place {
+    pub fn all(inputs: &Inputs<'_>) -> Vec<Self> {
+        let mut all = Vec::new();
+        for (zone, id) in inputs.zones {
+            for in_group in group_pins(inputs.placement_group) {
+                let mut add = |capacity_type: CapacityType, pins: Labels, only_for, price_factor| {
+                    let pins = pins.with(in_group.iter());
+                    let own = [
+                        (names::REGION, inputs.market.region.as_str()),
+                        (names::ZONE, zone),
+                        (names::CAPACITY_TYPE, capacity_type.name()),
+                    ];
+                    let labels = pins.with(own).with(id.as_deref().map(|id| (names::ZONE_ID, id)));
+                    all.push(Self { zone: zone.into(), capacity_type, pins, labels, only_for, price_factor });
+                };
+                CapacityType::SOLD.into_iter().for_each(|terms| add(terms, Labels::default(), None, 1.0));
+                if inputs.variation.has_dedicated {
+                    add(
+                        CapacityType::OnDemand,
+                        [(names::INSTANCE_TENANCY, names::DEDICATED)].into_iter().collect(),
+                        None,
+                        DEDICATED_PRICE,
+                    );
+                }
+                for own in inputs.reservations.iter().filter(|own| own.availability_zone == *zone) {
+                    add(CapacityType::Reserved, reservation_pins(own), Some(own.instance_type.clone()), RESERVED_PRICE);
+                }
+            }
+        }
+        all
+    }
+
+    pub fn offering(
+        &self,
+        kind: &InstanceType,
+        (type_at, labels): (usize, &Labels),
+        inputs: &Inputs<'_>,
+    ) -> Option<Offering> {
+        if self.only_for.as_ref().is_some_and(|only| *only != kind.name) {
+            return None;
+        }
+        let price =
+            Price::near(inputs.market.price(kind, &self.zone, self.capacity_type)?.dollars() * self.price_factor);
+        Some(Offering {
+            type_at,
+            zone: self.zone.clone(),
+            capacity_type: self.capacity_type,
+            price: inputs.variation.price(labels, &self.labels, price),
+            pins: self.pins.clone(),
+            labels: self.labels.clone(),
+        })
+    }
+}
+
+fn group_pins(group: Option<&PlacementGroup>) -> Vec<Labels> {
+    let own: Labels = group.map(|group| (names::PLACEMENT_GROUP, &group.id)).into_iter().collect();
+    match group.filter(|group| group.strategy == PlacementStrategy::Partition && group.partitions > 0) {
+        Some(group) => {
+            (1..=group.partitions).map(|number| own.with([(names::PARTITION, number.to_string())])).collect()
+        }
+        None => vec![own],
+    }
+}
+
+fn reservation_pins(reservation: &ReservationStatus) -> Labels {
+    let kind =
+        if reservation.reservation_type == ReservationType::CapacityBlock { names::CAPACITY_BLOCK } else { "default" };
+    let interruptible = if reservation.interruptible == Some(true) { "true" } else { "false" };
+    [
+        (names::RESERVATION, reservation.id.as_str()),
+        (names::RESERVATION_TYPE, kind),
+        (names::RESERVATION_INTERRUPTIBLE, interruptible),
+    ]
+    .into_iter()
+    .collect()
+}
+
+/// A capacity reservation, with the instances that it had to spare at some time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservation {
+    pub status: ReservationStatus,
+    pub available: u32,
+    pub as_of: Timestamp,
+}
+
+/// What is left in reservations, and how full each partition is.
+#[derive(Clone, Debug, Default)]
+pub struct Stock {
+    reserved: BTreeMap<Symbol, u32>,
+    partitions: BTreeMap<Symbol, u32>,
+}
+
+impl Stock {
+    pub fn of(snapshot: &Snapshot, reservations: &[Reservation], group: Option<&PlacementGroup>) -> Self {
+        let mut stock = Self::default();
+        for own in reservations.iter().filter(|own| own.status.state == ReservationState::Active) {
+            // Stored times have whole seconds.
+            let is_later = |time: Timestamp| time.as_second() >= own.as_of.as_second();
+            let claims = snapshot
+                .claims()
+                .values()
+                .filter(|claim| claim.pin(names::RESERVATION).is_some_and(|id| id.as_str() == own.status.id));
+            let uncounted = claims.filter(|claim| {
+                claim.since(crate::api::NodeClaimStatus::LAUNCHED).map_or(!claim.is_deleting(), is_later)
+            });
+            stock.reserved.insert((&own.status.id).into(), own.available.saturating_sub(uncounted.count() as u32));
+        }
+        let claims = group.into_iter().flat_map(|group| {
+            snapshot.claims().values().filter(|claim| {
+                !claim.is_retiring() && claim.pin(names::PLACEMENT_GROUP).is_some_and(|id| id.as_str() == group.id)
+            })
+        });
+        claims.filter_map(|claim| claim.pin(names::PARTITION)).for_each(|number| stock.count_in(number));
+        stock
+    }
+
+    /// For an offering of a reservation.
+    pub fn left(&self, offering: &Offering) -> u32 {
+        offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get(id)).copied().unwrap_or(0)
+    }
+
+    pub fn take(&mut self, offering: &Offering, count: u32) {
+        let left = offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get_mut(id));
+        left.into_iter().for_each(|left| *left = left.saturating_sub(count));
+    }
+
+    pub fn nodes_in(&self, partition: &Symbol) -> u32 {
+        self.partitions.get(partition).copied().unwrap_or(0)
+    }
+
+    pub fn count_in(&mut self, partition: &Symbol) {
+        *self.partitions.entry(partition.clone()).or_default() += 1;
+    }
+}

@@ -1,0 +1,132 @@
+//! What has only so much room: subnets, capacity reservations and placement groups.
+
+use std::time::Duration;
+
+use fleetwright_actors::ports::cloud::{CloudError, CloudResult, Filter, Page, Token};
+use fleetwright_engine::api::{InstanceMatchCriteria, ReservationStatus, ReservationType, Tags};
+use fleetwright_engine::catalog::PlacementStrategy;
+use fleetwright_engine::duration::after;
+use fleetwright_engine::offerings::places::PlacementGroup;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::account::{self, CLUSTER_NAME, ZONES, id};
+use super::filters::{Filters, page};
+use super::{Machine, State};
+
+const BLOCK_LASTS: Duration = Duration::from_secs(2 * 3600);
+pub(super) const BLOCK_RECLAIMED_BEFORE: Duration = Duration::from_secs(1800);
+pub(super) const SPREAD_IN_A_ZONE: usize = 7;
+
+pub(super) struct Subnet {
+    pub id: String,
+    pub zone: &'static str,
+    /// Without the five that AWS keeps.
+    pub addresses: u32,
+    pub tags: Tags,
+}
+
+/// A /16 in each zone, and two /28 in the first.
+pub(super) fn subnets() -> Vec<Subnet> {
+    let large = ZONES.map(|zone| Subnet {
+        id: id("subnet", zone),
+        zone,
+        addresses: 65_531,
+        tags: account::discovery_tags(CLUSTER_NAME),
+    });
+    let small = ["1", "2"].map(|name| Subnet {
+        id: id("subnet", name),
+        zone: ZONES[0],
+        addresses: 11,
+        tags: account::discovery_tags("sandbox-small"),
+    });
+    large.into_iter().chain(small).collect()
+}
+
+pub(super) struct Reservation {
+    pub status: ReservationStatus,
+    size: u32,
+    tags: Tags,
+    pub is_cancelled: bool,
+}
+
+pub(super) fn reservations(now: Timestamp) -> Vec<Reservation> {
+    let make = |name: &str, instance_type: &str, size, reservation_type| Reservation {
+        status: ReservationStatus {
+            id: id("cr", name),
+            availability_zone: ZONES[0].to_owned(),
+            instance_type: instance_type.to_owned(),
+            instance_match_criteria: InstanceMatchCriteria::Targeted,
+            owner_id: account::ID.to_owned(),
+            end_time: (reservation_type == ReservationType::CapacityBlock).then(|| Time(after(now, BLOCK_LASTS))),
+            reservation_type,
+            interruptible: Some(name.ends_with("interruptible")),
+            state: Default::default(),
+        },
+        size,
+        tags: account::discovery_tags(name),
+        is_cancelled: false,
+    };
+    vec![
+        make(CLUSTER_NAME, "m5.large", 3, ReservationType::Default),
+        make("sandbox-block", "p4d.24xlarge", 1, ReservationType::CapacityBlock),
+        make("sandbox-interruptible", "c5.large", 2, ReservationType::Default),
+    ]
+}
+
+impl Reservation {
+    pub fn is_active(&self, now: Timestamp) -> bool {
+        !self.is_cancelled && self.status.end_time.as_ref().is_none_or(|end| now < end.0)
+    }
+}
+
+/// Each with its name.
+pub(super) fn placement_groups() -> [(String, PlacementGroup); 3] {
+    PlacementStrategy::ALL.map(|strategy| {
+        let name = format!("sandbox-{}", strategy.name());
+        let partitions = if strategy == PlacementStrategy::Partition { 3 } else { 0 };
+        (name.clone(), PlacementGroup { id: id("pg", &name), strategy, partitions })
+    })
+}
+
+impl State {
+    pub(super) fn count_alive(&self, now: Timestamp, is_it: impl Fn(&Machine) -> bool) -> usize {
+        self.instances.iter().filter(|record| is_it(&record.machine) && record.state(now).is_alive()).count()
+    }
+
+    /// Only instances take addresses here, not their pods.
+    pub(super) fn free_in(&self, subnet: &Subnet, now: Timestamp) -> u32 {
+        subnet.addresses.saturating_sub(self.count_alive(now, |machine| machine.subnet_id == subnet.id) as u32)
+    }
+
+    pub(super) fn reservation(&self, id: Option<&String>, now: Timestamp) -> Option<&Reservation> {
+        self.reservations.iter().find(|own| Some(&own.status.id) == id && own.is_active(now))
+    }
+
+    pub(super) fn left_in(&self, reservation: &Reservation, now: Timestamp) -> u32 {
+        let is_inside = |machine: &Machine| machine.template.reservation.as_ref() == Some(&reservation.status.id);
+        reservation.size.saturating_sub(self.count_alive(now, is_inside) as u32)
+    }
+
+    pub(super) fn describe_reservations(
+        &self,
+        id: Option<&str>,
+        filters: &[Filter],
+        token: &Token,
+        now: Timestamp,
+    ) -> CloudResult<Page<(ReservationStatus, u32)>> {
+        let filters = Filters::new(filters, ["state", "owner-id", "instance-match-criteria"])?;
+        if let Some(id) = id.filter(|id| self.reservations.iter().all(|own| own.status.id != *id)) {
+            return Err(CloudError::refused(
+                "InvalidCapacityReservationId.NotFound",
+                format!("There is no reservation {id}"),
+            ));
+        }
+        let describe = |own: &Reservation| {
+            let fields = [if own.is_active(now) { "active" } else { "expired" }, account::ID, "targeted"];
+            (id.is_none_or(|id| own.status.id == id) && filters.pass(fields, &own.tags))
+                .then(|| (own.status.clone(), self.left_in(own, now)))
+        };
+        page(self.reservations.iter().map(describe), token, 2)
+    }
+}

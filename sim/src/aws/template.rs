@@ -1,0 +1,83 @@
+//! Launch templates.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fleetwright_actors::ports::cloud::{CloudError, CloudResult};
+use fleetwright_actors::ports::template::{InterfaceKind, LaunchTemplate, ReservationUse};
+use fleetwright_engine::api::{BlockDeviceMapping, Tags};
+use fleetwright_engine::quantity;
+
+use super::{SimulatedAws, policy};
+
+const MOST_USER_DATA: usize = 16_384;
+pub(super) const NO_TEMPLATE: &str = "InvalidLaunchTemplateName.NotFoundException";
+
+/// The parts of a launch template that decide what an instance becomes.
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub image_id: String,
+    pub instance_profile: String,
+    pub security_group_ids: Vec<String>,
+    pub user_data: String,
+    /// GiB by device.
+    pub disks: BTreeMap<String, i64>,
+    pub fabric_adapters: u32,
+    pub reservation: Option<String>,
+    pub placement_group: Option<String>,
+    pub partition: Option<i32>,
+    pub tags: Tags,
+    /// Those that it has EC2 put on network interfaces.
+    pub interface_tags: Tags,
+    /// Every field of `LaunchTemplateData` as it was sent, if that was over HTTP. The user data is decoded.
+    pub fields: Arc<BTreeMap<String, String>>,
+}
+
+impl From<&LaunchTemplate> for Template {
+    fn from(given: &LaunchTemplate) -> Self {
+        let disk = |device: &BlockDeviceMapping| {
+            let bytes = quantity::parse(device.ebs.as_ref()?.volume_size.as_ref()?, 0).ok()?;
+            Some((device.device_name.clone()?, bytes.saturating_add((1 << 30) - 1) >> 30))
+        };
+        let adapters =
+            given.interfaces.iter().filter(|own| matches!(own.kind, Some(InterfaceKind::Efa | InterfaceKind::EfaOnly)));
+        Self {
+            image_id: given.image_id.clone(),
+            instance_profile: given.instance_profile.clone(),
+            security_group_ids: given.security_group_ids.clone(),
+            user_data: given.user_data.clone(),
+            disks: given.block_devices.iter().filter_map(disk).collect(),
+            fabric_adapters: adapters.count() as u32,
+            reservation: if let ReservationUse::Only(id, _) = &given.reservation { Some(id.clone()) } else { None },
+            placement_group: given.placement_group.clone(),
+            partition: given.partition,
+            tags: given.tags.clone(),
+            interface_tags: given.tags.clone(),
+            fields: Arc::default(),
+        }
+    }
+}
+
+pub(super) fn no_template(name: &str) -> CloudError {
+    CloudError::refused(NO_TEMPLATE, format!("There is no launch template {name}"))
+}
+
+impl SimulatedAws {
+    pub(super) async fn store_template(&self, name: &str, template: Template) -> CloudResult<()> {
+        self.answer("CreateLaunchTemplate", |state, _| {
+            policy::may_create("CreateLaunchTemplate", &template.tags)?;
+            if state.templates.contains_key(name) {
+                return Err(CloudError::refused(
+                    "InvalidLaunchTemplateName.AlreadyExistsException",
+                    "The name is in use",
+                ));
+            }
+            if template.user_data.len() > MOST_USER_DATA {
+                return Err(CloudError::refused("InvalidUserData.Malformed", "The user data is over 16 KB"));
+            }
+            state.templates.insert(name.to_owned(), Arc::new(template));
+            Ok(())
+        })
+        .await
+    }
+}

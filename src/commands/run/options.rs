@@ -1,0 +1,190 @@
+//! The flags and environment variables that override settings. They are Karpenter's.
+
+use std::path::Path;
+
+use clap::builder::BoolishValueParser;
+use fleetwright_actors::settings::Settings;
+use serde_json::{Value, json};
+
+use crate::input::{self, BadInput};
+
+/// Each gate's section and key.
+const GATES: [(&str, &str, &str); 5] = [
+    ("NodeRepair", "disruption", "nodeRepair"),
+    ("ReservedCapacity", "features", "reservedCapacity"),
+    ("StaticCapacity", "features", "staticCapacity"),
+    ("NodeOverlay", "features", "nodeOverlay"),
+    ("CapacityBuffer", "features", "capacityBuffer"),
+];
+
+/// Karpenter's other options, by their environment variables. They are accepted, so that a Deployment need not change.
+const WITHOUT_MEANING: [&str; 18] = [
+    "CPU_REQUESTS",
+    "DISABLE_CLUSTER_STATE_OBSERVABILITY",
+    "DISABLE_CONTROLLER_WARMUP",
+    "DISABLE_LEADER_ELECTION",
+    "EKS_CONTROL_PLANE",
+    "ENABLE_PROFILING",
+    "HEALTH_PROBE_PORT",
+    "IGNORE_DRA_REQUESTS",
+    "KARPENTER_SERVICE",
+    "KUBE_CLIENT_BURST",
+    "KUBE_CLIENT_QPS",
+    "LEADER_ELECTION_NAME",
+    "LEADER_ELECTION_NAMESPACE",
+    "LOG_ERROR_OUTPUT_PATHS",
+    "LOG_OUTPUT_PATHS",
+    "MEMORY_LIMIT",
+    "METRICS_PORT",
+    "SYSTEM_NAMESPACE",
+];
+
+/// Those that were given.
+pub struct Ignored(Vec<&'static str>);
+
+impl clap::Args for Ignored {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(WITHOUT_MEANING.map(|name| {
+            clap::Arg::new(name)
+                .long(name.to_lowercase().replace('_', "-"))
+                .env(name)
+                .num_args(0..=1)
+                .default_missing_value("true")
+                .allow_negative_numbers(true)
+                .hide(true)
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Ignored {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(WITHOUT_MEANING.into_iter().filter(|name| matches.contains_id(name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|new| *self = new)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Overrides the setting provisioner.batchIdle
+    #[arg(long, env = "BATCH_IDLE_DURATION")]
+    batch_idle_duration: Option<String>,
+    /// Overrides the setting provisioner.batchMax
+    #[arg(long, env = "BATCH_MAX_DURATION")]
+    batch_max_duration: Option<String>,
+    /// Overrides the setting offerings.vmMemoryOverhead, as a fraction such as 0.075
+    #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT")]
+    vm_memory_overhead_percent: Option<f64>,
+    /// Overrides the setting offerings.reservedEnis
+    #[arg(long, env = "RESERVED_ENIS")]
+    reserved_enis: Option<u32>,
+    /// Overrides the setting market.isolatedVpc
+    #[arg(long, env = "ISOLATED_VPC", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    isolated_vpc: Option<bool>,
+    /// Overrides the setting provisioner.preferencePolicy: Respect or Ignore
+    #[arg(long, env = "PREFERENCE_POLICY")]
+    preference_policy: Option<String>,
+    /// Overrides the setting pool.minValuesPolicy: Strict or BestEffort
+    #[arg(long, env = "MIN_VALUES_POLICY")]
+    min_values_policy: Option<String>,
+    /// Overrides the setting nodeClass.amiRefreshInterval
+    #[arg(long, env = "AMI_REFRESH_INTERVAL")]
+    ami_refresh_interval: Option<String>,
+    /// Overrides the setting nodeClass.subnetRefreshInterval
+    #[arg(long, env = "SUBNET_REFRESH_INTERVAL")]
+    subnet_refresh_interval: Option<String>,
+    /// Overrides the setting nodeClass.dryRun with its opposite
+    #[arg(long, env = "DISABLE_DRY_RUN", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    disable_dry_run: Option<bool>,
+    /// Overrides the setting offerings.zonalShift
+    #[arg(long, env = "ENABLE_ZONAL_SHIFT", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    enable_zonal_shift: Option<bool>,
+    /// As NAME=BOOL,… NodeRepair, ReservedCapacity, StaticCapacity, NodeOverlay and CapacityBuffer override their settings
+    #[arg(long, env = "FEATURE_GATES", value_delimiter = ',')]
+    feature_gates: Vec<String>,
+    #[command(flatten)]
+    ignored: Ignored,
+}
+
+impl Options {
+    /// The settings, and the options that were given in vain.
+    pub fn settings(&self, file: Option<&Path>) -> Result<(Settings, Vec<String>), BadInput> {
+        let overhead = self.vm_memory_overhead_percent.map(|share| format!("{}%", share * 100.0));
+        let mut overrides = vec![
+            ("--batch-idle-duration", "provisioner", "batchIdle", json!(self.batch_idle_duration)),
+            ("--batch-max-duration", "provisioner", "batchMax", json!(self.batch_max_duration)),
+            ("--vm-memory-overhead-percent", "offerings", "vmMemoryOverhead", json!(overhead)),
+            ("--reserved-enis", "offerings", "reservedEnis", json!(self.reserved_enis)),
+            ("--enable-zonal-shift", "offerings", "zonalShift", json!(self.enable_zonal_shift)),
+            ("--isolated-vpc", "market", "isolatedVpc", json!(self.isolated_vpc)),
+            ("--preference-policy", "provisioner", "preferencePolicy", json!(self.preference_policy)),
+            ("--min-values-policy", "pool", "minValuesPolicy", json!(self.min_values_policy)),
+            ("--ami-refresh-interval", "nodeClass", "amiRefreshInterval", json!(self.ami_refresh_interval)),
+            ("--subnet-refresh-interval", "nodeClass", "subnetRefreshInterval", json!(self.subnet_refresh_interval)),
+            ("--disable-dry-run", "nodeClass", "dryRun", json!(self.disable_dry_run.map(|is_off| !is_off))),
+        ];
+        let mut in_vain = Vec::from_iter(self.ignored.0.iter().map(ToString::to_string));
+        for gate in self.feature_gates.iter().filter(|gate| !gate.trim().is_empty()) {
+            let read = gate
+                .split_once('=')
+                .and_then(|(name, value)| Some((name.trim(), value.trim().to_lowercase().parse::<bool>().ok()?)));
+            let (name, is_on) = read.ok_or_else(|| {
+                BadInput::new("--feature-gates", format!("{gate:?} is neither NAME=true nor NAME=false"))
+            })?;
+            match GATES.into_iter().find(|(known, ..)| *known == name) {
+                Some((_, section, key)) => overrides.push(("--feature-gates", section, key, is_on.into())),
+                None => in_vain.push(format!("the feature gate {name}")),
+            }
+        }
+        let mut settings = input::read_settings(file)?;
+        for (flag, section, key, value) in overrides.into_iter().filter(|(.., value)| *value != Value::Null) {
+            settings =
+                settings.overlaid(&json!({section: {key: value}})).map_err(|error| BadInput::new(flag, error))?;
+        }
+        Ok((settings, in_vain))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        options: Options,
+    }
+
+    fn read(flags: &str) -> Result<(Settings, Vec<String>), BadInput> {
+        Command::parse_from(flags.split(' ')).options.settings(None)
+    }
+
+    #[test]
+    fn karpenters_flags_become_settings_or_are_named_as_being_in_vain() {
+        let (settings, in_vain) = read(
+            "run --disable-dry-run --enable-zonal-shift=true --ami-refresh-interval 5m --memory-limit -1 --enable-profiling \
+             --feature-gates StaticCapacity=true,ReservedCapacity=False,SpotToSpotConsolidation=false",
+        )
+        .unwrap();
+        assert!(!settings.node_class.dry_run && settings.offerings.zonal_shift);
+        assert!(settings.features.static_capacity && !settings.features.reserved_capacity);
+        assert_eq!(settings.node_class.ami_refresh_interval.as_secs(), 300);
+        assert_eq!(in_vain, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate SpotToSpotConsolidation"]);
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_flag() {
+        for (flag, value) in [("--feature-gates", "NodeRepair"), ("--batch-idle-duration", "soon")] {
+            let error = read(&format!("run {flag} {value}")).err().unwrap().to_string();
+            assert!(error.contains(flag) && error.contains(value), "{error}");
+        }
+    }
+}
