@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use fleetwright_engine::api::{CapacityBuffer, NodeClaim, NodeClass, NodeClassSpec, NodeOverlay, NodePool, Spec};
+use fleetwright_engine::api::{CapacityBuffer, NodeClaim, NodeClass, NodeOverlay, NodePool, support};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
@@ -307,7 +307,7 @@ fn known(view: &Snapshot, kind: Kind) -> BTreeSet<PodId> {
 /// A pool with any other unknown class is taken as a mistake, and told so.
 fn is_foreign(kind: Kind, object: &Value) -> bool {
     match kind {
-        Kind::NodeClaim => object["spec"]["nodeClassRef"]["group"] != NodeClassSpec::GROUP,
+        Kind::NodeClaim => !object["spec"]["nodeClassRef"]["group"].as_str().is_some_and(support::is_class_group),
         Kind::NodePool => object["spec"]["template"]["spec"]["nodeClassRef"]["group"] == "eks.amazonaws.com",
         _ => false,
     }

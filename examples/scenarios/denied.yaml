@@ -6,7 +6,7 @@ timeline:
   - {at: 2m, apply: [../manifests/fleet.yaml]}
   - at: 4m
     expect:
-      - {measure: conditions, where: {kind: EC2NodeClass, reason: RunInstancesAuthCheckFailed}, equals: 1}
+      - {measure: conditions, where: {kind: EC2NodeClass, type: ValidationSucceeded, reason: RunInstancesAuthCheckFailed}, equals: 1}
       - {measure: claims, equals: 0}
 expect:
   - {measure: runningPods, equals: 10}

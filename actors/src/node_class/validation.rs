@@ -1,5 +1,6 @@
 //! Finds out before the first launch whether a class can be launched at all.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClass, NodeClassStatus as Status};
@@ -16,6 +17,9 @@ use crate::ports::cloud::{CloudError, EksCluster, FleetOverride, FleetRequest};
 
 /// The class is not held up for longer. A launch would show the same refusal.
 const DRY_RUNS_WITHIN: Duration = Duration::from_secs(5);
+
+/// After a start, the types are still being fetched. Nothing is launched without them, so the wait costs nothing.
+const MARKET_WITHIN: Duration = Duration::from_secs(30);
 
 const UNAUTHORIZED: &str = "AuthCheckFailed";
 const TEMPLATE_REFUSED: &str = "LaunchTemplateRefused";
@@ -34,10 +38,11 @@ pub fn is_refusal(reason: &str) -> bool {
 }
 
 pub async fn validate(env: &Env, class: &NodeClass, cluster: &EksCluster, asks_aws: bool) -> Verdict {
+    let market = if asks_aws { tokio::time::timeout(MARKET_WITHIN, first_market(env)).await.ok() } else { None };
     let snapshot = env.snapshot();
     let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok());
     let pools = Vec::from_iter(pools.filter(|pool| pool.class_name.as_str() == class.name()));
-    let sample = env.market.get().filter(|_| asks_aws).and_then(|market| sample(&pools, class, &market));
+    let sample = market.and_then(|market| sample(&pools, class, &market));
     // A policy may allow no other tenancy.
     let mut tenancies = pools.iter().filter_map(|pool| pool.requirements.get(names::INSTANCE_TENANCY));
     let is_dedicated = tenancies.any(|tenancy| tenancy.allows(Some(&names::DEDICATED.into())));
@@ -97,6 +102,15 @@ pub async fn validate(env: &Env, class: &NodeClass, cluster: &EksCluster, asks_a
             Verdict::Open
         }
         Err(_) => Verdict::Open,
+    }
+}
+
+async fn first_market(env: &Env) -> Arc<Market> {
+    loop {
+        match env.market.get() {
+            Some(market) => return market,
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
     }
 }
 

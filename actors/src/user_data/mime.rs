@@ -7,11 +7,12 @@ pub struct Part(String);
 
 impl Part {
     pub fn new(content_type: &str, body: &str) -> Self {
-        Self(format!("Content-Type: {content_type}\n\n{body}"))
+        let charset = if body.is_ascii() { "" } else { "; charset=\"utf-8\"" };
+        Self(format!("Content-Type: {content_type}{charset}\n\n{body}"))
     }
 
     pub fn text(subtype: &str, body: &str) -> Self {
-        Self::new(&format!("text/{subtype}; charset=\"{}\"", if body.is_ascii() { "us-ascii" } else { "utf-8" }), body)
+        Self::new(&format!("text/{subtype}"), body)
     }
 }
 

@@ -190,7 +190,7 @@ impl From<&Taint> for taints::Taint {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeClassRef {
     /// The API group of the node class: karpenter.k8s.aws.
-    #[schemars(regex(pattern = "^[^/]*$"), transform = rules::not_empty)]
+    #[schemars(regex(pattern = r"^([^/]*|karpenter\.k8s\.aws/v1)$"), transform = rules::not_empty)]
     pub group: String,
     /// The kind of the node class: EC2NodeClass.
     #[schemars(transform = rules::not_empty)]

@@ -7,7 +7,10 @@ impl AmiFamily {
         [Self::AL2, Self::AL2023, Self::Bottlerocket, Self::Windows2019, Self::Windows2022, Self::Windows2025];
 
     pub fn of_alias(name: &str) -> Option<Self> {
-        Self::WITH_ALIAS.into_iter().find(|family| format!("{family:?}").to_lowercase() == name)
+        static NAMED: std::sync::LazyLock<[(String, AmiFamily); 6]> = std::sync::LazyLock::new(|| {
+            AmiFamily::WITH_ALIAS.map(|family| (format!("{family:?}").to_lowercase(), family))
+        });
+        NAMED.iter().find(|(own, _)| own == name).map(|(_, family)| *family)
     }
 
     /// The year and the build of its Windows Server.

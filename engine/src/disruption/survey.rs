@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::replacement::Handover;
@@ -14,6 +15,9 @@ use crate::model::{Claim, Pod, Pool};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::schedule::may_serve;
+
+/// An empty node that goes within this time might be gone by the end of a search that counts on it.
+const SEARCH_LASTS: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub groups: Vec<Group>,
@@ -177,7 +181,10 @@ impl Scene {
             let cause = self.pressing_cause(claim, alarm);
             group.doomed.extend(cause.map(|_| name.clone()));
             let is_spared = self.spared.get(name).is_some_and(|until| !alarm.has_come(*until));
-            group.closed.extend((is_spared || !node.is_ready()).then(|| name.clone()));
+            let may_go = group.allowances.get(&pool.name).is_some_and(|own| own.left(Cause::Empty) > 0);
+            let goes_at = self.removable_from(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
+            let is_going = goes_at.is_some_and(|(_, from)| from <= duration::after(self.now(), SEARCH_LASTS));
+            group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
                 _ if pool.replicas.is_some() => Err(Stay::new("Static", "its pool keeps a fixed number of nodes")),
                 _ if engaged.contains(name) => {

@@ -72,7 +72,7 @@ impl Scene {
     }
 
     /// When the node became empty and from when it may go, if it is empty and nothing forbids that.
-    fn removable_from(&self, pool: &Pool, claim: &Claim, node: &Node) -> Option<(Timestamp, Timestamp)> {
+    pub(super) fn removable_from(&self, pool: &Pool, claim: &Claim, node: &Node) -> Option<(Timestamp, Timestamp)> {
         let (snapshot, now) = (&self.snapshot, self.now());
         let condition = claim.since(Status::EMPTY)?;
         if claim.is_pinned(node) || node.deleting || snapshot.pods_on(&node.name).any(|pod| pod.occupies()) {

@@ -144,7 +144,7 @@ fn a_pod_that_fits_nowhere_is_told_the_cause() {
             "mars-1a], which pool p cannot launch",
         ),
         (json!({}), asking("1", "0", claims), "dynamic resource allocation"),
-        (json!({"replicas": 2}), small(), "spec.replicas"),
+        (json!({"replicas": 0}), small(), "pool p is static"),
     ] {
         let plan = Cluster::new().pool("p", &["m5.large"], pool).pods("web", 1, pod).plan();
         assert!(plan.nodes().is_empty() && plan.reason().contains(words), "{}", plan.reason());

@@ -16,6 +16,9 @@ use super::{Check, Step, Verdict, World};
 use crate::aws::Happening;
 use crate::faults::FaultKind;
 
+/// The end of a reservation is an expiry too.
+const RESERVATION_LEFT_WITHIN: Duration = Duration::from_secs(41 * 60);
+
 #[derive(Default)]
 pub struct FixedPoint {
     /// Since the last disturbance, which it names: the fewest drifted nodes, and with those the lowest price.
@@ -46,7 +49,16 @@ impl FixedPoint {
             world.settings_of(claim.pool.as_ref()).disruption.node_repair
                 && ailment.is_some_and(|(from, _)| world.now <= *from)
         });
+        let is_block_ending = model.classes.values().any(|class| {
+            class
+                .status
+                .capacity_reservations
+                .iter()
+                .filter_map(|own| own.end_time.as_ref())
+                .any(|end| world.now < end.0 && end.0 <= after(world.now, RESERVATION_LEFT_WITHIN))
+        });
         if is_better
+            || is_block_ending
             || is_expiring
             || is_forcing
             || is_repairing

@@ -33,7 +33,9 @@ impl Check for Limits {
         let Some(pool) = world.model.pools.get(&Symbol::from(name)).and_then(|entry| entry.parsed.as_ref().ok()) else {
             return Ok(());
         };
-        if self.changed_at.get(name).is_some_and(|at| world.since(*at) < EARLIER_LIMITS_LAST) {
+        if !pool.limits.is_limited()
+            || self.changed_at.get(name).is_some_and(|at| world.since(*at) < EARLIER_LIMITS_LAST)
+        {
             return Ok(());
         }
         // For the launch of a replacement, the nodes that are being replaced count as being retired.

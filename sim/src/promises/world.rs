@@ -84,8 +84,11 @@ impl World<'_> {
     /// The claims whose stored launch record leads to the instance, by its id or by a batch that is still open.
     pub fn recorded_on(&self, machine: &Machine) -> impl Iterator<Item = (&Arc<Claim>, Value)> {
         let records = self.model.claims().values().filter(|claim| claim.provider_id().is_none());
-        let records = records.filter_map(|claim| {
-            Some((claim, serde_json::from_str::<Value>(claim.object.annotation(names::LAUNCH)?).ok()?))
+        // Reading every record for every instance would take minutes in a large launch.
+        let may_lead =
+            |text: &&str| machine.tags.get(names::LAUNCH).into_iter().chain([&machine.id]).any(|id| text.contains(id));
+        let records = records.filter_map(move |claim| {
+            Some((claim, serde_json::from_str::<Value>(claim.object.annotation(names::LAUNCH).filter(may_lead)?).ok()?))
         });
         records.filter(|(_, record)| {
             record["instanceId"] == machine.id.as_str()

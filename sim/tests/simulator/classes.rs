@@ -91,6 +91,12 @@ fn a_class_that_cannot_work_says_why() {
 }
 
 #[test]
+fn a_pool_may_name_its_classs_api_version_as_the_group() {
+    let pool = fleet_pool(json!({"template": {"spec": {"nodeClassRef": {"group": "karpenter.k8s.aws/v1"}}}}));
+    run("2m", vec![pool, app(1)], json!([]), json!([equals("runningPods", 1)]));
+}
+
+#[test]
 fn a_refusal_stands_until_aws_takes_it_back() {
     let refused = conditions("ValidationSucceeded", "RunInstancesAuthCheckFailed", 1);
     let timeline = json!([

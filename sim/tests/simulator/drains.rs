@@ -190,3 +190,25 @@ fn unhealthy_nodes_are_replaced_unless_many_are() {
         );
     }
 }
+
+#[test]
+fn an_instance_outlasts_its_drain_until_its_volumes_detach_or_the_wait_is_over() {
+    let own = vec![fleet_pool(json!({})), deployment("app", 1, "1", &json!({}))];
+    let start = passing_run(&merged(with_base(own.clone(), json!([]), json!([])), json!({"duration": "2m"})), 1);
+    let named = |what: &str| &start.timeline.iter().find(|entry| entry.what == what).unwrap().subject;
+    let (node, claim) = (format!("{}.ec2.internal", named("InstanceLaunched")), named("Launched").replace("NodeClaim ", ""));
+    let attachment = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "data"},
+        "spec": {"attacher": "ebs.csi.aws.com", "nodeName": node, "source": {"persistentVolumeName": "data"}},
+    });
+    for (detached_at, ends_at) in [("6m", 360.0), ("20m", 780.0)] {
+        let timeline = json!([
+            {"at": "2m", "apply": [attachment]},
+            {"at": "3m", "delete": {"kind": "NodeClaim", "name": claim}},
+            {"at": detached_at, "delete": {"kind": "VolumeAttachment", "name": "data"}},
+        ]);
+        let report = passing_run(&with_base(own.clone(), timeline, json!([equals("runningPods", 1)])), 1);
+        let ended = times_of(&report, "InstanceTerminated");
+        assert!(ended.len() == 1 && (ends_at..ends_at + 60.0).contains(&ended[0]), "{ended:?}");
+    }
+}
