@@ -34,8 +34,13 @@ impl Batch {
     /// A pod that is bound is taken to be leaving its node.
     pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
         let mut batch = Self::unplaced(snapshot, pods, circumstances);
-        batch.layout.keep_promises(&mut batch.lots, &circumstances.promises);
-        batch.layout.fill(&mut batch.lots, |_| true, |_, _| true);
+        let (promises, lots) = (&circumstances.promises, &mut batch.lots);
+        let bound = (!promises.is_empty() && lots.iter().any(Lot::watches_others)).then(|| batch.layout.ledger.clone());
+        batch.layout.keep_promises(lots, promises);
+        batch.layout.fill(lots, |_| true, |_, _| true);
+        if let Some(bound) = bound {
+            batch.layout.await_scheduler(lots, promises, bound);
+        }
         batch.lots.retain(|lot| !lot.pods.is_empty());
         batch
     }

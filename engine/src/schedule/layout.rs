@@ -229,6 +229,30 @@ impl Layout {
         }
     }
 
+    /// Finds running nodes for the pods whose promise only other unbound pods stand against. kube-scheduler may well take
+    /// them first, so they get no second node until it has not. `bound` has the counts without the unbound pods.
+    pub fn await_scheduler(&mut self, lots: &mut [Lot], promises: &BTreeMap<PodId, Symbol>, mut bound: Ledger) {
+        for lot in lots.iter_mut().filter(|lot| lot.watches_others()) {
+            for _ in 0..lot.pods.len() {
+                let was_promised =
+                    lot.pods.front().is_some_and(|pod| pod.node.is_none() && promises.contains_key(&pod.id));
+                let (now, later) = (bound.judge(&lot.ties), self.ledger.judge(&lot.ties));
+                let takes_it = |room: &Room| {
+                    let Venue { site, is_open, is_expected, .. } = &*room.venue;
+                    (*is_open && !is_expected && room.space_for(lot) > 0 && site.suits(&lot.shape.placement))
+                        && now.objection(site, Some(&room.marks)).or(later.repulsion(site)).is_none()
+                };
+                let Some(at) = was_promised.then(|| self.rooms.iter().position(takes_it)).flatten() else {
+                    lot.pods.rotate_left(1);
+                    continue;
+                };
+                bound.record(&lot.ties, &self.rooms[at].venue.site, 1);
+                self.book(at, lot, 1);
+                self.rooms[at].pods.extend(lot.take(1));
+            }
+        }
+    }
+
     /// How many of the hosts from before the auction are in the site's zone. It breaks ties among zones.
     pub fn hosts_like(&self, site: &Site) -> usize {
         site.labels.get(names::ZONE).and_then(|zone| self.hosts_by_zone.get(zone)).copied().unwrap_or(0)

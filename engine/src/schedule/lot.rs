@@ -93,6 +93,14 @@ pub(super) struct Resident {
 }
 
 impl Lot {
+    /// Whether it has a spread that counts only other pods.
+    pub(super) fn watches_others(&self) -> bool {
+        self.ties
+            .checks
+            .iter()
+            .any(|check| matches!(check, Check::Spread { tally, .. } if !self.ties.counts_in(*tally)))
+    }
+
     pub fn demand(&self) -> Demand {
         let mut demand = Demand { count: self.count(), ..self.shape.clone() };
         for escort in &self.escorts {

@@ -153,12 +153,7 @@ pub(super) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seat
         let lot = &lots[seating.lot];
         let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
         // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.
-        let watches = lot
-            .ties
-            .checks
-            .iter()
-            .any(|check| matches!(check, Check::Spread { tally, .. } if !lot.ties.counts_in(*tally)));
-        (Reverse(lot.shape.priority), watches, !repels, seating.cells.len())
+        (Reverse(lot.shape.priority), lot.watches_others(), !repels, seating.cells.len())
     });
     let mut steps = Vec::new();
     loop {

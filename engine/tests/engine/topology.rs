@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetwright_engine::model::ContextKind;
+use fleetwright_engine::schedule::{Batch, Circumstances};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, HOST, Planned, TYPE, ZONE, asking, is_in, merged};
@@ -266,6 +267,19 @@ fn a_pod_whose_volume_is_being_made_for_a_node_waits_for_that_node() {
         let plan = cluster.with(ContextKind::VolumeClaim, "data", claim).pods("db", 1, with_claim("data")).plan();
         assert_eq!((plan.on_existing(), plan.0.purchases.len()), (seats, 0));
     }
+}
+
+#[test]
+fn a_pod_that_a_running_node_would_take_now_gets_no_second_promise() {
+    let mut watching = spread(ZONE, json!({}));
+    watching["topologySpreadConstraints"][0]["labelSelector"] = json!({"matchLabels": {"app": "lead"}});
+    let cluster = three_zones().node("roomy", "8", zoned("a")).node("tiny", "10m", zoned("b"));
+    let Cluster(snapshot) = cluster.pods("lead", 2, pinned("a", json!({}))).pods("watch", 1, small(watching));
+    let pods = Vec::from_iter(snapshot.pending().values().cloned());
+    let promises = pods.iter().map(|pod| (pod.id.clone(), "taken".into())).collect();
+    let homeless = |circumstances| Batch::new(&snapshot, &pods, &circumstances).lots.len();
+    assert_eq!(homeless(Circumstances::default()), 1);
+    assert_eq!(homeless(Circumstances { promises, ..Circumstances::default() }), 0);
 }
 
 #[test]

@@ -196,7 +196,8 @@ fn an_instance_outlasts_its_drain_until_its_volumes_detach_or_the_wait_is_over()
     let own = vec![fleet_pool(json!({})), deployment("app", 1, "1", &json!({}))];
     let start = passing_run(&merged(with_base(own.clone(), json!([]), json!([])), json!({"duration": "2m"})), 1);
     let named = |what: &str| &start.timeline.iter().find(|entry| entry.what == what).unwrap().subject;
-    let (node, claim) = (format!("{}.ec2.internal", named("InstanceLaunched")), named("Launched").replace("NodeClaim ", ""));
+    let (node, claim) =
+        (format!("{}.ec2.internal", named("InstanceLaunched")), named("Launched").replace("NodeClaim ", ""));
     let attachment = json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "data"},
         "spec": {"attacher": "ebs.csi.aws.com", "nodeName": node, "source": {"persistentVolumeName": "data"}},
