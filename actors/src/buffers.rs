@@ -38,6 +38,7 @@ impl Behavior for Buffers {
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
         self.is_owed = true;
+        env.buffer_refusals.retain(|id, _| snapshot.buffers.contains_key(id));
         if self.is_busy || !env.is_synced() || (snapshot.buffers.is_empty() && snapshot.stand_ins.is_empty()) {
             return;
         }
@@ -87,6 +88,14 @@ async fn refresh(env: &Env, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
     let has_room = |pod: &Arc<Pod>| {
         env.stand_in_seats.read(|seats| seats.get(&pod.id).is_some_and(|claim| claim.as_ref().is_none_or(is_up)))
     };
+    let id = PodId { namespace: namespace.into(), name: buffer.name().into() };
+    if pods.iter().flatten().all(|pod| env.stand_in_seats.read(|seats| seats.contains_key(&pod.id))) {
+        env.buffer_refusals.remove(&id);
+    }
+    let lack = env.buffer_refusals.get(&id).map_or_else(
+        || "some of its pods have no running node yet".to_owned(),
+        |refusal| format!("no node can be launched for some of its pods: {}", *refusal),
+    );
     let finding = |kind, holds, reason, message: &str| {
         Finding::new(kind, if holds { ConditionStatus::True } else { ConditionStatus::False }, reason, message)
     };
@@ -105,12 +114,7 @@ async fn refresh(env: &Env, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
                     "FitsExistingCapacity",
                     "running nodes have room for all its pods",
                 ),
-                (_, false) => finding(
-                    Status::PROVISIONING,
-                    false,
-                    "RequiresNewCapacity",
-                    "some of its pods have no running node yet",
-                ),
+                (_, false) => finding(Status::PROVISIONING, false, "RequiresNewCapacity", &lack),
             },
         ],
     };

@@ -115,6 +115,8 @@ pub struct Env {
     pub surges: Latest<BTreeMap<Symbol, Surge>>,
     /// Written by the provisioner: the stand-in pods that have room, with the claim of their host if it has one.
     pub stand_in_seats: Latest<imbl::OrdMap<PodId, Option<Symbol>>>,
+    /// Written by the provisioner: by buffer, why one of its pods last got no node.
+    pub buffer_refusals: DashMap<PodId, Arc<str>>,
     /// Raised by the offerings actors: how often offerings have been built anew.
     pub offerings_built: Latest<u64>,
     /// The same, counting also each change to what is unavailable.
@@ -160,6 +162,7 @@ impl Env {
             shifted_zones: Latest::default(),
             surges: Latest::default(),
             stand_in_seats: Latest::default(),
+            buffer_refusals: DashMap::new(),
             offerings_built: Latest::default(),
             offerings_published: Latest::default(),
             stays: DashMap::new(),

@@ -26,7 +26,8 @@ pub struct Scaling {
 
 impl PoolActor {
     pub(super) fn lack_replicas(&mut self, why: &str) {
-        self.with_object(|pool| self.env.warn(pool, "ReplicasLacking", format!("No node can be launched: {why}")));
+        let what = if self.scaling.size.1 > 0 { "replacement" } else { "further replica" };
+        self.with_object(|pool| self.env.warn(pool, "ReplicasLacking", format!("No {what} can be launched: {why}")));
         self.scaling.not_before = self.env.clock.after(self.env.settings.provisioner.retry_interval);
     }
 

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{PodId, Snapshot};
+use fleetwright_engine::model::{Pod, PodId, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Auction, Batch, Placed};
 use jiff::Timestamp;
 use tracing::Instrument;
 
 use self::auction::Report;
-use self::waiting::{Status, Waiting};
+use self::waiting::{Entry, Status, Waiting};
 use self::window::Window;
 use crate::env::Env;
 use crate::runtime::{Behavior, Ctx};
@@ -35,6 +35,19 @@ const DOUBT_INTERVAL: Duration = Duration::from_secs(300);
 pub struct Setback {
     pub claim: Symbol,
     pub message: String,
+}
+
+/// Whose batch it is.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    RealPods,
+    StandIns,
+}
+
+impl Turn {
+    fn is_for(self, pod: &Pod) -> bool {
+        pod.is_stand_in() == (self == Self::StandIns)
+    }
 }
 
 /// All that a lasting refusal rests on.
@@ -62,6 +75,8 @@ pub struct Provisioner {
     /// Pods in an auction that is still running. Other batches go ahead without them.
     at_auction: BTreeSet<PodId>,
     is_placing: bool,
+    /// Real pods must not be placed by pods that do not exist, so stand-ins get a batch of their own after each.
+    is_turn_of_stand_ins: bool,
     /// For pods that have not been refused.
     window: Window,
     next_look: Timestamp,
@@ -99,6 +114,7 @@ impl Behavior for Provisioner {
         let (batch, retry) = (self.window.closes_at(), (self.waiting.blocked() > 0).then_some(self.next_retry));
         match [batch, retry].into_iter().flatten().fold(self.next_doubt, Timestamp::min) {
             due if due <= now => self.start_batch(snapshot, batch.is_some_and(|due| due <= now), ctx),
+            _ if self.is_turn_of_stand_ins => self.start_batch_of_stand_ins(snapshot, ctx),
             due => ctx.wake_in(env.clock.until(due)),
         }
     }
@@ -120,6 +136,7 @@ impl Provisioner {
             waiting,
             at_auction,
             is_placing,
+            is_turn_of_stand_ins: false,
             window,
             next_look,
             next_retry,
@@ -181,33 +198,51 @@ impl Provisioner {
             self.waiting.recall(|_| true);
             (self.last_retry, self.next_retry) = (env.now(), retry_at);
         }
-        let entries = || self.waiting.active.values().filter(|entry| !self.at_auction.contains(&entry.pod.id));
-        let pods: Vec<_> = entries()
-            .filter(|entry| is_window_closed || entry.status != Status::New)
-            .map(|entry| entry.pod.clone())
-            .collect();
+        let pods =
+            self.free_pods(|entry| !entry.pod.is_stand_in() && (is_window_closed || entry.status != Status::New));
+        self.place(snapshot, pods, Turn::RealPods, ctx);
+    }
+
+    /// The real pods that have a place take part, so that their room is not counted twice.
+    fn start_batch_of_stand_ins(&mut self, snapshot: Snapshot, ctx: &mut Ctx<'_, Self>) {
+        self.is_turn_of_stand_ins = false;
+        let pods = self.free_pods(|entry| entry.pod.is_stand_in() || entry.status != Status::New);
+        self.place(snapshot, pods, Turn::StandIns, ctx);
+    }
+
+    /// Those of the active pods that are in no auction.
+    fn free_pods(&self, takes_part: impl Fn(&Entry) -> bool) -> Vec<Arc<Pod>> {
+        let free = self.waiting.active.values().filter(|entry| !self.at_auction.contains(&entry.pod.id));
+        free.filter(|entry| takes_part(entry)).map(|entry| entry.pod.clone()).collect()
+    }
+
+    fn place(&mut self, snapshot: Snapshot, pods: Vec<Arc<Pod>>, turn: Turn, ctx: &mut Ctx<'_, Self>) {
+        let env = self.env.clone();
         let mut circumstances = env.circumstances(&snapshot);
-        circumstances.promises.extend(entries().filter_map(|entry| match &entry.status {
-            Status::Promised(claim) => Some((entry.pod.id.clone(), claim.clone())),
+        circumstances.promises.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
+            Status::Promised(claim) => Some((pod.id.clone(), claim.clone())),
             _ => None,
         }));
 
         let _batch = tracing::info_span!("batch", pods = pods.len()).entered();
-        let (ids, policy): (Vec<_>, _) = (pods.iter().map(|pod| pod.id.clone()).collect(), env.policy(&snapshot));
+        let ids = Vec::from_iter(pods.iter().filter(|pod| turn.is_for(pod)).map(|pod| pod.id.clone()));
+        let policy = env.policy(&snapshot);
         let place = move || {
-            let auction = Auction::new(Batch::new(&snapshot, &pods, &circumstances), &snapshot, policy);
+            let mut batch = Batch::new(&snapshot, &pods, &circumstances);
+            batch.lots.retain(|lot| lot.pods.front().is_some_and(|pod| turn.is_for(pod)));
+            let auction = Auction::new(batch, &snapshot, policy);
             (auction.placed(), auction)
         };
         self.is_placing = true;
-        ctx.perform(async move { env.compute(place).await }, |provisioner, (placed, auction), ctx| {
+        ctx.perform(async move { env.compute(place).await }, move |provisioner, (placed, auction), ctx| {
             provisioner.is_placing = false;
             let housed: BTreeSet<_> = placed.iter().flat_map(|placed| &placed.pods).map(|pod| pod.id.clone()).collect();
-            provisioner.record_placements(placed);
-            provisioner.start_auction(auction, ids.into_iter().filter(|id| !housed.contains(id)).collect(), ctx);
+            provisioner.record_placements(placed, turn);
+            provisioner.start_auction(auction, ids.into_iter().filter(|id| !housed.contains(id)).collect(), turn, ctx);
         });
     }
 
-    fn start_auction(&mut self, auction: Auction, pods: Vec<PodId>, ctx: &mut Ctx<'_, Self>) {
+    fn start_auction(&mut self, auction: Auction, pods: Vec<PodId>, turn: Turn, ctx: &mut Ctx<'_, Self>) {
         self.at_auction.extend(pods.iter().cloned());
         let (limit, supply) = (self.env.settings.provisioner.late_rounds, self.supply.clone());
         let overdue =
@@ -216,7 +251,9 @@ impl Provisioner {
             .instrument(tracing::info_span!("auction", pods = pods.len()));
         ctx.perform(run, move |provisioner, report, ctx| {
             pods.iter().for_each(|id| _ = provisioner.at_auction.remove(id));
-            provisioner.record_auction(report);
+            provisioner.record_auction(report, turn);
+            provisioner.is_turn_of_stand_ins |=
+                turn == Turn::RealPods && provisioner.env.view.read(|view| !view.stand_ins.is_empty());
             if provisioner.supply != supply {
                 provisioner.doubt_refusals();
             }
@@ -236,8 +273,9 @@ impl Provisioner {
         }
     }
 
-    fn record_placements(&mut self, placed: Vec<Placed>) {
-        for Placed { host, pods } in placed {
+    fn record_placements(&mut self, placed: Vec<Placed>, turn: Turn) {
+        for Placed { host, mut pods } in placed {
+            pods.retain(|pod| turn.is_for(pod));
             if let Some(claim) = host.claim.as_ref().filter(|_| pods.iter().any(|pod| !pod.is_stand_in())) {
                 self.env.nominated.insert(claim.clone(), self.env.now());
             }
@@ -254,9 +292,9 @@ impl Provisioner {
         }
     }
 
-    fn record_auction(&mut self, Report { outcome, claims, punctuality }: Report) {
+    fn record_auction(&mut self, Report { outcome, claims, punctuality }: Report, turn: Turn) {
         let env = self.env.clone();
-        self.record_placements(outcome.existing);
+        self.record_placements(outcome.existing, turn);
         for (claim, purchase) in claims.into_iter().zip(outcome.purchases) {
             let (pool, node) = (&purchase.pool, &purchase.node);
             let offering = format!("{} ({}) or the like", node.instance_types[0], node.capacity_type);
@@ -274,8 +312,14 @@ impl Provisioner {
                 );
             }
         }
-        outcome.unschedulable.iter().filter(|(pod, _)| pod.is_stand_in()).for_each(|(pod, _)| self.seat(&pod.id, None));
-        outcome.unschedulable.iter().for_each(|(pod, refusal)| self.waiting.refuse(pod, refusal, env.now()));
+        for (pod, refusal) in outcome.unschedulable.iter().filter(|(pod, _)| turn.is_for(pod)) {
+            if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.is_stand_in()) {
+                self.seat(&pod.id, None);
+                env.buffer_refusals
+                    .insert(PodId { name: buffer.name.clone(), ..pod.id.clone() }, refusal.reason.clone());
+            }
+            self.waiting.refuse(pod, refusal, env.now());
+        }
         for pod in &outcome.deferred {
             self.waiting.set_status(pod, Status::Waiting);
             self.window.by(env.clock.after(env.settings.provisioner.bid_deadline));

@@ -9,6 +9,7 @@ use super::{Allowance, Cause, Scene, Sweep};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
 use crate::model::{Claim, Pool, Snapshot};
+use crate::names;
 
 /// The nodes that a static pool may have beyond its replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +57,8 @@ pub fn by_dispensability<'a>(snapshot: &'a Snapshot, pool: &Symbol, now: Timesta
         let pods = || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
         let is_protected = node.is_some_and(|node| claim.is_pinned(node)) || pods().any(|pod| pod.is_protected(now));
         let hurt = (1000.0 * upheaval(pods())) as u64;
-        (is_protected, claim.provider_id().is_some(), claim.is(Status::INITIALIZED), claim.drift().is_none(), hurt)
+        let (is_up, is_paid_for) = (claim.is(Status::INITIALIZED), claim.pin(names::RESERVATION).is_some());
+        (is_protected, claim.provider_id().is_some(), is_up, claim.drift().is_none(), hurt, is_paid_for)
     });
     claims
 }

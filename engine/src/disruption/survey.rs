@@ -167,6 +167,8 @@ impl Scene {
                 .hash(&mut print);
             if self.is_leaving(claim) {
                 let is_moving = |pod: &Arc<Pod>| pod.is_drainable() && snapshot.blocker(pod, self.now()).is_none();
+                // The snapshot may not show its order yet.
+                group.closed.extend((!claim.is_retiring()).then(|| name.clone()));
                 let is_by_choice = claim.cause().is_some() || !claim.is_retiring();
                 group.is_busy |= is_by_choice && claim.blocked_since().is_none() && self.pods_of(claim).any(is_moving);
                 continue;

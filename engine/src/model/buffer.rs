@@ -43,7 +43,11 @@ impl CapacityBuffer {
         let namespace = self.metadata.namespace.as_deref().unwrap_or("default");
         let mut pod = core::Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
         pod.metadata.namespace = Some(namespace.to_owned());
-        pod.spec.iter_mut().for_each(|spec| admission.admit(namespace, spec));
+        if let Some(spec) = &mut pod.spec {
+            // Nothing would lift them from a pod that does not exist.
+            spec.scheduling_gates = None;
+            admission.admit(namespace, spec);
+        }
         let Some(pod) = Pod::of(&pod)? else { return Ok(Vec::new()) };
         let sample = Pod {
             class: ArcIntern::new(PodClass { priority: PodClass::STAND_IN_PRIORITY, ..PodClass::clone(&pod.class) }),
@@ -75,9 +79,13 @@ impl CapacityBuffer {
         let fitting = limits
             .transpose()
             .map_err(|error| error.under("spec.limits"))?
+            .filter(|limits| each.present().any(|(resource, _)| limits[resource] < Resources::UNLIMITED[resource]))
             .map(|limits| u64::from(each.times_in(&limits)));
         match spec.replicas.map(count).max(share).into_iter().chain(fitting).min() {
-            None => Err(FieldError::new("spec", "needs replicas, percentage or limits")),
+            None => Err(FieldError::new(
+                "spec",
+                "needs replicas, percentage, or limits on a resource that its pods ask for",
+            )),
             Some(size) if size > MOST_PODS.into() => {
                 Err(FieldError::new("spec", format!("comes to over {MOST_PODS} pods")))
             }

@@ -16,6 +16,9 @@ use crate::requirements::Requirements;
 use crate::resources::Resource;
 use crate::{names, quantity};
 
+/// A flat price keeps this share of the real one, which AWS still bills, or the largest type would always win.
+const TIE_BREAK: f64 = 1e-4;
+
 #[derive(Debug, PartialEq)]
 pub struct Overlay {
     name: Symbol,
@@ -64,9 +67,9 @@ impl Overlay {
     /// Whether it is for every node of the pool, as far as the offering does not decide.
     fn is_for(&self, class: &str, pool: Option<&Pool>) -> bool {
         self.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).all(|(key, wanted)| {
-            match pool.and_then(|pool| pool.requirements.get(key)?.listed()).filter(|values| !values.is_empty()) {
+            match pool.and_then(|pool| pool.requirements.get(key)) {
                 _ if key.as_str() == names::NODE_CLASS => wanted.allows(Some(&class.into())),
-                Some(values) => values.iter().all(|value| wanted.allows(Some(value))),
+                Some(own) => own.intersect(wanted) == *own,
                 None => wanted.allows(None),
             }
         })
@@ -165,7 +168,10 @@ impl Variation {
 
     pub(super) fn price(&self, kind: &Labels, place: &Labels, price: Price) -> Price {
         let repricing = self.applying(kind, place).find_map(|overlay| overlay.repricing);
-        repricing.map_or(price, |(factor, dollars)| Price::near(price.dollars() * factor + dollars))
+        repricing.map_or(price, |(factor, dollars)| {
+            let own = (price.dollars() * factor + dollars).max(0.0);
+            Price::near(if factor > 0.0 && own > 0.0 { own } else { own + TIE_BREAK * price.dollars() })
+        })
     }
 
     /// Gives the type the resources of the overlays that apply to it in any of the places. Returns the memory that is

@@ -215,6 +215,9 @@ impl Census<'_> {
                 tallies.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
             // A pod that is being deleted still attracts and repels, but no spread counts it.
             counted_in.retain(|tally| !is_ending || !matches!(tallies.all[*tally].purpose(), Some(Purpose::Spread(_))));
+            // A stand-in is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
+            counted_in
+                .retain(|tally| !pod.is_stand_in() || !matches!(tallies.all[*tally].purpose(), Some(Purpose::Join)));
             let ties = Ties { counted_in, checks: tallies.lasting_checks(&pod.class) };
             let marks = tallies.marks(&ties);
             (ties, marks)

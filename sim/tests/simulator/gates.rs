@@ -182,3 +182,42 @@ fn a_buffer_outlasts_a_roll_and_says_when_its_workload_is_missing() {
         json!([equals("instances", 3), equals("launches", 6), conditions("Drifted", "AMIDrift", 0)]),
     );
 }
+
+#[test]
+fn a_buffers_pods_neither_draw_nor_repel_real_ones() {
+    let zone = "topology.kubernetes.io/zone";
+    let term = json!([{"topologyKey": zone, "labelSelector": {"matchLabels": {"app": "app"}}}]);
+    // Pods that avoid the buffer's take every zone, which leaves it none.
+    for (field, replicas, instances) in [("podAffinity", 1, 9), ("podAntiAffinity", 0, 5)] {
+        let rule = json!({"affinity": {field: {"requiredDuringSchedulingIgnoredDuringExecution": term}}});
+        let spread = json!({"topologySpreadConstraints": [{
+            "maxSkew": 1, "topologyKey": zone, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": term[0]["labelSelector"],
+        }]});
+        let own =
+            vec![fleet_pool(json!({})), deployment("app", replicas, "1500m", &spread), buffer(json!({"replicas": 3}))];
+        let timeline = json!([{"at": "3m", "apply": [deployment("other", 5, "1500m", &rule)]}]);
+        run(
+            "capacityBuffer",
+            own,
+            timeline,
+            json!([equals("runningPods", 5 + replicas), equals("instances", instances)]),
+        );
+    }
+}
+
+#[test]
+fn a_buffer_that_can_get_no_node_says_why() {
+    let own = vec![fleet_pool(json!({})), deployment("app", 0, "99", &json!({})), buffer(json!({"replicas": 1}))];
+    let told =
+        json!({"measure": "conditions", "where": {"type": "Provisioning", "contains": "needs 99 CPUs"}, "equals": 1});
+    run("capacityBuffer", own, json!([]), json!([told]));
+}
+
+#[test]
+fn under_a_flat_price_the_smallest_type_that_will_do_is_launched() {
+    for spec in [json!({"price": "0.1"}), json!({"priceAdjustment": "-100%"})] {
+        let all = merged(overlay("flat", "", spec), json!({"spec": {"requirements": []}}));
+        let own = vec![pool_of(&["m5.large", "m5.12xlarge"]), app(1), all];
+        run("nodeOverlay", own, json!([]), json!([nodes("node.kubernetes.io/instance-type=m5.large", 1)]));
+    }
+}

@@ -59,6 +59,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let started = Instant::now();
     let plan = offline.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
+    for pool in snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()) {
+        let bought = plan.purchases.iter().filter(|purchase| purchase.pool == pool.name).count();
+        let nodes = bought + snapshot.usage(&pool.name, None).nodes as usize;
+        if let Some(replicas) = pool.replicas.filter(|replicas| nodes < *replicas) {
+            output::tell(format_args!(
+                "notice: pool {} gets {nodes} of its {replicas} replicas; see its requirements and limits",
+                pool.name
+            ));
+        }
+    }
     let report = Report::new(plan, &market, started.elapsed());
     match args.output {
         Format::Json => output::print_json(&report),
