@@ -93,12 +93,16 @@ pub(super) struct Resident {
 }
 
 impl Lot {
-    /// Whether it has a spread that counts only other pods.
+    /// The tallies of its spreads that count only other pods.
+    pub(super) fn watched_tallies(&self) -> impl Iterator<Item = usize> {
+        self.ties.checks.iter().filter_map(|check| match check {
+            Check::Spread { tally, .. } if !self.ties.counts_in(*tally) => Some(*tally),
+            _ => None,
+        })
+    }
+
     pub(super) fn watches_others(&self) -> bool {
-        self.ties
-            .checks
-            .iter()
-            .any(|check| matches!(check, Check::Spread { tally, .. } if !self.ties.counts_in(*tally)))
+        self.watched_tallies().next().is_some()
     }
 
     pub fn demand(&self) -> Demand {

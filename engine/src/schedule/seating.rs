@@ -146,14 +146,45 @@ impl Seating {
     }
 }
 
+/// By lot with a spread that counts only other pods, how many such lots in a row must be seated before it.
+///
+/// Where they count each other in a ring, the largest goes last: kube-scheduler may take them in any order, and the
+/// nodes of whichever is seated first may then be in vain.
+fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> BTreeMap<usize, usize> {
+    let mut watchers = Vec::from_iter(seatings.iter().map(|own| own.lot).filter(|lot| lots[*lot].watches_others()));
+    watchers.sort_by_key(|lot| Reverse(lots[*lot].count()));
+    let mut members = BTreeMap::<usize, Vec<usize>>::new();
+    for &lot in &watchers {
+        lots[lot].ties.counted_in.iter().for_each(|tally| members.entry(*tally).or_default().push(lot));
+    }
+    let watched = |lot: usize| lots[lot].watched_tallies().filter_map(|tally| members.get(&tally)).flatten();
+    let mut depths = BTreeMap::new();
+    for root in watchers {
+        let mut path = Vec::from_iter((!depths.contains_key(&root)).then_some(root));
+        while let Some(&lot) = path.last() {
+            // Zero marks a lot that is on the path.
+            depths.insert(lot, 0);
+            match watched(lot).find(|other| !depths.contains_key(*other)) {
+                Some(other) => path.push(*other),
+                None => {
+                    depths.insert(lot, 1 + watched(lot).map(|other| depths[other]).max().unwrap_or(0));
+                    path.pop();
+                }
+            }
+        }
+    }
+    depths
+}
+
 /// Books the steps in the layout, and returns them in order.
 pub(super) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seating>) -> Vec<Step> {
+    let depths = watcher_depths(lots, &seatings);
     // A pod with anti-affinity needs a domain to itself, which the pods that it avoids would otherwise all take.
     seatings.sort_by_key(|seating| {
         let lot = &lots[seating.lot];
         let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
         // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.
-        (Reverse(lot.shape.priority), lot.watches_others(), !repels, seating.cells.len())
+        (Reverse(lot.shape.priority), depths.get(&seating.lot), !repels, seating.cells.len())
     });
     let mut steps = Vec::new();
     loop {

@@ -270,6 +270,19 @@ fn a_pod_whose_volume_is_being_made_for_a_node_waits_for_that_node() {
 }
 
 #[test]
+fn of_two_workloads_whose_spreads_count_each_other_the_larger_holds_once_both_are_bound() {
+    let watching = |app: &str, skew: u32| {
+        let mut spec = spread(ZONE, json!({"maxSkew": skew}));
+        spec["topologySpreadConstraints"][0]["labelSelector"] = json!({"matchLabels": {"app": app}});
+        spec
+    };
+    let cluster = three_zones().pods("many", 7, asking("200m", "100Mi", watching("few", 1)));
+    let plan = cluster.pods("few", 2, small(watching("many", 9))).plan();
+    let (few, many) = (zones(&plan, "few"), zones(&plan, "many"));
+    assert!(plan.refused() == 0 && few.ends_with('2') && !many.contains(&few[..1]), "few {few}, many {many}");
+}
+
+#[test]
 fn a_pod_that_a_running_node_would_take_now_gets_no_second_promise() {
     let mut watching = spread(ZONE, json!({}));
     watching["topologySpreadConstraints"][0]["labelSelector"] = json!({"matchLabels": {"app": "lead"}});
