@@ -4,6 +4,8 @@ mod adapters;
 mod commands;
 mod input;
 mod output;
+mod server;
+mod telemetry;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,10 @@ enum Command {
     /// Run a scenario in virtual time, and check the promises and its expectations
     #[cfg(feature = "sim")]
     Simulate(commands::simulate::Args),
+    /// Say why a pod waits, why a node stays, or what a pool is doing
+    Explain(commands::explain::Args),
+    /// Print the settings in force and where each came from, or their schema
+    Config(commands::config::Args),
     /// Print manifests with their v1beta1 pools and classes rewritten as v1
     Convert(commands::convert::Args),
     /// Print the CustomResourceDefinitions
@@ -50,6 +56,8 @@ fn main() -> ExitCode {
         Command::Plan(args) => commands::plan::run(&args),
         #[cfg(feature = "sim")]
         Command::Simulate(args) => commands::simulate::run(&args),
+        Command::Explain(args) => commands::explain::run(&args),
+        Command::Config(args) => commands::config::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Catalog(CatalogCommand::Export(args)) => commands::catalog::export(args),

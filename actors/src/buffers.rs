@@ -15,9 +15,7 @@ use serde_json::Value;
 use crate::env::Env;
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::runtime::{Behavior, Ctx};
-
-/// Workloads are not watched, as a cluster has many and buffers refer to few.
-const INTERVAL: Duration = Duration::from_secs(15);
+use crate::settings::LogLevel;
 
 pub struct Buffers {
     env: Arc<Env>,
@@ -34,6 +32,10 @@ impl Buffers {
 impl Behavior for Buffers {
     const KIND: &'static str = "buffers";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().buffers.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
@@ -53,7 +55,7 @@ impl Behavior for Buffers {
         };
         ctx.perform(round, |actor, (), ctx| {
             actor.is_busy = false;
-            ctx.wake_in(if actor.is_owed { Duration::from_millis(100) } else { INTERVAL });
+            ctx.wake_in(if actor.is_owed { Duration::from_millis(100) } else { actor.env.settings().buffers.interval });
         });
     }
 }

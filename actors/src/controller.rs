@@ -13,9 +13,11 @@ use crate::instances::Instances;
 use crate::interruptions::{Interruptions, StatusChecks};
 use crate::launch::Launcher;
 use crate::market::MarketActor;
+use crate::observer::Observer;
 use crate::overlays::OverlayActor;
 use crate::provisioner::Provisioner;
 use crate::runtime::{Address, Behavior};
+use crate::settings::Settings;
 use crate::tagger::Tagger;
 use crate::zonal_shift::ZonalShifts;
 
@@ -39,18 +41,31 @@ impl Controller {
         start(&env, &env.actors.overlays, OverlayActor::new);
         start(&env, &env.actors.buffers, Buffers::new);
         start(&env, &env.actors.tagger, Tagger::new);
-        start(&env, &Address::new(0), ZonalShifts::new);
+        start(&env, &env.actors.zonal_shifts, ZonalShifts::new);
         start(&env, &Address::new(0), StatusChecks::new);
         start(&env, &Address::new(0), MarketActor::new);
         start(&env, &Address::new(0), Collector::new);
         start(&env, &Address::new(0), Interruptions::new);
-        start(&env, &Address::new(0), Index::new);
+        start(&env, &env.actors.index, Index::new);
         Self(env)
     }
 
-    /// Whether it has seen the whole cluster and the region's instance types once.
+    /// Puts new settings in force. A wait that is under way may end as it was planned.
+    pub fn reconfigure(&self, settings: Settings) {
+        let Self(env) = self;
+        env.actors.resize_mailboxes(&settings);
+        env.live_settings.replace(settings);
+        // The index works out each pool's settings first, and then wakes the actors that they concern.
+        env.actors.index.wake();
+        env.actors.zonal_shifts.wake();
+    }
+
+    pub fn observer(&self) -> Observer {
+        Observer(self.0.clone())
+    }
+
     pub fn is_ready(&self) -> bool {
-        self.0.is_synced() && self.0.market.read(Option::is_some)
+        self.observer().is_ready()
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::error::decode;
 use fleetwright_engine::model::{Admission, DaemonTemplate, Pod, PodId};
@@ -14,10 +13,7 @@ use serde_json::json;
 use crate::env::Env;
 use crate::ports::cluster::{ClusterError, ClusterResult, Kind};
 use crate::runtime::{Behavior, Ctx};
-
-/// Nothing that is watched tells of a change to a webhook.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
-const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+use crate::settings::LogLevel;
 
 pub struct DryRuns {
     env: Arc<Env>,
@@ -39,7 +35,9 @@ impl DryRuns {
                 self.env.actors.provisioner.wake();
             }
             Err(ClusterError::Unknown(_)) => {
-                self.tried.entry(id.clone()).and_modify(|(_, due)| *due = self.env.clock.after(RETRY_INTERVAL));
+                self.tried
+                    .entry(id.clone())
+                    .and_modify(|(_, due)| *due = self.env.clock.after(self.env.settings().daemons.retry_interval));
             }
             Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
                 tracing::warn!(%error, daemon = %id, "a dry run was refused; what webhooks add is known only from running pods");
@@ -53,6 +51,10 @@ impl Behavior for DryRuns {
     const KIND: &'static str = "daemons";
     type Message = Infallible;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().daemons.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
         if !env.is_synced() {
@@ -63,7 +65,8 @@ impl Behavior for DryRuns {
         self.tried.retain(|id, (tried, due)| is_same_admission && env.now() < *due && templates.get(id) == Some(tried));
         for (id, template) in templates.iter().map(|(id, template)| (id.clone(), template.clone())) {
             if !self.tried.contains_key(&id) {
-                self.tried.insert(id.clone(), (template.clone(), env.clock.after(REFRESH_INTERVAL)));
+                self.tried
+                    .insert(id.clone(), (template.clone(), env.clock.after(env.settings().daemons.refresh_interval)));
                 let work = dry_run(env.clone(), id.clone(), template.clone());
                 ctx.perform(work, move |actor, result, ctx| {
                     actor.record(&id, &template, result);

@@ -1,14 +1,13 @@
 //! What all actors share: the ports, the settings, and what one actor publishes for the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::Duration;
 
 use dashmap::DashMap;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{Stay, Surge};
+use fleetwright_engine::disruption::{Cause, Stay, Surge};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, PodId, Snapshot};
 use fleetwright_engine::names;
@@ -18,21 +17,18 @@ use fleetwright_engine::spot::SpotChoice;
 use jiff::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use tracing::Span;
+use tokio::time::Instant;
 
 use crate::aws::{Aws, Call};
 use crate::kube::Kube;
 use crate::launch::addresses::Addresses;
 use crate::node_class::Capacity;
+use crate::observer::AuctionNote;
 use crate::offerings::Published;
 use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
-use crate::ports::{Clock, Cloud, Cluster, Compute};
+use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
 use crate::registry::Registry;
-use crate::settings::Settings;
-
-/// The Kubernetes version in it picks the AMIs, so an upgrade should be noticed soon.
-const EKS_CACHED_FOR: Duration = Duration::from_secs(300);
-const EKS_RETRIED_AFTER: Duration = Duration::from_secs(15);
+use crate::settings::{LiveSettings, Settings};
 
 /// The cluster that nodes join. What is not given is asked of EKS.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +47,7 @@ pub struct Wiring {
     pub cluster: Arc<dyn Cluster>,
     pub cloud: Arc<dyn Cloud>,
     pub compute: Arc<dyn Compute>,
+    pub tracer: Arc<dyn Tracer>,
     pub clock: Clock,
     /// Names claims and launch batches, so no two lives of a controller may share one.
     pub seed: u64,
@@ -89,7 +86,8 @@ pub struct Env {
     pub aws: Aws,
     pub clock: Clock,
     pub identity: ClusterIdentity,
-    pub settings: Arc<Settings>,
+    pub live_settings: LiveSettings,
+    pub tracer: Arc<dyn Tracer>,
     pub actors: Registry,
     pub started_at: Timestamp,
 
@@ -133,6 +131,12 @@ pub struct Env {
     pub planned: DashMap<Symbol, Arc<Claim>>,
     /// Written by the provisioner: when each claim was last promised a pod.
     pub nominated: DashMap<Symbol, Timestamp>,
+    /// Written by the provisioner, the newest first.
+    pub auctions: Latest<VecDeque<AuctionNote>>,
+    /// Written by the disruption actor: what each node that its last survey found it could remove would go for.
+    pub eligible: Latest<Vec<Cause>>,
+    /// When each computation that is running began.
+    pub computations: Latest<Vec<std::sync::Weak<Instant>>>,
 
     synced: AtomicBool,
     compute: Arc<dyn Compute>,
@@ -142,15 +146,20 @@ pub struct Env {
 
 impl Env {
     pub fn new(wiring: Wiring) -> Self {
-        let Wiring { cluster, cloud, compute, clock, seed, identity, settings } = wiring;
+        let Wiring { cluster, cloud, compute, tracer, clock, seed, identity, settings } = wiring;
+        let settings = LiveSettings::new(settings);
         Self {
-            kube: Kube::new(cluster, settings.calls.kubernetes_timeout),
-            aws: Aws::new(cloud, settings.calls.aws_timeout, seed),
+            kube: Kube::new(cluster, settings.clone()),
+            aws: Aws::new(cloud, settings.clone(), seed),
             actors: Registry::new(&settings),
             started_at: clock.now(),
             clock,
             identity,
-            settings: Arc::new(settings),
+            live_settings: settings,
+            tracer,
+            auctions: Latest::default(),
+            eligible: Latest::default(),
+            computations: Latest::default(),
             view: Latest::default(),
             pool_settings: DashMap::new(),
             market: Latest::default(),
@@ -206,8 +215,12 @@ impl Env {
         snapshot
     }
 
+    pub fn settings(&self) -> Arc<Settings> {
+        self.live_settings.get()
+    }
+
     pub fn settings_of(&self, pool: Option<&Symbol>) -> Arc<Settings> {
-        pool.and_then(|pool| self.pool_settings.get(pool)).map_or_else(|| self.settings.clone(), |own| own.clone())
+        pool.and_then(|pool| self.pool_settings.get(pool)).map_or_else(|| self.settings(), |own| own.clone())
     }
 
     pub fn offerings_of(&self, class: &str) -> Option<Arc<Published>> {
@@ -226,13 +239,13 @@ impl Env {
 
     /// What the cluster's limits leave.
     pub fn cluster_headroom(&self, snapshot: &Snapshot) -> Headroom {
-        let limits = self.settings.provisioner.limits;
+        let limits = self.settings().provisioner.limits;
         let offerings_of = |class: &Symbol| self.offerings_of(class).map(|published| published.offerings.clone());
         if limits.is_limited() { limits.less(&snapshot.total_usage(offerings_of)) } else { limits }
     }
 
     pub fn policy(&self, snapshot: &Snapshot) -> Policy {
-        Policy { headroom: self.cluster_headroom(snapshot), ..self.settings.policy() }
+        Policy { headroom: self.cluster_headroom(snapshot), ..self.settings().policy() }
     }
 
     /// With no promises.
@@ -254,8 +267,15 @@ impl Env {
 
     /// Runs a job off the actors' thread. A panic in it becomes a panic of the actor that asked.
     pub async fn compute<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
-        let ((done, result), span) = (tokio::sync::oneshot::channel(), Span::current());
-        self.compute.run(Box::new(move || _ = done.send(span.in_scope(job))));
+        let ((done, result), began) = (tokio::sync::oneshot::channel(), Arc::new(Instant::now()));
+        self.computations.change(|running| {
+            running.retain(|other| other.strong_count() > 0);
+            running.push(Arc::downgrade(&began));
+        });
+        self.compute.run(Box::new(move || {
+            _ = done.send(job());
+            drop(began);
+        }));
         result.await.expect("the computation panicked")
     }
 
@@ -272,13 +292,14 @@ impl Env {
         if let Some((_, cluster)) = cached.as_ref().filter(|(until, _)| self.now() < *until) {
             return Ok(cluster.clone());
         }
+        let calls = &self.settings().calls;
         let asked = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(&self.identity.name));
         let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
-            None => (asked.await?, EKS_CACHED_FOR),
-            Some(stand_in) => match tokio::time::timeout(self.settings.calls.aws_timeout, asked).await {
-                Ok(Ok(found)) => (found, EKS_CACHED_FOR),
-                Ok(Err(CloudError::Refused { .. })) => (stand_in, EKS_CACHED_FOR),
-                _ => (stand_in, EKS_RETRIED_AFTER),
+            None => (asked.await?, calls.eks_cached_for),
+            Some(stand_in) => match tokio::time::timeout(calls.aws_timeout, asked).await {
+                Ok(Ok(found)) => (found, calls.eks_cached_for),
+                Ok(Err(CloudError::Refused { .. })) => (stand_in, calls.eks_cached_for),
+                _ => (stand_in, calls.eks_retry),
             },
         };
         let cluster = Arc::new(EksCluster {

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use crate::env::Env;
 use crate::ports::cluster::{Key, Kind};
-use crate::runtime::{Behavior, Ctx};
+use crate::runtime::{Acting, Behavior, Ctx};
+use crate::settings::LogLevel;
 
-const WRITES_IN_FLIGHT: usize = 4;
 const MESSAGE_CHARS: usize = 1024;
 
 /// The object that an event is about.
@@ -54,7 +54,7 @@ impl Env {
     }
 
     fn record(&self, event: Event) {
-        if let Err(error) = self.actors.events.tell(event) {
+        if let Err(error) = self.actors.events.tell((event, Acting::current())) {
             tracing::debug!(%error, "dropped an event");
         }
     }
@@ -102,10 +102,15 @@ impl Recorder {
 
 impl Behavior for Recorder {
     const KIND: &'static str = "events";
-    type Message = Event;
+    /// With the actor that tells it, in whose name it is logged.
+    type Message = (Event, Option<Acting>);
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().events.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        while self.in_flight < WRITES_IN_FLIGHT
+        while self.in_flight < self.env.settings().events.writes_in_flight
             && let Some(event) = self.queue.pop_front()
         {
             self.in_flight += 1;
@@ -120,8 +125,8 @@ impl Behavior for Recorder {
         }
     }
 
-    fn handle(&mut self, event: Event, ctx: &mut Ctx<'_, Self>) {
-        let (now, settings) = (self.env.now(), &self.env.settings.events);
+    fn handle(&mut self, (event, teller): Self::Message, ctx: &mut Ctx<'_, Self>) {
+        let (now, settings) = (self.env.now(), &self.env.settings().events);
         while let Some((_, old)) = self.lapsing.pop_front_if(|(lapses, _)| *lapses <= now) {
             self.recent.remove(&old);
         }
@@ -131,11 +136,12 @@ impl Behavior for Recorder {
             return;
         }
         let (object, reason, message) = (&event.subject.key, event.reason, &event.message);
-        match (is_about_pod, event.is_warning) {
-            (true, _) => tracing::debug!(%object, reason, "{message}"),
-            (false, true) => tracing::warn!(%object, reason, "{message}"),
-            (false, false) => tracing::info!(%object, reason, "{message}"),
-        }
+        let log = || match (is_about_pod, event.is_warning) {
+            (true, _) => tracing::debug!(about = %object, reason, "{message}"),
+            (false, true) => tracing::warn!(about = %object, reason, "{message}"),
+            (false, false) => tracing::info!(about = %object, reason, "{message}"),
+        };
+        teller.map_or_else(log, |teller| teller.scope(log));
         // Pods come by the thousand, and must not crowd out what is said of nodes and pools.
         if is_about_pod {
             self.queue.push_back(self.to_object(&event));

@@ -17,6 +17,7 @@ use crate::launch::record::{Record, State};
 use crate::ports::cloud::{self, CloudError, Filter, Instance, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind};
 use crate::runtime::{Behavior, Ctx};
+use crate::settings::LogLevel;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -40,6 +41,10 @@ impl Behavior for Collector {
     const KIND: &'static str = "garbage";
     type Message = Infallible;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().garbage.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
         ctx.perform(
@@ -48,7 +53,7 @@ impl Behavior for Collector {
                 if let Err(error) = result {
                     tracing::warn!(%error, "garbage collection is put off");
                 }
-                ctx.wake_in(collector.env.settings.garbage.interval);
+                ctx.wake_in(collector.env.settings().garbage.interval);
             },
         );
     }
@@ -104,7 +109,7 @@ async fn collect(env: &Env) -> Result<(), Error> {
     let snapshot = env.snapshot();
     instances.retain(|instance| {
         snapshot.claim_with(&cloud::provider_id(&instance.zone, &instance.id).into()).is_none()
-            && env.clock.since(instance.launched_at) >= env.settings.garbage.min_age
+            && env.clock.since(instance.launched_at) >= env.settings().garbage.min_age
     });
     let is_stray = |node: &&Arc<Node>| {
         node.has_finalizer && snapshot.claim_of(node).is_none() && (node.deleting || !node.is_ready())

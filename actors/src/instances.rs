@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+use tracing::Span;
+
 use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, InstanceState};
 use crate::runtime::{Behavior, Ctx, Reply};
+use crate::settings::LogLevel;
+use crate::{meters, trace};
 
 /// EC2's limit on the values of one filter.
 const MAX_BATCH: usize = 200;
@@ -24,6 +29,9 @@ pub struct Instances {
     env: Arc<Env>,
     describes: Waiting<Option<InstanceState>>,
     terminations: Waiting<()>,
+    /// The spans of those who wait for a termination.
+    spans: Vec<Span>,
+    first_asked: Option<Instant>,
 }
 
 impl Env {
@@ -37,14 +45,14 @@ impl Env {
     }
 
     async fn ask_instances<T>(&self, message: impl FnOnce(Reply<CloudResult<T>>) -> Message) -> CloudResult<T> {
-        let deadline = 2 * self.settings.calls.aws_timeout + Duration::from_secs(5);
+        let deadline = 2 * self.settings().calls.aws_timeout + Duration::from_secs(5);
         self.actors.instances.ask(deadline, message).await.map_err(|error| CloudError::Unknown(error.to_string()))?
     }
 }
 
 impl Instances {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, describes: Waiting::new(), terminations: Waiting::new() }
+        Self { env, describes: Waiting::new(), terminations: Waiting::new(), spans: Vec::new(), first_asked: None }
     }
 }
 
@@ -52,26 +60,47 @@ impl Behavior for Instances {
     const KIND: &'static str = "instances";
     type Message = Message;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().instances.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (waited, members) =
+            (self.first_asked.take().map(|at| at.elapsed()).unwrap_or_default(), std::mem::take(&mut self.spans));
+        let span = trace::gathered(
+            &members,
+            |first| trace::span!(parent: first, "terminations", fleetwright.instances = self.terminations.len() as i64),
+        );
         while !self.describes.is_empty() {
-            ctx.perform(describe(self.env.clone(), next_batch(&mut self.describes)), |_, (), _| {});
+            let batch = next_batch(&mut self.describes);
+            meters::batched("describe_instances", batch.len(), waited);
+            ctx.perform(describe(self.env.clone(), batch), |_, (), _| {});
         }
         while !self.terminations.is_empty() {
             let (env, batch) = (self.env.clone(), next_batch(&mut self.terminations));
+            meters::batched("terminate_instances", batch.len(), waited);
             let paced = async move {
                 env.aws.take_turn(Call::Terminations, batch.len()).await;
                 terminate(env, batch).await;
             };
-            ctx.perform(paced, |_, (), _| {});
+            ctx.perform_in(span.clone(), paced, |_, (), _| {});
         }
+    }
+
+    fn span(&self, message: &Message, sender: &Span) -> Option<Span> {
+        matches!(message, Message::Terminate(..)).then(|| trace::span!(parent: sender, "enqueue"))
     }
 
     fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
         match message {
             Message::Describe(id, reply) => self.describes.entry(id).or_default().push(reply),
-            Message::Terminate(id, reply) => self.terminations.entry(id).or_default().push(reply),
+            Message::Terminate(id, reply) => {
+                self.terminations.entry(id).or_default().push(reply);
+                self.spans.push(Span::current());
+            }
         }
-        ctx.wake_in(self.env.settings.instances.batch_window);
+        self.first_asked.get_or_insert_with(Instant::now);
+        ctx.wake_in(self.env.settings().instances.batch_window);
     }
 }
 

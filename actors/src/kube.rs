@@ -1,7 +1,6 @@
 //! Deadlines, preconditions and types over the [`Cluster`] port.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::{Object, Spec};
 use fleetwright_engine::error;
@@ -11,38 +10,56 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
+use crate::env::Latest;
 use crate::ports::Cluster;
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
-
-/// Each call in flight holds a connection, and a burst of claims would otherwise open thousands.
-const CALLS_IN_FLIGHT: usize = 128;
-const EDIT_ATTEMPTS: u32 = 5;
+use crate::settings::LiveSettings;
+use crate::trace;
 
 pub struct Kube {
     pub cluster: Arc<dyn Cluster>,
-    timeout: Duration,
-    in_flight: Semaphore,
+    settings: LiveSettings,
+    /// Each call in flight holds a connection, and a burst of claims would otherwise open thousands.
+    in_flight: Latest<Option<(usize, Arc<Semaphore>)>>,
 }
 
 impl Kube {
-    pub fn new(cluster: Arc<dyn Cluster>, timeout: Duration) -> Self {
-        Self { cluster, timeout, in_flight: Semaphore::new(CALLS_IN_FLIGHT) }
+    pub fn new(cluster: Arc<dyn Cluster>, settings: LiveSettings) -> Self {
+        Self { cluster, settings, in_flight: Latest::default() }
     }
 
-    async fn call<T>(&self, call: impl Future<Output = ClusterResult<T>>) -> ClusterResult<T> {
-        let _turn = self.in_flight.acquire().await;
-        let answer = tokio::time::timeout(self.timeout, call).await;
-        answer.unwrap_or_else(|_| Err(ClusterError::Unknown("the call timed out".to_owned())))
+    async fn call<T>(
+        &self,
+        method: &str,
+        kind: Kind,
+        call: impl Future<Output = ClusterResult<T>>,
+    ) -> ClusterResult<T> {
+        let calls = &self.settings.get().calls;
+        let turns = self.in_flight.change(|held| {
+            held.take_if(|(size, _)| *size != calls.kubernetes_in_flight);
+            let new = || (calls.kubernetes_in_flight, Arc::new(Semaphore::new(calls.kubernetes_in_flight)));
+            held.get_or_insert_with(new).1.clone()
+        });
+        let _turn = turns.acquire().await;
+        let span = trace::child!(
+            "kubernetes",
+            otel.name = format!("{method} {}", kind.names().2),
+            otel.kind = "client",
+            http.request.method = method
+        );
+        let answer = tokio::time::timeout(calls.kubernetes_timeout, call).await;
+        let answer = answer.unwrap_or_else(|_| Err(ClusterError::Unknown("the call timed out".to_owned())));
+        answer.inspect_err(|error| trace::fail(&span, &error.code()))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> ClusterResult<T> {
-        decode(&self.call(self.cluster.get(key)).await?)
+        decode(&self.call("GET", key.kind, self.cluster.get(key)).await?)
     }
 
     pub async fn list(&self, kind: Kind, node: Option<&str>) -> ClusterResult<Vec<Value>> {
         let (mut all, mut page) = (Vec::new(), None);
         loop {
-            let (items, next) = self.call(self.cluster.list(kind, node, page)).await?;
+            let (items, next) = self.call("GET", kind, self.cluster.list(kind, node, page)).await?;
             all.extend(items);
             page = next.filter(|next| !next.is_empty());
             if page.is_none() {
@@ -52,11 +69,11 @@ impl Kube {
     }
 
     pub async fn create(&self, kind: Kind, object: &impl Serialize) -> ClusterResult<()> {
-        self.call(self.cluster.create(kind, &json!(object))).await.map(drop)
+        self.call("POST", kind, self.cluster.create(kind, &json!(object))).await.map(drop)
     }
 
     pub async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
-        self.call(self.cluster.dry_run(kind, object)).await
+        self.call("POST", kind, self.cluster.dry_run(kind, object)).await
     }
 
     /// Deletes the object with this uid. One that is gone already is no error.
@@ -66,14 +83,14 @@ impl Kube {
 
     /// As [`Self::delete`], with a grace period in place of a pod's own.
     pub async fn delete_within(&self, key: &Key, uid: Option<&str>, grace_seconds: Option<u32>) -> ClusterResult<()> {
-        match self.call(self.cluster.delete(key, uid.unwrap_or_default(), grace_seconds)).await {
+        match self.call("DELETE", key.kind, self.cluster.delete(key, uid.unwrap_or_default(), grace_seconds)).await {
             Err(ClusterError::NotFound | ClusterError::Conflict(_)) => Ok(()),
             other => other,
         }
     }
 
     pub async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
-        self.call(self.cluster.evict(pod, uid)).await
+        self.call("POST", pod.kind, self.cluster.evict(pod, uid)).await
     }
 
     /// Writes what `change` does to one part of an object, if the object is still as it was read.
@@ -122,7 +139,7 @@ impl Kube {
             let mut new = old.clone();
             change(&mut new);
             match self.write(&key, Part::Main, &json!(old), &json!(new)).await {
-                Err(ClusterError::Conflict(_)) if attempt < EDIT_ATTEMPTS => attempt += 1,
+                Err(ClusterError::Conflict(_)) if attempt < self.settings.get().calls.edit_attempts => attempt += 1,
                 result => return result.map(drop),
             }
         }
@@ -131,7 +148,7 @@ impl Kube {
     async fn write(&self, key: &Key, part: Part, old: &Value, new: &Value) -> ClusterResult<Option<Value>> {
         let Some(mut patch) = difference(old, new) else { return Ok(None) };
         patch["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
-        self.call(self.cluster.patch(key, part, &patch)).await.map(Some)
+        self.call("PATCH", key.kind, self.cluster.patch(key, part, &patch)).await.map(Some)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod aws;
 mod buffers;
+mod bulletin;
 mod claim;
 mod controller;
 mod daemons;
@@ -18,7 +19,9 @@ mod interruptions;
 mod kube;
 mod launch;
 pub mod market;
+pub mod meters;
 mod node_class;
+pub mod observer;
 mod offerings;
 mod overlays;
 mod pool;
@@ -28,9 +31,12 @@ mod registry;
 pub mod runtime;
 pub mod settings;
 mod tagger;
+pub mod trace;
 pub mod user_data;
 mod zonal_shift;
 
 pub use aws::{Aws, Call};
+pub use bulletin::Bulletin;
 pub use controller::Controller;
 pub use env::{ClusterIdentity, Wiring};
+pub use index::{Loader, WATCHED};

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::catalog::Market;
 use jiff::Timestamp;
@@ -13,10 +12,7 @@ use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{CloudError, CloudResult, Product};
 use crate::runtime::{Backoff, Behavior, Ctx};
-
-/// The first nodes wait this long for real prices, and are then bought on estimates.
-const FIRST_PRICES_DEADLINE: Duration = Duration::from_secs(30);
-const PRICE_RETRY: Backoff = Backoff::new(Duration::from_secs(30), Duration::from_secs(3600));
+use crate::settings::LogLevel;
 
 /// The region's types and zones, without prices.
 pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
@@ -67,13 +63,14 @@ async fn fetch(env: &Env) -> CloudResult<(Market, bool)> {
         }
     }
     // The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
-    let has_price_list = !env.settings.market.isolated_vpc
+    let has_price_list = !env.settings().market.isolated_vpc
         && !["-gov-", "-iso", "eusc-"].iter().any(|part| market.region.contains(part));
     let prices = async {
         let spot = fetch_spot_prices(&env.aws, env.now(), &mut market).await;
         if has_price_list { fetch_on_demand_prices(&env.aws, &mut market).await.and(spot) } else { spot }
     };
-    let deadline = if old.is_none() { FIRST_PRICES_DEADLINE } else { 20 * FIRST_PRICES_DEADLINE };
+    let settings = &env.settings().market;
+    let deadline = if old.is_none() { settings.first_prices_timeout } else { settings.prices_timeout };
     let fetched =
         tokio::time::timeout(deadline, prices).await.unwrap_or(Err(CloudError::Unknown("it took too long".to_owned())));
     if let Err(error) = &fetched {
@@ -90,13 +87,17 @@ pub(crate) struct MarketActor {
 
 impl MarketActor {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, retry: Backoff::for_calls(), price_retry: PRICE_RETRY }
+        Self { env, retry: Backoff::default(), price_retry: Backoff::default() }
     }
 }
 
 impl Behavior for MarketActor {
     const KIND: &'static str = "market";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().market.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
@@ -110,14 +111,14 @@ impl Behavior for MarketActor {
                 env.actors.provisioner.wake();
                 actor.retry.reset();
                 ctx.wake_in(if has_prices {
-                    env.settings.market.refresh_interval
+                    env.settings().market.refresh_interval
                 } else {
-                    actor.price_retry.next_delay()
+                    actor.price_retry.next_delay(env.settings().market.prices_retry)
                 });
             }
             Err(error) => {
                 tracing::error!(%error, "cannot list instance types");
-                ctx.wake_in(actor.retry.next_delay());
+                ctx.wake_in(actor.retry.next_delay(actor.env.settings().market.retry));
             }
         });
     }

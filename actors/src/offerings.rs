@@ -11,12 +11,11 @@ use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::offerings::images::Image;
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::offerings::overlays::Variation;
 use fleetwright_engine::offerings::places::{PlacementGroup, Reservation, Stock};
 use fleetwright_engine::offerings::scarcity::Scarcity;
-use fleetwright_engine::offerings::{Exclusion, Inputs, Offerings};
+use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::requirements::{Requirement, Requirements};
 use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
@@ -26,10 +25,7 @@ use crate::node_class::{Readiness, readiness};
 use crate::ports::cloud::FleetOverride;
 use crate::registry::PerObject;
 use crate::runtime::{Behavior, Ctx};
-use crate::settings::Settings;
-
-/// A report that keeps coming back is kept at most this many doublings longer than the first time.
-const MAX_DOUBLINGS: u32 = 8;
+use crate::settings::{LogLevel, Settings};
 
 /// What the other actors read.
 pub struct Published {
@@ -85,6 +81,7 @@ impl Env {
 struct Basis {
     class: Arc<NodeClass>,
     market: Arc<Market>,
+    sizing: Sizing,
     learned: Learned,
     placement_group: Option<PlacementGroup>,
     /// The class's own, and those of the pools that have another.
@@ -95,30 +92,19 @@ impl Basis {
     fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.class, &other.class)
             && Arc::ptr_eq(&self.market, &other.market)
+            && self.sizing == other.sizing
             && (&self.learned, &self.placement_group, &self.variations)
                 == (&other.learned, &other.placement_group, &other.variations)
     }
 
-    fn build(self, sizing: Sizing) -> Built {
-        let Self { class, market, learned, placement_group, variations } = &self;
-        let zones = &class.status.subnets.iter().map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
-        let images = &Vec::from_iter(class.status.amis.iter().filter_map(|ami| Image::from_status(ami).ok()));
-        let (reservations, placement_group) = (&class.status.capacity_reservations, placement_group.as_ref());
+    fn build(self) -> Built {
+        let Self { class, market, sizing, learned, placement_group, variations } = &self;
         let mut offerings = BTreeMap::<_, Arc<Offerings>>::new();
         for (pool, variation) in variations {
-            let inputs = Inputs {
-                market,
-                class: &class.spec,
-                zones,
-                images,
-                sizing,
-                learned,
-                reservations,
-                placement_group,
-                variation,
-            };
+            let build =
+                || Arc::new(Offerings::resolved(market, class, *sizing, learned, variation, placement_group.as_ref()));
             let same = offerings.values().find(|other| other.variation == *variation).cloned();
-            offerings.insert(pool.clone(), same.unwrap_or_else(|| Arc::new(Offerings::new(&inputs))));
+            offerings.insert(pool.clone(), same.unwrap_or_else(build));
         }
         Built { basis: self, offerings }
     }
@@ -172,6 +158,10 @@ impl Behavior for OfferingsActor {
     const KIND: &'static str = "offerings";
     type Message = Arc<[Shortage]>;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().offerings.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (snapshot, now) = (self.env.snapshot(), self.env.now());
         let Some(class) = snapshot.classes.get(&self.name) else {
@@ -208,6 +198,7 @@ impl Behavior for OfferingsActor {
                 Basis {
                     class: class.clone(),
                     market,
+                    sizing: self.env.settings().sizing(),
                     learned: self.learned.clone(),
                     placement_group: capacity.placement_group,
                     variations,
@@ -218,7 +209,7 @@ impl Behavior for OfferingsActor {
     }
 
     fn handle(&mut self, shortages: Arc<[Shortage]>, ctx: &mut Ctx<'_, Self>) {
-        let until = self.env.clock.after(self.env.settings.offerings.unavailable_for);
+        let until = self.env.clock.after(self.env.settings().offerings.unavailable_for);
         let Some(market) = self.env.market.get() else { return };
         for Shortage { scarcity, tried, capacity_type, pins, cause } in shortages.iter() {
             let labels = market
@@ -235,7 +226,7 @@ impl Behavior for OfferingsActor {
             } else if *scarcity == Scarcity::Subnet {
                 self.full_subnets.insert(tried.subnet_id.clone(), until);
             } else if *scarcity == Scarcity::Interruption {
-                let until = self.env.clock.after(self.env.settings.offerings.avoid_interrupted_for);
+                let until = self.env.clock.after(self.env.settings().offerings.avoid_interrupted_for);
                 self.interrupted.insert(((&tried.instance_type).into(), (&tried.zone).into()), until);
             }
         }
@@ -270,8 +261,10 @@ impl OfferingsActor {
         present.iter().for_each(|kind| self.reports.entry(kind.clone()).or_default().0 = None);
         // A report that rules a type out would otherwise stand for good, as no node of it would be bought to correct it.
         for (kind, (gone_since, lapses)) in self.reports.iter_mut().filter(|(kind, _)| !present.contains(kind)) {
-            let keep_for =
-                self.env.settings.offerings.remember_sizes_for.saturating_mul(1 << (*lapses).min(MAX_DOUBLINGS));
+            let settings = &self.env.settings().offerings;
+            let keep_for = settings
+                .remember_sizes_for
+                .saturating_mul(2u32.saturating_pow((*lapses).min(settings.size_doublings.into())));
             match duration::after(*gone_since.get_or_insert(self.env.now()), keep_for) {
                 due if due <= self.env.now() => *lapses += u32::from(self.learned.forget(kind)),
                 due => ctx.wake_in(self.env.clock.until(due)),
@@ -283,8 +276,8 @@ impl OfferingsActor {
         if self.built.as_ref().is_some_and(|built| built.basis.is_same(&basis)) {
             return;
         }
-        let (env, sizing) = (self.env.clone(), self.env.settings.sizing());
-        let job = move || basis.build(sizing);
+        let env = self.env.clone();
+        let job = move || basis.build();
         self.is_building = true;
         ctx.perform(async move { env.compute(job).await }, |actor, built, ctx| {
             (actor.built, actor.is_building) = (Some(built), false);

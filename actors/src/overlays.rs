@@ -9,6 +9,7 @@ use fleetwright_engine::offerings::overlays::Overlays;
 use crate::env::Env;
 use crate::ports::cluster::{ClusterResult, Part};
 use crate::runtime::{Backoff, Behavior, Ctx};
+use crate::settings::LogLevel;
 
 pub struct OverlayActor {
     env: Arc<Env>,
@@ -20,13 +21,17 @@ pub struct OverlayActor {
 
 impl OverlayActor {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, is_busy: false, is_owed: false, retry: Backoff::for_calls() }
+        Self { env, is_busy: false, is_owed: false, retry: Backoff::default() }
     }
 }
 
 impl Behavior for OverlayActor {
     const KIND: &'static str = "overlays";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().overlays.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
@@ -49,7 +54,7 @@ impl Behavior for OverlayActor {
             if is_written {
                 actor.retry.reset();
             } else {
-                ctx.wake_in(actor.retry.next_delay());
+                ctx.wake_in(actor.retry.next_delay(actor.env.settings().overlays.retry));
             }
             if actor.is_owed {
                 actor.wake(ctx);

@@ -11,6 +11,7 @@ use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
 use crate::env::Env;
 use crate::events::Recorder;
+use crate::index::Index;
 use crate::instances::Instances;
 use crate::launch::Launcher;
 use crate::node_class::NodeClassActor;
@@ -19,16 +20,19 @@ use crate::overlays::OverlayActor;
 use crate::pool::PoolActor;
 use crate::provisioner::Provisioner;
 use crate::runtime::{Address, Behavior, Ctx, Supervisor};
-use crate::settings::Settings;
+use crate::settings::{LiveSettings, Settings};
 use crate::tagger::Tagger;
+use crate::zonal_shift::ZonalShifts;
 
 pub struct Registry {
     pub supervisor: Supervisor,
+    pub index: Address<Index>,
     pub provisioner: Address<Provisioner>,
     pub disruption: Address<Disruption>,
     pub daemons: Address<DryRuns>,
     pub overlays: Address<OverlayActor>,
     pub buffers: Address<Buffers>,
+    pub zonal_shifts: Address<ZonalShifts>,
     pub tagger: Address<Tagger>,
     pub launcher: Address<Launcher>,
     pub instances: Address<Instances>,
@@ -40,9 +44,12 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(live: &LiveSettings) -> Self {
+        let settings = live.get();
         Self {
-            supervisor: Supervisor::default(),
+            supervisor: Supervisor::new(live.clone()),
+            index: Address::new(0),
+            zonal_shifts: Address::new(0),
             provisioner: Address::new(settings.provisioner.mailbox),
             disruption: Address::new(0),
             daemons: Address::new(0),
@@ -57,6 +64,14 @@ impl Registry {
             classes: Family(DashMap::new()),
             offerings: Family(DashMap::new()),
         }
+    }
+
+    pub fn resize_mailboxes(&self, settings: &Settings) {
+        self.provisioner.set_capacity(settings.provisioner.mailbox);
+        self.launcher.set_capacity(settings.launcher.mailbox);
+        self.instances.set_capacity(settings.instances.mailbox);
+        self.events.set_capacity(settings.events.mailbox);
+        self.offerings.all().iter().for_each(|own| own.set_capacity(settings.offerings.mailbox));
     }
 }
 

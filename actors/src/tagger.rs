@@ -4,7 +4,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, Tags};
 use fleetwright_engine::labels::Symbol;
@@ -18,9 +17,7 @@ use crate::env::Env;
 use crate::ports::cloud;
 use crate::ports::cluster::Part;
 use crate::runtime::{Backoff, Behavior, Ctx};
-
-const CALLS_IN_FLIGHT: usize = 8;
-const PAUSE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+use crate::settings::LogLevel;
 
 pub struct Tagger {
     env: Arc<Env>,
@@ -31,7 +28,7 @@ pub struct Tagger {
 
 impl Tagger {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, pause: PAUSE, not_before: Some(Timestamp::MIN) }
+        Self { env, pause: Backoff::default(), not_before: Some(Timestamp::MIN) }
     }
 }
 
@@ -44,6 +41,10 @@ pub fn lacks_tags(claim: &Claim) -> bool {
 impl Behavior for Tagger {
     const KIND: &'static str = "tagger";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().tagger.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, Some(not_before)) = (self.env.clone(), self.not_before) else { return };
@@ -58,14 +59,17 @@ impl Behavior for Tagger {
         }
         self.not_before = None;
         let round = async move {
-            let results = futures::stream::iter(due).map(|name| tag(&env, name)).buffer_unordered(CALLS_IN_FLIGHT);
+            let results = futures::stream::iter(due)
+                .map(|name| tag(&env, name))
+                .buffer_unordered(env.settings().tagger.calls_in_flight);
             results.fold(false, async |any, has_worked| any || has_worked).await
         };
         ctx.perform(round, |tagger, has_worked, ctx| {
             if has_worked {
                 tagger.pause.reset();
             }
-            tagger.not_before = Some(tagger.env.clock.after(tagger.pause.next_delay()));
+            tagger.not_before =
+                Some(tagger.env.clock.after(tagger.pause.next_delay(tagger.env.settings().tagger.pause)));
             tagger.wake(ctx);
         });
     }

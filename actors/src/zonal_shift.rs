@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
@@ -13,13 +12,13 @@ use crate::aws::Call;
 use crate::env::Env;
 use crate::ports::cloud::{CloudResult, Shift};
 use crate::runtime::{Behavior, Ctx};
-
-const INTERVAL: Duration = Duration::from_secs(30);
+use crate::settings::LogLevel;
 
 pub struct ZonalShifts {
     env: Arc<Env>,
     /// The last answer, which stands until its shifts expire.
     known: Vec<Shift>,
+    is_busy: bool,
 }
 
 impl Env {
@@ -30,7 +29,7 @@ impl Env {
 
 impl ZonalShifts {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, known: Vec::new() }
+        Self { env, known: Vec::new(), is_busy: false }
     }
 }
 
@@ -43,12 +42,19 @@ impl Behavior for ZonalShifts {
     const KIND: &'static str = "zonal-shift";
     type Message = Infallible;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().zonal_shift.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
-        if !env.settings.offerings.zonal_shift {
-            return ctx.finish();
+        let is_on = env.settings().offerings.zonal_shift;
+        if self.is_busy || (!is_on && self.known.is_empty()) {
+            return;
         }
-        ctx.perform(async move { fetch(&env).await }, |actor, fetched, ctx| {
+        self.is_busy = true;
+        ctx.perform(async move { if is_on { fetch(&env).await } else { Ok(Vec::new()) } }, |actor, fetched, ctx| {
+            actor.is_busy = false;
             match fetched {
                 Ok(shifts) => actor.known = shifts,
                 Err(error) => tracing::warn!(%error, "cannot ask about zonal shifts"),
@@ -65,7 +71,7 @@ impl Behavior for ZonalShifts {
                 env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
                 env.actors.disruption.wake();
             }
-            ctx.wake_in(INTERVAL);
+            ctx.wake_in(env.settings().zonal_shift.interval);
         });
     }
 }

@@ -51,6 +51,11 @@ pub fn display(duration: Duration) -> String {
     format!("{:#}", jiff::SignedDuration::try_from(duration).unwrap_or(jiff::SignedDuration::MAX))
 }
 
+/// The form that [`parse`] reads, such as `1m30s`.
+pub fn format(duration: Duration) -> String {
+    display(duration).replace(' ', "")
+}
+
 /// `start + wait`, or the end of time.
 pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
@@ -69,6 +74,9 @@ mod tests {
     fn parts_add_up_in_any_order() {
         for (text, millis) in [("0", 0), ("90s", 90_000), ("30s1m", 90_000), ("1.5h", 5_400_000), ("35ms", 35)] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["0s", "100µs", "1s500ms", "1h30m"] {
+            assert_eq!(format(parse(text).unwrap()), text);
         }
         assert_eq!(parse_or_never("Never"), Ok(None));
     }

@@ -82,10 +82,21 @@ pub const SPOT_CHOICE: &str = "fleetwright.io/spot-choice";
 pub const REPLACES: &str = "fleetwright.io/replaces";
 /// On a NodeClaim: its instance's subnet and security groups.
 pub const NETWORK: &str = "fleetwright.io/network";
+/// On a NodeClaim: why it was bought, in words.
+pub const REASON: &str = "fleetwright.io/reason";
+/// On a NodeClaim: its instance's price at launch, in dollars an hour.
+pub const PRICE: &str = "fleetwright.io/price";
+/// On a NodeClaim: the W3C context of the span that bought it.
+pub const TRACE: &str = "fleetwright.io/traceparent";
+/// On a NodeClaim: the same, for the span that retires it.
+pub const RETIREMENT_TRACE: &str = "fleetwright.io/retirement-traceparent";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 6] = [BOUGHT_FOR, LAUNCH, SPOT_CHOICE, REPLACES, NETWORK, TERMINATION_TIMESTAMP];
+pub const OF_CLAIM_ONLY: [&str; 10] =
+    [BOUGHT_FOR, LAUNCH, SPOT_CHOICE, REPLACES, NETWORK, TERMINATION_TIMESTAMP, REASON, PRICE, TRACE, RETIREMENT_TRACE];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";
+/// On a NodePool: what its actor knows and its status has no field for.
+pub const POOL_BULLETIN: &str = "fleetwright.io/bulletin";
 
 /// Every key in the `karpenter.k8s.aws` domain that pools and claims may name.
 pub const AWS_LABELS: [&str; 28] = [

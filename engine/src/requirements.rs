@@ -33,13 +33,17 @@ impl Operator {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Requirement {
+    #[serde(flatten)]
     values: Values,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     may_be_absent: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 enum Values {
     Only(BTreeSet<Symbol>),
     /// With a range, which is inclusive, only integers are members.
@@ -151,7 +155,7 @@ impl fmt::Display for Requirement {
 }
 
 /// Requirements on several labels, all of which must hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Requirements(BTreeMap<Symbol, Requirement>);
 
 impl Requirements {

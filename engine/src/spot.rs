@@ -260,6 +260,14 @@ impl Holdings {
         self.types.values().flatten().sum()
     }
 
+    /// Each type's share of the vCPUs, the largest first.
+    pub fn shares(&self) -> Vec<(&Symbol, f64)> {
+        let total = self.total().max(1) as f64;
+        let mut shares = Vec::from_iter(self.types.keys().map(|kind| (kind, self.of_type(kind) as f64 / total)));
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares
+    }
+
     /// A type that would be over its share even without its largest node.
     pub fn concentrated(&self, diversity: &Diversity) -> Option<&Symbol> {
         let share = self.total() as f64 * diversity.max_type_share;
@@ -271,14 +279,9 @@ impl Holdings {
 impl std::fmt::Display for Holdings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const TYPES_SHOWN: usize = 12;
-        let mut types: Vec<_> = self.types.iter().map(|(kind, sizes)| (sizes.iter().sum::<i64>(), kind)).collect();
-        types.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
-        let total = self.total().max(1) as f64;
-        let mut shares: Vec<_> = types
-            .iter()
-            .take(TYPES_SHOWN)
-            .map(|(size, kind)| format!("{kind} {:.0}%", 100.0 * *size as f64 / total))
-            .collect();
+        let types = self.shares();
+        let mut shares: Vec<_> =
+            types.iter().take(TYPES_SHOWN).map(|(kind, share)| format!("{kind} {:.0}%", 100.0 * share)).collect();
         shares.extend((types.len() > TYPES_SHOWN).then(|| format!("{} more", types.len() - TYPES_SHOWN)));
         let zones: Vec<_> = self.zones.iter().map(|(zone, nodes)| format!("{zone} {nodes}")).collect();
         let premium = 100.0 * (self.price.dollars() / self.cheapest.dollars().max(1e-6) - 1.0).max(0.0);

@@ -1,34 +1,20 @@
 //! One module for each command.
 
 pub mod catalog;
+pub mod config;
 pub mod convert;
 pub mod crds;
+pub mod explain;
+mod options;
 pub mod plan;
+mod remote;
 pub mod run;
 #[cfg(feature = "sim")]
 pub mod sandbox;
 #[cfg(feature = "sim")]
 pub mod simulate;
 
-use std::io::IsTerminal;
-
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::EnvFilter;
-
-/// Logs Fleetwright's own lines at `level`. `RUST_LOG` replaces the whole filter.
-fn start_logging(level: Level) {
-    let own = || EnvFilter::new(format!("{},fleetwright={level}", level.min(Level::WARN)));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| own()))
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false);
-    if std::io::stderr().is_terminal() {
-        logs.with_target(false).init();
-    } else {
-        logs.json().with_span_list(false).init();
-    }
-}
 
 /// Takes over SIGINT, SIGTERM and SIGHUP now. The future ends at the first of them.
 fn interrupted() -> std::io::Result<impl Future<Output = ()>> {

@@ -1,12 +1,11 @@
 //! The flags and environment variables that override settings. They are Karpenter's.
 
-use std::path::Path;
-
 use clap::builder::BoolishValueParser;
-use fleetwright_actors::settings::Settings;
+use clap::parser::ValueSource;
+use fleetwright_actors::settings::{Origin, Settings};
 use serde_json::{Value, json};
 
-use crate::input::{self, BadInput};
+use crate::input::BadInput;
 
 /// Each gate's section and key.
 const GATES: [(&str, &str, &str); 5] = [
@@ -18,14 +17,12 @@ const GATES: [(&str, &str, &str); 5] = [
 ];
 
 /// Karpenter's other options, by their environment variables. They are accepted, so that a Deployment need not change.
-const WITHOUT_MEANING: [&str; 18] = [
+const WITHOUT_MEANING: [&str; 15] = [
     "CPU_REQUESTS",
-    "DISABLE_CLUSTER_STATE_OBSERVABILITY",
     "DISABLE_CONTROLLER_WARMUP",
     "DISABLE_LEADER_ELECTION",
     "EKS_CONTROL_PLANE",
     "ENABLE_PROFILING",
-    "HEALTH_PROBE_PORT",
     "IGNORE_DRA_REQUESTS",
     "KARPENTER_SERVICE",
     "KUBE_CLIENT_BURST",
@@ -35,14 +32,17 @@ const WITHOUT_MEANING: [&str; 18] = [
     "LOG_ERROR_OUTPUT_PATHS",
     "LOG_OUTPUT_PATHS",
     "MEMORY_LIMIT",
-    "METRICS_PORT",
     "SYSTEM_NAMESPACE",
 ];
 
-/// Those that were given.
-pub struct Ignored(Vec<&'static str>);
+/// How the options were given.
+pub struct Given {
+    without_meaning: Vec<&'static str>,
+    /// By their ids.
+    from_environment: Vec<String>,
+}
 
-impl clap::Args for Ignored {
+impl clap::Args for Given {
     fn augment_args(command: clap::Command) -> clap::Command {
         command.args(WITHOUT_MEANING.map(|name| {
             clap::Arg::new(name)
@@ -60,9 +60,13 @@ impl clap::Args for Ignored {
     }
 }
 
-impl clap::FromArgMatches for Ignored {
+impl clap::FromArgMatches for Given {
     fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(WITHOUT_MEANING.into_iter().filter(|name| matches.contains_id(name)).collect()))
+        let inherited = matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::EnvVariable));
+        Ok(Self {
+            without_meaning: WITHOUT_MEANING.into_iter().filter(|name| matches.contains_id(name)).collect(),
+            from_environment: inherited.map(ToString::to_string).collect(),
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
@@ -108,15 +112,27 @@ pub struct Options {
     /// As NAME=BOOL,… NodeRepair, ReservedCapacity, StaticCapacity, NodeOverlay and CapacityBuffer override their settings
     #[arg(long, env = "FEATURE_GATES", value_delimiter = ',')]
     feature_gates: Vec<String>,
+    /// Overrides the settings metrics.perPod and metrics.perNode with its opposite
+    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    disable_cluster_state_observability: Option<bool>,
+    /// Overrides the setting log.level: debug, info, warn or error
+    #[arg(long, env = "LOG_LEVEL")]
+    log_level: Option<String>,
     #[command(flatten)]
-    ignored: Ignored,
+    given: Given,
 }
 
 impl Options {
-    /// The settings, and the options that were given in vain.
-    pub fn settings(&self, file: Option<&Path>) -> Result<(Settings, Vec<String>), BadInput> {
+    /// Lays the options over the file's settings. Returns also those that were given in vain.
+    pub fn over(&self, mut settings: Settings) -> Result<(Settings, Vec<String>), BadInput> {
         let overhead = self.vm_memory_overhead_percent.map(|share| format!("{}%", share * 100.0));
+        let level = self.log_level.as_deref().filter(|level| !level.is_empty()).map(str::to_lowercase);
+        // Karpenter's chart always passes false, which must not undo the file.
+        let observes = json!(self.disable_cluster_state_observability.filter(|is_off| *is_off).map(|_| false));
         let mut overrides = vec![
+            ("--log-level", "log", "level", json!(level)),
+            ("--disable-cluster-state-observability", "metrics", "perPod", observes.clone()),
+            ("--disable-cluster-state-observability", "metrics", "perNode", observes),
             ("--batch-idle-duration", "provisioner", "batchIdle", json!(self.batch_idle_duration)),
             ("--batch-max-duration", "provisioner", "batchMax", json!(self.batch_max_duration)),
             ("--vm-memory-overhead-percent", "offerings", "vmMemoryOverhead", json!(overhead)),
@@ -129,7 +145,7 @@ impl Options {
             ("--subnet-refresh-interval", "nodeClass", "subnetRefreshInterval", json!(self.subnet_refresh_interval)),
             ("--disable-dry-run", "nodeClass", "dryRun", json!(self.disable_dry_run.map(|is_off| !is_off))),
         ];
-        let mut in_vain = Vec::from_iter(self.ignored.0.iter().map(ToString::to_string));
+        let mut in_vain = Vec::from_iter(self.given.without_meaning.iter().map(ToString::to_string));
         for gate in self.feature_gates.iter().filter(|gate| !gate.trim().is_empty()) {
             let read = gate
                 .split_once('=')
@@ -142,10 +158,15 @@ impl Options {
                 None => in_vain.push(format!("the feature gate {name}")),
             }
         }
-        let mut settings = input::read_settings(file)?;
         for (flag, section, key, value) in overrides.into_iter().filter(|(.., value)| *value != Value::Null) {
-            settings =
-                settings.overlaid(&json!({section: {key: value}})).map_err(|error| BadInput::new(flag, error))?;
+            let id = flag.trim_start_matches('-').replace('-', "_");
+            let origin = match self.given.from_environment.contains(&id) {
+                true => Origin::Environment(id.to_uppercase()),
+                false => Origin::Flag(flag.to_owned()),
+            };
+            settings = settings
+                .overlaid(&json!({section: {key: value}}), &origin)
+                .map_err(|error| BadInput::new(&origin, error))?;
         }
         Ok((settings, in_vain))
     }
@@ -164,7 +185,7 @@ mod tests {
     }
 
     fn read(flags: &str) -> Result<(Settings, Vec<String>), BadInput> {
-        Command::parse_from(flags.split(' ')).options.settings(None)
+        Command::parse_from(flags.split(' ')).options.over(Settings::default())
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use fleetwright_actors::settings::LogLevel;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::duration;
 use fleetwright_sim::aws::{self, InstanceSummary};
@@ -112,13 +113,14 @@ async fn run_sandbox(args: &Args) -> anyhow::Result<()> {
     let mut arguments = vec![OsString::from("run")];
     if let Some(config) = &args.config {
         input::read_settings(Some(config))?;
-        let file = config.canonicalize().ok().filter(|path| path.is_file());
+        // Not canonical, so that the controller follows a link that is changed.
+        let file = std::path::absolute(config).ok().filter(|path| path.is_file() && !path.starts_with("/dev"));
         arguments.extend([
             "--config".into(),
             file.ok_or_else(|| BadInput::in_file(config, "--config must be a plain file"))?.into(),
         ]);
     }
-    super::start_logging(tracing::Level::WARN);
+    crate::telemetry::log_only(LogLevel::Warn);
     let mut interrupted = std::pin::pin!(super::interrupted()?);
     let mut sandbox = tokio::select! {
         started = start(args, market) => started?,
@@ -132,6 +134,7 @@ async fn run_sandbox(args: &Args) -> anyhow::Result<()> {
             sandbox.apply(file, objects).await?;
         }
         let program = std::env::current_exe().context("cannot find this program's own file")?;
+        sandbox.install_plugin(&program)?;
         sandbox.serve(&*cluster, (!args.no_controller).then_some((&program, arguments))).await
     };
     let result = tokio::select! {

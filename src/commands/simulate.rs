@@ -3,8 +3,10 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+use fleetwright_actors::settings::LogLevel;
 use fleetwright_sim::aws;
-use fleetwright_sim::scenario::{Entry, Report, RunError, Scenario, Summary};
+use fleetwright_sim::scenario::{Entry, Report, RunError, Scenario, Summary, clock};
 use serde_json::Value;
 
 use crate::input::{self, BadInput, Manifest};
@@ -17,6 +19,9 @@ pub struct Args {
     /// Decides all that is random [default: the scenario's, else 1]
     #[arg(long)]
     seed: Option<u64>,
+    /// Write the run's charts and timeline to this HTML file
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// The form of the result
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     output: Format,
@@ -30,7 +35,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let load = |entry: &Value| load(path.parent().unwrap_or(Path::new("")), entry).map_err(|error| error.to_string());
     let scenario = Scenario::parse(document, aws::market()?, &load).map_err(|error| BadInput::in_file(path, error))?;
     // The timeline tells what the controller does, so only its errors are logged.
-    super::start_logging(tracing::Level::ERROR);
+    crate::telemetry::log_only(LogLevel::Error);
     let report = scenario.run(args.seed.unwrap_or(scenario.seed)).map_err(|error| match error {
         RunError::Step(error) => BadInput::in_file(path, error).into(),
         other => anyhow::Error::new(other),
@@ -38,6 +43,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     match args.output {
         Format::Json => output::print_json(&report)?,
         Format::Table => output::print(describe(&scenario, &report))?,
+    }
+    if let Some(file) = &args.report {
+        std::fs::write(file, report.to_html(&scenario.description))
+            .with_context(|| format!("cannot write {}", file.display()))?;
     }
     anyhow::ensure!(report.passed, "a promise or an expectation failed with seed {}", report.seed);
     Ok(())
@@ -50,11 +59,6 @@ fn load(folder: &Path, entry: &Value) -> Result<Vec<Value>, BadInput> {
         None => Manifest::inline(entry.clone())?,
     };
     manifests.into_iter().map(|manifest| manifest.typed().map(|_| manifest.object)).collect()
-}
-
-fn clock(seconds: f64) -> String {
-    let tenths = (seconds * 10.0) as u64;
-    format!("{}:{:02}:{:02}.{}", tenths / 36_000, tenths / 600 % 60, tenths / 10 % 60, tenths % 10)
 }
 
 fn describe(scenario: &Scenario, report: &Report) -> String {

@@ -23,7 +23,7 @@ const MOST_BYTES: u64 = 256 << 20;
 const MOST_DEPTH: usize = 128;
 
 /// A mistake in what the user gave, which ends the command with status 2.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(String);
 
@@ -46,7 +46,7 @@ fn name_of(path: &Path) -> String {
 }
 
 /// UTF-8, or what a byte order mark says.
-fn read_text(path: &Path) -> Result<String, BadInput> {
+pub fn read_text(path: &Path) -> Result<String, BadInput> {
     let mut bytes = Vec::new();
     let mut read =
         |source: &mut dyn Read| source.take(MOST_BYTES + 1).read_to_end(&mut bytes).map(|length| length as u64);
@@ -105,7 +105,11 @@ fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
 
 pub fn read_settings(path: Option<&Path>) -> Result<Settings, BadInput> {
     let Some(path) = path else { return Ok(Settings::default()) };
-    Settings::parse(&read_text(path)?).map_err(|error| BadInput::in_file(path, error))
+    parse_settings(path, &read_text(path)?)
+}
+
+pub fn parse_settings(path: &Path, text: &str) -> Result<Settings, BadInput> {
+    Settings::parse(text).map_err(|error| BadInput::in_file(path, error))
 }
 
 pub fn read_catalog(path: Option<&Path>) -> Result<Catalog, BadInput> {

@@ -1,7 +1,9 @@
 //! Runs the `fleetwright` binary as a user would.
 #![cfg(test)]
 
+mod config;
 mod files;
+mod monitoring;
 mod plan;
 #[cfg(feature = "sim")]
 mod sandbox;
@@ -23,6 +25,7 @@ fn fleetwright(arguments: &[&str]) -> Command {
         ("AWS_SECRET_ACCESS_KEY", "test"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
         ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("KUBECONFIG", "/dev/null"),
     ]);
     command
 }
@@ -61,7 +64,7 @@ impl Ran {
 }
 
 fn manifest(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/examples/manifests/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    project_file(&format!("examples/manifests/{name}.yaml"))
 }
 
 /// A test that lacks what it needs says so past the capture of its output.
@@ -73,6 +76,21 @@ fn setting_or_skip(name: &str) -> Option<std::path::PathBuf> {
             .unwrap();
     }
     given
+}
+
+/// Whether a program that a test needs is on `PATH`. If not, the test says that it is skipped.
+fn has_or_skip(program: &str) -> bool {
+    let is_there =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|dir| dir.join(program).exists());
+    if !is_there {
+        writeln!(std::io::stderr(), "skipped: {}, as {program} is not on PATH", std::thread::current().name().unwrap())
+            .unwrap();
+    }
+    is_there
+}
+
+fn project_file(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -50,3 +50,24 @@ fn a_shrunken_workload_settles_near_the_price_of_a_fresh_plan_and_stays_still() 
     let ran = run(fleetwright(&["simulate", "-"]), scenario.to_string());
     assert_eq!(ran.status, Some(0), "{}{}", ran.out, ran.errors);
 }
+
+#[test]
+fn a_report_is_one_file_of_charts_in_which_text_stays_text() {
+    let (file, hostile) = (tempfile::NamedTempFile::new().unwrap(), "<script>alert(1)</script>");
+    let scenario = serde_json::json!({"description": hostile, "duration": "5m", "manifests": ["manifests/base.yaml", "manifests/workers.yaml"]});
+    run(fleetwright(&["simulate", "-", "--report", file.path().to_str().unwrap()]), scenario.to_string()).text();
+    let page = std::fs::read_to_string(&file).unwrap();
+    assert!(page.contains("&lt;script&gt;alert(1)") && !page.contains("<script") && !page.contains("://"));
+    let peak = |title: &str| {
+        page.split(&format!("<h2>{title}</h2>"))
+            .nth(1)
+            .unwrap()
+            .split("</text>")
+            .nth(1)
+            .unwrap()
+            .rsplit('>')
+            .next()
+            .unwrap()
+    };
+    assert_eq!(["Instances", "Pending pods"].map(peak), ["4", "4"]);
+}

@@ -1,28 +1,28 @@
 //! Pacing, deadlines, retries and paging over the [`Cloud`] port.
 
 mod pace;
+mod telemetry;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use self::pace::Call;
 use self::pace::Pace;
+pub use self::pace::{Bucket, Call};
 use crate::ports::Cloud;
 use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
 use crate::runtime::Backoff;
-
-const ATTEMPTS: u32 = 4;
+use crate::settings::{LiveSettings, Retry};
 
 #[derive(Clone)]
 pub struct Aws {
     cloud: Arc<dyn Cloud>,
-    timeout: Duration,
+    settings: LiveSettings,
     pace: Arc<Mutex<Pace>>,
 }
 
 impl Aws {
-    pub fn new(cloud: Arc<dyn Cloud>, timeout: Duration, seed: u64) -> Self {
-        Self { cloud, timeout, pace: Arc::new(Mutex::new(Pace::new(seed))) }
+    pub fn new(cloud: Arc<dyn Cloud>, settings: LiveSettings, seed: u64) -> Self {
+        Self { cloud, pace: Arc::new(Mutex::new(Pace::new(settings.clone(), seed))), settings }
     }
 
     fn pace(&self) -> MutexGuard<'_, Pace> {
@@ -51,8 +51,8 @@ impl Aws {
             .ok()
     }
 
-    pub async fn back_off(&self, backoff: &mut Backoff) {
-        let delay = self.pace().jitter(backoff.next_delay());
+    pub async fn back_off(&self, backoff: &mut Backoff, bounds: Retry) {
+        let delay = self.pace().jitter(backoff.next_delay(bounds));
         tokio::time::sleep(delay).await;
     }
 
@@ -71,8 +71,11 @@ impl Aws {
         F: Future<Output = CloudResult<T>>,
     {
         self.take_turn(bucket, 1).await;
-        let answer = tokio::time::timeout(self.timeout + extra, call(&*self.cloud)).await;
-        answer.unwrap_or_else(|_| Err(CloudError::Unknown("the call timed out".to_owned())))
+        let (span, began) = (bucket.span(self.region()), tokio::time::Instant::now());
+        let answer = tokio::time::timeout(self.settings.get().calls.aws_timeout + extra, call(&*self.cloud)).await;
+        let answer = answer.unwrap_or_else(|_| Err(CloudError::Unknown("the call timed out".to_owned())));
+        bucket.record(&span, began.elapsed(), answer.as_ref().err());
+        answer
     }
 
     /// Makes a call that is safe to repeat, and repeats it a few times unless AWS refuses it.
@@ -80,11 +83,11 @@ impl Aws {
     where
         F: Future<Output = CloudResult<T>>,
     {
-        let mut backoff = Backoff::for_calls();
-        for _ in 1..ATTEMPTS {
+        let (mut backoff, settings) = (Backoff::default(), self.settings.get());
+        for _ in 1..settings.calls.aws_attempts {
             match self.once(bucket, Duration::ZERO, &call).await {
                 Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
-                    self.back_off(&mut backoff).await;
+                    self.back_off(&mut backoff, settings.calls.aws_retry).await;
                 }
                 answer => return answer,
             }

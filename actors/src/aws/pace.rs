@@ -1,17 +1,19 @@
 //! Keeps the calls within AWS's token buckets, which the whole account shares.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-/// The part of each bucket of requests that is taken. The rest is left to the account's other callers.
-const OWN_SHARE: f64 = 0.8;
+use crate::settings::{CallSettings, LiveSettings};
 
 /// What draws on a bucket of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Call {
     CreateFleet,
     CreateLaunchTemplate,
@@ -31,7 +33,7 @@ pub enum Call {
     DescribeSubnets,
     RunInstances,
     TerminateInstances,
-    /// Counted by the instance.
+    // These two count instances.
     Launches,
     Terminations,
     Eks,
@@ -42,12 +44,27 @@ pub enum Call {
     ZonalShift,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bucket {
+    size: NonZeroU32,
+    /// Tokens a second.
+    refill: NonZeroU32,
+}
+
 impl Call {
-    /// The bucket's size, and its refill each second.
-    fn bucket(self) -> (f64, f64) {
-        let (size, refill) = match self {
-            Self::Launches => return (1000.0, 2.0),
-            Self::Terminations => return (1000.0, 20.0),
+    /// The part of the bucket that is the controller's: its size, and its refill each second.
+    fn bucket(self, settings: &CallSettings) -> (f64, f64) {
+        let given = settings.aws_buckets.get(&self).map(|own| (own.size.get().into(), own.refill.get().into()));
+        let (size, refill) = given.unwrap_or(self.usual_bucket());
+        let share = if matches!(self, Self::Launches | Self::Terminations) { 1.0 } else { settings.aws_share };
+        (size * share, refill * share)
+    }
+
+    fn usual_bucket(self) -> (f64, f64) {
+        match self {
+            Self::Launches => (1000.0, 2.0),
+            Self::Terminations => (1000.0, 20.0),
             Self::CreateFleet | Self::CreateLaunchTemplate | Self::DeleteLaunchTemplate => (50.0, 5.0),
             Self::CreateTags => (100.0, 10.0),
             Self::RunInstances => (5.0, 2.0),
@@ -56,8 +73,7 @@ impl Call {
             Self::Ssm => (40.0, 40.0),
             Self::Sqs => (3000.0, 300.0),
             _ => (100.0, 20.0),
-        };
-        (size * OWN_SHARE, refill * OWN_SHARE)
+        }
     }
 }
 
@@ -67,16 +83,22 @@ pub(super) struct Pace {
     /// When the last launch that has had to wait goes ahead.
     pub launches_wait_until: Option<Instant>,
     rng: Xoshiro256PlusPlus,
+    settings: LiveSettings,
 }
 
 impl Pace {
-    pub fn new(seed: u64) -> Self {
-        Self { full_at: BTreeMap::new(), launches_wait_until: None, rng: Xoshiro256PlusPlus::seed_from_u64(seed) }
+    pub fn new(settings: LiveSettings, seed: u64) -> Self {
+        Self {
+            full_at: BTreeMap::new(),
+            launches_wait_until: None,
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
+            settings,
+        }
     }
 
     /// Takes so many tokens, and returns how long it is until they are there.
     pub fn take(&mut self, call: Call, tokens: usize) -> Duration {
-        let ((size, refill), now) = (call.bucket(), Instant::now());
+        let ((size, refill), now) = (call.bucket(&self.settings.get().calls), Instant::now());
         let time_for = |tokens: f64| Duration::from_secs_f64(tokens / refill);
         let full_at = self.full_at.entry(call).or_insert(now);
         *full_at = now.max(*full_at) + time_for(tokens as f64);
@@ -92,7 +114,7 @@ impl Pace {
     }
 
     pub fn give_back(&mut self, call: Call, tokens: usize) {
-        let time = Duration::from_secs_f64(tokens as f64 / call.bucket().1);
+        let time = Duration::from_secs_f64(tokens as f64 / call.bucket(&self.settings.get().calls).1);
         self.full_at.entry(call).and_modify(|at| *at = at.checked_sub(time).unwrap_or_else(Instant::now));
     }
 

@@ -9,15 +9,14 @@ use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
+use tracing::{Instrument, Span};
 
 use super::step::{Facts, Memory, Step};
 use crate::env::Env;
-use crate::instances;
 use crate::kube::{ignore_not_found, set_finalizer};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-
-pub(super) const EVICTIONS_IN_FLIGHT: usize = 8;
+use crate::{instances, trace};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
@@ -45,7 +44,28 @@ impl Task {
     }
 
     pub async fn run(mut self, step: Step) -> (Self, StepResult) {
-        let result = match step {
+        let span = self.span_for(&step).await;
+        let result = self.take(step).instrument(span.clone()).await;
+        if let Err(error) = &result {
+            span.in_scope(|| self.tell_of(error));
+            // A write of unknown outcome may have landed.
+            _ = self.reload().await;
+        }
+        (self, result)
+    }
+
+    fn tell_of(&self, error: &StepError) {
+        let code = match error {
+            StepError::Cluster(ClusterError::Conflict(_) | ClusterError::NotFound) | StepError::NotYet(_) => return,
+            StepError::Cluster(error) => error.code(),
+            StepError::Cloud(error) => error.code().unwrap_or("NoAnswer").to_owned(),
+        };
+        trace::fail(&Span::current(), &code);
+        self.env.warn(&self.claim.object, "Retrying", error);
+    }
+
+    async fn take(&mut self, step: Step) -> StepResult {
+        match step {
             Step::AddFinalizer => self.set_finalizer(true).await,
             Step::Launch { deadline } => self.launch(deadline).await,
             Step::Adopt(instance) => self.adopt(&instance).await,
@@ -66,15 +86,7 @@ impl Task {
             Step::ConfirmDrained => self.confirm_drained().await,
             Step::Terminate => self.terminate().await,
             Step::Release => self.release().await,
-        };
-        match &result {
-            Ok(()) => return (self, result),
-            Err(StepError::Cluster(ClusterError::Conflict(_) | ClusterError::NotFound) | StepError::NotYet(_)) => {}
-            Err(error) => self.env.warn(&self.claim.object, "Retrying", error),
         }
-        // A write of unknown outcome may have landed.
-        _ = self.reload().await;
-        (self, result)
     }
 
     fn key(&self) -> Key {
@@ -152,6 +164,8 @@ impl Task {
             Finding::pending(Status::INITIALIZED, "NodeNotReady", "the node is not Ready"),
         ];
         self.set_status(|status| status.node_name = Some(name), findings).await?;
+        self.end_stage(Status::LAUNCHED);
+        self.count_registration();
         self.env.note(&self.claim.object, "Registered", format!("Node {} has joined", self.node_name()));
         Ok(())
     }
@@ -162,6 +176,7 @@ impl Task {
         })
         .await?;
         self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
+        self.end_stage(Status::REGISTERED);
         self.env.note(&self.claim.object, "Initialized", format!("Node {} is ready for its pods", self.node_name()));
         self.env.report_pass(&self.claim, Stage::Boot);
         Ok(())
@@ -174,7 +189,7 @@ impl Task {
     /// EC2 may not list a new instance for some minutes, so only an old one's absence means that it is gone.
     fn would_be_listed(&self) -> bool {
         let launched = self.claim.since(Status::LAUNCHED).or(self.claim.created());
-        launched.is_none_or(|launched| self.env.clock.since(launched) >= self.env.settings.instances.visible_within)
+        launched.is_none_or(|launched| self.env.clock.since(launched) >= self.env.settings().instances.visible_within)
     }
 
     async fn look_at_instance(&mut self) -> Result<Option<InstanceState>, StepError> {
@@ -199,6 +214,7 @@ impl Task {
 
     pub(super) async fn fail(&mut self, stage: Stage, finding: Finding) -> StepResult {
         let message = format!("{}: {}", finding.reason, finding.message);
+        trace::fail(&Span::current(), &finding.reason);
         let reason = if stage == Stage::Capacity { "InsufficientCapacityError" } else { "FailedLaunch" };
         self.env.warn(&self.claim.object, reason, &message);
         self.env.report_failure(&self.claim, stage, message);
@@ -244,7 +260,7 @@ impl Task {
             let key = Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name);
             _ = self.env.kube.delete_within(&key, Some(&pod.uid), Some(0)).await;
         };
-        futures::stream::iter(dead).for_each_concurrent(EVICTIONS_IN_FLIGHT, clear).await;
+        futures::stream::iter(dead).for_each_concurrent(self.facts.settings.claim.evictions_in_flight, clear).await;
     }
 
     /// Lets go of the Node, and last of the claim, whose finalizer is what remembers that work is left.
@@ -257,6 +273,7 @@ impl Task {
             self.clear_dead_pods().await;
         }
         self.set_finalizer(false).await?;
+        self.count_release();
         tracing::info!(claim = %self.claim.name, "claim is gone");
         self.memory.is_gone = true;
         Ok(())

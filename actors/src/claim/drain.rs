@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::duration;
@@ -12,15 +11,7 @@ use jiff::Timestamp;
 
 use super::step::Facts;
 use crate::runtime::Backoff;
-
-/// A pod that outlives its grace period by this much has a kubelet that will never confirm its end.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-/// In a drain by choice, larger pods get this long to take their places before smaller ones fill the gaps.
-const HEAD_START: Duration = Duration::from_millis(500);
-
-/// Nothing tells a claim that another has room.
-const ROOM_POLL: Duration = Duration::from_secs(5);
+use crate::settings::Retry;
 
 #[derive(Clone, Debug)]
 enum Attempt {
@@ -58,9 +49,10 @@ pub enum Progress {
     Done,
 }
 
-/// Whether the drain must see the pod go.
-pub fn must_leave(pod: &Pod, now: Timestamp) -> bool {
-    pod.is_drainable() && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, STUCK_AFTER))
+/// Whether the drain must see the pod go. One that long outlives its grace has a kubelet that will never confirm its end.
+pub fn must_leave(pod: &Pod, now: Timestamp, facts: &Facts) -> bool {
+    pod.is_drainable()
+        && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, facts.settings.claim.stuck_after))
 }
 
 /// What one look at a node's pods finds.
@@ -77,12 +69,12 @@ impl Drain {
         self.attempts.insert(pod.uid.clone(), Attempt::Accepted);
     }
 
-    pub fn refused(&mut self, pod: &Pod, reason: String, now: Timestamp) {
+    pub fn refused(&mut self, pod: &Pod, reason: String, now: Timestamp, bounds: Retry) {
         let mut backoff = match self.attempts.get(&pod.uid) {
             Some(Attempt::Refused { backoff, .. }) => *backoff,
-            _ => RETRY,
+            _ => Backoff::default(),
         };
-        let retry_at = duration::after(now, backoff.next_delay());
+        let retry_at = duration::after(now, backoff.next_delay(bounds));
         self.attempts.insert(pod.uid.clone(), Attempt::Refused { reason, retry_at, backoff });
     }
 
@@ -93,7 +85,7 @@ impl Drain {
         if claim.drain_deadline().is_some_and(|deadline| deadline <= now) {
             return Progress::Done;
         }
-        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| must_leave(pod, now)).collect();
+        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| must_leave(pod, now, facts)).collect();
         let is_there =
             |pod: &Pod| pod.deleted_by.is_none() && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted));
         let is_forced = |pod: &&&Arc<Pod>| is_there(pod) && claim.forces_at(pod).is_some_and(|time| time <= now);
@@ -139,7 +131,9 @@ impl Drain {
                 let blocker = facts.snapshot.blocker(pod, facts.now);
                 let why = match (pod.deleted_by, self.attempts.get(&pod.uid).cloned(), blocker) {
                     (Some(_), ..) | (_, Some(Attempt::Accepted), _) => {
-                        look.times.extend(pod.deleted_by.map(|deadline| duration::after(deadline, STUCK_AFTER)));
+                        look.times.extend(
+                            pod.deleted_by.map(|deadline| duration::after(deadline, facts.settings.claim.stuck_after)),
+                        );
                         look.is_moving = true;
                         continue;
                     }
@@ -206,7 +200,7 @@ impl Drain {
             let since = *self.without_room.entry(pod.uid.clone()).or_insert(facts.now);
             if facts.now < duration::after(since, facts.settings.claim.registration_timeout) {
                 look.due.retain(|due| due.uid != pod.uid);
-                look.times.push(duration::after(facts.now, ROOM_POLL));
+                look.times.push(duration::after(facts.now, facts.settings.claim.room_poll));
                 look.blocker.get_or_insert_with(|| format!("pod {} waits for a node to move to", pod.id));
             }
         }
@@ -223,7 +217,7 @@ impl Drain {
             }
             None => {
                 look.due.retain(|pod| pod.class.size_rank() == largest);
-                self.head_start = Some((largest, duration::after(facts.now, HEAD_START)));
+                self.head_start = Some((largest, duration::after(facts.now, facts.settings.claim.head_start)));
             }
         }
     }

@@ -64,7 +64,13 @@ impl Task {
         self.reload().await?;
         self.close_record(&verdict).await?;
         match verdict.outcome {
-            Outcome::Launched(_) => Ok(()),
+            Outcome::Launched(instance) => {
+                tracing::Span::current()
+                    .record("host.id", &instance.instance_id)
+                    .record("host.type", &instance.instance_type)
+                    .record("cloud.availability_zone", &instance.zone);
+                Ok(())
+            }
             _ if self.claim.is_deleting() => Ok(()),
             Outcome::Abandoned(reason) => self.wait_for("LaunchAbandoned", reason).await,
             Outcome::Refused(errors) if errors.iter().any(is_passing) => {
@@ -141,15 +147,23 @@ impl Task {
         let network = subnet
             .zip(self.env.offerings_for(&self.claim))
             .map(|(subnet, published)| drift::network(subnet, &published.class));
+        let price = self.price_of(&labels);
         let notes =
             [(names::NETWORK, network), (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone()))];
         self.update(Part::Main, |claim| {
             let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
             claim.metadata.annotations.get_or_insert_default().extend(notes);
+            claim.metadata.annotations.get_or_insert_default().extend(price);
             closed.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })
         .await
+    }
+
+    /// The annotation with the price of the offering that has these labels.
+    fn price_of(&self, labels: &Labels) -> Option<(String, String)> {
+        let price = self.env.offerings_for(&self.claim)?.offerings.price_of(labels)?;
+        Some((names::PRICE.to_owned(), price.dollars().to_string()))
     }
 
     fn labels_of(&self, instance: &Launched, pins: &Labels) -> Labels {
@@ -189,8 +203,13 @@ impl Task {
             None => self.estimate(instance),
         };
         let pins = self.claim.labels.iter().filter(|(key, _)| names::PINS.contains(&key.as_str())).collect();
-        let labels = self.labels_of(instance, &pins).to_map();
-        self.update(Part::Main, |claim| claim.metadata.labels.get_or_insert_default().extend(labels)).await?;
+        let labels = self.labels_of(instance, &pins);
+        let price = self.price_of(&labels);
+        self.update(Part::Main, |claim| {
+            claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
+            claim.metadata.annotations.get_or_insert_default().extend(price);
+        })
+        .await?;
         let findings = [
             Finding::holds(Status::LAUNCHED),
             Finding::pending(Status::REGISTERED, "NodeNotFound", "no Node has joined for the instance"),
@@ -207,6 +226,7 @@ impl Task {
             "Launched",
             format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"),
         );
+        self.memory.marks.stage_began = Some(self.env.now());
         self.env.report_pass(&self.claim, Stage::Launch);
         Ok(())
     }
@@ -220,7 +240,7 @@ impl Task {
         let market = self.env.market.get();
         let kind = market.as_ref().and_then(|market| market.instance_type(&instance.instance_type));
         kind.map_or((self.claim.requests, self.claim.requests), |kind| {
-            self.env.settings.sizing().of(kind, &class.unwrap_or_default(), None)
+            self.env.settings().sizing().of(kind, &class.unwrap_or_default(), None)
         })
     }
 }

@@ -5,6 +5,7 @@ mod drain;
 mod launch;
 mod retire;
 mod step;
+mod telemetry;
 mod upkeep;
 
 use std::convert::Infallible;
@@ -22,6 +23,7 @@ use crate::env::Env;
 use crate::kube::is_newer;
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx};
+use crate::settings::LogLevel;
 
 pub struct ClaimActor {
     env: Arc<Env>,
@@ -37,13 +39,17 @@ pub struct ClaimActor {
 impl PerObject for ClaimActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
         let memory = Some(Memory::new(env.now()));
-        Self { env, name, claim: None, memory, retry: Backoff::for_calls(), not_before: Timestamp::MIN }
+        Self { env, name, claim: None, memory, retry: Backoff::default(), not_before: Timestamp::MIN }
     }
 }
 
 impl Behavior for ClaimActor {
     const KIND: &'static str = "claim";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings_of(self.claim.as_ref().and_then(|claim| claim.pool.as_ref())).claim.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
@@ -90,6 +96,7 @@ impl Behavior for ClaimActor {
             snapshot,
             now: env.now(),
         };
+        telemetry::trace_binding(&env, &facts, &mut memory).inspect(|due| ctx.wake_in(env.clock.until(*due)));
         let next = step::next(&facts, &mut memory);
         if let Next::Do(Step::Evict(pods)) = &next {
             // At once, so that no other drain counts on these pods.
@@ -106,7 +113,8 @@ impl Behavior for ClaimActor {
                     Ok(()) => actor.retry.reset(),
                     Err(error) => {
                         tracing::debug!(%error, "step failed; trying again");
-                        actor.not_before = actor.env.clock.after(actor.retry.next_delay());
+                        actor.not_before =
+                            actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
                     }
                 }
                 if actor.claim.as_ref().is_some_and(|held| held.object.metadata.uid == task.claim.object.metadata.uid) {

@@ -9,11 +9,13 @@ use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{error, names};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
+use tracing::{Instrument, Span};
 
-use super::act::{EVICTIONS_IN_FLIGHT, StepError, StepResult, Task, set_taint};
+use super::act::{StepError, StepResult, Task, set_taint};
 use super::drain;
 use crate::kube::ignore_not_found;
 use crate::ports::cluster::{ClusterError, Key, Kind};
+use crate::{meters, trace};
 
 impl Task {
     /// The pods on the node by the API server's own account, which the index may lag.
@@ -40,7 +42,9 @@ impl Task {
                 let withdraw = |status: &mut Status| {
                     _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
                 };
-                return self.set_status(withdraw, []).await;
+                trace::fail(&Span::current(), "Withdrawn");
+                self.set_status(withdraw, []).await?;
+                return self.forget_retirement().await;
             }
         }
         self.delete(&order.unwrap_or_default()).await
@@ -104,9 +108,18 @@ impl Task {
     pub(super) async fn evict(&mut self, pods: Vec<Arc<Pod>>) -> StepResult {
         let env = self.env.clone();
         let evict = async |pod: Arc<Pod>| {
-            (env.kube.evict(&Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name), &pod.uid).await, pod)
+            let (namespace, name) = (pod.id.namespace.as_str(), pod.id.name.as_str());
+            let span =
+                trace::child!("evict", k8s.namespace.name = namespace, k8s.pod.name = name, k8s.pod.uid = pod.uid);
+            let result =
+                env.kube.evict(&Key::namespaced(Kind::Pod, namespace, name), &pod.uid).instrument(span.clone()).await;
+            result.as_ref().err().inspect(|error| trace::fail(&span, &error.code()));
+            metrics::counter!(meters::EVICTIONS, "outcome" => if result.is_ok() { "accepted" } else { "refused" })
+                .increment(1);
+            (result, pod)
         };
-        let mut results = futures::stream::iter(pods).map(evict).buffered(EVICTIONS_IN_FLIGHT);
+        let mut results =
+            futures::stream::iter(pods).map(evict).buffered(self.facts.settings.claim.evictions_in_flight);
         while let Some((result, pod)) = results.next().await {
             match result {
                 Ok(()) => {
@@ -123,7 +136,12 @@ impl Task {
                 }
                 Err(error) => {
                     env.evicting.change(|uids| uids.remove(&pod.uid));
-                    self.memory.drain.refused(&pod, error.to_string(), env.now());
+                    self.memory.drain.refused(
+                        &pod,
+                        error.to_string(),
+                        env.now(),
+                        self.facts.settings.claim.eviction_retry,
+                    );
                 }
             }
         }
@@ -158,7 +176,7 @@ impl Task {
         let has_time = self.claim.drain_deadline().is_none_or(|deadline| now < deadline);
         match if has_time { self.fresh_pods().await? } else { Vec::new() }
             .iter()
-            .find(|pod| drain::must_leave(pod, now))
+            .find(|pod| drain::must_leave(pod, now, &self.facts))
         {
             Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
             None => self.report(Finding::holds(Status::DRAINED)).await,

@@ -14,6 +14,7 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::drain::{Drain, Progress};
+use super::telemetry::Marks;
 use crate::launch::record::{Launched, Record, State};
 use crate::offerings::Published;
 use crate::settings::Settings;
@@ -54,6 +55,7 @@ pub struct Memory {
     pub has_served: bool,
     pub is_gone: bool,
     pub drain: Drain,
+    pub marks: Marks,
 }
 
 impl Memory {
@@ -68,6 +70,7 @@ impl Memory {
             has_served: false,
             is_gone: false,
             drain: Drain::default(),
+            marks: Marks::default(),
         }
     }
 }

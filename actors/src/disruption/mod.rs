@@ -3,34 +3,32 @@
 mod moves;
 mod orders;
 mod record;
+mod telemetry;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Findings, Group, Scene, Search, Stay, Survey, Sweep};
+use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Stay, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use jiff::Timestamp;
 
 use self::record::Record;
+pub use self::telemetry::reason_label;
 use crate::env::Env;
 use crate::kube::is_newer;
+use crate::meters;
 use crate::runtime::{Behavior, Ctx};
-
-/// A sweep is linear in the claims, so a storm of changes gets one only this often.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-/// A survey is linear in the pods. It is put off by this much, and further in a large cluster.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
-const SURVEY_INTERVAL_PER_POD: Duration = Duration::from_micros(100);
+use crate::settings::LogLevel;
 
 pub struct Disruption {
     env: Arc<Env>,
-    /// The versions of the claims on which an order was written, until the index shows a later one.
-    ordered: BTreeMap<Symbol, Arc<Claim>>,
+    /// The versions of the claims on which an order was written, until the index shows a later one. There is none
+    /// while the order is being written.
+    ordered: BTreeMap<Symbol, Option<Arc<Claim>>>,
     next_sweep: Timestamp,
     next_survey: Timestamp,
     is_surveying: bool,
@@ -46,6 +44,10 @@ impl Behavior for Disruption {
     const KIND: &'static str = "disruption";
     type Message = Infallible;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().disruption.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, now) = (self.env.clone(), self.env.now());
         self.is_survey_owed = true;
@@ -55,10 +57,14 @@ impl Behavior for Disruption {
         if now < self.next_sweep {
             return ctx.wake_in(env.clock.until(self.next_sweep));
         }
-        self.next_sweep = env.clock.after(SWEEP_INTERVAL);
+        self.next_sweep = env.clock.after(env.settings().disruption.search.sweep_interval);
         let Sweep { due, surges, unhealthy, pauses, alarm } = self.scene().sweep();
         alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
-        due.into_iter().for_each(|(claim, cause)| self.order(claim, cause, ctx));
+        telemetry::time_search(Cause::Empty, 1, env.clock.since(now));
+        for (claim, cause) in due {
+            telemetry::count(meters::DECISIONS, "delete", cause, 1);
+            self.order(claim, cause, None, ctx);
+        }
         unhealthy.into_iter().for_each(|(claim, ailment)| self.order_repair(claim, ailment, ctx));
         if env.pauses.replace(pauses) | env.surges.replace(surges) {
             env.actors.pools.all().iter().for_each(|pool| pool.wake());
@@ -87,8 +93,12 @@ impl Disruption {
         for (pod, claim) in env.stand_in_seats.get() {
             claim.inspect(|claim| snapshot.seat_stand_in(&pod, claim));
         }
-        self.ordered
-            .retain(|name, old| snapshot.claims().get(name).is_some_and(|new| !is_newer(&new.object, &old.object)));
+        self.ordered.retain(|name, old| {
+            snapshot
+                .claims()
+                .get(name)
+                .is_some_and(|new| old.as_ref().is_none_or(|old| !is_newer(&new.object, &old.object)))
+        });
         // Promises die with the process, so after a start every node is spared until they have been made again.
         let spared_until = |claim: &Arc<Claim>| {
             let wanted = [env.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
@@ -126,7 +136,9 @@ impl Disruption {
         let scene = Arc::new(self.scene());
         let pods = u32::try_from(scene.snapshot.pod_count()).unwrap_or(u32::MAX);
         (self.is_surveying, self.is_survey_owed) = (true, false);
-        self.next_survey = env.clock.after(SURVEY_INTERVAL + SURVEY_INTERVAL_PER_POD * pods);
+        let pace = &env.settings().disruption.search;
+        self.next_survey =
+            env.clock.after(pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods)));
         let (surveyed, was_searching) = (scene.clone(), self.searching.clone());
         ctx.perform(
             async move { env.compute(move || surveyed.survey()).await },
@@ -134,6 +146,7 @@ impl Disruption {
                 actor.is_surveying = false;
                 alarm.at.into_iter().for_each(|time| ctx.wake_in(actor.env.clock.until(time)));
                 actor.records.retain(|pool, _| scene.snapshot.pools.contains_key(pool));
+                actor.env.eligible.change(|all| *all = groups.iter().flat_map(Group::eligible).collect());
                 // A search that has ended meanwhile may have made moves that this scene lacks.
                 groups
                     .into_iter()
@@ -153,6 +166,7 @@ impl Disruption {
         again_at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         let Some(licence) = licence.filter(|_| group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
+        let began = env.now();
         let work = async move {
             let ask = async |pool: &Symbol| Some((pool.clone(), env.ask_for_bid(pool, Arc::new([])).await.ok()?));
             let bids: BTreeMap<_, _> =
@@ -160,6 +174,10 @@ impl Disruption {
             env.compute(move || (Search::run(&scene, &group, &bids, &licence), group)).await
         };
         ctx.perform(work, move |actor, (Findings { moves, stays, partial }, group), ctx| {
+            let cause = group.eligible().max_by_key(|cause| cause.is_pressing()).unwrap_or(Cause::Underutilized);
+            telemetry::time_search(cause, group.eligible().count(), actor.env.clock.since(began));
+            metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")
+                .increment(partial.is_some().into());
             actor.publish(stays);
             actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &moves, partial);
             actor.carry_out(key, group.pools, moves, ctx);

@@ -7,7 +7,10 @@ use fleetwright_engine::disruption::{Move, Replacement};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::schedule::Purchase;
 
-use super::Disruption;
+use tracing::{Instrument, Span};
+
+use super::record::Replaced;
+use super::{Disruption, telemetry};
 use crate::env::Env;
 use crate::pool::Message;
 use crate::runtime::{Behavior, Ctx};
@@ -25,8 +28,18 @@ impl Disruption {
         if !deletions.is_empty() {
             self.retire(deletions, ctx);
         }
-        let (env, old) = (self.env.clone(), Vec::from_iter(replacements.iter().map(|found| Arc::from(&found.old[..]))));
-        let buy = async move { futures::future::join_all(replacements.iter().map(|found| buy(&env, found))).await };
+        let (env, old) = (
+            self.env.clone(),
+            Vec::from_iter(
+                replacements.iter().map(|found| Replaced { cause: found.cause, claims: found.old[..].into() }),
+            ),
+        );
+        let buy = async move {
+            futures::future::join_all(
+                replacements.iter().map(|found| buy(&env, found).instrument(telemetry::decided(found))),
+            )
+            .await
+        };
         ctx.perform(buy, move |actor, bought, ctx| {
             actor.searching.retain(|pool| !pools.contains(pool));
             bought.into_iter().zip(&old).for_each(|((claims, is_whole), old)| {
@@ -40,7 +53,24 @@ impl Disruption {
     fn retire(&mut self, deletions: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
         let scene = self.scene();
         let mut allowances = scene.allowances();
-        for (cause, old) in deletions.iter().flat_map(|found| found.old.iter().map(|old| (found.cause, old))) {
+        let moves = scene
+            .snapshot
+            .claims()
+            .values()
+            .filter(|new| !new.is_retiring())
+            .filter_map(|new| new.replacement.as_ref());
+        let replaced: BTreeMap<_, _> =
+            moves.flat_map(|own| own.claims.iter().map(|old| (old.as_str(), own.traceparent.as_deref()))).collect();
+        // A move with replacements was decided on when they were bought.
+        let traces = Vec::from_iter(deletions.iter().map(|found| {
+            let is_new = found.old.iter().any(|old| !replaced.contains_key(old.name.as_str()));
+            is_new.then(|| self.env.tracer.traceparent(&telemetry::decided(found))).flatten()
+        }));
+        let all = deletions
+            .iter()
+            .zip(&traces)
+            .flat_map(|(found, trace)| found.old.iter().map(move |old| (found.cause, old, trace)));
+        for (cause, old, trace) in all {
             let claim = scene
                 .snapshot
                 .claims()
@@ -55,7 +85,12 @@ impl Disruption {
                 .and_then(|pool| allowances.get_mut(pool))
                 .is_some_and(|allowance| allowance.take(cause, node.is_ready()))
             {
-                self.order(claim.clone(), cause, ctx);
+                self.order(
+                    claim.clone(),
+                    cause,
+                    replaced.get(old.name.as_str()).copied().unwrap_or(trace.as_deref()),
+                    ctx,
+                );
             }
         }
     }
@@ -64,14 +99,19 @@ impl Disruption {
 /// Returns the new claims, and whether they are all that the move needs.
 async fn buy(env: &Env, found: &Move) -> (Vec<Symbol>, bool) {
     let claims = found.old.iter().map(|claim| claim.name.to_string()).collect();
-    let replacement =
-        Arc::new(Replacement { id: env.random_name(10), cause: found.cause, claims, count: found.new.len() });
+    let replacement = Arc::new(Replacement {
+        id: env.random_name(10),
+        cause: found.cause,
+        claims,
+        count: found.new.len(),
+        traceparent: env.tracer.traceparent(&Span::current()),
+    });
     let mut by_pool = BTreeMap::<_, Vec<Purchase>>::new();
     found.new.iter().for_each(|purchase| by_pool.entry(&purchase.pool).or_default().push(purchase.clone()));
     let mut bought = Vec::new();
     for (pool, purchases) in by_pool {
         let Some(address) = env.actors.pools.get(pool) else { break };
-        let asked = address.ask(env.settings.provisioner.pack_deadline, |reply| {
+        let asked = address.ask(env.settings().provisioner.pack_deadline, |reply| {
             Message::Replace(purchases, replacement.clone(), reply)
         });
         bought.extend(asked.await.unwrap_or_default());

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::disruption::{Cause, Group, Licence, Move};
@@ -13,18 +12,16 @@ use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 
+use super::telemetry;
 use crate::env::Env;
+use crate::meters;
+use crate::runtime::Backoff;
 
-const FIRST_HALT: Duration = Duration::from_secs(60);
-const LONGEST_HALT: Duration = Duration::from_secs(600);
-/// Time for the evicted pods to be bound, or to be bought a node.
-const COOL_DOWN: Duration = Duration::from_secs(5);
-/// A node that was bought for such pods is waited for this long.
-const SPILL_BOOTS_WITHIN: Duration = Duration::from_secs(180);
-/// kube-scheduler does not follow the plan. After this many rounds that left the fleet no cheaper, there are no more.
-const MOST_VAIN_ROUNDS: u32 = 3;
-
-pub type Replaced = Arc<[Arc<Claim>]>;
+#[derive(Clone)]
+pub struct Replaced {
+    pub cause: Cause,
+    pub claims: Arc<[Arc<Claim>]>,
+}
 
 #[derive(Default)]
 pub struct Record {
@@ -36,7 +33,7 @@ pub struct Record {
     /// Replacements that are not initialized yet, each with the claims that it replaces.
     awaited: Vec<(Symbol, Replaced)>,
     /// By pool, its failed replacements in a row.
-    failures: BTreeMap<Symbol, u32>,
+    failures: BTreeMap<Symbol, Backoff>,
     /// By claim, how often its replacement has failed.
     unlucky: BTreeMap<Symbol, u32>,
     /// By pool.
@@ -44,8 +41,9 @@ pub struct Record {
     was_busy: bool,
     last_move: Option<Timestamp>,
     calm_at: Timestamp,
-    /// The lowest price at which a round began for this demand, and the rounds since.
-    ratchet: Option<(Resources, Price, u32)>,
+    /// The lowest price at which a round began for this demand, and the rounds since. kube-scheduler does not follow
+    /// the plan, so rounds may gain nothing.
+    ratchet: Option<(Resources, Price, usize)>,
 }
 
 impl Record {
@@ -60,12 +58,12 @@ impl Record {
     fn fail(&mut self, env: &Env, old: &Replaced, what: &str) {
         // A move that never happened says nothing of whether moves pay.
         self.ratchet = None;
-        for claim in old.iter() {
+        telemetry::count(meters::MOVE_FAILURES, "replace", old.cause, old.claims.len());
+        for claim in old.claims.iter() {
             *self.unlucky.entry(claim.name.clone()).or_default() += 1;
             let Some(pool) = claim.pool.as_ref().filter(|pool| !self.halts.contains_key(pool)) else { continue };
             let failures = self.failures.entry(pool.clone()).or_default();
-            let until = env.clock.after(FIRST_HALT.saturating_mul(1 << (*failures).min(8)).min(LONGEST_HALT));
-            *failures += 1;
+            let until = env.clock.after(failures.next_delay(env.settings_of(Some(pool)).disruption.halt));
             self.halts
                 .insert(pool.clone(), (until, format!("{what}, so no node of its pool is replaced until {until:.0}")));
         }
@@ -73,11 +71,11 @@ impl Record {
 
     /// What a search may do, unless none is due; and when that may change.
     pub fn licence(&mut self, env: &Env, snapshot: &Snapshot, group: &Group) -> (Option<Licence>, Option<Timestamp>) {
-        let now = env.now();
+        let (now, pace) = (env.now(), &env.settings().disruption.search);
         for (name, old) in std::mem::take(&mut self.awaited) {
             match snapshot.claims().get(&name) {
                 Some(claim) if claim.is(NodeClaimStatus::INITIALIZED) => {
-                    let is_proven = |pool: &Symbol| old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
+                    let is_proven = |pool: &Symbol| old.claims.iter().any(|claim| claim.pool.as_ref() == Some(pool));
                     self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
                 }
                 Some(claim) if !claim.is_retiring() => self.awaited.push((name, old)),
@@ -87,17 +85,18 @@ impl Record {
         self.halts.retain(|_, (until, _)| now < *until);
         self.unlucky.retain(|claim, _| snapshot.claims().contains_key(claim));
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
-            self.calm_at = duration::after(now, COOL_DOWN);
+            self.calm_at = duration::after(now, pace.cool_down);
         }
-        let spill = group
-            .booting_since
-            .filter(|since| self.last_move.is_some_and(|last| *since <= duration::after(last, SPILL_BOOTS_WITHIN)));
-        let calm_at = spill.map_or(self.calm_at, |since| self.calm_at.max(duration::after(since, SPILL_BOOTS_WITHIN)));
+        let spill = group.booting_since.filter(|since| {
+            self.last_move.is_some_and(|last| *since <= duration::after(last, pace.spill_boots_within))
+        });
+        let calm_at =
+            spill.map_or(self.calm_at, |since| self.calm_at.max(duration::after(since, pace.spill_boots_within)));
         if !group.is_busy && now < calm_at {
             return (None, Some(calm_at));
         }
         let is_vain = self.ratchet.is_some_and(|(demand, least, rounds)| {
-            demand == group.demand && group.price >= least && rounds >= MOST_VAIN_ROUNDS
+            demand == group.demand && group.price >= least && rounds >= pace.max_vain_rounds
         });
         let licence = Licence {
             halts: self.halts.iter().map(|(pool, (_, why))| (pool.clone(), why.clone())).collect(),

@@ -1,5 +1,8 @@
 //! Turns watch events into the snapshot, and wakes the actors that each change concerns.
 
+mod loader;
+mod startups;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,15 +12,21 @@ use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
 use fleetwright_engine::names;
+use futures::stream::{AbortHandle, abortable};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::loader::Loader;
+use self::startups::Startups;
+use crate::Bulletin;
 use crate::env::Env;
 use crate::events::Subject;
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::runtime::{Behavior, Ctx};
+use crate::settings::{LogLevel, Origin, Settings};
 
-const WATCHED: [Kind; 15] = [
+/// Whatever the feature gates.
+pub const WATCHED: [Kind; 15] = [
     Kind::NodeClass,
     Kind::NodePool,
     Kind::NodeClaim,
@@ -40,16 +49,47 @@ pub struct Index {
     /// For each kind that is being listed, the objects that the list has yet to confirm.
     unconfirmed: BTreeMap<Kind, BTreeSet<PodId>>,
     never_listed: BTreeSet<Kind>,
+    watches: BTreeMap<Kind, AbortHandle>,
+    startups: Startups,
 }
 
 impl Behavior for Index {
     const KIND: &'static str = "index";
     type Message = Infallible;
 
-    /// Runs once: nothing wakes the index.
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().index.log_level
+    }
+
+    /// Runs at the start, and when the settings have changed.
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        for kind in self.never_listed.clone() {
-            ctx.consume(self.env.kube.cluster.watch(kind), move |index, event, _| index.take(kind, event));
+        let (env, features) = (self.env.clone(), &self.env.settings().features);
+        // The CRD of a feature that is off need not be installed.
+        let gated = [
+            features.node_overlay.then_some(Kind::NodeOverlay),
+            features.capacity_buffer.then_some(Kind::CapacityBuffer),
+        ];
+        let wanted = BTreeSet::from_iter(WATCHED.into_iter().chain(gated.into_iter().flatten()));
+        for (kind, watch) in Vec::from_iter(self.watches.extract_if(.., |kind, _| !wanted.contains(kind))) {
+            watch.abort();
+            [WatchEvent::Listing, WatchEvent::Listed].into_iter().for_each(|empty_list| self.take(kind, empty_list));
+        }
+        for kind in wanted {
+            if let std::collections::btree_map::Entry::Vacant(place) = self.watches.entry(kind) {
+                let (events, watch) = abortable(env.kube.cluster.watch(kind));
+                place.insert(watch);
+                self.never_listed.insert(kind);
+                ctx.consume(events, move |index, event, _| index.take(kind, event));
+            }
+        }
+        env.snapshot()
+            .pools
+            .iter()
+            .for_each(|(name, entry)| self.store_pool(name, Some(NodePool::clone(&entry.object))));
+        if env.is_synced() {
+            // So that a search which found nothing is made again.
+            env.offerings_published.change(|count| *count += 1);
+            self.wake_all();
         }
     }
 }
@@ -64,14 +104,8 @@ fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldE
 
 impl Index {
     pub fn new(env: Arc<Env>) -> Self {
-        // The CRD of a feature that is off need not be installed.
-        let features = &env.settings.features;
-        let gated = [
-            features.node_overlay.then_some(Kind::NodeOverlay),
-            features.capacity_buffer.then_some(Kind::CapacityBuffer),
-        ];
-        let never_listed = WATCHED.into_iter().chain(gated.into_iter().flatten()).collect();
-        Self { env, unconfirmed: BTreeMap::new(), never_listed }
+        let (unconfirmed, never_listed, watches, startups) = Default::default();
+        Self { env, unconfirmed, never_listed, watches, startups }
     }
 
     fn take(&mut self, kind: Kind, event: WatchEvent) {
@@ -97,16 +131,17 @@ impl Index {
                     _ = self.store(kind, &id, None);
                 }
                 if self.never_listed.remove(&kind) && self.never_listed.is_empty() {
-                    self.start_actors();
+                    self.env.mark_synced();
+                    let (nodes, claims) = self.env.view.read(|view| (view.nodes().len(), view.claims().len()));
+                    tracing::info!(nodes, claims, "synced with the cluster");
+                    self.wake_all();
                 }
             }
         }
     }
 
-    fn start_actors(&self) {
+    fn wake_all(&self) {
         let (env, snapshot) = (&self.env, self.env.snapshot());
-        env.mark_synced();
-        tracing::info!(nodes = snapshot.nodes().len(), claims = snapshot.claims().len(), "synced with the cluster");
         snapshot.classes.keys().for_each(|name| self.class_changed(name));
         snapshot.pools.keys().for_each(|name| env.actors.pools.wake_or_start(env, name));
         snapshot.claims().keys().for_each(|name| env.actors.claims.wake_or_start(env, name));
@@ -123,7 +158,7 @@ impl Index {
     }
 
     /// Stores an object, or with `None` removes it.
-    fn store(&self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
+    fn store(&mut self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
         let object = object.filter(|object| !is_foreign(kind, object));
         match kind {
             Kind::Pod => self.store_pod(id, read(object)?.as_ref().map(Pod::of).transpose()?.flatten()),
@@ -165,10 +200,11 @@ impl Index {
         self.env.snapshot().deleting_claims().for_each(|claim| self.env.actors.claims.wake(claim));
     }
 
-    fn store_pod(&self, id: &PodId, pod: Option<Pod>) {
+    fn store_pod(&mut self, id: &PodId, pod: Option<Pod>) {
         if self.env.view.read(|view| view.pod(id).map(Arc::as_ref) == pod.as_ref()) {
             return;
         }
+        self.startups.observe(id, pod.as_ref(), &self.env.clock);
         let (is_pending, node) =
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
         let (is_ready, occupies) =
@@ -235,21 +271,15 @@ impl Index {
 
     fn store_pool(&self, name: &Symbol, object: Option<NodePool>) {
         let env = &self.env;
-        // A bad annotation leaves the last good settings in force. The pool's actor reports it.
-        match object
-            .as_ref()
-            .and_then(|pool| pool.annotation(names::POOL_CONFIG))
-            .map(|yaml| env.settings.for_pool(yaml))
-        {
-            Some(Ok(settings)) => _ = env.pool_settings.insert(name.clone(), Arc::new(settings)),
-            Some(Err(_)) => {}
+        match object.as_ref().and_then(|pool| self.settings_for(name, pool)) {
+            Some(settings) => _ = env.pool_settings.insert(name.clone(), Arc::new(settings)),
             None => _ = env.pool_settings.remove(name),
         }
         let identity =
             |pool: &NodePool| (pool.metadata.generation, pool.annotation(names::POOL_CONFIG).map(str::to_owned));
         let new = object.as_ref().map(identity);
         let old = env.view.change(|view| {
-            match object.map(|pool| PoolEntry::of(pool).gated(env.settings.features.static_capacity)) {
+            match object.map(|pool| PoolEntry::of(pool).gated(env.settings().features.static_capacity)) {
                 Some(entry) => view.pools.insert(name.clone(), entry),
                 None => view.pools.remove(name),
             }
@@ -258,12 +288,23 @@ impl Index {
             return;
         }
         env.actors.pools.wake_or_start(env, name);
+        env.actors.pools.get(name).inspect(|pool| pool.set_capacity(env.settings_of(Some(name)).pool.mailbox));
         if old.map(|old| identity(&old.object)) != new {
             env.snapshot().claims_of(name).for_each(|claim| env.actors.claims.wake(&claim.name));
             env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
             env.actors.overlays.wake();
             self.wake_deciders();
         }
+    }
+
+    /// A bad annotation leaves the last good one in force, also across a restart. The pool's actor reports it.
+    fn settings_for(&self, name: &Symbol, pool: &NodePool) -> Option<Settings> {
+        let common = self.env.settings();
+        Some(common.for_pool(pool.annotation(names::POOL_CONFIG)?).unwrap_or_else(|_| {
+            let last = self.env.pool_settings.get(name).map(|last| last.given());
+            let last = last.or_else(|| Some(Bulletin::of(pool)?.settings)).unwrap_or_default();
+            common.with(last.into_iter().filter(|entry| entry.origin == Origin::Annotation))
+        }))
     }
 
     fn store_class(&self, name: &Symbol, object: Option<NodeClass>) {

@@ -13,18 +13,18 @@ use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
+use tracing::Instrument;
 
 pub use self::checks::StatusChecks;
 use self::notice::Notice;
 use crate::aws::Call;
 use crate::env::Env;
+use crate::meters;
 use crate::offerings::Shortage;
 use crate::ports::cloud::{self, CloudResult, FleetOverride, QueueMessage};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use crate::runtime::{Backoff, Behavior, Ctx};
-
-/// SQS's longest poll.
-const WAIT_SECONDS: u32 = 20;
+use crate::settings::LogLevel;
 
 pub struct Interruptions {
     env: Arc<Env>,
@@ -34,13 +34,17 @@ pub struct Interruptions {
 
 impl Interruptions {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, url: None, retry: Backoff::for_calls() }
+        Self { env, url: None, retry: Backoff::default() }
     }
 }
 
 impl Behavior for Interruptions {
     const KIND: &'static str = "interruptions";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().interruptions.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, url) = (self.env.clone(), self.url.clone());
@@ -61,7 +65,7 @@ impl Behavior for Interruptions {
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot read the interruption queue");
-                ctx.wake_in(actor.retry.next_delay());
+                ctx.wake_in(actor.retry.next_delay(env.settings().interruptions.retry));
             }
         });
     }
@@ -70,22 +74,29 @@ impl Behavior for Interruptions {
 async fn receive(env: &Env, queue: &str, url: Option<String>) -> CloudResult<(String, Vec<QueueMessage>)> {
     let url =
         if let Some(url) = url { url } else { env.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await? };
-    let wait = Duration::from_secs(WAIT_SECONDS.into());
-    let messages = env.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, WAIT_SECONDS)).await?;
+    // SQS allows no longer poll.
+    let wait = env.settings().interruptions.poll_time.clamp(Duration::from_secs(1), Duration::from_secs(20));
+    let messages = env.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, wait.as_secs() as u32)).await?;
     Ok((url, messages))
 }
 
 /// A message is deleted only once its order is on the claim. Otherwise SQS delivers it again.
 async fn act_on(env: Arc<Env>, url: String, message: QueueMessage) {
-    if let Some((instances, notice)) = notice::parse(&message.body, env.now()) {
+    let read = notice::parse(&message.body, env.now());
+    let kind = read.as_ref().map_or("no_op", |(_, notice)| notice.kind());
+    metrics::counter!(meters::NOTICES_RECEIVED, "message_type" => kind).increment(1);
+    notice::sent_at(&message.body)
+        .inspect(|sent| metrics::histogram!(meters::NOTICE_AGE).record(env.clock.since(*sent)));
+    if let Some((instances, notice)) = read {
         for instance in instances {
             if let Err(error) = interrupt(&env, &instance, &notice).await {
                 return tracing::warn!(%error, instance, "cannot act on a notice yet");
             }
         }
     }
-    if let Err(error) = env.aws.call(Call::Sqs, |cloud| cloud.delete_message(&url, &message.receipt)).await {
-        tracing::debug!(%error, "cannot delete a notice");
+    match env.aws.call(Call::Sqs, |cloud| cloud.delete_message(&url, &message.receipt)).await {
+        Ok(()) => metrics::counter!(meters::NOTICES_DELETED).increment(1),
+        Err(error) => tracing::debug!(%error, "cannot delete a notice"),
     }
 }
 
@@ -142,7 +153,9 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
             || deadline.is_some_and(|new| claim.drain_deadline().is_none_or(|old| new.as_second() < old.as_second()))
     };
     while is_news(&claim) && !claim.is(NodeClaimStatus::DRAINED) && !claim.is(NodeClaimStatus::INSTANCE_TERMINATING) {
-        match env.order_retirement(&claim, NodeClaimStatus::INTERRUPTED, &message, deadline).await {
+        let span = env.retirement_span(&claim, reason, None);
+        match env.order_retirement(&mut claim, NodeClaimStatus::INTERRUPTED, &message, deadline).instrument(span).await
+        {
             Ok(()) => {
                 env.warn(&claim.object, reason, &message);
                 if matches!(notice, Notice::Stopping(_))

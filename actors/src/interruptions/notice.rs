@@ -23,11 +23,30 @@ pub enum Notice {
     Rebalance,
 }
 
+impl Notice {
+    /// As Karpenter's metrics name it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Spot(_) => "spot_interrupted",
+            Self::Reclaimed(_) => "capacity_reservation_interrupted",
+            Self::Impaired => "instance_status",
+            Self::Stopping(state) if state.is_ending() => "instance_terminated",
+            Self::Stopping(_) => "instance_stopped",
+            Self::Maintenance(_) => "scheduled_change",
+            Self::Rebalance => "rebalance_recommendation",
+        }
+    }
+}
+
+pub fn sent_at(body: &str) -> Option<Timestamp> {
+    serde_json::from_str::<Value>(body).ok()?["time"].as_str()?.parse().ok()
+}
+
 /// The instances that a message is about, if it bears on any.
 pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
     let event: Value = serde_json::from_str(body).ok()?;
     let (detail, text) = (&event["detail"], |value: &Value| value.as_str().map(str::to_owned));
-    let sent = event["time"].as_str().and_then(|time| time.parse().ok()).map_or(now, |sent| now.min(sent));
+    let sent = sent_at(body).map_or(now, |sent| now.min(sent));
     let notice = match (event["source"].as_str()?, event["detail-type"].as_str()?) {
         ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::Spot(duration::after(sent, WARNING)),
         ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => {

@@ -10,9 +10,6 @@ use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use jiff::Timestamp;
 
-/// By then the pods run, and EC2's count has been read again.
-const HELD_FOR: Duration = Duration::from_secs(180);
-
 #[derive(Clone, Debug)]
 struct Hold {
     subnets: Vec<String>,
@@ -41,9 +38,9 @@ impl Addresses {
         self.free.get(subnet).map_or(i64::MAX, |free| free - others.map(|(_, hold)| hold.count).sum::<i64>())
     }
 
-    pub fn hold(&mut self, claim: &Symbol, subnets: Vec<String>, count: i64, now: Timestamp) {
+    pub fn hold(&mut self, claim: &Symbol, subnets: Vec<String>, count: i64, now: Timestamp, lasts: Duration) {
         self.holds.retain(|_, hold| now < hold.until);
-        self.holds.insert(claim.clone(), Hold { subnets, count, until: duration::after(now, HELD_FOR) });
+        self.holds.insert(claim.clone(), Hold { subnets, count, until: duration::after(now, lasts) });
     }
 
     pub fn settle(&mut self, claim: &Symbol, landed_in: Option<&String>) {

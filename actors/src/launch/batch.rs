@@ -20,8 +20,6 @@ use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResu
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::runtime::Backoff;
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
-
 type Records = BTreeMap<String, Option<Record>>;
 
 pub enum Settlement {
@@ -46,11 +44,15 @@ impl Settlement {
         }
     }
 
-    fn errors(&self) -> &[FleetError] {
+    pub fn errors(&self) -> &[FleetError] {
         match self {
             Self::Called { errors, .. } => errors,
             Self::Abandoned(_) => &[],
         }
+    }
+
+    pub fn has_launched(&self) -> bool {
+        matches!(self, Self::Called { dealt, .. } if !dealt.is_empty())
     }
 
     pub fn lacks_template(&self) -> bool {
@@ -102,13 +104,13 @@ pub async fn launch(env: &Env, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -
 
 /// Takes up a batch that an earlier life of the launcher left open.
 pub async fn recover(env: &Env, id: &str, batch: &Batch) -> Settlement {
-    let mut backoff = RETRY;
+    let mut backoff = Backoff::default();
     let records = loop {
         match read_records(env, batch).await {
             Ok(records) => break records,
             Err(error) => tracing::warn!(%error, batch = id, "cannot read the members of an open launch"),
         }
-        tokio::time::sleep(backoff.next_delay()).await;
+        tokio::time::sleep(backoff.next_delay(env.settings().launcher.retry)).await;
     };
     if batch.was_never_called(id, &records) {
         return Settlement::Abandoned("the controller stopped while it recorded the launch".to_owned());
@@ -131,11 +133,11 @@ async fn read_records(env: &Env, batch: &Batch) -> Result<Records, ClusterError>
 /// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
 /// when it is complete, or when the last call is `settleTime` past.
 async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_doubt: bool) -> Settlement {
-    let (settings, request) = (&env.settings.launcher, batch.request(id));
+    let (settings, request) = (&env.settings().launcher, batch.request(id));
     let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
     // An earlier life of the controller made no call once the token was too old.
     let mut last_call = env.now().min(fleetwright_engine::duration::after(batch.opened_at, settings.token_lifetime));
-    let (mut backoff, mut last_error) = (RETRY, None);
+    let (mut backoff, mut last_error) = (Backoff::default(), None);
     loop {
         let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
         let may_call =
@@ -168,7 +170,7 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
             Ok(found) if found.len() >= batch.members.len() || is_final => {
                 return called(found, last_error.iter().map(as_fleet_error).collect());
             }
-            _ => env.aws.back_off(&mut backoff).await,
+            _ => env.aws.back_off(&mut backoff, settings.retry).await,
         }
     }
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::model::Claim;
 use jiff::Timestamp;
+use tracing::Span;
 
 use self::batch::Settlement;
 use self::order::Prepared;
@@ -22,6 +23,8 @@ use crate::env::Env;
 use crate::ports::cloud::FleetError;
 use crate::ports::template::LaunchTemplate;
 use crate::runtime::{Behavior, Ctx, Reply};
+use crate::settings::LogLevel;
+use crate::{meters, trace};
 
 pub const TEMPLATE_NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
 
@@ -53,7 +56,14 @@ type Waiter = (String, Reply<Verdict>);
 #[derive(Default)]
 struct Gathering {
     templates: BTreeMap<String, LaunchTemplate>,
-    claims: Vec<(Arc<Claim>, Reply<Verdict>)>,
+    members: Vec<Member>,
+}
+
+struct Member {
+    claim: Arc<Claim>,
+    reply: Reply<Verdict>,
+    span: Span,
+    joined: Timestamp,
 }
 
 pub struct Launcher {
@@ -69,18 +79,26 @@ impl Behavior for Launcher {
     const KIND: &'static str = "launcher";
     type Message = Message;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().launcher.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         self.collect_templates(ctx);
-        for (order, Gathering { templates, mut claims }) in std::mem::take(&mut self.gathering) {
+        for (order, Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
             let creations: Vec<_> = templates
                 .into_iter()
                 .map(|(name, template)| self.templates.ensure(&self.env, name, template))
                 .collect();
             while !claims.is_empty() {
-                let members = claims.drain(..claims.len().min(self.env.settings.launcher.max_batch)).collect();
+                let members = claims.drain(..claims.len().min(self.env.settings().launcher.max_batch)).collect();
                 self.open(order.clone(), members, creations.clone(), ctx);
             }
         }
+    }
+
+    fn span(&self, _: &Message, sender: &Span) -> Option<Span> {
+        Some(trace::span!(parent: sender, "enqueue"))
     }
 
     fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
@@ -88,8 +106,8 @@ impl Behavior for Launcher {
             Message::Launch(claim, Prepared { order, templates }, reply) => {
                 let gathering = self.gathering.entry(order).or_default();
                 gathering.templates = templates;
-                gathering.claims.push((claim, reply));
-                ctx.wake_in(self.env.settings.launcher.batch_window);
+                gathering.members.push(Member { claim, reply, span: Span::current(), joined: self.env.now() });
+                ctx.wake_in(self.env.settings().launcher.batch_window);
             }
             Message::Settle(id, batch, claim, reply) => {
                 if let Some(waiters) = self.in_flight.get_mut(&id) {
@@ -99,7 +117,8 @@ impl Behavior for Launcher {
                 self.in_flight.insert(id.clone(), vec![(claim, reply)]);
                 let (env, key, order) = (self.env.clone(), id.clone(), batch.order.clone());
                 let work = async move { batch::recover(&env, &key, &batch).await };
-                ctx.perform(work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
+                let span = trace::child!("fleet", fleetwright.batch = id);
+                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
             }
         }
     }
@@ -109,7 +128,7 @@ impl Launcher {
     pub fn new(env: Arc<Env>) -> Self {
         // By then, every launch that an earlier life left open is over.
         let next_collection =
-            env.clock.after(env.settings.launcher.keep_templates_for.max(env.settings.launcher.token_lifetime));
+            env.clock.after(env.settings().launcher.keep_templates_for.max(env.settings().launcher.token_lifetime));
         Self {
             env,
             gathering: BTreeMap::new(),
@@ -122,7 +141,7 @@ impl Launcher {
     fn collect_templates(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
         if self.next_collection <= env.now() {
-            self.next_collection = env.clock.after(env.settings.launcher.keep_templates_for);
+            self.next_collection = env.clock.after(env.settings().launcher.keep_templates_for);
             ctx.perform(async move { env.list_templates("*").await }, |launcher, listed, ctx| {
                 let (env, unused) =
                     (launcher.env.clone(), listed.map(|names| launcher.templates.unused(&launcher.env, names)));
@@ -134,20 +153,26 @@ impl Launcher {
         ctx.wake_in(self.env.clock.until(self.next_collection));
     }
 
-    fn open(
-        &mut self,
-        order: Order,
-        members: Vec<(Arc<Claim>, Reply<Verdict>)>,
-        templates: Vec<Creation>,
-        ctx: &mut Ctx<'_, Self>,
-    ) {
+    fn open(&mut self, order: Order, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
         let id = format!("fleetwright-{}", self.env.random_name(24));
         let next_attempt =
             |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
-        let attempts = members.iter().map(|(claim, _)| (claim.name.to_string(), next_attempt(claim))).collect();
+        let attempts =
+            members.iter().map(|Member { claim, .. }| (claim.name.to_string(), next_attempt(claim))).collect();
         let batch = Batch { opened_at: self.env.now(), members: attempts, order: order.clone() };
-        let (claims, waiters): (Vec<_>, _) =
-            members.into_iter().map(|(claim, reply)| (claim.clone(), (claim.name.to_string(), reply))).unzip();
+        let span = trace::gathered(
+            members.iter().map(|member| &member.span),
+            |first| trace::span!(parent: first, "fleet", fleetwright.batch = id, fleetwright.instances = members.len() as i64),
+        );
+        meters::batched(
+            "create_fleet",
+            members.len(),
+            members.first().map(|first| self.env.clock.since(first.joined)).unwrap_or_default(),
+        );
+        let (claims, waiters): (Vec<_>, _) = members
+            .into_iter()
+            .map(|Member { claim, reply, .. }| (claim.clone(), (claim.name.to_string(), reply)))
+            .unzip();
         self.in_flight.insert(id.clone(), waiters);
         let (env, key) = (self.env.clone(), id.clone());
         let work = async move {
@@ -156,10 +181,13 @@ impl Launcher {
                 Err(error) => Settlement::without_template(error),
             }
         };
-        ctx.perform(work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
+        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
     }
 
     fn close(&mut self, id: &str, order: &Order, settlement: &Settlement) {
+        if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
+            trace::fail(&Span::current(), &error.code);
+        }
         if settlement.lacks_template() {
             order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }

@@ -126,6 +126,7 @@ pub fn prepare(
 fn subnets_for(env: &Env, claim: &Claim, published: &Published, offerings: &OfferingSet) -> BTreeMap<String, String> {
     let (now, needed) = (env.now(), claim.requests[Resource::Pods].saturating_add(1));
     let is_wanted = |zone: &str| offerings.ones().any(|at| published.offerings.get(at).zone.as_str() == zone);
+    let lasts = env.settings_of(claim.pool.as_ref()).claim.hold_addresses_for;
     env.addresses.change(|addresses| {
         let usable = published
             .class
@@ -138,7 +139,7 @@ fn subnets_for(env: &Env, claim: &Claim, published: &Published, offerings: &Offe
         let least = if ranked.last().is_some_and(|(most, _)| *most >= needed) { needed } else { i64::MIN };
         let roomy = ranked.into_iter().filter(|(left, _)| *left >= least);
         let chosen = BTreeMap::from_iter(roomy.map(|(_, own)| (own.zone.clone(), own.id.clone())));
-        addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now);
+        addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now, lasts);
         chosen
     })
 }

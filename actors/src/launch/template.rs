@@ -65,7 +65,7 @@ impl Shape<'_> {
             is_spot: self.capacity_type == CapacityType::Spot,
             reservation: match pin(names::RESERVATION) {
                 Some(id) => ReservationUse::Only(id, reserved_market(self.pins)),
-                None if env.settings.features.reserved_capacity => ReservationUse::None,
+                None if env.settings().features.reserved_capacity => ReservationUse::None,
                 None => ReservationUse::Open,
             },
             has_enclaves: self.has_enclaves,

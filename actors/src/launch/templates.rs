@@ -67,7 +67,7 @@ impl Templates {
 
     /// Those of the names that no launch has used for a while. A launch that comes later makes its template again.
     pub fn unused(&mut self, env: &Env, mut names: Vec<String>) -> Vec<String> {
-        self.0.retain(|_, (_, used_at)| env.clock.since(*used_at) < env.settings.launcher.keep_templates_for);
+        self.0.retain(|_, (_, used_at)| env.clock.since(*used_at) < env.settings().launcher.keep_templates_for);
         names.retain(|name| !self.0.contains_key(name));
         names
     }

@@ -48,7 +48,7 @@ pub async fn reservations(env: &Env, class: &NodeClass) -> CloudResult<Vec<Reser
         .capacity_reservation_selector_terms
         .iter()
         .flatten()
-        .filter(|_| env.settings.features.reserved_capacity)
+        .filter(|_| env.settings().features.reserved_capacity)
     {
         let criteria = term.instance_match_criteria.map(|criteria| format!("{criteria:?}").to_lowercase());
         let mut filters = filters(&term.tags, &[("owner-id", &term.owner_id), ("instance-match-criteria", &criteria)]);
@@ -95,7 +95,7 @@ pub(super) async fn follow_reservations(env: &Env, class: &NodeClass, current: &
             Some(block) if block.state == ReservationState::Expiring => {
                 let deadline = block.end_time.as_ref().and_then(|end| end.0.checked_sub(BLOCK_RECLAIMED_BEFORE).ok());
                 env.order_retirement(
-                    claim,
+                    &mut claim.clone(),
                     NodeClaimStatus::INTERRUPTED,
                     "its capacity block is about to end",
                     deadline,

@@ -23,7 +23,7 @@ use crate::ports::cloud::CloudError;
 use crate::ports::cluster::{ClusterError, Part};
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx};
-use crate::settings::NodeClassSettings;
+use crate::settings::{LogLevel, NodeClassSettings};
 
 /// What need not be done with each refresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +43,8 @@ impl Chore {
         match self {
             Self::Images => settings.ami_refresh_interval,
             Self::Subnets => settings.subnet_refresh_interval,
-            // IAM's rate limits are low.
-            Self::Profile => Duration::from_secs(600),
-            Self::DryRun => Duration::from_secs(1800),
+            Self::Profile => settings.profile_interval,
+            Self::DryRun => settings.dry_run_interval,
         }
     }
 }
@@ -92,13 +91,17 @@ type Version = (Option<String>, Option<i64>);
 
 impl PerObject for NodeClassActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        Self { env, name, is_busy: false, retry: Backoff::for_calls(), done: BTreeMap::new(), last: None }
+        Self { env, name, is_busy: false, retry: Backoff::default(), done: BTreeMap::new(), last: None }
     }
 }
 
 impl Behavior for NodeClassActor {
     const KIND: &'static str = "node-class";
     type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().node_class.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.outlook());
@@ -121,7 +124,7 @@ impl Behavior for NodeClassActor {
             self.done.clear();
         }
         let is_due = |chore: &Chore| {
-            self.done.get(chore).is_none_or(|at| env.clock.since(*at) >= chore.interval(&env.settings.node_class))
+            self.done.get(chore).is_none_or(|at| env.clock.since(*at) >= chore.interval(&env.settings().node_class))
         };
         let due = Chore::ALL.into_iter().filter(is_due).collect();
         let work = async move {
@@ -136,11 +139,11 @@ impl Behavior for NodeClassActor {
                 Ok(done) => {
                     actor.retry.reset();
                     actor.done.extend(done.into_iter().map(|chore| (chore, actor.env.now())));
-                    actor.env.settings.node_class.refresh_interval
+                    actor.env.settings().node_class.refresh_interval
                 }
                 Err(error) => {
                     tracing::warn!(%error, "node class is not settled; trying again");
-                    actor.retry.next_delay()
+                    actor.retry.next_delay(actor.env.settings().node_class.retry)
                 }
             };
             (actor.is_busy, actor.last) = (false, Some((version, actor.env.clock.after(wait))));

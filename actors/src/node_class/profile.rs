@@ -64,7 +64,7 @@ pub async fn delete_unused(env: &Env, class: &NodeClass) -> CloudResult<()> {
         .map(|claim| claim.object.annotation(names::INSTANCE_PROFILE))
         .chain([class.status.instance_profile.as_deref()]);
     let current = class.spec.role.as_ref().map(|role| name(env, class, role));
-    match used.collect::<Option<Vec<_>>>().filter(|_| !env.settings.market.isolated_vpc) {
+    match used.collect::<Option<Vec<_>>>().filter(|_| !env.settings().market.isolated_vpc) {
         Some(used) => delete(env, class, |name| !used.contains(&name) && current.as_deref() != Some(name)).await,
         None => Ok(()),
     }
@@ -72,7 +72,7 @@ pub async fn delete_unused(env: &Env, class: &NodeClass) -> CloudResult<()> {
 
 pub async fn delete_all(env: &Env, class: &NodeClass) -> CloudResult<()> {
     // A VPC without a route to IAM can only have used profiles of its own.
-    if env.settings.market.isolated_vpc && class.spec.role.is_none() {
+    if env.settings().market.isolated_vpc && class.spec.role.is_none() {
         return Ok(());
     }
     delete(env, class, |_| true).await

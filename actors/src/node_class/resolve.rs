@@ -126,7 +126,7 @@ impl Draft {
         let is_whole =
             Status::READY_WHEN.iter().all(|kind| *kind == Status::VALIDATION_SUCCEEDED || conditions.is_true(kind));
         let last = conditions.get(Status::VALIDATION_SUCCEEDED).filter(|last| last.status == ConditionStatus::False);
-        let uses_dry_runs = env.settings.node_class.dry_run;
+        let uses_dry_runs = env.settings().node_class.dry_run;
         let was_refused = last.is_some_and(|last| {
             uses_dry_runs && last.observed_generation == self.generation && validation::is_refusal(&last.reason)
         });

@@ -15,12 +15,6 @@ use crate::env::Env;
 use crate::launch::template::Shape;
 use crate::ports::cloud::{CloudError, EksCluster, FleetOverride, FleetRequest};
 
-/// The class is not held up for longer. A launch would show the same refusal.
-const DRY_RUNS_WITHIN: Duration = Duration::from_secs(5);
-
-/// After a start, the types are still being fetched. Nothing is launched without them, so the wait costs nothing.
-const MARKET_WITHIN: Duration = Duration::from_secs(30);
-
 const UNAUTHORIZED: &str = "AuthCheckFailed";
 const TEMPLATE_REFUSED: &str = "LaunchTemplateRefused";
 
@@ -38,7 +32,9 @@ pub fn is_refusal(reason: &str) -> bool {
 }
 
 pub async fn validate(env: &Env, class: &NodeClass, cluster: &EksCluster, asks_aws: bool) -> Verdict {
-    let market = if asks_aws { tokio::time::timeout(MARKET_WITHIN, first_market(env)).await.ok() } else { None };
+    // After a start, the types are still being fetched. Nothing is launched without them, so the wait costs nothing.
+    let patience = env.settings().market.first_prices_timeout;
+    let market = if asks_aws { tokio::time::timeout(patience, first_market(env)).await.ok() } else { None };
     let snapshot = env.snapshot();
     let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok());
     let pools = Vec::from_iter(pools.filter(|pool| pool.class_name.as_str() == class.name()));
@@ -87,7 +83,7 @@ pub async fn validate(env: &Env, class: &NodeClass, cluster: &EksCluster, asks_a
         }
         result
     };
-    match tokio::time::timeout(DRY_RUNS_WITHIN, calls).await {
+    match tokio::time::timeout(env.settings().node_class.dry_run_timeout, calls).await {
         Ok(Ok(())) => Verdict::Answered(Finding::holds(Status::VALIDATION_SUCCEEDED)),
         Ok(Err((call, error))) if is_unauthorized(&error) => Verdict::Answered(fails(
             &format!("{call:?}{UNAUTHORIZED}"),

@@ -1,34 +1,44 @@
 //! Turns a pool's packed nodes into NodeClaims.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::disruption::{Replacement, drift};
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{BoughtFor, Claim};
+use fleetwright_engine::model::{BoughtFor, Claim, PodId};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
+use tracing::{Instrument, Span};
 
 use super::{NoBid, PoolActor};
 use crate::env::Env;
 use crate::ports::cluster::{ClusterError, Key, Kind};
 use crate::runtime::{Backoff, Ctx};
-
-/// How often a created claim that the index has not shown is looked for, in case it came and went unseen.
-const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
+use crate::{meters, trace};
 
 impl PoolActor {
     /// Keeps the nodes that the limits and suspensions allow as they are now, and plans a claim for each.
     ///
     /// The packing was computed off the mailbox, so another may have been accepted since it began.
-    pub(super) fn accept(&mut self, mut packing: Packing, demands: &[Demand]) -> (Packing, Vec<Symbol>) {
+    pub(super) fn accept(
+        &mut self,
+        mut packing: Packing,
+        demands: &[Demand],
+        examples: &[Option<PodId>],
+    ) -> (Packing, Vec<Symbol>) {
         let bought_for = |node: &NewNode| {
             let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_stand_in());
             real.map(|(at, count)| (demands[*at].key, *count)).collect()
         };
-        let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node))).collect();
+        let reason = |node: &NewNode| {
+            let like = |(at, count): &(usize, u32)| Some(format!("{count} like {}", examples.get(*at)?.as_ref()?));
+            match Vec::from_iter(node.pods.iter().filter_map(like)) {
+                pods if pods.is_empty() => "as a replica of its static pool".to_owned(),
+                pods => format!("for pods that had no node: {}", some_of(&pods)),
+            }
+        };
+        let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node), reason(node))).collect();
         match self.claim(&wanted, None) {
             Ok(names) => {
                 let mut kept = names.iter();
@@ -42,19 +52,24 @@ impl PoolActor {
     }
 
     pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
+        let reason = format!("to replace {} ({})", some_of(&replacement.claims), replacement.cause.name());
         let wanted: Vec<_> = purchases
             .iter()
             .map(|own| {
-                (&own.node, own.pods.iter().filter(|pod| !pod.is_stand_in()).map(|pod| (pod.class.key(), 1)).collect())
+                (
+                    &own.node,
+                    own.pods.iter().filter(|pod| !pod.is_stand_in()).map(|pod| (pod.class.key(), 1)).collect(),
+                    reason.clone(),
+                )
             })
             .collect();
         self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
     }
 
-    /// Returns the name of each node's claim, if it got one.
+    /// Takes each node with why it is wanted. Returns the name of its claim, if it got one.
     fn claim(
         &mut self,
-        wanted: &[(&NewNode, BoughtFor)],
+        wanted: &[(&NewNode, BoughtFor, String)],
         replacement: Option<&Replacement>,
     ) -> Result<Vec<Option<Symbol>>, NoBid> {
         let (env, mut snapshot) = (self.env.clone(), self.env.outlook());
@@ -66,7 +81,7 @@ impl PoolActor {
             snapshot.forget_node_of(&old);
         }
         let (object, mut headroom) = (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &published));
-        let claim = |(node, bought_for): &(&NewNode, BoughtFor)| {
+        let claim = |(node, bought_for, reason): &(&NewNode, BoughtFor, String)| {
             let mut fresh_names =
                 std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
             let name =
@@ -79,12 +94,25 @@ impl PoolActor {
                 annotations.extend(drift::CLASS.annotations(&published.hash));
                 annotations
                     .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
+                let span = trace::child!(
+                    "claim",
+                    fleetwright.nodeclaim = name.as_str(),
+                    fleetwright.nodepool = self.name.as_str(),
+                    fleetwright.pods = bought_for.0.values().map(|count| i64::from(*count)).sum::<i64>(),
+                    fleetwright.price_per_hour = node.price.dollars(),
+                    "host.type" = node.instance_types[0].as_str(),
+                );
+                annotations.insert(names::REASON.to_owned(), reason.clone());
+                annotations.extend(env.tracer.traceparent(&span).map(|context| (names::TRACE.to_owned(), context)));
+                self.claim_spans.insert(name.clone(), span);
                 env.planned.insert(name.clone(), Arc::new(Claim::of(claim)));
                 headroom.take(&node.charge);
                 name
             })
         };
-        Ok(wanted.iter().map(claim).collect())
+        let names = Vec::from_iter(wanted.iter().map(claim));
+        Span::current().record("fleetwright.nodes", names.iter().flatten().count() as i64);
+        Ok(names)
     }
 
     /// Starts creating the planned claims, among them any that a panic left behind.
@@ -96,28 +124,54 @@ impl PoolActor {
         for claim in planned {
             let name = claim.name.clone();
             self.creating.insert(name.clone());
-            ctx.perform(create(self.env.clone(), claim), move |pool, (), _| _ = pool.creating.remove(&name));
+            let span = self.claim_spans.remove(&name).unwrap_or_else(Span::none);
+            ctx.perform(create(self.env.clone(), claim, span), move |pool, (), _| _ = pool.creating.remove(&name));
         }
     }
 }
 
+/// The first few, and the number of the others.
+fn some_of(all: &[String]) -> String {
+    const NAMED: usize = 5;
+    let more = if all.len() > NAMED { format!(" and {} more", all.len() - NAMED) } else { String::new() };
+    all[..all.len().min(NAMED)].join(", ") + &more
+}
+
+fn count_creation(claim: &Claim) {
+    let reason = claim
+        .replacement
+        .as_ref()
+        .map_or("provisioned", |replacement| crate::disruption::reason_label(replacement.cause));
+    let (pool, relaxed) =
+        (claim.pool.clone().unwrap_or_default(), claim.object.annotation(names::MIN_VALUES_RELAXED).unwrap_or("false"));
+    metrics::counter!(meters::CLAIMS_CREATED, "reason" => reason, "nodepool" => pool.to_string(), "min_values_relaxed" => relaxed.to_owned()).increment(1);
+}
+
 /// Ends when the claim is no longer planned: the index has it, or it is known not to exist.
-async fn create(env: Arc<Env>, claim: Arc<Claim>) {
-    let (mut backoff, mut exists) = (Backoff::for_calls(), false);
+async fn create(env: Arc<Env>, claim: Arc<Claim>, mut span: Span) {
+    let settings = env.settings_of(claim.pool.as_ref());
+    let (mut backoff, mut exists) = (Backoff::default(), false);
     while env.planned.contains_key(&claim.name) {
         let result = match exists {
-            false => env.kube.create(Kind::NodeClaim, &claim.object).await,
+            false => env.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await,
             true => env.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await.map(drop),
         };
         let wait = match result {
             // The name is this pool's own, so a conflict is an earlier try whose answer was lost.
             Ok(()) | Err(ClusterError::Conflict(_)) => {
-                exists = true;
-                RECHECK_INTERVAL
+                if !std::mem::replace(&mut exists, true) {
+                    count_creation(&claim);
+                }
+                span = Span::none();
+                settings.pool.recheck_interval
             }
-            Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) => backoff.next_delay(),
+            Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) => {
+                backoff.next_delay(settings.pool.retry)
+            }
             Err(error) => {
                 if !exists {
+                    trace::fail(&span, &error.code());
+                    let _in_its_trace = span.enter();
                     env.report_failure(&claim, Stage::Launch, format!("the API server refused the NodeClaim: {error}"));
                 }
                 env.planned.remove(&claim.name);

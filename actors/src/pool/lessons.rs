@@ -1,7 +1,6 @@
 //! What a pool has learned from nodes that did not take the pods they were bought for.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use fleetwright_engine::duration;
 use fleetwright_engine::health::{Failure, Scope, Stage};
@@ -11,9 +10,7 @@ use fleetwright_engine::schedule::{Bidder, Demand, Surprise};
 use jiff::Timestamp;
 
 use super::PoolActor;
-
-/// A lesson is kept at most this many doublings longer than the first time.
-const MAX_DOUBLINGS: u32 = 5;
+use crate::settings::PoolSettings;
 
 #[derive(Debug)]
 struct Lesson {
@@ -39,7 +36,14 @@ impl Lessons {
     }
 
     /// Returns until when the lesson holds, and whether the claim was made although it had been learned before.
-    fn learn(&mut self, surprise: Surprise, claim: &Claim, now: Timestamp, keep_for: Duration) -> (Timestamp, bool) {
+    fn learn(
+        &mut self,
+        surprise: Surprise,
+        claim: &Claim,
+        now: Timestamp,
+        settings: &PoolSettings,
+    ) -> (Timestamp, bool) {
+        let keep_for = settings.remember_surprises_for;
         let earlier =
             self.lessons.iter().position(|lesson| lesson.surprise.is_like(&surprise)).map(|at| self.lessons.remove(at));
         let earlier = earlier.filter(|earlier| now < duration::after(earlier.until, keep_for));
@@ -50,7 +54,10 @@ impl Lessons {
             Some(earlier) => (earlier.learned_at, earlier.repeats),
             None => (now, 0),
         };
-        let until = duration::after(now, keep_for.saturating_mul(1 << repeats.min(MAX_DOUBLINGS)));
+        let until = duration::after(
+            now,
+            keep_for.saturating_mul(2u32.saturating_pow(repeats.min(settings.surprise_doublings.into()))),
+        );
         self.lessons.push(Lesson { surprise, source: claim.name.clone(), learned_at, until, repeats });
         (until, is_repeat)
     }
@@ -75,7 +82,7 @@ impl PoolActor {
             let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
             for surprise in surprises {
                 let message = format!("Node {} does not take the pods that it was bought for: {surprise}", node.name);
-                let (until, is_repeat) = self.lessons.learn(surprise, claim, now, settings.pool.remember_surprises_for);
+                let (until, is_repeat) = self.lessons.learn(surprise, claim, now, &settings.pool);
                 if is_news {
                     env.warn(&claim.object, "FailedConsistencyCheck", &message);
                     self.with_object(|pool| {

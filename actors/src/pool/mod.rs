@@ -5,38 +5,47 @@ mod lessons;
 mod replicas;
 mod status;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
 use fleetwright_engine::disruption::Replacement;
 use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Headroom, Pool, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, PodId, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
+use tracing::Span;
+use tracing::field::Empty;
 
 use self::lessons::Lessons;
 use crate::env::Env;
 use crate::node_class::{Readiness, readiness};
+use crate::observer::BidNote;
 use crate::offerings::Published;
-use crate::provisioner::Setback;
 use crate::registry::PerObject;
 use crate::runtime::{Behavior, Ctx, MailError, Reply};
-use crate::settings::Settings;
-
-/// A trial whose node has been up this long without settling anything makes way for another.
-const TRIAL_ENDS_AFTER: Duration = Duration::from_secs(60);
+use crate::settings::{LogLevel, Settings};
+use crate::{meters, provisioner, trace};
 
 type AwardReply = Reply<(Packing, Vec<Symbol>)>;
 
+/// What the pool has won and has yet to pack.
+struct Award {
+    demands: Vec<Demand>,
+    /// By demand, one of its pods.
+    examples: Vec<Option<PodId>>,
+    /// A static pool's own award has none.
+    reply: Option<AwardReply>,
+    span: Span,
+}
+
 pub enum Message {
     Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
-    /// The answer has the nodes that were claimed, and the name of each one's claim.
-    Award(Vec<Demand>, AwardReply),
+    /// With a pod of each demand. The answer has the nodes that were claimed, and the name of each one's claim.
+    Award(Vec<Demand>, Vec<Option<PodId>>, AwardReply),
     /// Nodes that were packed on the terms of its bid. The answer has the claims of those that it accepts.
     Replace(Vec<Purchase>, Arc<Replacement>, Reply<Vec<Symbol>>),
     Failed(Arc<Claim>, Failure),
@@ -54,7 +63,7 @@ impl Env {
     pub async fn ask_for_bid(&self, pool: &Symbol, demands: Arc<[Demand]>) -> Result<Bid, NoBid> {
         let answer = match self.actors.pools.get(pool) {
             Some(address) => {
-                address.ask(self.settings.provisioner.bid_deadline, |reply| Message::Bid(demands, reply)).await
+                address.ask(self.settings().provisioner.bid_deadline, |reply| Message::Bid(demands, reply)).await
             }
             None => Err(MailError::Down("pool")),
         };
@@ -106,8 +115,9 @@ pub struct PoolActor {
     creating: BTreeSet<Symbol>,
     status_writer: status::Writer,
     /// One is packed at a time, so that each counts the spot mix and the limits as the last has left them.
-    /// An award without a reply is a static pool's own.
-    awards: VecDeque<(Vec<Demand>, Option<AwardReply>)>,
+    awards: VecDeque<Award>,
+    /// By planned claim, its span until the API server has it.
+    claim_spans: BTreeMap<Symbol, Span>,
     scaling: replicas::Scaling,
     is_packing: bool,
 }
@@ -115,7 +125,19 @@ pub struct PoolActor {
 impl PerObject for PoolActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
         let (health, lessons, version, creating, status_writer, awards, scaling, is_packing) = Default::default();
-        Self { env, name, health, lessons, version, creating, status_writer, awards, scaling, is_packing }
+        Self {
+            env,
+            name,
+            health,
+            lessons,
+            version,
+            creating,
+            status_writer,
+            awards,
+            claim_spans: BTreeMap::new(),
+            scaling,
+            is_packing,
+        }
     }
 
     fn mailbox(settings: &Settings) -> usize {
@@ -127,6 +149,10 @@ impl Behavior for PoolActor {
     const KIND: &'static str = "pool";
     type Message = Message;
 
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings_of(Some(&self.name)).pool.log_level
+    }
+
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         if !self.env.view.read(|view| view.pools.contains_key(&self.name)) {
             self.env.planned.retain(|_, claim| claim.pool.as_ref() != Some(&self.name));
@@ -137,22 +163,37 @@ impl Behavior for PoolActor {
         self.write_status(ctx);
     }
 
+    fn span(&self, message: &Message, sender: &Span) -> Option<Span> {
+        let pool = self.name.as_str();
+        match message {
+            Message::Bid(..) => Some(
+                trace::span!(parent: sender, "bid", fleetwright.nodepool = pool, fleetwright.price_per_hour = Empty, fleetwright.refusal = Empty),
+            ),
+            Message::Award(..) | Message::Replace(..) => Some(self.award_span(Some(sender))),
+            Message::Failed(..) | Message::Passed(..) => None,
+        }
+    }
+
     fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
         match message {
             Message::Bid(demands, reply) => match self.bidder(&demands) {
                 Ok(bidder) if bidder.pool.replicas.is_some() => {
-                    _ = reply.send(Err(NoBid::Out(Refusal::of_static(&self.name).reason.to_string())));
+                    self.send_bid(Err(NoBid::Out(Refusal::of_static(&self.name).reason.to_string())), reply);
                 }
                 Ok(bidder) => {
-                    ctx.perform(async move { env.compute(move || bidder.bid(&demands)).await }, |_, bid, _| {
-                        _ = reply.send(Ok(bid));
-                    });
+                    ctx.perform_in(
+                        Span::current(),
+                        async move { env.compute(move || bidder.bid(&demands)).await },
+                        |pool, bid, _| {
+                            pool.send_bid(Ok(bid), reply);
+                        },
+                    );
                 }
-                Err(no_bid) => _ = reply.send(Err(no_bid)),
+                Err(no_bid) => self.send_bid(Err(no_bid), reply),
             },
-            Message::Award(demands, reply) => {
-                self.awards.push_back((demands, Some(reply)));
+            Message::Award(demands, examples, reply) => {
+                self.awards.push_back(Award { demands, examples, reply: Some(reply), span: Span::current() });
                 self.pack_next(ctx);
             }
             Message::Replace(purchases, replacement, reply) => {
@@ -182,30 +223,45 @@ impl Behavior for PoolActor {
 }
 
 impl PoolActor {
+    fn award_span(&self, parent: Option<&Span>) -> Span {
+        trace::span!(parent: parent.and_then(Span::id), "award", fleetwright.nodepool = self.name.as_str(), fleetwright.nodes = Empty)
+    }
+
+    fn send_bid(&self, bid: Result<Bid, NoBid>, reply: Reply<Result<Bid, NoBid>>) {
+        let (span, note) = (Span::current(), BidNote::of(&self.name, &bid));
+        span.record("fleetwright.price_per_hour", note.price_per_hour.map(f64::from))
+            .record("fleetwright.refusal", note.refusal);
+        _ = reply.send(bid);
+    }
+
     fn pack_next(&mut self, ctx: &mut Ctx<'_, Self>) {
         // If the provisioner has stopped waiting, the pods have gone to another pool.
-        self.awards.retain(|(_, reply)| !reply.as_ref().is_some_and(Reply::is_closed));
+        self.awards.retain(|award| !award.reply.as_ref().is_some_and(Reply::is_closed));
         while !self.is_packing
-            && let Some((demands, reply)) = self.awards.pop_front()
+            && let Some(Award { demands, examples, reply, span }) = self.awards.pop_front()
         {
             match self.bidder(&demands) {
                 Ok(bidder) => {
                     let (env, health, now) = (self.env.clone(), self.health.clone(), self.env.now());
                     let job = move || (health.pack(bidder, &demands, now), demands);
                     self.is_packing = true;
-                    ctx.perform(async move { env.compute(job).await }, |pool, (packing, demands), ctx| {
-                        if !reply.as_ref().is_some_and(Reply::is_closed) {
-                            let accepted = pool.accept(packing, &demands);
-                            match reply {
-                                Some(reply) => _ = reply.send(accepted),
-                                None if accepted.1.is_empty() => pool.lack_replicas(&accepted.0.shortfall),
-                                None => {}
+                    ctx.perform_in(
+                        span,
+                        async move { env.compute(job).await },
+                        move |pool, (packing, demands), ctx| {
+                            if !reply.as_ref().is_some_and(Reply::is_closed) {
+                                let accepted = pool.accept(packing, &demands, &examples);
+                                match reply {
+                                    Some(reply) => _ = reply.send(accepted),
+                                    None if accepted.1.is_empty() => pool.lack_replicas(&accepted.0.shortfall),
+                                    None => {}
+                                }
                             }
-                        }
-                        pool.is_packing = false;
-                        pool.wake(ctx);
-                        pool.pack_next(ctx);
-                    });
+                            pool.is_packing = false;
+                            pool.wake(ctx);
+                            pool.pack_next(ctx);
+                        },
+                    );
                 }
                 Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
                     reply.map(|reply| reply.send((Packing { nodes: Vec::new(), shortfall }, Vec::new())));
@@ -229,6 +285,8 @@ impl PoolActor {
 
     fn record_failure(&mut self, claim: &Claim, failure: Failure) {
         let (env, settings) = (self.env.clone(), self.env.settings_of(Some(&self.name)));
+        let stage = format!("{:?}", failure.stage).to_lowercase();
+        metrics::counter!(meters::LAUNCH_FAILURES, "nodepool" => self.name.to_string(), "stage" => stage).increment(1);
         let what = format!("NodeClaim {} of pool {} failed", claim.name, self.name);
         let unavailable = format!(
             "{}; that is unavailable until {:.0}",
@@ -243,7 +301,7 @@ impl PoolActor {
             None => format!("{what}: {unavailable}. Its pods go to other offerings or to the next pool by weight"),
         };
         self.with_object(|pool| env.warn(pool, "FailedLaunch", &message));
-        _ = env.actors.provisioner.tell(Setback { claim: claim.name.clone(), message });
+        _ = env.actors.provisioner.tell(provisioner::Message::Setback { claim: claim.name.clone(), message });
     }
 
     /// The pool and its class's offerings, if it can launch.
@@ -284,9 +342,10 @@ impl PoolActor {
         if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &published)) {
             return Err(NoBid::NotYet(format!("pool {} is taking in the size of a new node", self.name)));
         }
+        let trial_lasts = self.env.settings_of(Some(&self.name)).pool.trial_ends_after;
         self.health.end_trials(|name| {
             let is_settling = |claim: &Claim| {
-                claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, TRIAL_ENDS_AFTER))
+                claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, trial_lasts))
             };
             snapshot.claims().get(name).is_some_and(|claim| !claim.is_retiring() && is_settling(claim))
         });

@@ -1,19 +1,14 @@
 //! Keeps a static pool at its number of nodes.
 
-use std::time::Duration;
-
 use fleetwright_engine::disruption::by_dispensability;
 use fleetwright_engine::duration;
 use fleetwright_engine::schedule::Demand;
 use jiff::Timestamp;
 
-use super::PoolActor;
+use super::{Award, PoolActor};
 use crate::ports::cluster::{Key, Kind};
 use crate::runtime::Ctx;
-
-/// An order that retires a node is seen a moment after its replacement is no longer asked for.
-const SURPLUS_LASTS: Duration = Duration::from_secs(2);
-const MOST_AT_ONCE: usize = 1000;
+use crate::settings::ReplicaSettings;
 
 #[derive(Debug, Default)]
 pub struct Scaling {
@@ -28,7 +23,7 @@ impl PoolActor {
     pub(super) fn lack_replicas(&mut self, why: &str) {
         let what = if self.scaling.size.1 > 0 { "replacement" } else { "further replica" };
         self.with_object(|pool| self.env.warn(pool, "ReplicasLacking", format!("No {what} can be launched: {why}")));
-        self.scaling.not_before = self.env.clock.after(self.env.settings.provisioner.retry_interval);
+        self.scaling.not_before = self.env.clock.after(self.env.settings().provisioner.retry_interval);
     }
 
     pub(super) fn keep_replicas(&mut self, ctx: &mut Ctx<'_, Self>) {
@@ -40,6 +35,7 @@ impl PoolActor {
         if now < self.scaling.not_before {
             return ctx.wake_in(env.clock.until(self.scaling.not_before));
         }
+        let ReplicaSettings { interval, max_at_once, surplus_lasts } = env.settings_of(Some(&self.name)).pool.replicas;
         let (snapshot, surge) =
             (env.outlook(), env.surges.read(|all| all.get(&self.name).copied()).unwrap_or_default());
         let held = if self.scaling.size.0 == replicas { self.scaling.size.1.min(surge.outdated) } else { 0 };
@@ -49,13 +45,15 @@ impl PoolActor {
         let since = self.scaling.surplus_since.take().filter(|_| present > most).unwrap_or(now);
         if present < wanted && !self.is_packing {
             // What keeps it from launching may pass with no word of it.
-            self.scaling.not_before = env.clock.after(Duration::from_secs(1));
-            ctx.wake_in(env.settings.provisioner.retry_interval);
-            self.awards.push_back((vec![Demand::for_empty_nodes((wanted - present).min(MOST_AT_ONCE) as u32)], None));
+            self.scaling.not_before = env.clock.after(interval);
+            ctx.wake_in(env.settings().provisioner.retry_interval);
+            let demands = vec![Demand::for_empty_nodes((wanted - present).min(max_at_once) as u32)];
+            self.awards.push_back(Award { demands, examples: Vec::new(), reply: None, span: self.award_span(None) });
             self.pack_next(ctx);
-        } else if present > most && now < duration::after(since, SURPLUS_LASTS) {
+        } else if present > most && now < duration::after(since, surplus_lasts) {
+            // An order that retires a node is seen a moment after its replacement is no longer asked for.
             self.scaling.surplus_since = Some(since);
-            ctx.wake_in(SURPLUS_LASTS);
+            ctx.wake_in(surplus_lasts);
         } else if present > most {
             let surplus =
                 Vec::from_iter(by_dispensability(&snapshot, &self.name, now).into_iter().take(present - most).cloned());
@@ -77,8 +75,8 @@ impl PoolActor {
                 });
                 futures::future::join_all(deletions).await;
             };
-            ctx.perform(delete, |pool, (), ctx| {
-                pool.scaling.not_before = pool.env.clock.after(SURPLUS_LASTS);
+            ctx.perform(delete, move |pool, (), ctx| {
+                pool.scaling.not_before = pool.env.clock.after(surplus_lasts);
                 pool.keep_replicas(ctx);
             });
         }

@@ -1,22 +1,20 @@
 //! A pool's status: what it has, and whether it can launch.
 
-use std::time::Duration;
-
 use fleetwright_engine::api::{ConditionStatus, Finding, NodePoolStatus as Status};
 use fleetwright_engine::disruption::drift;
+use fleetwright_engine::health::Suspension;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
+use fleetwright_engine::offerings::Exclusion;
 use fleetwright_engine::spot::Holdings;
 use jiff::Timestamp;
 
 use super::PoolActor;
+use crate::Bulletin;
 use crate::node_class::{Readiness, readiness};
 use crate::ports::cluster::{ClusterError, Part};
 use crate::runtime::{Behavior, Ctx};
-
-/// A burst of claims changes the totals many times a second.
-const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub struct Writer {
@@ -34,9 +32,12 @@ impl PoolActor {
         // For its side effect: an edit to the pool or its class clears the suspensions.
         _ = self.supply(&snapshot);
         let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
-        self.status_writer.not_before = env.clock.after(WRITE_INTERVAL);
+        self.status_writer.not_before = env.clock.after(env.settings_of(Some(&self.name)).pool.status_interval);
         // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
-        let stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
+        let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
+        stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
+        let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > env.now());
+        lapsing.min().into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
         }
@@ -57,6 +58,26 @@ impl PoolActor {
                 pool.wake(ctx);
             },
         );
+    }
+
+    fn bulletin(&self, entry: &PoolEntry) -> Bulletin {
+        let suspended =
+            self.health.suspensions().filter(|own| !own.awaits_trial(self.env.now())).map(Suspension::exclusion);
+        let (mut unavailable, mut placement_group, mut reservations) = (Vec::from_iter(suspended), None, Vec::new());
+        if let Ok(pool) = &entry.parsed
+            && let Some(published) = self.env.offerings_in(&pool.class_name, Some(&self.name))
+        {
+            let bears_on_pool =
+                |own: &&Exclusion| !published.offerings.matching(&own.scope.and(&pool.requirements)).is_clear();
+            unavailable.extend(published.exclusions.iter().filter(bears_on_pool).cloned());
+            reservations.clone_from(&published.reservations);
+            placement_group.clone_from(&published.offerings.placement_group);
+        }
+        Bulletin {
+            placement_group,
+            reservations,
+            ..Bulletin::new(self.env.settings_of(Some(&self.name)).given(), unavailable)
+        }
     }
 
     fn status(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Status {
@@ -141,7 +162,7 @@ impl PoolActor {
     }
 
     fn settings_applied(&self, entry: &PoolEntry) -> Finding {
-        match entry.object.annotation(names::POOL_CONFIG).map(|yaml| self.env.settings.for_pool(yaml)) {
+        match entry.object.annotation(names::POOL_CONFIG).map(|yaml| self.env.settings().for_pool(yaml)) {
             Some(Err(error)) => {
                 let message = format!("the annotation {} is not applied: {error}", names::POOL_CONFIG);
                 Finding::fails(Status::ALL_SETTINGS_APPLIED, "InvalidSettings", message)

@@ -196,6 +196,18 @@ pub enum ClusterError {
     Unknown(String),
 }
 
+impl ClusterError {
+    /// The HTTP status, if there was an answer.
+    pub fn code(&self) -> String {
+        match self {
+            Self::NotFound => "404".to_owned(),
+            Self::Conflict(_) => "409".to_owned(),
+            Self::Refused { code, .. } => code.to_string(),
+            Self::Unknown(_) => "NoAnswer".to_owned(),
+        }
+    }
+}
+
 pub type ClusterResult<T> = Result<T, ClusterError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

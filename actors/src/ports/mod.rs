@@ -11,6 +11,7 @@ pub use cloud::Cloud;
 pub use cluster::Cluster;
 use jiff::Timestamp;
 use tokio::time::Instant;
+use tracing::Span;
 
 /// Where long computations run, so that they hold up no mailbox.
 pub trait Compute: Send + Sync {
@@ -33,6 +34,28 @@ impl Compute for Inline {
     fn run(&self, job: Box<dyn FnOnce() + Send>) {
         job();
     }
+}
+
+/// Carries a span's context to another time or process, as a W3C `traceparent`.
+pub trait Tracer: Send + Sync {
+    fn traceparent(&self, span: &Span) -> Option<String>;
+
+    /// For a span that has not been entered yet. Text that is no `traceparent` is passed over.
+    fn set_parent(&self, span: &Span, traceparent: &str);
+
+    fn link(&self, span: &Span, traceparent: &str);
+}
+
+pub struct NoTracer;
+
+impl Tracer for NoTracer {
+    fn traceparent(&self, _: &Span) -> Option<String> {
+        None
+    }
+
+    fn set_parent(&self, _: &Span, _: &str) {}
+
+    fn link(&self, _: &Span, _: &str) {}
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -11,18 +11,16 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use crate::env::Env;
+use crate::observer::BidNote;
 use crate::pool::{Message, NoBid};
 use crate::runtime::MailError;
-
-/// Bids that come this close together lead to one award for each pool, which packs better than several.
-const GATHER: Duration = Duration::from_millis(50);
 
 pub struct Report {
     pub outcome: Outcome,
     /// By purchase.
     pub claims: Vec<Symbol>,
-    /// For each pool that was heard from or waited for, whether it bid in time.
-    pub punctuality: Vec<(Symbol, bool)>,
+    /// For each pool that was heard from or waited for.
+    pub bids: Vec<BidNote>,
 }
 
 enum Answer {
@@ -38,15 +36,16 @@ pub async fn run(env: Arc<Env>, mut auction: Auction, overdue: BTreeSet<Symbol>)
         let (env, pool, demands) = (&env, pool.clone(), demands.clone());
         answers.push(async move { Answer::Bid(pool.clone(), env.ask_for_bid(&pool, demands).await) }.boxed_local());
     }
-    let (mut claims, mut punctuality) = (Vec::new(), Vec::new());
+    let (mut claims, mut bids) = (Vec::new(), Vec::new());
     while let Some(first) = answers.next().await {
-        let patience = if matches!(first, Answer::Bid(..)) { GATHER } else { Duration::ZERO };
+        let patience =
+            if matches!(first, Answer::Bid(..)) { env.settings().provisioner.gather_bids_for } else { Duration::ZERO };
         let more: Vec<_> = answers.by_ref().take_until(tokio::time::sleep(patience)).collect().await;
         let mut packed = Vec::new();
         for answer in std::iter::once(first).chain(more) {
             match answer {
                 Answer::Bid(pool, bid) => {
-                    punctuality.push((pool.clone(), !matches!(bid, Err(NoBid::NotYet(_)))));
+                    bids.push(BidNote::of(&pool, &bid));
                     match bid {
                         Ok(bid) => auction.record_bid(&pool, Ok(bid)),
                         Err(NoBid::NotYet(_)) if !overdue.contains(&pool) => auction.record_late(&pool),
@@ -71,14 +70,16 @@ pub async fn run(env: Arc<Env>, mut auction: Auction, overdue: BTreeSet<Symbol>)
         }
         answers.extend(awards.into_iter().map(|award| hand_over(&env, award).boxed_local()));
     }
-    Report { outcome: env.compute(move || auction.finish()).await, claims, punctuality }
+    Report { outcome: env.compute(move || auction.finish()).await, claims, bids }
 }
 
 async fn hand_over(env: &Env, award: Award) -> Answer {
     let answer = match env.actors.pools.get(&award.pool) {
         Some(address) => {
             address
-                .ask(env.settings.provisioner.pack_deadline, |reply| Message::Award(award.demands.clone(), reply))
+                .ask(env.settings().provisioner.pack_deadline, |reply| {
+                    Message::Award(award.demands.clone(), award.examples.clone(), reply)
+                })
                 .await
         }
         None => Err(MailError::Down("pool")),

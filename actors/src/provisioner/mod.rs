@@ -1,12 +1,12 @@
 //! The provisioner: batches pending pods, keeps their promises of a node, and auctions those that have none.
 
 mod auction;
+mod telemetry;
 mod waiting;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
@@ -14,27 +14,25 @@ use fleetwright_engine::model::{Pod, PodId, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Auction, Batch, Placed};
 use jiff::Timestamp;
-use tracing::Instrument;
+use tracing::Span;
+use tracing::field::Empty;
 
 use self::auction::Report;
 use self::waiting::{Entry, Status, Waiting};
 use self::window::Window;
 use crate::env::Env;
-use crate::runtime::{Behavior, Ctx};
+use crate::observer::{BidOutcome, WaitingPods};
+use crate::runtime::{Behavior, Ctx, Reply};
+use crate::settings::{LogLevel, Settings};
+use crate::trace;
 
-/// A storm of changes gets a look only this often.
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
-/// Refusals are told at a pace that leaves the API server, and the queue of Events, to the pods that can be served.
-const TOLD_AT_EACH_LOOK: usize = 20;
-/// So few blocked pods add nothing to the time of a batch, and take part in each.
-const FEW: usize = 200;
-/// In case a refusal has a cause that [`Supply`] does not cover.
-const DOUBT_INTERVAL: Duration = Duration::from_secs(300);
-
-/// A claim has failed, and the pods that were promised to it should hear why.
-pub struct Setback {
-    pub claim: Symbol,
-    pub message: String,
+pub enum Message {
+    /// A claim has failed, and the pods that were promised to it should hear why.
+    Setback {
+        claim: Symbol,
+        message: String,
+    },
+    Waiting(Reply<Vec<WaitingPods>>),
 }
 
 /// Whose batch it is.
@@ -57,6 +55,7 @@ struct Supply {
     pools: Vec<(Symbol, Option<i64>, Option<String>, bool)>,
     offerings: u64,
     context: u64,
+    settings: Arc<Settings>,
 }
 
 impl Supply {
@@ -65,7 +64,12 @@ impl Supply {
             let (pool, settings) = (&entry.object, entry.object.annotation(names::POOL_CONFIG).map(str::to_owned));
             (name.clone(), pool.metadata.generation, settings, pool.status.conditions.is_true(Conditions::READY))
         });
-        Self { pools: pools.collect(), offerings: env.offerings_built.get(), context: snapshot.revision() }
+        Self {
+            pools: pools.collect(),
+            offerings: env.offerings_built.get(),
+            context: snapshot.revision(),
+            settings: env.settings(),
+        }
     }
 }
 
@@ -87,11 +91,17 @@ pub struct Provisioner {
     supply: Supply,
     /// By pool, the auctions in a row that it has been late for.
     lateness: BTreeMap<Symbol, usize>,
+    /// The traces of the failures whose pods come back in the next batch.
+    setbacks: Vec<String>,
 }
 
 impl Behavior for Provisioner {
     const KIND: &'static str = "provisioner";
-    type Message = Setback;
+    type Message = Message;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().provisioner.log_level
+    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, now) = (self.env.clone(), self.env.now());
@@ -101,12 +111,12 @@ impl Behavior for Provisioner {
         if now < self.next_look {
             return ctx.wake_in(env.clock.until(self.next_look));
         }
-        self.next_look = env.clock.after(LOOK_INTERVAL);
+        self.next_look = env.clock.after(env.settings().provisioner.look_interval);
         let snapshot = env.outlook();
         self.look(&snapshot, now);
-        for (pod, reason) in self.waiting.take_untold(TOLD_AT_EACH_LOOK) {
+        for (pod, reason) in self.waiting.take_untold(env.settings().provisioner.refusals_per_look) {
             env.warn(&*pod, "FailedScheduling", format!("No node can be launched for the pod: {reason}"));
-            ctx.wake_in(LOOK_INTERVAL);
+            ctx.wake_in(env.settings().provisioner.look_interval);
         }
         if self.waiting.active.is_empty() {
             self.window = Window::default();
@@ -119,10 +129,17 @@ impl Behavior for Provisioner {
         }
     }
 
-    fn handle(&mut self, Setback { claim, message }: Setback, _: &mut Ctx<'_, Self>) {
-        let promise = Status::Promised(claim);
-        for entry in self.waiting.active.values().filter(|entry| entry.status == promise && !entry.pod.is_stand_in()) {
-            self.env.warn(&*entry.pod, "FailedLaunch", &message);
+    fn handle(&mut self, message: Message, _: &mut Ctx<'_, Self>) {
+        match message {
+            Message::Setback { claim, message } => {
+                let promise = Status::Promised(claim);
+                let promised =
+                    self.waiting.active.values().filter(|entry| entry.status == promise && !entry.pod.is_stand_in());
+                if promised.inspect(|entry| self.env.warn(&*entry.pod, "FailedLaunch", &message)).count() > 0 {
+                    self.setbacks.extend(self.env.tracer.traceparent(&Span::current()));
+                }
+            }
+            Message::Waiting(reply) => _ = reply.send(self.waiting.groups()),
         }
     }
 }
@@ -144,6 +161,7 @@ impl Provisioner {
             next_doubt,
             supply,
             lateness,
+            setbacks: Vec::new(),
         }
     }
 
@@ -151,14 +169,15 @@ impl Provisioner {
     fn look(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let (env, supply) = (self.env.clone(), Supply::of(&self.env, snapshot));
         if supply != self.supply || now >= self.next_doubt {
-            (self.supply, self.next_doubt) = (supply, env.clock.after(DOUBT_INTERVAL));
+            (self.supply, self.next_doubt) = (supply, env.clock.after(env.settings().provisioner.doubt_interval));
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
             self.doubt_refusals();
         }
         let seated = env.stand_in_seats.get();
         seated.keys().filter(|id| !snapshot.stand_ins.contains_key(*id)).for_each(|id| self.seat(id, None));
+        self.waiting.retell_after = env.settings().provisioner.retell_after;
         if self.waiting.update(snapshot, now) {
-            self.window.arrival(now, &env.settings.provisioner);
+            self.window.arrival(now, &env.settings().provisioner);
         }
         for entry in self.waiting.active.values_mut() {
             if let Status::Promised(claim) = &entry.status
@@ -173,10 +192,10 @@ impl Provisioner {
 
     fn doubt_refusals(&mut self) {
         self.waiting.doubt_refusals();
-        let settings = &self.env.settings.provisioner;
-        let soon = match self.waiting.blocked() {
-            ..=FEW => self.env.clock.after(settings.batch_idle),
-            _ => fleetwright_engine::duration::after(self.last_retry, settings.retry_interval),
+        let settings = &self.env.settings().provisioner;
+        let soon = match self.waiting.blocked() <= settings.max_blocked_in_batch {
+            true => self.env.clock.after(settings.batch_idle),
+            false => fleetwright_engine::duration::after(self.last_retry, settings.retry_interval),
         };
         self.next_retry = self.next_retry.min(soon);
     }
@@ -184,13 +203,13 @@ impl Provisioner {
     /// Many blocked pods are tried in a batch of their own, so that they hold up no new pod.
     fn start_batch(&mut self, snapshot: Snapshot, is_window_closed: bool, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
-        let retry_at = env.clock.after(env.settings.provisioner.retry_interval);
+        let retry_at = env.clock.after(env.settings().provisioner.retry_interval);
         if is_window_closed {
             self.window = Window::default();
         }
         // A promise can fail in ways that wake nobody, as when a grace ends.
         self.window.by(retry_at);
-        if is_window_closed && self.waiting.blocked() > FEW {
+        if is_window_closed && self.waiting.blocked() > env.settings().provisioner.max_blocked_in_batch {
             // What a limit has freed must not go to a lesser pod only because that is new.
             let least = self.waiting.active.values().map(|entry| entry.pod.class.priority).min();
             self.waiting.recall(|pod| Some(pod.class.priority) > least);
@@ -224,7 +243,7 @@ impl Provisioner {
             _ => None,
         }));
 
-        let _batch = tracing::info_span!("batch", pods = pods.len()).entered();
+        let (span, began) = (self.batch_span(&snapshot, &pods, turn), env.now());
         let ids = Vec::from_iter(pods.iter().filter(|pod| turn.is_for(pod)).map(|pod| pod.id.clone()));
         let policy = env.policy(&snapshot);
         let place = move || {
@@ -234,23 +253,49 @@ impl Provisioner {
             (auction.placed(), auction)
         };
         self.is_placing = true;
-        ctx.perform(async move { env.compute(place).await }, move |provisioner, (placed, auction), ctx| {
+        ctx.perform_in(span, async move { env.compute(place).await }, move |provisioner, (placed, auction), ctx| {
             provisioner.is_placing = false;
             let housed: BTreeSet<_> = placed.iter().flat_map(|placed| &placed.pods).map(|pod| pod.id.clone()).collect();
             provisioner.record_placements(placed, turn);
-            provisioner.start_auction(auction, ids.into_iter().filter(|id| !housed.contains(id)).collect(), turn, ctx);
+            provisioner.start_auction(
+                auction,
+                ids.into_iter().filter(|id| !housed.contains(id)).collect(),
+                turn,
+                began,
+                ctx,
+            );
         });
     }
 
-    fn start_auction(&mut self, auction: Auction, pods: Vec<PodId>, turn: Turn, ctx: &mut Ctx<'_, Self>) {
+    fn start_auction(
+        &mut self,
+        auction: Auction,
+        pods: Vec<PodId>,
+        turn: Turn,
+        began: Timestamp,
+        ctx: &mut Ctx<'_, Self>,
+    ) {
         self.at_auction.extend(pods.iter().cloned());
-        let (limit, supply) = (self.env.settings.provisioner.late_rounds, self.supply.clone());
+        let (limit, supply) = (self.env.settings().provisioner.late_rounds, self.supply.clone());
         let overdue =
             self.lateness.iter().filter(|(_, rounds)| **rounds >= limit).map(|(pool, _)| pool.clone()).collect();
-        let run = auction::run(self.env.clone(), auction, overdue)
-            .instrument(tracing::info_span!("auction", pods = pods.len()));
-        ctx.perform(run, move |provisioner, report, ctx| {
+        let span = match pods.len() {
+            0 => Span::none(),
+            count => trace::child!(
+                "auction",
+                fleetwright.pods = count as i64,
+                fleetwright.nodes = Empty,
+                fleetwright.price_per_hour = Empty,
+                fleetwright.pods_refused = Empty
+            ),
+        };
+        self.gauge_auctions();
+        ctx.perform_in(span, auction::run(self.env.clone(), auction, overdue), move |provisioner, report, ctx| {
             pods.iter().for_each(|id| _ = provisioner.at_auction.remove(id));
+            provisioner.gauge_auctions();
+            if !pods.is_empty() {
+                provisioner.note_auction(&report, pods.len(), began);
+            }
             provisioner.record_auction(report, turn);
             provisioner.is_turn_of_stand_ins |=
                 turn == Turn::RealPods && provisioner.env.view.read(|view| !view.stand_ins.is_empty());
@@ -292,7 +337,7 @@ impl Provisioner {
         }
     }
 
-    fn record_auction(&mut self, Report { outcome, claims, punctuality }: Report, turn: Turn) {
+    fn record_auction(&mut self, Report { outcome, claims, bids }: Report, turn: Turn) {
         let env = self.env.clone();
         self.record_placements(outcome.existing, turn);
         for (claim, purchase) in claims.into_iter().zip(outcome.purchases) {
@@ -322,11 +367,11 @@ impl Provisioner {
         }
         for pod in &outcome.deferred {
             self.waiting.set_status(pod, Status::Waiting);
-            self.window.by(env.clock.after(env.settings.provisioner.bid_deadline));
+            self.window.by(env.clock.after(env.settings().provisioner.bid_deadline));
         }
-        for (pool, was_on_time) in punctuality {
-            let rounds = self.lateness.entry(pool).or_default();
-            *rounds = if was_on_time { 0 } else { *rounds + 1 };
+        for bid in bids {
+            let rounds = self.lateness.entry(bid.pool).or_default();
+            *rounds = if bid.outcome == BidOutcome::Late { *rounds + 1 } else { 0 };
         }
     }
 }

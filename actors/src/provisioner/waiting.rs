@@ -15,8 +15,7 @@ use imbl::ordmap::DiffItem;
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-/// The API server keeps an Event for an hour.
-const RETELL_AFTER: Duration = Duration::from_secs(1800);
+use crate::observer::WaitingPods;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Status {
@@ -42,6 +41,7 @@ fn likeness(pod: &Pod) -> Option<Likeness> {
 
 #[derive(Default)]
 pub struct Waiting {
+    pub retell_after: Duration,
     seen: OrdMap<PodId, Arc<Pod>>,
     pub active: BTreeMap<PodId, Entry>,
     /// Refused for a reason that may pass at any time, such as a limit.
@@ -101,7 +101,7 @@ impl Waiting {
         if entry
             .told
             .as_ref()
-            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= RETELL_AFTER)
+            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= self.retell_after)
         {
             entry.told = Some((refusal.reason.clone(), now));
             self.untold.extend((!pod.is_stand_in()).then(|| (pod.id.clone(), refusal.reason.clone())));
@@ -126,6 +126,30 @@ impl Waiting {
     /// Makes the blocked pods that `is_due` picks active again.
     pub fn recall(&mut self, is_due: impl Fn(&Pod) -> bool) {
         self.active.extend(self.blocked.extract_if(.., |_, entry| is_due(&entry.pod)));
+    }
+
+    /// The real pods, grouped by workload and by what they wait for, the refused and the largest first.
+    pub fn groups(&self) -> Vec<WaitingPods> {
+        let mut groups = BTreeMap::<_, (usize, &PodId)>::new();
+        let all = self.active.values().chain(self.blocked.values()).chain(self.stuck.values());
+        for Entry { pod, status, told } in all.filter(|entry| !entry.pod.is_stand_in()) {
+            let (state, reason) = match (status, told) {
+                (Status::Promised(_), _) => ("promised", "a node has room for it, or is on its way"),
+                (_, Some((reason, _))) => ("refused", &**reason),
+                (Status::New, _) => ("new", "it is in the next batch"),
+                (Status::Waiting, _) => ("waiting", "it fits a node that exists, or is about to be auctioned again"),
+            };
+            groups.entry((&pod.id.namespace, &pod.owner, state, reason)).or_insert((0, &pod.id)).0 += 1;
+        }
+        let group = |((_, _, state, reason), (count, example)): ((_, _, _, &str), (_, &PodId))| WaitingPods {
+            example: example.to_string(),
+            count,
+            state,
+            reason: reason.to_owned(),
+        };
+        let mut groups = Vec::from_iter(groups.into_iter().map(group));
+        groups.sort_by_key(|group| (group.state != "refused", std::cmp::Reverse(group.count)));
+        groups
     }
 
     /// Up to `most` pods that have yet to hear their refusal.

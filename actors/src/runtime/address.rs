@@ -1,15 +1,17 @@
 //! An actor's address, which outlives its restarts.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use actix::Addr;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tracing::Span;
 
-use super::Behavior;
 use super::shell::{Mail, Shell};
+use super::{Behavior, Vitals};
+use crate::meters;
 
 pub type Reply<T> = oneshot::Sender<T>;
 
@@ -27,9 +29,7 @@ pub struct Address<B: Behavior>(Arc<Slot<B>>);
 
 struct Slot<B: Behavior> {
     current: RwLock<Option<Addr<Shell<B>>>>,
-    /// actix's own capacity refuses nothing, so each letter holds one of these until it is handled.
-    places: Arc<Semaphore>,
-    wake_is_queued: AtomicBool,
+    vitals: Arc<Vitals>,
 }
 
 impl<B: Behavior> Clone for Address<B> {
@@ -41,8 +41,24 @@ impl<B: Behavior> Clone for Address<B> {
 impl<B: Behavior> Address<B> {
     /// An address with no actor behind it yet.
     pub fn new(capacity: usize) -> Self {
-        let places = Arc::new(Semaphore::new(capacity.min(Semaphore::MAX_PERMITS)));
-        Self(Arc::new(Slot { current: RwLock::new(None), places, wake_is_queued: AtomicBool::new(false) }))
+        let vitals = Arc::new(Vitals { kind: B::KIND, capacity: capacity.into(), ..Vitals::default() });
+        Self(Arc::new(Slot { current: RwLock::new(None), vitals }))
+    }
+
+    pub(super) fn vitals(&self) -> &Arc<Vitals> {
+        &self.0.vitals
+    }
+
+    /// Letters that wait already stay.
+    pub fn set_capacity(&self, capacity: usize) {
+        self.0.vitals.capacity.store(capacity, Ordering::SeqCst);
+    }
+
+    /// Asks for a sign of life, and returns for how long earlier pings have had none.
+    pub fn ping(&self) -> Duration {
+        let silent_for = self.0.vitals.ping().get_or_insert_with(Instant::now).elapsed();
+        self.shell().inspect(|shell| shell.do_send(Mail::Ping));
+        silent_for
     }
 
     pub(super) fn point_at(&self, shell: Option<Addr<Shell<B>>>) {
@@ -51,7 +67,7 @@ impl<B: Behavior> Address<B> {
     }
 
     pub(super) fn wake_arrived(&self) {
-        self.0.wake_is_queued.store(false, Ordering::SeqCst);
+        self.0.vitals.wake_is_queued.store(false, Ordering::SeqCst);
     }
 
     fn shell(&self) -> Option<Addr<Shell<B>>> {
@@ -62,16 +78,19 @@ impl<B: Behavior> Address<B> {
     /// an actor that is down wakes when it starts.
     pub fn wake(&self) {
         if let Some(shell) = self.shell()
-            && !self.0.wake_is_queued.swap(true, Ordering::SeqCst)
+            && !self.0.vitals.wake_is_queued.swap(true, Ordering::SeqCst)
         {
-            shell.do_send(Mail::Wake(Span::current()));
+            shell.do_send(Mail::Wake(Instant::now()));
         }
     }
 
     pub fn tell(&self, message: B::Message) -> Result<(), MailError> {
         let shell = self.shell().ok_or(MailError::Down(B::KIND))?;
-        let place = self.0.places.clone().try_acquire_owned().map_err(|_| MailError::Full(B::KIND))?;
-        shell.do_send(Mail::Letter(message, Span::current(), place));
+        let Some(place) = self.0.vitals.take_place() else {
+            metrics::counter!(meters::MAIL_REFUSED, "actor" => B::KIND).increment(1);
+            return Err(MailError::Full(B::KIND));
+        };
+        shell.do_send(Mail::Letter { message, sender: Span::current(), sent: Instant::now(), _place: place });
         Ok(())
     }
 

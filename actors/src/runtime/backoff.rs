@@ -2,30 +2,20 @@
 
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Backoff {
-    first: Duration,
-    longest: Duration,
-    next: Duration,
-}
+use crate::settings::Retry;
+
+/// It counts only the failures, so that new bounds apply at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backoff(u32);
 
 impl Backoff {
-    pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, next: first }
-    }
-
-    /// For a failed call: soon at first, then often enough to notice a recovery.
-    pub const fn for_calls() -> Self {
-        Self::new(Duration::from_millis(200), Duration::from_secs(30))
-    }
-
-    pub fn next_delay(&mut self) -> Duration {
-        let delay = self.next;
-        self.next = (delay * 2).min(self.longest);
-        delay
+    pub fn next_delay(&mut self, bounds: Retry) -> Duration {
+        let delay = bounds.first.saturating_mul(2u32.saturating_pow(self.0));
+        self.0 = self.0.saturating_add(1);
+        delay.min(bounds.longest.max(bounds.first))
     }
 
     pub fn reset(&mut self) {
-        self.next = self.first;
+        self.0 = 0;
     }
 }

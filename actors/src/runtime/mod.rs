@@ -2,17 +2,21 @@
 //!
 //! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, the shell, hosts it.
 
+mod acting;
 mod address;
 mod backoff;
 mod shell;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod vitals;
 
+pub use acting::Acting;
 pub use address::{Address, MailError, Reply};
 pub use backoff::Backoff;
 pub use shell::{Behavior, Ctx};
 pub use supervisor::Supervisor;
+pub use vitals::Vitals;
 
 /// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.
 pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> std::io::Result<T> {

@@ -3,16 +3,21 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, ActorStreamExt, AsyncContext, Context, SpawnHandle};
 use futures::{FutureExt, Stream, StreamExt};
-use tokio::sync::OwnedSemaphorePermit;
+use metrics::{Histogram, histogram};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::Address;
+use super::vitals::Place;
+use super::{Acting, Address};
+use crate::settings::LogLevel;
+use crate::{meters, trace};
 
 /// An actor's logic. No method waits: anything slow goes through [`Ctx::perform`].
 pub trait Behavior: Sized + Unpin + 'static {
@@ -23,6 +28,13 @@ pub trait Behavior: Sized + Unpin + 'static {
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>);
 
     fn handle(&mut self, _message: Self::Message, _ctx: &mut Ctx<'_, Self>) {}
+
+    /// The span in which a traced sender's message is handled. Without one, that is the sender's own.
+    fn span(&self, _message: &Self::Message, _sender: &Span) -> Option<Span> {
+        None
+    }
+
+    fn log_level(&self) -> Option<LogLevel>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +45,9 @@ pub(super) enum Life {
 }
 
 pub(super) enum Mail<M> {
-    Wake(Span),
-    Letter(M, Span, OwnedSemaphorePermit),
+    Wake(Instant),
+    Letter { message: M, sender: Span, sent: Instant, _place: Place },
+    Ping,
 }
 
 impl<M> actix::Message for Mail<M> {
@@ -44,35 +57,39 @@ impl<M> actix::Message for Mail<M> {
 pub(super) struct Shell<B: Behavior> {
     behavior: B,
     address: Address<B>,
-    name: Rc<str>,
+    name: Arc<str>,
+    waits: Histogram,
+    handling: Histogram,
     life: Rc<Cell<Life>>,
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
 impl<B: Behavior> Shell<B> {
-    pub fn new(behavior: B, address: Address<B>, name: Rc<str>, life: Rc<Cell<Life>>) -> Self {
-        Self { behavior, address, name, life, alarm: None }
+    pub fn new(behavior: B, address: Address<B>, name: Arc<str>, life: Rc<Cell<Life>>) -> Self {
+        let [waits, handling] =
+            [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
+        Self { behavior, address, name, waits, handling, life, alarm: None }
     }
 
     /// Every call into the behavior goes through here. actix must never see a panic: it polls an actor once
     /// more while dropping it, and a second panic would abort the process.
-    fn enter(&mut self, context: &mut Context<Self>, span: &Span, call: impl FnOnce(&mut B, &mut Ctx<'_, B>)) {
+    fn enter(&mut self, context: &mut Context<Self>, call: impl FnOnce(&mut B, &mut Ctx<'_, B>)) {
         if self.life.get() == Life::Running {
-            let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life };
-            if catch_unwind(AssertUnwindSafe(|| span.in_scope(|| call(&mut self.behavior, &mut ctx)))).is_err() {
+            let began = Instant::now();
+            let act = || {
+                let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
+                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, acting };
+                acting.scope(|| call(&mut self.behavior, &mut ctx));
+            };
+            if catch_unwind(AssertUnwindSafe(act)).is_err() {
                 self.life.set(Life::Panicked);
             }
+            self.handling.record(began.elapsed());
+            self.address.vitals().handled.fetch_add(1, Ordering::Relaxed);
         }
         if self.life.get() != Life::Running {
             context.terminate();
         }
-    }
-
-    /// A wake starts a trace of its own. As a child of its cause, each would keep all earlier ones alive.
-    fn wake(&mut self, context: &mut Context<Self>, cause: &Span) {
-        let span = tracing::info_span!(parent: None, "wake", actor = B::KIND, object = &*self.name);
-        span.follows_from(cause);
-        self.enter(context, &span, B::wake);
     }
 }
 
@@ -80,7 +97,7 @@ impl<B: Behavior> actix::Actor for Shell<B> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.wake(context, &Span::none());
+        self.enter(context, B::wake);
     }
 }
 
@@ -89,14 +106,23 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
 
     fn handle(&mut self, mail: Mail<B::Message>, context: &mut Context<Self>) {
         match mail {
-            Mail::Wake(cause) => {
+            // A wake stands for any number of changes, so it belongs to no trace.
+            Mail::Wake(sent) => {
                 self.address.wake_arrived();
-                self.wake(context, &cause);
+                self.waits.record(sent.elapsed());
+                self.enter(context, B::wake);
             }
-            Mail::Letter(message, sender, _place) => {
-                let span = tracing::info_span!(parent: &sender, "handle", actor = B::KIND, object = &*self.name);
-                self.enter(context, &span, |behavior, ctx| behavior.handle(message, ctx));
+            Mail::Letter { message, sender, sent, _place } => {
+                let waited = sent.elapsed();
+                self.waits.record(waited);
+                self.enter(context, |behavior, ctx| {
+                    let own = if sender.is_none() { None } else { behavior.span(&message, &sender) };
+                    own.iter().for_each(|span| _ = span.record(trace::MAILBOX_WAIT, waited.as_secs_f64()));
+                    own.unwrap_or(sender).in_scope(|| behavior.handle(message, ctx));
+                });
             }
+            Mail::Ping if self.life.get() == Life::Running => *self.address.vitals().ping() = None,
+            Mail::Ping => {}
         }
     }
 }
@@ -106,6 +132,7 @@ pub struct Ctx<'a, B: Behavior> {
     context: &'a mut Context<Shell<B>>,
     alarm: &'a mut Option<(Instant, SpawnHandle)>,
     life: &'a Rc<Cell<Life>>,
+    acting: &'a Acting,
 }
 
 impl<B: Behavior> Ctx<'_, B> {
@@ -119,30 +146,42 @@ impl<B: Behavior> Ctx<'_, B> {
         }
         let timer = self.context.run_later(delay, |shell, context| {
             shell.alarm = None;
-            shell.wake(context, &Span::none());
+            shell.enter(context, B::wake);
         });
         if let Some((_, later)) = self.alarm.replace((due, timer)) {
             self.context.cancel_future(later);
         }
     }
 
-    /// Runs `work` beside the mailbox, in the current span, and hands its result to `then`. It ends with the actor.
+    /// Runs `work` beside the mailbox, in no span, and hands its result to `then`. It ends with the actor.
     pub fn perform<T: 'static>(
         &mut self,
         work: impl Future<Output = T> + 'static,
         then: impl FnOnce(&mut B, T, &mut Ctx<'_, B>) + 'static,
     ) {
-        let (span, life) = (Span::current(), self.life.clone());
+        self.perform_in(Span::none(), work, then);
+    }
+
+    /// As [`Self::perform`], with both in a span. No span is inherited, or each would keep all earlier ones open.
+    pub fn perform_in<T: 'static>(
+        &mut self,
+        span: Span,
+        work: impl Future<Output = T> + 'static,
+        then: impl FnOnce(&mut B, T, &mut Ctx<'_, B>) + 'static,
+    ) {
+        let (acting, life) = (self.acting.clone(), self.life.clone());
         let mut work = Box::pin(AssertUnwindSafe(work.instrument(span.clone())).catch_unwind());
-        let work =
-            std::future::poll_fn(
-                move |cx| if life.get() == Life::Running { work.as_mut().poll(cx) } else { Poll::Pending },
-            );
+        let work = std::future::poll_fn(move |cx| match life.get() {
+            Life::Running => acting.scope(|| work.as_mut().poll(cx)),
+            _ => Poll::Pending,
+        });
         self.context.spawn(actix::fut::wrap_future(work).map(move |result, shell: &mut Shell<B>, context| {
             if result.is_err() {
                 shell.life.set(Life::Panicked);
             }
-            shell.enter(context, &span, |behavior, ctx| result.map_or((), |value| then(behavior, value, ctx)));
+            shell.enter(context, |behavior, ctx| {
+                result.map_or((), |value| span.in_scope(|| then(behavior, value, ctx)));
+            });
         }));
     }
 
@@ -155,7 +194,7 @@ impl<B: Behavior> Ctx<'_, B> {
         // A source that is always ready must not keep the thread from the other actors.
         let paced = items.then(|item| tokio::task::coop::consume_budget().map(move |()| item));
         let handled = actix::fut::wrap_stream(paced).map(move |item, shell: &mut Shell<B>, context| {
-            shell.enter(context, &Span::none(), |behavior, ctx| each(behavior, item, ctx));
+            shell.enter(context, |behavior, ctx| each(behavior, item, ctx));
         });
         self.context.spawn(handled.finish());
     }

@@ -4,33 +4,43 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use actix::AsyncContext;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::shell::{Life, Shell};
-use super::{Address, Backoff, Behavior};
-
-const RESTART: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-/// An actor that lived this long before it panicked is not in a crash loop.
-const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+use super::{Address, Backoff, Behavior, Vitals};
+use crate::meters;
+use crate::settings::LiveSettings;
 
 #[derive(Clone, Default)]
-pub struct Supervisor(Arc<Mutex<Children>>);
+pub struct Supervisor {
+    children: Arc<Mutex<Children>>,
+    settings: LiveSettings,
+}
 
 #[derive(Default)]
 struct Children {
-    tasks: BTreeMap<u64, AbortHandle>,
+    tasks: BTreeMap<u64, (AbortHandle, Arc<str>, Arc<Vitals>)>,
     started: u64,
     halted: bool,
 }
 
 impl Supervisor {
+    pub fn new(settings: LiveSettings) -> Self {
+        Self { children: Arc::default(), settings }
+    }
+
+    /// Each actor that has not finished, with the name of its object.
+    pub fn actors(&self) -> Vec<(Arc<str>, Arc<Vitals>)> {
+        self.children().tasks.values().map(|(_, name, vitals)| (name.clone(), vitals.clone())).collect()
+    }
+
     fn children(&self) -> MutexGuard<'_, Children> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs an actor at `address` until it finishes. After a panic, `create` makes it anew.
@@ -40,11 +50,14 @@ impl Supervisor {
             return;
         }
         children.started += 1;
-        let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Rc::<str>::from(name));
+        let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Arc::<str>::from(name));
+        let (object, vitals) = (name.clone(), address.vitals().clone());
+        // So that the first restart shows as an increase.
+        let restarts = metrics::counter!(meters::RESTARTS, "actor" => B::KIND);
         // The first mailbox opens now, so that mail can follow at once.
         let mut context = open_mailbox(&address);
         let task = actix::spawn(async move {
-            let mut backoff = RESTART;
+            let mut backoff = Backoff::default();
             loop {
                 let (born, life) = (Instant::now(), Rc::new(Cell::new(Life::Running)));
                 if let Ok(behavior) = catch_unwind(AssertUnwindSafe(&create)) {
@@ -57,24 +70,27 @@ impl Supervisor {
                 if life.get() == Life::Finished {
                     break;
                 }
-                if born.elapsed() >= HEALTHY_AFTER {
+                restarts.increment(1);
+                address.vitals().restarts.fetch_add(1, Ordering::Relaxed);
+                let settings = supervisor.settings.get();
+                if born.elapsed() >= settings.supervisor.healthy_after {
                     backoff.reset();
                 }
-                let delay = backoff.next_delay();
+                let delay = backoff.next_delay(settings.supervisor.restart);
                 tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
                 tokio::time::sleep(delay).await;
                 context = open_mailbox(&address);
             }
             supervisor.children().tasks.remove(&id);
         });
-        children.tasks.insert(id, task.abort_handle());
+        children.tasks.insert(id, (task.abort_handle(), object, vitals));
     }
 
     /// Stops every actor where it stands, as `kill -9` would.
     pub fn halt(&self) {
         let mut children = self.children();
         children.halted = true;
-        std::mem::take(&mut children.tasks).into_values().for_each(|task| task.abort());
+        std::mem::take(&mut children.tasks).into_values().for_each(|(task, ..)| task.abort());
     }
 }
 

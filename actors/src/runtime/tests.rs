@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tokio::time::sleep;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::LookupSpan;
 
@@ -34,10 +34,20 @@ impl Behavior for Probe {
         self.wakes += 1;
     }
 
+    fn span(&self, _: &Order, sender: &Span) -> Option<Span> {
+        Some(tracing::info_span!(parent: sender, "handle"))
+    }
+
+    fn log_level(&self) -> Option<crate::settings::LogLevel> {
+        None
+    }
+
     fn handle(&mut self, order: Order, ctx: &mut Ctx<'_, Self>) {
         match order {
             Order::Wakes(reply) => _ = reply.send(self.wakes),
-            Order::Ancestry(reply) => ctx.perform(sleep(SECOND), |_, (), _| _ = reply.send(ancestry())),
+            Order::Ancestry(reply) => {
+                ctx.perform_in(Span::current(), sleep(SECOND), |_, (), _| _ = reply.send(ancestry()));
+            }
             Order::Panic => panic!("on purpose"),
             Order::PanicInWork => ctx.perform(async { panic!("on purpose") }, |_, (), _| {}),
             Order::Tick => ctx.perform(sleep(SECOND), |probe, (), _| _ = probe.ticks.fetch_add(1, Ordering::SeqCst)),
@@ -50,7 +60,7 @@ fn ancestry() -> Vec<&'static str> {
     let names = tracing::Span::current().with_subscriber(|(id, dispatch)| {
         dispatch.downcast_ref::<Registry>().unwrap().span(id).unwrap().scope().map(|span| span.name()).collect()
     });
-    names.unwrap()
+    names.unwrap_or_default()
 }
 
 fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Address<Probe> {
@@ -87,7 +97,10 @@ fn a_full_mailbox_refuses_letters_and_wakes_coalesce() {
     with_probe(async |probe, _, _| {
         let sent = [(); 3].map(|()| probe.tell(Order::Tick));
         assert_eq!(sent, [Ok(()), Ok(()), Err(MailError::Full("probe"))]);
+        probe.set_capacity(3);
+        assert_eq!(probe.tell(Order::Tick), Ok(()));
         (0..1000).for_each(|_| probe.wake());
+        assert_eq!(probe.vitals().depth(), 4);
         sleep(SECOND).await;
         assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(2));
     });
@@ -99,6 +112,20 @@ fn a_span_follows_a_letter_and_the_work_it_starts() {
         let asked = probe.ask(2 * SECOND, Order::Ancestry).instrument(tracing::info_span!("caller"));
         assert_eq!(asked.await, Ok(vec!["handle", "caller"]));
         assert_eq!(probe.ask(SECOND / 2, Order::Ancestry).await, Err(MailError::Late("probe")));
+    });
+}
+
+#[test]
+fn pings_go_unanswered_while_an_actor_is_down() {
+    with_probe(async |probe, _, _| {
+        probe.tell(Order::Panic).unwrap();
+        probe.ping();
+        sleep(SECOND / 20).await;
+        assert_eq!(probe.ping(), SECOND / 20);
+        sleep(SECOND).await;
+        probe.ping();
+        sleep(SECOND).await;
+        assert_eq!((probe.ping(), probe.vitals().restarts.load(Ordering::SeqCst)), (Duration::ZERO, 1));
     });
 }
 

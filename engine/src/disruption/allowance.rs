@@ -9,9 +9,6 @@ use crate::labels::Symbol;
 use crate::model::{Claim, Pool};
 use crate::{budgets, duration};
 
-/// With more than this share of nodes unhealthy, the fault is more likely in the cluster than in the nodes.
-const MOST_UNHEALTHY_PERCENT: u64 = 20;
-
 #[derive(Clone, Debug)]
 pub struct Allowance {
     pool: Arc<Pool>,
@@ -26,6 +23,11 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// The nodes that use the budgets up: those being retired, and those that are not Ready.
+    pub fn spent(&self) -> (u64, u64) {
+        (self.leaving, self.down)
+    }
+
     /// How many more nodes that serve may be retired.
     pub fn left(&self, cause: Cause) -> u64 {
         self.left_of_those_down(cause).saturating_sub(self.down)
@@ -63,9 +65,13 @@ impl Scene {
     }
 
     pub(super) fn allowances_with(&self, alarm: &mut Alarm) -> BTreeMap<Symbol, Allowance> {
-        let too_many = |whose: &str, unhealthy: u64, nodes: u64| {
-            (unhealthy > (nodes * MOST_UNHEALTHY_PERCENT).div_ceil(100)).then(|| {
-                format!("Over {MOST_UNHEALTHY_PERCENT}% of the nodes of {whose} look unhealthy, so none is repaired or retired by choice")
+        let too_many = |pool: &Symbol, whose: &str, unhealthy: u64, nodes: u64| {
+            // Rounded, since 20% of 15 is a little over 3 in floating point.
+            let percent = (self.terms.get(pool)?.max_unhealthy * 1e8).round() / 1e6;
+            (unhealthy as f64 > (nodes as f64 * percent / 100.0).ceil()).then(|| {
+                format!(
+                    "Over {percent}% of the nodes of {whose} look unhealthy, so none is repaired or retired by choice"
+                )
             })
         };
         let (mut all, mut in_cluster) = (BTreeMap::new(), (0, 0));
@@ -91,12 +97,12 @@ impl Scene {
                 .iter()
                 .filter_map(|budget| budget.next_change(self.now()))
                 .for_each(|time| _ = alarm.has_come(time));
-            own.pause = too_many(&format!("pool {}", pool.name), unhealthy, own.nodes);
+            own.pause = too_many(&pool.name, &format!("pool {}", pool.name), unhealthy, own.nodes);
             in_cluster = (in_cluster.0 + unhealthy, in_cluster.1 + own.nodes);
             all.insert(pool.name.clone(), own);
         }
-        if let Some(pause) = too_many("the cluster", in_cluster.0, in_cluster.1) {
-            all.values_mut().for_each(|own| _ = own.pause.get_or_insert_with(|| pause.clone()));
+        for (pool, own) in &mut all {
+            own.pause = own.pause.take().or_else(|| too_many(pool, "the cluster", in_cluster.0, in_cluster.1));
         }
         all
     }

@@ -85,6 +85,10 @@ pub struct Terms {
     pub stalled_after: Duration,
     pub expiry_lead: Duration,
     pub repairs_nodes: bool,
+    /// With more than this share of nodes unhealthy, the fault is more likely in the cluster than in the nodes.
+    pub max_unhealthy: f64,
+    /// After this long with no pod arriving on a move's new nodes, the old nodes that are left are judged afresh.
+    pub move_lapses_after: Duration,
 }
 
 /// Why a node stays. The text does not change while the cause does not, as it is written on the claim.

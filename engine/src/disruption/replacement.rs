@@ -17,8 +17,6 @@ use crate::model::Claim;
 
 /// The claims of one move are created within this time, or never.
 const CREATED_WITHIN: Duration = Duration::from_secs(30);
-/// After this long with no pod arriving on its new nodes, the old nodes that are left are judged afresh.
-const LAPSES_AFTER: Duration = Duration::from_secs(300);
 
 /// Stored on each new claim of a move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +28,9 @@ pub struct Replacement {
     pub claims: Vec<String>,
     /// How many new claims the move has.
     pub count: usize,
+    /// The W3C context of the span that decided on the move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// A move that is under way.
@@ -68,10 +69,11 @@ impl Scene {
                     let arrivals =
                         new.iter().filter_map(|claim| snapshot.tenants(&snapshot.node_of(claim)?.name)?.last_arrival);
                     let ready_at = new.iter().filter_map(|claim| claim.since(Status::INITIALIZED)).max()?;
+                    let lapses_after = self.terms_of(new.first()?).move_lapses_after;
                     // Other pods come to these nodes too, and must not keep the move alive for good.
                     let latest =
-                        duration::after(ready_at, LAPSES_AFTER.saturating_mul(replacement.claims.len() as u32));
-                    Some(duration::after(arrivals.fold(ready_at, Ord::max), LAPSES_AFTER).min(latest))
+                        duration::after(ready_at, lapses_after.saturating_mul(replacement.claims.len() as u32));
+                    Some(duration::after(arrivals.fold(ready_at, Ord::max), lapses_after).min(latest))
                 }
                 (false, _) => new
                     .iter()

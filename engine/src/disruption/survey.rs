@@ -53,6 +53,11 @@ pub struct Group {
 }
 
 impl Group {
+    /// What each node that a search may remove would go for.
+    pub fn eligible(&self) -> impl Iterator<Item = Cause> {
+        self.candidates.iter().map(|candidate| candidate.cause)
+    }
+
     pub fn has_work(&self) -> bool {
         self.handovers.iter().any(|handover| handover.is_ready && !handover.old.is_empty())
             || (!self.is_busy && !self.candidates.is_empty())

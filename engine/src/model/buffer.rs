@@ -51,7 +51,11 @@ impl CapacityBuffer {
         let Some(pod) = Pod::of(&pod)? else { return Ok(Vec::new()) };
         let sample = Pod {
             class: ArcIntern::new(PodClass { priority: PodClass::STAND_IN_PRIORITY, ..PodClass::clone(&pod.class) }),
-            owner: Some(Owner { kind: CapacityBufferSpec::KIND.into(), name: self.name().into() }),
+            owner: Some(Owner {
+                api_version: CapacityBufferSpec::api_version().into(),
+                kind: CapacityBufferSpec::KIND.into(),
+                name: self.name().into(),
+            }),
             unschedulable: true,
             node: None,
             protected_until: None,

@@ -14,6 +14,7 @@ use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::offerings::{NodeType, Offerings};
+use crate::price::Price;
 use crate::requirements::Requirements;
 use crate::resources::{Resource, Resources};
 use crate::spot::SpotChoice;
@@ -112,6 +113,11 @@ impl Claim {
 
     pub fn provider_id(&self) -> Option<&str> {
         self.object.status.provider_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// What its instance cost when it was launched.
+    pub fn launch_price(&self) -> Option<Price> {
+        self.object.annotation(names::PRICE)?.parse::<f64>().ok()?.try_into().ok()
     }
 
     /// `None` until the API server has the claim.

@@ -26,6 +26,12 @@ impl Claim {
         Cause::named(self.order()?)
     }
 
+    /// Why it is retired, in one word.
+    pub fn end_cause(&self, now: Timestamp) -> &str {
+        let began = self.object.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0);
+        self.order().unwrap_or(if self.expires_at().is_some_and(|time| time <= began) { "Expired" } else { "Deleted" })
+    }
+
     pub fn drift(&self) -> Option<&api::Condition> {
         self.object.status.conditions.get(Status::DRIFTED).filter(|found| found.status == ConditionStatus::True)
     }

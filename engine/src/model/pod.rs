@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1 as core;
 use super::{PodClass, PodVolume, requests};
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
+use crate::resources::Resources;
 use crate::taints::Taint;
 use crate::{duration, names};
 
@@ -39,6 +40,8 @@ pub struct Pod {
     pub uid: String,
     pub labels: Labels,
     pub class: ArcIntern<PodClass>,
+    /// The sum of its containers' limits. Only the metrics read it.
+    pub limits: ArcIntern<Resources>,
     pub role: Role,
     pub node: Option<Symbol>,
     /// kube-scheduler has found no node for it, and is not making room by preemption.
@@ -61,6 +64,7 @@ pub struct Pod {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
+    pub api_version: Symbol,
     pub kind: Symbol,
     pub name: Symbol,
 }
@@ -97,6 +101,7 @@ impl Pod {
         let conditions = || status.into_iter().flat_map(|status| status.conditions.iter().flatten());
         Ok(Some(Self {
             class: ArcIntern::new(class),
+            limits: ArcIntern::new(requests::limits(spec)),
             id: PodId { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
             uid: meta.uid.clone().unwrap_or_default(),
             labels,
@@ -105,7 +110,11 @@ impl Pod {
             unschedulable: status.is_some_and(is_unschedulable),
             deleted_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until: protected_until(pod),
-            owner: owner.map(|owner| Owner { kind: (&owner.kind).into(), name: (&owner.name).into() }),
+            owner: owner.map(|owner| Owner {
+                api_version: (&owner.api_version).into(),
+                kind: (&owner.kind).into(),
+                name: (&owner.name).into(),
+            }),
             deletion_cost: meta
                 .annotations
                 .as_ref()

@@ -43,7 +43,15 @@ pub(super) fn requests(spec: &PodSpec) -> Result<Resources, FieldError> {
     Ok((total + overhead).with(Resource::Pods, 1))
 }
 
-/// The same for the resources that no instance type is known to have.
+/// The limits of the containers that run for the pod's whole life, unless the pod has its own.
+pub(super) fn limits(spec: &PodSpec) -> Resources {
+    let sidecars = spec.init_containers.iter().flatten().filter(|own| own.restart_policy.as_deref() == Some("Always"));
+    let lasting = sidecars.chain(&spec.containers).filter_map(|container| container.resources.as_ref());
+    let sum: Resources = lasting.filter_map(|own| Resources::parse(amounts(&own.limits)).ok()).sum();
+    sum.overlaid(spec.resources.iter().flat_map(|whole| amounts(&whole.limits))).unwrap_or(sum)
+}
+
+/// As [`requests`], for the resources that no instance type is known to have.
 pub(super) fn extended(spec: &PodSpec) -> Extended {
     let (mut running, mut peak) = (Extended::new(), Extended::new());
     let init = spec.init_containers.iter().flatten().map(|own| (own, own.restart_policy.as_deref() == Some("Always")));

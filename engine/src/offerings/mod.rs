@@ -17,7 +17,7 @@ use self::images::Image;
 use self::learned::Learned;
 use self::overlays::Variation;
 use self::places::{Place, PlacementGroup};
-use crate::api::{NodeClassSpec, ReservationStatus};
+use crate::api::{NodeClass, NodeClassSpec, ReservationStatus};
 use crate::catalog::{CapacityType, Market};
 use crate::labels::{Labels, Symbol};
 use crate::names;
@@ -59,7 +59,7 @@ impl Offering {
 }
 
 /// Offerings that are not to be launched for now, and why.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Exclusion {
     pub scope: Requirements,
     pub reason: String,
@@ -207,6 +207,29 @@ impl Offerings {
     pub fn without(&self, mut set: OfferingSet, exclusions: &[Exclusion]) -> OfferingSet {
         exclusions.iter().for_each(|exclusion| set.difference_with(&self.matching(&exclusion.scope)));
         set
+    }
+
+    /// What a class offers with the subnets, images and reservations of its status.
+    pub fn resolved(
+        market: &Market,
+        class: &NodeClass,
+        sizing: Sizing,
+        learned: &Learned,
+        variation: &Variation,
+        placement_group: Option<&PlacementGroup>,
+    ) -> Self {
+        let status = &class.status;
+        Self::new(&Inputs {
+            market,
+            class: &class.spec,
+            zones: &status.subnets.iter().map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect(),
+            images: &Vec::from_iter(status.amis.iter().filter_map(|ami| Image::from_status(ami).ok())),
+            sizing,
+            learned,
+            reservations: &status.capacity_reservations,
+            placement_group,
+            variation,
+        })
     }
 
     /// What a class offers when its selectors for subnets and images are taken to match, and it has no reservation.

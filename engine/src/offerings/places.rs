@@ -17,7 +17,7 @@ const DEDICATED_PRICE: f64 = 1.1;
 /// A reservation is paid for whether it is used or not. What remains only keeps the types in order.
 const RESERVED_PRICE: f64 = 1e-5;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct PlacementGroup {
     pub id: String,
     pub strategy: PlacementStrategy,
@@ -112,7 +112,7 @@ fn reservation_pins(reservation: &ReservationStatus) -> Labels {
 }
 
 /// A capacity reservation, with the instances that it had to spare at some time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Reservation {
     pub status: ReservationStatus,
     pub available: u32,

@@ -50,6 +50,11 @@ pub struct Bid {
 }
 
 impl Bid {
+    /// For each demand, the price of its pods by themselves.
+    pub fn prices(&self) -> impl Iterator<Item = Result<Price, &Refusal>> {
+        self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
+    }
+
     pub fn terms(&self) -> &Bidder {
         &self.bidder
     }

@@ -25,6 +25,7 @@ mod site;
 mod surprises;
 mod tallies;
 mod variety;
+mod verdict;
 mod workspace;
 
 pub use auction::{Auction, Award, Outcome, Policy, Purchase};
@@ -38,3 +39,4 @@ pub use offline::Offline;
 pub use options::{Flexibility, NewNode};
 pub use refusal::Refusal;
 pub use surprises::Surprise;
+pub use verdict::Verdict;

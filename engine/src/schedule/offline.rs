@@ -1,18 +1,21 @@
-//! The whole auction in one call, for pools whose selectors are taken to match.
+//! The whole auction in one call, with no actors.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
-    Auction, Batch, Bidder, Circumstances, Demand, Flexibility, OfferingsByClass, Outcome, Policy, Purchase, Refusal,
+    Auction, Batch, Bidder, Circumstances, Demand, Flexibility, Lot, OfferingsByClass, Outcome, Policy, Purchase,
+    Refusal, Verdict,
 };
+use crate::api::NodeClass;
 use crate::catalog::Market;
-use crate::labels::Symbol;
-use crate::model::{Claim, PoolEntry, Snapshot};
+use crate::labels::{Labels, Symbol};
+use crate::model::{Claim, Headroom, Pod, PoolEntry, Snapshot};
 use crate::offerings::capacity::Sizing;
-use crate::offerings::overlays::Overlays;
+use crate::offerings::overlays::{Overlays, Variation};
 use crate::offerings::places::Stock;
 use crate::offerings::{Exclusion, Offerings};
 use crate::spot::Mix;
@@ -28,11 +31,23 @@ pub struct Offline {
 }
 
 impl Offline {
+    /// With the classes' selectors taken to match.
     pub fn new(
         snapshot: &Snapshot,
         market: &Market,
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
+    ) -> Self {
+        Self::with(snapshot, market, flexibility, |class, variation| {
+            Offerings::offline(market, &class.spec, sizing, variation)
+        })
+    }
+
+    pub fn with(
+        snapshot: &Snapshot,
+        market: &Market,
+        flexibility: impl Fn(&PoolEntry) -> Flexibility,
+        offerings_of: impl Fn(&NodeClass, &Variation) -> Offerings,
     ) -> Self {
         let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
         let mut bidder = |entry: &PoolEntry| {
@@ -42,7 +57,7 @@ impl Offline {
             let class = snapshot.classes.get(name).ok_or_else(|| format!("EC2NodeClass {name} does not exist"))?;
             let variation = overlays.variation(name, Some(&pool));
             let key = (name.clone(), (variation != overlays.variation(name, None)).then(|| pool.name.clone()));
-            let build = || Arc::new(Offerings::offline(market, &class.spec, sizing, &variation));
+            let build = || Arc::new(offerings_of(class, &variation));
             let offerings = by_class.0.entry(key).or_insert_with(build).clone();
             Ok(Bidder {
                 headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
@@ -71,10 +86,58 @@ impl Offline {
         self.bidders.values_mut().flatten().for_each(|bidder| bidder.exclusions.push(exclusion.clone()));
     }
 
+    /// Each pool's bidder, or why it has none.
+    pub fn bidders_mut(&mut self) -> &mut BTreeMap<Symbol, Result<Bidder, String>> {
+        &mut self.bidders
+    }
+
+    pub fn bidder(&self, pool: &Symbol) -> Option<&Bidder> {
+        self.bidders.get(pool)?.as_ref().ok()
+    }
+
+    fn headroom(&self, snapshot: &Snapshot, policy: &Policy) -> Headroom {
+        policy.headroom.less(&snapshot.total_usage(|class| self.offerings.0.get(&(class.clone(), None)).cloned()))
+    }
+
+    /// One demand for a node that holds all the pods, if any node could.
+    fn demand_of(&self, snapshot: &Snapshot, pods: &[Arc<Pod>]) -> Option<Demand> {
+        let (offerings, extensions) = (self.offerings.clone(), self.overlays.extensions.clone());
+        let batch =
+            Batch::unplaced(snapshot, pods, &Circumstances { offerings, extensions, ..Circumstances::default() });
+        let whole = batch.lots.iter().map(Lot::demand).map(|own| Demand {
+            requests: own.requests.times(own.count),
+            count: 1,
+            ..own
+        });
+        whole.reduce(|all, own| Demand {
+            requests: all.requests + own.requests,
+            placement: ArcIntern::new(all.placement.within(&own.placement.terms)),
+            ..all
+        })
+    }
+
+    /// What each pool makes of the pod by itself. There are none for a pod that no node would do for.
+    pub fn verdicts(&self, snapshot: &Snapshot, pod: &Arc<Pod>, policy: &Policy) -> BTreeMap<Symbol, Verdict> {
+        let Some(demand) = self.demand_of(snapshot, std::slice::from_ref(pod)) else { return BTreeMap::new() };
+        let refused = |reason: &str| Verdict::Refused { reason: reason.to_owned(), nearest_miss: None };
+        let headroom = self.headroom(snapshot, policy);
+        let verdict = |pool: &Symbol, bidder: &Result<Bidder, String>| match bidder {
+            Err(why) => refused(why),
+            Ok(bidder) if bidder.pool.replicas.is_some() => refused(&Refusal::of_static(pool).reason),
+            Ok(bidder) => Bidder { headroom: bidder.headroom.each_min(&headroom), ..bidder.clone() }.verdict(&demand),
+        };
+        self.bidders.iter().map(|(pool, bidder)| (pool.clone(), verdict(pool, bidder))).collect()
+    }
+
+    /// Of the pool's offerings that are cheaper than a node, the one that comes nearest to holding these pods.
+    pub fn next_cheaper(&self, snapshot: &Snapshot, pool: &Symbol, node: &Labels, pods: &[Arc<Pod>]) -> Option<String> {
+        let bidder = self.bidder(pool)?;
+        bidder.nearest(&self.demand_of(snapshot, pods)?, Some(bidder.offerings.price_of(node)?))
+    }
+
     /// Decides for every pod in the snapshot that needs a node. The policy's headroom is the cluster's whole limit.
     pub fn plan(mut self, snapshot: &Snapshot, mut policy: Policy, now: Timestamp) -> Outcome {
-        let offerings_of = |class: &Symbol| self.offerings.0.get(&(class.clone(), None)).cloned();
-        policy.headroom = policy.headroom.less(&snapshot.total_usage(offerings_of));
+        policy.headroom = self.headroom(snapshot, &policy);
         let mut snapshot = snapshot.clone();
         let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
         let circumstances = Circumstances {

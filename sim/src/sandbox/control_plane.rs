@@ -25,7 +25,7 @@ pub struct ControlPlane {
 }
 
 /// Three ports that are free now.
-fn free_ports() -> std::io::Result<[u16; 3]> {
+pub(super) fn free_ports() -> std::io::Result<[u16; 3]> {
     let [a, b, c] = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0"));
     let (a, b, c) = (a?, b?, c?);
     Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])

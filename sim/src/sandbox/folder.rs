@@ -91,10 +91,10 @@ impl Folder {
         self.path.join(KUBECONFIG)
     }
 
-    /// In a folder of its own, so that `PATH` gains nothing else.
-    pub(super) fn link_kubectl(&self, kubectl: &Path) -> io::Result<()> {
+    /// Puts a program on `PATH`, in a folder of its own, so that `PATH` gains nothing else.
+    pub(super) fn link(&self, program: &Path, name: &str) -> io::Result<()> {
         fs::create_dir_all(self.state("bin"))?;
-        std::os::unix::fs::symlink(std::path::absolute(kubectl)?, self.state("bin").join("kubectl"))
+        std::os::unix::fs::symlink(std::path::absolute(program)?, self.state("bin").join(name))
     }
 
     /// Writes `env`, whose appearance tells scripts that the sandbox is ready.

@@ -62,7 +62,7 @@ impl Sandbox {
     /// Fleetwright's for the other kinds.
     pub async fn start(folder: Folder, market: Market, given: &[Value]) -> anyhow::Result<Self> {
         let binaries = Binaries::find_or_install().await?;
-        folder.link_kubectl(&binaries.path("kubectl"))?;
+        folder.link(&binaries.path("kubectl"), "kubectl")?;
         let control_plane = ControlPlane::start(&binaries, &folder).await?;
         let aws = Arc::new(SimulatedAws::new(market, control_plane.cluster.clone(), Clock::System, rand::random()));
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
@@ -103,6 +103,11 @@ impl Sandbox {
         self.tasks.spawn(kubelets.run(self.aws.listen()));
     }
 
+    /// Makes `kubectl fleetwright` run this program.
+    pub fn install_plugin(&self, program: &Path) -> std::io::Result<()> {
+        self.folder.link(program, "kubectl-fleetwright")
+    }
+
     /// The inner error is what kubectl said when it failed.
     async fn kubectl(&self, arguments: &[&str], input: &[u8]) -> anyhow::Result<Result<(), String>> {
         let mut command = children::command(&self.binaries.path("kubectl"));
@@ -138,6 +143,7 @@ impl Sandbox {
             ("CLUSTER_NAME", aws::CLUSTER_NAME),
             ("CLUSTER_ENDPOINT", &self.aws.cluster.endpoint),
             ("INTERRUPTION_QUEUE", aws::QUEUE_NAME),
+            ("LISTEN_ADDRESS", "127.0.0.1"),
             ("AWS_ENDPOINT_URL", &self.aws_url),
             ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "false"),
             ("AWS_REGION", aws::REGION),
@@ -164,20 +170,32 @@ impl Sandbox {
         cluster: &dyn Cluster,
         controller: Option<(&Path, Vec<OsString>)>,
     ) -> anyhow::Result<()> {
-        let (environment, folder) = (self.environment(), &self.folder);
+        let (mut environment, folder) = (self.environment(), &self.folder);
+        let [metrics, probes, view] = control_plane::free_ports()?;
+        let ports = [
+            ("METRICS_PORT", metrics.to_string()),
+            ("HEALTH_PROBE_PORT", probes.to_string()),
+            ("VIEW_ADDRESS", format!("127.0.0.1:{view}")),
+        ];
+        let urls =
+            [("FLEETWRIGHT_METRICS_URL", metrics), ("FLEETWRIGHT_PROBES_URL", probes), ("FLEETWRIGHT_VIEW_URL", view)];
+        environment.extend(
+            urls.into_iter()
+                .filter(|_| controller.is_some())
+                .map(|(name, port)| (name, format!("http://127.0.0.1:{port}").into())),
+        );
         let start = |(program, arguments): &(&Path, Vec<OsString>)| {
             let mut command: Command = children::command(program);
-            command.args(arguments).envs(environment.clone());
-            command.envs(
-                ["FEATURE_GATES", "LOG_LEVEL", "RUST_LOG"]
-                    .into_iter()
-                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
-            );
+            command.args(arguments).envs(environment.clone()).envs(ports.clone());
+            let is_passed_on =
+                |name: &str| ["FEATURE_GATES", "LOG_LEVEL", "RUST_LOG"].contains(&name) || name.starts_with("OTEL_");
+            command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
             Child::start("controller", &mut command, folder)
         };
         let mut running = controller.as_ref().map(start).transpose()?;
         folder.publish(&environment, &self.aws_url)?;
         progress(folder.instructions());
+        running.as_ref().inspect(|_| progress(format_args!("The live view is at http://127.0.0.1:{view}\n")));
         let supervise = async {
             while let (Some(child), Some(controller)) = (&mut running, &controller) {
                 progress(format_args!("{}; starting it again", child.ended().await));

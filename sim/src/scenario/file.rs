@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
-use fleetwright_actors::settings::Settings;
+use fleetwright_actors::settings::{Origin, Settings};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::duration;
 use fleetwright_engine::error::{FieldError, decode};
@@ -174,7 +174,7 @@ impl Scenario {
             boot_time: file.boot_time.map_or(Duration::from_secs(40), |time| time.0),
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
             settings: Settings::default()
-                .overlaid(&file.settings)
+                .overlaid(&file.settings, &Origin::File)
                 .map_err(|error| FieldError::new("settings", error))?,
             steps,
         })

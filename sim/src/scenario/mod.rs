@@ -3,10 +3,11 @@
 mod expectation;
 mod file;
 mod history;
+mod html;
 mod observer;
 mod report;
 mod run;
 
 pub use self::file::{Loader, Scenario};
-pub use self::report::{Entry, Report, Summary};
+pub use self::report::{Entry, Report, Summary, clock};
 pub use self::run::RunError;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::history::{Event, History, Launch, Wait};
-use super::report::{Entry, PromiseResult, seconds};
+use super::report::{Entry, PromiseResult, Sample, seconds};
 use crate::aws::{Happening, Machine, SimulatedAws};
 use crate::cluster::{Change, MemoryCluster, Writer, is_deleting, items};
 use crate::promises::{Checks, Conditions, Step, World};
@@ -19,6 +19,7 @@ use crate::promises::{Checks, Conditions, Step, World};
 pub struct Observer {
     pub history: History,
     pub timeline: Vec<Entry>,
+    pub samples: Vec<(f64, Sample)>,
     pub promises: Vec<PromiseResult>,
     pub conditions: Conditions,
     cluster: MemoryCluster,
@@ -37,7 +38,20 @@ impl Observer {
         let (checks, start) = (Checks::new(), cluster.store().now());
         let promises = checks.promises().map(|name| PromiseResult { name, held: true, violation: None }).collect();
         let (history, timeline, machines, ending, waiting) = Default::default();
-        Self { history, timeline, promises, conditions, cluster, aws, start, checks, machines, ending, waiting }
+        Self {
+            history,
+            timeline,
+            samples: Vec::new(),
+            promises,
+            conditions,
+            cluster,
+            aws,
+            start,
+            checks,
+            machines,
+            ending,
+            waiting,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -63,7 +77,7 @@ impl Observer {
         match step {
             Step::Cluster(change) => self.record_change(change),
             Step::Cloud(happening) => self.record_happening(happening),
-            Step::Tick => {}
+            Step::Tick => self.sample(),
         }
         let broken = {
             let store = self.cluster.store();
@@ -81,6 +95,18 @@ impl Observer {
             if let Some(result) = self.promises.iter_mut().find(|result| result.name == name) {
                 (result.held, result.violation) = (false, Some(how));
             }
+        }
+    }
+
+    pub fn sample(&mut self) {
+        let sample = Sample {
+            instances: self.machines.len(),
+            pending_pods: self.waiting.len(),
+            evictions: self.history.evictions.len(),
+            price_per_hour: self.machines.values().map(|machine| machine.price).sum(),
+        };
+        if self.samples.last().is_none_or(|(_, last)| *last != sample) {
+            self.samples.push((seconds(self.elapsed()), sample));
         }
     }
 

@@ -18,6 +18,17 @@ pub struct Report {
     pub promises: Vec<PromiseResult>,
     pub expectations: Vec<ExpectationResult>,
     pub timeline: Vec<Entry>,
+    /// For the charts. There is one for each change that a tick has seen.
+    #[serde(skip)]
+    pub(super) samples: Vec<(f64, Sample)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Sample {
+    pub instances: usize,
+    pub pending_pods: usize,
+    pub evictions: usize,
+    pub price_per_hour: Price,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,6 +83,12 @@ pub struct Waits {
 /// To the millisecond, which is as fine as virtual time is.
 pub(super) fn seconds(time: Duration) -> f64 {
     time.as_millis() as f64 / 1000.0
+}
+
+/// A time of the run, as `1:02:03.4`.
+pub fn clock(seconds: f64) -> String {
+    let tenths = (seconds * 10.0) as u64;
+    format!("{}:{:02}:{:02}.{}", tenths / 36_000, tenths / 600 % 60, tenths / 10 % 60, tenths % 10)
 }
 
 impl Summary {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::Key;
-use fleetwright_actors::ports::{Clock, Inline};
+use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
 use fleetwright_actors::{ClusterIdentity, Controller, Wiring};
 use fleetwright_engine::duration::{self, after};
@@ -172,6 +172,7 @@ impl<'a> Run<'a> {
             )),
             cloud: self.aws.clone(),
             compute: Arc::new(Inline),
+            tracer: Arc::new(NoTracer),
             clock: self.clock,
             seed: self.rng.random(),
             identity: ClusterIdentity {
@@ -279,11 +280,12 @@ impl<'a> Run<'a> {
         self.expectations.push(ExpectationResult { at: seconds(now), expected: expectation.to_string(), actual, held });
     }
 
-    fn finish(self, seed: u64) -> Report {
+    fn finish(mut self, seed: u64) -> Report {
+        self.observer.sample();
         let summary = Summary::new(&self.observer.history, &self.aws, self.observer.elapsed());
-        let (Observer { promises, timeline, .. }, expectations) = (self.observer, self.expectations);
+        let (Observer { promises, timeline, samples, .. }, expectations) = (self.observer, self.expectations);
         let passed =
             promises.iter().all(|promise| promise.held) && expectations.iter().all(|expectation| expectation.held);
-        Report { seed, passed, summary, promises, expectations, timeline }
+        Report { seed, passed, summary, promises, expectations, timeline, samples }
     }
 }

@@ -1,6 +1,7 @@
 //! The [`Cluster`] port over an API server.
 
-use std::sync::Arc;
+mod watch;
+
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,29 +10,30 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
 
+use self::watch::Watch;
+pub use self::watch::Watches;
+
 const PAGE_SIZE: u32 = 500;
-/// A watch ends and resumes this often, so that one whose connection has died is soon noticed.
-const WATCH_SECONDS: u32 = 60;
-/// kube puts no deadline on the pages of a watcher's list.
-const LIST_STALLS_AFTER: Duration = Duration::from_secs(120);
 
 pub struct ApiServer {
     client: Client,
     /// The certificates that it is trusted by, in DER.
     authorities: Vec<Vec<u8>>,
+    settings: LiveSettings,
+    watches: Watches,
 }
 
 impl ApiServer {
     /// Through the kubeconfig, or the pod's service account.
-    pub async fn connect() -> anyhow::Result<Self> {
-        Self::with(Config::infer().await.context("cannot find a cluster")?)
+    pub async fn connect(settings: LiveSettings) -> anyhow::Result<Self> {
+        Ok(Self { settings, ..Self::with(Config::infer().await.context("cannot find a cluster")?)? })
     }
 
     #[cfg(feature = "sim")]
@@ -42,11 +44,34 @@ impl ApiServer {
         Self::with(config)
     }
 
-    fn with(mut config: Config) -> anyhow::Result<Self> {
+    pub fn with(mut config: Config) -> anyhow::Result<Self> {
         // It would repeat an eviction that a disruption budget refuses, for minutes.
         config.default_retry = false;
         let authorities = config.root_cert.clone().unwrap_or_default();
-        Ok(Self { client: Client::try_from(config).context("cannot make a Kubernetes client")?, authorities })
+        Ok(Self {
+            client: Client::try_from(config).context("cannot make a Kubernetes client")?,
+            authorities,
+            settings: LiveSettings::default(),
+            watches: Watches::default(),
+        })
+    }
+
+    pub fn watches(&self) -> Watches {
+        self.watches.clone()
+    }
+
+    /// One page of a list. An empty namespace stands for all.
+    pub async fn page(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        field_selector: Option<String>,
+        page: Option<String>,
+    ) -> ClusterResult<(Vec<Value>, Option<String>)> {
+        let params =
+            ListParams { field_selector, limit: Some(PAGE_SIZE), continue_token: page, ..ListParams::default() };
+        let list = self.api(kind, namespace).list(&params).await.map_err(failure)?;
+        Ok((list.items.into_iter().map(|object| to_value(kind, object)).collect(), list.metadata.continue_))
     }
 
     /// How nodes reach it, as far as that is known without EKS.
@@ -71,18 +96,21 @@ impl ApiServer {
 
     /// An empty namespace stands for all of them, and for a kind that has none.
     fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
-        let (group, name, plural) = kind.names();
-        let resource = ApiResource {
-            group: group.to_owned(),
-            version: kind.version().to_owned(),
-            api_version: kind.api_version(),
-            kind: name.to_owned(),
-            plural: plural.to_owned(),
-        };
         match namespace {
-            "" => Api::all_with(self.client.clone(), &resource),
-            _ => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            "" => Api::all_with(self.client.clone(), &resource(kind)),
+            _ => Api::namespaced_with(self.client.clone(), namespace, &resource(kind)),
         }
+    }
+}
+
+fn resource(kind: Kind) -> ApiResource {
+    let (group, name, plural) = kind.names();
+    ApiResource {
+        group: group.to_owned(),
+        version: kind.version().to_owned(),
+        api_version: kind.api_version(),
+        kind: name.to_owned(),
+        plural: plural.to_owned(),
     }
 }
 
@@ -114,54 +142,10 @@ fn only_if(uid: &str) -> DeleteParams {
     DeleteParams { preconditions, ..DeleteParams::default() }
 }
 
-/// A watcher, and whether it is in the middle of a list.
-struct Watch {
-    api: Api<DynamicObject>,
-    kind: Kind,
-    events: BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>>,
-    is_listing: bool,
-}
-
-impl Watch {
-    fn new(api: Api<DynamicObject>, kind: Kind) -> Self {
-        let events = watcher(api.clone(), watcher::Config::default().timeout(WATCH_SECONDS)).default_backoff().boxed();
-        Self { api, kind, events, is_listing: true }
-    }
-
-    async fn next(&mut self) -> WatchEvent {
-        loop {
-            let patience = if self.is_listing { LIST_STALLS_AFTER } else { Duration::MAX };
-            let Ok(Some(event)) = tokio::time::timeout(patience, self.events.next()).await else {
-                tracing::warn!(kind = self.kind.name(), "a list has stalled; starting it again");
-                *self = Self::new(self.api.clone(), self.kind);
-                continue;
-            };
-            return match event {
-                Ok(watcher::Event::Init) => {
-                    self.is_listing = true;
-                    WatchEvent::Listing
-                }
-                Ok(watcher::Event::InitDone) => {
-                    self.is_listing = false;
-                    WatchEvent::Listed
-                }
-                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
-                    WatchEvent::Applied(Arc::new(to_value(self.kind, object)))
-                }
-                Ok(watcher::Event::Delete(object)) => WatchEvent::Deleted(Arc::new(to_value(self.kind, object))),
-                Err(error) => {
-                    tracing::warn!(%error, kind = self.kind.name(), "cannot watch; trying again");
-                    continue;
-                }
-            };
-        }
-    }
-}
-
 #[async_trait]
 impl Cluster for ApiServer {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
-        let watch = Watch::new(self.api(kind, ""), kind);
+        let watch = Watch::new(self, kind);
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 
@@ -175,11 +159,7 @@ impl Cluster for ApiServer {
         node: Option<&str>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
-        let field_selector = node.map(|node| format!("spec.nodeName={node}"));
-        let params =
-            ListParams { field_selector, limit: Some(PAGE_SIZE), continue_token: page, ..ListParams::default() };
-        let list = self.api(kind, "").list(&params).await.map_err(failure)?;
-        Ok((list.items.into_iter().map(|object| to_value(kind, object)).collect(), list.metadata.continue_))
+        self.page(kind, "", node.map(|node| format!("spec.nodeName={node}")), page).await
     }
 
     async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {

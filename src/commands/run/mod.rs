@@ -1,20 +1,25 @@
 //! `fleetwright run`: the controller.
 
-mod options;
+mod reload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::NonEmptyStringValueParser;
 use fleetwright_actors::ports::{Clock, Threads};
+use fleetwright_actors::settings::{LiveSettings, Settings};
 use fleetwright_actors::{ClusterIdentity, Controller, Wiring};
 
+use self::reload::SettingsFile;
+use super::options::Options;
 use crate::adapters::aws::Sdk;
 use crate::adapters::kubernetes::ApiServer;
+use crate::server::{self, Addresses, Sources};
+use crate::telemetry::Telemetry;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The settings file
+    /// The settings file, which is read again when it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The EKS cluster that nodes join
@@ -30,18 +35,23 @@ pub struct Args {
     #[arg(long, env = "INTERRUPTION_QUEUE")]
     interruption_queue: Option<String>,
     #[command(flatten)]
-    options: options::Options,
-    /// debug, info, warn or error
-    #[arg(long, env = "LOG_LEVEL", default_value = "info")]
-    log_level: tracing::Level,
+    addresses: Addresses,
+    #[command(flatten)]
+    options: Options,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (settings, in_vain) = args.options.settings(args.config.as_deref())?;
-    super::start_logging(args.log_level);
+    let (file, from_file) = args.config.map(SettingsFile::open).transpose()?.unzip();
+    let (settings, in_vain) = args.options.over(from_file.unwrap_or_default())?;
+    // A thread apart from the actors', so that a probe is answered even if theirs is blocked.
+    let side =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("side").enable_all().build()?;
+    let live = LiveSettings::new(settings.clone());
+    let telemetry = Telemetry::start(live.clone(), side.handle())?;
     if !in_vain.is_empty() {
         tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
     }
+    let listeners = args.addresses.bind()?;
     // Charts set these to the empty string to leave them out.
     let given = |value: Option<String>| value.filter(|value| !value.is_empty());
     let mut identity = ClusterIdentity {
@@ -54,18 +64,36 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let system = actix::System::new();
     system.block_on(async {
         let interrupted = super::interrupted()?;
-        let (cluster, cloud) = (Arc::new(ApiServer::connect().await?), Arc::new(Sdk::connect(None).await?));
+        let (cluster, cloud) = (Arc::new(ApiServer::connect(live.clone()).await?), Arc::new(Sdk::connect(None).await?));
         if identity.endpoint.is_some() {
             identity.fallback = cluster.identity().await;
         }
         tracing::info!(cluster = identity.name, version = env!("CARGO_PKG_VERSION"), "starting");
-        let (compute, clock, seed) = (Arc::new(Threads), Clock::System, rand::random());
-        let _controller = Controller::start(Wiring { cluster, cloud, compute, clock, seed, identity, settings });
-        interrupted.await;
-        tracing::info!("stopping");
+        let (compute, tracer, clock, seed) = (Arc::new(Threads), telemetry.tracer(), Clock::System, rand::random());
+        let watches = cluster.watches();
+        let controller = Controller::start(Wiring { cluster, cloud, compute, tracer, clock, seed, identity, settings });
+        let sources = Arc::new(Sources::new(controller.observer(), watches, telemetry.counted.clone()));
+        server::serve(listeners, &sources, side.handle())?;
+        let apply = |from_file: Settings| {
+            let (settings, _) = args.options.over(from_file)?;
+            live.replace(settings.clone());
+            controller.reconfigure(settings);
+            Ok(())
+        };
+        let follow = async {
+            if let Some(file) = file {
+                file.follow(&live, apply, |problem| sources.set_settings_problem(problem)).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = interrupted => tracing::info!("stopping"),
+            () = follow => {}
+        }
         anyhow::Ok(())
     })?;
-    // Dropping the system would wait for any solve that is running, and nothing needs to be saved.
-    std::mem::forget(system);
+    telemetry.flush();
+    // Dropping these would wait for any solve or scrape that is running, and nothing needs to be saved.
+    std::mem::forget((system, side));
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::{fleetwright, manifest, run};
 
 #[test]
 fn the_api_server_and_plan_refuse_the_same_objects() {
-    let sandbox = Sandbox::start_with(&["--no-controller"]);
+    let sandbox = Sandbox::start_with(&[], &["--no-controller"]);
     sandbox.kubectl(&["apply", "--server-side", "-f", "-"], &run(fleetwright(&["crds"]), "").text()).text();
     for (file, from, to) in [
         ("web", "[on-demand]", "[]"),

@@ -1,13 +1,19 @@
 //! End-to-end tests, on a real control plane. They wait for outcomes, and judge no speed.
 
 mod api;
+mod collector;
 mod differential;
 mod disruption;
+mod explain;
 mod faults;
 mod gates;
 mod lifecycle;
+mod metrics;
 mod peer;
 mod scheduling;
+mod settings;
+mod traces;
+mod view;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -40,21 +46,36 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts one with the node class and the daemons of `base.yaml`.
     pub fn start(arguments: &[&str]) -> Self {
-        Self::start_empty(&[&["-f", "manifests/base.yaml"], arguments].concat())
+        Self::start_in(&[], arguments)
+    }
+
+    /// The same, with these variables in its environment.
+    pub fn start_in(variables: &[(&str, &str)], arguments: &[&str]) -> Self {
+        Self::start_on_any_crds(variables, &[&["-f", "manifests/base.yaml"], arguments].concat())
+    }
+
+    pub fn start_empty(arguments: &[&str]) -> Self {
+        Self::start_on_any_crds(&[], arguments)
     }
 
     /// With `PEER_SRC` set, it has Karpenter's own CRDs.
-    pub fn start_empty(arguments: &[&str]) -> Self {
+    fn start_on_any_crds(variables: &[(&str, &str)], arguments: &[&str]) -> Self {
         let crds = std::env::var("PEER_SRC").map(|source| format!("--crds={source}/pkg/apis/crds")).ok();
-        Self::start_with(&Vec::from_iter(crds.as_deref().into_iter().chain(arguments.iter().copied())))
+        Self::start_with(variables, &Vec::from_iter(crds.as_deref().into_iter().chain(arguments.iter().copied())))
     }
 
-    fn start_with(arguments: &[&str]) -> Self {
+    fn start_with(variables: &[(&str, &str)], arguments: &[&str]) -> Self {
         *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count >= MOST_AT_ONCE).unwrap() += 1;
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join("output")).unwrap();
         let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap()]);
-        let process = command.args(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let process = command
+            .args(arguments)
+            .envs(variables.iter().copied())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
         let (mut sandbox, started) = (Self { process, dir }, Instant::now());
         while !sandbox.dir.path().join("env").exists() {
             assert!(sandbox.process.try_wait().unwrap().is_none() && started.elapsed() < INSTALL_PATIENCE);
@@ -162,6 +183,32 @@ impl Sandbox {
         });
     }
 
+    /// A variable of the sandbox's `env`.
+    pub fn variable(&self, name: &str) -> String {
+        run(self.command("printenv", &[name]), "").text().trim().to_owned()
+    }
+
+    /// Empty until the controller listens.
+    pub fn metrics(&self) -> String {
+        get(&format!("{}/metrics", self.variable("FLEETWRIGHT_METRICS_URL"))).1
+    }
+
+    /// The controller's log, a JSON object for each line.
+    pub fn log(&self) -> Vec<Value> {
+        let text = fs::read_to_string(self.dir.path().join("logs/controller.log")).unwrap();
+        text.split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Runs a command as on a laptop, with nothing but a kubeconfig.
+    pub fn on_laptop(&self, arguments: &[&str]) -> Ran {
+        let mut command = fleetwright(arguments);
+        command.env("KUBECONFIG", self.dir.path().join("kubeconfig"));
+        run(command, "")
+    }
+
     fn pid(&self, name: &str) -> Pid {
         let text = fs::read_to_string(self.dir.path().join(format!("logs/{name}.pid"))).unwrap();
         Pid::from_raw(text.trim().parse().unwrap())
@@ -173,6 +220,32 @@ impl Sandbox {
         }
         self.process.wait().unwrap().code()
     }
+}
+
+/// The status and the body, or 0 if nothing answers.
+pub fn get(url: &str) -> (u16, String) {
+    let answer = reqwest::blocking::Client::builder().no_proxy().build().unwrap().get(url).send();
+    answer.map_or((0, String::new()), |answer| (answer.status().as_u16(), answer.text().unwrap_or_default()))
+}
+
+/// The sum of the series with this name and all of these labels.
+pub fn sum_of(metrics: &str, name: &str, labels: &[&str]) -> f64 {
+    let is_wanted =
+        |line: &&str| line.split(['{', ' ']).next() == Some(name) && labels.iter().all(|label| line.contains(label));
+    metrics.lines().filter(is_wanted).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// A process that ends with the test.
+pub struct Helper(pub Child);
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 fn show_tail(path: &Path) {

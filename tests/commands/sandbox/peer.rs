@@ -248,7 +248,7 @@ fn both_controllers_launch_the_same_nodes() {
 #[test]
 fn karpenters_examples_are_accepted_by_the_crds_and_by_plan() {
     let Some(source) = setting_or_skip("PEER_SRC") else { return };
-    let sandbox = Sandbox::start_with(&["--no-controller"]);
+    let sandbox = Sandbox::start_with(&[], &["--no-controller"]);
     let examples = Vec::from_iter(source.join("examples/v1").read_dir().unwrap().map(|entry| entry.unwrap().path()));
     assert!(examples.len() > 20);
     for path in examples {

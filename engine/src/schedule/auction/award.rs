@@ -9,6 +9,7 @@ use internment::ArcIntern;
 use super::seat::{Seat, Strategy};
 use super::{Auction, Stage};
 use crate::labels::{Labels, Symbol};
+use crate::model::PodId;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::schedule::lot::Demand;
@@ -20,6 +21,8 @@ use crate::schedule::site::Site;
 pub struct Award {
     pub pool: Symbol,
     pub demands: Vec<Demand>,
+    /// By demand, one of its pods.
+    pub examples: Vec<Option<PodId>>,
     /// By demand.
     pub(super) lots: Vec<usize>,
     /// Whether its nodes matter to anything later: to other pods, or to the topology counts.
@@ -84,7 +87,8 @@ impl Auction {
         let is_tied = demands.iter().any(|demand| !demand.turns.is_empty());
         let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>()
             == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
-        Some(Award { pool, demands, lots, has_sequel: !is_whole || is_tied || seat.is_limited() })
+        let examples = lots.iter().map(|lot| self.lots[*lot].pods.front().map(|pod| pod.id.clone())).collect();
+        Some(Award { pool, demands, examples, lots, has_sequel: !is_whole || is_tied || seat.is_limited() })
     }
 
     pub(super) fn note_launchable(&mut self) {

@@ -1,0 +1,159 @@
+//! The spans and metrics of a claim's steps. Each span's parent is read from the claim, so its trace outlives the process.
+
+use fleetwright_engine::api::NodeClaimStatus as Status;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
+use metrics::{counter, histogram};
+use tracing::Span;
+use tracing::field::Empty;
+
+use super::act::{StepResult, Task};
+use super::step::{Facts, Memory, Step};
+use crate::env::Env;
+use crate::ports::cloud;
+use crate::ports::cluster::Part;
+use crate::{meters, trace};
+
+const PODS_NAMED: usize = 20;
+/// Labels of the metrics, each with the claim's label that gives its value.
+const POOL: (&str, &str) = ("nodepool", names::NODE_POOL);
+const ZONE: (&str, &str) = ("zone", names::ZONE);
+
+#[derive(Debug, Default)]
+pub struct Marks {
+    /// Finer than the time of a condition, which is cut to the second.
+    pub stage_began: Option<Timestamp>,
+    is_binding_traced: bool,
+    /// The trace of a retirement that no order began, in case it could not be written on the claim.
+    retirement: Option<String>,
+}
+
+fn step_span(env: &Env, claim: &Claim, name: &str, traceparent: &str) -> Span {
+    let label = |key| claim.labels.get(key).map(|value| value.as_str());
+    let span = trace::span!(
+        parent: None,
+        "step",
+        otel.name = name,
+        fleetwright.nodeclaim = claim.name.as_str(),
+        fleetwright.nodepool = claim.pool.as_deref(),
+        k8s.node.name = claim.object.status.node_name.as_deref(),
+        host.id = claim.provider_id().and_then(cloud::instance_id),
+        "host.type" = label(names::INSTANCE_TYPE),
+        cloud.availability_zone = label(names::ZONE),
+        fleetwright.pods = Empty,
+        fleetwright.pod_names = Empty,
+        fleetwright.blocker = Empty,
+    );
+    env.tracer.set_parent(&span, traceparent);
+    span
+}
+
+/// Ends the trace of a purchase once its pods are bound, or have had their time. Returns when that time is up.
+pub fn trace_binding(
+    env: &Env,
+    Facts { claim, tenants, settings, now, .. }: &Facts,
+    memory: &mut Memory,
+) -> Option<Timestamp> {
+    let traceparent = claim.object.annotation(names::TRACE).filter(|_| !memory.marks.is_binding_traced)?;
+    let initialized = memory.marks.stage_began.max(Some(claim.since(Status::INITIALIZED)?))?;
+    let due = duration::after(initialized, settings.disruption.nomination_window);
+    let bound = Vec::from_iter(tenants.pods.values().filter(|pod| pod.occupies()));
+    if *now < due && bound.len() < claim.bought_for.0.values().map(|count| *count as usize).sum() {
+        return Some(due);
+    }
+    memory.marks.is_binding_traced = true;
+    if memory.since <= due {
+        let span = step_span(env, claim, "binding", traceparent);
+        let named = Vec::from_iter(bound.iter().take(PODS_NAMED).map(|pod| pod.id.to_string()));
+        span.record("fleetwright.pods", bound.len() as i64).record("fleetwright.pod_names", named.join(" "));
+        trace::backdate(&span, initialized);
+    }
+    None
+}
+
+impl Task {
+    pub(super) async fn span_for(&mut self, step: &Step) -> Span {
+        let blocker = match step {
+            Step::Report(status) => status.conditions.get(Status::DRAINED).filter(|own| own.reason == "Blocked"),
+            _ => None,
+        };
+        let (name, is_retiring) = match step {
+            Step::Launch { .. } => ("launch", false),
+            Step::Register => ("registration", false),
+            Step::Initialize => ("initialization", false),
+            Step::Fail(..) => ("failure", false),
+            Step::Retire => ("confirmation", true),
+            Step::Delete(_) => ("deletion", true),
+            Step::Cordon => ("cordon", true),
+            Step::Evict(_) => ("drain", true),
+            Step::Force(_) => ("force", true),
+            Step::Report(_) if blocker.is_some() => ("blocked", true),
+            Step::Terminate if !self.claim.is(Status::INSTANCE_TERMINATING) => ("termination", true),
+            Step::Release => ("release", true),
+            _ => return Span::none(),
+        };
+        // The end of a claim that never served belongs to the trace that bought it.
+        let traceparent = match is_retiring && (self.claim.is(Status::INITIALIZED) || self.claim.order().is_some()) {
+            true => self.retirement().await,
+            false => self.claim.object.annotation(names::TRACE).map(str::to_owned),
+        };
+        let span = traceparent.map_or_else(Span::none, |parent| step_span(&self.env, &self.claim, name, &parent));
+        span.record("fleetwright.blocker", blocker.map(|blocker| &blocker.message));
+        span
+    }
+
+    /// The trace of the order, or a new one for a claim that expires or is deleted without any.
+    async fn retirement(&mut self) -> Option<String> {
+        let stored = self.claim.object.annotation(names::RETIREMENT_TRACE).filter(|_| self.claim.is_retiring());
+        if let Some(known) = stored.or(self.memory.marks.retirement.as_deref()) {
+            return Some(known.to_owned());
+        }
+        let cause = self.claim.end_cause(self.env.now());
+        let traceparent = self.env.tracer.traceparent(&self.env.retirement_span(&self.claim, cause, None))?;
+        self.memory.marks.retirement = Some(traceparent.clone());
+        let note = (names::RETIREMENT_TRACE.to_owned(), traceparent.clone());
+        // Tracing must hold up no drain.
+        _ = self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend([note])).await;
+        Some(traceparent)
+    }
+
+    pub(super) async fn forget_retirement(&mut self) -> StepResult {
+        self.memory.marks.retirement = None;
+        self.update(Part::Main, |claim| {
+            _ = claim.metadata.annotations.as_mut().map(|all| all.remove(names::RETIREMENT_TRACE));
+        })
+        .await
+    }
+
+    /// Has the current span cover the whole wait since the condition became true.
+    pub(super) fn end_stage(&mut self, since: &str) {
+        let (span, began) = (Span::current(), self.memory.marks.stage_began.replace(self.env.now()));
+        span.record("k8s.node.name", self.node_name());
+        began.or(self.claim.since(since)).into_iter().for_each(|began| trace::backdate(&span, began));
+    }
+
+    fn labels<const N: usize>(&self, labels: [(&'static str, &str); N]) -> [(&'static str, String); N] {
+        labels.map(|(name, key)| (name, self.claim.labels.get(key).map(ToString::to_string).unwrap_or_default()))
+    }
+
+    pub(super) fn count_registration(&self) {
+        counter!(meters::NODES_CREATED, &self.labels([POOL, ZONE])).increment(1);
+    }
+
+    pub(super) fn count_release(&self) {
+        let (pool, clock) = (self.labels([POOL]), &self.env.clock);
+        let took =
+            self.claim.object.metadata.deletion_timestamp.as_ref().map(|time| clock.since(time.0)).unwrap_or_default();
+        counter!(meters::CLAIMS_TERMINATED, &self.labels([POOL, ("capacity_type", names::CAPACITY_TYPE), ZONE]))
+            .increment(1);
+        histogram!(meters::CLAIM_TERMINATION_TIME, &pool).record(took);
+        if let Some(asked) = self.claim.since(Status::INSTANCE_TERMINATING) {
+            histogram!(meters::INSTANCE_TERMINATION_TIME, &pool).record(clock.since(asked));
+        }
+        if self.claim.is(Status::REGISTERED) {
+            counter!(meters::NODES_TERMINATED, &self.labels([POOL, ZONE])).increment(1);
+            histogram!(meters::NODE_TERMINATION_TIME, &pool).record(took);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Times pods from their creation until they are first Ready.
+
+use std::collections::HashSet;
+
+use fleetwright_engine::model::{Pod, PodId};
+
+use crate::meters;
+use crate::ports::Clock;
+
+/// The pods that were seen Pending and have not been Ready since.
+#[derive(Default)]
+pub struct Startups(HashSet<PodId>);
+
+impl Startups {
+    pub fn observe(&mut self, id: &PodId, pod: Option<&Pod>, clock: &Clock) {
+        match pod {
+            None => _ = self.0.remove(id),
+            Some(pod) if !pod.has_started => _ = self.0.insert(id.clone()),
+            Some(Pod { is_ready: true, created: Some(created), .. }) if self.0.remove(id) => {
+                metrics::histogram!(meters::POD_STARTUP_TIME).record(clock.since(*created));
+            }
+            Some(_) => {}
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What can be seen of an actor from outside.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::time::Instant;
+
+#[derive(Debug, Default)]
+pub struct Vitals {
+    pub kind: &'static str,
+    pub capacity: AtomicUsize,
+    pub(super) letters: AtomicUsize,
+    pub(super) wake_is_queued: AtomicBool,
+    pub handled: AtomicU64,
+    pub restarts: AtomicU64,
+    /// The first ping that has had no answer.
+    pub(super) pinged_at: Mutex<Option<Instant>>,
+}
+
+/// actix's own capacity refuses nothing, so each letter holds one of these until it is handled.
+pub(super) struct Place(Arc<Vitals>);
+
+impl Vitals {
+    /// The letters that wait, and the wake if one does.
+    pub fn depth(&self) -> usize {
+        self.letters.load(SeqCst) + usize::from(self.wake_is_queued.load(SeqCst))
+    }
+
+    pub(super) fn take_place(self: &Arc<Self>) -> Option<Place> {
+        let (waiting, place) = (self.letters.fetch_add(1, SeqCst), Place(self.clone()));
+        (waiting < self.capacity.load(SeqCst)).then_some(place)
+    }
+
+    pub(super) fn ping(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.pinged_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.letters.fetch_sub(1, SeqCst);
+    }
+}

@@ -1,0 +1,213 @@
+//! The sections of the actors that decide: provisioner, pool, claim, offerings and disruption.
+
+use std::time::Duration;
+
+use fleetwright_engine::error::FieldError;
+use serde_json::Value;
+
+use super::forms::*;
+use super::{LogLevel, Retry, millis, minutes, seconds};
+use fleetwright_engine::model::{Headroom, Patience};
+use fleetwright_engine::offerings::capacity::Sizing;
+use fleetwright_engine::schedule::Flexibility;
+use fleetwright_engine::spot::Diversity;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum PreferencePolicy {
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}
+
+section!(ProvisionerSettings {
+    /// A batch starts when no pod has arrived for this long.
+    batch_idle: Duration as Span = seconds(1);
+    /// A batch starts at the latest when its first pod has waited this long.
+    batch_max: Duration as Span = seconds(10);
+    /// How long a pool has to bid.
+    bid_deadline: Duration as Period = seconds(2);
+    /// Bids that come this close together lead to one award for each pool, which packs better than several.
+    gather_bids_for: Duration as Span = millis(50);
+    /// How long a winner has to pack.
+    pack_deadline: Duration as Period = minutes(1);
+    /// Auctions for which pods wait on a late pool that would win them by weight.
+    late_rounds: usize as Count = 3;
+    /// How often pods that are still pending are looked at again.
+    retry_interval: Duration as Period = seconds(10);
+    /// How often pods that no pool can serve are tried again, if nothing has changed.
+    doubt_interval: Duration as Period = minutes(5);
+    /// A storm of changes gets a look only this often.
+    look_interval: Duration as Period = millis(100);
+    /// More refused pods than this are retried in a batch of their own, so that they hold up no new pod.
+    max_blocked_in_batch: usize as Count = 200;
+    /// How many pods are told of their refusal at each look.
+    refusals_per_look: usize as Count = 20;
+    /// When a refusal is written as an Event again. The API server keeps one for an hour.
+    retell_after: Duration as Period = minutes(30);
+    /// `Respect`, or `Ignore` to pass over all preferences.
+    preference_policy: PreferencePolicy as Plain = PreferencePolicy::Respect;
+    /// What preferences may add to the price of a batch.
+    max_preference_premium: f64 as Percent = 0.1;
+    /// Limits for all pools together, such as `{cpu: 1000, nodes: 200}`.
+    limits: Headroom as Limits = Headroom::UNLIMITED;
+    /// How many messages may wait.
+    mailbox: usize as Count = 4096;
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
+section!(SpotSettings {
+    /// One type's share of the pool's spot vCPUs. 100% turns spot diversity off.
+    max_type_share: f64 as Portion = Diversity::default().max_type_share;
+    /// How much dearer than the cheapest an offering may be for diversity.
+    max_premium: f64 as Percent = Diversity::default().max_premium;
+});
+
+section!(ReplicaSettings {
+    /// The least time between two launches of a static pool.
+    interval: Duration as Period = seconds(1);
+    /// The most nodes in one of them.
+    max_at_once: usize as Count = 1000;
+    /// How long it must have too many nodes before one is deleted.
+    surplus_lasts: Duration as Period = seconds(2);
+});
+
+section!(PoolSettings {
+    /// Spot diversity.
+    spot: SpotSettings as Nested = SpotSettings::default();
+    /// `Strict`, or `BestEffort` to give a pod a node even if too few offerings hold it.
+    min_values_policy: MinValuesPolicy as Plain = MinValuesPolicy::Strict;
+    /// The most instance types that a claim offers EC2.
+    max_types: usize as Count = Flexibility::default().max_types;
+    /// How much dearer than the planned offering those may be.
+    max_alternative_premium: f64 as Percent = Flexibility::default().max_premium;
+    /// The wait from a failed launch to the first trial.
+    first_backoff: Duration as Period = seconds(15);
+    /// What that wait doubles up to.
+    longest_backoff: Duration as Period = minutes(3);
+    /// A trial whose node has been up this long without settling anything makes way for another.
+    trial_ends_after: Duration as Period = minutes(1);
+    /// How long an undeclared taint or daemon is allowed for at first.
+    remember_surprises_for: Duration as Period = minutes(10);
+    /// How often that time doubles if the surprise comes back.
+    surprise_doublings: u8 as Plain = 5;
+    /// The least time between two writes of the pool's status.
+    status_interval: Duration as Period = seconds(1);
+    /// How often a created claim that the watch has not shown is looked for.
+    recheck_interval: Duration as Period = seconds(30);
+    /// Static pools.
+    replicas: ReplicaSettings as Nested = ReplicaSettings::default();
+    /// After the creation of a claim has failed.
+    retry: Retry as Nested = Retry::default();
+    /// How many messages may wait.
+    mailbox: usize as Count = 4096;
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
+section!(ClaimSettings {
+    /// A launch with no outcome frees its pods after this.
+    launch_timeout: Duration as Period = seconds(30);
+    /// From launch until the Node must have joined.
+    registration_timeout: Duration as Period = minutes(15);
+    /// From joining until it must be initialized.
+    initialization_timeout: Duration as Period = minutes(30);
+    /// How long a lapsed node keeps the pods promised to it.
+    not_ready_grace: Duration as Span = Patience::default().grace;
+    /// Until this age, a lapsed node also counts as room for new pods.
+    young_for: Duration as Span = Patience::default().young_for;
+    /// How often EC2 is asked about the instance of a node that is not Ready.
+    probe_interval: Duration as Period = seconds(15);
+    /// How long a launch counts against its subnet's free addresses.
+    hold_addresses_for: Duration as Span = minutes(3);
+    /// How many evictions one drain has under way.
+    evictions_in_flight: usize as Count = 8;
+    /// After a refused eviction.
+    eviction_retry: Retry as Nested = Retry::new(millis(500), seconds(30));
+    /// In a drain by choice, how long larger pods have to take their places before smaller ones follow.
+    head_start: Duration as Span = millis(500);
+    /// How often such a drain looks for room for a pod that has none.
+    room_poll: Duration as Period = seconds(5);
+    /// A drain stops waiting for a pod that outlives its grace period by this much.
+    stuck_after: Duration as Span = minutes(1);
+    /// How long a drain waits for volumes to detach.
+    detach_timeout: Duration as Span = minutes(10);
+    /// How often EC2 is asked about an instance that is ending.
+    termination_poll: Duration as Period = seconds(5);
+    /// After a failed step.
+    retry: Retry as Nested = Retry::default();
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
+section!(OfferingsSettings {
+    /// How long a shortage keeps an offering out.
+    unavailable_for: Duration as Period = minutes(3);
+    /// How long a spot type is avoided after an interruption.
+    avoid_interrupted_for: Duration as Span = minutes(15);
+    /// How long a type's reported size outlives its last node, at first.
+    remember_sizes_for: Duration as Period = minutes(30);
+    /// How often that time doubles if the report comes back.
+    size_doublings: u8 as Plain = 8;
+    /// The memory that a type is expected to lose, until a node reports its own.
+    vm_memory_overhead: f64 as Share = Sizing::default().memory_overhead;
+    /// Network interfaces that carry no pods.
+    reserved_enis: u32 as Plain = 0;
+    /// Follow the cluster's zonal shifts.
+    zonal_shift: bool as Plain = false;
+    /// How many messages may wait.
+    mailbox: usize as Count = 4096;
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
+section!(SearchSettings {
+    /// The least time between two looks for empty and unhealthy nodes.
+    sweep_interval: Duration as Period = millis(500);
+    /// The least time between two looks for moves.
+    survey_interval: Duration as Period = seconds(2);
+    /// What each pod of the cluster adds to that.
+    survey_interval_per_pod: Duration as Span = Duration::from_micros(100);
+    /// The wait after a move, for its pods to be bound or to be bought a node.
+    cool_down: Duration as Span = seconds(5);
+    /// How long a node that was bought for such pods is waited for.
+    spill_boots_within: Duration as Span = minutes(3);
+    /// After this many rounds that left the fleet no cheaper, there are none until its pods change.
+    max_vain_rounds: usize as Count = 3;
+});
+
+section!(DisruptionSettings {
+    /// A node stays this long after it was initialized or promised a pod.
+    nomination_window: Duration as Span = seconds(20);
+    /// The share of the removed nodes' price that a move must save.
+    min_savings: f64 as Share = 0.05;
+    /// A blocked drain stops counting against the budgets after this long without progress.
+    stalled_after: Duration as Span = minutes(2);
+    /// How long before `expireAfter` a node is replaced, within the budgets.
+    expiry_lead: Duration as Span = Duration::ZERO;
+    /// How long a voluntary drain keeps a workload's last Ready pod.
+    last_replica_wait: Duration as Span = minutes(2);
+    /// Replace unhealthy nodes.
+    node_repair: bool as Plain = false;
+    /// With more of the pool's or the cluster's nodes unhealthy, none is repaired or retired by choice.
+    max_unhealthy: f64 as Percent = 0.2;
+    /// Drain a spot node on EC2's rebalance advice.
+    drain_on_rebalance: bool as Plain = false;
+    /// After this long with no pod arriving on a move's new nodes, its old nodes are judged afresh.
+    move_lapses_after: Duration as Period = minutes(5);
+    /// How long no node of a pool is replaced after a replacement has failed.
+    halt: Retry as Nested = Retry::new(minutes(1), minutes(10));
+    /// The wait before an order that could not be written is tried again.
+    order_retry: Duration as Period = seconds(5);
+    /// The pace of the search, which is the same for all pools.
+    search: SearchSettings as Nested = SearchSettings::default();
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});

@@ -1,0 +1,113 @@
+//! A run as one HTML file, with no script and no outside request.
+
+use std::fmt::Write;
+
+use quick_xml::escape::escape;
+
+use super::report::{Report, Sample, clock};
+
+const STYLE: &str = "body{max-width:1000px;margin:24px auto;padding:0 16px;font:14px/1.45 system-ui,sans-serif;color:#1b2230}\
+    h2{margin:24px 0 4px;font-size:15px}svg{width:100%;overflow:visible}text{font-size:12px;fill:#606a7b}\
+    path{fill:#2563c9;fill-opacity:.18;stroke:#2563c9}line{stroke:#d5d9e0}.step{stroke:#c77700;stroke-dasharray:4 3;stroke-width:1.5}\
+    table{border-collapse:collapse;width:100%}td,th{padding:2px 12px 2px 0;border-bottom:1px solid #e2e5ea;text-align:left;\
+    vertical-align:top}.FAILED{color:#b42318;font-weight:600}";
+const TIMELINE_ROWS: usize = 5000;
+/// What the scenario itself does, which is marked on each chart.
+const STEPS: [&str; 5] = ["Apply", "Scale", "Delete", "Fault", "ControllerCrashed"];
+const LEFT: f64 = 60.0;
+const WIDTH: f64 = 930.0;
+const HEIGHT: f64 = 110.0;
+
+fn table<const N: usize>(page: &mut String, head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    _ = write!(page, "<table><tr><th>{}", head.join("<th>"));
+    for row in rows {
+        page.push_str(if row[0] == "FAILED" { "<tr class=FAILED>" } else { "<tr>" });
+        row.iter().for_each(|cell| _ = write!(page, "<td>{}", escape(cell)));
+    }
+    page.push_str("</table>");
+}
+
+impl Report {
+    pub fn to_html(&self, description: &str) -> String {
+        let (summary, verdict) = (&self.summary, |held| if held { "held" } else { "FAILED" }.to_owned());
+        let mut page = format!(
+            "<!doctype html><html lang=en><meta charset=utf-8>\
+             <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\
+             <title>Fleetwright simulation</title><style>{STYLE}</style><h1>A simulated run that {}</h1><p>{}</p>\
+             <p>{} with seed {}: {} launches, {} terminations and {} evictions, for ${:.4}. Pods waited {:.1} s at the median \
+             and {:.1} s at most. Dashed lines mark the scenario's steps.</p>",
+            if self.passed { "passed" } else { "failed" },
+            escape(description),
+            clock(summary.seconds),
+            self.seed,
+            summary.launches,
+            summary.terminations,
+            summary.evictions,
+            summary.cost,
+            summary.pod_wait_seconds.median,
+            summary.pod_wait_seconds.max,
+        );
+        self.chart(&mut page, "Instances", 0, |sample| sample.instances as f64);
+        self.chart(&mut page, "Pending pods", 0, |sample| sample.pending_pods as f64);
+        self.chart(&mut page, "Dollars an hour", 3, |sample| sample.price_per_hour.dollars());
+        self.chart(&mut page, "Evictions so far", 0, |sample| sample.evictions as f64);
+        page.push_str("<h2>Checks</h2>");
+        let promises = self
+            .promises
+            .iter()
+            .map(|own| [verdict(own.held), format!("promise {}", own.name), own.violation.clone().unwrap_or_default()]);
+        let expectations = self.expectations.iter().map(|own| {
+            [
+                verdict(own.held),
+                format!("at {}, {}", clock(own.at), own.expected),
+                own.actual.map(|value| value.to_string()).unwrap_or_default(),
+            ]
+        });
+        table(&mut page, ["Result", "Check", "Found"], promises.chain(expectations));
+        _ = write!(
+            page,
+            "<h2>Timeline: {} of {} entries</h2>",
+            self.timeline.len().min(TIMELINE_ROWS),
+            self.timeline.len()
+        );
+        let entries = self
+            .timeline
+            .iter()
+            .take(TIMELINE_ROWS)
+            .map(|own| [clock(own.at), own.what.clone(), own.subject.clone(), own.detail.clone()]);
+        table(&mut page, ["Time", "What", "Subject", "Detail"], entries);
+        page
+    }
+
+    fn chart(&self, page: &mut String, title: &str, decimals: usize, value: fn(&Sample) -> f64) {
+        let (length, peak) =
+            (self.summary.seconds, self.samples.iter().map(|(_, sample)| value(sample)).fold(0.0, f64::max));
+        let (x, end) = (|at: f64| LEFT + WIDTH * at / length.max(1e-3), LEFT + WIDTH);
+        _ = write!(page, "<h2>{title}</h2><svg role=img aria-label='{title}' viewBox='0 -8 1000 {}'>", HEIGHT + 28.0);
+        for (y, label) in [(HEIGHT, 0.0), (0.0, peak)].into_iter().take(if peak > 0.0 { 2 } else { 1 }) {
+            _ = write!(
+                page,
+                "<line x1={LEFT} x2={end} y1={y} y2={y} /><text x={} y={} text-anchor=end>{label:.decimals$}</text>",
+                LEFT - 6.0,
+                y + 4.0
+            );
+        }
+        for (at, anchor) in [(0.0, "start"), (length / 2.0, "middle"), (length, "end")] {
+            _ = write!(page, "<text x={} y={} text-anchor={anchor}>{}</text>", x(at), HEIGHT + 16.0, clock(at));
+        }
+        _ = write!(page, "<path d='M{LEFT} {HEIGHT}");
+        for (at, sample) in &self.samples {
+            _ = write!(page, "H{:.1}V{:.1}", x(*at), HEIGHT * (1.0 - value(sample) / peak.max(1e-9)));
+        }
+        _ = write!(page, "H{end}V{HEIGHT}' />");
+        for step in self.timeline.iter().filter(|entry| STEPS.contains(&entry.what.as_str())) {
+            let (at, text) = (x(step.at), format!("{} {} {}", step.what, step.subject, step.detail));
+            _ = write!(
+                page,
+                "<line class=step x1={at:.1} x2={at:.1} y1=0 y2={HEIGHT}><title>{}</title></line>",
+                escape(&text)
+            );
+        }
+        page.push_str("</svg>");
+    }
+}

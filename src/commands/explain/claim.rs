@@ -1,0 +1,98 @@
+//! How far a claim has come, or how far it is on its way out.
+
+use fleetwright_actors::ports::cloud;
+use fleetwright_engine::api::NodeClaimStatus as Status;
+use fleetwright_engine::model::{Claim, Standing};
+use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
+
+use super::answer::{Answer, relative};
+use super::world::World;
+
+pub fn offering(claim: &Claim) -> Option<String> {
+    let [kind, terms, zone] =
+        [names::INSTANCE_TYPE, names::CAPACITY_TYPE, names::ZONE].map(|key| claim.labels.get(key));
+    Some(format!("{} ({}) in {}", kind?, terms?, zone?))
+}
+
+/// Adds each stage that it has passed and the one that it is at, and any lapse.
+pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
+    let (settings, conditions) = (world.settings(claim.pool.as_ref()), &claim.object.status.conditions);
+    let instance = claim
+        .provider_id()
+        .and_then(cloud::instance_id)
+        .zip(offering(claim))
+        .map(|(id, offering)| format!(": {id}, {offering}"));
+    let mut began = claim.created();
+    for (topic, stage, detail, timeout) in [
+        ("launched", Status::LAUNCHED, instance, settings.claim.launch_timeout),
+        (
+            "registered",
+            Status::REGISTERED,
+            claim.object.status.node_name.as_ref().map(|node| format!(", as node {node}")),
+            settings.claim.registration_timeout,
+        ),
+        ("initialized", Status::INITIALIZED, None, settings.claim.initialization_timeout),
+    ] {
+        let Some(since) = claim.since(stage) else {
+            let why = conditions.get(stage).map(|found| format!(": {}", found.message)).unwrap_or_default();
+            let due = began
+                .filter(|_| !claim.is_retiring())
+                .map(|began| format!(". It is given up {}", relative(duration::after(began, timeout))));
+            answer.fact(topic, format!("not yet{why}{}", due.unwrap_or_default()));
+            break;
+        };
+        answer.fact(topic, format!("{}{}", relative(since), detail.unwrap_or_default()));
+        began = Some(since);
+    }
+    let node = world.snapshot.node_of(claim).map(AsRef::as_ref);
+    let lapse = node.and_then(|node| claim.health(node)).map(|health| health.message).unwrap_or_default();
+    match claim.standing(node, &settings.patience(), Timestamp::now()) {
+        Standing::Excused { until, .. } => answer.fact(
+            "lapse",
+            format!(
+                "{lapse}. It keeps its pods, and no other node is bought for them, until claim.notReadyGrace ends {}",
+                relative(until)
+            ),
+        ),
+        Standing::Lost if !lapse.is_empty() && !claim.is_retiring() => {
+            answer.fact("lapse", format!("{lapse}, and its grace is over"));
+        }
+        _ => {}
+    }
+}
+
+/// Adds why a retiring claim goes, and what it waits for.
+pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
+    let conditions = &claim.object.status.conditions;
+    let why = match (conditions.get(Status::DISRUPTION_REASON), claim.end_cause(Timestamp::now())) {
+        (Some(order), cause) => format!("{cause}: {}", order.message),
+        (None, "Expired") => format!("it has expired, after {}", claim.object.spec.expire_after),
+        (None, _) => "its NodeClaim was deleted".to_owned(),
+    };
+    answer.fact("retiring", why);
+    match (claim.blocked_since(), conditions.get(Status::DRAINED)) {
+        (Some(since), Some(drained)) => {
+            answer.fact("drain", format!("blocked since {}: {}", relative(since), drained.message));
+        }
+        _ if claim.is(Status::INSTANCE_TERMINATING) => answer.fact("drain", "done; the instance is ending"),
+        _ => answer.fact("drain", "under way"),
+    }
+    match claim.drain_deadline() {
+        Some(deadline) => {
+            answer.fact("deadline", format!("the instance ends {}, whatever still runs on it", relative(deadline)));
+        }
+        None if claim.blocked_since().is_some() => {
+            answer.fact("deadline", "none, as the claim has no terminationGracePeriod");
+        }
+        None => {}
+    }
+}
+
+pub fn add_traces(answer: &mut Answer, claim: &Claim) {
+    for (what, key) in [("purchase", names::TRACE), ("retirement", names::RETIREMENT_TRACE)] {
+        if let Some(id) = claim.object.annotation(key).and_then(|traceparent| traceparent.split('-').nth(1)) {
+            answer.fact("trace", format!("{id}, of its {what}"));
+        }
+    }
+}

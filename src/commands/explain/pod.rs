@@ -1,0 +1,147 @@
+//! Why a pod waits, or what it holds up.
+
+use std::sync::Arc;
+
+use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_engine::catalog::Catalog;
+use fleetwright_engine::error::decode;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Pod, Role};
+use fleetwright_engine::schedule::{Offline, Verdict};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::answer::{Answer, PoolLine, amounts, relative};
+use super::claim;
+use super::world::{Pods, World};
+use crate::commands::remote::Remote;
+
+pub async fn explain(remote: &Remote, catalog: &Catalog, namespace: &str, name: &str) -> anyhow::Result<Answer> {
+    let (object, mut answer) = (remote.get(&Key::namespaced(Kind::Pod, namespace, name)).await?, Answer::default());
+    answer.add_events(remote, namespace, object["metadata"]["uid"].as_str().unwrap_or_default()).await;
+    let state = match decode(&object).and_then(|pod| Pod::of(&pod)).map(|pod| pod.map(Arc::new)) {
+        Err(error) => format!("cannot be read, so it gets no node: {error}"),
+        Ok(None) => "has finished".to_owned(),
+        Ok(Some(pod)) => {
+            answer.fact("requests", amounts(&pod.class.requests));
+            let world = World::load(remote, pod.node.as_deref().map_or(Pods::All, Pods::On)).await?;
+            match &pod.node {
+                Some(node) => bound(&mut answer, &world, &pod, node),
+                None => unbound(&mut answer, &world, catalog, &pod, &object),
+            }
+        }
+    };
+    answer.summary = format!("Pod {namespace}/{name} {state}.");
+    Ok(answer)
+}
+
+fn bound(answer: &mut Answer, world: &World, pod: &Pod, node: &Symbol) -> String {
+    let snapshot = &world.snapshot;
+    let state = format!("{} node {node}", if pod.is_ready { "runs on" } else { "is not Ready, on" });
+    let Some(claim) = snapshot.nodes().get(node).and_then(|node| snapshot.claim_of(node)) else {
+        return format!("{state}, which is not Fleetwright's");
+    };
+    answer.fact("claim", format!("{} of pool {}", claim.name, claim.pool.as_deref().unwrap_or("none")));
+    claim::add_progress(answer, world, claim);
+    if !claim.is_retiring() {
+        return state;
+    }
+    claim::add_retirement(answer, claim);
+    match snapshot.blocker(pod, Timestamp::now()) {
+        Some(blocker) => format!(
+            "{state}, and holds up its drain: {blocker}. It gets no new node until it can move, and delays nothing else"
+        ),
+        None => format!("{state}, which is being drained"),
+    }
+}
+
+fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>, object: &Value) -> String {
+    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    for said in conditions.filter(|own| own["type"] == "PodScheduled").filter_map(|own| own["message"].as_str()) {
+        answer.fact("kube-scheduler", said);
+    }
+    if let Some(why) = why_left_alone(pod, object) {
+        return format!("gets no node, as {why}");
+    }
+    let age = pod.created.map(|created| format!(" (created {})", relative(created))).unwrap_or_default();
+    let promised = promised_claim(answer, world);
+    if let Some(claim) = promised {
+        return format!("{}{age}", waits_for(answer, world, claim));
+    }
+    let Some(pools) = world.pools(catalog) else { return format!("is pending{age}") };
+    format!("{}{age}", auction(answer, world, pools, pod))
+}
+
+fn why_left_alone(pod: &Pod, object: &Value) -> Option<String> {
+    let gates = Vec::from_iter(
+        object["spec"]["schedulingGates"].as_array().into_iter().flatten().filter_map(|gate| gate["name"].as_str()),
+    );
+    Some(match object["status"]["nominatedNodeName"].as_str() {
+        _ if pod.needs_node() => return None,
+        _ if pod.deleted_by.is_some() => "it is being deleted".to_owned(),
+        _ if pod.role != Role::Workload => "it is a daemon, and belongs to one node".to_owned(),
+        _ if !gates.is_empty() => format!("it has the scheduling gates {}", gates.join(", ")),
+        Some(node) if !node.is_empty() => format!("kube-scheduler is making room for it on node {node}"),
+        _ => format!(
+            "its scheduler, {}, has not called it unschedulable",
+            object["spec"]["schedulerName"].as_str().unwrap_or_default()
+        ),
+    })
+}
+
+/// The claim that the controller last named to the pod, unless that has failed or the pod was refused since.
+fn promised_claim<'a>(answer: &Answer, world: &'a World) -> Option<&'a Arc<Claim>> {
+    let (snapshot, last) = (&world.snapshot, answer.events.last().filter(|event| event.reason == "Nominated")?);
+    let mut words = last.message.split(' ').skip_while(|word| !["NodeClaim", "node"].contains(word));
+    let claim = match (words.next()?, Symbol::from(words.next()?)) {
+        ("node", name) => snapshot.claim_of(snapshot.nodes().get(&name)?),
+        (_, name) => snapshot.claims().get(&name),
+    };
+    claim.filter(|claim| !claim.is_retiring())
+}
+
+fn waits_for(answer: &mut Answer, world: &World, claim: &Claim) -> String {
+    claim::add_progress(answer, world, claim);
+    claim::add_traces(answer, claim);
+    format!("waits for NodeClaim {} of pool {}", claim.name, claim.pool.as_deref().unwrap_or("none"))
+}
+
+/// Plays the auction for all pods that are pending, as they may take the room that this one would have.
+fn auction(answer: &mut Answer, world: &World, pools: Offline, pod: &Arc<Pod>) -> String {
+    let (snapshot, policy) = (&world.snapshot, world.settings(None).policy());
+    for (pool, verdict) in pools.verdicts(snapshot, pod, &policy) {
+        let line = PoolLine {
+            weight: snapshot.pools[&pool].object.spec.weight.unwrap_or(0),
+            pool: pool.to_string(),
+            ..PoolLine::default()
+        };
+        answer.pools.push(match verdict {
+            Verdict::Offered { offering, price } => {
+                PoolLine { offering: Some(offering), price_per_hour: Some(price), ..line }
+            }
+            Verdict::Refused { reason, nearest_miss } => PoolLine { refusal: Some(reason), nearest_miss, ..line },
+        });
+    }
+    answer.pools.sort_by_key(|line| std::cmp::Reverse(line.weight));
+    let outcome = pools.plan(snapshot, policy, Timestamp::now());
+    let has_it = |pods: &[Arc<Pod>]| pods.iter().any(|other| other.id == pod.id);
+    if let Some(placed) = outcome.existing.iter().find(|placed| has_it(&placed.pods)) {
+        answer.pools.clear();
+        return match placed.host.claim.as_ref().and_then(|claim| snapshot.claims().get(claim)) {
+            Some(claim) => waits_for(answer, world, claim),
+            None => format!("fits on node {}, and waits for kube-scheduler", placed.host.name()),
+        };
+    }
+    if let Some(purchase) = outcome.purchases.iter().find(|purchase| has_it(&purchase.pods)) {
+        let is_refused = answer.events.last().is_some_and(|event| event.reason == "FailedScheduling");
+        let doubt = if is_refused { ", unless the controller's last refusal below still holds" } else { "" };
+        return format!("is pending, and pool {} should launch a node for it in the next batch{doubt}", purchase.pool);
+    }
+    match outcome.unschedulable.iter().find(|(other, _)| other.id == pod.id) {
+        Some(_) if !answer.pools.is_empty() && answer.pools.iter().all(|line| line.refusal.is_some()) => {
+            "is pending, as no pool can serve it".to_owned()
+        }
+        Some((_, refusal)) => format!("is pending: {}", refusal.reason),
+        None => "is pending, and is in the next batch".to_owned(),
+    }
+}

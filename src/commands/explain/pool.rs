@@ -1,0 +1,127 @@
+//! What a pool has, what it cannot launch, and what it may retire.
+
+use fleetwright_actors::Bulletin;
+use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus as Status};
+use fleetwright_engine::catalog::Catalog;
+use fleetwright_engine::disruption::{Cause, Scene};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Headroom, Pool};
+use fleetwright_engine::price::Price;
+use fleetwright_engine::resources::Resource;
+use fleetwright_engine::schedule::Circumstances;
+use jiff::Timestamp;
+
+use super::answer::{Answer, relative};
+use super::world::{Pods, World};
+use crate::commands::remote::Remote;
+use crate::input::BadInput;
+use crate::output::counted;
+
+const LINES_SHOWN: usize = 12;
+
+pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::Result<Answer> {
+    let key = Key::new(Kind::NodePool, name);
+    remote.get(&key).await?;
+    let (world, name, mut answer) = (World::load(remote, Pods::None).await?, Symbol::from(name), Answer::default());
+    let entry =
+        world.snapshot.pools.get(&name).ok_or_else(|| BadInput::new(&key, "is not one that Fleetwright serves"))?;
+    let (conditions, bulletin) = (&entry.object.status.conditions, world.bulletin(&name).unwrap_or_default());
+    let state = match conditions.get(Conditions::READY) {
+        None => "has no status; is the controller running?".to_owned(),
+        Some(ready) if ready.status != ConditionStatus::True => format!("is not Ready: {}.", ready.message),
+        Some(_) if bulletin.unavailable.is_empty() => "is Ready.".to_owned(),
+        Some(_) => "is Ready, but some of what it would launch is unavailable. Its pods go to its other offerings, or to the next pool by weight.".to_owned(),
+    };
+    answer.summary = format!("NodePool {name} {state}");
+    answer.fact("weight", entry.object.spec.weight.unwrap_or(0));
+    add_fleet(&mut answer, &world, &name);
+    if let Ok(pool) = &entry.parsed {
+        add_limits(&mut answer, &world, catalog, pool);
+    }
+    let diversity = world.settings(Some(&name)).flexibility().spot;
+    conditions.get(Status::SPOT_DIVERSIFIED).inspect(|mix| {
+        let [share, premium] = [diversity.max_type_share, diversity.max_premium].map(|part| 100.0 * part);
+        answer.fact("spot mix", &mix.message);
+        answer.fact(
+            "spot rule",
+            format!("no type over {share:.0}% of the vCPUs, while another costs at most {premium:.0}% more"),
+        );
+    });
+    add_unavailable(&mut answer, &bulletin);
+    add_budgets(&mut answer, &world, &name);
+    for entry in bulletin.settings {
+        let value = entry.value.as_str().map_or_else(|| entry.value.to_string(), str::to_owned);
+        answer.fact("setting", format!("{}: {value} ({})", entry.key, entry.origin));
+    }
+    conditions
+        .get(Status::ALL_SETTINGS_APPLIED)
+        .filter(|own| !own.message.is_empty())
+        .inspect(|own| answer.fact("setting", &own.message));
+    answer.add_events(remote, "default", entry.object.metadata.uid.as_deref().unwrap_or_default()).await;
+    Ok(answer)
+}
+
+fn add_fleet(answer: &mut Answer, world: &World, pool: &Symbol) {
+    let claims = Vec::from_iter(world.snapshot.claims_of(pool));
+    let count = |is: fn(&Claim) -> bool| claims.iter().filter(|claim| is(claim)).count();
+    let starting = count(|claim| !claim.is(NodeClaimStatus::INITIALIZED) && !claim.is_retiring());
+    let (drifted, retiring) = (count(|claim| claim.drift().is_some()), count(Claim::is_retiring));
+    answer.fact(
+        "nodes",
+        format!("{}, of which {starting} starting, {drifted} drifted and {retiring} retiring", claims.len()),
+    );
+    let price: Price = claims.iter().filter_map(|claim| claim.launch_price()).sum();
+    let unpriced = count(|claim| claim.provider_id().is_some() && claim.launch_price().is_none());
+    let without =
+        if unpriced > 0 { format!(", without {} of unknown price", counted(unpriced, "node")) } else { String::new() };
+    answer.fact("cost", format!("{price} an hour at the prices of their launches{without}"));
+    for (claim, since) in claims.iter().filter_map(|claim| Some((claim, claim.blocked_since()?))).take(LINES_SHOWN) {
+        let blocker = claim.object.status.conditions.get(NodeClaimStatus::DRAINED).map_or("", |own| &own.message);
+        answer.fact("blocked", format!("the drain of {}, since {}: {blocker}", claim.name, relative(since)));
+    }
+}
+
+fn add_limits(answer: &mut Answer, world: &World, catalog: &Catalog, pool: &Pool) {
+    let pools = world.pools(catalog);
+    let offerings = pools.as_ref().and_then(|pools| pools.bidder(&pool.name)).map(|bidder| &*bidder.offerings);
+    let (usage, limits) = (world.snapshot.usage(&pool.name, offerings), pool.limits);
+    let limited = Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
+    let mut lines = Vec::from_iter(limited.map(|own| {
+        format!("{} {} of {}", own.name(), own.format(usage.resources[own]), own.format(limits.resources[own]))
+    }));
+    lines.extend(Headroom::is_limit(limits.nodes).then(|| format!("nodes {} of {}", usage.nodes, limits.nodes)));
+    answer.fact("limits", if lines.is_empty() { "none".to_owned() } else { lines.join(", ") });
+    pool.replicas.inspect(|replicas| answer.fact("replicas", replicas));
+}
+
+fn add_unavailable(answer: &mut Answer, Bulletin { unavailable, omitted, .. }: &Bulletin) {
+    unavailable.iter().take(LINES_SHOWN).for_each(|own| answer.fact("unavailable", &own.reason));
+    match unavailable.len().saturating_sub(LINES_SHOWN).saturating_add(omitted.unwrap_or(0)) {
+        _ if unavailable.is_empty() => answer.fact("unavailable", "nothing"),
+        0 => {}
+        more => answer.fact("unavailable", format!("and {more} more")),
+    }
+}
+
+fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
+    let scene = Scene {
+        snapshot: world.snapshot.clone(),
+        circumstances: Circumstances { now: Timestamp::now(), ..Circumstances::default() },
+        policy: Default::default(),
+        terms: [(pool.clone(), world.settings(Some(pool)).disruption_terms())].into(),
+        spared: Default::default(),
+        ordered: Default::default(),
+    };
+    let Some(allowance) = scene.allowances().remove(pool) else { return };
+    let left = [Cause::Empty, Cause::Underutilized, Cause::Drifted].map(|cause| match allowance.left(cause) {
+        left if left > u64::from(u32::MAX) => format!("any number as {}", cause.name()),
+        left => format!("{left} as {}", cause.name()),
+    });
+    let (leaving, down) = allowance.spent();
+    answer.fact(
+        "budget",
+        format!("may retire {} now; {leaving} leaving and {down} not Ready count against it", left.join(", ")),
+    );
+    allowance.pause.inspect(|why| answer.fact("paused", why));
+}

@@ -1,0 +1,130 @@
+//! The controller's picture of the cluster, put together again from its objects.
+
+use fleetwright_actors::ports::cluster::{ClusterError, Key, Kind};
+use fleetwright_actors::settings::{Origin, Settings};
+use fleetwright_actors::{Bulletin, Loader, WATCHED};
+use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClass};
+use fleetwright_engine::catalog::Catalog;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{PoolEntry, Snapshot};
+use fleetwright_engine::offerings::Offerings;
+use fleetwright_engine::offerings::learned::Learned;
+use fleetwright_engine::offerings::overlays::Variation;
+use fleetwright_engine::offerings::places::Stock;
+use fleetwright_engine::schedule::Offline;
+
+use crate::commands::remote::Remote;
+use crate::output;
+
+/// Pods are most of a cluster, so no more are listed than the question needs.
+pub enum Pods<'a> {
+    All,
+    On(&'a str),
+    None,
+}
+
+pub struct World {
+    pub snapshot: Snapshot,
+}
+
+impl World {
+    pub async fn load(remote: &Remote, pods: Pods<'_>) -> anyhow::Result<Self> {
+        let mut world = Self { snapshot: Snapshot::default() };
+        for kind in WATCHED.into_iter().filter(|kind| *kind != Kind::VolumeAttachment) {
+            match (kind, &pods) {
+                (Kind::Pod, Pods::None) => {}
+                (Kind::Pod, Pods::On(node)) => {
+                    world.add_all(remote, kind, Some(format!("spec.nodeName={node}"))).await?;
+                }
+                _ => world.add_all(remote, kind, None).await?,
+            }
+        }
+        let features = world.settings(None).features.clone();
+        if features.node_overlay {
+            world.add_all(remote, Kind::NodeOverlay, None).await?;
+        }
+        let gate = |(name, entry): (&Symbol, &PoolEntry)| (name.clone(), entry.clone().gated(features.static_capacity));
+        world.snapshot.pools = world.snapshot.pools.iter().map(gate).collect();
+        Ok(world)
+    }
+
+    async fn add_all(&mut self, remote: &Remote, kind: Kind, fields: Option<String>) -> anyhow::Result<()> {
+        let mut loader = Loader(self.snapshot.clone());
+        let add = |object| {
+            if let Err(error) = loader.add(kind, &object) {
+                output::tell(output::printable(&format!("notice: {} cannot be read: {error}", Key::of(kind, &object))));
+            }
+        };
+        match remote.list(kind, "", fields, add).await {
+            Err(ClusterError::Refused { code: 403, .. }) if kind.as_context().is_some() => {
+                output::tell(format_args!(
+                    "notice: you may not list {}, so the answer leaves them out",
+                    kind.names().2
+                ));
+            }
+            Err(ClusterError::NotFound) => anyhow::bail!("the cluster has no CRD for {}", kind.name()),
+            other => other.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", kind.names().2))?,
+        }
+        self.snapshot = loader.0;
+        Ok(())
+    }
+
+    pub fn bulletin(&self, pool: &Symbol) -> Option<Bulletin> {
+        Bulletin::of(&self.snapshot.pools.get(pool)?.object)
+    }
+
+    /// As the controller has them for a pool, or for all.
+    pub fn settings(&self, pool: Option<&Symbol>) -> Settings {
+        let common = || {
+            let any = self.snapshot.pools.keys().find_map(|pool| self.bulletin(pool))?;
+            Some(any.settings.into_iter().filter(|entry| entry.origin != Origin::Annotation).collect())
+        };
+        let own = pool.and_then(|pool| self.bulletin(pool)).map(|bulletin| bulletin.settings);
+        Settings::default().with(own.or_else(common).unwrap_or_default())
+    }
+
+    /// The pools as bidders, with the types and prices of the catalog.
+    pub fn pools(&self, catalog: &Catalog) -> Option<Offline> {
+        let (snapshot, sizing) = (&self.snapshot, self.settings(None).sizing());
+        let zones = Vec::from_iter(
+            snapshot.classes.values().flat_map(|class| &class.status.subnets).map(|subnet| &subnet.zone),
+        );
+        let market = match zones.iter().find_map(|zone| catalog.market(catalog.region_of(zone)?).ok()) {
+            Some(market) => market,
+            None if zones.is_empty() => Default::default(),
+            None => {
+                output::tell("notice: the catalog lacks the cluster's region, so no pool is asked; give --catalog");
+                return None;
+            }
+        };
+        let offerings_of = |class: &NodeClass, variation: &Variation| {
+            let (mut learned, claims) = (Learned::default(), snapshot.claims().values());
+            let typical = claims.filter(|claim| claim.class_name() == class.name() && claim.drift().is_none());
+            learned
+                .observe(typical.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?))), snapshot.storage());
+            let mut users = snapshot
+                .pools
+                .iter()
+                .filter(|(_, entry)| entry.object.spec.template.spec.node_class_ref.name == class.name());
+            let group = users.find_map(|(pool, _)| self.bulletin(pool)?.placement_group);
+            Offerings::resolved(&market, class, sizing, &learned, variation, group.as_ref())
+        };
+        let flexibility = |entry: &PoolEntry| self.settings(Some(&entry.object.name().into())).flexibility();
+        let mut offline = Offline::with(snapshot, &market, flexibility, offerings_of);
+        for (pool, bidder) in offline.bidders_mut() {
+            match (snapshot.pools[pool].object.status.conditions.get(Conditions::READY), bidder.as_mut()) {
+                (None, _) => *bidder = Err(format!("pool {pool} has no status; is the controller running?")),
+                (Some(ready), _) if ready.status != ConditionStatus::True => {
+                    *bidder = Err(format!("pool {pool} is not Ready: {}", ready.message));
+                }
+                (_, Ok(bidder)) => {
+                    let bulletin = self.bulletin(pool).unwrap_or_default();
+                    bidder.stock = Stock::of(snapshot, &bulletin.reservations, bulletin.placement_group.as_ref());
+                    bidder.exclusions = bulletin.unavailable;
+                }
+                (_, Err(_)) => {}
+            }
+        }
+        Some(offline)
+    }
+}

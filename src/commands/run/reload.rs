@@ -1,0 +1,72 @@
+//! Follows the settings file. It is read by its path each time, so an editor's rename and the flip of a ConfigMap's
+//! symlink need no handling of their own.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fleetwright_actors::meters;
+use fleetwright_actors::settings::{LiveSettings, Settings};
+
+use crate::input::{self, BadInput};
+
+/// A file that is being written in place is empty or cut short for a moment, and may be valid even so.
+const SETTLES_WITHIN: Duration = Duration::from_millis(250);
+
+pub struct SettingsFile {
+    path: PathBuf,
+    last_read: Result<String, BadInput>,
+}
+
+impl SettingsFile {
+    pub fn open(path: PathBuf) -> Result<(Self, Settings), BadInput> {
+        let text = input::read_text(&path)?;
+        let settings = input::parse_settings(&path, &text)?;
+        Ok((Self { path, last_read: Ok(text) }, settings))
+    }
+
+    async fn read(&self) -> Result<String, BadInput> {
+        let path = self.path.clone();
+        let read = tokio::task::spawn_blocking(move || input::read_text(&path)).await;
+        read.unwrap_or_else(|error| Err(BadInput::in_file(&self.path, error)))
+    }
+
+    /// Ends only for a pipe, which can be read once. `report` is told what is wrong with each version, if anything.
+    pub async fn follow(
+        mut self,
+        live: &LiveSettings,
+        apply: impl Fn(Settings) -> Result<(), BadInput>,
+        report: impl Fn(Option<String>),
+    ) {
+        if self.path.as_os_str() == "-" || self.path.metadata().is_ok_and(|found| !found.is_file()) {
+            return;
+        }
+        loop {
+            tokio::time::sleep(live.get().reload.interval).await;
+            let read = self.read().await;
+            if read == self.last_read {
+                continue;
+            }
+            tokio::time::sleep(SETTLES_WITHIN).await;
+            if read != self.read().await {
+                continue;
+            }
+            let problem = match &read {
+                Ok(text) => {
+                    input::parse_settings(&self.path, text).and_then(&apply).err().map(|error| error.to_string())
+                }
+                Err(error) => Some(error.to_string()),
+            };
+            match &problem {
+                None => tracing::info!("the changed settings are in force"),
+                Some(error) => {
+                    tracing::error!(error, "the changed settings are rejected; the last good ones stay in force");
+                }
+            }
+            metrics::counter!(meters::RELOADS, "outcome" => if problem.is_none() { "applied" } else { "rejected" })
+                .increment(1);
+            metrics::gauge!(meters::SETTINGS_VALID).set(u8::from(problem.is_none()));
+            report(problem);
+            self.last_read = read;
+        }
+    }
+}

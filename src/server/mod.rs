@@ -1,0 +1,146 @@
+//! What the controller serves over HTTP: metrics, probes and the live view. All of it only reads.
+
+mod exposition;
+mod listeners;
+mod overview;
+mod state;
+mod view;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use fleetwright_actors::observer::Observer;
+use fleetwright_engine::price::Price;
+use jiff::Timestamp;
+use metrics_exporter_prometheus::PrometheusHandle;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+pub use self::listeners::{Addresses, Listeners};
+use crate::adapters::kubernetes::Watches;
+
+/// Histograms hold their samples until then, and the core actors are pinged this often.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Sources {
+    controller: Observer,
+    watches: Watches,
+    counted: PrometheusHandle,
+    /// The cluster's price per hour, the oldest first.
+    prices: Mutex<VecDeque<(Timestamp, Price)>>,
+    settings_problem: Mutex<Option<String>>,
+    /// One answer that walks the whole cluster is made at a time, however many are asked for.
+    turn: Arc<Semaphore>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Sources {
+    pub fn new(controller: Observer, watches: Watches, counted: PrometheusHandle) -> Self {
+        Self {
+            controller,
+            watches,
+            counted,
+            prices: Mutex::default(),
+            settings_problem: Mutex::default(),
+            turn: Arc::new(Semaphore::new(1)),
+        }
+    }
+
+    pub fn set_settings_problem(&self, problem: Option<String>) {
+        *lock(&self.settings_problem) = problem;
+    }
+
+    fn stalls(&self) -> Vec<String> {
+        let limit = self.controller.settings(None).probes.watch_stalls_after;
+        let silent = self.watches.silences().into_iter().filter(|(_, silence)| *silence > limit);
+        let watches = silent.map(|(kind, silence)| {
+            format!("the watch of {} has had no answer for {} s", kind.names().2, silence.as_secs())
+        });
+        self.controller.stalls().into_iter().chain(watches).collect()
+    }
+
+    async fn render<R: IntoResponse>(self: Arc<Self>, render: impl FnOnce(&Self) -> R + Send + 'static) -> Response {
+        let turn = self.turn.clone().acquire_owned().await;
+        let rendered = tokio::task::spawn_blocking(move || {
+            let _held = turn;
+            render(&self).into_response()
+        });
+        rendered.await.unwrap_or_else(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response())
+    }
+}
+
+pub fn serve(listeners: Listeners, sources: &Arc<Sources>, runtime: &Handle) -> std::io::Result<()> {
+    let _for_the_listeners = runtime.enter();
+    let probes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
+    let view = view::routes(listeners.view.local_addr()?);
+    for (listener, routes) in [
+        (listeners.metrics, Router::new().route("/metrics", get(metrics))),
+        (listeners.probes, probes),
+        (listeners.view, view),
+    ] {
+        listener.set_nonblocking(true)?;
+        runtime.spawn(
+            axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(sources.clone())).into_future(),
+        );
+    }
+    runtime.spawn(keep_up(sources.clone()));
+    runtime.spawn(sample_prices(sources.clone()));
+    Ok(())
+}
+
+async fn keep_up(sources: Arc<Sources>) {
+    loop {
+        sources.counted.run_upkeep();
+        sources.controller.stalls();
+        tokio::time::sleep(UPKEEP_INTERVAL).await;
+    }
+}
+
+async fn sample_prices(sources: Arc<Sources>) {
+    let controller = &sources.controller;
+    loop {
+        let settings = controller.settings(None);
+        if controller.is_ready() {
+            let price = controller.snapshot().claims().values().filter_map(|claim| controller.price_of(claim)).sum();
+            let mut prices = lock(&sources.prices);
+            prices.push_back((Timestamp::now(), price));
+            let surplus = prices.len().saturating_sub(settings.view.samples);
+            prices.drain(..surplus);
+        }
+        tokio::time::sleep(settings.view.sample_interval).await;
+    }
+}
+
+async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
+    let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    sources.render(move |sources| (kind, sources.counted.render() + &state::render(sources))).await
+}
+
+fn verdict(problems: &[String]) -> (StatusCode, String) {
+    match problems {
+        [] => (StatusCode::OK, "ok\n".to_owned()),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
+    }
+}
+
+async fn health(State(sources): State<Arc<Sources>>) -> (StatusCode, String) {
+    verdict(&sources.stalls())
+}
+
+async fn readiness(State(sources): State<Arc<Sources>>) -> (StatusCode, String) {
+    let controller = &sources.controller;
+    let lacking = [
+        (controller.is_synced(), "the cluster has not been listed yet"),
+        (controller.market().is_some(), "the instance types have not been loaded yet"),
+    ];
+    verdict(&Vec::from_iter(lacking.into_iter().filter(|(is_done, _)| !is_done).map(|(_, problem)| problem.to_owned())))
+}

@@ -1,0 +1,115 @@
+//! Reads the gauges off the controller.
+
+mod gauges;
+mod objects;
+
+use std::collections::BTreeMap;
+
+use fleetwright_engine::api::ConditionStatus;
+use fleetwright_engine::duration::until;
+use fleetwright_engine::model::{Headroom, PoolEntry, Snapshot};
+use fleetwright_engine::names;
+use fleetwright_engine::price::Price;
+use fleetwright_engine::resources::Resource;
+use fleetwright_engine::spot::Holdings;
+use jiff::Timestamp;
+
+use self::gauges::*;
+use super::Sources;
+use super::exposition::{Exposition, Gauge, Labels};
+use super::overview::actor_kinds;
+
+pub fn render(sources: &Sources) -> String {
+    let (controller, now, mut out) = (&sources.controller, Timestamp::now(), Exposition::default());
+    let (snapshot, settings, none) = (controller.snapshot(), controller.settings(None), &Labels::default());
+    let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { std::env::consts::ARCH }.replace("aarch", "arm");
+    out.set(BUILD, &Labels::of([("version", env!("CARGO_PKG_VERSION")), ("goarch", &arch)]), 1.0);
+    out.set(SYNCED, none, u8::from(controller.is_synced()).into());
+    out.set(UNSYNCED_TIME, none, if controller.is_synced() { 0.0 } else { controller.uptime().as_secs_f64() });
+    for kind in actor_kinds(controller) {
+        let labels = &Labels::of([("actor", kind.kind)]);
+        out.set(ACTORS, labels, kind.count as f64);
+        out.set(MAILBOX_DEPTH, labels, kind.waiting as f64);
+        out.set(MAILBOX_FILL, labels, kind.fullest);
+    }
+    for (kind, silence) in sources.watches.silences() {
+        out.set(WATCH_SILENCE, &Labels::of([("kind", kind.name())]), silence.as_secs_f64());
+    }
+    // Part of a cluster would read as a drop.
+    if !controller.is_synced() {
+        return out.finish();
+    }
+    let booting = snapshot.claims().values().filter(|claim| snapshot.node_of(claim).is_none()).count();
+    out.set(NODE_COUNT, none, (snapshot.nodes().len() + booting) as f64);
+    out.set(PENDING, none, snapshot.pending().len() as f64);
+    let oldest = snapshot.pending().values().filter_map(|pod| pod.created).min();
+    out.set(OLDEST_PENDING, none, oldest.map_or(0.0, |created| until(created, now).as_secs_f64()));
+    for (reason, count) in controller.eligible(&snapshot) {
+        out.set(ELIGIBLE, &Labels::of([("reason", reason)]), count as f64);
+    }
+    snapshot.pools.values().for_each(|entry| pool(&mut out, sources, &snapshot, entry, now));
+    if settings.metrics.per_node {
+        objects::nodes(&mut out, &snapshot);
+    }
+    if settings.metrics.per_pod {
+        objects::pods(&mut out, &snapshot);
+    }
+    if settings.metrics.per_offering {
+        objects::offerings(&mut out, controller, &snapshot);
+    }
+    out.finish()
+}
+
+/// A series for each resource, with CPU in cores.
+fn by_resource(out: &mut Exposition, gauge: Gauge, labels: &Labels, amounts: impl Iterator<Item = (Resource, i64)>) {
+    for (resource, amount) in
+        amounts.filter(|(own, _)| *own != Resource::EbsVolumes && !Resource::EXTENDED.contains(own))
+    {
+        let labels = labels.clone().and("resource_type", &resource.name().to_lowercase().replace('-', "_"));
+        out.set(gauge, &labels, amount as f64 / if resource == Resource::Cpu { 1000.0 } else { 1.0 });
+    }
+}
+
+fn pool(out: &mut Exposition, sources: &Sources, snapshot: &Snapshot, entry: &PoolEntry, now: Timestamp) {
+    let (name, controller) = (&entry.object.name().into(), &sources.controller);
+    let labels = Labels::of([("nodepool", entry.object.name())]);
+    let with = |key, value: &str| labels.clone().and(key, value);
+    for condition in entry.object.status.conditions.iter() {
+        out.set(
+            POOL_CONDITION,
+            &with("type", &condition.kind),
+            u8::from(condition.status == ConditionStatus::True).into(),
+        );
+    }
+    let mut fleets = BTreeMap::<_, (u32, Price)>::new();
+    for claim in snapshot.claims_of(name).filter(|claim| claim.provider_id().is_some()) {
+        let fleet = fleets.entry(claim.labels.get(names::CAPACITY_TYPE).cloned().unwrap_or_default()).or_default();
+        *fleet = (fleet.0 + 1, fleet.1 + controller.price_of(claim).unwrap_or_default());
+    }
+    for (terms, (count, price)) in fleets {
+        out.set(INSTANCES, &with("capacity_type", &terms), count.into());
+        out.set(PRICE, &with("capacity_type", &terms), price.dollars());
+    }
+    let drains = Vec::from_iter(
+        snapshot.claims_of(name).filter(|claim| claim.is_deleting() && snapshot.node_of(claim).is_some()),
+    );
+    let blocked = Vec::from_iter(drains.iter().filter_map(|claim| claim.blocked_since()));
+    out.set(DRAINS, &labels, drains.len() as f64);
+    out.set(BLOCKED_DRAINS, &labels, blocked.len() as f64);
+    out.set(LONGEST_BLOCK, &labels, blocked.iter().min().map_or(0.0, |since| until(*since, now).as_secs_f64()));
+
+    let Ok(pool) = &entry.parsed else { return };
+    let offerings = controller.offerings(&pool.class_name, Some(name)).map(|(offerings, _)| offerings);
+    let (usage, limits) = (snapshot.usage(name, offerings.as_deref()), pool.limits);
+    let limited = || Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
+    by_resource(out, POOL_USAGE, &labels, usage.resources.present());
+    by_resource(out, POOL_LIMIT, &labels, limited().map(|resource| (resource, limits.resources[resource])));
+    out.set(POOL_USAGE, &with("resource_type", "nodes"), usage.nodes as f64);
+    if Headroom::is_limit(limits.nodes) {
+        out.set(POOL_LIMIT, &with("resource_type", "nodes"), limits.nodes as f64);
+    }
+    let holdings = offerings.map(|offerings| Holdings::of(snapshot, name, &offerings)).unwrap_or_default();
+    let shares = holdings.shares();
+    shares.first().inspect(|(_, largest)| out.set(SPOT_CONCENTRATION, &labels, *largest));
+    shares.into_iter().for_each(|(kind, share)| out.set(SPOT_SHARE, &with("instance_type", kind), share));
+}

@@ -1,0 +1,17 @@
+//! The alert rules, by promtool.
+
+use std::process::Command;
+
+use crate::{has_or_skip, run};
+
+#[test]
+fn the_alert_rules_are_sound_and_each_fires_for_its_cause() {
+    if has_or_skip("promtool") {
+        for arguments in [["check", "rules", "alerts.yaml"], ["test", "rules", "alerts-test.yaml"]] {
+            let mut command = Command::new("promtool");
+            command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/monitoring")).args(arguments);
+            let ran = run(command, "");
+            assert_eq!(ran.status, Some(0), "{}{}", ran.out, ran.errors);
+        }
+    }
+}
