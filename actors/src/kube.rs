@@ -45,11 +45,17 @@ impl Kube {
             "kubernetes",
             otel.name = format!("{method} {}", kind.names().2),
             otel.kind = "client",
-            http.request.method = method
+            http.request.method = method,
+            http.response.status_code = tracing::field::Empty
         );
         let answer = tokio::time::timeout(calls.kubernetes_timeout, call).await;
         let answer = answer.unwrap_or_else(|_| Err(ClusterError::Unknown("the call timed out".to_owned())));
-        answer.inspect_err(|error| trace::fail(&span, &error.code()))
+        answer.inspect_err(|error| match error {
+            // Writes are conditional, so these are part of the usual course.
+            ClusterError::NotFound => _ = span.record("http.response.status_code", 404),
+            ClusterError::Conflict(_) => _ = span.record("http.response.status_code", 409),
+            _ => trace::fail(&span, &error.code()),
+        })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> ClusterResult<T> {

@@ -104,6 +104,26 @@ impl Resource {
         }
     }
 
+    /// An amount at a glance: cores for CPU, and bytes to two decimals of their unit.
+    pub fn rounded(self, amount: i64) -> String {
+        let units = [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)];
+        match (self, units.into_iter().find(|(_, bits)| amount >> bits > 0)) {
+            (Self::Cpu, _) => (amount as f64 / 1000.0).to_string(),
+            (Self::Memory | Self::EphemeralStorage, Some((unit, bits))) => {
+                format!("{}{unit}", (amount as f64 / (1u64 << bits) as f64 * 100.0).round() / 100.0)
+            }
+            _ => amount.to_string(),
+        }
+    }
+
+    /// As [`Self::describe`], rounded.
+    pub fn describe_rounded(self, amount: i64) -> String {
+        match self {
+            Self::Memory | Self::EphemeralStorage => format!("{} of {}", self.rounded(amount), self.name()),
+            _ => self.describe(amount),
+        }
+    }
+
     /// An amount as part of a sentence.
     pub fn describe(self, amount: i64) -> String {
         match self {
@@ -250,6 +270,12 @@ mod tests {
         assert_eq!(cpu_only.times_in(&room), 3);
         assert!(!cpu_only.with(Resource::Memory, 1).fits_in(&room));
         assert_eq!(cpu_only.with(Resource::Memory, 1).times_in(&room), 0);
+    }
+
+    #[test]
+    fn rounded_amounts_take_the_largest_unit_that_they_fill() {
+        let bytes = [0, 1023, 120 << 20, 7_388_446 << 10, 2 << 40].map(|amount| Resource::Memory.rounded(amount));
+        assert_eq!(bytes, ["0", "1023", "120Mi", "7.05Gi", "2Ti"]);
     }
 
     #[test]

@@ -76,6 +76,9 @@ impl clap::FromArgMatches for Given {
 
 #[derive(clap::Args)]
 pub struct Options {
+    // First, since reading each of the others takes it out of the matches.
+    #[command(flatten)]
+    given: Given,
     /// Overrides the setting provisioner.batchIdle
     #[arg(long, env = "BATCH_IDLE_DURATION")]
     batch_idle_duration: Option<String>,
@@ -118,8 +121,6 @@ pub struct Options {
     /// Overrides the setting log.level: debug, info, warn or error
     #[arg(long, env = "LOG_LEVEL")]
     log_level: Option<String>,
-    #[command(flatten)]
-    given: Given,
 }
 
 impl Options {

@@ -90,7 +90,7 @@ struct NodeRow {
 #[serde(rename_all = "camelCase")]
 struct PoolRow {
     name: String,
-    nodes: i64,
+    nodes: usize,
     price_per_hour: Price,
     spot_shares: Vec<(Symbol, f64)>,
     problems: Vec<String>,
@@ -237,7 +237,7 @@ impl PoolRow {
             |(kind, bad)| conditions.get(kind).filter(|found| found.status == bad).map(|found| found.message.clone());
         Self {
             name: name.to_string(),
-            nodes: pool.status.nodes,
+            nodes: snapshot.claims_of(name).count(),
             price_per_hour: snapshot.claims_of(name).filter_map(|claim| controller.price_of(claim)).sum(),
             spot_shares: holdings.shares().into_iter().map(|(kind, share)| (kind.clone(), share)).collect(),
             problems: bad_when.into_iter().filter_map(problem).collect(),

@@ -165,7 +165,6 @@ impl Task {
         ];
         self.set_status(|status| status.node_name = Some(name), findings).await?;
         self.end_stage(Status::LAUNCHED);
-        self.count_registration();
         self.env.note(&self.claim.object, "Registered", format!("Node {} has joined", self.node_name()));
         Ok(())
     }
@@ -273,8 +272,6 @@ impl Task {
             self.clear_dead_pods().await;
         }
         self.set_finalizer(false).await?;
-        self.count_release();
-        tracing::info!(claim = %self.claim.name, "claim is gone");
         self.memory.is_gone = true;
         Ok(())
     }

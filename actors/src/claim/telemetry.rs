@@ -1,10 +1,9 @@
-//! The spans and metrics of a claim's steps. Each span's parent is read from the claim, so its trace outlives the process.
+//! The spans of a claim's steps. Each span's parent is read from the claim, so its trace outlives the process.
 
 use fleetwright_engine::api::NodeClaimStatus as Status;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
-use metrics::{counter, histogram};
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -13,12 +12,9 @@ use super::step::{Facts, Memory, Step};
 use crate::env::Env;
 use crate::ports::cloud;
 use crate::ports::cluster::Part;
-use crate::{meters, trace};
+use crate::trace;
 
 const PODS_NAMED: usize = 20;
-/// Labels of the metrics, each with the claim's label that gives its value.
-const POOL: (&str, &str) = ("nodepool", names::NODE_POOL);
-const ZONE: (&str, &str) = ("zone", names::ZONE);
 
 #[derive(Debug, Default)]
 pub struct Marks {
@@ -131,29 +127,5 @@ impl Task {
         let (span, began) = (Span::current(), self.memory.marks.stage_began.replace(self.env.now()));
         span.record("k8s.node.name", self.node_name());
         began.or(self.claim.since(since)).into_iter().for_each(|began| trace::backdate(&span, began));
-    }
-
-    fn labels<const N: usize>(&self, labels: [(&'static str, &str); N]) -> [(&'static str, String); N] {
-        labels.map(|(name, key)| (name, self.claim.labels.get(key).map(ToString::to_string).unwrap_or_default()))
-    }
-
-    pub(super) fn count_registration(&self) {
-        counter!(meters::NODES_CREATED, &self.labels([POOL, ZONE])).increment(1);
-    }
-
-    pub(super) fn count_release(&self) {
-        let (pool, clock) = (self.labels([POOL]), &self.env.clock);
-        let took =
-            self.claim.object.metadata.deletion_timestamp.as_ref().map(|time| clock.since(time.0)).unwrap_or_default();
-        counter!(meters::CLAIMS_TERMINATED, &self.labels([POOL, ("capacity_type", names::CAPACITY_TYPE), ZONE]))
-            .increment(1);
-        histogram!(meters::CLAIM_TERMINATION_TIME, &pool).record(took);
-        if let Some(asked) = self.claim.since(Status::INSTANCE_TERMINATING) {
-            histogram!(meters::INSTANCE_TERMINATION_TIME, &pool).record(clock.since(asked));
-        }
-        if self.claim.is(Status::REGISTERED) {
-            counter!(meters::NODES_TERMINATED, &self.labels([POOL, ZONE])).increment(1);
-            histogram!(meters::NODE_TERMINATION_TIME, &pool).record(took);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod loader;
 mod startups;
+mod turnover;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -243,6 +244,7 @@ impl Index {
     fn store_claim(&self, name: &Symbol, object: Option<NodeClaim>) {
         let claim = object.map(Claim::of).map(Arc::new);
         let old = self.env.view.change(|view| view.set_claim(name, claim.clone()));
+        old.as_ref().inspect(|old| turnover::observe(old, claim.as_deref(), &self.env.clock));
         self.env.planned.remove(name);
         if claim.is_none() {
             self.env.nominated.remove(name);

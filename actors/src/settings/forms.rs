@@ -14,6 +14,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::aws::{Bucket, Call};
+
 /// One key of a section, with the value that it has.
 pub struct Key {
     pub name: String,
@@ -71,7 +73,7 @@ macro_rules! leaves {
     )*};
 }
 
-leaves!(Plain, Span, Period, Count, Percent, Share, Portion, Limits);
+leaves!(Plain, Span, Period, Count, Percent, Share, Portion, Limits, Buckets);
 
 /// Declares a section. Each key has its meaning, its type, the form that it is written in, and its default.
 macro_rules! section {
@@ -276,5 +278,23 @@ impl Leaf<Headroom> for Limits {
 
     fn schema() -> Value {
         json!({"type": "object", "additionalProperties": {"type": ["string", "number"]}})
+    }
+}
+
+pub struct Buckets;
+
+impl Leaf<BTreeMap<Call, Bucket>> for Buckets {
+    fn read(given: &Value) -> Result<BTreeMap<Call, Bucket>, String> {
+        // By name first, so that an error has the name in its path.
+        let by_name: BTreeMap<String, Bucket> = Plain::read(given)?;
+        by_name.into_iter().map(|(name, bucket)| Ok((Plain::read(&name.into())?, bucket))).collect()
+    }
+
+    fn show(held: &BTreeMap<Call, Bucket>) -> Value {
+        json!(held)
+    }
+
+    fn schema() -> Value {
+        <Plain as Leaf<BTreeMap<Call, Bucket>>>::schema()
     }
 }

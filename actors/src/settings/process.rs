@@ -27,7 +27,7 @@ section!(CallSettings {
     aws_share: f64 as Portion = 0.8;
     /// Token buckets that AWS has raised for the account, such as `{CreateFleet: {size: 100, refill: 20}}`. `Launches`
     /// and `Terminations` count instances.
-    aws_buckets: BTreeMap<Call, Bucket> as Plain = BTreeMap::new();
+    aws_buckets: BTreeMap<Call, Bucket> as Buckets = BTreeMap::new();
     /// How long EKS's description of the cluster is kept. Its version picks the AMIs.
     eks_cached_for: Duration as Period = minutes(5);
     /// The same, after EKS has given no answer.

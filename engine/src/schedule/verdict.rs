@@ -69,8 +69,12 @@ impl Bidder {
             let [short, has, taken] =
                 [need - kind.allocatable[resource], kind.allocatable[resource], daemons[resource]];
             let taken =
-                if taken > 0 { format!(", and its daemons take {}", resource.format(taken)) } else { String::new() };
-            lacks.push(format!("is {} short (it has {}{taken})", resource.describe(short), resource.format(has)));
+                if taken > 0 { format!(", and its daemons take {}", resource.rounded(taken)) } else { String::new() };
+            lacks.push(format!(
+                "is {} short (it has {}{taken})",
+                resource.describe_rounded(short),
+                resource.rounded(has)
+            ));
         }
         let lacks = if lacks.is_empty() { "is large enough".to_owned() } else { lacks.join(" and ") };
         Some(format!("{} ({}) in {} {lacks}", kind.name, offering.capacity_type, offering.zone))

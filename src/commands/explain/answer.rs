@@ -5,7 +5,7 @@ use std::fmt;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::duration;
 use fleetwright_engine::price::Price;
-use fleetwright_engine::resources::{Resource, Resources};
+use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -90,7 +90,7 @@ pub fn relative(time: Timestamp) -> String {
 }
 
 pub fn amounts(resources: &Resources) -> String {
-    let all = Vec::from_iter(resources.present().map(|(resource, amount)| Resource::describe(resource, amount)));
+    let all = Vec::from_iter(resources.present().map(|(resource, amount)| resource.describe_rounded(amount)));
     if all.is_empty() { "nothing".to_owned() } else { all.join(", ") }
 }
 

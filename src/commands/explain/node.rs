@@ -103,7 +103,7 @@ fn add_fill(answer: &mut Answer, world: &World, node: &Node) {
         format!(
             "{:.0}% of {}",
             100.0 * asked as f64 / node.allocatable[resource].max(1) as f64,
-            resource.describe(node.allocatable[resource])
+            resource.describe_rounded(node.allocatable[resource])
         )
     };
     answer.fact("pods", amounts(&pods));

@@ -88,7 +88,7 @@ fn add_limits(answer: &mut Answer, world: &World, catalog: &Catalog, pool: &Pool
     let (usage, limits) = (world.snapshot.usage(&pool.name, offerings), pool.limits);
     let limited = Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
     let mut lines = Vec::from_iter(limited.map(|own| {
-        format!("{} {} of {}", own.name(), own.format(usage.resources[own]), own.format(limits.resources[own]))
+        format!("{} {} of {}", own.name(), own.rounded(usage.resources[own]), own.rounded(limits.resources[own]))
     }));
     lines.extend(Headroom::is_limit(limits.nodes).then(|| format!("nodes {} of {}", usage.nodes, limits.nodes)));
     answer.fact("limits", if lines.is_empty() { "none".to_owned() } else { lines.join(", ") });
