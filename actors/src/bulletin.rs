@@ -10,6 +10,7 @@ use crate::settings::Entry;
 
 /// An object's annotations may come to 256 KiB in all.
 const MOST_EXCLUSIONS: usize = 100;
+const MOST_NOTES: usize = 10;
 const REASON_CHARS: usize = 400;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,7 +22,10 @@ pub struct Bulletin {
     /// What the pool would launch, and cannot for now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unavailable: Vec<Exclusion>,
-    /// How many more of those there are.
+    /// What else bears on its launches, in words: failures that await a trial, and what its nodes have taught it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// How many more unavailable offerings there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,11 +35,12 @@ pub struct Bulletin {
 }
 
 impl Bulletin {
-    pub fn new(settings: Vec<Entry>, mut unavailable: Vec<Exclusion>) -> Self {
+    pub fn new(settings: Vec<Entry>, mut unavailable: Vec<Exclusion>, notes: impl Iterator<Item = String>) -> Self {
         let omitted = unavailable.len().checked_sub(MOST_EXCLUSIONS).filter(|more| *more > 0);
         unavailable.truncate(MOST_EXCLUSIONS);
         unavailable.iter_mut().for_each(|own| own.reason = own.reason.chars().take(REASON_CHARS).collect());
-        Self { settings, unavailable, omitted, ..Self::default() }
+        let notes = notes.take(MOST_NOTES).map(|note| note.chars().take(REASON_CHARS).collect()).collect();
+        Self { settings, unavailable, notes, omitted, ..Self::default() }
     }
 
     /// `None` until a controller has served the pool.

@@ -1,6 +1,6 @@
 //! The spans that are exported. Only what follows from a batch or a disruption has any.
 //!
-//! Their attributes hold names, numbers, codes and the scheduler's refusals, and never what AWS or a node class says.
+//! Their attributes hold names, numbers, codes and the pools' refusals, and never a request, a response or user data.
 
 use jiff::Timestamp;
 use tracing::Span;

@@ -127,6 +127,7 @@ impl Resource {
     /// An amount as part of a sentence.
     pub fn describe(self, amount: i64) -> String {
         match self {
+            Self::Cpu if amount == 1000 => "1 CPU".to_owned(),
             Self::Cpu => format!("{} CPUs", amount as f64 / 1000.0),
             Self::Memory | Self::EphemeralStorage => format!("{} of {}", self.format(amount), self.name()),
             Self::Pods => format!("{amount} pod slot{}", if amount == 1 { "" } else { "s" }),

@@ -55,6 +55,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(name) = &args.pool {
         let pool = find_pool(args, name)?;
         if args.config.is_none() && args.files.is_empty() {
+            if let Some(flag) = settings.given().into_iter().find(|entry| matches!(entry.origin, Origin::Flag(_))) {
+                return Err(BadInput::new(
+                    flag.origin,
+                    "has no bearing on the running controller's settings; add --config or -f",
+                )
+                .into());
+            }
             settings = as_served(&pool)?;
         } else if let Some(yaml) = pool.annotation(names::POOL_CONFIG) {
             settings = settings

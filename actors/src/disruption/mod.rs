@@ -54,10 +54,13 @@ impl Behavior for Disruption {
         if !env.is_synced() {
             return;
         }
+        // The interval may have been shortened since the last sweep.
+        let pause_ends = env.clock.after(env.settings().disruption.search.sweep_interval);
+        self.next_sweep = self.next_sweep.min(pause_ends);
         if now < self.next_sweep {
             return ctx.wake_in(env.clock.until(self.next_sweep));
         }
-        self.next_sweep = env.clock.after(env.settings().disruption.search.sweep_interval);
+        self.next_sweep = pause_ends;
         let Sweep { due, surges, unhealthy, pauses, alarm } = self.scene().sweep();
         alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         telemetry::time_search(Cause::Empty, 1, env.clock.since(now));
@@ -130,15 +133,16 @@ impl Disruption {
         if self.is_surveying || !self.is_survey_owed {
             return;
         }
+        let (pace, pods) =
+            (&env.settings().disruption.search, env.view.read(|view| view.pod_count()).try_into().unwrap_or(u32::MAX));
+        let pause_ends =
+            env.clock.after(pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods)));
+        self.next_survey = self.next_survey.min(pause_ends);
         if env.now() < self.next_survey {
             return ctx.wake_in(env.clock.until(self.next_survey));
         }
         let scene = Arc::new(self.scene());
-        let pods = u32::try_from(scene.snapshot.pod_count()).unwrap_or(u32::MAX);
-        (self.is_surveying, self.is_survey_owed) = (true, false);
-        let pace = &env.settings().disruption.search;
-        self.next_survey =
-            env.clock.after(pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods)));
+        (self.is_surveying, self.is_survey_owed, self.next_survey) = (true, false, pause_ends);
         let (surveyed, was_searching) = (scene.clone(), self.searching.clone());
         ctx.perform(
             async move { env.compute(move || surveyed.survey()).await },

@@ -74,8 +74,7 @@ impl Behavior for Interruptions {
 async fn receive(env: &Env, queue: &str, url: Option<String>) -> CloudResult<(String, Vec<QueueMessage>)> {
     let url =
         if let Some(url) = url { url } else { env.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await? };
-    // SQS allows no longer poll.
-    let wait = env.settings().interruptions.poll_time.clamp(Duration::from_secs(1), Duration::from_secs(20));
+    let wait = env.settings().interruptions.poll_time;
     let messages = env.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, wait.as_secs() as u32)).await?;
     Ok((url, messages))
 }

@@ -35,6 +35,17 @@ impl Lessons {
         self.lessons.iter().filter(|lesson| now < lesson.until).for_each(|lesson| lesson.surprise.teach(bidder));
     }
 
+    /// Each that is in force, in words, and when it lapses.
+    pub fn in_force(&self, now: Timestamp) -> impl Iterator<Item = (String, Timestamp)> {
+        let said = |own: &Lesson| {
+            format!(
+                "the node of {} did not take its pods, as {}. New nodes are taken to be alike",
+                own.source, own.surprise
+            )
+        };
+        self.lessons.iter().filter(move |lesson| now < lesson.until).map(move |lesson| (said(lesson), lesson.until))
+    }
+
     /// Returns until when the lesson holds, and whether the claim was made although it had been learned before.
     fn learn(
         &mut self,
@@ -84,6 +95,8 @@ impl PoolActor {
                 let message = format!("Node {} does not take the pods that it was bought for: {surprise}", node.name);
                 let (until, is_repeat) = self.lessons.learn(surprise, claim, now, &settings.pool);
                 if is_news {
+                    // For the bulletin.
+                    env.actors.pools.wake(&self.name);
                     env.warn(&claim.object, "FailedConsistencyCheck", &message);
                     self.with_object(|pool| {
                         env.warn(

@@ -25,6 +25,8 @@ pub struct Writer {
 impl PoolActor {
     pub(super) fn write_status(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
+        let pause_ends = env.clock.after(env.settings_of(Some(&self.name)).pool.status_interval);
+        self.status_writer.not_before = self.status_writer.not_before.min(pause_ends);
         if env.now() < self.status_writer.not_before {
             return ctx.wake_in(env.clock.until(self.status_writer.not_before));
         }
@@ -32,11 +34,12 @@ impl PoolActor {
         // For its side effect: an edit to the pool or its class clears the suspensions.
         _ = self.supply(&snapshot);
         let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
-        self.status_writer.not_before = env.clock.after(env.settings_of(Some(&self.name)).pool.status_interval);
+        self.status_writer.not_before = pause_ends;
         // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
         let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
         let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > env.now());
+        let lapsing = lapsing.chain(self.lessons.in_force(env.now()).map(|(_, until)| until));
         lapsing.min().into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
@@ -73,10 +76,13 @@ impl PoolActor {
             reservations.clone_from(&published.reservations);
             placement_group.clone_from(&published.offerings.placement_group);
         }
+        let now = self.env.now();
+        let untried = self.health.suspensions().filter(|own| own.awaits_trial(now)).map(ToString::to_string);
+        let notes = untried.chain(self.lessons.in_force(now).map(|(said, _)| said));
         Bulletin {
             placement_group,
             reservations,
-            ..Bulletin::new(self.env.settings_of(Some(&self.name)).given(), unavailable)
+            ..Bulletin::new(self.env.settings_of(Some(&self.name)).given(), unavailable, notes)
         }
     }
 

@@ -108,10 +108,13 @@ impl Behavior for Provisioner {
         if !env.is_synced() || env.market.read(Option::is_none) || self.is_placing {
             return;
         }
+        // The interval may have been shortened since the last look.
+        let pause_ends = env.clock.after(env.settings().provisioner.look_interval);
+        self.next_look = self.next_look.min(pause_ends);
         if now < self.next_look {
             return ctx.wake_in(env.clock.until(self.next_look));
         }
-        self.next_look = env.clock.after(env.settings().provisioner.look_interval);
+        self.next_look = pause_ends;
         let snapshot = env.outlook();
         self.look(&snapshot, now);
         for (pod, reason) in self.waiting.take_untold(env.settings().provisioner.refusals_per_look) {
@@ -168,6 +171,10 @@ impl Provisioner {
     /// Brings the list of pods up to date, and opens the window for whatever calls for a batch.
     fn look(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let (env, supply) = (self.env.clone(), Supply::of(&self.env, snapshot));
+        if supply.settings != self.supply.settings && !self.waiting.active.is_empty() {
+            // The window was opened on the old ones.
+            self.window.by(env.clock.after(supply.settings.provisioner.batch_idle));
+        }
         if supply != self.supply || now >= self.next_doubt {
             (self.supply, self.next_doubt) = (supply, env.clock.after(env.settings().provisioner.doubt_interval));
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));

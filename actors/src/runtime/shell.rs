@@ -180,7 +180,9 @@ impl<B: Behavior> Ctx<'_, B> {
                 shell.life.set(Life::Panicked);
             }
             shell.enter(context, |behavior, ctx| {
-                result.map_or((), |value| span.in_scope(|| then(behavior, value, ctx)));
+                if let Ok(value) = result {
+                    span.in_scope(|| then(behavior, value, ctx));
+                }
             });
         }));
     }

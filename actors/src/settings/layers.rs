@@ -6,8 +6,8 @@ use fleetwright_engine::error::FieldError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Settings;
 use super::forms::{Key, Section, Shape};
+use super::{Settings, seconds};
 
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 /// One actor works for all pools at once.
@@ -82,9 +82,28 @@ impl Settings {
             }
             false => error.into(),
         })?;
+        new.check_ranges()?;
         let given = leaves(new.keys()).into_iter().filter(|(path, _)| is_given(fragment, path));
         new.origins.extend(given.map(|(path, _)| (path, origin.clone())));
         Ok(new)
+    }
+
+    /// The bounds that come from Kubernetes, from AWS or from another key.
+    fn check_ranges(&self) -> Result<(), FieldError> {
+        for (key, value, most) in [
+            ("index.watchTimeout", self.index.watch_timeout, 290),
+            ("interruptions.pollTime", self.interruptions.poll_time, 20),
+            ("reload.interval", self.reload.interval, 60),
+        ] {
+            if !(seconds(1)..=seconds(most)).contains(&value) {
+                return Err(FieldError::new(key, format!("must be from 1s to {most}s")));
+            }
+        }
+        // A quiet watch is heard from only when it resumes.
+        if self.probes.watch_stalls_after < 2 * self.index.watch_timeout {
+            return Err(FieldError::new("probes.watchStallsAfter", "must be at least twice index.watchTimeout"));
+        }
+        Ok(())
     }
 
     /// The settings of a pool whose `fleetwright.io/config` annotation is `yaml`.
@@ -128,7 +147,12 @@ impl Settings {
 
 fn parse_yaml(yaml: &str) -> Result<Value, SettingsError> {
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| SettingsError::Syntax(error.to_string()))
+    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| match error.to_string() {
+        said if said.contains("from_str_multiple") => {
+            SettingsError::Syntax("settings are one YAML document, and this has several".to_owned())
+        }
+        said => SettingsError::Syntax(said),
+    })
 }
 
 #[cfg(test)]
@@ -182,6 +206,9 @@ mod tests {
             ("garbage: {interval: 0s}", "garbage.interval: must be at least"),
             ("offerings: {vmMemoryOverhead: 0.1}", "offerings.vmMemoryOverhead: 0.1 is not a percentage"),
             ("pool: {maxTypes: 0}", "pool.maxTypes: invalid value"),
+            ("index: {watchTimeout: 10m}", "index.watchTimeout: must be from 1s to 290s"),
+            ("probes: {watchStallsAfter: 20s}", "probes.watchStallsAfter: must be at least twice"),
+            ("log: {}\n---\nlog: {}", "settings are one YAML document"),
             ("claim: 5", "claim: 5 is not a map"),
             ("claim: {retry: {first: 0s}}", "claim.retry.first: must be at least"),
             ("calls: {awsBuckets: {CreateFleet: {size: 0, refill: 1}}}", "calls.awsBuckets: CreateFleet.size: invalid"),

@@ -69,7 +69,7 @@ section!(MetricsSettings {
 section!(ProbeSettings {
     /// `/healthz` fails when a core actor has not answered for this long.
     actor_stalls_after: Duration as Period = minutes(1);
-    /// It fails when a watch has had no answer for this long. Keep it above `index.watchTimeout`.
+    /// It fails when a watch has had no answer for this long. At least twice `index.watchTimeout`.
     watch_stalls_after: Duration as Period = minutes(5);
     /// It fails when one solve or search has run this long.
     computation_stalls_after: Duration as Period = minutes(10);
@@ -85,6 +85,6 @@ section!(ViewSettings {
 });
 
 section!(ReloadSettings {
-    /// How often the settings file is read.
+    /// How often the settings file is read, from 1s to 1m.
     interval: Duration as Period = seconds(2);
 });

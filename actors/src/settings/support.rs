@@ -14,6 +14,8 @@ section!(IndexSettings {
     watch_timeout: Duration as Period = minutes(1);
     /// A list that gives nothing for this long is started again.
     list_timeout: Duration as Period = minutes(2);
+    /// After a list or a watch has failed.
+    retry: Retry as Nested = Retry::new(millis(800), seconds(30));
     /// This actor's log level, in place of `log.level`.
     log_level: Option<LogLevel> as Plain = None;
 });

@@ -169,7 +169,7 @@ impl Ledger {
         Judge { ledger: self, ties, floors: ties.checks.iter().map(floor).collect() }
     }
 
-    pub fn explain(&self, objection: Objection) -> String {
+    pub fn explain(&self, objection: Objection, ties: &Ties) -> String {
         let key = |tally: usize| match &self.tallies.all[tally] {
             Tally::Pods { key, .. } | Tally::Sharers { key, .. } => key.as_str(),
             _ => "",
@@ -178,13 +178,23 @@ impl Ledger {
             Objection::Skewed(tally) => {
                 let Counts { by_domain, .. } = &self.counts[tally];
                 let emptiest = by_domain.iter().min_by_key(|(_, count)| **count);
-                let least = emptiest.map(|(domain, count)| {
-                    format!(", of {} of which {domain} has the fewest pods, {count}", by_domain.len())
+                let least = emptiest.map(|(domain, count)| format!(": {domain} has the fewest pods, {count}"));
+                let terms = ties.checks.iter().find_map(|check| match *check {
+                    Check::Spread { tally: own, max_skew, min_domains } if own == tally => {
+                        Some((max_skew, min_domains as usize))
+                    }
+                    _ => None,
                 });
+                let (max_skew, min_domains) = terms.unwrap_or_default();
+                let cause = match by_domain.len() {
+                    domains if domains < min_domains => {
+                        format!(": it has minDomains {min_domains}, and there are {domains}")
+                    }
+                    _ => least.unwrap_or_default(),
+                };
                 format!(
-                    "its spread over {} allows no more pods in any domain that can be launched{}",
-                    key(tally),
-                    least.unwrap_or_default()
+                    "its spread over {}, with maxSkew {max_skew}, allows no more pods in any domain that can be launched{cause}",
+                    key(tally)
                 )
             }
             Objection::Avoids(tally) => {

@@ -132,7 +132,9 @@ impl Offline {
     /// Of the pool's offerings that are cheaper than a node, the one that comes nearest to holding these pods.
     pub fn next_cheaper(&self, snapshot: &Snapshot, pool: &Symbol, node: &Labels, pods: &[Arc<Pod>]) -> Option<String> {
         let bidder = self.bidder(pool)?;
-        bidder.nearest(&self.demand_of(snapshot, pods)?, Some(bidder.offerings.price_of(node)?))
+        let (offering, lacks) =
+            bidder.nearest(&self.demand_of(snapshot, pods)?, Some(bidder.offerings.price_of(node)?))?;
+        Some(format!("{offering} {}", if lacks.is_empty() { "would hold its pods" } else { &lacks }))
     }
 
     /// Decides for every pod in the snapshot that needs a node. The policy's headroom is the cluster's whole limit.

@@ -25,7 +25,10 @@ impl Bidder {
             .is_none()
             .then(|| refusal::explain(&self, demand, &mut workspace).reason.to_string());
         drop(workspace);
-        let nearest_miss = self.nearest(demand, None);
+        let nearest_miss = self
+            .nearest(demand, None)
+            .filter(|(_, lacks)| !lacks.is_empty())
+            .map(|(offering, lacks)| format!("{offering} {lacks}"));
         if let Some(reason) = refusal {
             return Verdict::Refused { reason, nearest_miss };
         }
@@ -39,8 +42,8 @@ impl Bidder {
         }
     }
 
-    /// The offering with the fewest wrong labels and then the least shortfall, and what it lacks.
-    pub(super) fn nearest(&self, demand: &Demand, cheaper_than: Option<Price>) -> Option<String> {
+    /// The offering with the fewest wrong labels and then the least shortfall, and what it lacks, if anything.
+    pub(super) fn nearest(&self, demand: &Demand, cheaper_than: Option<Price>) -> Option<(String, String)> {
         let (offerings, mut workspace) = (&self.offerings, Workspace::new(self));
         let own = offerings.matching(&self.pool.requirements);
         let mut best: Option<((usize, f64), _, _, _)> = None;
@@ -59,7 +62,9 @@ impl Bidder {
         }
         let (_, at, term, menu) = best?;
         let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), menu.overhead(at));
-        let mut lacks = Vec::from_iter(self.wrong_labels(term, at).map(|key| match offerings.label(at, key) {
+        let custom = menu::custom_requirements(&self.pool, term).err().unwrap_or_default();
+        let wrong = self.wrong_labels(term, at).chain(custom.iter().map(|(key, _)| key.as_str()));
+        let mut lacks = Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(menu.labels.get(key)) {
             Some(value) => format!("has {key}={value}"),
             None => format!("has no label {key}"),
         }));
@@ -76,8 +81,7 @@ impl Bidder {
                 resource.rounded(has)
             ));
         }
-        let lacks = if lacks.is_empty() { "is large enough".to_owned() } else { lacks.join(" and ") };
-        Some(format!("{} ({}) in {} {lacks}", kind.name, offering.capacity_type, offering.zone))
+        Some((format!("{} ({}) in {}", kind.name, offering.capacity_type, offering.zone), lacks.join(" and ")))
     }
 
     fn wrong_labels<'a>(&'a self, term: &'a Requirements, at: usize) -> impl Iterator<Item = &'a str> {

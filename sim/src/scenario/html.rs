@@ -34,7 +34,7 @@ impl Report {
             "<!doctype html><html lang=en><meta charset=utf-8>\
              <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\
              <title>Fleetwright simulation</title><style>{STYLE}</style><h1>A simulated run that {}</h1><p>{}</p>\
-             <p>{} with seed {}: {} launches, {} terminations and {} evictions, for ${:.4}. Pods waited {:.1} s at the median \
+             <p>{} with seed {}: launches {}, terminations {}, evictions {}, cost ${:.4}. Pods waited {:.1} s at the median \
              and {:.1} s at most. Dashed lines mark the scenario's steps.</p>",
             if self.passed { "passed" } else { "failed" },
             escape(description),

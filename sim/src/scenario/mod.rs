@@ -7,6 +7,8 @@ mod html;
 mod observer;
 mod report;
 mod run;
+#[cfg(test)]
+mod tests;
 
 pub use self::file::{Loader, Scenario};
 pub use self::report::{Entry, Report, Summary, clock};

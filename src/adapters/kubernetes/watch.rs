@@ -4,17 +4,15 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use fleetwright_actors::ports::cluster::{Kind, WatchEvent};
+use fleetwright_actors::runtime::Backoff;
 use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::DynamicObject;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use kube::{Api, Client};
 
 use super::{ApiServer, resource, to_value};
-
-/// The longest that kube lets a watch last.
-const LONGEST_WATCH_SECONDS: u64 = 290;
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>>;
 
@@ -56,11 +54,12 @@ pub struct Watch {
     settings: LiveSettings,
     events: Events,
     is_listing: bool,
+    retry: Backoff,
 }
 
 fn start(api: &Api<DynamicObject>, settings: &LiveSettings) -> Events {
-    let seconds = settings.get().index.watch_timeout.as_secs().clamp(1, LONGEST_WATCH_SECONDS);
-    watcher(api.clone(), watcher::Config::default().timeout(seconds as u32)).default_backoff().boxed()
+    let seconds = settings.get().index.watch_timeout.as_secs();
+    watcher(api.clone(), watcher::Config::default().timeout(seconds as u32)).boxed()
 }
 
 impl Watch {
@@ -78,7 +77,7 @@ impl Watch {
             }
         });
         let (api, settings) = (Api::all_with(Client::new(listening, ""), &resource(kind)), server.settings.clone());
-        Self { events: start(&api, &settings), api, pulse, settings, is_listing: true }
+        Self { events: start(&api, &settings), api, pulse, settings, is_listing: true, retry: Backoff::default() }
     }
 
     pub async fn next(&mut self) -> WatchEvent {
@@ -90,6 +89,8 @@ impl Watch {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(error))) => {
                     tracing::warn!(%error, kind = kind.name(), "cannot watch; trying again");
+                    let delay = self.retry.next_delay(self.settings.get().index.retry);
+                    tokio::time::sleep(delay.mul_f64(rand::random_range(0.5..=1.0))).await;
                     continue;
                 }
                 Ok(None) | Err(_) => {
@@ -101,6 +102,7 @@ impl Watch {
             // The start of a list comes before any request.
             if !matches!(event, watcher::Event::Init) {
                 self.pulse.beat();
+                self.retry.reset();
             }
             self.is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
             return match event {

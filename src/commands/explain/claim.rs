@@ -90,7 +90,10 @@ pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
 }
 
 pub fn add_traces(answer: &mut Answer, claim: &Claim) {
-    for (what, key) in [("purchase", names::TRACE), ("retirement", names::RETIREMENT_TRACE)] {
+    for (what, key) in [("purchase", names::TRACE)]
+        .into_iter()
+        .chain(claim.is_retiring().then_some(("retirement", names::RETIREMENT_TRACE)))
+    {
         if let Some(id) = claim.object.annotation(key).and_then(|traceparent| traceparent.split('-').nth(1)) {
             answer.fact("trace", format!("{id}, of its {what}"));
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::catalog::Catalog;
+use fleetwright_engine::duration;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Pod, Role};
@@ -132,16 +133,50 @@ fn auction(answer: &mut Answer, world: &World, pools: Offline, pod: &Arc<Pod>) -
             None => format!("fits on node {}, and waits for kube-scheduler", placed.host.name()),
         };
     }
-    if let Some(purchase) = outcome.purchases.iter().find(|purchase| has_it(&purchase.pods)) {
-        let is_refused = answer.events.last().is_some_and(|event| event.reason == "FailedScheduling");
-        let doubt = if is_refused { ", unless the controller's last refusal below still holds" } else { "" };
-        return format!("is pending, and pool {} should launch a node for it in the next batch{doubt}", purchase.pool);
-    }
-    match outcome.unschedulable.iter().find(|(other, _)| other.id == pod.id) {
-        Some(_) if !answer.pools.is_empty() && answer.pools.iter().all(|line| line.refusal.is_some()) => {
-            "is pending, as no pool can serve it".to_owned()
+    for (pool, bulletin) in snapshot.pools.keys().filter_map(|pool| Some((pool, world.bulletin(pool)?))) {
+        if answer.pools.iter().any(|line| line.pool == pool.as_str() && line.offering.is_some()) {
+            bulletin.notes.iter().for_each(|note| answer.fact("note", format!("pool {pool}: {note}")));
         }
-        Some((_, refusal)) => format!("is pending: {}", refusal.reason),
+    }
+    let refusal =
+        outcome.unschedulable.iter().find(|(other, _)| other.id == pod.id).map(|(_, refusal)| &*refusal.reason);
+    // The controller knows more than the objects tell, so its word counts first.
+    let last_word =
+        answer.events.last().filter(|event| event.reason == "FailedScheduling").map(|event| event.message.clone());
+    if let Some(reason) =
+        refusal.or(last_word.as_deref().map(|said| said.split_once(": ").map_or(said, |(_, reason)| reason)))
+    {
+        overrule(&mut answer.pools, reason);
+        return match (answer.pools.is_empty(), refusal) {
+            (true, _) => format!("is pending: {reason}"),
+            (false, Some(_)) => "is pending, as no pool can serve it".to_owned(),
+            (false, None) => "is pending, as the controller has refused it".to_owned(),
+        };
+    }
+    let settings = &world.settings(None).provisioner;
+    let is_overdue = pod.created.is_some_and(|created| {
+        duration::until(created, Timestamp::now()) > settings.batch_max + settings.retry_interval
+    });
+    match outcome.purchases.iter().find(|purchase| has_it(&purchase.pods)) {
+        _ if is_overdue && answer.events.is_empty() => {
+            "could get a node, but the controller has said nothing of it; see whether that is running".to_owned()
+        }
+        Some(purchase) => {
+            format!("is pending, and pool {} should launch a node for it in the next batch", purchase.pool)
+        }
         None => "is pending, and is in the next batch".to_owned(),
+    }
+}
+
+/// Gives the pools that would take the pod by itself that part of its whole refusal which is no other pool's: its ties
+/// to other pods, or what those have left of a limit.
+fn overrule(pools: &mut [PoolLine], reason: &str) {
+    let is_of_other_pool =
+        |part: &&str| pools.iter().filter_map(|line| line.refusal.as_ref()).any(|own| own.contains(part));
+    let rest = Vec::from_iter(reason.split("; ").filter(|part| !is_of_other_pool(part))).join("; ");
+    for line in pools.iter_mut().filter(|_| !rest.is_empty()) {
+        if let Some((offering, _)) = line.offering.take().zip(line.price_per_hour.take()) {
+            (line.refusal, line.nearest_miss) = (Some(rest.clone()), Some(format!("{offering}, but for that")));
+        }
     }
 }

@@ -7,6 +7,7 @@ use fleetwright_engine::catalog::Catalog;
 use fleetwright_engine::disruption::{Cause, Scene};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Pool};
+use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resource;
 use fleetwright_engine::schedule::Circumstances;
@@ -27,17 +28,23 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
     let entry =
         world.snapshot.pools.get(&name).ok_or_else(|| BadInput::new(&key, "is not one that Fleetwright serves"))?;
     let (conditions, bulletin) = (&entry.object.status.conditions, world.bulletin(&name).unwrap_or_default());
+    let pools = world.pools(catalog);
+    let bidder = pools.as_ref().and_then(|pools| pools.bidder(&name));
+    let has_nothing = bidder.is_some_and(|own| {
+        own.offerings.without(own.offerings.matching(&own.pool.requirements), &own.exclusions).is_clear()
+    });
     let state = match conditions.get(Conditions::READY) {
         None => "has no status; is the controller running?".to_owned(),
         Some(ready) if ready.status != ConditionStatus::True => format!("is not Ready: {}.", ready.message),
         Some(_) if bulletin.unavailable.is_empty() => "is Ready.".to_owned(),
+        Some(_) if has_nothing => "is Ready, but can launch nothing for now. Its pods go to the next pool by weight.".to_owned(),
         Some(_) => "is Ready, but some of what it would launch is unavailable. Its pods go to its other offerings, or to the next pool by weight.".to_owned(),
     };
     answer.summary = format!("NodePool {name} {state}");
     answer.fact("weight", entry.object.spec.weight.unwrap_or(0));
     add_fleet(&mut answer, &world, &name);
     if let Ok(pool) = &entry.parsed {
-        add_limits(&mut answer, &world, catalog, pool);
+        add_limits(&mut answer, &world, bidder.map(|own| &*own.offerings), pool);
     }
     let diversity = world.settings(Some(&name)).flexibility().spot;
     conditions.get(Status::SPOT_DIVERSIFIED).inspect(|mix| {
@@ -49,6 +56,7 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
         );
     });
     add_unavailable(&mut answer, &bulletin);
+    bulletin.notes.iter().for_each(|note| answer.fact("note", note));
     add_budgets(&mut answer, &world, &name);
     for entry in bulletin.settings {
         let value = entry.value.as_str().map_or_else(|| entry.value.to_string(), str::to_owned);
@@ -82,9 +90,7 @@ fn add_fleet(answer: &mut Answer, world: &World, pool: &Symbol) {
     }
 }
 
-fn add_limits(answer: &mut Answer, world: &World, catalog: &Catalog, pool: &Pool) {
-    let pools = world.pools(catalog);
-    let offerings = pools.as_ref().and_then(|pools| pools.bidder(&pool.name)).map(|bidder| &*bidder.offerings);
+fn add_limits(answer: &mut Answer, world: &World, offerings: Option<&Offerings>, pool: &Pool) {
     let (usage, limits) = (world.snapshot.usage(&pool.name, offerings), pool.limits);
     let limited = Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
     let mut lines = Vec::from_iter(limited.map(|own| {

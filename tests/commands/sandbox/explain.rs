@@ -159,4 +159,18 @@ fn a_spot_fleet_that_is_spread_over_types() {
     let sandbox = Sandbox::start(&[]);
     sandbox.apply(&manifest("instance-type-spread").replace("replicas: 50", "replicas: 9"));
     until_told(&sandbox, "nodepool", "default", &["Spot vCPUs: m5", "22%", "11%", "no type over 25%"]);
+
+    let eight_types = manifest("instance-type-spread")
+        .replace("web", "wide")
+        .replace("- maxSkew: 1", "- minDomains: 8\n          maxSkew: 1");
+    sandbox.apply(&eight_types.replace("replicas: 50", "replicas: 8"));
+    let unbound = || Vec::from_iter(sandbox.list("pods").into_iter().filter(|pod| pod["spec"]["nodeName"].is_null()));
+    sandbox.until("all pods but one are bound", || sandbox.list("pods").len() == 17 && unbound().len() == 1);
+    let line = "default   0        its spread over node.kubernetes.io/instance-type, with maxSkew 1";
+    until_told(
+        &sandbox,
+        "pod",
+        unbound()[0]["metadata"]["name"].as_str().unwrap(),
+        &["no pool can serve it", line, "minDomains 8, and there are 7"],
+    );
 }

@@ -234,7 +234,7 @@ impl Auction {
             in_cells.or_else(|| self.leader(at).and(lot.host_partners(ledger)).map(Objection::HasNoPartner));
         let of_pools = self.seats.iter().filter_map(|(name, seat)| seat.refusal(name, at));
         let refusals: Vec<_> = objection
-            .map(|objection| Refusal::for_now(ledger.explain(objection)))
+            .map(|objection| Refusal::for_now(ledger.explain(objection, &ties)))
             .into_iter()
             .chain(of_pools)
             .collect();
