@@ -10,6 +10,10 @@ use serde_json::{Value, json};
 
 use self::workload::SERVICES;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Each hour, five services are scaled and an instance is interrupted.
 fn day() -> anyhow::Result<Value> {
     let manifests = workload::manifests()?;

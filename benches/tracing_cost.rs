@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 4;
 const PODS: usize = 1000;
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Time for the start to be over, and at the end for the last spans to be sent.

@@ -13,6 +13,10 @@ use clap::{Parser, Subcommand};
 
 use crate::input::BadInput;
 
+/// Objects pass through as trees of small allocations, on which the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes node autoscaler for AWS that serves Karpenter's API.
 #[derive(Parser)]
 #[command(name = "fleetwright", version)]

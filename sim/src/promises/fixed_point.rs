@@ -33,22 +33,20 @@ impl FixedPoint {
         let (model, disturbed_at) = (world.model, world.conditions.disturbed_at);
         let leads = model.pools.keys().map(|pool| world.settings_of(Some(pool)).disruption.expiry_lead);
         let lead = leads.max().unwrap_or_default();
-        let is_due = |claim: &Arc<Claim>| {
-            claim.expires_at().is_some_and(|time| time <= after(world.now, lead + Duration::from_secs(10)))
-        };
+        let soon = after(world.now, lead + Duration::from_secs(10));
+        let is_due = |claim: &Arc<Claim>| claim.expires_at().is_some_and(|time| time <= soon);
         let drifted = model.claims().values().filter(|claim| claim.drift().is_some()).count();
         let standing = (drifted, world.machines.values().map(|machine| machine.price).sum());
         let is_better = self.best.is_none_or(|(since, best)| since != disturbed_at || standing < best);
-        let is_expiring = model.claims().values().any(|claim| claim.blocked_since().is_none() && is_due(claim));
-        let is_forcing = model
-            .claims()
-            .values()
-            .any(|claim| claim.drain_deadline().is_some_and(|time| time <= after(world.now, world.settling_time())));
-        let is_repairing = model.claims().values().any(|claim| {
-            let ailment = model.node_of(claim).and_then(|node| node.ailment.as_ref());
-            world.settings_of(claim.pool.as_ref()).disruption.node_repair
-                && ailment.is_some_and(|(from, _)| world.now <= *from)
-        });
+        let is_expiring = model.claims().values().any(|claim| is_due(claim) && claim.blocked_since().is_none());
+        let settled_at = after(world.now, world.settling_time());
+        let is_forcing =
+            model.claims().values().any(|claim| claim.drain_deadline().is_some_and(|time| time <= settled_at));
+        let ailing =
+            model.nodes().values().filter(|node| node.ailment.as_ref().is_some_and(|(from, _)| world.now <= *from));
+        let is_repairing = ailing
+            .filter_map(|node| model.claim_of(node))
+            .any(|claim| world.settings_of(claim.pool.as_ref()).disruption.node_repair);
         let is_block_ending = model.classes.values().any(|class| {
             class
                 .status

@@ -20,10 +20,14 @@ pub struct NoLeak {
     /// By provider id, the claim that has had it.
     owners: BTreeMap<String, String>,
     orphaned_at: BTreeMap<String, Timestamp>,
+    /// No instance can have become an orphan since the last tick that looked for them.
+    is_unchanged: bool,
 }
 
 impl Check for NoLeak {
     fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+        self.is_unchanged &= !matches!(step, Step::Cloud(_))
+            && !matches!(step, Step::Cluster(change) if change.key.kind == Kind::NodeClaim);
         match step {
             Step::Cloud(Happening::Launched(machine)) => {
                 let batch = machine.tags.get(names::LAUNCH).cloned().unwrap_or_default();
@@ -45,7 +49,8 @@ impl Check for NoLeak {
                     return Err(format!("{other} and {name} both have {new}"));
                 }
             }
-            Step::Tick => {
+            Step::Tick if !self.is_unchanged || !self.orphaned_at.is_empty() => {
+                self.is_unchanged = true;
                 let orphans = world
                     .machines
                     .values()
