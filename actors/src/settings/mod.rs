@@ -6,17 +6,13 @@ mod layers;
 mod process;
 mod reference;
 mod support;
+mod terms;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::disruption::Terms;
 use fleetwright_engine::error::FieldError;
-use fleetwright_engine::model::Patience;
-use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::schedule::{Flexibility, Policy};
-use fleetwright_engine::spot::Diversity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -159,47 +155,6 @@ impl LiveSettings {
 
     pub fn replace(&self, settings: Settings) {
         self.0.change(|held| *held = Arc::new(settings));
-    }
-}
-
-impl Sections {
-    pub fn sizing(&self) -> Sizing {
-        Sizing { memory_overhead: self.offerings.vm_memory_overhead, reserved_interfaces: self.offerings.reserved_enis }
-    }
-
-    pub fn flexibility(&self) -> Flexibility {
-        Flexibility {
-            max_types: self.pool.max_types,
-            max_premium: self.pool.max_alternative_premium,
-            relaxes_min_values: self.pool.min_values_policy == MinValuesPolicy::BestEffort,
-            spot: Diversity { max_type_share: self.pool.spot.max_type_share, max_premium: self.pool.spot.max_premium },
-        }
-    }
-
-    /// Its headroom is the cluster's whole limit.
-    pub fn policy(&self) -> Policy {
-        let ProvisionerSettings { preference_policy, max_preference_premium, limits, .. } = self.provisioner;
-        Policy {
-            max_preference_premium: (preference_policy == PreferencePolicy::Respect).then_some(max_preference_premium),
-            headroom: limits,
-        }
-    }
-
-    pub fn disruption_terms(&self) -> Terms {
-        let DisruptionSettings {
-            min_savings,
-            stalled_after,
-            expiry_lead,
-            node_repair,
-            max_unhealthy,
-            move_lapses_after,
-            ..
-        } = self.disruption;
-        Terms { min_savings, stalled_after, expiry_lead, repairs_nodes: node_repair, max_unhealthy, move_lapses_after }
-    }
-
-    pub fn patience(&self) -> Patience {
-        Patience { grace: self.claim.not_ready_grace, young_for: self.claim.young_for }
     }
 }
 
