@@ -1,11 +1,14 @@
 //! Starts the actors.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
 
 use crate::buffers::Buffers;
 use crate::daemons::DryRuns;
 use crate::disruption::Disruption;
-use crate::env::{Env, Wiring};
+use crate::env::{Env, Role, Wiring};
 use crate::events::Recorder;
 use crate::garbage::Collector;
 use crate::index::Index;
@@ -16,43 +19,85 @@ use crate::market::MarketActor;
 use crate::observer::Observer;
 use crate::overlays::OverlayActor;
 use crate::provisioner::Provisioner;
-use crate::runtime::{Address, Behavior};
+use crate::replicas::{Leases, Member};
+use crate::runtime::{Address, Behavior, Mandate};
 use crate::settings::Settings;
+use crate::shadow::Shadow;
 use crate::tagger::Tagger;
 use crate::zonal_shift::ZonalShifts;
 
+/// After this long, the Leases are left to expire.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Env {
+    fn start<B: Behavior>(
+        self: &Arc<Self>,
+        address: &Address<B>,
+        mandate: &Mandate,
+        create: impl Fn(Arc<Env>) -> B + 'static,
+    ) {
+        let shared = self.clone();
+        self.actors.supervisor.start(address, "", mandate.clone(), move || create(shared.clone()));
+    }
+
+    pub(crate) fn start_leaders_actors(self: &Arc<Self>, mandate: &Mandate) {
+        self.start(&self.actors.provisioner, mandate, Provisioner::new);
+        self.start(&self.actors.disruption, mandate, Disruption::new);
+        self.start(&self.actors.buffers, mandate, Buffers::new);
+        self.start(&self.actors.tagger, mandate, Tagger::new);
+        self.start(&Address::new(0), mandate, StatusChecks::new);
+        self.start(&Address::new(0), mandate, Collector::new);
+        self.start(&Address::new(0), mandate, Interruptions::new);
+    }
+}
+
 /// A running controller. Dropping it stops every actor where it stands, which is always safe.
-pub struct Controller(Arc<Env>);
+pub struct Controller {
+    env: Arc<Env>,
+    member: Option<Arc<Mutex<Member>>>,
+}
 
 impl Controller {
     /// Must be called inside an actix system. The index starts the actors that belong to one object each.
     pub fn start(wiring: Wiring) -> Self {
-        fn start<B: Behavior>(env: &Arc<Env>, address: &Address<B>, create: fn(Arc<Env>) -> B) {
-            let shared = env.clone();
-            env.actors.supervisor.start(address, "", move || create(shared.clone()));
+        let (env, always, mut member) = (Arc::new(Env::new(wiring)), &Mandate::default(), None);
+        if !env.is_shadow() {
+            env.start(&env.actors.events, always, Recorder::new);
+            env.start(&env.actors.launcher, always, Launcher::new);
+            env.start(&env.actors.instances, always, Instances::new);
+            env.start(&env.actors.daemons, always, DryRuns::new);
         }
-        let env = Arc::new(Env::new(wiring));
-        start(&env, &env.actors.events, Recorder::new);
-        start(&env, &env.actors.launcher, Launcher::new);
-        start(&env, &env.actors.instances, Instances::new);
-        start(&env, &env.actors.provisioner, Provisioner::new);
-        start(&env, &env.actors.disruption, Disruption::new);
-        start(&env, &env.actors.daemons, DryRuns::new);
-        start(&env, &env.actors.overlays, OverlayActor::new);
-        start(&env, &env.actors.buffers, Buffers::new);
-        start(&env, &env.actors.tagger, Tagger::new);
-        start(&env, &env.actors.zonal_shifts, ZonalShifts::new);
-        start(&env, &Address::new(0), StatusChecks::new);
-        start(&env, &Address::new(0), MarketActor::new);
-        start(&env, &Address::new(0), Collector::new);
-        start(&env, &Address::new(0), Interruptions::new);
-        start(&env, &env.actors.index, Index::new);
-        Self(env)
+        env.start(&env.actors.overlays, always, OverlayActor::new);
+        env.start(&env.actors.zonal_shifts, always, ZonalShifts::new);
+        env.start(&Address::new(0), always, MarketActor::new);
+        env.start(&env.actors.index, always, Index::new);
+        match env.role.clone() {
+            Role::Replica(election) => {
+                let member = member.insert(Arc::new(Mutex::new(Member::new(env.clone(), election)))).clone();
+                env.start(&Address::new(0), always, move |env| Leases::new(env, member.clone()));
+            }
+            Role::Alone => env.take_all_duties(),
+            Role::Shadow(reports) => {
+                env.start(&env.actors.shadow, always, move |env| Shadow::new(env, reports.clone()))
+            }
+        }
+        Self { env, member }
+    }
+
+    /// Stops every actor, and hands the Leases over, so that no other replica has to wait for them to expire.
+    pub async fn stop(self) {
+        self.env.actors.supervisor.halt();
+        let Some(member) = &self.member else { return };
+        match tokio::time::timeout(HANDOVER_PATIENCE, async { member.lock().await.leave().await }).await {
+            Ok(Ok(())) => tracing::info!("handed the Leases over"),
+            Ok(Err(error)) => tracing::warn!(%error, "cannot hand the Leases over; they will expire"),
+            Err(_) => tracing::warn!("handing the Leases over takes too long; they will expire"),
+        }
     }
 
     /// Puts new settings in force. A wait that is under way may end as it was planned.
     pub fn reconfigure(&self, settings: Settings) {
-        let Self(env) = self;
+        let env = &self.env;
         env.actors.resize_mailboxes(&settings);
         env.live_settings.replace(settings);
         // The index works out each pool's settings first, and then wakes the actors that they concern.
@@ -61,7 +106,7 @@ impl Controller {
     }
 
     pub fn observer(&self) -> Observer {
-        Observer(self.0.clone())
+        Observer(self.env.clone())
     }
 
     pub fn is_ready(&self) -> bool {
@@ -71,6 +116,6 @@ impl Controller {
 
 impl Drop for Controller {
     fn drop(&mut self) {
-        self.0.actors.supervisor.halt();
+        self.env.actors.supervisor.halt();
     }
 }

@@ -1,17 +1,17 @@
 //! What all actors share: the ports, the settings, and what one actor publishes for the others.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use dashmap::DashMap;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{Cause, Stay, Surge};
-use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::disruption::{Cause, Surge};
+use fleetwright_engine::labels::{Symbol, stable_hash};
 use fleetwright_engine::model::{Claim, Headroom, PodId, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::overlays::Overlays;
+use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::{Circumstances, OfferingsByClass, Policy};
 use fleetwright_engine::spot::SpotChoice;
 use jiff::Timestamp;
@@ -28,6 +28,7 @@ use crate::offerings::Published;
 use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
 use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
 use crate::registry::Registry;
+use crate::replicas::Duties;
 use crate::settings::{LiveSettings, Settings};
 
 /// The cluster that nodes join. What is not given is asked of EKS.
@@ -41,6 +42,30 @@ pub struct ClusterIdentity {
     pub fallback: Option<EksCluster>,
 }
 
+/// Where the replicas' Leases are.
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub namespace: String,
+    /// The name of the leader's.
+    pub lease: String,
+    /// What this replica is called in them.
+    pub host: String,
+}
+
+impl Election {
+    /// Karpenter's, so that the two never act at once.
+    pub const LEASE: &str = "karpenter-leader-election";
+}
+
+#[derive(Clone)]
+pub enum Role {
+    Replica(Election),
+    /// It acts on everything at once, and takes no Lease.
+    Alone,
+    /// It changes nothing, and sends here what it would do.
+    Shadow(tokio::sync::mpsc::Sender<crate::shadow::Report>),
+}
+
 /// All that a controller is given.
 #[derive(Clone)]
 pub struct Wiring {
@@ -52,6 +77,7 @@ pub struct Wiring {
     /// Names claims and launch batches, so no two lives of a controller may share one.
     pub seed: u64,
     pub identity: ClusterIdentity,
+    pub role: Role,
     pub settings: Settings,
 }
 
@@ -59,8 +85,11 @@ pub struct Wiring {
 #[derive(Default)]
 pub struct Latest<T>(RwLock<T>);
 
-impl<T: Clone> Latest<T> {
-    pub fn get(&self) -> T {
+impl<T> Latest<T> {
+    pub fn get(&self) -> T
+    where
+        T: Clone,
+    {
         self.read(T::clone)
     }
 
@@ -89,8 +118,20 @@ pub struct Env {
     pub live_settings: LiveSettings,
     pub tracer: Arc<dyn Tracer>,
     pub actors: Registry,
-    pub started_at: Timestamp,
+    pub role: Role,
+    /// Tells this process's reports from those of other replicas.
+    pub process: String,
 
+    /// Written by the leases' actor.
+    pub duties: Latest<Duties>,
+    /// Written by the leases' actor: what goes on this replica's Lease.
+    pub digest: Latest<Option<String>>,
+    /// Written by the index: it has every change to a claim up to this resource version.
+    pub latest_claim_version: Latest<Option<u128>>,
+    /// Since when some watch has yet to list. Until they all have, an object's absence means nothing.
+    pub unsynced_since: Latest<Option<Timestamp>>,
+    /// Raised when the watches are to start afresh.
+    pub relists: Latest<u64>,
     /// Written by the index.
     pub view: Latest<Snapshot>,
     /// Written by the index: the settings of pools that override some.
@@ -119,8 +160,6 @@ pub struct Env {
     pub offerings_built: Latest<u64>,
     /// The same, counting also each change to what is unavailable.
     pub offerings_published: Latest<u64>,
-    /// Written by the disruption actor: why each claim's node stays.
-    pub stays: DashMap<Symbol, Stay>,
     /// Written by the disruption actor: by pool, why nothing is disrupted in it.
     pub pauses: Latest<BTreeMap<Symbol, String>>,
     /// Written by the claims: the uids of pods whose eviction the index has yet to show.
@@ -138,7 +177,6 @@ pub struct Env {
     /// When each computation that is running began.
     pub computations: Latest<Vec<std::sync::Weak<Instant>>>,
 
-    synced: AtomicBool,
     compute: Arc<dyn Compute>,
     rng: Mutex<Xoshiro256PlusPlus>,
     eks: Latest<Option<(Timestamp, Arc<EksCluster>)>>,
@@ -146,13 +184,22 @@ pub struct Env {
 
 impl Env {
     pub fn new(wiring: Wiring) -> Self {
-        let Wiring { cluster, cloud, compute, tracer, clock, seed, identity, settings } = wiring;
+        let Wiring { cluster, cloud, compute, tracer, clock, seed, identity, role, settings } = wiring;
         let settings = LiveSettings::new(settings);
+        let (kube, aws) = (Kube::new(cluster, settings.clone()), Aws::new(cloud, settings.clone(), seed));
+        let (kube, aws) =
+            if matches!(role, Role::Shadow(_)) { (kube.read_only(), aws.read_only()) } else { (kube, aws) };
         Self {
-            kube: Kube::new(cluster, settings.clone()),
-            aws: Aws::new(cloud, settings.clone(), seed),
+            kube,
+            aws,
             actors: Registry::new(&settings),
-            started_at: clock.now(),
+            role,
+            process: format!("{:x}", stable_hash(&seed.to_string())),
+            duties: Latest::default(),
+            digest: Latest::default(),
+            latest_claim_version: Latest::default(),
+            unsynced_since: Latest(RwLock::new(Some(clock.now()))),
+            relists: Latest::default(),
             clock,
             identity,
             live_settings: settings,
@@ -174,13 +221,11 @@ impl Env {
             buffer_refusals: DashMap::new(),
             offerings_built: Latest::default(),
             offerings_published: Latest::default(),
-            stays: DashMap::new(),
             pauses: Latest::default(),
             evicting: Latest::default(),
             second_choices: DashMap::new(),
             planned: DashMap::new(),
             nominated: DashMap::new(),
-            synced: AtomicBool::new(false),
             compute,
             rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             eks: Latest::default(),
@@ -191,13 +236,37 @@ impl Env {
         self.clock.now()
     }
 
-    /// Whether every watch has listed once. Until then, an object's absence means nothing.
-    pub fn is_synced(&self) -> bool {
-        self.synced.load(Ordering::SeqCst)
+    pub fn is_shadow(&self) -> bool {
+        matches!(self.role, Role::Shadow(_))
     }
 
-    pub fn mark_synced(&self) {
-        self.synced.store(true, Ordering::SeqCst);
+    pub fn is_synced(&self) -> bool {
+        self.unsynced_since.read(Option::is_none)
+    }
+
+    /// Whether it has seen the whole cluster and the region's instance types.
+    pub fn is_ready(&self) -> bool {
+        self.is_synced() && self.market.read(Option::is_some)
+    }
+
+    /// Trusts nothing that the watches have shown, until they have listed again.
+    pub fn list_again(&self) {
+        self.unsynced_since.change(|since| _ = since.get_or_insert(self.now()));
+        self.relists.change(|count| *count += 1);
+        self.actors.index.wake();
+    }
+
+    /// What only the leader's actors write would be out of date by the time that this replica led again.
+    pub fn forget_leaders_state(&self) {
+        self.planned.clear();
+        self.nominated.clear();
+        self.buffer_refusals.clear();
+        self.surges.change(BTreeMap::clear);
+        self.pauses.change(BTreeMap::clear);
+        self.stand_in_seats.change(imbl::OrdMap::clear);
+        self.eligible.change(Vec::clear);
+        self.auctions.change(VecDeque::clear);
+        self.view.change(|view| view.stand_ins.clear());
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -235,6 +304,12 @@ impl Env {
 
     pub fn offerings_for(&self, claim: &Claim) -> Option<Arc<Published>> {
         self.offerings_in(claim.class_name(), claim.pool.as_ref())
+    }
+
+    /// Today's price of its instance, or else that at its launch.
+    pub fn price_of(&self, claim: &Claim) -> Option<Price> {
+        claim.provider_id()?;
+        self.offerings_for(claim).and_then(|own| own.offerings.price_of(&claim.labels)).or(claim.launch_price())
     }
 
     /// What the cluster's limits leave.

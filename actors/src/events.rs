@@ -54,6 +54,9 @@ impl Env {
     }
 
     fn record(&self, event: Event) {
+        if self.is_shadow() {
+            return tracing::debug!(about = %event.subject.key, reason = event.reason, "{}", event.message);
+        }
         if let Err(error) = self.actors.events.tell((event, Acting::current())) {
             tracing::debug!(%error, "dropped an event");
         }

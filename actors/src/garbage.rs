@@ -15,7 +15,7 @@ use crate::env::Env;
 use crate::kube::{ignore_not_found, set_finalizer};
 use crate::launch::record::{Record, State};
 use crate::ports::cloud::{self, CloudError, Filter, Instance, InstanceState};
-use crate::ports::cluster::{ClusterError, Key, Kind};
+use crate::ports::cluster::{Among, ClusterError, Key, Kind};
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::LogLevel;
 
@@ -71,9 +71,11 @@ impl Owned {
     fn of(claims: &[Value]) -> Self {
         let mut owned = Self::default();
         for claim in claims {
-            owned
-                .instances
-                .extend(claim["status"]["providerID"].as_str().and_then(cloud::instance_id).map(str::to_owned));
+            // Its record may still be open, if Karpenter has launched it since.
+            if let Some(instance) = claim["status"]["providerID"].as_str().and_then(cloud::instance_id) {
+                owned.instances.insert(instance.to_owned());
+                continue;
+            }
             match claim["metadata"]["annotations"][names::LAUNCH]
                 .as_str()
                 .and_then(|text| serde_json::from_str(text).ok())
@@ -120,7 +122,7 @@ async fn collect(env: &Env) -> Result<(), Error> {
     }
 
     // The index may lag, so nothing is ended on its word alone. Claims are read after instances, and so are newer.
-    let owned = Owned::of(&env.kube.list(Kind::NodeClaim, None).await?);
+    let owned = Owned::of(&env.kube.list(Kind::NodeClaim, Among::All).await?);
     let terminations = instances.iter().filter(|instance| !owned.has(instance)).map(async |instance| {
         tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
         env.terminate(&instance.id).await

@@ -12,20 +12,26 @@ use tokio::sync::Semaphore;
 
 use crate::env::Latest;
 use crate::ports::Cluster;
-use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use crate::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part};
 use crate::settings::LiveSettings;
 use crate::trace;
 
 pub struct Kube {
     pub cluster: Arc<dyn Cluster>,
     settings: LiveSettings,
+    is_read_only: bool,
     /// Each call in flight holds a connection, and a burst of claims would otherwise open thousands.
     in_flight: Latest<Option<(usize, Arc<Semaphore>)>>,
 }
 
 impl Kube {
     pub fn new(cluster: Arc<dyn Cluster>, settings: LiveSettings) -> Self {
-        Self { cluster, settings, in_flight: Latest::default() }
+        Self { cluster, settings, is_read_only: false, in_flight: Latest::default() }
+    }
+
+    /// One that refuses every write, whoever asks for it.
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
     }
 
     async fn call<T>(
@@ -34,6 +40,9 @@ impl Kube {
         kind: Kind,
         call: impl Future<Output = ClusterResult<T>>,
     ) -> ClusterResult<T> {
+        if self.is_read_only && method != "GET" {
+            return Err(ClusterError::Refused { code: 403, message: "shadow mode writes nothing".to_owned() });
+        }
         let calls = &self.settings.get().calls;
         let turns = self.in_flight.change(|held| {
             held.take_if(|(size, _)| *size != calls.kubernetes_in_flight);
@@ -62,10 +71,10 @@ impl Kube {
         decode(&self.call("GET", key.kind, self.cluster.get(key)).await?)
     }
 
-    pub async fn list(&self, kind: Kind, node: Option<&str>) -> ClusterResult<Vec<Value>> {
+    pub async fn list(&self, kind: Kind, among: Among<'_>) -> ClusterResult<Vec<Value>> {
         let (mut all, mut page) = (Vec::new(), None);
         loop {
-            let (items, next) = self.call("GET", kind, self.cluster.list(kind, node, page)).await?;
+            let (items, next) = self.call("GET", kind, self.cluster.list(kind, among, page)).await?;
             all.extend(items);
             page = next.filter(|next| !next.is_empty());
             if page.is_none() {
@@ -74,8 +83,8 @@ impl Kube {
         }
     }
 
-    pub async fn create(&self, kind: Kind, object: &impl Serialize) -> ClusterResult<()> {
-        self.call("POST", kind, self.cluster.create(kind, &json!(object))).await.map(drop)
+    pub async fn create(&self, kind: Kind, object: &impl Serialize) -> ClusterResult<Value> {
+        self.call("POST", kind, self.cluster.create(kind, &json!(object))).await
     }
 
     pub async fn dry_run(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {
@@ -151,7 +160,8 @@ impl Kube {
         }
     }
 
-    async fn write(&self, key: &Key, part: Part, old: &Value, new: &Value) -> ClusterResult<Option<Value>> {
+    /// Writes the difference, if the object is still `old`. Returns what is stored, unless there was none.
+    pub async fn write(&self, key: &Key, part: Part, old: &Value, new: &Value) -> ClusterResult<Option<Value>> {
         let Some(mut patch) = difference(old, new) else { return Ok(None) };
         patch["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
         self.call("PATCH", key.kind, self.cluster.patch(key, part, &patch)).await.map(Some)
@@ -174,9 +184,12 @@ fn difference(old: &Value, new: &Value) -> Option<Value> {
 
 /// Whether `a` is a later version of an object than `b`.
 pub fn is_newer<S: Spec>(a: &Object<S>, b: &Object<S>) -> bool {
-    let version =
-        |object: &Object<S>| object.metadata.resource_version.as_deref().and_then(|text| text.parse::<u128>().ok());
-    version(a) > version(b)
+    ordinal(a.metadata.resource_version.as_deref()) > ordinal(b.metadata.resource_version.as_deref())
+}
+
+/// A resource version, as a number that rises with each write to a kind.
+pub fn ordinal(version: Option<&str>) -> Option<u128> {
+    version?.parse().ok()
 }
 
 pub fn set_finalizer(finalizers: &mut Option<Vec<String>>, name: &str, present: bool) {

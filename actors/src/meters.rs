@@ -89,6 +89,14 @@ meters! {
         "Claims that failed, by stage.";
     EVICTIONS = "fleetwright_evictions_total", Counter,
         "Evictions, as accepted or refused.";
+    CLAIM_STEPS = "fleetwright_claim_steps_total", Counter,
+        "Steps that this replica's claim actors have taken.";
+    LEASE_LAPSES = "fleetwright_lease_lapses_total", Counter,
+        "How often this replica has stopped acting, as it could not renew its Lease.";
+    SHADOW_PRICE = "fleetwright_shadow_price_per_hour_dollars", Gauge,
+        "In shadow mode: the fleet's price, what would be launched, and what consolidation would change.";
+    SHADOW_SCALE_UPS = "fleetwright_shadow_scale_ups_price_per_hour_dollars", Gauge,
+        "In shadow mode: the sum over the other controller's scale-ups, as observed and as proposed.";
     SPANS_EXPORTED = "fleetwright_spans_exported_total", Counter,
         "Spans that the collector took.";
     SPANS_DROPPED = "fleetwright_spans_dropped_total", Counter,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fleetwright_engine::catalog::Market;
@@ -12,15 +13,15 @@ use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::Bid;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::env::Env;
 use crate::pool::NoBid;
 use crate::provisioner;
-use crate::runtime::Vitals;
+use crate::replicas::{Digest, Shard};
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BidOutcome {
     Priced,
@@ -38,7 +39,7 @@ impl BidOutcome {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BidNote {
     pub pool: Symbol,
@@ -67,7 +68,7 @@ impl BidNote {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AuctionNote {
     pub at: Timestamp,
@@ -80,12 +81,50 @@ pub struct AuctionNote {
 }
 
 /// Pods of one workload that wait for the same thing.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WaitingPods {
     pub example: String,
     pub count: usize,
-    pub state: &'static str,
+    pub state: String,
     pub reason: String,
+}
+
+/// The actors of one kind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ActorKind {
+    pub kind: String,
+    pub count: usize,
+    pub waiting: usize,
+    /// The share of its mailbox that the fullest has filled.
+    pub fullest: f64,
+    pub handled: u64,
+    pub restarts: u64,
+}
+
+fn by_kind(actors: impl Iterator<Item = ActorKind>) -> Vec<ActorKind> {
+    let mut kinds = BTreeMap::<_, ActorKind>::new();
+    for more in actors {
+        let all = kinds.entry(more.kind.clone()).or_default();
+        *all = ActorKind {
+            count: all.count.saturating_add(more.count),
+            waiting: all.waiting.saturating_add(more.waiting),
+            fullest: all.fullest.max(more.fullest),
+            handled: all.handled.saturating_add(more.handled),
+            restarts: all.restarts.saturating_add(more.restarts),
+            kind: more.kind,
+        };
+    }
+    kinds.into_values().collect()
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaNote {
+    pub name: String,
+    pub is_self: bool,
+    pub is_leader: bool,
+    pub shards: usize,
 }
 
 #[derive(Clone)]
@@ -94,15 +133,54 @@ pub struct Observer(pub(crate) Arc<Env>);
 impl Observer {
     /// Whether it has seen the whole cluster and the region's instance types once.
     pub fn is_ready(&self) -> bool {
-        self.is_synced() && self.0.market.read(Option::is_some)
+        self.0.is_ready()
     }
 
     pub fn is_synced(&self) -> bool {
         self.0.is_synced()
     }
 
-    pub fn uptime(&self) -> Duration {
-        self.0.clock.since(self.0.started_at)
+    pub fn unsynced_for(&self) -> Duration {
+        self.0.unsynced_since.get().map_or(Duration::ZERO, |since| self.0.clock.since(since))
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.0.is_leading()
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.0.is_shadow()
+    }
+
+    /// Those that this replica acts on.
+    pub fn shards(&self) -> Vec<Shard> {
+        self.0.shards_served()
+    }
+
+    /// Empty where no Leases are taken.
+    pub fn replicas(&self) -> Vec<ReplicaNote> {
+        let peers = self.0.duties.read(|duties| duties.peers.clone()).into_iter();
+        peers
+            .map(|peer| ReplicaNote {
+                name: peer.name,
+                is_self: peer.is_self,
+                is_leader: peer.is_leader,
+                shards: peer.shards.len(),
+            })
+            .collect()
+    }
+
+    /// The holder of the leader Lease, if that is no replica of Fleetwright.
+    pub fn rival(&self) -> Option<String> {
+        self.0.duties.read(|duties| duties.rival.clone())
+    }
+
+    /// The other replicas', or only the leader's.
+    fn digests(&self, only_leader: bool) -> Vec<Digest> {
+        self.0.duties.read(|duties| {
+            let others = duties.peers.iter().filter(|peer| !peer.is_self && (peer.is_leader || !only_leader));
+            others.filter_map(|peer| serde_json::from_str(peer.digest.as_ref()?).ok()).collect()
+        })
     }
 
     pub fn cluster_name(&self) -> &str {
@@ -128,8 +206,7 @@ impl Observer {
 
     /// Today's price of its instance, or else that at its launch.
     pub fn price_of(&self, claim: &Claim) -> Option<Price> {
-        claim.provider_id()?;
-        self.0.offerings_for(claim).and_then(|own| own.offerings.price_of(&claim.labels)).or(claim.launch_price())
+        self.0.price_of(claim)
     }
 
     /// By Karpenter's name for the reason, how many nodes could be retired by choice, the budgets aside.
@@ -143,11 +220,14 @@ impl Observer {
     }
 
     pub fn auctions(&self) -> Vec<AuctionNote> {
-        self.0.auctions.get().into()
+        self.digests(true).pop().map_or_else(|| self.0.auctions.get().into(), |digest| digest.auctions)
     }
 
     /// `None` if the provisioner does not answer.
     pub async fn waiting(&self) -> Option<Vec<WaitingPods>> {
+        if !self.is_leading() {
+            return self.digests(true).pop()?.waiting;
+        }
         self.0
             .actors
             .provisioner
@@ -156,22 +236,38 @@ impl Observer {
             .ok()
     }
 
-    /// Each actor, with the name of its object.
-    pub fn actors(&self) -> Vec<(Arc<str>, Arc<Vitals>)> {
-        self.0.actors.supervisor.actors()
+    pub fn own_actors(&self) -> Vec<ActorKind> {
+        by_kind(self.0.actors.supervisor.actors().into_iter().map(|vitals| {
+            let (waiting, capacity) = (vitals.depth(), vitals.capacity.load(Relaxed));
+            ActorKind {
+                kind: vitals.kind.to_owned(),
+                count: 1,
+                waiting,
+                fullest: if capacity > 0 { waiting as f64 / capacity as f64 } else { 0.0 },
+                handled: vitals.handled.load(Relaxed),
+                restarts: vitals.restarts.load(Relaxed),
+            }
+        }))
+    }
+
+    /// Those of all replicas.
+    pub fn actors(&self) -> Vec<ActorKind> {
+        by_kind(self.digests(false).into_iter().flat_map(|digest| digest.actors).chain(self.own_actors()))
     }
 
     /// Pings the core actors, and says what has stalled. An actor is silent only since a call that it has not answered.
     pub fn stalls(&self) -> Vec<String> {
         let (actors, limits) = (&self.0.actors, &self.0.settings().probes);
+        let (leads, acts) = (self.is_leading(), !self.is_shadow());
         let silences = [
-            ("index", actors.index.ping()),
-            ("provisioner", actors.provisioner.ping()),
-            ("disruption", actors.disruption.ping()),
-            ("launcher", actors.launcher.ping()),
-            ("instances", actors.instances.ping()),
+            Some(("index", actors.index.ping())),
+            leads.then(|| ("provisioner", actors.provisioner.ping())),
+            leads.then(|| ("disruption", actors.disruption.ping())),
+            acts.then(|| ("launcher", actors.launcher.ping())),
+            acts.then(|| ("instances", actors.instances.ping())),
+            (!acts).then(|| ("shadow", actors.shadow.ping())),
         ];
-        let silent = silences.into_iter().filter(|(_, silence)| *silence > limits.actor_stalls_after);
+        let silent = silences.into_iter().flatten().filter(|(_, silence)| *silence > limits.actor_stalls_after);
         let longest =
             self.0.computations.read(|all| all.iter().filter_map(|began| Some(began.upgrade()?.elapsed())).max());
         let computing = longest.filter(|longest| *longest > limits.computation_stalls_after);

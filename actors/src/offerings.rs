@@ -7,7 +7,7 @@ use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::disruption::drift;
 use fleetwright_engine::duration;
-use fleetwright_engine::labels::{Labels, Symbol};
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity::Sizing;
@@ -19,10 +19,10 @@ use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::requirements::{Requirement, Requirements};
 use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::env::Env;
 use crate::node_class::{Readiness, readiness};
-use crate::ports::cloud::FleetOverride;
 use crate::registry::PerObject;
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::{LogLevel, Settings};
@@ -38,6 +38,8 @@ pub struct Published {
     /// The types and zones of recent spot interruptions.
     pub interrupted: BTreeSet<(Symbol, Symbol)>,
     pub reservations: Vec<Reservation>,
+    /// What real nodes have shown, which the offerings allow for.
+    pub learned: Learned,
 }
 
 impl Published {
@@ -54,20 +56,23 @@ impl Published {
     }
 }
 
-/// Something that EC2 has run out of.
-#[derive(Clone, Debug)]
+/// Something that EC2 has run out of, in one subnet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Shortage {
     pub scarcity: Scarcity,
-    pub tried: FleetOverride,
+    pub types: Vec<String>,
+    pub zone: String,
+    pub subnet: String,
     pub capacity_type: CapacityType,
     /// The reservation, placement and tenancy that were asked for.
-    pub pins: Labels,
+    pub pins: BTreeMap<String, String>,
     pub cause: String,
 }
 
 impl Env {
     /// Shortages are the account's, so every class hears of them.
-    pub fn report_shortages(&self, shortages: Vec<Shortage>) {
+    pub fn report_shortages(&self, shortages: &[Shortage]) {
         let shortages: Arc<[_]> = shortages.into();
         for actor in self.actors.offerings.all().iter().filter(|_| !shortages.is_empty()) {
             if let Err(error) = actor.tell(shortages.clone()) {
@@ -211,23 +216,17 @@ impl Behavior for OfferingsActor {
     fn handle(&mut self, shortages: Arc<[Shortage]>, ctx: &mut Ctx<'_, Self>) {
         let until = self.env.clock.after(self.env.settings().offerings.unavailable_for);
         let Some(market) = self.env.market.get() else { return };
-        for Shortage { scarcity, tried, capacity_type, pins, cause } in shortages.iter() {
-            let labels = market
-                .instance_type(&tried.instance_type)
-                .map(|kind| kind.labels())
-                .unwrap_or_default()
-                .with(pins.iter());
-            if let Some(scope) = scarcity.scope(&labels, &tried.zone, *capacity_type) {
-                let reason = format!(
-                    "{cause} for {} ({capacity_type}) in {}, until {until:.0}",
-                    tried.instance_type, tried.zone
-                );
+        let each = shortages.iter().flat_map(|shortage| shortage.types.iter().map(move |kind| (shortage, kind)));
+        for (Shortage { scarcity, zone, subnet, capacity_type, pins, cause, .. }, kind) in each {
+            let labels = market.instance_type(kind).map(|kind| kind.labels()).unwrap_or_default().with(pins.iter());
+            if let Some(scope) = scarcity.scope(&labels, zone, *capacity_type) {
+                let reason = format!("{cause} for {kind} ({capacity_type}) in {zone}, until {until:.0}");
                 self.unavailable.insert(scope, (until, reason));
             } else if *scarcity == Scarcity::Subnet {
-                self.full_subnets.insert(tried.subnet_id.clone(), until);
+                self.full_subnets.insert(subnet.clone(), until);
             } else if *scarcity == Scarcity::Interruption {
                 let until = self.env.clock.after(self.env.settings().offerings.avoid_interrupted_for);
-                self.interrupted.insert(((&tried.instance_type).into(), (&tried.zone).into()), until);
+                self.interrupted.insert((kind.into(), zone.into()), until);
             }
         }
         self.publish();
@@ -289,7 +288,7 @@ impl OfferingsActor {
     }
 
     fn publish(&self) {
-        let Some(Built { basis: Basis { class, .. }, offerings }) = &self.built else { return };
+        let Some(Built { basis: Basis { class, learned, .. }, offerings }) = &self.built else { return };
         let marked = self
             .unavailable
             .iter()
@@ -318,6 +317,7 @@ impl OfferingsActor {
                 full_subnets: self.full_subnets.keys().cloned().collect(),
                 interrupted: self.interrupted.keys().cloned().collect(),
                 reservations: self.reservations.clone(),
+                learned: learned.clone(),
             };
             self.env.offerings.insert((self.name.clone(), pool.clone()), Arc::new(published));
         }

@@ -19,8 +19,9 @@ use crate::offerings::OfferingsActor;
 use crate::overlays::OverlayActor;
 use crate::pool::PoolActor;
 use crate::provisioner::Provisioner;
-use crate::runtime::{Address, Behavior, Ctx, Supervisor};
+use crate::runtime::{Address, Behavior, Ctx, Mandate, Supervisor};
 use crate::settings::{LiveSettings, Settings};
+use crate::shadow::Shadow;
 use crate::tagger::Tagger;
 use crate::zonal_shift::ZonalShifts;
 
@@ -37,6 +38,7 @@ pub struct Registry {
     pub launcher: Address<Launcher>,
     pub instances: Address<Instances>,
     pub events: Address<Recorder>,
+    pub shadow: Address<Shadow>,
     pub pools: Family<PoolActor>,
     pub claims: Family<ClaimActor>,
     pub classes: Family<NodeClassActor>,
@@ -59,11 +61,18 @@ impl Registry {
             launcher: Address::new(settings.launcher.mailbox),
             instances: Address::new(settings.instances.mailbox),
             events: Address::new(settings.events.mailbox),
+            shadow: Address::new(0),
             pools: Family(DashMap::new()),
             claims: Family(DashMap::new()),
             classes: Family(DashMap::new()),
             offerings: Family(DashMap::new()),
         }
+    }
+
+    pub fn dismiss_lapsed(&self) {
+        self.supervisor.dismiss_lapsed();
+        self.pools.0.retain(|_, (_, mandate)| mandate.holds());
+        self.claims.0.retain(|_, (_, mandate)| mandate.holds());
     }
 
     pub fn resize_mailboxes(&self, settings: &Settings) {
@@ -79,22 +88,27 @@ impl Registry {
 pub trait PerObject: Behavior {
     fn new(env: Arc<Env>, name: Symbol) -> Self;
 
+    /// `None` if the object is not this replica's to serve.
+    fn mandate(_env: &Env, _name: &Symbol) -> Option<Mandate> {
+        Some(Mandate::default())
+    }
+
     /// How many letters may wait. An actor that only wakes takes none.
     fn mailbox(_settings: &Settings) -> usize {
         0
     }
 }
 
-pub struct Family<B: Behavior>(DashMap<Symbol, Address<B>>);
+pub struct Family<B: Behavior>(DashMap<Symbol, (Address<B>, Mandate)>);
 
 impl<B: PerObject> Family<B> {
     pub fn get(&self, name: &Symbol) -> Option<Address<B>> {
-        self.0.get(name).map(|address| address.clone())
+        self.0.get(name).map(|entry| entry.0.clone())
     }
 
     /// In the order of their names.
     pub fn all(&self) -> Vec<Address<B>> {
-        let mut all: Vec<_> = self.0.iter().map(|entry| (entry.key().clone(), entry.value().clone())).collect();
+        let mut all: Vec<_> = self.0.iter().map(|entry| (entry.key().clone(), entry.0.clone())).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all.into_iter().map(|(_, address)| address).collect()
     }
@@ -107,10 +121,11 @@ impl<B: PerObject> Family<B> {
         if let Some(address) = self.get(name) {
             return address.wake();
         }
+        let Some(mandate) = B::mandate(env, name) else { return };
         let address = Address::new(B::mailbox(&env.settings_of(Some(name))));
-        self.0.insert(name.clone(), address.clone());
+        self.0.insert(name.clone(), (address.clone(), mandate.clone()));
         let (shared, own) = (env.clone(), name.clone());
-        env.actors.supervisor.start(&address, name, move || B::new(shared.clone(), own.clone()));
+        env.actors.supervisor.start(&address, name, mandate, move || B::new(shared.clone(), own.clone()));
     }
 
     /// Called by an actor whose object is gone.

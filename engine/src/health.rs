@@ -30,7 +30,7 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 const SUCCESSES_KEPT: usize = 64;
 
 /// How far a claim got. A failure at a stage is disproved only by passing that stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Stage {
     Capacity,
     /// EC2 answers at all.

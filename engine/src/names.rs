@@ -90,9 +90,30 @@ pub const PRICE: &str = "fleetwright.io/price";
 pub const TRACE: &str = "fleetwright.io/traceparent";
 /// On a NodeClaim: the same, for the span that retires it.
 pub const RETIREMENT_TRACE: &str = "fleetwright.io/retirement-traceparent";
+/// On a NodeClaim: the launch template of its instance.
+pub const TEMPLATE: &str = "fleetwright.io/launch-template";
+/// On a NodeClaim: what EC2 had run out of at its launch, for the other replicas.
+pub const SHORTAGES: &str = "fleetwright.io/shortages";
+/// On a NodeClaim: how it has failed, for the leader.
+pub const FAILURE: &str = "fleetwright.io/failure";
+/// On a replica's Lease: what it alone knows, for the others' live views.
+pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 10] =
-    [BOUGHT_FOR, LAUNCH, SPOT_CHOICE, REPLACES, NETWORK, TERMINATION_TIMESTAMP, REASON, PRICE, TRACE, RETIREMENT_TRACE];
+pub const OF_CLAIM_ONLY: [&str; 13] = [
+    BOUGHT_FOR,
+    LAUNCH,
+    SPOT_CHOICE,
+    REPLACES,
+    NETWORK,
+    TERMINATION_TIMESTAMP,
+    REASON,
+    PRICE,
+    TRACE,
+    RETIREMENT_TRACE,
+    TEMPLATE,
+    SHORTAGES,
+    FAILURE,
+];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";
 /// On a NodePool: what its actor knows and its status has no field for.

@@ -17,18 +17,15 @@ const GATES: [(&str, &str, &str); 5] = [
 ];
 
 /// Karpenter's other options, by their environment variables. They are accepted, so that a Deployment need not change.
-const WITHOUT_MEANING: [&str; 15] = [
+const WITHOUT_MEANING: [&str; 12] = [
     "CPU_REQUESTS",
     "DISABLE_CONTROLLER_WARMUP",
-    "DISABLE_LEADER_ELECTION",
     "EKS_CONTROL_PLANE",
     "ENABLE_PROFILING",
     "IGNORE_DRA_REQUESTS",
     "KARPENTER_SERVICE",
     "KUBE_CLIENT_BURST",
     "KUBE_CLIENT_QPS",
-    "LEADER_ELECTION_NAME",
-    "LEADER_ELECTION_NAMESPACE",
     "LOG_ERROR_OUTPUT_PATHS",
     "LOG_OUTPUT_PATHS",
     "MEMORY_LIMIT",

@@ -57,6 +57,15 @@ enum Command {
         #[arg(short = 'f', long = "filename", value_name = "FILE")]
         file: PathBuf,
     },
+    /// Count the calls that a running sandbox's AWS has had, by action
+    Calls {
+        /// The sandbox's folder
+        #[arg(long)]
+        dir: PathBuf,
+        /// The form of the result
+        #[arg(short, long, value_enum, default_value_t = Format::Table)]
+        output: Format,
+    },
     /// List every instance that was launched in a sandbox
     Instances {
         /// The sandbox's folder
@@ -76,6 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (dir, result) = match &args.command {
         Some(Command::Fault { dir, file }) => (Some(dir), runtime.block_on(start_faults(dir, file))),
+        Some(Command::Calls { dir, output }) => (Some(dir), runtime.block_on(count_calls(dir, *output))),
         Some(Command::Instances { dir, output, templates }) => {
             (Some(dir), runtime.block_on(list_instances(dir, *output, *templates)))
         }
@@ -174,6 +184,17 @@ async fn start_faults(dir: &Path, file: &Path) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+async fn count_calls(dir: &Path, format: Format) -> anyhow::Result<()> {
+    let calls = control::calls(dir).await?;
+    match format {
+        Format::Json => output::print_json(&calls),
+        Format::Table => output::print(output::table(
+            ["ACTION", "CALLS"],
+            calls.into_iter().map(|(action, count)| [action, count.to_string()]),
+        )),
+    }
 }
 
 async fn list_instances(dir: &Path, format: Format, with_templates: bool) -> anyhow::Result<()> {

@@ -1,9 +1,8 @@
 //! What the live view shows. Long lists are cut or paged here, so that its size hardly grows with the cluster.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 
-use fleetwright_actors::observer::{AuctionNote, Observer, WaitingPods};
+use fleetwright_actors::observer::{ActorKind, AuctionNote, Observer, ReplicaNote, WaitingPods};
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, PoolEntry, Snapshot};
@@ -53,6 +52,7 @@ pub struct Overview {
     auctions: Vec<AuctionNote>,
     drains: Part<Drain>,
     actors: Vec<ActorKind>,
+    replicas: Vec<ReplicaNote>,
     nodes: Part<NodeRow>,
 }
 
@@ -106,30 +106,6 @@ struct Drain {
     blocker: Option<String>,
 }
 
-#[derive(Default, Serialize)]
-pub struct ActorKind {
-    pub kind: &'static str,
-    pub count: usize,
-    pub waiting: usize,
-    /// The share of its mailbox that the fullest has filled.
-    pub fullest: f64,
-    handled: u64,
-    restarts: u64,
-}
-
-pub fn actor_kinds(controller: &Observer) -> Vec<ActorKind> {
-    let mut kinds = BTreeMap::<_, ActorKind>::new();
-    for (_, vitals) in controller.actors() {
-        let kind = kinds.entry(vitals.kind).or_insert_with(|| ActorKind { kind: vitals.kind, ..ActorKind::default() });
-        let (depth, capacity) = (vitals.depth(), vitals.capacity.load(Relaxed));
-        (kind.count, kind.waiting) = (kind.count + 1, kind.waiting + depth);
-        kind.fullest = kind.fullest.max(if capacity > 0 { depth as f64 / capacity as f64 } else { 0.0 });
-        kind.handled += vitals.handled.load(Relaxed);
-        kind.restarts += vitals.restarts.load(Relaxed);
-    }
-    kinds.into_values().collect()
-}
-
 impl Overview {
     pub fn of(sources: &Sources, waiting: Option<Vec<WaitingPods>>, selection: &Selection) -> Self {
         let (controller, snapshot, now) = (&sources.controller, &sources.controller.snapshot(), Timestamp::now());
@@ -160,7 +136,12 @@ impl Overview {
         drains.sort_by_key(|drain| (drain.blocker.is_none(), drain.since));
         let problems = [
             (!controller.is_ready()).then(|| "The controller has not synced yet.".to_owned()),
-            waiting.is_none().then(|| "The provisioner does not answer.".to_owned()),
+            waiting.is_none().then(|| match controller.rival() {
+                _ if controller.is_shadow() => "This is shadow mode: another controller does the work.".to_owned(),
+                Some(rival) => format!("Another controller has the leader Lease, so Fleetwright does not act: {rival}"),
+                None if controller.is_leading() => "The provisioner does not answer.".to_owned(),
+                None => "No leader has been heard from.".to_owned(),
+            }),
             lock(&sources.settings_problem)
                 .as_ref()
                 .map(|problem| format!("The settings file is not in force: {problem}")),
@@ -175,7 +156,8 @@ impl Overview {
             waiting: Part::of(waiting.unwrap_or_default(), LONGEST_LIST, 0),
             auctions: controller.auctions(),
             drains: Part::of(drains, LONGEST_LIST, 0),
-            actors: actor_kinds(controller),
+            actors: controller.actors(),
+            replicas: controller.replicas(),
             nodes: Part::of(nodes, PAGE_SIZE, selection.page),
             now,
             node_count,

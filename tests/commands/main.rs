@@ -1,6 +1,7 @@
 //! Runs the `fleetwright` binary as a user would.
 #![cfg(test)]
 
+mod chart;
 mod config;
 mod files;
 mod monitoring;
@@ -91,6 +92,11 @@ fn has_or_skip(program: &str) -> bool {
 
 fn project_file(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn merged(mut base: Value, extra: &Value) -> Value {
+    json_patch::merge(&mut base, extra);
+    base
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -18,11 +18,22 @@ pub struct Aws {
     cloud: Arc<dyn Cloud>,
     settings: LiveSettings,
     pace: Arc<Mutex<Pace>>,
+    is_read_only: bool,
 }
 
 impl Aws {
     pub fn new(cloud: Arc<dyn Cloud>, settings: LiveSettings, seed: u64) -> Self {
-        Self { cloud, pace: Arc::new(Mutex::new(Pace::new(settings.clone(), seed))), settings }
+        Self { cloud, pace: Arc::new(Mutex::new(Pace::new(settings.clone(), seed))), settings, is_read_only: false }
+    }
+
+    /// One that refuses every call that might change something, whoever asks for it.
+    pub(crate) fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    /// Takes only one part in so many of the buckets that every replica draws on.
+    pub(crate) fn share_among(&self, replicas: usize) {
+        self.pace().replicas = replicas.max(1);
     }
 
     fn pace(&self) -> MutexGuard<'_, Pace> {
@@ -70,6 +81,9 @@ impl Aws {
     where
         F: Future<Output = CloudResult<T>>,
     {
+        if self.is_read_only && !bucket.only_reads() {
+            return Err(CloudError::refused("ShadowMode", "shadow mode changes nothing"));
+        }
         self.take_turn(bucket, 1).await;
         let (span, began) = (bucket.span(self.region()), tokio::time::Instant::now());
         let answer = tokio::time::timeout(self.settings.get().calls.aws_timeout + extra, call(&*self.cloud)).await;

@@ -53,11 +53,35 @@ pub struct Bucket {
 }
 
 impl Call {
-    /// The part of the bucket that is the controller's: its size, and its refill each second.
-    fn bucket(self, settings: &CallSettings) -> (f64, f64) {
+    /// Receiving from SQS hides a message from other readers, and some of IAM's calls write.
+    pub(super) fn only_reads(self) -> bool {
+        format!("{self:?}").starts_with("Describe")
+            || matches!(self, Self::Eks | Self::Pricing | Self::Ssm | Self::ZonalShift)
+    }
+
+    fn is_leaders_alone(self) -> bool {
+        use Call::*;
+        matches!(
+            self,
+            CreateTags
+                | DeleteLaunchTemplate
+                | DescribeImages
+                | DescribeInstanceStatus
+                | DescribeLaunchTemplates
+                | DescribeSecurityGroups
+                | RunInstances
+                | Iam
+                | Sqs
+                | Ssm
+        )
+    }
+
+    /// The part of the bucket that is one replica's: its size, and its refill each second.
+    fn bucket(self, settings: &CallSettings, replicas: usize) -> (f64, f64) {
         let given = settings.aws_buckets.get(&self).map(|own| (own.size.get().into(), own.refill.get().into()));
         let (size, refill) = given.unwrap_or(self.usual_bucket());
         let share = if matches!(self, Self::Launches | Self::Terminations) { 1.0 } else { settings.aws_share };
+        let share = if self.is_leaders_alone() { share } else { share / replicas as f64 };
         (size * share, refill * share)
     }
 
@@ -82,6 +106,7 @@ pub(super) struct Pace {
     full_at: BTreeMap<Call, Instant>,
     /// When the last launch that has had to wait goes ahead.
     pub launches_wait_until: Option<Instant>,
+    pub replicas: usize,
     rng: Xoshiro256PlusPlus,
     settings: LiveSettings,
 }
@@ -91,6 +116,7 @@ impl Pace {
         Self {
             full_at: BTreeMap::new(),
             launches_wait_until: None,
+            replicas: 1,
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             settings,
         }
@@ -98,7 +124,7 @@ impl Pace {
 
     /// Takes so many tokens, and returns how long it is until they are there.
     pub fn take(&mut self, call: Call, tokens: usize) -> Duration {
-        let ((size, refill), now) = (call.bucket(&self.settings.get().calls), Instant::now());
+        let ((size, refill), now) = (call.bucket(&self.settings.get().calls, self.replicas), Instant::now());
         let time_for = |tokens: f64| Duration::from_secs_f64(tokens / refill);
         let full_at = self.full_at.entry(call).or_insert(now);
         *full_at = now.max(*full_at) + time_for(tokens as f64);
@@ -114,7 +140,7 @@ impl Pace {
     }
 
     pub fn give_back(&mut self, call: Call, tokens: usize) {
-        let time = Duration::from_secs_f64(tokens as f64 / call.bucket(&self.settings.get().calls).1);
+        let time = Duration::from_secs_f64(tokens as f64 / call.bucket(&self.settings.get().calls, self.replicas).1);
         self.full_at.entry(call).and_modify(|at| *at = at.checked_sub(time).unwrap_or_else(Instant::now));
     }
 

@@ -16,7 +16,8 @@ use crate::env::Env;
 use crate::kube::{ignore_not_found, set_finalizer};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::{instances, trace};
+use crate::reports::{Report, Setback};
+use crate::{instances, meters, trace};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
@@ -44,6 +45,7 @@ impl Task {
     }
 
     pub async fn run(mut self, step: Step) -> (Self, StepResult) {
+        metrics::counter!(meters::CLAIM_STEPS).increment(1);
         let span = self.span_for(&step).await;
         let result = self.take(step).instrument(span.clone()).await;
         if let Err(error) = &result {
@@ -76,9 +78,8 @@ impl Task {
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
-            Step::Annotate(more) => {
-                self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(more)).await
-            }
+            Step::Annotate(more) => self.annotate(more).await,
+            Step::ConfirmAbsent(key) => self.confirm_absent(key).await,
             Step::Force(pods) => self.force(pods).await,
             Step::Delete(reason) => self.delete(reason).await,
             Step::Cordon => self.cordon().await,
@@ -106,6 +107,22 @@ impl Task {
 
     pub(super) async fn update(&mut self, part: Part, change: impl FnOnce(&mut NodeClaim)) -> StepResult {
         self.claim = Arc::new(Claim::of(self.env.kube.update(&self.claim.object, part, change).await?));
+        Ok(())
+    }
+
+    pub(super) async fn annotate(&mut self, more: impl IntoIterator<Item = (String, String)>) -> StepResult {
+        self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(more)).await
+    }
+
+    async fn confirm_absent(&mut self, key: Key) -> StepResult {
+        match self.env.kube.get::<serde_json::Value>(&key).await {
+            // EC2 gives a node's name to later instances.
+            Ok(node) if key.kind == Kind::Node && node["spec"]["providerID"].as_str() != self.claim.provider_id() => {}
+            Ok(_) => return Err(StepError::NotYet(format!("the watch has yet to show {key}"))),
+            Err(ClusterError::NotFound) => {}
+            Err(error) => return Err(error.into()),
+        }
+        self.memory.absent = Some(key);
         Ok(())
     }
 
@@ -177,7 +194,6 @@ impl Task {
         self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
         self.end_stage(Status::REGISTERED);
         self.env.note(&self.claim.object, "Initialized", format!("Node {} is ready for its pods", self.node_name()));
-        self.env.report_pass(&self.claim, Stage::Boot);
         Ok(())
     }
 
@@ -214,6 +230,9 @@ impl Task {
     pub(super) async fn fail(&mut self, stage: Stage, finding: Finding) -> StepResult {
         let message = format!("{}: {}", finding.reason, finding.message);
         trace::fail(&Span::current(), &finding.reason);
+        let traceparent = self.env.tracer.traceparent(&Span::current());
+        self.annotate([Report::annotation(&self.env, Setback { stage, message: message.clone(), traceparent })])
+            .await?;
         let reason = if stage == Stage::Capacity { "InsufficientCapacityError" } else { "FailedLaunch" };
         self.env.warn(&self.claim.object, reason, &message);
         self.env.report_failure(&self.claim, stage, message);

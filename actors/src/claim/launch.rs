@@ -142,18 +142,26 @@ impl Task {
             Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
         };
         let closed = Record { state, ..open.clone() };
-        let subnet = closed.launched().and_then(|instance| order.subnet_of(instance));
+        let choice = closed.launched().and_then(|instance| order.choice_of(&instance.instance_type));
+        let subnet = choice.zip(closed.launched()).and_then(|(choice, instance)| choice.subnets.get(&instance.zone));
         self.env.addresses.change(|addresses| addresses.settle(&self.claim.name, subnet));
         let network = subnet
             .zip(self.env.offerings_for(&self.claim))
             .map(|(subnet, published)| drift::network(subnet, &published.class));
         let price = self.price_of(&labels);
-        let notes =
-            [(names::NETWORK, network), (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone()))];
+        let notes = [
+            (names::NETWORK, network),
+            (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone())),
+            (names::TEMPLATE, choice.map(|choice| choice.template.clone())),
+        ];
         self.update(Part::Main, |claim| {
             let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
             claim.metadata.annotations.get_or_insert_default().extend(notes);
-            claim.metadata.annotations.get_or_insert_default().extend(price);
+            claim
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .extend(price.into_iter().chain(verdict.shortages.clone()));
             closed.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })
@@ -227,7 +235,6 @@ impl Task {
             format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"),
         );
         self.memory.marks.stage_began = Some(self.env.now());
-        self.env.report_pass(&self.claim, Stage::Launch);
         Ok(())
     }
 

@@ -11,8 +11,6 @@ mod upkeep;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
@@ -22,7 +20,7 @@ use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
 use crate::registry::PerObject;
-use crate::runtime::{Backoff, Behavior, Ctx};
+use crate::runtime::{Backoff, Behavior, Ctx, Mandate};
 use crate::settings::LogLevel;
 
 pub struct ClaimActor {
@@ -40,6 +38,10 @@ impl PerObject for ClaimActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
         let memory = Some(Memory::new(env.now()));
         Self { env, name, claim: None, memory, retry: Backoff::default(), not_before: Timestamp::MIN }
+    }
+
+    fn mandate(env: &Env, name: &Symbol) -> Option<Mandate> {
+        env.mandate_over(name)
     }
 }
 
@@ -60,13 +62,6 @@ impl Behavior for ClaimActor {
         let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return };
         let node = snapshot.node_of(&claim).cloned();
         let tenants = node.as_ref().and_then(|node| snapshot.tenants(&node.name)).cloned().unwrap_or_default();
-        if !memory.has_served
-            && claim.is(NodeClaimStatus::INITIALIZED)
-            && tenants.pods.values().any(|pod| pod.occupies())
-        {
-            memory.has_served = true;
-            env.report_pass(&claim, Stage::Fit);
-        }
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
         let class = env.offerings_for(&claim).filter(|published| {
@@ -75,12 +70,8 @@ impl Behavior for ClaimActor {
                 .get(&Symbol::from(claim.class_name()))
                 .is_some_and(|class| Arc::ptr_eq(class, &published.class))
         });
-        if claim.is_deleting() {
-            // Time alone can bring a blocked pod so near its deadline that it needs capacity.
-            env.actors.provisioner.wake();
-        }
-        let (settings, stay) =
-            (env.settings_of(claim.pool.as_ref()), env.stays.get(&claim.name).map(|stay| stay.clone()));
+        let settings = env.settings_of(claim.pool.as_ref());
+        let evicting = env.evicting.get().union(evicted_elsewhere(&env, &claim, &snapshot));
         let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.circumstances(&snapshot));
         let facts = Facts {
             launches_wait_until: env.aws.launches_wait_until(env.now()),
@@ -91,8 +82,7 @@ impl Behavior for ClaimActor {
             tenants,
             is_orphan,
             class,
-            stay,
-            evicting: env.evicting.get(),
+            evicting,
             snapshot,
             now: env.now(),
         };
@@ -124,6 +114,18 @@ impl Behavior for ClaimActor {
             }),
         }
     }
+}
+
+/// The uids of the pods that other replicas may be evicting unseen. Of two drains that would each count on the other's
+/// pod, the one whose claim sorts later gives way.
+fn evicted_elsewhere(env: &Env, claim: &Claim, snapshot: &Snapshot) -> imbl::HashSet<String> {
+    if !claim.is_deleting() || claim.cause().is_none() || env.serves_all_shards() {
+        return imbl::HashSet::new();
+    }
+    let earlier = snapshot.claims().range(..claim.name.clone()).map(|(_, other)| other);
+    let foreign = earlier.filter(|other| other.is_retiring() && env.mandate_over(&other.name).is_none());
+    let pods = foreign.filter_map(|other| snapshot.node_of(other)).flat_map(|node| snapshot.pods_on(&node.name));
+    pods.map(|pod| pod.uid.clone()).collect()
 }
 
 impl ClaimActor {

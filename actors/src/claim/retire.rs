@@ -14,13 +14,13 @@ use tracing::{Instrument, Span};
 use super::act::{StepError, StepResult, Task, set_taint};
 use super::drain;
 use crate::kube::ignore_not_found;
-use crate::ports::cluster::{ClusterError, Key, Kind};
+use crate::ports::cluster::{Among, ClusterError, Key, Kind};
 use crate::{meters, trace};
 
 impl Task {
     /// The pods on the node by the API server's own account, which the index may lag.
     async fn fresh_pods(&self) -> Result<Vec<Pod>, StepError> {
-        let listed = self.env.kube.list(Kind::Pod, Some(self.node_name())).await?;
+        let listed = self.env.kube.list(Kind::Pod, Among::Node(self.node_name())).await?;
         let pods = listed
             .iter()
             .map(|object| error::decode(object).and_then(|pod| Pod::of(&pod)))

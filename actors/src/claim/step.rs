@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
-use fleetwright_engine::disruption::Stay;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::{Claim, Node, Pod, Snapshot, Tenants};
 use fleetwright_engine::schedule::Circumstances;
@@ -17,6 +16,7 @@ use super::drain::{Drain, Progress};
 use super::telemetry::Marks;
 use crate::launch::record::{Launched, Record, State};
 use crate::offerings::Published;
+use crate::ports::cluster::{Key, Kind};
 use crate::settings::Settings;
 
 pub struct Facts {
@@ -27,8 +27,7 @@ pub struct Facts {
     pub is_orphan: bool,
     /// Its class, if that is resolved as it is now.
     pub class: Option<Arc<Published>>,
-    pub stay: Option<Stay>,
-    /// The uids of pods that some drain is evicting.
+    /// The uids of pods that some drain is evicting, or may be.
     pub evicting: imbl::HashSet<String>,
     /// For a drain by choice that can no longer count on its plan: what tells whether a pod has a place now.
     pub room: Option<Circumstances>,
@@ -52,7 +51,8 @@ pub struct Memory {
     pub is_cordoned: bool,
     /// The taint of an order that was withdrawn has been lifted.
     pub is_uncordoned: bool,
-    pub has_served: bool,
+    /// What the API server has confirmed not to exist.
+    pub absent: Option<Key>,
     pub is_gone: bool,
     pub drain: Drain,
     pub marks: Marks,
@@ -67,7 +67,7 @@ impl Memory {
             instance_is_gone: false,
             is_cordoned: false,
             is_uncordoned: false,
-            has_served: false,
+            absent: None,
             is_gone: false,
             drain: Drain::default(),
             marks: Marks::default(),
@@ -95,6 +95,8 @@ pub enum Step {
     Retire,
     Uncordon,
     Annotate(Vec<(String, String)>),
+    /// The claim may have been written by another replica, and be ahead of this one's other watches.
+    ConfirmAbsent(Key),
     Delete(&'static str),
     Cordon,
     Evict(Vec<Arc<Pod>>),
@@ -124,6 +126,16 @@ pub fn next(facts: &Facts, memory: &mut Memory) -> Next {
     }
 }
 
+fn once_absent(kind: Kind, name: Option<&str>, memory: &Memory, step: Step) -> Step {
+    name.map(|name| Key::new(kind, name))
+        .filter(|key| memory.absent.as_ref() != Some(key))
+        .map_or(step, Step::ConfirmAbsent)
+}
+
+fn without_node(claim: &Claim, memory: &Memory, step: Step) -> Step {
+    once_absent(Kind::Node, claim.object.status.node_name.as_deref().filter(|name| !name.is_empty()), memory, step)
+}
+
 fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
     let (claim, timeout) = (&facts.claim, facts.settings.claim.launch_timeout);
     let deadline =
@@ -138,7 +150,9 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
             Step::Launch { deadline: duration::after(facts.now, timeout) }
         }
         _ if claim.is_deleting() => Step::Release,
-        _ if facts.is_orphan => Step::Delete("its pool is gone"),
+        _ if facts.is_orphan && facts.now < deadline => {
+            once_absent(Kind::NodePool, claim.pool.as_deref(), memory, Step::Delete("its pool is gone"))
+        }
         (_, Some(problem)) => {
             return report(facts, Finding::fails(Status::LAUNCHED, "Invalid", problem)).unwrap_or(Next::Wait(None));
         }
@@ -186,7 +200,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
-        (None, true) => return Next::Do(Step::Delete("its Node is gone")),
+        (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
         (Some(node), _) if node.deleting => return Next::Do(Step::Delete("its Node is being deleted")),
         (Some(_), false) => return Next::Do(Step::Register),
         (None, false) => {
@@ -270,8 +284,11 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
             due => Next::Wait(Some(due)),
         };
     }
-    if facts.node.is_none() || memory.instance_is_down || claim.is(Status::DRAINED) {
+    if memory.instance_is_down || claim.is(Status::DRAINED) {
         return Next::Do(Step::Terminate);
+    }
+    if facts.node.is_none() {
+        return Next::Do(without_node(claim, memory, Step::Terminate));
     }
     if !memory.is_cordoned {
         return Next::Do(Step::Cordon);

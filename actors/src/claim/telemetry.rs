@@ -110,7 +110,7 @@ impl Task {
         self.memory.marks.retirement = Some(traceparent.clone());
         let note = (names::RETIREMENT_TRACE.to_owned(), traceparent.clone());
         // Tracing must hold up no drain.
-        _ = self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend([note])).await;
+        _ = self.annotate([note]).await;
         Some(traceparent)
     }
 

@@ -1,4 +1,4 @@
-//! Keeps what a claim says of its own future up to date: its hashes, its drift, and why its node stays.
+//! Keeps what a claim says of its own future up to date: its hashes and its drift.
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift::{self, Resolved};
@@ -33,13 +33,6 @@ impl Facts {
             None if self.pool().is_some() && resolved.is_some() => conditions.remove(Status::DRIFTED),
             // With the pool or the class out of sight, the last finding stands.
             None => {}
-        }
-        if let Some(stay) = &self.stay {
-            conditions.set(
-                Finding::new(Status::RETAINED, ConditionStatus::True, stay.reason, &stay.message),
-                generation,
-                self.now,
-            );
         }
     }
 }

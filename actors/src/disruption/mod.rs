@@ -3,6 +3,7 @@
 mod moves;
 mod orders;
 mod record;
+mod stays;
 mod telemetry;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +11,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Stay, Survey, Sweep};
+use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
 
 use self::record::Record;
@@ -38,6 +39,7 @@ pub struct Disruption {
     searching: BTreeSet<Symbol>,
     /// By pool. A group goes by its first.
     records: BTreeMap<Symbol, Record>,
+    stays: stays::Stays,
 }
 
 impl Behavior for Disruption {
@@ -72,7 +74,40 @@ impl Behavior for Disruption {
         if env.pauses.replace(pauses) | env.surges.replace(surges) {
             env.actors.pools.all().iter().for_each(|pool| pool.wake());
         }
+        self.write_stays(ctx);
         self.survey(ctx);
+    }
+}
+
+impl Env {
+    pub(crate) fn scene(&self, snapshot: Snapshot, ordered: BTreeSet<Symbol>) -> Scene {
+        // Promises die with the leader, so under a new one every node is spared until they have been made again.
+        let spared_until = |claim: &Arc<Claim>| {
+            let wanted = [self.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
+            if self.is_shifted(claim) {
+                return (claim.name.clone(), Timestamp::MAX);
+            }
+            let window = self.settings_of(claim.pool.as_ref()).disruption.nomination_window;
+            (
+                claim.name.clone(),
+                duration::after(
+                    wanted.into_iter().flatten().fold(self.leading_since().unwrap_or(Timestamp::MIN), Timestamp::max),
+                    window,
+                ),
+            )
+        };
+        Scene {
+            circumstances: self.circumstances(&snapshot),
+            policy: self.policy(&snapshot),
+            terms: snapshot
+                .pools
+                .keys()
+                .map(|pool| (pool.clone(), self.settings_of(Some(pool)).disruption_terms()))
+                .collect(),
+            spared: snapshot.claims().values().map(spared_until).collect(),
+            ordered,
+            snapshot,
+        }
     }
 }
 
@@ -88,6 +123,7 @@ impl Disruption {
             is_survey_owed,
             searching,
             records,
+            stays: stays::Stays::default(),
         }
     }
 
@@ -102,30 +138,7 @@ impl Disruption {
                 .get(name)
                 .is_some_and(|new| old.as_ref().is_none_or(|old| !is_newer(&new.object, &old.object)))
         });
-        // Promises die with the process, so after a start every node is spared until they have been made again.
-        let spared_until = |claim: &Arc<Claim>| {
-            let wanted = [env.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
-            if env.is_shifted(claim) {
-                return (claim.name.clone(), Timestamp::MAX);
-            }
-            let window = env.settings_of(claim.pool.as_ref()).disruption.nomination_window;
-            (
-                claim.name.clone(),
-                duration::after(wanted.into_iter().flatten().fold(env.started_at, Timestamp::max), window),
-            )
-        };
-        Scene {
-            circumstances: env.circumstances(&snapshot),
-            policy: env.policy(&snapshot),
-            terms: snapshot
-                .pools
-                .keys()
-                .map(|pool| (pool.clone(), env.settings_of(Some(pool)).disruption_terms()))
-                .collect(),
-            spared: snapshot.claims().values().map(spared_until).collect(),
-            ordered: self.ordered.keys().cloned().collect(),
-            snapshot,
-        }
+        env.scene(snapshot, self.ordered.keys().cloned().collect())
     }
 
     fn survey(&mut self, ctx: &mut Ctx<'_, Self>) {
@@ -163,7 +176,7 @@ impl Disruption {
 
     fn search(&mut self, scene: &Arc<Scene>, group: Group, ctx: &mut Ctx<'_, Self>) {
         let (env, scene) = (self.env.clone(), scene.clone());
-        self.publish(group.stays.clone());
+        self.publish(group.stays.clone(), ctx);
         let Some(key) = group.pools.first().cloned() else { return };
         let record = self.records.entry(key.clone()).or_default();
         let (licence, again_at) = record.licence(&env, &scene.snapshot, &group);
@@ -182,18 +195,9 @@ impl Disruption {
             telemetry::time_search(cause, group.eligible().count(), actor.env.clock.since(began));
             metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")
                 .increment(partial.is_some().into());
-            actor.publish(stays);
             actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &moves, partial);
             actor.carry_out(key, group.pools, moves, ctx);
+            actor.publish(stays, ctx);
         });
-    }
-
-    /// Has each claim's actor record why its node stays.
-    fn publish(&self, stays: BTreeMap<Symbol, Stay>) {
-        for (claim, stay) in stays {
-            if self.env.stays.insert(claim.clone(), stay.clone()) != Some(stay) {
-                self.env.actors.claims.wake(&claim);
-            }
-        }
     }
 }

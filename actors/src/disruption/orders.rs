@@ -17,13 +17,14 @@ use crate::runtime::{Behavior, Ctx};
 impl Env {
     /// Writes the order, if the claim is still as it was when that was decided. An earlier deadline stands.
     ///
-    /// `claim` becomes the version that the order itself is written on.
+    /// `claim` becomes the version that the order itself is written on. `report` is an annotation to go with it.
     pub async fn order_retirement(
         &self,
         claim: &mut Arc<Claim>,
         reason: &str,
         message: &str,
         deadline: Option<Timestamp>,
+        report: Option<(String, String)>,
     ) -> ClusterResult<()> {
         let deadline = deadline.filter(|new| claim.drain_deadline().is_none_or(|old| *new < old));
         let notes = [
@@ -31,8 +32,10 @@ impl Env {
             (names::RETIREMENT_TRACE, self.tracer.traceparent(&Span::current())),
         ];
         let stamped = self.kube.update(&claim.object, Part::Main, |object| {
-            for (key, value) in notes.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-                object.metadata.annotations.get_or_insert_default().insert(key.to_owned(), value);
+            for (key, value) in
+                notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).chain(report)
+            {
+                object.metadata.annotations.get_or_insert_default().insert(key, value);
             }
         });
         let (order, now) =
@@ -80,7 +83,7 @@ impl Disruption {
         // An order of unknown outcome may count against the budget, so it is repeated until its outcome is known.
         let write = async move {
             loop {
-                match env.order_retirement(&mut claim, reason, &message, deadline).await {
+                match env.order_retirement(&mut claim, reason, &message, deadline, None).await {
                     Err(ClusterError::Unknown(_) | ClusterError::Refused { .. }) => {
                         tokio::time::sleep(env.settings_of(claim.pool.as_ref()).disruption.order_retry).await;
                     }

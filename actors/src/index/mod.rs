@@ -1,6 +1,7 @@
 //! Turns watch events into the snapshot, and wakes the actors that each change concerns.
 
 mod loader;
+mod outcomes;
 mod startups;
 mod turnover;
 
@@ -18,10 +19,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::loader::Loader;
+use self::outcomes::Outcomes;
 use self::startups::Startups;
 use crate::Bulletin;
 use crate::env::Env;
 use crate::events::Subject;
+use crate::kube::ordinal;
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::{LogLevel, Origin, Settings};
@@ -51,7 +54,12 @@ pub struct Index {
     unconfirmed: BTreeMap<Kind, BTreeSet<PodId>>,
     never_listed: BTreeSet<Kind>,
     watches: BTreeMap<Kind, AbortHandle>,
+    /// The last of the requests to start the watches afresh that was met.
+    relists: u64,
+    /// The latest version of a claim so far. A list is in no order, so it counts only once that has ended.
+    claim_version: Option<u128>,
     startups: Startups,
+    outcomes: Outcomes,
 }
 
 impl Behavior for Index {
@@ -75,6 +83,9 @@ impl Behavior for Index {
             watch.abort();
             [WatchEvent::Listing, WatchEvent::Listed].into_iter().for_each(|empty_list| self.take(kind, empty_list));
         }
+        if std::mem::replace(&mut self.relists, env.relists.get()) != self.relists {
+            std::mem::take(&mut self.watches).values().for_each(AbortHandle::abort);
+        }
         for kind in wanted {
             if let std::collections::btree_map::Entry::Vacant(place) = self.watches.entry(kind) {
                 let (events, watch) = abortable(env.kube.cluster.watch(kind));
@@ -90,7 +101,7 @@ impl Behavior for Index {
         if env.is_synced() {
             // So that a search which found nothing is made again.
             env.offerings_published.change(|count| *count += 1);
-            self.wake_all();
+            env.wake_all();
         }
     }
 }
@@ -105,11 +116,14 @@ fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldE
 
 impl Index {
     pub fn new(env: Arc<Env>) -> Self {
-        let (unconfirmed, never_listed, watches, startups) = Default::default();
-        Self { env, unconfirmed, never_listed, watches, startups }
+        let (unconfirmed, never_listed, watches, relists, claim_version, startups, outcomes) = Default::default();
+        Self { env, unconfirmed, never_listed, watches, relists, claim_version, startups, outcomes }
     }
 
     fn take(&mut self, kind: Kind, event: WatchEvent) {
+        if let (Kind::NodeClaim, WatchEvent::Applied(claim) | WatchEvent::Deleted(claim)) = (kind, &event) {
+            self.claim_version = self.claim_version.max(ordinal(claim["metadata"]["resourceVersion"].as_str()));
+        }
         match event {
             WatchEvent::Listing => _ = self.unconfirmed.insert(kind, self.env.view.read(|view| known(view, kind))),
             WatchEvent::Applied(object) => {
@@ -131,31 +145,20 @@ impl Index {
                 for id in self.unconfirmed.remove(&kind).unwrap_or_default() {
                     _ = self.store(kind, &id, None);
                 }
-                if self.never_listed.remove(&kind) && self.never_listed.is_empty() {
-                    self.env.mark_synced();
+                if self.never_listed.remove(&kind)
+                    && self.never_listed.is_empty()
+                    && self.relists == self.env.relists.get()
+                {
+                    self.env.unsynced_since.replace(None);
                     let (nodes, claims) = self.env.view.read(|view| (view.nodes().len(), view.claims().len()));
                     tracing::info!(nodes, claims, "synced with the cluster");
-                    self.wake_all();
+                    self.env.wake_all();
                 }
             }
         }
-    }
-
-    fn wake_all(&self) {
-        let (env, snapshot) = (&self.env, self.env.snapshot());
-        snapshot.classes.keys().for_each(|name| self.class_changed(name));
-        snapshot.pools.keys().for_each(|name| env.actors.pools.wake_or_start(env, name));
-        snapshot.claims().keys().for_each(|name| env.actors.claims.wake_or_start(env, name));
-        env.actors.daemons.wake();
-        env.actors.overlays.wake();
-        env.actors.buffers.wake();
-        env.actors.tagger.wake();
-        self.wake_deciders();
-    }
-
-    fn wake_deciders(&self) {
-        self.env.actors.provisioner.wake();
-        self.env.actors.disruption.wake();
+        if kind == Kind::NodeClaim && !self.unconfirmed.contains_key(&kind) {
+            self.env.latest_claim_version.replace(self.claim_version);
+        }
     }
 
     /// Stores an object, or with `None` removes it.
@@ -187,7 +190,7 @@ impl Index {
         if !env.view.change(|view| view.set_context(context, id, object))? {
             return Ok(());
         }
-        self.wake_deciders();
+        self.env.wake_deciders();
         match kind {
             Kind::DaemonSet | Kind::LimitRange | Kind::RuntimeClass => env.actors.daemons.wake(),
             Kind::PodDisruptionBudget | Kind::VolumeAttachment => self.wake_drains(),
@@ -205,7 +208,7 @@ impl Index {
         if self.env.view.read(|view| view.pod(id).map(Arc::as_ref) == pod.as_ref()) {
             return;
         }
-        self.startups.observe(id, pod.as_ref(), &self.env.clock);
+        self.startups.observe(id, pod.as_ref(), &self.env);
         let (is_pending, node) =
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
         let (is_ready, occupies) =
@@ -225,6 +228,10 @@ impl Index {
         for node in [node, old.and_then(|old| old.node.clone())].iter().flatten() {
             if let Some(claim) = self.env.view.read(|view| view.claim_of(view.nodes().get(node)?).cloned()) {
                 self.env.actors.claims.wake(&claim.name);
+                self.outcomes.look_at_tenants(&self.env, &claim);
+                if claim.is_deleting() {
+                    self.env.actors.provisioner.wake();
+                }
             }
         }
     }
@@ -241,15 +248,18 @@ impl Index {
         }
     }
 
-    fn store_claim(&self, name: &Symbol, object: Option<NodeClaim>) {
+    fn store_claim(&mut self, name: &Symbol, object: Option<NodeClaim>) {
         let claim = object.map(Claim::of).map(Arc::new);
         let old = self.env.view.change(|view| view.set_claim(name, claim.clone()));
-        old.as_ref().inspect(|old| turnover::observe(old, claim.as_deref(), &self.env.clock));
+        // Each replica sees these, and a sum over all must count each once.
+        old.as_ref()
+            .filter(|_| self.env.is_leading())
+            .inspect(|old| turnover::observe(old, claim.as_deref(), &self.env.clock));
+        self.outcomes.observe(&self.env, name, old.as_deref(), claim.as_ref());
         self.env.planned.remove(name);
         if claim.is_none() {
             self.env.nominated.remove(name);
             self.env.second_choices.remove(name);
-            self.env.stays.remove(name);
         }
         if let Some(claim) = claim.or(old) {
             self.claim_changed(&claim);
@@ -265,10 +275,11 @@ impl Index {
         claim.pool.iter().for_each(|pool| env.actors.pools.wake(pool));
         env.actors.offerings.wake(&class);
         env.actors.classes.wake(&class);
+        env.actors.shadow.wake();
         if crate::tagger::lacks_tags(claim) {
             env.actors.tagger.wake();
         }
-        self.wake_deciders();
+        self.env.wake_deciders();
     }
 
     fn store_pool(&self, name: &Symbol, object: Option<NodePool>) {
@@ -295,7 +306,7 @@ impl Index {
             env.snapshot().claims_of(name).for_each(|claim| env.actors.claims.wake(&claim.name));
             env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
             env.actors.overlays.wake();
-            self.wake_deciders();
+            self.env.wake_deciders();
         }
     }
 
@@ -318,15 +329,37 @@ impl Index {
             None => view.classes.remove(name),
         });
         if self.env.is_synced() {
-            self.class_changed(name);
+            self.env.class_changed(name);
         }
     }
+}
 
-    fn class_changed(&self, name: &Symbol) {
-        let env = &self.env;
-        env.actors.classes.wake_or_start(env, name);
-        env.actors.offerings.wake_or_start(env, name);
-        env.actors.pools.all().iter().for_each(|pool| pool.wake());
+impl Env {
+    /// Also starts the actors that objects lack.
+    pub(crate) fn wake_all(self: &Arc<Self>) {
+        if !self.is_synced() {
+            return;
+        }
+        let (actors, snapshot) = (&self.actors, self.snapshot());
+        snapshot.classes.keys().for_each(|name| self.class_changed(name));
+        snapshot.pools.keys().for_each(|name| actors.pools.wake_or_start(self, name));
+        snapshot.claims().keys().for_each(|name| actors.claims.wake_or_start(self, name));
+        actors.daemons.wake();
+        actors.overlays.wake();
+        actors.buffers.wake();
+        actors.tagger.wake();
+        self.wake_deciders();
+    }
+
+    fn wake_deciders(&self) {
+        self.actors.provisioner.wake();
+        self.actors.disruption.wake();
+    }
+
+    fn class_changed(self: &Arc<Self>, name: &Symbol) {
+        self.actors.classes.wake_or_start(self, name);
+        self.actors.offerings.wake_or_start(self, name);
+        self.actors.pools.all().iter().for_each(|pool| pool.wake());
     }
 }
 

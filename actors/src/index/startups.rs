@@ -4,20 +4,20 @@ use std::collections::HashSet;
 
 use fleetwright_engine::model::{Pod, PodId};
 
+use crate::env::Env;
 use crate::meters;
-use crate::ports::Clock;
 
 /// The pods that were seen Pending and have not been Ready since.
 #[derive(Default)]
 pub struct Startups(HashSet<PodId>);
 
 impl Startups {
-    pub fn observe(&mut self, id: &PodId, pod: Option<&Pod>, clock: &Clock) {
+    pub fn observe(&mut self, id: &PodId, pod: Option<&Pod>, env: &Env) {
         match pod {
             None => _ = self.0.remove(id),
             Some(pod) if !pod.has_started => _ = self.0.insert(id.clone()),
-            Some(Pod { is_ready: true, created: Some(created), .. }) if self.0.remove(id) => {
-                metrics::histogram!(meters::POD_STARTUP_TIME).record(clock.since(*created));
+            Some(Pod { is_ready: true, created: Some(created), .. }) if self.0.remove(id) && env.is_leading() => {
+                metrics::histogram!(meters::POD_STARTUP_TIME).record(env.clock.since(*created));
             }
             Some(_) => {}
         }

@@ -21,8 +21,9 @@ use crate::aws::Call;
 use crate::env::Env;
 use crate::meters;
 use crate::offerings::Shortage;
-use crate::ports::cloud::{self, CloudResult, FleetOverride, QueueMessage};
+use crate::ports::cloud::{self, CloudResult, QueueMessage};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
+use crate::reports::Report;
 use crate::runtime::{Backoff, Behavior, Ctx};
 use crate::settings::LogLevel;
 
@@ -131,21 +132,16 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
         Notice::Reclaimed(_) => Some((Scarcity::Offering, CapacityType::Reserved)),
         _ => None,
     };
-    if let Some((scarcity, capacity_type)) = loss {
+    let report = loss.map(|(scarcity, capacity_type)| {
         let label = |key| claim.labels.get(key).map(ToString::to_string).unwrap_or_default();
-        let tried = FleetOverride {
-            instance_type: label(names::INSTANCE_TYPE),
-            zone: label(names::ZONE),
-            ..FleetOverride::default()
-        };
-        env.report_shortages(vec![Shortage {
-            scarcity,
-            tried,
-            capacity_type,
-            pins: claim.labels.clone(),
-            cause: "an interruption".to_owned(),
-        }]);
-    }
+        let mut pins = claim.labels.to_map();
+        pins.retain(|key, _| names::PINS.contains(&key.as_str()));
+        let (types, zone, cause) =
+            (vec![label(names::INSTANCE_TYPE)], label(names::ZONE), "an interruption".to_owned());
+        let shortages = vec![Shortage { scarcity, types, zone, subnet: String::new(), capacity_type, pins, cause }];
+        env.report_shortages(&shortages);
+        Report::annotation(env, shortages)
+    });
     // The instances that Fleetwright ends itself are announced too.
     let is_news = |claim: &Claim| {
         !claim.is_interrupted()
@@ -153,7 +149,10 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
     };
     while is_news(&claim) && !claim.is(NodeClaimStatus::DRAINED) && !claim.is(NodeClaimStatus::INSTANCE_TERMINATING) {
         let span = env.retirement_span(&claim, reason, None);
-        match env.order_retirement(&mut claim, NodeClaimStatus::INTERRUPTED, &message, deadline).instrument(span).await
+        match env
+            .order_retirement(&mut claim, NodeClaimStatus::INTERRUPTED, &message, deadline, report.clone())
+            .instrument(span)
+            .await
         {
             Ok(()) => {
                 env.warn(&claim.object, reason, &message);

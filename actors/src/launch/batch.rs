@@ -61,16 +61,25 @@ impl Settlement {
 
     /// A fleet that succeeds also tells what it tried in vain.
     pub fn shortages(&self, order: &Order) -> Vec<Shortage> {
-        let shortage = |error: &FleetError| {
-            Some(Shortage {
-                scarcity: Scarcity::of_error(&error.code, &error.message)?,
-                tried: error.tried.clone()?,
-                capacity_type: order.capacity_type,
-                pins: order.pins(),
-                cause: error.code.clone(),
-            })
-        };
-        self.errors().iter().filter_map(shortage).collect()
+        let mut types = BTreeMap::<_, Vec<_>>::new();
+        for FleetError { code, message, tried } in self.errors() {
+            if let Some((scarcity, tried)) = Scarcity::of_error(code, message).zip(tried.as_ref()) {
+                types
+                    .entry((scarcity, code, &tried.zone, &tried.subnet_id))
+                    .or_default()
+                    .push(tried.instance_type.clone());
+            }
+        }
+        let shortages = types.into_iter().map(|((scarcity, code, zone, subnet), types)| Shortage {
+            scarcity,
+            types,
+            zone: zone.clone(),
+            subnet: subnet.clone(),
+            capacity_type: order.capacity_type,
+            pins: order.pins.clone(),
+            cause: code.clone(),
+        });
+        shortages.collect()
     }
 
     pub fn outcome_for(&self, claim: &str) -> Outcome {
@@ -89,7 +98,8 @@ pub async fn launch(env: &Env, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -
     let batch = &Batch { opened_at: env.now(), ..batch.clone() };
     let write = async |claim: &Arc<Claim>| {
         let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
-        let record = Record { batch: id.to_owned(), attempt, state: State::Open(batch.clone()) };
+        let abandoned = Record::of(&claim.object).ok().flatten().and_then(Record::last_abandoned);
+        let record = Record { batch: id.to_owned(), attempt, abandoned, state: State::Open(batch.clone()) };
         env.kube.update(&claim.object, Part::Main, |claim| record.store(claim)).await
     };
     let settlement = match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
@@ -187,7 +197,7 @@ fn is_wanted(env: &Env, batch: &Batch) -> bool {
 
 fn instances_of(batch: &Batch, result: &FleetResult) -> Vec<Launched> {
     let launched = result.instances.iter().map(|(id, place)| {
-        let choice = batch.order.choices.iter().find(|choice| choice.types.contains(&place.instance_type));
+        let choice = batch.order.choice_of(&place.instance_type);
         Launched {
             instance_id: id.clone(),
             instance_type: place.instance_type.clone(),

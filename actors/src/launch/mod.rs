@@ -22,7 +22,9 @@ use self::templates::{Creation, Templates};
 use crate::env::Env;
 use crate::ports::cloud::FleetError;
 use crate::ports::template::LaunchTemplate;
-use crate::runtime::{Behavior, Ctx, Reply};
+use crate::replicas::Shard;
+use crate::reports::Report;
+use crate::runtime::{Behavior, Ctx, Mandate, Reply};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
 
@@ -40,6 +42,8 @@ pub enum Message {
 pub struct Verdict {
     pub batch: String,
     pub outcome: Outcome,
+    /// The annotation that tells the other replicas what EC2 has run out of.
+    pub shortages: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,9 +72,9 @@ struct Member {
 
 pub struct Launcher {
     env: Arc<Env>,
-    gathering: BTreeMap<Order, Gathering>,
+    gathering: BTreeMap<(Shard, Order), Gathering>,
     /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
-    in_flight: BTreeMap<String, Vec<Waiter>>,
+    in_flight: BTreeMap<String, (Mandate, Vec<Waiter>)>,
     templates: Templates,
     next_collection: Timestamp,
 }
@@ -85,7 +89,9 @@ impl Behavior for Launcher {
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         self.collect_templates(ctx);
-        for (order, Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
+        for ((_, order), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
+            // Their actors have been dismissed, and their shard may be another replica's.
+            claims.retain(|member| !member.reply.is_closed());
             let creations: Vec<_> = templates
                 .into_iter()
                 .map(|(name, template)| self.templates.ensure(&self.env, name, template))
@@ -104,21 +110,22 @@ impl Behavior for Launcher {
     fn handle(&mut self, message: Message, ctx: &mut Ctx<'_, Self>) {
         match message {
             Message::Launch(claim, Prepared { order, templates }, reply) => {
-                let gathering = self.gathering.entry(order).or_default();
+                let gathering = self.gathering.entry((Shard::of(&claim.name), order)).or_default();
                 gathering.templates = templates;
                 gathering.members.push(Member { claim, reply, span: Span::current(), joined: self.env.now() });
                 ctx.wake_in(self.env.settings().launcher.batch_window);
             }
             Message::Settle(id, batch, claim, reply) => {
-                if let Some(waiters) = self.in_flight.get_mut(&id) {
+                let Some(mandate) = self.env.mandate_over(&claim) else { return };
+                if let Some((_, waiters)) = self.in_flight.get_mut(&id).filter(|(held, _)| held.holds()) {
                     waiters.retain(|(_, reply)| !reply.is_closed());
                     return waiters.push((claim, reply));
                 }
-                self.in_flight.insert(id.clone(), vec![(claim, reply)]);
+                self.in_flight.insert(id.clone(), (mandate.clone(), vec![(claim, reply)]));
                 let (env, key, order) = (self.env.clone(), id.clone(), batch.order.clone());
-                let work = async move { batch::recover(&env, &key, &batch).await };
+                let work = async move { mandate.during(batch::recover(&env, &key, &batch)).await };
                 let span = trace::child!("fleet", fleetwright.batch = id);
-                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
+                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
             }
         }
     }
@@ -142,7 +149,8 @@ impl Launcher {
         let env = self.env.clone();
         if self.next_collection <= env.now() {
             self.next_collection = env.clock.after(env.settings().launcher.keep_templates_for);
-            ctx.perform(async move { env.list_templates("*").await }, |launcher, listed, ctx| {
+            let list = async move { if env.is_leading() { env.list_templates("*").await } else { Ok(Vec::new()) } };
+            ctx.perform(list, |launcher, listed, ctx| {
                 let (env, unused) =
                     (launcher.env.clone(), listed.map(|names| launcher.templates.unused(&launcher.env, names)));
                 ctx.perform(async move { env.delete_templates(&unused?).await }, |_, result, _| {
@@ -154,6 +162,7 @@ impl Launcher {
     }
 
     fn open(&mut self, order: Order, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
+        let Some(mandate) = members.first().and_then(|first| self.env.mandate_over(&first.claim.name)) else { return };
         let id = format!("fleetwright-{}", self.env.random_name(24));
         let next_attempt =
             |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
@@ -173,7 +182,7 @@ impl Launcher {
             .into_iter()
             .map(|Member { claim, reply, .. }| (claim.clone(), (claim.name.to_string(), reply)))
             .unzip();
-        self.in_flight.insert(id.clone(), waiters);
+        self.in_flight.insert(id.clone(), (mandate.clone(), waiters));
         let (env, key) = (self.env.clone(), id.clone());
         let work = async move {
             match futures::future::try_join_all(templates).await {
@@ -181,10 +190,13 @@ impl Launcher {
                 Err(error) => Settlement::without_template(error),
             }
         };
-        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, &settlement));
+        let work = async move { mandate.during(work).await };
+        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
     }
 
-    fn close(&mut self, id: &str, order: &Order, settlement: &Settlement) {
+    fn close(&mut self, id: &str, order: &Order, settlement: Option<Settlement>) {
+        // With its mandate gone, the batch is for the shard's next holder to settle.
+        let Some(settlement) = settlement else { return self.in_flight.retain(|_, (mandate, _)| mandate.holds()) };
         if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
             trace::fail(&Span::current(), &error.code);
         }
@@ -192,9 +204,15 @@ impl Launcher {
             order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
-        self.env.report_shortages(settlement.shortages(order));
-        for (claim, reply) in self.in_flight.remove(id).unwrap_or_default() {
-            _ = reply.send(Verdict { batch: id.to_owned(), outcome: settlement.outcome_for(&claim) });
+        let shortages = settlement.shortages(order);
+        self.env.report_shortages(&shortages);
+        let shortages = (!shortages.is_empty()).then(|| Report::annotation(&self.env, shortages));
+        for (claim, reply) in self.in_flight.remove(id).unwrap_or_default().1 {
+            _ = reply.send(Verdict {
+                batch: id.to_owned(),
+                outcome: settlement.outcome_for(&claim),
+                shortages: shortages.clone(),
+            });
         }
     }
 }

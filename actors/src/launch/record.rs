@@ -22,6 +22,9 @@ pub struct Record {
     pub batch: String,
     /// Counts this claim's batches.
     pub attempt: u32,
+    /// The last of its earlier batches that was never called. A late write may leave that one open on another member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandoned: Option<String>,
     #[serde(flatten)]
     pub state: State,
 }
@@ -72,8 +75,8 @@ impl Order {
         self.pins.iter().collect()
     }
 
-    pub fn subnet_of(&self, instance: &Launched) -> Option<&String> {
-        self.choices.iter().find(|choice| choice.types.contains(&instance.instance_type))?.subnets.get(&instance.zone)
+    pub fn choice_of(&self, instance_type: &String) -> Option<&Choice> {
+        self.choices.iter().find(|choice| choice.types.contains(instance_type))
     }
 }
 
@@ -110,6 +113,10 @@ impl Record {
             .annotations
             .get_or_insert_default()
             .insert(names::LAUNCH.to_owned(), serde_json::json!(self).to_string());
+    }
+
+    pub fn last_abandoned(self) -> Option<String> {
+        if self.state == State::Abandoned { Some(self.batch) } else { self.abandoned }
     }
 
     pub fn launched(&self) -> Option<&Launched> {
@@ -155,7 +162,7 @@ impl Batch {
             None => false,
             Some(None) => true,
             Some(Some(record)) if record.batch == id => record.state == State::Abandoned,
-            Some(Some(record)) => record.attempt <= *attempt,
+            Some(Some(record)) => record.attempt <= *attempt || record.abandoned.as_deref() == Some(id),
         })
     }
 
@@ -203,7 +210,11 @@ mod tests {
     }
 
     fn record_of_b(record: Option<(&str, u32, State)>) -> BTreeMap<String, Option<Record>> {
-        [("b".to_owned(), record.map(|(batch, attempt, state)| Record { batch: batch.into(), attempt, state }))].into()
+        [(
+            "b".to_owned(),
+            record.map(|(batch, attempt, state)| Record { batch: batch.into(), attempt, abandoned: None, state }),
+        )]
+        .into()
     }
 
     #[test]
@@ -226,6 +237,8 @@ mod tests {
             assert_eq!(batch().was_never_called("b1", &record_of_b(record.clone())), never, "{record:?}");
         }
         assert!(!batch().was_never_called("b1", &BTreeMap::new()));
+        let moved_on = Record { batch: "later".into(), attempt: 2, abandoned: Some("b1".into()), state: State::Empty };
+        assert!(batch().was_never_called("b1", &[("b".to_owned(), Some(moved_on))].into()));
     }
 
     #[test]

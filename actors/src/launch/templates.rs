@@ -1,13 +1,15 @@
 //! Keeps the launch templates that are in use, and deletes the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fleetwright_engine::names::TEMPLATE;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use jiff::Timestamp;
 
 use super::TEMPLATE_NOT_FOUND;
+use super::record::{Record, State};
 use super::template::NAME_PREFIX;
 use crate::aws::{Call, unless};
 use crate::env::Env;
@@ -68,7 +70,17 @@ impl Templates {
     /// Those of the names that no launch has used for a while. A launch that comes later makes its template again.
     pub fn unused(&mut self, env: &Env, mut names: Vec<String>) -> Vec<String> {
         self.0.retain(|_, (_, used_at)| env.clock.since(*used_at) < env.settings().launcher.keep_templates_for);
-        names.retain(|name| !self.0.contains_key(name));
+        // The claims tell what the other replicas use.
+        let (snapshot, mut in_use) = (env.snapshot(), BTreeSet::new());
+        for claim in snapshot.claims().values() {
+            let is_recent =
+                claim.created().is_some_and(|at| env.clock.since(at) < env.settings().launcher.keep_templates_for);
+            in_use.extend(claim.object.annotation(TEMPLATE).filter(|_| is_recent).map(str::to_owned));
+            if let Ok(Some(Record { state: State::Open(batch), .. })) = Record::of(&claim.object) {
+                in_use.extend(batch.order.choices.into_iter().map(|choice| choice.template));
+            }
+        }
+        names.retain(|name| !self.0.contains_key(name) && !in_use.contains(name));
         names
     }
 }

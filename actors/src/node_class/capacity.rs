@@ -31,6 +31,17 @@ pub struct Capacity {
 }
 
 impl Env {
+    pub(super) fn set_capacity(
+        &self,
+        class: &NodeClass,
+        reservations: Vec<Reservation>,
+        placement_group: Option<PlacementGroup>,
+    ) {
+        let (name, generation) = (class.name().into(), class.metadata.generation);
+        self.capacities.insert(class.name().into(), Capacity { generation, reservations, placement_group });
+        self.actors.offerings.wake(&name);
+    }
+
     /// `None` until it is known for the class as it is now.
     pub fn capacity_of(&self, class: &NodeClass) -> Option<Capacity> {
         if class.spec.placement_group_selector.is_none() && class.spec.capacity_reservation_selector_terms.is_none() {
@@ -99,6 +110,7 @@ pub(super) async fn follow_reservations(env: &Env, class: &NodeClass, current: &
                     NodeClaimStatus::INTERRUPTED,
                     "its capacity block is about to end",
                     deadline,
+                    None,
                 )
                 .await?;
             }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClass};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::names;
+use futures::TryFutureExt;
 use jiff::Timestamp;
 
 pub use self::capacity::Capacity;
@@ -86,8 +87,8 @@ pub struct NodeClassActor {
     last: Option<(Version, Timestamp)>,
 }
 
-/// A class's uid and generation.
-type Version = (Option<String>, Option<i64>);
+/// A class's uid and generation, and since when this replica leads.
+type Version = (Option<String>, Option<i64>, Option<Timestamp>);
 
 impl PerObject for NodeClassActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
@@ -109,14 +110,18 @@ impl Behavior for NodeClassActor {
             env.capacities.remove(&self.name);
             return env.actors.classes.leave(&self.name, ctx);
         };
-        let version = (class.metadata.uid.clone(), class.metadata.generation);
+        let version = (class.metadata.uid.clone(), class.metadata.generation, env.leading_since());
         if self.is_busy {
             return;
         }
         if let Some((_, due)) = self.last.as_ref().filter(|(last, due)| *last == version && *due > env.now()) {
             return ctx.wake_in(env.clock.until(*due));
         }
-        if class.is_deleting() && snapshot.claims().values().any(|claim| claim.class_name() == class.name()) {
+        let leadership = env.leadership();
+        if leadership.is_some()
+            && class.is_deleting()
+            && snapshot.claims().values().any(|claim| claim.class_name() == class.name())
+        {
             return env.note(&*class, "WaitingOnNodeClaimTermination", "The class stays until its NodeClaims are gone");
         }
         self.is_busy = true;
@@ -128,11 +133,14 @@ impl Behavior for NodeClassActor {
         };
         let due = Chore::ALL.into_iter().filter(is_due).collect();
         let work = async move {
-            if class.is_deleting() {
-                clean_up(&env, &class).await.map(|()| Chores::new())
-            } else {
-                resolve::resolve(&env, &class, due).await
-            }
+            let done = match leadership {
+                None => return resolve::follow(&env, &class, due).await,
+                Some(mandate) if class.is_deleting() => {
+                    mandate.during(clean_up(&env, &class).map_ok(|()| Chores::new())).await
+                }
+                Some(mandate) => mandate.during(resolve::resolve(&env, &class, due)).await,
+            };
+            done.unwrap_or(Ok(Chores::new()))
         };
         ctx.perform(work, move |actor, result, ctx| {
             let wait = match result {

@@ -6,7 +6,7 @@ use fleetwright_engine::names;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Service;
 
-use super::capacity::{self, Capacity};
+use super::capacity;
 use super::validation::{self, Verdict};
 use super::{Chore, Chores, Error, profile, selectors};
 use crate::env::Env;
@@ -42,6 +42,23 @@ pub(super) async fn resolve(env: &Env, class: &NodeClass, mut due: Chores) -> Re
         tracing::warn!(%error, "cannot delete the instance profiles that are no longer used");
     }
     draft.outage.map_or(Ok(due), |error| Err(error.into()))
+}
+
+/// Finds what launches need and the status does not hold. That is the leader's to write.
+pub(super) async fn follow(env: &Env, class: &NodeClass, mut due: Chores) -> Result<Chores, Error> {
+    due.retain(|chore| *chore == Chore::Subnets);
+    if api::validate::check_class(class).is_ok() {
+        find_dns(env).await?;
+        let (reservations, placement_group) =
+            futures::try_join!(capacity::reservations(env, class), capacity::placement_group(env, class))?;
+        env.set_capacity(class, reservations, placement_group);
+        if !due.is_empty() {
+            // For their free addresses.
+            selectors::subnets(env, &class.spec).await?;
+        }
+        env.eks().await?;
+    }
+    Ok(due)
 }
 
 /// Without it, an image guesses the address from its own network.
@@ -114,9 +131,7 @@ impl Draft {
             // Before the status says so, or the nodes of a reservation that has ended would have drifted.
             capacity::follow_reservations(env, class, &reservations).await?;
             self.status.capacity_reservations = reservations.iter().map(|own| own.status.clone()).collect();
-            env.capacities
-                .insert(class.name().into(), Capacity { generation: self.generation, reservations, placement_group });
-            env.actors.offerings.wake(&class.name().into());
+            env.set_capacity(class, reservations, placement_group);
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use tracing::{Instrument, Span};
 use super::{NoBid, PoolActor};
 use crate::env::Env;
 use crate::ports::cluster::{ClusterError, Key, Kind};
+use crate::replicas::Shard;
 use crate::runtime::{Backoff, Ctx};
 use crate::{meters, trace};
 
@@ -81,11 +82,12 @@ impl PoolActor {
             snapshot.forget_node_of(&old);
         }
         let (object, mut headroom) = (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &published));
-        let claim = |(node, bought_for, reason): &(&NewNode, BoughtFor, String)| {
+        let claim = |((node, bought_for, reason), shard): (&(&NewNode, BoughtFor, String), Shard)| {
             let mut fresh_names =
                 std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
-            let name =
-                fresh_names.find(|name| !snapshot.claims().contains_key(name) && !env.planned.contains_key(name))?;
+            let name = fresh_names.find(|name| {
+                Shard::of(name) == shard && !snapshot.claims().contains_key(name) && !env.planned.contains_key(name)
+            })?;
             let is_allowed = headroom.allows(&node.charge)
                 && self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now());
             is_allowed.then(|| {
@@ -110,7 +112,7 @@ impl PoolActor {
                 name
             })
         };
-        let names = Vec::from_iter(wanted.iter().map(claim));
+        let names = Vec::from_iter(wanted.iter().zip(env.shards_for(wanted.len())).map(claim));
         Span::current().record("fleetwright.nodes", names.iter().flatten().count() as i64);
         Ok(names)
     }
@@ -153,7 +155,7 @@ async fn create(env: Arc<Env>, claim: Arc<Claim>, mut span: Span) {
     let (mut backoff, mut exists) = (Backoff::default(), false);
     while env.planned.contains_key(&claim.name) {
         let result = match exists {
-            false => env.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await,
+            false => env.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await.map(drop),
             true => env.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await.map(drop),
         };
         let wait = match result {

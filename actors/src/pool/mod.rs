@@ -26,7 +26,7 @@ use crate::node_class::{Readiness, readiness};
 use crate::observer::BidNote;
 use crate::offerings::Published;
 use crate::registry::PerObject;
-use crate::runtime::{Behavior, Ctx, MailError, Reply};
+use crate::runtime::{Behavior, Ctx, MailError, Mandate, Reply};
 use crate::settings::{LogLevel, Settings};
 use crate::{meters, provisioner, trace};
 
@@ -138,6 +138,10 @@ impl PerObject for PoolActor {
             scaling,
             is_packing,
         }
+    }
+
+    fn mandate(env: &Env, _: &Symbol) -> Option<Mandate> {
+        env.leadership()
     }
 
     fn mailbox(settings: &Settings) -> usize {

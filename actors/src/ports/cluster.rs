@@ -216,6 +216,15 @@ pub enum Part {
     Status,
 }
 
+/// Which objects of a kind to list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Among<'a> {
+    All,
+    Namespace(&'a str),
+    /// The pods that are bound to it.
+    Node(&'a str),
+}
+
 /// Objects travel as JSON, so that one that cannot be decoded is no obstacle to the others.
 #[async_trait]
 pub trait Cluster: Send + Sync {
@@ -224,11 +233,11 @@ pub trait Cluster: Send + Sync {
 
     async fn get(&self, key: &Key) -> ClusterResult<Value>;
 
-    /// One page of a consistent list, and the token for the next. `node` keeps only the pods bound there.
+    /// One page of a consistent list, and the token for the next.
     async fn list(
         &self,
         kind: Kind,
-        node: Option<&str>,
+        among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)>;
 

@@ -105,7 +105,7 @@ impl Behavior for Provisioner {
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, now) = (self.env.clone(), self.env.now());
-        if !env.is_synced() || env.market.read(Option::is_none) || self.is_placing {
+        if !env.is_ready() || self.is_placing {
             return;
         }
         // The interval may have been shortened since the last look.
@@ -117,6 +117,7 @@ impl Behavior for Provisioner {
         self.next_look = pause_ends;
         let snapshot = env.outlook();
         self.look(&snapshot, now);
+        snapshot.next_displacement(now).inspect(|time| ctx.wake_in(env.clock.until(*time)));
         for (pod, reason) in self.waiting.take_untold(env.settings().provisioner.refusals_per_look) {
             env.warn(&*pod, "FailedScheduling", format!("No node can be launched for the pod: {reason}"));
             ctx.wake_in(env.settings().provisioner.look_interval);

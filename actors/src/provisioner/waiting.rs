@@ -141,10 +141,10 @@ impl Waiting {
             };
             groups.entry((&pod.id.namespace, &pod.owner, state, reason)).or_insert((0, &pod.id)).0 += 1;
         }
-        let group = |((_, _, state, reason), (count, example)): ((_, _, _, &str), (_, &PodId))| WaitingPods {
+        let group = |((_, _, state, reason), (count, example)): ((_, _, &str, &str), (_, &PodId))| WaitingPods {
             example: example.to_string(),
             count,
-            state,
+            state: state.to_owned(),
             reason: reason.to_owned(),
         };
         let mut groups = Vec::from_iter(groups.into_iter().map(group));

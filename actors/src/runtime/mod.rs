@@ -5,6 +5,7 @@
 mod acting;
 mod address;
 mod backoff;
+mod mandate;
 mod shell;
 mod supervisor;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod vitals;
 pub use acting::Acting;
 pub use address::{Address, MailError, Reply};
 pub use backoff::Backoff;
+pub use mandate::Mandate;
 pub use shell::{Behavior, Ctx};
 pub use supervisor::Supervisor;
 pub use vitals::Vitals;

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::vitals::Place;
-use super::{Acting, Address};
+use super::{Acting, Address, Mandate};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
 
@@ -44,6 +44,23 @@ pub(super) enum Life {
     Panicked,
 }
 
+/// One life of an actor, which ends with its mandate.
+pub(super) struct Lifeline(Cell<Life>, Mandate);
+
+impl Lifeline {
+    pub fn under(mandate: Mandate) -> Rc<Self> {
+        Rc::new(Self(Cell::new(Life::Running), mandate))
+    }
+
+    pub fn get(&self) -> Life {
+        if self.1.holds() { self.0.get() } else { Life::Finished }
+    }
+
+    pub fn set(&self, life: Life) {
+        self.0.set(life);
+    }
+}
+
 pub(super) enum Mail<M> {
     Wake(Instant),
     Letter { message: M, sender: Span, sent: Instant, _place: Place },
@@ -60,12 +77,12 @@ pub(super) struct Shell<B: Behavior> {
     name: Arc<str>,
     waits: Histogram,
     handling: Histogram,
-    life: Rc<Cell<Life>>,
+    life: Rc<Lifeline>,
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
 impl<B: Behavior> Shell<B> {
-    pub fn new(behavior: B, address: Address<B>, name: Arc<str>, life: Rc<Cell<Life>>) -> Self {
+    pub fn new(behavior: B, address: Address<B>, name: Arc<str>, life: Rc<Lifeline>) -> Self {
         let [waits, handling] =
             [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
         Self { behavior, address, name, waits, handling, life, alarm: None }
@@ -131,7 +148,7 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
 pub struct Ctx<'a, B: Behavior> {
     context: &'a mut Context<Shell<B>>,
     alarm: &'a mut Option<(Instant, SpawnHandle)>,
-    life: &'a Rc<Cell<Life>>,
+    life: &'a Rc<Lifeline>,
     acting: &'a Acting,
 }
 

@@ -1,6 +1,5 @@
 //! Starts actors, and starts them again after a panic.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -11,8 +10,8 @@ use actix::AsyncContext;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::shell::{Life, Shell};
-use super::{Address, Backoff, Behavior, Vitals};
+use super::shell::{Life, Lifeline, Shell};
+use super::{Address, Backoff, Behavior, Mandate, Vitals};
 use crate::meters;
 use crate::settings::LiveSettings;
 
@@ -24,7 +23,7 @@ pub struct Supervisor {
 
 #[derive(Default)]
 struct Children {
-    tasks: BTreeMap<u64, (AbortHandle, Arc<str>, Arc<Vitals>)>,
+    tasks: BTreeMap<u64, (AbortHandle, Mandate, Arc<Vitals>)>,
     started: u64,
     halted: bool,
 }
@@ -34,24 +33,31 @@ impl Supervisor {
         Self { children: Arc::default(), settings }
     }
 
-    /// Each actor that has not finished, with the name of its object.
-    pub fn actors(&self) -> Vec<(Arc<str>, Arc<Vitals>)> {
-        self.children().tasks.values().map(|(_, name, vitals)| (name.clone(), vitals.clone())).collect()
+    /// Each actor that has not finished.
+    pub fn actors(&self) -> Vec<Arc<Vitals>> {
+        self.children().tasks.values().map(|(.., vitals)| vitals.clone()).collect()
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs an actor at `address` until it finishes. After a panic, `create` makes it anew.
-    pub fn start<B: Behavior>(&self, address: &Address<B>, name: &str, create: impl Fn() -> B + 'static) {
+    /// Runs an actor at `address` until it finishes or its mandate ends. After a panic, `create` makes it anew.
+    pub fn start<B: Behavior>(
+        &self,
+        address: &Address<B>,
+        name: &str,
+        mandate: Mandate,
+        create: impl Fn() -> B + 'static,
+    ) {
         let mut children = self.children();
         if children.halted {
             return;
         }
         children.started += 1;
         let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Arc::<str>::from(name));
-        let (object, vitals) = (name.clone(), address.vitals().clone());
+        let (own, vitals) = (mandate.clone(), address.vitals().clone());
+        *vitals.ping() = None;
         // So that the first restart shows as an increase.
         let restarts = metrics::counter!(meters::RESTARTS, "actor" => B::KIND);
         // The first mailbox opens now, so that mail can follow at once.
@@ -59,7 +65,7 @@ impl Supervisor {
         let task = actix::spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                let (born, life) = (Instant::now(), Rc::new(Cell::new(Life::Running)));
+                let (born, life) = (Instant::now(), Lifeline::under(own.clone()));
                 if let Ok(behavior) = catch_unwind(AssertUnwindSafe(&create)) {
                     let mut actor =
                         context.into_future(Shell::new(behavior, address.clone(), name.clone(), life.clone()));
@@ -83,7 +89,13 @@ impl Supervisor {
             }
             supervisor.children().tasks.remove(&id);
         });
-        children.tasks.insert(id, (task.abort_handle(), object, vitals));
+        children.tasks.insert(id, (task.abort_handle(), mandate, vitals));
+    }
+
+    /// Frees the actors whose mandate has ended. They act no more in any case.
+    pub fn dismiss_lapsed(&self) {
+        let mut children = self.children();
+        children.tasks.extract_if(.., |_, (_, mandate, _)| !mandate.holds()).for_each(|(_, (task, ..))| task.abort());
     }
 
     /// Stops every actor where it stands, as `kill -9` would.
@@ -101,7 +113,7 @@ fn open_mailbox<B: Behavior>(address: &Address<B>) -> actix::Context<Shell<B>> {
 }
 
 /// Keeps an aborted actor from acting in the last poll that actix gives it.
-struct EndOnDrop(Rc<Cell<Life>>);
+struct EndOnDrop(Rc<Lifeline>);
 
 impl Drop for EndOnDrop {
     fn drop(&mut self) {

@@ -65,7 +65,7 @@ fn ancestry() -> Vec<&'static str> {
 
 fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Address<Probe> {
     let (address, ticks) = (Address::new(2), ticks.clone());
-    supervisor.start(&address, "probe", move || Probe { wakes: 0, ticks: ticks.clone() });
+    supervisor.start(&address, "probe", Mandate::default(), move || Probe { wakes: 0, ticks: ticks.clone() });
     address
 }
 
@@ -152,4 +152,23 @@ fn a_halt_ends_work_in_flight() {
         sleep(2 * SECOND).await;
         assert_eq!(ticks.load(Ordering::SeqCst), 1);
     });
+}
+
+#[test]
+fn an_actor_does_nothing_once_its_mandate_has_lapsed_and_none_can_revive_it() {
+    let (now, ticks) = (tokio::time::Instant::now, Arc::<AtomicU32>::default());
+    in_virtual_time(async {
+        let (mandate, address, counted) = (Mandate::until(now() + 10 * SECOND), Address::new(2), ticks.clone());
+        Supervisor::default()
+            .start(&address, "probe", mandate.clone(), move || Probe { wakes: 0, ticks: counted.clone() });
+        address.tell(Order::Tick).unwrap();
+        sleep(9 * SECOND + SECOND / 2).await;
+        // This one is under way when the mandate lapses.
+        address.tell(Order::Tick).unwrap();
+        sleep(5 * SECOND).await;
+        assert!(!mandate.set_end(Some(now() + 60 * SECOND)));
+        assert_eq!(address.ask(SECOND, Order::Wakes).await, Err(MailError::Down("probe")));
+        assert_eq!(ticks.load(Ordering::SeqCst), 1);
+    })
+    .unwrap();
 }

@@ -99,6 +99,12 @@ impl Settings {
                 return Err(FieldError::new(key, format!("must be from 1s to {most}s")));
             }
         }
+        if !(seconds(5)..=seconds(600)).contains(&self.leases.duration) {
+            return Err(FieldError::new("leases.duration", "must be from 5s to 600s"));
+        }
+        if self.leases.poll_interval > self.leases.duration / 10 {
+            return Err(FieldError::new("leases.pollInterval", "must be at most a tenth of leases.duration"));
+        }
         // A quiet watch is heard from only when it resumes.
         if self.probes.watch_stalls_after < 2 * self.index.watch_timeout {
             return Err(FieldError::new("probes.watchStallsAfter", "must be at least twice index.watchTimeout"));

@@ -98,6 +98,10 @@ section!(Sections {
     overlays: OverlaysSettings as Nested = Default::default();
     /// Turns CapacityBuffers into stand-in pods.
     buffers: BuffersSettings as Nested = Default::default();
+    /// Holds the Leases that share the work among replicas.
+    leases: LeasesSettings as Nested = Default::default();
+    /// In shadow mode, works out what would be done.
+    shadow: ShadowSettings as Nested = Default::default();
     /// Every actor's calls to Kubernetes and AWS.
     calls: CallSettings as Nested = Default::default();
     /// Restarts actors.

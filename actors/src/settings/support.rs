@@ -166,3 +166,22 @@ section!(BuffersSettings {
     /// This actor's log level, in place of `log.level`.
     log_level: Option<LogLevel> as Plain = None;
 });
+
+section!(LeasesSettings {
+    /// How long a Lease that is not renewed keeps the others waiting, from 5s to 600s. Its holder renews it seven times
+    /// in that span, and stops acting after two thirds of it.
+    duration: Duration as Period = seconds(15);
+    /// How often the Leases are read, unless this replica leads alone. At most a tenth of `leases.duration`.
+    poll_interval: Duration as Period = millis(500);
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
+section!(ShadowSettings {
+    /// How often the cluster is judged afresh.
+    interval: Duration as Period = seconds(30);
+    /// The other controller's new claims count as one scale-up until it has made none for this long.
+    scale_up_ends_after: Duration as Period = seconds(2);
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});

@@ -84,10 +84,23 @@ impl Claim {
 }
 
 impl Snapshot {
+    fn draining(&self) -> impl Iterator<Item = (&Arc<Claim>, &Arc<Node>)> {
+        let draining = self.claims().values().filter(|claim| claim.is_deleting() || claim.is_interrupted());
+        draining.filter_map(|claim| Some((claim, self.node_of(claim)?)))
+    }
+
+    /// When time alone may next add to the pods that are [displaced](Self::displaced).
+    pub fn next_displacement(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = self.draining().flat_map(|(claim, node)| {
+            let of_pods = self.pods_on(&node.name).flat_map(|pod| [claim.displaces_at(pod), pod.protected_until]);
+            of_pods.chain([claim.plan_lapses_at()]).flatten()
+        });
+        times.filter(|time| now < *time).min()
+    }
+
     /// The pods on nodes that are being drained which can leave now or are about to be forced out, and will be made again.
     pub fn departing(&self, now: Timestamp) -> impl Iterator<Item = (&Arc<Claim>, &Arc<Pod>)> {
-        let draining = self.claims().values().filter(|claim| claim.is_deleting() || claim.is_interrupted());
-        draining.filter_map(|claim| Some((claim, self.node_of(claim)?))).flat_map(move |(claim, node)| {
+        self.draining().flat_map(move |(claim, node)| {
             let leaves = move |pod: &Pod| {
                 let is_free = pod.is_drainable() && self.blocker(pod, now).is_none();
                 is_free || pod.deleted_by.is_some() || claim.displaces_at(pod).is_some_and(|time| time <= now)

@@ -8,7 +8,7 @@ use crate::requirements::{Operator, Requirement, Requirements};
 /// The instance categories that share one vCPU quota. Any other category has a quota to itself.
 const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"], &["g", "gr", "vt"]];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Scarcity {
     /// Of one type in one zone on one kind of terms.
     Offering,

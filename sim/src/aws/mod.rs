@@ -110,6 +110,8 @@ struct State {
     /// In the order of launch.
     instances: Vec<instances::Record>,
     queue: Queue,
+    /// By action, how often it has been asked for.
+    calls: BTreeMap<String, usize>,
     /// How many releases of the images there have been since the first.
     release: u32,
     listeners: Vec<mpsc::UnboundedSender<Happening>>,
@@ -146,6 +148,7 @@ impl SimulatedAws {
             fleets: BTreeMap::new(),
             instances: Vec::new(),
             queue: Queue::default(),
+            calls: BTreeMap::new(),
             release: 0,
             listeners: Vec::new(),
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
@@ -172,6 +175,11 @@ impl SimulatedAws {
     /// How many calls have found their bucket empty.
     pub fn throttled_calls(&self) -> usize {
         self.state().buckets.refusals
+    }
+
+    /// By action, how often it has been asked for, whatever came of that.
+    pub fn calls(&self) -> BTreeMap<String, usize> {
+        self.state().calls.clone()
     }
 
     pub fn template_count(&self) -> usize {
@@ -289,6 +297,7 @@ impl SimulatedAws {
         effect: impl Future<Output = CloudResult<T>>,
     ) -> CloudResult<T> {
         tokio::time::sleep(LATENCY).await;
+        *self.state().calls.entry(action.to_owned()).or_default() += 1;
         self.state().buckets.draw(action, 1, self.clock.now())?;
         match self.fault_for(action, places) {
             Some(FaultKind::Throttle) => Err(CloudError::Throttled),

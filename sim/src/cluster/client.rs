@@ -1,12 +1,12 @@
 //! The [`Cluster`] port over the store, with the delays and repeats of a network.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetwright_actors::ports::Cluster;
-use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_engine::duration::after;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -14,11 +14,13 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::{Change, MemoryCluster, Store, Writer};
 
 const PAGE_SIZE: usize = 100;
 const LONGEST_TRIP_MILLIS: u64 = 5;
+const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
 /// Of the replays, the share that are a whole new list rather than one event twice.
 const RELIST_SHARE: f64 = 0.1;
 
@@ -31,7 +33,35 @@ pub struct Link {
     pub replay: f64,
 }
 
+/// A client's way to the API server, which can be cut.
+#[derive(Clone, Default)]
+pub struct Line(Arc<Mutex<Option<Instant>>>);
+
+impl Line {
+    pub fn cut(&self, lasts: Duration) {
+        *crate::lock(&self.0) = Instant::now().checked_add(lasts);
+    }
+
+    fn restored_at(&self) -> Option<Instant> {
+        crate::lock(&self.0).filter(|time| Instant::now() < *time)
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.restored_at().is_some()
+    }
+
+    /// Returns whether it had to wait.
+    async fn restored(&self) -> bool {
+        let was_cut = self.is_cut();
+        while let Some(time) = self.restored_at() {
+            tokio::time::sleep_until(time).await;
+        }
+        was_cut
+    }
+}
+
 pub struct Client {
+    pub line: Line,
     cluster: MemoryCluster,
     writer: Writer,
     link: Link,
@@ -40,20 +70,23 @@ pub struct Client {
 
 impl Client {
     pub fn new(cluster: MemoryCluster, writer: Writer, link: Link, seed: u64) -> Self {
-        Self { cluster, writer, link, rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)) }
+        Self { line: Line::default(), cluster, writer, link, rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)) }
     }
 
     /// The effect comes between the way there and the way back, so a crash can lose the answer alone.
     async fn call<T>(&self, effect: impl FnOnce(&mut Store) -> T) -> T {
         let trip = || Duration::from_millis(crate::lock(&self.rng).random_range(1..=LONGEST_TRIP_MILLIS));
         tokio::time::sleep(trip()).await;
+        self.line.restored().await;
         let answer = effect(&mut self.cluster.store());
         tokio::time::sleep(trip()).await;
+        self.line.restored().await;
         answer
     }
 }
 
 struct Watch {
+    line: Line,
     cluster: MemoryCluster,
     kind: Kind,
     link: Link,
@@ -77,6 +110,10 @@ impl Watch {
             let due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
             if due > self.cluster.clock.now() {
                 tokio::time::sleep(self.cluster.clock.until(due)).await;
+            }
+            if self.line.restored().await {
+                // A watch is the last to notice that its connection is back.
+                tokio::time::sleep(RECONNECTS_WITHIN.mul_f64(self.rng.random())).await;
             }
             match change {
                 Some(Change { new: Some(object), .. }) => self.deliver(WatchEvent::Applied(object)),
@@ -107,8 +144,15 @@ impl Watch {
 impl Cluster for Client {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let rng = Xoshiro256PlusPlus::seed_from_u64(crate::lock(&self.rng).random());
-        let watch =
-            Watch { cluster: self.cluster.clone(), kind, link: self.link, rng, ready: VecDeque::new(), changes: None };
+        let watch = Watch {
+            line: self.line.clone(),
+            cluster: self.cluster.clone(),
+            kind,
+            link: self.link,
+            rng,
+            ready: VecDeque::new(),
+            changes: None,
+        };
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 
@@ -119,7 +163,7 @@ impl Cluster for Client {
     async fn list(
         &self,
         kind: Kind,
-        node: Option<&str>,
+        among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
         self.call(|store| {
@@ -127,9 +171,13 @@ impl Cluster for Client {
                 .as_deref()
                 .and_then(|last| last.split_once('/'))
                 .map(|(space, name)| Key::namespaced(kind, space, name));
-            let is_wanted = |(key, object): &(&Key, &std::sync::Arc<Value>)| {
+            let is_wanted = |(key, object): &(&Key, &Arc<Value>)| {
                 last.as_ref().is_none_or(|last| *key > last)
-                    && node.is_none_or(|node| object["spec"]["nodeName"] == node)
+                    && match among {
+                        Among::All => true,
+                        Among::Namespace(namespace) => key.namespace == namespace,
+                        Among::Node(node) => object["spec"]["nodeName"] == node,
+                    }
             };
             let found: Vec<_> = store.list(kind).filter(is_wanted).take(PAGE_SIZE).collect();
             let next = found.get(PAGE_SIZE - 1).map(|(key, _)| format!("{}/{}", key.namespace, key.name));

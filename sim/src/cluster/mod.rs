@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
-pub use self::client::{Client, Link};
+pub use self::client::{Client, Line, Link};
 #[cfg(test)]
 pub use self::filters::Filters;
 pub use self::manager::Manager;

@@ -1,5 +1,6 @@
-//! How `sandbox fault` and `sandbox instances` reach a running sandbox.
+//! How the subcommands of `sandbox` reach a running sandbox.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +16,17 @@ use crate::aws::{InstanceSummary, SimulatedAws};
 use crate::faults::Fault;
 
 const FAULTS: &str = "/sandbox/faults";
+const CALLS: &str = "/sandbox/calls";
 const INSTANCES: &str = "/sandbox/instances";
 
 pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
     let list = async |State(aws): State<Arc<SimulatedAws>>| Json(aws.instances());
+    let calls = async |State(aws): State<Arc<SimulatedAws>>| Json(aws.calls());
     let start = async |State(aws): State<Arc<SimulatedAws>>, Json(document): Json<Value>| {
         let fault = Fault::parse(&document, &aws.market).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()));
         fault.map(|fault| Json(aws.start_fault(fault)))
     };
-    Router::new().route(INSTANCES, get(list)).route(FAULTS, post(start)).with_state(aws)
+    Router::new().route(INSTANCES, get(list)).route(CALLS, get(calls)).route(FAULTS, post(start)).with_state(aws)
 }
 
 fn client() -> reqwest::Result<reqwest::Client> {
@@ -35,6 +38,10 @@ pub async fn start_fault(folder: &Path, document: &Value) -> anyhow::Result<Opti
     let response = client()?.post(Folder::url_in(folder)? + FAULTS).json(document).send().await?;
     anyhow::ensure!(response.status().is_success(), "the sandbox refused the fault: {}", response.text().await?);
     Ok(response.json().await?)
+}
+
+pub async fn calls(folder: &Path) -> anyhow::Result<BTreeMap<String, usize>> {
+    Ok(client()?.get(Folder::url_in(folder)? + CALLS).send().await?.error_for_status()?.json().await?)
 }
 
 /// Of a sandbox that has been stopped, the instances as they were then.

@@ -144,6 +144,11 @@ impl Launch<'_> {
             "current-context": "sandbox",
         });
         write_private(&self.folder.kubeconfig(), format!("{kubeconfig:#}\n"))?;
+        // The control plane's own programs use the admin's token, so this is what a controller under test has done.
+        let rule =
+            json!({"level": "Metadata", "userGroups": ["system:serviceaccounts"], "omitStages": ["RequestReceived"]});
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
+        write_private(&self.folder.state("audit.json"), audit.to_string())?;
         let scheduler = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -180,6 +185,10 @@ impl Launch<'_> {
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
+            "--audit-log-maxsize=100",
+            "--audit-log-maxbackup=1",
+            // Some clusters have it, and it asks more of a controller's role.
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             "--allow-privileged=true",
             "--service-account-issuer=https://kubernetes.default.svc",
             // Webhooks and extensions are then reached by their endpoints, so that no Service address is dialled.
@@ -191,6 +200,8 @@ impl Launch<'_> {
             format!("--service-cluster-ip-range={SERVICE_CIDR}"),
             self.file("tls-cert-file", "server.crt"),
             self.file("tls-private-key-file", "server.key"),
+            self.file("audit-policy-file", "audit.json"),
+            format!("--audit-log-path={}", self.folder.log("audit").display()),
             self.file("token-auth-file", "tokens.csv"),
             self.file("service-account-key-file", "verifying.key"),
             self.file("service-account-signing-key-file", "signing.key"),

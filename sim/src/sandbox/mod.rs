@@ -143,6 +143,7 @@ impl Sandbox {
             ("CLUSTER_NAME", aws::CLUSTER_NAME),
             ("CLUSTER_ENDPOINT", &self.aws.cluster.endpoint),
             ("INTERRUPTION_QUEUE", aws::QUEUE_NAME),
+            ("LEADER_ELECTION_NAMESPACE", "kube-system"),
             ("LISTEN_ADDRESS", "127.0.0.1"),
             ("AWS_ENDPOINT_URL", &self.aws_url),
             ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "false"),

@@ -37,6 +37,8 @@ enum Measure {
     ThrottledCalls,
     LaunchTemplates,
     InstanceProfiles,
+    LongestHandoverSeconds,
+    Overlaps,
 }
 
 impl Measure {
@@ -51,10 +53,11 @@ impl Measure {
             | Self::PricePerHour
             | Self::ThrottledCalls
             | Self::LaunchTemplates
+            | Self::Overlaps
             | Self::InstanceProfiles => (&[], false),
             Self::Nodes => (&["label"], false),
             Self::PendingPods | Self::RunningPods => (&["app"], false),
-            Self::Evictions | Self::LongestWaitSeconds => (&[], true),
+            Self::Evictions | Self::LongestHandoverSeconds | Self::LongestWaitSeconds => (&[], true),
             Self::Events => (&["kind", "type", "reason", "contains"], true),
             Self::Conditions => (&["kind", "type", "status", "reason", "contains"], false),
         }
@@ -201,6 +204,11 @@ impl Expectation {
                     self.passes(&[("type", &kind), ("status", &status), ("reason", &reason), ("contains", &message)])
                 })
                 .count(),
+            Measure::Overlaps => history.overlaps,
+            Measure::LongestHandoverSeconds => {
+                let handovers = history.handovers.iter().filter(|handover| handover.from >= since);
+                return handovers.map(|handover| handover.length(*now)).max().map(|length| length.as_secs_f64());
+            }
             Measure::LongestWaitSeconds => {
                 return waits.map(|wait| wait.length(*now)).max().map(|wait| wait.as_secs_f64());
             }

@@ -12,12 +12,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::expectation::Expectation;
+use super::replicas::{Mishap, Which};
 use crate::cluster::Link;
 use crate::faults::{Fault, Span};
 
 const VERSION: u32 = 1;
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const MOST_REPLICAS: u32 = 200_000;
+const MOST_CONTROLLERS: usize = 16;
 /// Kinds that change nothing in the cluster in memory, and so can be passed over.
 const INERT: [&str; 9] = [
     "ServiceAccount",
@@ -44,6 +46,7 @@ struct File {
     duration: Span,
     seed: Option<u64>,
     start: Option<Timestamp>,
+    replicas: Option<usize>,
     boot_time: Option<Span>,
     watch_delay: Option<Span>,
     watch_replay_percent: Option<f64>,
@@ -58,14 +61,16 @@ struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Entry {
     at: Span,
     apply: Option<Vec<Value>>,
     scale: Option<Target>,
     delete: Option<Target>,
     fault: Option<Value>,
-    crash: Option<Crash>,
+    crash: Option<Absence>,
+    stop: Option<Absence>,
+    cut_off: Option<Absence>,
     expect: Option<Vec<Expectation>>,
 }
 
@@ -82,7 +87,9 @@ struct Target {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Crash {
+struct Absence {
+    #[serde(default)]
+    replica: Which,
     #[serde(default, rename = "for")]
     lasts: Span,
 }
@@ -97,7 +104,7 @@ pub(super) enum Action {
         force: bool,
     },
     Fault(Fault),
-    Crash(Duration),
+    Mishap(Mishap, Which, Duration),
     Expect(Vec<Expectation>),
 }
 
@@ -116,6 +123,8 @@ pub struct Scenario {
     pub seed: u64,
     pub(super) market: Market,
     pub(super) start: Timestamp,
+    /// `None` for one that takes no Lease.
+    pub(super) replicas: Option<usize>,
     pub(super) boot_time: Duration,
     pub(super) link: Link,
     pub(super) settings: Settings,
@@ -142,6 +151,9 @@ impl Scenario {
         }
         if !(0.0..=1.0).contains(&replay) {
             return Err(FieldError::new("watchReplayPercent", "must be from 0 to 100"));
+        }
+        if file.replicas.is_some_and(|count| !(1..=MOST_CONTROLLERS).contains(&count)) {
+            return Err(FieldError::new("replicas", format!("must be from 1 to {MOST_CONTROLLERS}")));
         }
         let start = file.start.unwrap_or(Timestamp::constant(1_767_225_600, 0));
         if !(0..200_000_000_000).contains(&start.as_second()) {
@@ -171,6 +183,7 @@ impl Scenario {
             seed: file.seed.unwrap_or(1),
             market,
             start,
+            replicas: file.replicas,
             boot_time: file.boot_time.map_or(Duration::from_secs(40), |time| time.0),
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
             settings: Settings::default()
@@ -183,19 +196,25 @@ impl Scenario {
 
 impl Entry {
     fn action(self, market: &Market, load: &Loader<'_>) -> Result<Action, FieldError> {
+        let mishap = |kind| move |own: Absence| Ok(Action::Mishap(kind, own.replica, own.lasts.0.min(LONGEST)));
         let actions = [
             self.apply.map(|entries| objects(&entries, "apply", load).map(Action::Apply)),
             self.scale.map(|target| target.scale().map_err(|error| error.under("scale"))),
             self.delete.map(|target| target.delete().map_err(|error| error.under("delete"))),
             self.fault
                 .map(|fault| Fault::parse(&fault, market).map(Action::Fault).map_err(|error| error.under("fault"))),
-            self.crash.map(|crash| Ok(Action::Crash(crash.lasts.0))),
+            self.crash.map(mishap(Mishap::Crash)),
+            self.stop.map(mishap(Mishap::Stop)),
+            self.cut_off.map(mishap(Mishap::CutOff)),
             self.expect.map(|all| expectations(all, market)),
         ];
         let mut given = actions.into_iter().flatten();
         match (given.next(), given.next()) {
             (Some(action), None) => action,
-            _ => Err(FieldError::new("at", "must go with one of apply, scale, delete, fault, crash and expect")),
+            _ => Err(FieldError::new(
+                "at",
+                "must go with one of apply, scale, delete, fault, crash, stop, cutOff and expect",
+            )),
         }
     }
 }

@@ -38,4 +38,8 @@ pub struct History {
     pub evictions: Vec<Duration>,
     pub events: Vec<Event>,
     pub waits: Vec<Wait>,
+    /// From each mishap of a replica until one leads and every shard is served again.
+    pub handovers: Vec<Wait>,
+    /// The steps at which two replicas led, or acted on one shard.
+    pub overlaps: usize,
 }

@@ -5,6 +5,7 @@ mod file;
 mod history;
 mod html;
 mod observer;
+mod replicas;
 mod report;
 mod run;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::Key;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
-use fleetwright_actors::{ClusterIdentity, Controller, Wiring};
+use fleetwright_actors::{ClusterIdentity, Controller, Election, Role, Wiring};
 use fleetwright_engine::duration::{self, after};
 use fleetwright_engine::error::FieldError;
 use jiff::Timestamp;
@@ -21,7 +21,9 @@ use wildmatch::WildMatch;
 
 use super::expectation::{Expectation, Moment};
 use super::file::{Action, Scenario};
+use super::history::Wait;
 use super::observer::Observer;
+use super::replicas::{Mishap, Replicas};
 use super::report::{ExpectationResult, Report, Summary, seconds};
 use crate::aws::{self, Happening, SimulatedAws};
 use crate::cluster::{Change, Client, Link, Manager, MemoryCluster, Writer};
@@ -31,6 +33,8 @@ use crate::promises::{Conditions, Step};
 
 /// How often the checks look for missed deadlines.
 const TICK: Duration = Duration::from_secs(5);
+/// How finely a handover is timed.
+const HANDOVER_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -71,9 +75,7 @@ struct Run<'a> {
     happenings: UnboundedReceiver<Happening>,
     observer: Observer,
     expectations: Vec<ExpectationResult>,
-    controller: Option<Controller>,
-    /// When the controller starts, while it is down.
-    starts_at: Timestamp,
+    replicas: Replicas,
     next_tick: Timestamp,
     faults_at_last_tick: usize,
     _tasks: JoinSet<()>,
@@ -119,8 +121,7 @@ impl<'a> Run<'a> {
             observer: Observer::new(cluster.clone(), aws.clone(), conditions),
             happenings: aws.listen(),
             expectations: Vec::new(),
-            controller: None,
-            starts_at: start,
+            replicas: Replicas::new(scenario.replicas.unwrap_or(1), start),
             next_tick: start,
             faults_at_last_tick: 0,
             _tasks: tasks,
@@ -148,28 +149,37 @@ impl<'a> Run<'a> {
     /// Observes each step at the instant of virtual time at which it happens.
     async fn follow_until(&mut self, end: Timestamp) {
         loop {
-            let next = end.min(self.next_tick).min(self.starts_at);
+            let poll = if self.follow_handover() { self.clock.after(HANDOVER_POLL) } else { end };
+            let next = end.min(poll).min(self.next_tick).min(self.replicas.next_start());
             tokio::select! {
                 biased;
                 Some(happening) = self.happenings.recv() => self.observer.observe(Step::Cloud(&happening)),
                 Some(change) = self.changes.recv() => self.observer.observe(Step::Cluster(&change)),
                 () = tokio::time::sleep(self.clock.until(next)) => match self.clock.now() {
-                    now if now >= self.starts_at => self.start_controller(),
+                    now if let Some(at) = self.replicas.due(now) => self.start_controller(at),
                     now if now >= self.next_tick => self.tick(now),
-                    _ => return,
+                    now if now >= end => return,
+                    _ => {}
                 },
             }
         }
     }
 
-    fn start_controller(&mut self) {
+    /// Returns whether one is under way.
+    fn follow_handover(&mut self) -> bool {
+        let (now, history) = (self.observer.elapsed(), &mut self.observer.history);
+        history.overlaps += usize::from(self.replicas.overlap());
+        let Some(open) = history.handovers.last_mut().filter(|last| last.until.is_none()) else { return false };
+        open.until = self.replicas.are_at_work().then_some(now);
+        open.until.is_none() && self.replicas.any_runs()
+    }
+
+    fn start_controller(&mut self, at: usize) {
+        let client = Client::new(self.cluster.clone(), Writer::Controller, self.scenario.link, self.rng.random());
+        let (namespace, lease, host) = ("kube-system".to_owned(), Election::LEASE.to_owned(), format!("replica-{at}"));
+        let (line, election) = (client.line.clone(), Election { namespace, lease, host });
         let wiring = Wiring {
-            cluster: Arc::new(Client::new(
-                self.cluster.clone(),
-                Writer::Controller,
-                self.scenario.link,
-                self.rng.random(),
-            )),
+            cluster: Arc::new(client),
             cloud: self.aws.clone(),
             compute: Arc::new(Inline),
             tracer: Arc::new(NoTracer),
@@ -180,17 +190,18 @@ impl<'a> Run<'a> {
                 interruption_queue: Some(aws::QUEUE_NAME.to_owned()),
                 ..ClusterIdentity::default()
             },
+            role: self.scenario.replicas.map_or(Role::Alone, |_| Role::Replica(election)),
             settings: self.scenario.settings.clone(),
         };
-        (self.controller, self.starts_at) = (Some(Controller::start((self.rewire)(wiring))), Timestamp::MAX);
+        self.replicas.start(at, Controller::start((self.rewire)(wiring)), line);
         self.observer.note("ControllerStarted", "", "");
     }
 
     fn tick(&mut self, now: Timestamp) {
         let (conditions, faults) = (&mut self.observer.conditions, self.aws.active_faults());
-        let is_synced = self.controller.as_ref().is_some_and(Controller::is_ready);
+        let is_synced = self.replicas.are_at_work();
         conditions.synced_at = is_synced.then(|| conditions.synced_at.unwrap_or(now));
-        if self.controller.is_none() || faults.iter().any(|fault| fault.kind.strikes_calls()) {
+        if !self.replicas.any_runs() || faults.iter().any(|fault| fault.kind.strikes_calls()) {
             (conditions.cut_off_at, conditions.disturbed_at) = (now, now);
         }
         if std::mem::replace(&mut self.faults_at_last_tick, faults.len()) != faults.len() {
@@ -226,10 +237,23 @@ impl<'a> Run<'a> {
                 self.observer.note("Delete", pattern, if *force { "by force" } else { "" });
             }
             Action::Fault(fault) => self.start_fault(fault),
-            Action::Crash(lasts) => {
-                (self.controller, self.starts_at, self.observer.conditions.synced_at) =
-                    (None, self.clock.after(*lasts), None);
-                self.observer.note("ControllerCrashed", "", format!("down for {}", duration::display(*lasts)));
+            Action::Mishap(mishap, which, lasts) => {
+                if self.replicas.strike(*mishap, *which, *lasts, self.clock.now()) == 0 {
+                    return Err(format!("there is no {which:?} at that time").to_lowercase());
+                }
+                self.observer.conditions.synced_at = None;
+                if self.observer.history.handovers.last().is_none_or(|last| last.until.is_some()) {
+                    let from = self.observer.elapsed();
+                    self.observer.history.handovers.push(Wait { from, until: None });
+                }
+                let (what, state) = match mishap {
+                    Mishap::Crash => ("ControllerCrashed", "down"),
+                    Mishap::Stop => ("ControllerStopped", "down"),
+                    Mishap::CutOff => ("ControllerCutOff", "away"),
+                };
+                let who =
+                    if self.scenario.replicas.is_some() { format!("{which:?}").to_lowercase() } else { String::new() };
+                self.observer.note(what, who, format!("{state} for {}", duration::display(*lasts)));
             }
             Action::Expect(all) => all.iter().for_each(|expectation| self.judge(expectation)),
         }

@@ -38,6 +38,7 @@ fn start(compute: Arc<dyn Compute>, settings: &str) -> (Controller, MemoryCluste
         clock,
         seed: 1,
         identity: ClusterIdentity::default(),
+        role: fleetwright_actors::Role::Alone,
         settings: Settings::parse(settings).unwrap(),
     };
     (Controller::start(wiring), memory)

@@ -7,6 +7,7 @@ mod drains;
 mod examples;
 mod gates;
 mod moves;
+mod replicas;
 mod rolls;
 mod sabotage;
 mod scheduling;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fleetwright_actors::Wiring;
 use fleetwright_actors::ports::Cluster;
-use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_engine::names;
 use fleetwright_sim::promises::Promise;
 use futures::StreamExt;
@@ -37,7 +37,7 @@ fn misread(defect: Defect, kind: Kind, mut object: Value) -> Option<Value> {
 }
 
 async fn all_claims_launched(cluster: &dyn Cluster) -> bool {
-    let listed = cluster.list(Kind::NodeClaim, None, None).await;
+    let listed = cluster.list(Kind::NodeClaim, Among::All, None).await;
     listed.is_ok_and(|(claims, _)| claims.iter().all(|claim| claim["status"]["providerID"].is_string()))
 }
 
@@ -70,10 +70,10 @@ impl Cluster for Broken {
     async fn list(
         &self,
         kind: Kind,
-        node: Option<&str>,
+        among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
-        let (objects, next) = self.0.list(kind, node, page).await?;
+        let (objects, next) = self.0.list(kind, among, page).await?;
         Ok((objects.into_iter().filter_map(|object| misread(self.1, kind, object)).collect(), next))
     }
 

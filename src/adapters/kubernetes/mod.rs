@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cloud::EksCluster;
-use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -54,6 +54,11 @@ impl ApiServer {
             settings: LiveSettings::default(),
             watches: Watches::default(),
         })
+    }
+
+    /// That of the pod's service account, or of the kubeconfig's context.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     pub fn watches(&self) -> Watches {
@@ -156,10 +161,14 @@ impl Cluster for ApiServer {
     async fn list(
         &self,
         kind: Kind,
-        node: Option<&str>,
+        among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
-        self.page(kind, "", node.map(|node| format!("spec.nodeName={node}")), page).await
+        match among {
+            Among::All => self.page(kind, "", None, page).await,
+            Among::Namespace(namespace) => self.page(kind, namespace, None, page).await,
+            Among::Node(node) => self.page(kind, "", Some(format!("spec.nodeName={node}")), page).await,
+        }
     }
 
     async fn create(&self, kind: Kind, object: &Value) -> ClusterResult<Value> {

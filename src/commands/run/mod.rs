@@ -1,6 +1,8 @@
 //! `fleetwright run`: the controller.
 
+mod election;
 mod reload;
+mod shadow;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use std::sync::Arc;
 use clap::builder::NonEmptyStringValueParser;
 use fleetwright_actors::ports::{Clock, Threads};
 use fleetwright_actors::settings::{LiveSettings, Settings};
-use fleetwright_actors::{ClusterIdentity, Controller, Wiring};
+use fleetwright_actors::{ClusterIdentity, Controller, Role, Wiring};
 
 use self::reload::SettingsFile;
 use super::options::Options;
@@ -22,6 +24,9 @@ pub struct Args {
     /// The settings file, which is read again when it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Change nothing in Kubernetes or AWS, and print what would be launched and retired, as lines of JSON
+    #[arg(long)]
+    shadow: bool,
     /// The EKS cluster that nodes join
     #[arg(long, env = "CLUSTER_NAME", value_parser = NonEmptyStringValueParser::new())]
     cluster_name: String,
@@ -37,7 +42,14 @@ pub struct Args {
     #[command(flatten)]
     addresses: Addresses,
     #[command(flatten)]
+    election: election::Args,
+    #[command(flatten)]
     options: Options,
+}
+
+/// Charts set a variable to the empty string to leave it out.
+fn given(value: Option<String>) -> Option<String> {
+    value.filter(|value| !value.is_empty())
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -52,8 +64,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
     }
     let listeners = args.addresses.bind()?;
-    // Charts set these to the empty string to leave them out.
-    let given = |value: Option<String>| value.filter(|value| !value.is_empty());
     let mut identity = ClusterIdentity {
         fallback: None,
         name: args.cluster_name,
@@ -71,7 +81,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         tracing::info!(cluster = identity.name, version = env!("CARGO_PKG_VERSION"), "starting");
         let (compute, tracer, clock, seed) = (Arc::new(Threads), telemetry.tracer(), Clock::System, rand::random());
         let watches = cluster.watches();
-        let controller = Controller::start(Wiring { cluster, cloud, compute, tracer, clock, seed, identity, settings });
+        let role = match args.shadow {
+            true => Role::Shadow(shadow::start_printing()?),
+            false => args.election.election(cluster.namespace()).map_or(Role::Alone, Role::Replica),
+        };
+        let controller =
+            Controller::start(Wiring { cluster, cloud, compute, tracer, clock, seed, identity, role, settings });
         let sources = Arc::new(Sources::new(controller.observer(), watches, telemetry.counted.clone()));
         server::serve(listeners, &sources, side.handle())?;
         let apply = |from_file: Settings| {
@@ -90,6 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             () = interrupted => tracing::info!("stopping"),
             () = follow => {}
         }
+        controller.stop().await;
         anyhow::Ok(())
     })?;
     telemetry.flush();

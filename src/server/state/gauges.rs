@@ -24,6 +24,8 @@ pub const OFFERING_PRICE: Gauge =
     Gauge("karpenter_cloudprovider_instance_type_offering_price_estimate", "An offering's price in dollars an hour.");
 pub const OFFERING_AVAILABLE: Gauge =
     Gauge("karpenter_cloudprovider_instance_type_offering_available", "0 while it is marked as unavailable.");
+pub const LEADER: Gauge = Gauge("fleetwright_leader", "1 on the replica that leads.");
+pub const SHARDS: Gauge = Gauge("fleetwright_shards", "The shards of the claims that this replica acts on.");
 pub const ACTORS: Gauge = Gauge("fleetwright_actors", "Actors that are running.");
 pub const MAILBOX_DEPTH: Gauge = Gauge("fleetwright_actor_mailbox_depth", "Mail that waits, for all actors of a kind.");
 pub const MAILBOX_FILL: Gauge =

@@ -17,7 +17,6 @@ use jiff::Timestamp;
 use self::gauges::*;
 use super::Sources;
 use super::exposition::{Exposition, Gauge, Labels};
-use super::overview::actor_kinds;
 
 pub fn render(sources: &Sources) -> String {
     let (controller, now, mut out) = (&sources.controller, Timestamp::now(), Exposition::default());
@@ -25,9 +24,14 @@ pub fn render(sources: &Sources) -> String {
     let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { std::env::consts::ARCH }.replace("aarch", "arm");
     out.set(BUILD, &Labels::of([("version", env!("CARGO_PKG_VERSION")), ("goarch", &arch)]), 1.0);
     out.set(SYNCED, none, u8::from(controller.is_synced()).into());
-    out.set(UNSYNCED_TIME, none, if controller.is_synced() { 0.0 } else { controller.uptime().as_secs_f64() });
-    for kind in actor_kinds(controller) {
-        let labels = &Labels::of([("actor", kind.kind)]);
+    out.set(UNSYNCED_TIME, none, controller.unsynced_for().as_secs_f64());
+    // A shadow has no part in the election, and must not look like a cluster without a leader.
+    if !controller.is_shadow() {
+        out.set(LEADER, none, u8::from(controller.is_leading()).into());
+        out.set(SHARDS, none, controller.shards().len() as f64);
+    }
+    for kind in controller.own_actors() {
+        let labels = &Labels::of([("actor", kind.kind.as_str())]);
         out.set(ACTORS, labels, kind.count as f64);
         out.set(MAILBOX_DEPTH, labels, kind.waiting as f64);
         out.set(MAILBOX_FILL, labels, kind.fullest);
@@ -35,8 +39,8 @@ pub fn render(sources: &Sources) -> String {
     for (kind, silence) in sources.watches.silences() {
         out.set(WATCH_SILENCE, &Labels::of([("kind", kind.name())]), silence.as_secs_f64());
     }
-    // Part of a cluster would read as a drop.
-    if !controller.is_synced() {
+    // Part of a cluster would read as a drop, and a sum over replicas would count the whole of it twice.
+    if !controller.is_synced() || !controller.is_leading() {
         return out.finish();
     }
     let booting = snapshot.claims().values().filter(|claim| snapshot.node_of(claim).is_none()).count();

@@ -10,6 +10,7 @@
  * @typedef {{example: string, count: number, state: string, reason: string}} Waiting
  * @typedef {{node: string, cause: string, since: string | null, podsLeft: number, blocker: string | null}} Drain
  * @typedef {{kind: string, count: number, waiting: number, fullest: number, handled: number, restarts: number}} Actors
+ * @typedef {{name: string, isSelf: boolean, isLeader: boolean, shards: number}} Replica
  */
 /**
  * @template T
@@ -19,7 +20,7 @@
  * @typedef {{
  *   cluster: string, now: string, problems: string[], nodeCount: number, podCount: number, pendingCount: number,
  *   pricePerHour: number, prices: [string, number][], fills: number[], pools: Pool[], waiting: Part<Waiting>,
- *   auctions: Auction[], drains: Part<Drain>, actors: Actors[], nodes: Part<Host>
+ *   auctions: Auction[], drains: Part<Drain>, actors: Actors[], replicas: Replica[], nodes: Part<Host>
  * }} Overview
  */
 
@@ -160,6 +161,9 @@ function render(overview) {
     actors.kind, number(actors.count), number(actors.waiting), bar(actors.fullest), number(actors.handled),
     make("span", actors.restarts > 0 ? "bad" : "", number(actors.restarts)),
   ]), "None."));
+  show("replicas", table(["Replica", "Role", "Shards"], overview.replicas.map((replica) => [
+    replica.name + (replica.isSelf ? " (this one)" : ""), replica.isLeader ? "leader" : "follower", number(replica.shards),
+  ]), "None holds a Lease."));
 }
 
 /** @returns {Promise<void>} */

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use super::{Helper, Sandbox, free_port, get, sum_of};
 use crate::{has_or_skip, items, manifest, project_file, run};
 
-/// Counted only after a mishap that this test does not bring about.
-const RARE: [&str; 8] = [
+/// Served only in shadow mode, or after a mishap that this test does not bring about.
+const RARE: [&str; 10] = [
+    "fleetwright_shadow_price_per_hour_dollars",
+    "fleetwright_shadow_scale_ups_price_per_hour_dollars",
     "fleetwright_actor_mail_refused_total",
     "fleetwright_settings_reloads_total",
     "fleetwright_spans_dropped_total",

@@ -10,8 +10,11 @@ mod gates;
 mod lifecycle;
 mod metrics;
 mod peer;
+mod release;
+mod replicas;
 mod scheduling;
 mod settings;
+mod takeover;
 mod traces;
 mod view;
 
@@ -41,6 +44,8 @@ static RUNNING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 pub struct Sandbox {
     process: Child,
     dir: TempDir,
+    /// Its share of [`MOST_AT_ONCE`].
+    weight: usize,
 }
 
 impl Sandbox {
@@ -54,6 +59,11 @@ impl Sandbox {
         Self::start_on_any_crds(variables, &[&["-f", "manifests/base.yaml"], arguments].concat())
     }
 
+    /// One for hundreds of nodes, beside which no other runs. It has no controller.
+    pub fn start_large() -> Self {
+        Self::start_weighing(MOST_AT_ONCE, &[], &["--no-controller", "-f", "manifests/base.yaml"])
+    }
+
     pub fn start_empty(arguments: &[&str]) -> Self {
         Self::start_on_any_crds(&[], arguments)
     }
@@ -65,7 +75,11 @@ impl Sandbox {
     }
 
     fn start_with(variables: &[(&str, &str)], arguments: &[&str]) -> Self {
-        *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count >= MOST_AT_ONCE).unwrap() += 1;
+        Self::start_weighing(1, variables, arguments)
+    }
+
+    fn start_weighing(weight: usize, variables: &[(&str, &str)], arguments: &[&str]) -> Self {
+        *RUNNING.1.wait_while(RUNNING.0.lock().unwrap(), |count| *count + weight > MOST_AT_ONCE).unwrap() += weight;
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join("output")).unwrap();
         let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap()]);
@@ -76,7 +90,7 @@ impl Sandbox {
             .stderr(log)
             .spawn()
             .unwrap();
-        let (mut sandbox, started) = (Self { process, dir }, Instant::now());
+        let (mut sandbox, started) = (Self { process, dir, weight }, Instant::now());
         while !sandbox.dir.path().join("env").exists() {
             assert!(sandbox.process.try_wait().unwrap().is_none() && started.elapsed() < INSTALL_PATIENCE);
             std::thread::sleep(Duration::from_millis(200));
@@ -130,6 +144,11 @@ impl Sandbox {
     /// Every instance ever launched, oldest first.
     pub fn launched(&self) -> Vec<Value> {
         items(&self.ask(&["sandbox", "instances", "-o", "json"], "").json()).to_vec()
+    }
+
+    /// By action, the calls that AWS has had.
+    pub fn aws_calls(&self) -> Value {
+        self.ask(&["sandbox", "calls", "-o", "json"], "").json()
     }
 
     pub fn alive(&self) -> Vec<Value> {
@@ -205,8 +224,12 @@ impl Sandbox {
     /// Runs a command as on a laptop, with nothing but a kubeconfig.
     pub fn on_laptop(&self, arguments: &[&str]) -> Ran {
         let mut command = fleetwright(arguments);
-        command.env("KUBECONFIG", self.dir.path().join("kubeconfig"));
+        command.env("KUBECONFIG", self.kubeconfig());
         run(command, "")
+    }
+
+    fn kubeconfig(&self) -> std::path::PathBuf {
+        self.dir.path().join("kubeconfig")
     }
 
     fn pid(&self, name: &str) -> Pid {
@@ -260,8 +283,8 @@ impl Drop for Sandbox {
         if std::thread::panicking() {
             ["output", "logs/controller.log"].iter().for_each(|name| show_tail(&self.dir.path().join(name)));
         }
-        *RUNNING.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
-        RUNNING.1.notify_one();
+        *RUNNING.0.lock().unwrap_or_else(PoisonError::into_inner) -= self.weight;
+        RUNNING.1.notify_all();
     }
 }
 

@@ -8,6 +8,8 @@ use std::process::Child;
 
 use fleetwright_sim::aws::System;
 use fleetwright_sim::kubelet::user_data::decode;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use super::Sandbox;
@@ -15,20 +17,22 @@ use crate::services::list;
 use crate::{fleetwright, items, manifest, run, setting_or_skip};
 
 /// Karpenter's controller, which ends when this is dropped.
-struct Peer(Child, PathBuf);
+pub struct Peer(Child, PathBuf);
 
 impl Peer {
-    fn start(program: &Path, sandbox: &Sandbox) -> Self {
+    pub fn start(program: &Path, sandbox: &Sandbox) -> Self {
         let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [metrics, probes] = ports.map(|port| port.local_addr().unwrap().port().to_string());
         let (mut command, log) = (sandbox.command(program.to_str().unwrap(), &[]), sandbox.dir.path().join("peer.log"));
-        command.envs([
-            ("METRICS_PORT", &*metrics),
-            ("HEALTH_PROBE_PORT", &probes),
-            ("LEADER_ELECTION_NAMESPACE", "kube-system"),
-        ]);
+        command.envs([("METRICS_PORT", &*metrics), ("HEALTH_PROBE_PORT", &probes)]);
         let file = File::create(&log).unwrap();
         Self(command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log)
+    }
+
+    /// As when its Deployment is scaled to zero.
+    pub fn stop(mut self) {
+        kill(Pid::from_raw(self.0.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+        self.0.wait().unwrap();
     }
 }
 

@@ -1,0 +1,133 @@
+//! What this replica may act on, and the actors that come and go with that.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::shard::{SHARDS, Shard};
+use crate::env::Env;
+use crate::runtime::Mandate;
+
+/// A replica that lives, as the Leases show it.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub name: String,
+    pub is_self: bool,
+    pub is_leader: bool,
+    pub shards: Vec<Shard>,
+    pub digest: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Duties {
+    /// With when it began.
+    leadership: Option<(Mandate, Timestamp)>,
+    shards: BTreeMap<Shard, Mandate>,
+    pub peers: Vec<Peer>,
+    /// The holder of the leader Lease, if that is another kind of controller.
+    pub rival: Option<String>,
+}
+
+/// New claims go to the same shard for this many seconds, so that they can share a call to EC2.
+const TURN_SECONDS: i64 = 10;
+
+impl Env {
+    pub fn leadership(&self) -> Option<Mandate> {
+        self.duties.read(|duties| Some(duties.leadership.as_ref()?.0.clone())).filter(Mandate::holds)
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.leadership().is_some()
+    }
+
+    pub fn leading_since(&self) -> Option<Timestamp> {
+        self.duties.read(|duties| Some(duties.leadership.as_ref()?.1))
+    }
+
+    pub fn mandate_over(&self, claim: &str) -> Option<Mandate> {
+        self.duties.read(|duties| duties.shards.get(&Shard::of(claim)).cloned()).filter(Mandate::holds)
+    }
+
+    pub fn shards_served(&self) -> Vec<Shard> {
+        self.duties.read(|duties| {
+            duties.shards.iter().filter(|(_, mandate)| mandate.holds()).map(|(shard, _)| *shard).collect()
+        })
+    }
+
+    pub fn serves_all_shards(&self) -> bool {
+        self.shards_served().len() == SHARDS
+    }
+
+    /// The shard for each of so many new claims. A launch stays within one shard, so neighbours share one, and each
+    /// replica gets a run of them.
+    pub fn shards_for(&self, count: usize) -> impl Iterator<Item = Shard> + use<> {
+        let (mut turns, replicas) = self.duties.read(|duties| {
+            let turns =
+                (0..SHARDS).flat_map(|at| duties.peers.iter().filter_map(move |peer| peer.shards.get(at).copied()));
+            (Vec::from_iter(turns), duties.peers.len())
+        });
+        if turns.is_empty() {
+            turns.extend(Shard::all());
+        }
+        let run = count.div_ceil(replicas.max(1)).clamp(1, self.settings().launcher.max_batch);
+        let first = (self.now().as_second() / TURN_SECONDS).rem_euclid(SHARDS as i64) as usize;
+        (0..count).map(move |at| turns[(first + at / run) % turns.len()])
+    }
+
+    /// Takes every duty for good, with no Lease.
+    pub fn take_all_duties(self: &Arc<Self>) {
+        self.duties.change(|duties| duties.shards = Shard::all().map(|shard| (shard, Mandate::default())).collect());
+        self.lead(&Mandate::default());
+    }
+
+    pub(super) fn lead(self: &Arc<Self>, mandate: &Mandate) {
+        self.dismiss_lapsed();
+        self.duties.change(|duties| duties.leadership = Some((mandate.clone(), self.now())));
+        self.start_leaders_actors(mandate);
+        self.wake_all();
+    }
+
+    /// Acts on these shards until these times, and on no others.
+    pub(super) fn hold(self: &Arc<Self>, shards: &BTreeMap<Shard, Instant>, peers: Vec<Peer>, rival: Option<String>) {
+        self.aws.share_among(peers.len());
+        let (has_lost, gained) = self.duties.change(|duties| {
+            (duties.peers, duties.rival) = (peers, rival);
+            let lost =
+                duties.shards.extract_if(.., |shard, mandate| !mandate.set_end(shards.get(shard).copied())).count();
+            let new =
+                shards.iter().filter(|(shard, until)| !duties.shards.contains_key(shard) && Instant::now() < **until);
+            let gained = BTreeMap::from_iter(new.map(|(shard, until)| (*shard, Mandate::until(*until))));
+            duties.shards.extend(gained.clone());
+            (lost > 0 || duties.leadership.as_ref().is_some_and(|(mandate, _)| !mandate.holds()), gained)
+        });
+        if has_lost {
+            self.dismiss_lapsed();
+        }
+        if !gained.is_empty() {
+            let snapshot = self.snapshot();
+            let claims = snapshot.claims().keys().filter(|name| gained.contains_key(&Shard::of(name)));
+            claims.for_each(|name| self.actors.claims.wake_or_start(self, name));
+        }
+        if has_lost || !gained.is_empty() {
+            tracing::info!(shards = self.shards_served().len(), "this replica's shards have changed");
+        }
+    }
+
+    fn dismiss_lapsed(&self) {
+        self.actors.dismiss_lapsed();
+        // The evictions of a drain that was dismissed may never have been made.
+        let view = self.snapshot();
+        let draining = view.deleting_claims().filter(|name| self.mandate_over(name).is_some());
+        let pods = draining
+            .filter_map(|name| view.node_of(view.claims().get(name)?))
+            .flat_map(|node| view.pods_on(&node.name));
+        self.evicting
+            .change(|uids| *uids = pods.map(|pod| &pod.uid).filter(|uid| uids.contains(*uid)).cloned().collect());
+        if self.duties.change(|duties| duties.leadership.take_if(|(mandate, _)| !mandate.holds())).is_some() {
+            tracing::info!("this replica no longer leads");
+            self.forget_leaders_state();
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The right to act for a while.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+
+use tokio::time::Instant;
+
+/// It is checked each time that code under it is about to run, so a process that wakes from a freeze does nothing more
+/// in its name. Once it has ended it never holds again.
+#[derive(Clone, Debug, Default)]
+pub struct Mandate(Arc<Mutex<Term>>);
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Term {
+    #[default]
+    Unlimited,
+    Until(Instant),
+    Ended,
+}
+
+impl Term {
+    fn holds(self) -> bool {
+        match self {
+            Self::Unlimited => true,
+            Self::Until(end) => Instant::now() < end,
+            Self::Ended => false,
+        }
+    }
+}
+
+impl Mandate {
+    pub fn until(end: Instant) -> Self {
+        Self(Arc::new(Mutex::new(Term::Until(end))))
+    }
+
+    fn term(&self) -> MutexGuard<'_, Term> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn holds(&self) -> bool {
+        self.term().holds()
+    }
+
+    /// Moves its end, or with `None` ends it now. Returns whether it holds.
+    pub fn set_end(&self, end: Option<Instant>) -> bool {
+        let mut term = self.term();
+        *term = end.filter(|_| term.holds()).map_or(Term::Ended, Term::Until);
+        term.holds()
+    }
+
+    /// Runs `work` for as long as this holds.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        std::future::poll_fn(|cx| if self.holds() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) }).await
+    }
+}

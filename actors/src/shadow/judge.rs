@@ -1,0 +1,117 @@
+//! Asks the engine what it would do, on the terms that the pools would bid on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::catalog::Market;
+use fleetwright_engine::disruption::{Licence, Search};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, PoolEntry, Snapshot};
+use fleetwright_engine::names;
+use fleetwright_engine::offerings::Offerings;
+use fleetwright_engine::schedule::{Offline, Outcome};
+
+use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
+use crate::env::Env;
+use crate::node_class::{Readiness, readiness};
+
+fn offline(env: &Env, snapshot: &Snapshot, market: &Market) -> Offline {
+    let flexibility = |pool: &PoolEntry| env.settings_of(Some(&pool.object.name().into())).flexibility();
+    let mut offline = Offline::with(snapshot, market, flexibility, |class, variation| {
+        let (sizing, capacity) = (env.settings().sizing(), env.capacity_of(class).unwrap_or_default());
+        let learned = env.offerings_of(class.name()).map(|published| published.learned.clone()).unwrap_or_default();
+        Offerings::resolved(market, class, sizing, &learned, variation, capacity.placement_group.as_ref())
+    });
+    for (name, slot) in offline.bidders_mut() {
+        let Ok(bidder) = slot else { continue };
+        let class = &bidder.pool.class_name;
+        let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
+        match env.offerings_in(class, Some(name)).filter(|_| is_ready) {
+            Some(published) => {
+                (bidder.exclusions, bidder.stock) = (published.exclusions.clone(), published.stock(snapshot))
+            }
+            None => *slot = Err(format!("EC2NodeClass {class} is not Ready")),
+        }
+    }
+    offline
+}
+
+fn plan(env: &Env, offline: Offline, snapshot: &Snapshot) -> Outcome {
+    offline.plan(snapshot, env.settings().policy(), env.now())
+}
+
+fn launched<'a>(env: &Env, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
+    let priced = claims.into_iter().filter(|claim| claim.provider_id().is_some()).map(|claim| {
+        let [node_pool, instance_type, zone, capacity_type] =
+            [names::NODE_POOL, names::INSTANCE_TYPE, names::ZONE, names::CAPACITY_TYPE]
+                .map(|key| claim.labels.get(key).cloned().unwrap_or_default());
+        (Offering { node_pool, instance_type, zone, capacity_type }, env.price_of(claim).unwrap_or_default())
+    });
+    priced.collect()
+}
+
+/// `snapshot` is the cluster as it was when the claims were made.
+pub fn scale_up(env: &Env, market: &Market, mut snapshot: Snapshot, claims: &[Arc<Claim>]) -> ScaleUp {
+    claims.iter().for_each(|claim| snapshot.forget_node_of(&claim.name));
+    let outcome = plan(env, offline(env, &snapshot, market), &snapshot);
+    let (observed, proposed) = (launched(env, claims), Nodes::of(&outcome.purchases));
+    ScaleUp {
+        pods: snapshot.homeless(env.now()).count(),
+        unschedulable: outcome.unschedulable.len(),
+        difference_per_hour: difference(proposed.price_per_hour, observed.price_per_hour),
+        observed,
+        proposed,
+    }
+}
+
+/// Writes into the snapshot what the claims' own actors would have.
+fn mark_empty(snapshot: &mut Snapshot) {
+    for claim in snapshot.claims().clone().values() {
+        let is_empty =
+            snapshot.node_of(claim).is_some_and(|node| !snapshot.pods_on(&node.name).any(|pod| pod.occupies()));
+        if let Some(since) = claim.since(Status::INITIALIZED).filter(|_| is_empty) {
+            let mut object = claim.object.clone();
+            object.status.conditions.set(Finding::holds(Status::EMPTY), object.metadata.generation, since);
+            snapshot.set_claim(&claim.name, Some(Arc::new(Claim::of(object))));
+        }
+    }
+}
+
+pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
+    mark_empty(&mut snapshot);
+    let offline = offline(env, &snapshot, market);
+    let bid = |pool: &Symbol| {
+        Some((pool.clone(), offline.bidder(pool)?.clone())).filter(|(_, own)| own.pool.replicas.is_none())
+    };
+    let bids = BTreeMap::from_iter(snapshot.pools.keys().filter_map(bid).map(|(pool, bidder)| (pool, bidder.bid(&[]))));
+    let outcome = plan(env, offline, &snapshot);
+
+    let mut scene = env.scene(snapshot, BTreeSet::new());
+    let wanted = outcome.existing.iter().filter_map(|placed| placed.host.claim.clone());
+    scene.spared.extend(wanted.map(|claim| (claim, jiff::Timestamp::MAX)));
+    let retirement = |cause, old: &[Arc<Claim>], new| Retirement {
+        cause,
+        node_claims: old.iter().map(|claim| claim.name.clone()).collect(),
+        price_per_hour: launched(env, old).price_per_hour,
+        replacements: Nodes::of(new),
+    };
+    let mut retire =
+        Vec::from_iter(scene.sweep().due.into_iter().map(|(claim, cause)| retirement(cause, &[claim], &[])));
+    scene.ordered.extend(retire.iter().flat_map(|own| own.node_claims.clone()));
+    let groups = scene.survey().groups;
+    let searched = groups.iter().filter(|group| group.has_work());
+    let moves = Vec::from_iter(searched.flat_map(|group| Search::run(&scene, group, &bids, &Licence::default()).moves));
+    retire.extend(moves.iter().map(|found| retirement(found.cause, &found.old, &found.new)));
+
+    let (present, launch) = (launched(env, scene.snapshot.claims().values()), Nodes::of(&outcome.purchases));
+    let added = launch.price_per_hour + retire.iter().map(|own| own.replacements.price_per_hour).sum();
+    Fleet {
+        nodes: present.count(),
+        price_per_hour: present.price_per_hour,
+        unschedulable: outcome.unschedulable.len(),
+        difference_per_hour: difference(added, retire.iter().map(|own| own.price_per_hour).sum()),
+        launch,
+        retire,
+    }
+}

@@ -1,0 +1,160 @@
+//! Shadow mode: says what would be launched and retired, while another controller does the work.
+//!
+//! That controller answers pending pods within seconds, and then there is nothing left to launch. So each of its
+//! scale-ups is also played again, on the cluster as it was without the new claims.
+
+mod judge;
+mod report;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::duration::after;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Snapshot;
+use jiff::Timestamp;
+use metrics::gauge;
+use tokio::sync::mpsc::Sender;
+
+pub use self::report::{Finding, Fleet, LikeNodes, Nodes, Offering, Report, Retirement, ScaleUp};
+use crate::env::Env;
+use crate::meters;
+use crate::runtime::{Behavior, Ctx};
+use crate::settings::LogLevel;
+
+const READINESS_POLL: Duration = Duration::from_millis(500);
+/// A scale-up is judged by then, even if some of its claims have no instance.
+const LAUNCHED_WITHIN: Duration = Duration::from_secs(120);
+
+/// Claims that the other controller has made in quick succession.
+struct Wave {
+    /// The cluster when the first of them appeared.
+    snapshot: Snapshot,
+    claims: Vec<Symbol>,
+    began_at: Timestamp,
+    ends_at: Timestamp,
+}
+
+pub(crate) struct Shadow {
+    env: Arc<Env>,
+    reports: Sender<Report>,
+    /// `None` until the cluster has been listed.
+    known: Option<BTreeSet<Symbol>>,
+    waves: Vec<Wave>,
+    /// `None` while the fleet is being judged.
+    next_look: Option<Timestamp>,
+    last: Option<Fleet>,
+}
+
+impl Behavior for Shadow {
+    const KIND: &'static str = "shadow";
+    type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().shadow.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, snapshot, now) = (self.env.clone(), self.env.snapshot(), self.env.now());
+        let is_built = self.known.is_some() || snapshot.classes.keys().any(|class| env.offerings_of(class).is_some());
+        let Some(market) = env.market.get().filter(|_| env.is_synced() && is_built) else {
+            return ctx.wake_in(READINESS_POLL);
+        };
+        self.notice_claims(&snapshot, now);
+        let is_over = |wave: &mut Wave| {
+            let mut claims = wave.claims.iter().filter_map(|name| snapshot.claims().get(name));
+            wave.ends_at <= now
+                && (claims.all(|claim| claim.provider_id().is_some()) || after(wave.ends_at, LAUNCHED_WITHIN) <= now)
+        };
+        for wave in Vec::from_iter(self.waves.extract_if(.., is_over)) {
+            let claims = Vec::from_iter(wave.claims.iter().map_while(|name| snapshot.claims().get(name).cloned()));
+            // A claim that failed is made again in a later wave, and a replacement is for pods that have a node.
+            let is_whole =
+                claims.len() == wave.claims.len() && claims.iter().all(|claim| claim.provider_id().is_some());
+            if is_whole && !wave.snapshot.pending().is_empty() {
+                let (env, market) = (env.clone(), market.clone());
+                self.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&env, &market, wave.snapshot, &claims)));
+            }
+        }
+        if self.next_look.take_if(|due| *due <= now).is_some() {
+            let env = env.clone();
+            self.judge(ctx, move || Finding::Fleet(judge::fleet(&env, &market, snapshot)));
+        }
+        let times = self.waves.iter().flat_map(|wave| [wave.ends_at, after(wave.ends_at, LAUNCHED_WITHIN)]);
+        times
+            .chain(self.next_look)
+            .filter(|time| now < *time)
+            .min()
+            .inspect(|time| ctx.wake_in(env.clock.until(*time)));
+    }
+}
+
+impl Shadow {
+    pub fn new(env: Arc<Env>, reports: Sender<Report>) -> Self {
+        Self { env, reports, known: None, waves: Vec::new(), next_look: Some(Timestamp::MIN), last: None }
+    }
+
+    fn notice_claims(&mut self, snapshot: &Snapshot, now: Timestamp) {
+        let present = BTreeSet::from_iter(snapshot.claims().keys().cloned());
+        let new = Vec::from_iter(self.known.iter().flat_map(|known| present.difference(known)).cloned());
+        self.known = Some(present);
+        if new.is_empty() {
+            return;
+        }
+        let settings = self.env.settings();
+        let ends_at = after(now, settings.shadow.scale_up_ends_after);
+        match self.waves.last_mut().filter(|wave| now < wave.ends_at && now < after(wave.began_at, LAUNCHED_WITHIN)) {
+            Some(wave) => {
+                wave.claims.extend(new);
+                wave.ends_at = ends_at;
+                // Later claims may be for pods that have come since.
+                for (id, pod) in snapshot
+                    .pending()
+                    .iter()
+                    .filter(|(id, _)| !wave.snapshot.pending().contains_key(*id))
+                    .collect::<Vec<_>>()
+                {
+                    wave.snapshot.set_pod(id, Some(pod.as_ref().clone()), now);
+                }
+            }
+            None => self.waves.push(Wave { snapshot: snapshot.clone(), claims: new, began_at: now, ends_at }),
+        }
+    }
+
+    fn judge(&self, ctx: &mut Ctx<'_, Self>, job: impl FnOnce() -> Finding + Send + 'static) {
+        let env = self.env.clone();
+        ctx.perform(async move { env.compute(job).await }, |shadow, finding, ctx| {
+            let is_news = shadow.note(&finding);
+            if is_news && shadow.reports.try_send(Report { at: shadow.env.now(), finding }).is_err() {
+                tracing::warn!("a report is dropped, as nothing reads them");
+            }
+            shadow.wake(ctx);
+        });
+    }
+
+    /// Returns whether the finding is news.
+    fn note(&mut self, finding: &Finding) -> bool {
+        match finding {
+            Finding::ScaleUp(ScaleUp { observed, proposed, .. }) => {
+                for (side, nodes) in [("observed", observed), ("proposed", proposed)] {
+                    gauge!(meters::SHADOW_SCALE_UPS, "side" => side).increment(nodes.price_per_hour.dollars());
+                }
+                true
+            }
+            Finding::Fleet(fleet) => {
+                let launch = fleet.launch.price_per_hour.dollars();
+                for (part, dollars) in [
+                    ("fleet", fleet.price_per_hour.dollars()),
+                    ("launch", launch),
+                    ("retire", fleet.difference_per_hour - launch),
+                ] {
+                    gauge!(meters::SHADOW_PRICE, "part" => part).set(dollars);
+                }
+                self.next_look = Some(self.env.clock.after(self.env.settings().shadow.interval));
+                self.last.replace(fleet.clone()).as_ref() != Some(fleet)
+            }
+        }
+    }
+}

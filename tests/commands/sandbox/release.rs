@@ -1,0 +1,236 @@
+//! Installs the chart, and runs the controller as the release's pods would: with their arguments, environment and
+//! ConfigMap, and with their ServiceAccount's token.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use super::{Sandbox, condition, free_port, get, show_tail, sum_of};
+use crate::{has_or_skip, items, manifest, merged, run};
+
+const NAMESPACE: &str = "kube-system";
+
+pub struct Release<'a> {
+    sandbox: &'a Sandbox,
+    name: &'static str,
+    pod: Value,
+    folder: PathBuf,
+    started: AtomicUsize,
+}
+
+impl Sandbox {
+    pub fn helm(&self, arguments: &[&str], values: &Value) -> crate::Ran {
+        let mut command = self.command("helm", arguments);
+        command.args([
+            concat!(env!("CARGO_MANIFEST_DIR"), "/charts/fleetwright"),
+            "--namespace",
+            NAMESPACE,
+            "--values=-",
+        ]);
+        command
+            .env("HELM_CACHE_HOME", self.dir.path().join("helm"))
+            .env("KUBECACHEDIR", self.dir.path().join("kubectl"));
+        let own = json!({
+            "controller": {"image": {"repository": "fleetwright.invalid/fleetwright"}},
+            "settings": {"clusterName": self.variable("CLUSTER_NAME"), "interruptionQueue": self.variable("INTERRUPTION_QUEUE")},
+        });
+        run(command, merged(own, values).to_string())
+    }
+
+    pub fn install(&self, name: &'static str, values: &Value) -> Release<'_> {
+        self.helm(&["upgrade", "--install", name], values).text();
+        let of_release = format!("--selector=app.kubernetes.io/instance={name}");
+        let deployments = self.kubectl(&["get", "deployments", "-n", NAMESPACE, &of_release, "-o", "json"], "").json();
+        let pod = deployments["items"][0]["spec"]["template"]["spec"].clone();
+        let folder = self.dir.path().join(format!("release-{name}"));
+        fs::create_dir_all(&folder).unwrap();
+        let release = Release { sandbox: self, name, pod, folder, started: AtomicUsize::new(0) };
+        release.mount_config_maps();
+        release.write_kubeconfig();
+        release
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+impl Release<'_> {
+    fn container(&self) -> &Value {
+        &self.pod["containers"][0]
+    }
+
+    /// Where a path of the container is.
+    fn inside(&self, path: &str) -> PathBuf {
+        self.folder.join(path.trim_start_matches('/'))
+    }
+
+    fn mount_config_maps(&self) {
+        for mount in items(&self.container()["volumeMounts"]) {
+            let volume = items(&self.pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+            let name = text(&volume["configMap"]["name"]);
+            let map = self.sandbox.kubectl(&["get", "configmap", name, "-n", NAMESPACE, "-o", "json"], "").json();
+            let folder = self.inside(text(&mount["mountPath"]));
+            fs::create_dir_all(&folder).unwrap();
+            map["data"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(file, content)| fs::write(folder.join(file), text(content)).unwrap());
+        }
+    }
+
+    fn write_kubeconfig(&self) {
+        let account = text(&self.pod["serviceAccountName"]);
+        let token = self.sandbox.kubectl(&["create", "token", account, "-n", NAMESPACE], "").text();
+        let mut config: Value = serde_json::from_slice(&fs::read(self.sandbox.kubeconfig()).unwrap()).unwrap();
+        config["users"][0]["user"] = json!({"token": token.trim()});
+        fs::write(self.folder.join("kubeconfig"), config.to_string()).unwrap();
+    }
+
+    pub fn start_pod(&self) -> Replica {
+        let name = format!("{}-{}", self.name, self.started.fetch_add(1, Ordering::SeqCst));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fleetwright"));
+        command.env_clear().env("HOSTNAME", &name).env("KUBECONFIG", self.folder.join("kubeconfig"));
+        for argument in items(&self.container()["args"]).iter().map(text) {
+            command.arg(if argument.starts_with('/') { self.inside(argument) } else { argument.into() });
+        }
+        for variable in items(&self.container()["env"]) {
+            let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
+                Some("metadata.name") => &name,
+                Some("metadata.namespace") => NAMESPACE,
+                _ => text(&variable["value"]),
+            };
+            command.env(text(&variable["name"]), value);
+        }
+        // What the pod would get from EKS, and the ports that it would have to itself.
+        let all = run(self.sandbox.command("env", &[]), "").text();
+        command.envs(all.lines().filter(|line| line.starts_with("AWS_")).filter_map(|line| line.split_once('=')));
+        let [metrics, probes, view] = [(); 3].map(|()| free_port());
+        command.env("LISTEN_ADDRESS", "127.0.0.1").env("VIEW_ADDRESS", format!("127.0.0.1:{view}"));
+        command.env("METRICS_PORT", metrics.to_string()).env("HEALTH_PROBE_PORT", probes.to_string());
+        let [out, log] = ["out", "log"].map(|kind| self.folder.join(format!("{name}.{kind}")));
+        let process = command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let replica = Replica { process, name, metrics, view, out, log };
+        let probe = text(&self.container()["readinessProbe"]["httpGet"]["path"]);
+        self.sandbox.until("the pod is Ready", || get(&format!("http://127.0.0.1:{probes}{probe}")).0 == 200);
+        replica
+    }
+
+    /// Its pods' requests, from the API server's audit log.
+    pub fn requests(&self) -> Vec<Value> {
+        let user = format!("system:serviceaccount:{NAMESPACE}:{}", text(&self.pod["serviceAccountName"]));
+        let log = fs::read_to_string(self.sandbox.dir.path().join("logs/audit.log")).unwrap();
+        let entries = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        entries
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|entry| entry["user"]["username"] == user)
+            .collect()
+    }
+
+    /// The controller gets by without some permissions, so an outcome alone would not show that one is missing.
+    #[track_caller]
+    pub fn assert_nothing_was_forbidden(&self) {
+        let requests = self.requests();
+        let forbidden = requests.iter().filter(|entry| entry["responseStatus"]["code"] == 403);
+        let reasons = std::collections::BTreeSet::from_iter(
+            forbidden.map(|entry| entry["responseStatus"]["message"].to_string()),
+        );
+        assert!(!requests.is_empty() && reasons.is_empty(), "{reasons:#?}");
+    }
+}
+
+/// One pod's process, which ends when this is dropped.
+pub struct Replica {
+    process: Child,
+    pub name: String,
+    metrics: u16,
+    view: u16,
+    out: PathBuf,
+    log: PathBuf,
+}
+
+impl Replica {
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::SIGTERM);
+        assert_eq!(self.process.wait().unwrap().code(), Some(0));
+    }
+
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        sum_of(&get(&format!("http://127.0.0.1:{}/metrics", self.metrics)).1, name, labels)
+    }
+
+    pub fn leads(&self) -> bool {
+        self.metric("fleetwright_leader", &[]) == 1.0
+    }
+
+    pub fn shards(&self) -> usize {
+        self.metric("fleetwright_shards", &[]) as usize
+    }
+
+    pub fn overview(&self) -> Value {
+        serde_json::from_str(&get(&format!("http://127.0.0.1:{}/overview.json", self.view)).1).unwrap()
+    }
+
+    /// The lines of JSON on its standard output.
+    pub fn printed(&self) -> Vec<Value> {
+        let text = fs::read_to_string(&self.out).unwrap();
+        text.split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        _ = (self.process.kill(), self.process.wait());
+        if std::thread::panicking() {
+            show_tail(&self.log);
+        }
+    }
+}
+
+#[test]
+fn the_releases_role_suffices_for_every_kind_of_work() {
+    if !has_or_skip("helm") {
+        return;
+    }
+    let sandbox = Sandbox::start(&["--no-controller", "-f", "manifests/gates.yaml"]);
+    let gates = json!({"staticCapacity": true, "nodeOverlay": true, "capacityBuffer": true});
+    let values = json!({"settings": {"featureGates": gates}, "config": {"claim": {"youngFor": "7m"}}});
+    let release = sandbox.install("fleetwright", &values);
+    let mut pod = release.start_pod();
+    sandbox.until("the buffer has its room, and the overlay is in force", || {
+        condition(&sandbox.list("capacitybuffers")[0], "Provisioning")["status"] == "True"
+            && condition(&sandbox.list("nodeoverlays")[0], "Ready")["status"] == "True"
+    });
+    sandbox.apply(&manifest("workers").replace("[on-demand]", "[spot]").replace("30s", "0s"));
+    sandbox.until_running(4);
+    let settings = sandbox.on_laptop(&["config", "--pool", "workers"]).text();
+    assert!(settings.lines().any(|line| line.contains("claim.youngFor") && line.contains("7m")), "{settings}");
+
+    sandbox.fault("{kind: SpotInterruption, count: 1}");
+    sandbox.until_event("Pod", "Evicted", "");
+    sandbox.until_running(4);
+    sandbox.fault("{kind: Terminate, announced: true, match: {capacityType: spot}, count: 2}");
+    sandbox.until_event("NodeClaim", "InstanceTerminating", "");
+    sandbox.scale("worker", 1);
+    sandbox.until_event("NodeClaim", "DisruptionTerminating", "only daemons");
+    sandbox.kubectl(&["delete", "deployments,nodepools,ec2nodeclasses", "--all", "--wait=false"], "").text();
+    sandbox.until("nothing is left", || {
+        sandbox.alive().is_empty() && sandbox.list("nodes,nodeclaims,ec2nodeclasses").is_empty()
+    });
+    pod.stop();
+    release.assert_nothing_was_forbidden();
+}
