@@ -106,3 +106,37 @@ tests:
       - expr: count(ALERTS{alertname="FleetwrightSpansDropped",alertstate="firing"})
         eval_time: 50m
         exp_samples: [{value: 1}]
+  # One handover is no cause, and shards that are unserved for want of a leader raise no second alert.
+  - interval: 1m
+    input_series:
+      - {series: 'fleetwright_leader{pod="a"}', values: '1x6 0x44'}
+      - {series: 'fleetwright_leader{pod="b"}', values: '0x7 1x3 0x39'}
+      - {series: 'fleetwright_shards{pod="a"}', values: '6x11 0x39'}
+      - {series: 'fleetwright_shards{pod="b"}', values: '6x11 0x39'}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: FleetwrightNoLeader, exp_alerts: []}
+      - {eval_time: 11m, alertname: FleetwrightNoLeader, exp_alerts: []}
+      - {eval_time: 50m, alertname: FleetwrightShardsUnserved, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="FleetwrightNoLeader",alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fleetwright_leader{pod="a"}', values: '1x50'}
+      - {series: 'fleetwright_leader{pod="b"}', values: '0x50'}
+      - {series: 'fleetwright_shards{pod="a"}', values: '6x50'}
+      - {series: 'fleetwright_shards{pod="b"}', values: '6x10 5x39'}
+    alert_rule_test: [{eval_time: 9m, alertname: FleetwrightShardsUnserved, exp_alerts: []}]
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="FleetwrightShardsUnserved",alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fleetwright_lease_lapses_total', values: '0 1x24 2+1x24'}
+    alert_rule_test: [{eval_time: 20m, alertname: FleetwrightLeasesLapsing, exp_alerts: []}]
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="FleetwrightLeasesLapsing",alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{value: 1}]

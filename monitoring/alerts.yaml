@@ -7,6 +7,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: 'No controller has been synced with the cluster for ten minutes.'
+      - alert: FleetwrightNoLeader
+        expr: max(fleetwright_leader) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: 'No replica holds the leader Lease, so Fleetwright launches and retires nothing. Karpenter may hold it.'
+      - alert: FleetwrightShardsUnserved
+        expr: sum(fleetwright_shards) < 12 and max(fleetwright_leader) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Replicas act on only {{ $value }} of the 12 shards. The claims in the others are neither launched nor drained.'
+      - alert: FleetwrightLeasesLapsing
+        expr: sum(increase(fleetwright_lease_lapses_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Replicas keep failing to renew their Leases in time. The API server may be slow, or they may lack CPU.'
       - alert: FleetwrightWatchSilent
         expr: max by (kind) (fleetwright_watch_silence_seconds) > 180
         for: 2m
