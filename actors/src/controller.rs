@@ -78,7 +78,7 @@ impl Controller {
             }
             Role::Alone => env.take_all_duties(),
             Role::Shadow(reports) => {
-                env.start(&env.actors.shadow, always, move |env| Shadow::new(env, reports.clone()))
+                env.start(&env.actors.shadow, always, move |env| Shadow::new(env, reports.clone()));
             }
         }
         Self { env, member }

@@ -9,7 +9,7 @@ use tracing::Span;
 
 use crate::aws::Call;
 use crate::env::Env;
-use crate::ports::cloud::{CloudError, CloudResult, Filter, InstanceState};
+use crate::ports::cloud::{CloudError, CloudResult, Filter, Instance, InstanceState};
 use crate::runtime::{Behavior, Ctx, Reply};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
@@ -19,7 +19,7 @@ const MAX_BATCH: usize = 200;
 pub const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 
 pub enum Message {
-    Describe(String, Reply<CloudResult<Option<InstanceState>>>),
+    Describe(String, Reply<CloudResult<Option<Instance>>>),
     Terminate(String, Reply<CloudResult<()>>),
 }
 
@@ -27,7 +27,7 @@ type Waiting<T> = BTreeMap<String, Vec<Reply<CloudResult<T>>>>;
 
 pub struct Instances {
     env: Arc<Env>,
-    describes: Waiting<Option<InstanceState>>,
+    describes: Waiting<Option<Instance>>,
     terminations: Waiting<()>,
     /// The spans of those who wait for a termination.
     spans: Vec<Span>,
@@ -36,8 +36,12 @@ pub struct Instances {
 
 impl Env {
     /// `None` if EC2 does not list the instance, which may only mean that it is new.
-    pub async fn instance_state(&self, id: &str) -> CloudResult<Option<InstanceState>> {
+    pub async fn instance(&self, id: &str) -> CloudResult<Option<Instance>> {
         self.ask_instances(|reply| Message::Describe(id.to_owned(), reply)).await
+    }
+
+    pub async fn instance_state(&self, id: &str) -> CloudResult<Option<InstanceState>> {
+        Ok(self.instance(id).await?.map(|instance| instance.state))
     }
 
     pub async fn terminate(&self, id: &str) -> CloudResult<()> {
@@ -112,14 +116,13 @@ fn answer<T: Clone>(replies: Vec<Reply<T>>, answer: &T) {
     replies.into_iter().for_each(|reply| _ = reply.send(answer.clone()));
 }
 
-async fn describe(env: Arc<Env>, batch: Waiting<Option<InstanceState>>) {
+async fn describe(env: Arc<Env>, batch: Waiting<Option<Instance>>) {
     // As a filter, an unknown id is left out of the answer. As an argument, it would fail the call.
     let filters = [Filter::new("instance-id", batch.keys())];
     let found = env.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await;
     for (id, replies) in batch {
-        let state =
-            found.as_ref().map(|found| found.iter().find(|instance| instance.id == id).map(|instance| instance.state));
-        answer(replies, &state.map_err(Clone::clone));
+        let instance = found.as_ref().map(|found| found.iter().find(|instance| instance.id == id).cloned());
+        answer(replies, &instance.map_err(Clone::clone));
     }
 }
 

@@ -75,9 +75,15 @@ pub struct AuctionNote {
     pub seconds: f64,
     pub pods: usize,
     pub nodes: usize,
+    #[serde(deserialize_with = "sum_of_prices")]
     pub price_per_hour: Price,
     pub refused: usize,
     pub bids: Vec<BidNote>,
+}
+
+/// Unlike an instance's price, it may be zero.
+fn sum_of_prices<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Price, D::Error> {
+    f64::deserialize(input).map(|dollars| Price::try_from(dollars).unwrap_or_default())
 }
 
 /// Pods of one workload that wait for the same thing.

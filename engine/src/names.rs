@@ -90,8 +90,8 @@ pub const PRICE: &str = "fleetwright.io/price";
 pub const TRACE: &str = "fleetwright.io/traceparent";
 /// On a NodeClaim: the same, for the span that retires it.
 pub const RETIREMENT_TRACE: &str = "fleetwright.io/retirement-traceparent";
-/// On a NodeClaim: the launch template of its instance.
-pub const TEMPLATE: &str = "fleetwright.io/launch-template";
+/// On a NodeClaim: the launch templates that EC2 was offered, with commas between.
+pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
 /// On a NodeClaim: what EC2 had run out of at its launch, for the other replicas.
 pub const SHORTAGES: &str = "fleetwright.io/shortages";
 /// On a NodeClaim: how it has failed, for the leader.
@@ -110,7 +110,7 @@ pub const OF_CLAIM_ONLY: [&str; 13] = [
     PRICE,
     TRACE,
     RETIREMENT_TRACE,
-    TEMPLATE,
+    TEMPLATES,
     SHORTAGES,
     FAILURE,
 ];

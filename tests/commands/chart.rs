@@ -1,1 +1,98 @@
 //! The chart and the image.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{Ran, fleetwright, has_or_skip, items, project_file, run, setting_or_skip};
+
+fn helm(arguments: &[&str], values: &Value) -> Ran {
+    let mut command = Command::new("helm");
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).env("KUBECONFIG", "/dev/null").args(arguments);
+    command.args([
+        "charts/fleetwright",
+        "--set=image.repository=fleetwright.invalid/own,settings.clusterName=own",
+        "--values=-",
+    ]);
+    run(command, values.to_string())
+}
+
+fn render(values: &Value) -> Vec<Value> {
+    serde_saphyr::from_multiple(&helm(&["template", "own"], values).text()).unwrap()
+}
+
+fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+#[test]
+fn the_charts_crds_and_schema_are_the_binarys() {
+    let crds = run(fleetwright(&["crds"]), "").text();
+    assert!(
+        crds == project_file("charts/fleetwright/files/crds.yaml"),
+        "run: fleetwright crds > charts/fleetwright/files/crds.yaml"
+    );
+    let schema: Value = serde_json::from_str(&project_file("charts/fleetwright/values.schema.json")).unwrap();
+    assert!(
+        schema["properties"]["config"] == run(fleetwright(&["config", "--schema"]), "").json(),
+        "put the output of `fleetwright config --schema` at properties.config of values.schema.json"
+    );
+}
+
+#[test]
+fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
+    if !has_or_skip("helm") {
+        return;
+    }
+    let all = json!({"serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}});
+    for values in [json!({}), json!({"shadow": true}), all] {
+        helm(&["lint", "--strict"], &values).text();
+    }
+    for (values, word) in [
+        (json!({"config": {"claim": {"launchTimeuot": "1s"}}}), "launchTimeuot"),
+        (json!({"replicas": 2, "leaderElection": {"enabled": false}}), "replica"),
+    ] {
+        let ran = helm(&["template", "own"], &values);
+        assert!(ran.status == Some(1) && ran.errors.contains(word), "{}", ran.errors);
+    }
+}
+
+#[test]
+fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
+    if !has_or_skip("helm") {
+        return;
+    }
+    let config = json!({"provisioner": {"batchIdle": "3s", "batchMax": "7s"}});
+    let objects = render(
+        &json!({"config": config, "settings": {"batchMaxDuration": "9s", "featureGates": {"nodeRepair": true}}}),
+    );
+    let mut command = fleetwright(&["config", "--config", "-"]);
+    let container = &only(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    command.envs(items(&container["env"]).iter().filter_map(|own| own["name"].as_str().zip(own["value"].as_str())));
+    let settings = run(command, only(&objects, "ConfigMap")["data"]["settings.yaml"].as_str().unwrap()).text();
+    for (key, value) in
+        [("provisioner.batchIdle", "3s"), ("provisioner.batchMax", "9s"), ("disruption.nodeRepair", "true")]
+    {
+        assert!(settings.lines().any(|line| line.split_whitespace().take(2).eq([key, value])), "{key} in {settings}");
+    }
+}
+
+/// No container engine is needed. `IMAGE_TARGET_DIR` names a folder for the release build, which takes some minutes.
+#[test]
+fn the_images_build_command_gives_its_entry_point_without_the_simulator() {
+    let Some(target) = setting_or_skip("IMAGE_TARGET_DIR") else { return };
+    let dockerfile = project_file("Dockerfile");
+    let after = |start: &str| dockerfile.lines().find_map(|line| line.strip_prefix(start)).unwrap();
+    let mut build = Command::new("sh");
+    build.args(["-c", after("RUN ")]).current_dir(env!("CARGO_MANIFEST_DIR")).env("CARGO_TARGET_DIR", &target);
+    run(build, "").text();
+    let (built, copy) = after("COPY --from=build /source/target/").split_once(' ').unwrap();
+    assert_eq!(serde_json::from_str::<Value>(after("ENTRYPOINT ")).unwrap(), json!([copy]));
+    let start = |arguments: &[String]| {
+        let mut command = Command::new(target.join(built));
+        command.env_clear().args(arguments);
+        run(command, "")
+    };
+    start(&serde_json::from_str::<Vec<_>>(after("CMD ")).unwrap()).assert_bad_input(&["--cluster-name"]);
+    start(&["sandbox".to_owned()]).assert_bad_input(&["unrecognized subcommand"]);
+}

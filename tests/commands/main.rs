@@ -69,7 +69,6 @@ fn manifest(name: &str) -> String {
 }
 
 /// A test that lacks what it needs says so past the capture of its output.
-#[cfg(feature = "sim")]
 fn setting_or_skip(name: &str) -> Option<std::path::PathBuf> {
     let given = std::env::var_os(name).map(Into::into);
     if given.is_none() {
@@ -94,6 +93,7 @@ fn project_file(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
+#[cfg(feature = "sim")]
 fn merged(mut base: Value, extra: &Value) -> Value {
     json_patch::merge(&mut base, extra);
     base

@@ -75,6 +75,7 @@ impl Task {
             Step::Initialize => self.initialize().await,
             Step::Report(status) => self.report_all(*status).await,
             Step::Probe => self.probe().await,
+            Step::RecordNetwork => self.record_network().await,
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
@@ -146,6 +147,9 @@ impl Task {
     }
 
     async fn report_all(&mut self, status: Status) -> StepResult {
+        if status.conditions.is_true(Status::DRIFTED) && self.claim.drift().is_none() {
+            self.confirm_drift().await?;
+        }
         let blocker = |status: &Status| {
             status.conditions.get(Status::DRAINED).filter(|own| own.reason == "Blocked").map(|own| own.message.clone())
         };
@@ -197,7 +201,7 @@ impl Task {
         Ok(())
     }
 
-    fn instance_id(&self) -> Option<String> {
+    pub(super) fn instance_id(&self) -> Option<String> {
         self.claim.provider_id().and_then(cloud::instance_id).map(str::to_owned)
     }
 

@@ -149,10 +149,14 @@ impl Task {
             .zip(self.env.offerings_for(&self.claim))
             .map(|(subnet, published)| drift::network(subnet, &published.class));
         let price = self.price_of(&labels);
+        let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| drift::CLASS.annotations(hash));
         let notes = [
             (names::NETWORK, network),
             (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone())),
-            (names::TEMPLATE, choice.map(|choice| choice.template.clone())),
+            (
+                names::TEMPLATES,
+                Some(Vec::from_iter(order.choices.iter().map(|choice| choice.template.as_str())).join(",")),
+            ),
         ];
         self.update(Part::Main, |claim| {
             let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
@@ -162,6 +166,7 @@ impl Task {
                 .annotations
                 .get_or_insert_default()
                 .extend(price.into_iter().chain(verdict.shortages.clone()));
+            claim.metadata.annotations.get_or_insert_default().extend(stamp.into_iter().flatten());
             closed.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })

@@ -13,6 +13,7 @@ use tracing::{Instrument, Span};
 
 use super::act::{StepError, StepResult, Task, set_taint};
 use super::drain;
+use super::step::VOLUMES_DETACHED;
 use crate::kube::ignore_not_found;
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
 use crate::{meters, trace};
@@ -179,7 +180,10 @@ impl Task {
             .find(|pod| drain::must_leave(pod, now, &self.facts))
         {
             Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
-            None => self.report(Finding::holds(Status::DRAINED)).await,
+            None => {
+                self.set_status(|status| status.conditions.remove(VOLUMES_DETACHED), [Finding::holds(Status::DRAINED)])
+                    .await
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::{Claim, Node, Pod, Snapshot, Tenants};
 use fleetwright_engine::schedule::Circumstances;
@@ -18,6 +18,9 @@ use crate::launch::record::{Launched, Record, State};
 use crate::offerings::Published;
 use crate::ports::cluster::{Key, Kind};
 use crate::settings::Settings;
+
+/// Karpenter calls a node drained while it still waits for this.
+pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 
 pub struct Facts {
     pub claim: Arc<Claim>,
@@ -44,6 +47,7 @@ pub struct Memory {
     /// When this actor took the claim over. The time that no controller ran counts against no launch.
     pub since: Timestamp,
     pub probed_at: Option<Timestamp>,
+    pub network_asked_at: Option<Timestamp>,
     /// The instance has stopped or is ending, so nothing runs on it.
     pub instance_is_down: bool,
     /// The instance has ended.
@@ -63,6 +67,7 @@ impl Memory {
         Self {
             since,
             probed_at: None,
+            network_asked_at: None,
             instance_is_down: false,
             instance_is_gone: false,
             is_cordoned: false,
@@ -89,6 +94,8 @@ pub enum Step {
     Report(Box<Status>),
     /// Ask EC2 how the instance is.
     Probe,
+    /// Ask EC2 for the subnet and security groups of an instance that another controller has launched.
+    RecordNetwork,
     /// Count a failure against the pool, and delete the claim.
     Fail(Stage, Finding),
     /// Carry out an order that was given by choice, unless something has come up since that forbids it.
@@ -229,7 +236,12 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
     }
-    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).min())
+    let ask_at = (is_initialized && claim.object.annotation(names::NETWORK).is_none())
+        .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, settings.probe_interval)));
+    if ask_at.is_some_and(|time| time <= facts.now) {
+        return Next::Do(Step::RecordNetwork);
+    }
+    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).chain(ask_at).min())
 }
 
 /// Brings the conditions that mirror the node up to date.
@@ -284,7 +296,11 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
             due => Next::Wait(Some(due)),
         };
     }
-    if memory.instance_is_down || claim.is(Status::DRAINED) {
+    let awaits_volumes =
+        claim.object.status.conditions.get(VOLUMES_DETACHED).is_some_and(|own| own.status == ConditionStatus::Unknown);
+    let is_overdue = claim.drain_deadline().is_some_and(|deadline| deadline <= facts.now);
+    if memory.instance_is_down || (claim.is(Status::DRAINED) && !awaits_volumes) || (facts.node.is_none() && is_overdue)
+    {
         return Next::Do(Step::Terminate);
     }
     if facts.node.is_none() {

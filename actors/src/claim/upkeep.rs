@@ -3,8 +3,12 @@
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift::{self, Resolved};
 use fleetwright_engine::model::Pool;
+use fleetwright_engine::names;
+use serde_json::Value;
 
+use super::act::{StepError, StepResult, Task};
 use super::step::Facts;
+use crate::ports::cluster::{Key, Kind};
 
 impl Facts {
     fn pool(&self) -> Option<&Pool> {
@@ -23,6 +27,10 @@ impl Facts {
         let generation = claim.object.metadata.generation;
         let resolved =
             self.class.as_ref().map(|own| Resolved { class: &own.class, hash: &own.hash, offerings: &own.offerings });
+        let rests_on_network = claim.object.annotation(names::NETWORK).is_none()
+            && claim
+                .drift()
+                .is_some_and(|found| ["SecurityGroupDrift", "SubnetDrift"].contains(&found.reason.as_str()));
         let found = self.pool().and_then(|pool| drift::from_pool(claim, pool));
         match found.or_else(|| drift::from_class(claim, resolved.as_ref()?)) {
             Some((reason, message)) => conditions.set(
@@ -30,9 +38,46 @@ impl Facts {
                 generation,
                 self.now,
             ),
-            None if self.pool().is_some() && resolved.is_some() => conditions.remove(Status::DRIFTED),
-            // With the pool or the class out of sight, the last finding stands.
+            None if self.pool().is_some() && resolved.is_some() && !rests_on_network => {
+                conditions.remove(Status::DRIFTED);
+            }
+            // With the pool, the class or the network out of sight, the last finding stands.
             None => {}
         }
+    }
+}
+
+impl Task {
+    /// A question that fails is only asked again, as it must not hold up the claim's deadlines or its drain.
+    pub(super) async fn record_network(&mut self) -> StepResult {
+        self.memory.network_asked_at = Some(self.env.now());
+        let Some(id) = self.instance_id() else { return Ok(()) };
+        let found = self.env.instance(&id).await.ok().flatten();
+        let Some(mut instance) = found.filter(|own| !own.subnet_id.is_empty()) else { return Ok(()) };
+        instance.security_group_ids.sort_unstable();
+        self.annotate([(
+            names::NETWORK.to_owned(),
+            format!("{} {}", instance.subnet_id, instance.security_group_ids.join(",")),
+        )])
+        .await
+    }
+
+    /// The leader may have made the claim from a later pool or class than this replica has seen.
+    pub(super) async fn confirm_drift(&self) -> StepResult {
+        let snapshot = &self.facts.snapshot;
+        let pool = self
+            .claim
+            .pool
+            .as_ref()
+            .and_then(|name| snapshot.pools.get(name))
+            .map(|entry| (Kind::NodePool, &entry.object.metadata));
+        let class = self.facts.class.as_ref().map(|published| (Kind::NodeClass, &published.class.metadata));
+        for (kind, seen) in pool.into_iter().chain(class).filter(|_| !self.env.is_leading()) {
+            let key = Key::new(kind, seen.name.as_deref().unwrap_or_default());
+            if self.env.kube.get::<Value>(&key).await?["metadata"]["generation"].as_i64() != seen.generation {
+                return Err(StepError::NotYet(format!("the watch has yet to show the last edit to {key}")));
+            }
+        }
+        Ok(())
     }
 }

@@ -131,7 +131,9 @@ impl Index {
                 let id = id_of(&key);
                 self.unconfirmed.get_mut(&kind).map(|ids| ids.remove(&id));
                 // The last version that could be read stays in force, so that one bad edit deletes nothing.
-                if let Err(error) = self.store(kind, &id, Some(&object)) {
+                if let Err(error) = self.store(kind, &id, Some(&object))
+                    && !self.env.is_led()
+                {
                     let uid = object["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
                     self.env.warn(
                         Subject { key, uid },

@@ -116,7 +116,16 @@ pub fn prepare(
     }
     let (context, profile) = (class.spec.context.clone(), class.status.instance_profile.clone());
     Ok(Prepared {
-        order: Order { capacity_type, tags, choices, pins: pins.to_map(), ranking, context, profile },
+        order: Order {
+            capacity_type,
+            tags,
+            choices,
+            pins: pins.to_map(),
+            ranking,
+            context,
+            profile,
+            class_hash: Some(published.hash.clone()),
+        },
         templates,
     })
 }

@@ -68,6 +68,9 @@ pub struct Order {
     /// The instance profile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
+    /// That of the class as the launching replica saw it, which the claim's own may be ahead of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_hash: Option<String>,
 }
 
 impl Order {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::names::TEMPLATE;
+use fleetwright_engine::names::TEMPLATES;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use jiff::Timestamp;
@@ -75,7 +75,15 @@ impl Templates {
         for claim in snapshot.claims().values() {
             let is_recent =
                 claim.created().is_some_and(|at| env.clock.since(at) < env.settings().launcher.keep_templates_for);
-            in_use.extend(claim.object.annotation(TEMPLATE).filter(|_| is_recent).map(str::to_owned));
+            in_use.extend(
+                claim
+                    .object
+                    .annotation(TEMPLATES)
+                    .filter(|_| is_recent)
+                    .into_iter()
+                    .flat_map(|all| all.split(','))
+                    .map(str::to_owned),
+            );
             if let Ok(Some(Record { state: State::Open(batch), .. })) = Record::of(&claim.object) {
                 in_use.extend(batch.order.choices.into_iter().map(|choice| choice.template));
             }

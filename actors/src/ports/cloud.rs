@@ -213,6 +213,8 @@ pub struct Instance {
     pub state: InstanceState,
     pub launched_at: Timestamp,
     pub tags: Tags,
+    pub subnet_id: String,
+    pub security_group_ids: Vec<String>,
     /// The capacity reservation that it runs in.
     pub reservation: Option<String>,
 }

@@ -42,6 +42,12 @@ impl Env {
         self.leadership().is_some()
     }
 
+    /// Whether another process is known to lead.
+    pub fn is_led(&self) -> bool {
+        self.duties
+            .read(|duties| duties.rival.is_some() || duties.peers.iter().any(|peer| peer.is_leader && !peer.is_self))
+    }
+
     pub fn leading_since(&self) -> Option<Timestamp> {
         self.duties.read(|duties| Some(duties.leadership.as_ref()?.1))
     }

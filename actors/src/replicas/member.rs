@@ -55,6 +55,7 @@ pub struct Member {
     given_up: BTreeMap<Shard, String>,
     /// A leadership that has yet to be taken up.
     pub won: Option<Mandate>,
+    has_left: bool,
     /// The last holder of the leader Lease that was logged.
     last_leader: Option<String>,
 }
@@ -70,6 +71,7 @@ impl Member {
             leadership: None,
             given_up: BTreeMap::new(),
             won: None,
+            has_left: false,
             last_leader: None,
             env,
             election,
@@ -108,7 +110,7 @@ impl Member {
     async fn look(&mut self) -> ClusterResult<()> {
         let asked_at = Instant::now();
         let listed = self.kube.list(Kind::Lease, Among::Namespace(&self.election.namespace)).await?;
-        self.roll.take_list(listed.iter().filter_map(|lease| decode(lease).ok()), asked_at);
+        self.roll.take_list(&listed, asked_at);
         Ok(())
     }
 
@@ -151,26 +153,27 @@ impl Member {
                 Err(error) => result = Err(error),
             }
         }
+        if !changes.is_empty() && !self.has_left {
+            self.review();
+        }
         result
     }
 
     pub async fn round(&mut self) -> ClusterResult<()> {
-        self.review();
+        if self.presence.as_ref().is_some_and(|presence| !presence.holds()) {
+            self.start_over();
+        }
         self.look().await?;
         self.review();
         // Before that it could not do the work that it would take from the others.
         if !self.env.is_ready() {
             return Ok(());
         }
-        let renewed = self.renew().await;
-        self.review();
-        renewed?;
+        self.renew().await?;
         if self.presence.is_some() {
             // Its failure must not hold up the shards that are free already.
             let buried = self.bury().await;
-            let shared = self.share().await;
-            self.review();
-            buried.and(shared)?;
+            buried.and(self.share().await)?;
         }
         Ok(())
     }
@@ -203,11 +206,11 @@ impl Member {
     }
 
     fn holder_of(&self, shard: Shard) -> Option<&str> {
-        self.roll.get(&shard.lease()).and_then(Sighting::holder)
+        self.roll.get(shard.lease()).and_then(Sighting::holder)
     }
 
     fn version_of(&self, shard: Shard) -> Option<&String> {
-        self.own(&shard.lease())?.lease.metadata.resource_version.as_ref()
+        self.own(shard.lease())?.lease.metadata.resource_version.as_ref()
     }
 
     fn holds(&self, shard: Shard) -> bool {
@@ -225,10 +228,12 @@ impl Member {
                 _ if due_to == own && !self.holds(shard) && !self.holder_of(shard).is_some_and(is_taken) => {}
                 _ => continue,
             }
-            changes.push((shard.lease(), Some(due_to.to_owned())));
+            changes.push((shard.lease().to_owned(), Some(due_to.to_owned())));
         }
-        self.given_up.extend(given_up);
-        self.review();
+        if !given_up.is_empty() {
+            self.given_up.extend(given_up);
+            self.review();
+        }
         self.put_all(&changes).await
     }
 
@@ -252,11 +257,12 @@ impl Member {
             self.won.clone_from(&self.leadership);
         }
         let held = Shard::all().filter(|shard| self.holds(*shard));
+        let holders = Vec::from_iter(Shard::all().map(|shard| (shard, self.holder_of(shard))));
         let peer = |(name, seen): (&str, &Sighting)| Peer {
             name: name.trim_start_matches(IDENTITY_PREFIX).to_owned(),
             is_self: name == self.identity.holder,
             is_leader: holder.as_deref() == Some(name),
-            shards: Shard::all().filter(|shard| self.holder_of(*shard) == Some(name)).collect(),
+            shards: holders.iter().filter(|(_, holder)| *holder == Some(name)).map(|(shard, _)| *shard).collect(),
             digest: seen.lease.metadata.annotations.as_ref().and_then(|all| all.get(names::DIGEST)).cloned(),
         };
         let rival = holder.clone().filter(|_| !is_ours);
@@ -297,6 +303,7 @@ impl Member {
 
     /// Hands over all that it holds.
     pub async fn leave(&mut self) -> ClusterResult<()> {
+        self.has_left = true;
         self.resign();
         self.pass_leadership().await?;
         self.kube.delete(&self.key(&self.identity.lease), None).await?;
@@ -306,19 +313,30 @@ impl Member {
 
     /// While other replicas act, the leader Lease must not be free for a moment, or Karpenter could take it.
     async fn pass_leadership(&mut self) -> ClusterResult<()> {
-        self.look().await?;
-        while self.own(&self.election.lease).is_some() {
-            let others = self.living().filter(|(holder, _)| *holder != self.identity.holder);
+        let mut named = vec![self.identity.holder.clone()];
+        loop {
+            self.look().await?;
+            let others = || self.living().filter(|(holder, _)| *holder != self.identity.holder);
+            // An heir may have left before it could see what it was given.
+            let is_ours_to_pass =
+                |holder: &str| named.iter().any(|own| own == holder) && others().all(|(other, _)| other != holder);
+            if !self
+                .roll
+                .get(&self.election.lease)
+                .filter(|seen| seen.exists)
+                .and_then(Sighting::holder)
+                .is_some_and(is_ours_to_pass)
+            {
+                return Ok(());
+            }
             // In a rolling restart, the newest is the one that stays.
-            let heir = others.max_by_key(|(_, seen)| {
+            let heir = others().max_by_key(|(_, seen)| {
                 let joined = seen.lease.spec.as_ref().and_then(|spec| spec.acquire_time.clone());
                 (seen.changed_by.elapsed() < 2 * seen.renewal_interval(), joined)
             });
-            self.put_all(&[(self.election.lease.clone(), heir.map(|(holder, _)| holder.to_owned()))]).await?;
-            if self.own(&self.election.lease).is_some() {
-                self.look().await?;
-            }
+            let heir = heir.map(|(holder, _)| holder.to_owned());
+            named.extend(heir.clone());
+            self.put_all(&[(self.election.lease.clone(), heir)]).await?;
         }
-        Ok(())
     }
 }

@@ -79,6 +79,7 @@ impl Behavior for Leases {
 
 /// Waits until the index has every claim that the last leader made. Their pods would otherwise get a second node.
 async fn catch_up(env: &Env) {
+    let mut target = Some(u128::MAX);
     loop {
         let settings = env.settings();
         match env.kube.list(Kind::NodeClaim, Among::All).await {
@@ -86,8 +87,10 @@ async fn catch_up(env: &Env) {
                 let latest =
                     claims.iter().filter_map(|claim| ordinal(claim["metadata"]["resourceVersion"].as_str())).max();
                 drop(claims);
+                // Other replicas go on writing, and a target that rose with them might never be reached.
+                target = target.min(latest);
                 let seen = async {
-                    while env.latest_claim_version.get() < latest {
+                    while env.latest_claim_version.get() < target {
                         tokio::time::sleep(CATCH_UP_POLL).await;
                     }
                 };
@@ -95,6 +98,7 @@ async fn catch_up(env: &Env) {
                 if tokio::time::timeout(settings.leases.duration / 3, seen).await.is_ok() {
                     return tracing::info!("this replica leads");
                 }
+                tracing::warn!("the watch of claims is behind, so this replica does not lead yet");
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot list the claims, so this replica does not lead yet");

@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fleetwright_engine::error::decode;
 use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::Value;
 use tokio::time::Instant;
 
 pub struct Sighting {
@@ -58,10 +60,16 @@ impl Roll {
         self.sightings.iter().filter(|(_, seen)| seen.exists)
     }
 
-    pub fn take_list(&mut self, leases: impl IntoIterator<Item = Lease>, asked_at: Instant) {
+    pub fn take_list(&mut self, leases: &[Value], asked_at: Instant) {
         self.sightings.values_mut().for_each(|seen| seen.exists = false);
         let earlier = self.listed_at.replace(asked_at);
-        leases.into_iter().for_each(|lease| self.take(lease, earlier));
+        for lease in leases {
+            let [name, version] = ["name", "resourceVersion"].map(|field| lease["metadata"][field].as_str());
+            match name.and_then(|name| self.sightings.get_mut(name)) {
+                Some(seen) if seen.lease.metadata.resource_version.as_deref() == version => seen.exists = true,
+                _ => decode(lease).into_iter().for_each(|lease| self.take(lease, earlier)),
+            }
+        }
         self.sightings.retain(|_, seen| seen.exists || !seen.has_expired());
     }
 

@@ -1,5 +1,7 @@
 //! The fixed parts into which the claims are divided.
 
+use std::sync::LazyLock;
+
 use fleetwright_engine::labels::stable_hash;
 
 /// It divides evenly among one, two, three, four and six replicas. Replicas of two releases work side by side during
@@ -19,8 +21,10 @@ impl Shard {
         Self((stable_hash(claim) % SHARDS as u64) as usize)
     }
 
-    pub fn lease(self) -> String {
-        format!("fleetwright-shard-{}", self.0)
+    pub fn lease(self) -> &'static str {
+        static NAMES: LazyLock<[String; SHARDS]> =
+            LazyLock::new(|| std::array::from_fn(|at| format!("fleetwright-shard-{at}")));
+        &NAMES[self.0]
     }
 }
 
@@ -52,7 +56,7 @@ mod tests {
 
     #[test]
     fn a_name_keeps_its_shard_in_every_release() {
-        assert_eq!(Shard::of("foobar").lease(), format!("fleetwright-shard-{}", 0x8594_4171_f739_67e8_u64 % 12));
+        assert_eq!(Shard::of("foobar").lease(), "fleetwright-shard-0");
     }
 
     #[test]

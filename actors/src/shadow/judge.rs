@@ -29,7 +29,7 @@ fn offline(env: &Env, snapshot: &Snapshot, market: &Market) -> Offline {
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
         match env.offerings_in(class, Some(name)).filter(|_| is_ready) {
             Some(published) => {
-                (bidder.exclusions, bidder.stock) = (published.exclusions.clone(), published.stock(snapshot))
+                (bidder.exclusions, bidder.stock) = (published.exclusions.clone(), published.stock(snapshot));
             }
             None => *slot = Err(format!("EC2NodeClass {class} is not Ready")),
         }
@@ -41,12 +41,21 @@ fn plan(env: &Env, offline: Offline, snapshot: &Snapshot) -> Outcome {
     offline.plan(snapshot, env.settings().policy(), env.now())
 }
 
-fn launched<'a>(env: &Env, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
+fn launched<'a>(env: &Env, market: &Market, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
     let priced = claims.into_iter().filter(|claim| claim.provider_id().is_some()).map(|claim| {
         let [node_pool, instance_type, zone, capacity_type] =
             [names::NODE_POOL, names::INSTANCE_TYPE, names::ZONE, names::CAPACITY_TYPE]
                 .map(|key| claim.labels.get(key).cloned().unwrap_or_default());
-        (Offering { node_pool, instance_type, zone, capacity_type }, env.price_of(claim).unwrap_or_default())
+        // Its class may no longer offer what it is.
+        let listed = || {
+            market.price(
+                market.instance_type(&instance_type)?,
+                &zone,
+                serde_json::from_value(capacity_type.as_str().into()).ok()?,
+            )
+        };
+        let price = env.price_of(claim).or_else(listed).unwrap_or_default();
+        (Offering { node_pool, instance_type, zone, capacity_type }, price)
     });
     priced.collect()
 }
@@ -54,8 +63,9 @@ fn launched<'a>(env: &Env, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> 
 /// `snapshot` is the cluster as it was when the claims were made.
 pub fn scale_up(env: &Env, market: &Market, mut snapshot: Snapshot, claims: &[Arc<Claim>]) -> ScaleUp {
     claims.iter().for_each(|claim| snapshot.forget_node_of(&claim.name));
-    let outcome = plan(env, offline(env, &snapshot, market), &snapshot);
-    let (observed, proposed) = (launched(env, claims), Nodes::of(&outcome.purchases));
+    let mut outcome = plan(env, offline(env, &snapshot, market), &snapshot);
+    outcome.purchases.retain(|purchase| !purchase.pods.is_empty());
+    let (observed, proposed) = (launched(env, market, claims), Nodes::of(&outcome.purchases));
     ScaleUp {
         pods: snapshot.homeless(env.now()).count(),
         unschedulable: outcome.unschedulable.len(),
@@ -93,7 +103,7 @@ pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
     let retirement = |cause, old: &[Arc<Claim>], new| Retirement {
         cause,
         node_claims: old.iter().map(|claim| claim.name.clone()).collect(),
-        price_per_hour: launched(env, old).price_per_hour,
+        price_per_hour: launched(env, market, old).price_per_hour,
         replacements: Nodes::of(new),
     };
     let mut retire =
@@ -104,7 +114,7 @@ pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
     let moves = Vec::from_iter(searched.flat_map(|group| Search::run(&scene, group, &bids, &Licence::default()).moves));
     retire.extend(moves.iter().map(|found| retirement(found.cause, &found.old, &found.new)));
 
-    let (present, launch) = (launched(env, scene.snapshot.claims().values()), Nodes::of(&outcome.purchases));
+    let (present, launch) = (launched(env, market, scene.snapshot.claims().values()), Nodes::of(&outcome.purchases));
     let added = launch.price_per_hour + retire.iter().map(|own| own.replacements.price_per_hour).sum();
     Fleet {
         nodes: present.count(),

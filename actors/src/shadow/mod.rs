@@ -21,6 +21,7 @@ use tokio::sync::mpsc::Sender;
 pub use self::report::{Finding, Fleet, LikeNodes, Nodes, Offering, Report, Retirement, ScaleUp};
 use crate::env::Env;
 use crate::meters;
+use crate::node_class::{Readiness, readiness};
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::LogLevel;
 
@@ -35,6 +36,14 @@ struct Wave {
     claims: Vec<Symbol>,
     began_at: Timestamp,
     ends_at: Timestamp,
+}
+
+impl Wave {
+    /// Karpenter marks the nodes that it replaces before it makes the claims, which are then for pods that have a node.
+    fn is_for_waiting_pods(&self, now: Timestamp) -> bool {
+        let is_replacing = self.snapshot.claims().values().any(|claim| claim.order().is_some() && !claim.is_deleting());
+        !is_replacing && self.snapshot.homeless(now).next().is_some()
+    }
 }
 
 pub(crate) struct Shadow {
@@ -58,7 +67,8 @@ impl Behavior for Shadow {
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot, now) = (self.env.clone(), self.env.snapshot(), self.env.now());
-        let is_built = self.known.is_some() || snapshot.classes.keys().any(|class| env.offerings_of(class).is_some());
+        let mut ready = snapshot.classes.values().filter(|class| readiness(class) == Readiness::Ready);
+        let is_built = self.known.is_some() || ready.all(|class| env.offerings_of(class.name()).is_some());
         let Some(market) = env.market.get().filter(|_| env.is_synced() && is_built) else {
             return ctx.wake_in(READINESS_POLL);
         };
@@ -70,10 +80,10 @@ impl Behavior for Shadow {
         };
         for wave in Vec::from_iter(self.waves.extract_if(.., is_over)) {
             let claims = Vec::from_iter(wave.claims.iter().map_while(|name| snapshot.claims().get(name).cloned()));
-            // A claim that failed is made again in a later wave, and a replacement is for pods that have a node.
+            // A claim that failed is made again in a later wave.
             let is_whole =
                 claims.len() == wave.claims.len() && claims.iter().all(|claim| claim.provider_id().is_some());
-            if is_whole && !wave.snapshot.pending().is_empty() {
+            if is_whole && wave.is_for_waiting_pods(now) {
                 let (env, market) = (env.clone(), market.clone());
                 self.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&env, &market, wave.snapshot, &claims)));
             }
@@ -98,7 +108,11 @@ impl Shadow {
 
     fn notice_claims(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let present = BTreeSet::from_iter(snapshot.claims().keys().cloned());
-        let new = Vec::from_iter(self.known.iter().flat_map(|known| present.difference(known)).cloned());
+        let pool_of = |name: &Symbol| snapshot.pools.get(snapshot.claims().get(name)?.pool.as_ref()?);
+        let is_static = |name: &Symbol| pool_of(name).is_some_and(|pool| pool.object.spec.replicas.is_some());
+        let new = Vec::from_iter(
+            self.known.iter().flat_map(|known| present.difference(known)).filter(|name| !is_static(name)).cloned(),
+        );
         self.known = Some(present);
         if new.is_empty() {
             return;
@@ -137,6 +151,8 @@ impl Shadow {
     /// Returns whether the finding is news.
     fn note(&mut self, finding: &Finding) -> bool {
         match finding {
+            // The claims cannot have been for these pods, unless Fleetwright lacks what they need.
+            Finding::ScaleUp(own) if own.unschedulable == own.pods => false,
             Finding::ScaleUp(ScaleUp { observed, proposed, .. }) => {
                 for (side, nodes) in [("observed", observed), ("proposed", proposed)] {
                     gauge!(meters::SHADOW_SCALE_UPS, "side" => side).increment(nodes.price_per_hour.dollars());

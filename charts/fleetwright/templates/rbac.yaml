@@ -30,7 +30,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
     verbs: [list, watch]

@@ -125,6 +125,8 @@ impl State {
                     CapacityType::OnDemand
                 },
                 image_id: template.image_id.clone(),
+                subnet_id: record.machine.subnet_id.clone(),
+                security_group_ids: template.security_group_ids.clone(),
                 reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
                 state,
                 launched_at: *launched_at,

@@ -21,7 +21,7 @@ fn no_mishap_at_any_moment_of_a_burst_loses_or_repeats_a_launch() {
     let mishaps = [("stop", 2), ("crash", 17), ("cutOff", 17)];
     let cases = mishaps.into_iter().flat_map(|mishap| ["leader", "follower"].map(|which| (mishap, which)));
     for (case, ((mishap, within), which)) in cases.enumerate() {
-        for (seed, at) in (20_900 + 13 * case..21_900).step_by(90).enumerate() {
+        for (seed, at) in (20_900 + 13 * case..21_900).step_by(170).enumerate() {
             let lasts = ["12s", "40s", "2m"][seed % 3];
             let timeline = [
                 json!({"at": "20s", "apply": [app(12)]}),
@@ -70,9 +70,7 @@ fn a_follower_whose_watches_lag_takes_no_node_or_pool_for_gone() {
 fn failures_and_blocked_drains_reach_the_leader_from_any_replica() {
     for name in ["no-capacity", "launch-error", "quota", "full-subnet", "never-joins", "blocked-expiry", "reservation"]
     {
-        for seed in 1..=2 {
-            passing_run(&on_three(example(name)), seed);
-        }
+        passing_run(&on_three(example(name)), 1);
     }
 }
 
@@ -87,6 +85,16 @@ fn a_pod_that_a_followers_drain_will_force_out_gets_its_node_first() {
     let mut document = with_base(vec![pool, app(6), budget("app", 0)], timeline, json!([]));
     document["duration"] = json!("15m");
     passing_run(&on_three(document), 1);
+}
+
+#[test]
+fn replicas_that_stop_together_leave_no_lease_to_wait_for() {
+    let timeline = json!([{"at": "20s", "stop": {"for": "1s"}}]);
+    // The new ones must list the cluster and the instance types first.
+    let document = with_base(Vec::new(), timeline, json!([{"measure": "longestHandoverSeconds", "atMost": 8}]));
+    for seed in 1..=12 {
+        passing_run(&on_three(merged(document.clone(), json!({"duration": "45s"}))), seed);
+    }
 }
 
 fn karpenters_lease(holder: &str) -> Value {

@@ -152,6 +152,8 @@ pub fn instance(instance: ec2::Instance) -> Option<Instance> {
         image_id: instance.image_id.unwrap_or_default(),
         state: InstanceState::named(instance.state?.name?.as_str())?,
         launched_at: time(instance.launch_time)?,
+        subnet_id: instance.subnet_id.unwrap_or_default(),
+        security_group_ids: instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id).collect(),
         reservation: instance.capacity_reservation_id,
         tags: instance
             .tags

@@ -26,7 +26,7 @@ fn in_words(finding: &Finding) -> String {
     match finding {
         Finding::ScaleUp(own) => format!(
             "for {}, the other controller launched {}; Fleetwright would have launched {} ({:+.4} dollars an hour)",
-            counted(own.pods, "pod"),
+            counted(own.pods.saturating_sub(own.unschedulable), "pod"),
             priced(&own.observed),
             priced(&own.proposed),
             own.difference_per_hour

@@ -36,7 +36,8 @@ impl Sandbox {
             .env("HELM_CACHE_HOME", self.dir.path().join("helm"))
             .env("KUBECACHEDIR", self.dir.path().join("kubectl"));
         let own = json!({
-            "controller": {"image": {"repository": "fleetwright.invalid/fleetwright"}},
+            "rbac": {"dryRunPods": true},
+            "image": {"repository": "fleetwright.invalid/fleetwright"},
             "settings": {"clusterName": self.variable("CLUSTER_NAME"), "interruptionQueue": self.variable("INTERRUPTION_QUEUE")},
         });
         run(command, merged(own, values).to_string())

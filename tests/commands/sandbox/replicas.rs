@@ -26,7 +26,7 @@ fn burst(mishap: impl FnOnce(&Sandbox, &Release<'_>, &mut Vec<Replica>)) {
     let sandbox = Sandbox::start_large();
     // The control plane would spend most of its time on their pods.
     sandbox.kubectl(&["delete", "daemonsets", "--all", "-n", "kube-system"], "").text();
-    let release = sandbox.install("fleetwright", &json!({"replicas": 3}));
+    let release = sandbox.install("fleetwright", &json!({"replicas": 3, "rbac": {"dryRunPods": false}}));
     let mut replicas = Vec::from_iter((0..3).map(|_| release.start_pod()));
     until_balanced(&sandbox, &mut replicas);
     sandbox.apply(&manifest("fleet").replace("replicas: 10", &format!("replicas: {NODES}")));
@@ -95,6 +95,20 @@ fn a_follower_answers_for_the_whole_cluster() {
             && [count("claim"), count("provisioner"), count("index")] == [10, 1, 2].map(|count| Some(json!(count)))
             && leader.is_some_and(|own| own["name"].as_str().unwrap().starts_with(&replicas[0].name))
             && (&overview["nodeCount"], &overview["problems"]) == (&json!(10), &json!([]))
+    });
+    // As on the claims that Karpenter has made.
+    let networks = || {
+        Vec::from_iter(
+            sandbox
+                .list("nodeclaims")
+                .iter()
+                .map(|claim| claim["metadata"]["annotations"]["fleetwright.io/network"].clone()),
+        )
+    };
+    let at_launch = networks();
+    sandbox.kubectl(&["annotate", "nodeclaims", "--all", "fleetwright.io/network-"], "").text();
+    sandbox.until("EC2 has told each instance's subnet and groups", || {
+        networks() == at_launch && at_launch[0].is_string()
     });
     // A sum over both counts each node once.
     assert_eq!(replicas.each_ref().map(|own| own.metric("fleetwright_instances", &[])), [10.0, 0.0]);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::peer::Peer;
@@ -79,11 +80,20 @@ fn a_shadow_says_what_it_would_launch_and_retire_and_writes_nothing() {
         sandbox.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string());
     }
     assert_shadow_alone_only_reads(&sandbox, &shadows, |report| {
-        !items(&report["retire"]).is_empty()
-            && items(&report["retire"]).iter().all(|old| old["cause"] == "Underutilized")
-            && differs_by(report, -3.0)
+        let underused = items(&report["retire"]).iter().filter(|old| old["cause"] == "Underutilized");
+        let count = underused.map(|old| items(&old["nodeClaims"]).len()).sum::<usize>();
+        (1..=3).contains(&count) && differs_by(report, -(count as f64))
     });
     assert_eq!(sandbox.launched().len(), 4);
+}
+
+fn is_read(request: &Value) -> bool {
+    ["get", "list", "watch"].iter().any(|verb| request["verb"] == *verb)
+}
+
+fn claims_of(sandbox: &Sandbox, pool: &str) -> Vec<Value> {
+    let all = sandbox.list("nodeclaims").into_iter();
+    all.filter(|claim| claim["metadata"]["labels"]["karpenter.sh/nodepool"] == pool).collect()
 }
 
 /// What GitOps manages.
@@ -97,7 +107,7 @@ fn specs(sandbox: &Sandbox) -> Vec<[Value; 3]> {
 /// Waits until whoever leads has put its own hash on every claim, and so has judged each for drift.
 fn until_adopted(sandbox: &Sandbox, is_by_fleetwright: bool) {
     sandbox.until("every claim is adopted and Ready", || {
-        sandbox.list("nodeclaims").iter().all(|claim| {
+        claims_of(sandbox, "fleet").iter().all(|claim| {
             let versions = ["karpenter.sh/nodepool-hash-version", "karpenter.k8s.aws/ec2nodeclass-hash-version"];
             let is_ours = |key| claim["metadata"]["annotations"][key].to_string().contains("fleetwright");
             versions.map(is_ours) == [is_by_fleetwright; 2] && condition(claim, "Ready")["status"] == "True"
@@ -120,24 +130,41 @@ fn karpenters_fleet_is_shadowed_taken_over_scaled_and_given_back_whole() {
         shadow.printed().iter().any(|report| report["kind"] == "scaleUp" && nodes_in(&report["proposed"]) > 0)
     });
     shadow.stop();
-    assert!(shadows.requests().iter().all(|entry| ["get", "list", "watch"].iter().any(|verb| entry["verb"] == *verb)));
-    let (managed, original) = (specs(&sandbox), sandbox.alive());
+    assert!(shadows.requests().iter().all(is_read));
+    let original = sandbox.alive();
+
+    // In another pool, Karpenter is left with a drain that it cannot finish.
+    let in_other = |arguments: &[&str], input: &str| {
+        sandbox.kubectl(&[arguments, &["--namespace=kube-public"]].concat(), input).text()
+    };
+    in_other(&["apply", "-f", "-"], &manifest("workers").replace("replicas: 4", "replicas: 1"));
+    in_other(&["create", "pdb", "worker", "--selector=app=worker", "--min-available=1"], "");
+    in_other(&["rollout", "status", "deployment/worker"], "");
+    let drained = claims_of(&sandbox, "workers").remove(0)["metadata"]["name"].clone();
+    sandbox.kubectl(&["delete", "nodeclaim", drained.as_str().unwrap(), "--wait=false"], "").text();
+    sandbox.until("Karpenter drains", || {
+        claims_of(&sandbox, "workers").iter().any(|claim| !condition(claim, "Drained").is_null())
+    });
+    let managed = specs(&sandbox);
 
     let release = sandbox.install("fleetwright", &json!({}));
-    let mut replicas = [release.start_pod(), release.start_pod()];
+    let replicas = [release.start_pod(), release.start_pod()];
     sandbox.scale("app", 7);
     sandbox.until_running(7);
     assert!(replicas.iter().all(|own| !own.leads() && own.shards() == 0));
     let only_waits = |entry: &Value| {
-        entry["objectRef"]["resource"] == "leases" || entry["verb"] != "patch" && entry["verb"] != "delete"
+        is_read(entry)
+            || entry["objectRef"]["resource"] == "leases"
+            || entry["requestURI"].to_string().contains("dryRun=All")
     };
     assert!(release.requests().iter().all(only_waits));
 
     // Each handover comes while a node is on its way.
     let until_launched = |count| {
         sandbox.until("a node is on its way", || {
-            sandbox.list("nodeclaims").iter().filter(|claim| claim["status"]["providerID"].is_string()).count() == count
-        })
+            claims_of(&sandbox, "fleet").iter().filter(|claim| claim["status"]["providerID"].is_string()).count()
+                == count
+        });
     };
     sandbox.scale("app", 8);
     until_launched(8);
@@ -146,23 +173,33 @@ fn karpenters_fleet_is_shadowed_taken_over_scaled_and_given_back_whole() {
     until_adopted(&sandbox, true);
     sandbox.scale("app", 11);
     sandbox.until_running(11);
+    sandbox.until_event("NodeClaim", "FailedDraining", "PodDisruptionBudget worker");
+    in_other(&["delete", "pdb", "worker"], "");
+    sandbox.until("the drain has ended", || {
+        claims_of(&sandbox, "workers").iter().all(|claim| claim["metadata"]["name"] != drained)
+    });
+    let has_network = |claim: &Value| claim["metadata"]["annotations"]["fleetwright.io/network"].is_string();
+    sandbox.until("each claim has its subnet and groups, for drift", || {
+        claims_of(&sandbox, "fleet").iter().all(has_network)
+    });
 
     let _karpenter = Peer::start(&program, &sandbox);
     sandbox.scale("app", 12);
     until_launched(12);
-    replicas.iter_mut().for_each(|own| own.stop());
+    replicas.iter().for_each(|own| own.signal(Signal::SIGTERM));
     sandbox.until_running(12);
     until_adopted(&sandbox, false);
     sandbox.scale("app", 13);
     sandbox.until_running(13);
     sandbox.until("Karpenter has judged every node for consolidation", || {
-        sandbox.list("nodeclaims").iter().all(|claim| condition(claim, "Consolidatable")["status"] == "True")
+        claims_of(&sandbox, "fleet").iter().all(|claim| condition(claim, "Consolidatable")["status"] == "True")
     });
 
-    let (claims, alive) = (sandbox.list("nodeclaims"), sandbox.alive());
+    let (claims, alive) = (claims_of(&sandbox, "fleet"), sandbox.alive());
     assert!(claims.iter().all(|claim| condition(claim, "Drifted").is_null()), "{claims:#?}");
     assert!(original.iter().all(|old| alive.iter().any(|own| own["id"] == old["id"])));
-    assert_eq!((original.len(), alive.len(), sandbox.launched().len()), (6, 13, 13));
+    let of_fleet = |all: &[Value]| all.iter().filter(|own| own["nodePool"] == "fleet").count();
+    assert_eq!((original.len(), of_fleet(&alive), of_fleet(&sandbox.launched())), (6, 13, 13));
     assert_eq!(specs(&sandbox), managed);
     release.assert_nothing_was_forbidden();
 }
