@@ -92,7 +92,7 @@ impl Overlay {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlays {
     /// The heaviest first.
     in_force: Vec<Arc<Overlay>>,

@@ -23,6 +23,7 @@ use crate::spot::Mix;
 /// Several times what a cluster can hold.
 const MOST_STATIC_NODES: usize = 20_000;
 
+#[derive(Clone)]
 pub struct Offline {
     offerings: OfferingsByClass,
     pub overlays: Overlays,
