@@ -183,6 +183,16 @@ impl Resources {
         self.0.iter().zip(&room.0).all(|(need, room)| *need <= 0 || need <= room)
     }
 
+    /// Whether it fits in what `taken` leaves of `room`.
+    pub fn fits_beside(&self, taken: &Self, room: &Self) -> bool {
+        (0..self.0.len()).all(|at| self.0[at] <= 0 || self.0[at] <= room.0[at].saturating_sub(taken.0[at]))
+    }
+
+    /// Of all kinds together.
+    pub fn devices(&self) -> i64 {
+        Resource::DEVICES.iter().fold(0, |sum, device| sum.saturating_add(self[*device]))
+    }
+
     /// How many times `self` fits in `room`.
     pub fn times_in(&self, room: &Self) -> u32 {
         let times = self.0.iter().zip(&room.0).filter(|(need, _)| **need > 0).map(|(need, room)| room / need).min();

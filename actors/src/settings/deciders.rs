@@ -9,6 +9,7 @@ use super::forms::*;
 use super::{LogLevel, Retry, millis, minutes, seconds};
 use fleetwright_engine::model::{Headroom, Patience};
 use fleetwright_engine::offerings::capacity::Sizing;
+use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::Flexibility;
 use fleetwright_engine::spot::Diversity;
 use schemars::JsonSchema;
@@ -160,6 +161,8 @@ section!(OfferingsSettings {
     vm_memory_overhead: f64 as Share = Sizing::default().memory_overhead;
     /// Network interfaces that carry no pods.
     reserved_enis: u32 as Plain = 0;
+    /// Dollars an hour that each node costs beside its instance and its volumes. It favours fewer, larger nodes.
+    node_cost: Price as Dollars = Price::default();
     /// Follow the cluster's zonal shifts.
     zonal_shift: bool as Plain = false;
     /// How many messages may wait.

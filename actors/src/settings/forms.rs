@@ -8,6 +8,7 @@ use fleetwright_engine::api::ResourceList;
 use fleetwright_engine::duration;
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::model::Headroom;
+use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resource;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -73,7 +74,7 @@ macro_rules! leaves {
     )*};
 }
 
-leaves!(Plain, Span, Period, Count, Percent, Share, Portion, Limits, Buckets);
+leaves!(Plain, Span, Period, Count, Percent, Share, Portion, Dollars, Limits, Buckets);
 
 /// Declares a section. Each key has its meaning, its type, the form that it is written in, and its default.
 macro_rules! section {
@@ -257,6 +258,24 @@ macro_rules! percentage {
 
 percentage!(Share, 0.0..1.0, "must be under 100%");
 percentage!(Portion, 0.01..=1.0, "must be from 1% to 100%");
+
+/// Dollars an hour, or none.
+pub struct Dollars;
+
+impl Leaf<Price> for Dollars {
+    fn read(given: &Value) -> Result<Price, String> {
+        let dollars: f64 = Plain::read(given)?;
+        if dollars == 0.0 { Ok(Price::default()) } else { Price::try_from(dollars).map_err(|error| error.to_string()) }
+    }
+
+    fn show(held: &Price) -> Value {
+        json!(held.dollars())
+    }
+
+    fn schema() -> Value {
+        json!({"type": "number", "minimum": 0, "maximum": 1_000_000})
+    }
+}
 
 pub struct Limits;
 

@@ -6,11 +6,12 @@ use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::schedule::{Flexibility, Policy};
 use fleetwright_engine::spot::Diversity;
 
-use super::{DisruptionSettings, MinValuesPolicy, PreferencePolicy, ProvisionerSettings, Sections};
+use super::{DisruptionSettings, MinValuesPolicy, OfferingsSettings, PreferencePolicy, ProvisionerSettings, Sections};
 
 impl Sections {
     pub fn sizing(&self) -> Sizing {
-        Sizing { memory_overhead: self.offerings.vm_memory_overhead, reserved_interfaces: self.offerings.reserved_enis }
+        let OfferingsSettings { vm_memory_overhead, reserved_enis, node_cost, .. } = self.offerings;
+        Sizing { memory_overhead: vm_memory_overhead, reserved_interfaces: reserved_enis, fixed_cost: node_cost }
     }
 
     pub fn flexibility(&self) -> Flexibility {

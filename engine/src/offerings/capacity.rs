@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::api::{AmiFamily, Kubelet, NodeClassSpec};
 use crate::catalog::{Arch, InstanceType};
+use crate::price::Price;
 use crate::quantity;
 use crate::resources::{Resource, Resources};
 
@@ -20,11 +21,13 @@ pub struct Sizing {
     pub memory_overhead: f64,
     /// Network interfaces that carry no pods, as with the CNI's custom networking.
     pub reserved_interfaces: u32,
+    /// What each node costs beside its instance and its volumes, such as licences by host.
+    pub fixed_cost: Price,
 }
 
 impl Default for Sizing {
     fn default() -> Self {
-        Self { memory_overhead: 0.075, reserved_interfaces: 0 }
+        Self { memory_overhead: 0.075, reserved_interfaces: 0, fixed_cost: Price::default() }
     }
 }
 

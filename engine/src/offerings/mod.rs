@@ -7,6 +7,7 @@ pub mod learned;
 pub mod overlays;
 pub mod places;
 pub mod scarcity;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -83,10 +84,14 @@ pub struct Inputs<'a> {
 pub struct Offerings {
     pub variation: Variation,
     pub placement_group: Option<PlacementGroup>,
+    /// What a node costs beside its instance: its volumes and the fixed cost.
+    pub upkeep: Price,
     /// Sorted by name.
     types: Vec<NodeType>,
     /// Sorted by price, so that the first member of any set is its cheapest.
     offerings: Vec<Offering>,
+    /// By type, its offerings.
+    by_type: Vec<Vec<usize>>,
     /// By label key, then by value: the offerings that have it.
     postings: BTreeMap<Symbol, BTreeMap<Symbol, Vec<u32>>>,
 }
@@ -97,6 +102,7 @@ impl Offerings {
         let mut all = Self {
             variation: inputs.variation.clone(),
             placement_group: inputs.placement_group.cloned(),
+            upkeep: upkeep::of_volumes(inputs.class, &inputs.market.region) + inputs.sizing.fixed_cost,
             ..Self::default()
         };
         for kind in inputs.market.types.iter().filter(|kind| fitness::suits(kind, inputs.class, inputs.placement_group))
@@ -120,7 +126,9 @@ impl Offerings {
             all.offerings.extend(own);
         }
         all.offerings.sort_by_key(|offering| offering.price);
+        all.by_type.resize(all.types.len(), Vec::new());
         for (at, offering) in all.offerings.iter().enumerate() {
+            all.by_type[offering.type_at].push(at);
             let of_type = all.types[offering.type_at].labels.iter().filter(|(key, _)| offering.pins.get(key).is_none());
             for (key, value) in of_type.chain(offering.labels.iter()) {
                 all.postings.entry(key).or_default().entry(value).or_default().push(at as u32);
@@ -131,6 +139,16 @@ impl Offerings {
 
     pub fn get(&self, at: usize) -> &Offering {
         &self.offerings[at]
+    }
+
+    /// What choices go by: the offering's price and the upkeep.
+    pub fn cost(&self, at: usize) -> Price {
+        self.offerings[at].price + self.upkeep
+    }
+
+    /// The offerings of the same type as this one, in price order.
+    pub(crate) fn of_same_type(&self, at: usize) -> impl Iterator<Item = usize> {
+        self.by_type[self.offerings[at].type_at].iter().copied()
     }
 
     pub fn type_of(&self, at: usize) -> &NodeType {

@@ -1,9 +1,10 @@
 //! Sorts pending pods into lots, and places what it can on hosts that exist or are on their way.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashMapExt};
 use internment::ArcIntern;
 
 use super::hosts::{self, Circumstances};

@@ -33,7 +33,7 @@ pub struct Bidder {
 
 #[derive(Clone, Debug)]
 pub(super) struct Quote {
-    /// For the pods by themselves.
+    /// For the pods by themselves. Like the others, it includes the nodes' upkeep.
     pub price: Price,
     /// For their share of nodes that other pods help to fill.
     pub bulk_price: Price,
@@ -50,7 +50,7 @@ pub struct Bid {
 }
 
 impl Bid {
-    /// For each demand, the price of its pods by themselves.
+    /// For each demand, the price of its pods by themselves, with the nodes' upkeep.
     pub fn prices(&self) -> impl Iterator<Item = Result<Price, &Refusal>> {
         self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
     }
@@ -80,8 +80,8 @@ impl Attempt<'_> {
         self.loads.iter().flat_map(|load| &load.pods).map(|(_, count)| u64::from(*count)).sum()
     }
 
-    fn price(&self) -> Price {
-        self.loads.iter().map(|load| load.menu.offerings.get(load.offering).price).sum()
+    fn cost(&self) -> Price {
+        self.loads.iter().map(|load| load.menu.offerings.cost(load.offering)).sum()
     }
 
     /// Each spot node's millicores.
@@ -107,6 +107,14 @@ impl Bidder {
         set
     }
 
+    /// Whether its limits and the cluster's allow so many nodes, be they all of the largest type.
+    pub(super) fn has_headroom_for(&self, nodes: u32, cluster: &Headroom) -> bool {
+        let headroom = self.headroom.each_min(cluster);
+        let fits = |at: usize| self.offerings.type_of(at).capacity.times(nodes).fits_in(&headroom.resources);
+        !self.headroom.is_limited()
+            || (headroom.nodes >= nodes.into() && self.offerings.matching(&self.pool.requirements).ones().all(fits))
+    }
+
     pub(super) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
         let mut workspace = Workspace::new(self);
         let quote =
@@ -122,7 +130,7 @@ impl Bidder {
         // A limit or the price may rule out nodes that small, and still allow smaller ones than these.
         while diversity.is_on() && best.spot_sizes().any(|size| size > largest) {
             let smaller = workspace.attempt(&granted, largest);
-            if smaller.placed() >= best.placed() && smaller.price() <= diversity.ceiling(best.price()) {
+            if smaller.placed() >= best.placed() && smaller.cost() <= diversity.ceiling(best.cost()) {
                 best = smaller;
                 break;
             }

@@ -57,6 +57,18 @@ impl Marks {
         self.0.retain(|mark| matters(mark.tally));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The tallies that a pod both counts in and caps, each with how many such pods that allows on a node.
+    pub fn self_capped(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.0
+            .iter()
+            .filter(|mark| mark.cap < u32::MAX)
+            .filter_map(|mark| Some((mark.tally, mark.cap.checked_div(mark.count)?)))
+    }
+
     pub fn capped(&self) -> impl Iterator<Item = usize> {
         self.0.iter().filter(|mark| mark.cap < u32::MAX).map(|mark| mark.tally)
     }

@@ -1,7 +1,7 @@
 //! What each offering of a pool will be once it is Ready: its labels, and its room after daemons.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::lot::{Company, Demand};
 use super::marks::Marks;
@@ -17,14 +17,18 @@ use crate::taints::{self, Taint};
 const UNNAMED: &str = "a new node";
 
 /// The labels that a node gains on its way to Ready, whatever its offering.
-pub(super) fn ready_labels(labels: &Labels) -> Labels {
-    labels.with([
+static GAINED: LazyLock<Labels> = LazyLock::new(|| {
+    Labels::from_iter([
         (names::REGISTERED, "true"),
         (names::INITIALIZED, "true"),
         (names::DO_NOT_SYNC_TAINTS, "true"),
         (names::HOSTNAME, UNNAMED),
         (names::NODE_NAME_FIELD, UNNAMED),
     ])
+});
+
+pub(super) fn ready_labels(labels: &Labels) -> Labels {
+    labels.with(GAINED.iter())
 }
 
 /// Whether the pool's taints and requirements leave the pod any node, its offerings aside.
@@ -45,11 +49,10 @@ pub(super) fn untolerated<'a>(pool: &'a Pool, demand: &Demand) -> Option<&'a Tai
 /// Fails with the part of the term that no node of the pool can meet.
 pub(super) fn custom_requirements(pool: &Pool, term: &Requirements) -> Result<Requirements, Requirements> {
     let mut custom: Requirements = pool.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).collect();
-    let fixed = ready_labels(&Labels::default());
     for (key, requirement) in term.iter().filter(|(key, _)| !names::is_offering_label(key)) {
         let possible = match custom.get(key) {
             Some(open) => open.intersect(requirement).is_satisfiable(),
-            None => requirement.allows(fixed.get(key)),
+            None => requirement.allows(GAINED.get(key)),
         };
         if !possible {
             return Err(Requirements::from_iter([(key, requirement)]));
@@ -68,22 +71,39 @@ pub(super) struct Menu<'a> {
     pub labels: Labels,
     /// With those that its node gains.
     pub ready: Labels,
-    /// By offering, what its daemons take.
-    overhead: Vec<Resources>,
+    /// What each set of daemons takes that some offering has. Most pools have one or two.
+    overheads: Vec<Resources>,
+    /// By offering, which of those it has.
+    overhead_at: Vec<u32>,
     /// By DaemonSet, the offerings that it runs on.
     daemons: BTreeMap<&'a PodId, OfferingSet>,
 }
 
 impl<'a> Menu<'a> {
     pub fn new(pool: &Pool, offerings: &'a Offerings, daemons: &'a [Arc<Daemon>], labels: Labels) -> Self {
-        let overhead = vec![Resources::default(); offerings.none().len()];
-        let mut menu = Self { offerings, ready: ready_labels(&labels), labels, overhead, daemons: BTreeMap::new() };
+        let (overheads, overhead_at) = (vec![Resources::default()], vec![0; offerings.none().len()]);
+        let mut menu =
+            Self { offerings, ready: ready_labels(&labels), labels, overheads, overhead_at, daemons: BTreeMap::new() };
         for daemon in daemons.iter().filter(|daemon| daemon.class.placement.tolerates(&pool.taints)) {
             let runs_on = menu.selected_by(&daemon.class.placement);
-            runs_on.ones().for_each(|at| menu.overhead[at] += daemon.class.requests);
+            menu.add_overhead(&runs_on, daemon.class.requests);
             menu.daemons.insert(&daemon.id, runs_on);
         }
         menu
+    }
+
+    fn add_overhead(&mut self, offerings: &OfferingSet, requests: Resources) {
+        if offerings.is_full() {
+            return self.overheads.iter_mut().for_each(|overhead| *overhead += requests);
+        }
+        let mut successors = vec![None; self.overheads.len()];
+        for at in offerings.ones() {
+            let before = self.overhead_at[at] as usize;
+            self.overhead_at[at] = *successors[before].get_or_insert_with(|| {
+                self.overheads.push(self.overheads[before] + requests);
+                self.overheads.len() as u32 - 1
+            });
+        }
     }
 
     fn selected_by(&self, placement: &Placement) -> OfferingSet {
@@ -121,17 +141,22 @@ impl<'a> Menu<'a> {
         marks
     }
 
-    pub fn overhead(&self, at: usize) -> Resources {
-        self.overhead[at]
+    pub fn overhead(&self, at: usize) -> &Resources {
+        &self.overheads[self.overhead_at[at] as usize]
+    }
+
+    pub fn has_same_daemons(&self, one: usize, other: usize) -> bool {
+        self.overhead_at[one] == self.overhead_at[other]
     }
 
     /// The room for pods, or `None` if the daemons themselves do not fit.
     pub fn room(&self, at: usize) -> Option<Resources> {
-        let allocatable = self.offerings.type_of(at).allocatable;
-        self.overhead[at].fits_in(&allocatable).then(|| allocatable - self.overhead[at])
+        let allocatable = &self.offerings.type_of(at).allocatable;
+        self.overhead(at).fits_in(allocatable).then(|| *allocatable - *self.overhead(at))
     }
 
     pub fn holds(&self, at: usize, requests: &Resources) -> bool {
-        self.room(at).is_some_and(|room| requests.fits_in(&room))
+        let allocatable = &self.offerings.type_of(at).allocatable;
+        requests.fits_beside(self.overhead(at), allocatable) && self.overhead(at).fits_in(allocatable)
     }
 }

@@ -21,6 +21,7 @@ mod rationing;
 mod refusal;
 mod scatter;
 mod seating;
+mod shelf;
 mod site;
 mod surprises;
 mod tallies;

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashMapExt};
+
 use super::bidder::Bidder;
 use super::menu::Menu;
 use super::variety;
@@ -47,6 +49,8 @@ pub struct NewNode {
     /// The zone in which the first type costs `price`.
     pub zone: Symbol,
     pub price: Price,
+    /// What choices go by: the price, and the upkeep of any node of its class.
+    pub cost: Price,
     pub spot_choice: Option<SpotChoice>,
     /// Whether it leaves less choice than the pool's `minValues` asks for.
     pub lacks_variety: bool,
@@ -95,7 +99,7 @@ pub(super) struct Load<'a> {
     /// What it has taken from the headroom.
     pub charge: Resources,
     /// The offerings that all the pods accept, size aside.
-    pub accepted: OfferingSet,
+    pub accepted: Rc<OfferingSet>,
     pub requests: Resources,
     pub pods: Vec<(usize, u32)>,
 }
@@ -138,10 +142,20 @@ impl Load<'_> {
         self.accepted.contains(at) && self.menu.holds(at, &self.requests)
     }
 
-    /// The offerings on the load's own terms, in price order.
-    fn on_same_terms(&self) -> impl Iterator<Item = usize> {
-        let offerings = self.menu.offerings;
-        (0..self.accepted.len()).filter(move |at| offerings.get(*at).has_terms_of(offerings.get(self.offering)))
+    fn is_on_same_terms(&self, at: usize) -> bool {
+        self.menu.offerings.get(at).has_terms_of(self.menu.offerings.get(self.offering))
+    }
+
+    /// The offerings on the load's own terms that suit it and cost at most so much, in price order.
+    fn alternatives(&self, ceiling: Price) -> impl Iterator<Item = usize> {
+        let affordable = self.accepted.ones().take_while(move |at| self.menu.offerings.get(*at).price <= ceiling);
+        affordable.filter(|at| self.menu.holds(*at, &self.requests) && self.is_on_same_terms(*at))
+    }
+
+    /// The zones in which the type of this offering is sold on the load's terms, and does not suit it.
+    fn unsuited_zones(&self, at: usize) -> impl Iterator<Item = &Symbol> {
+        let unsuited = self.menu.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
+        unsuited.map(|at| &self.menu.offerings.get(at).zone)
     }
 
     /// All partitions cost the same, so the packer has taken the first.
@@ -167,11 +181,7 @@ impl Load<'_> {
 
     /// A claim lists types and zones apart, so it cannot list a zone in which one of its companions does not suit.
     fn closed_zones(&self) -> BTreeSet<&Symbol> {
-        let offerings = self.menu.offerings;
-        let is_companion =
-            |at: &usize| self.companions.iter().any(|own| offerings.get(*own).type_at == offerings.get(*at).type_at);
-        let of_companions = self.on_same_terms().take_while(|_| !self.companions.is_empty()).filter(is_companion);
-        of_companions.filter(|at| !self.suits(*at)).map(|at| &offerings.get(at).zone).collect()
+        self.companions.iter().flat_map(|at| self.unsuited_zones(*at)).collect()
     }
 
     /// Moves the load to the offering that is best for the mix, and returns the price of the cheapest.
@@ -182,12 +192,9 @@ impl Load<'_> {
         let charge = |at: usize| kept.each_max(&offerings.type_of(at).capacity);
         let closed = self.closed_zones();
         let is_possible = |at: &usize| {
-            self.suits(*at)
-                && !closed.contains(&offerings.get(*at).zone)
-                && (charge(*at) - self.charge).fits_in(&headroom.resources)
+            !closed.contains(&offerings.get(*at).zone) && (charge(*at) - self.charge).fits_in(&headroom.resources)
         };
-        let affordable = self.on_same_terms().take_while(|at| offerings.get(*at).price <= diversity.ceiling(price));
-        let candidates: Vec<_> = affordable.filter(is_possible).collect();
+        let candidates: Vec<_> = self.alternatives(diversity.ceiling(price)).filter(is_possible).collect();
         if let Some(chosen) = mix.choose(offerings, &candidates, diversity) {
             let size = |at: usize| offerings.type_of(at).capacity[Resource::Cpu];
             mix.total += size(chosen) - size(self.offering);
@@ -202,8 +209,7 @@ impl Load<'_> {
         let (menu, offerings) = (&self.menu, self.menu.offerings);
         let (planned, planned_type) = (offerings.get(self.offering), offerings.type_of(self.offering));
         let ceiling = Price::near(planned.price.dollars() * (1.0 + flexibility.max_premium)).max(planned.price);
-        let affordable = self.on_same_terms().take_while(|at| offerings.get(*at).price <= ceiling);
-        let candidates: Vec<_> = affordable.filter(|at| self.suits(*at)).collect();
+        let candidates: Vec<_> = self.alternatives(ceiling).collect();
 
         let closed = self.closed_zones();
         let own = || {
@@ -218,23 +224,24 @@ impl Load<'_> {
         let cheapest: Vec<_> = own().filter(|offering| offering.price == planned.price).collect();
 
         // A type must suit the pods in every listed zone that offers it.
-        let in_zones = |at: &usize| zones.contains(&offerings.get(*at).zone);
-        let unsuited = self.on_same_terms().filter(|at| !self.suits(*at)).filter(in_zones);
-        let unsuited: BTreeSet<_> = unsuited.map(|at| offerings.get(at).type_at).collect();
-        let (mut listed, mut charge, mut room) = (BTreeSet::new(), self.charge, Resources::UNLIMITED);
-        let mut instance_types = Vec::new();
-        let optional =
-            candidates.iter().copied().filter(|at| in_zones(at) && !unsuited.contains(&offerings.get(*at).type_at));
+        let is_listed = |zone: &Symbol| zones.iter().any(|own| own == zone);
+        let (mut charge, mut room, mut instance_types) = (self.charge, Resources::UNLIMITED, Vec::new());
+        // By type that has been judged, the offering that got it listed, if one did.
+        let mut judged = HashMap::with_capacity(candidates.len());
+        let optional = candidates.iter().copied().filter(|at| is_listed(&offerings.get(*at).zone));
         for (at, is_needed) in needed().rev().map(|at| (at, true)).chain(optional.map(|at| (at, false))) {
-            let (kind, type_at) = (offerings.type_of(at), offerings.get(at).type_at);
-            let extra = charge.each_max(&kind.capacity) - charge;
-            let is_allowed = instance_types.len() < flexibility.max_types && extra.fits_in(&headroom.resources);
-            if (is_needed || is_allowed) && listed.insert(type_at) {
+            let kind = offerings.type_of(at);
+            let first = judged.entry(offerings.get(at).type_at).or_insert_with(|| {
+                let has_place = instance_types.len() < flexibility.max_types;
+                (is_needed || (has_place && !self.unsuited_zones(at).any(is_listed))).then_some(())?;
+                let extra = charge.each_max(&kind.capacity) - charge;
+                (is_needed || extra.fits_in(&headroom.resources)).then_some(())?;
                 instance_types.push(kind.name.clone());
                 charge += extra;
                 headroom.resources -= extra;
-            }
-            if listed.contains(&type_at) {
+                Some(at)
+            });
+            if first.is_some_and(|first| first == at || !menu.has_same_daemons(first, at)) {
                 room = room.each_min(&menu.room(at).unwrap_or_default());
             }
         }
@@ -254,10 +261,11 @@ impl Load<'_> {
             zone: cheapest.get(turn % cheapest.len().max(1)).unwrap_or(&planned).zone.clone(),
             zones,
             price: planned.price,
+            cost: offerings.cost(self.offering),
             spot_choice: None,
             lacks_variety: false,
             labels: menu.labels.clone(),
-            requests: self.requests + menu.overhead(self.offering),
+            requests: self.requests + *menu.overhead(self.offering),
             allocatable: planned_type.allocatable,
             spare: room - self.requests,
             charge,

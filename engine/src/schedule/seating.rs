@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::layout::{Layout, Venue};
@@ -22,14 +23,16 @@ pub(super) struct Cell {
     pub site: Site,
 }
 
-/// Another lot, to which it matters where this one's pods go.
+/// Other lots, to which it matters where this one's pods go.
 pub(super) struct Neighbour {
     pub tally: usize,
     pub key: Symbol,
     /// Those that can be launched for it.
-    pub domains: BTreeSet<Symbol>,
+    pub domains: Rc<BTreeSet<Symbol>>,
     /// Whether it needs a pod of this lot in its domain, or else needs there to be none.
     pub follows: bool,
+    /// How many lots it stands for.
+    pub lots: usize,
 }
 
 impl Neighbour {
@@ -38,11 +41,12 @@ impl Neighbour {
     fn harm(&self, site: &Site, ledger: &Ledger) -> usize {
         const WHOLE: usize = 60;
         let is_there = site.labels.get(&self.key).is_some_and(|domain| self.domains.contains(domain));
-        match (self.follows, is_there) {
-            (true, false) if !ledger.has_counted_in(self.tally, &self.domains) => WHOLE,
-            (false, true) if ledger.is_open(self.tally, site) => WHOLE / self.domains.len(),
-            _ => 0,
-        }
+        self.lots
+            * match (self.follows, is_there) {
+                (true, false) if !ledger.has_counted_in(self.tally, &self.domains) => WHOLE,
+                (false, true) if ledger.is_open(self.tally, site) => WHOLE / self.domains.len(),
+                _ => 0,
+            }
     }
 }
 

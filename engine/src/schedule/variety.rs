@@ -21,9 +21,9 @@ pub(super) fn distinct(offerings: &Offerings, among: impl Iterator<Item = usize>
     among.filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().len()
 }
 
-pub(super) fn suffices(bidder: &Bidder, among: &[usize]) -> bool {
+pub(super) fn suffices<I: Iterator<Item = usize>>(bidder: &Bidder, among: impl Fn() -> I) -> bool {
     bidder.flexibility.relaxes_min_values
-        || demands(bidder).all(|(key, wanted)| distinct(&bidder.offerings, among.iter().copied(), key) >= *wanted)
+        || demands(bidder).all(|(key, wanted)| distinct(&bidder.offerings, among(), key) >= *wanted)
 }
 
 /// Gives each bin the companions that bring its claim up to the pool's `minValues`, and no more room than they have.

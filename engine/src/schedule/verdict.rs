@@ -61,7 +61,7 @@ impl Bidder {
             }
         }
         let (_, at, term, menu) = best?;
-        let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), menu.overhead(at));
+        let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), *menu.overhead(at));
         let custom = menu::custom_requirements(&self.pool, term).err().unwrap_or_default();
         let wrong = self.wrong_labels(term, at).chain(custom.iter().map(|(key, _)| key.as_str()));
         let mut lacks = Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(menu.labels.get(key)) {
@@ -94,6 +94,6 @@ impl Bidder {
 
 /// The shares of what is needed that the offering lacks, added up.
 fn shortfall(menu: &Menu<'_>, demand: &Demand, at: usize) -> f64 {
-    let (needs, has) = (demand.requests + menu.overhead(at), menu.offerings.type_of(at).allocatable);
+    let (needs, has) = (demand.requests + *menu.overhead(at), menu.offerings.type_of(at).allocatable);
     needs.present().map(|(resource, need)| need.saturating_sub(has[resource]).max(0) as f64 / need as f64).sum()
 }

@@ -1,9 +1,10 @@
 //! The work that the classes of one bid or one packing share.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use internment::ArcIntern;
 
 use super::bidder::{Attempt, Bidder, Quote};
@@ -11,6 +12,7 @@ use super::lot::{Company, Demand};
 use super::menu::{self, Menu};
 use super::options::Load;
 use super::pack::{self, Bin, Item};
+use super::shelf::{Aisle, Shelf};
 use super::variety;
 use crate::catalog::CapacityType;
 use crate::labels::{Labels, Symbol};
@@ -24,13 +26,6 @@ use crate::resources::{Resource, Resources};
 /// The choices of custom labels multiply with each topology key.
 const MOST_CUSTOM_CELLS: usize = 256;
 
-/// What a kind of pod can have from the pool, under one choice of custom labels.
-struct Shelf<'a> {
-    custom: Requirements,
-    menu: Rc<Menu<'a>>,
-    bins: Vec<Bin>,
-}
-
 /// All that decides a pod's shelves. Its size does only where the pool has `minValues`, or it asks for an optional resource.
 type Taste = (ArcIntern<Placement>, Company, bool, Option<Resources>);
 
@@ -39,12 +34,14 @@ pub(super) struct Workspace<'a> {
     open: OfferingSet,
     menus: BTreeMap<Labels, Rc<Menu<'a>>>,
     shelves: HashMap<Taste, Rc<[Shelf<'a>]>>,
+    /// By the topology keys too.
+    aisles: HashMap<(Taste, Vec<Symbol>), Rc<[Aisle<'a>]>>,
 }
 
 impl<'a> Workspace<'a> {
     pub fn new(bidder: &'a Bidder) -> Self {
         let open = bidder.available(bidder.offerings.matching(&bidder.pool.requirements));
-        Self { bidder, open, menus: BTreeMap::new(), shelves: HashMap::new() }
+        Self { bidder, open, menus: BTreeMap::new(), shelves: HashMap::default(), aisles: HashMap::default() }
     }
 
     pub fn menu(&mut self, custom: &Requirements) -> Rc<Menu<'a>> {
@@ -69,11 +66,14 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    fn shelves(&mut self, demand: &Demand) -> Rc<[Shelf<'a>]> {
-        let pool = &self.bidder.pool;
+    fn taste(&self, demand: &Demand) -> Taste {
         let is_special = Resource::OPTIONAL.iter().any(|own| demand.requests[*own] > 0);
-        let size = (is_special || !pool.min_values.is_empty()).then_some(demand.requests);
-        let key = (demand.placement.clone(), demand.company.clone(), demand.is_fussy, size);
+        let size = (is_special || !self.bidder.pool.min_values.is_empty()).then_some(demand.requests);
+        (demand.placement.clone(), demand.company.clone(), demand.is_fussy, size)
+    }
+
+    fn shelves(&mut self, demand: &Demand) -> Rc<[Shelf<'a>]> {
+        let (pool, key) = (&self.bidder.pool, self.taste(demand));
         if let Some(known) = self.shelves.get(&key) {
             return known.clone();
         }
@@ -91,22 +91,15 @@ impl<'a> Workspace<'a> {
         let shelf = |custom| {
             let menu = self.menu(&custom);
             let lanes = [menu.accepted_by(demand, &self.open)];
-            Shelf { bins: self.bins(&menu, &lanes, &[(0, demand.requests)], &self.bidder.headroom), custom, menu }
+            Shelf::new(self.bins(&menu, &lanes, &[(0, demand.requests)], &self.bidder.headroom), custom, menu)
         };
         let shelves: Rc<[_]> = choices.into_iter().map(shelf).collect();
         self.shelves.insert(key, shelves.clone());
         shelves
     }
 
-    /// The lowest prices for the demand, alone and in bulk, and the custom labels that go with them.
-    fn best_shelf(&mut self, demand: &Demand) -> Option<((Price, Price), Requirements)> {
-        let shelves = self.shelves(demand);
-        let priced = shelves.iter().filter_map(|shelf| Some((prices(demand, shelf)?, shelf)));
-        priced.min_by_key(|(prices, _)| *prices).map(|(prices, shelf)| (prices, shelf.custom.clone()))
-    }
-
     pub fn quote(&mut self, demand: &Demand) -> Option<Quote> {
-        let ((price, bulk_price), _) = self.best_shelf(demand)?;
+        let (price, bulk_price) = self.shelves(demand).iter().filter_map(|shelf| shelf.prices(demand)).min()?;
         let cells = if demand.keys.is_empty() {
             Vec::new()
         } else {
@@ -115,33 +108,43 @@ impl<'a> Workspace<'a> {
         Some(Quote { price, bulk_price, cells })
     }
 
-    /// Judged on whole offerings: a type that holds the pod in one zone only makes a domain of that zone only.
-    fn cells(&mut self, demand: &Demand) -> Vec<(Labels, Price)> {
-        let (offerings, mut cells) = (&self.bidder.offerings, BTreeMap::<Labels, Price>::new());
+    /// The offerings that the pods accept, by their values of the demand's topology keys.
+    fn aisles(&mut self, demand: &Demand) -> Rc<[Aisle<'a>]> {
+        let (offerings, key) = (&self.bidder.offerings, (self.taste(demand), demand.keys.clone()));
+        if let Some(known) = self.aisles.get(&key) {
+            return known.clone();
+        }
         let (by_offering, by_pool): (Vec<_>, Vec<_>) =
             demand.keys.iter().partition(|key| names::is_offering_label(key));
+        let mut aisles = Vec::new();
         for shelf in self.shelves(demand).iter() {
             for custom in pinned(&shelf.custom, by_pool.iter().copied()) {
                 let (menu, mut members) = (self.menu(&custom), BTreeMap::<_, Vec<usize>>::new());
                 for at in menu.accepted_by(demand, &self.open).ones() {
-                    if menu.holds(at, &demand.requests) && self.bidder.headroom.allows(&offerings.type_of(at).capacity)
-                    {
+                    if self.bidder.headroom.allows(&offerings.type_of(at).capacity) {
                         let values: Vec<_> = by_offering.iter().map(|key| offerings.label(at, key)).collect();
                         members.entry(values).or_default().push(at);
                     }
                 }
-                for (values, members) in
-                    members.into_iter().filter(|(_, members)| variety::suffices(self.bidder, members))
-                {
-                    let price = offerings.get(members[0]).price;
+                for (values, members) in members {
                     let pairs =
                         by_offering.iter().zip(values).chain(by_pool.iter().map(|key| (key, menu.ready.get(key))));
                     let labels = pairs.filter_map(|(key, value)| Some(((*key).clone(), value?.clone()))).collect();
-                    cells.entry(labels).and_modify(|least| *least = price.min(*least)).or_insert(price);
+                    aisles.push(Aisle { labels, menu: menu.clone(), members });
                 }
             }
         }
-        cells.into_iter().collect()
+        self.aisles.entry(key).or_insert(aisles.into()).clone()
+    }
+
+    /// Judged on whole offerings: a type that holds the pod in one zone only makes a domain of that zone only.
+    fn cells(&mut self, demand: &Demand) -> Vec<(Labels, Price)> {
+        let aisles = self.aisles(demand);
+        let priced = |aisle: &Aisle<'_>| Some((aisle.labels.clone(), aisle.least_cost(self.bidder, &demand.requests)?));
+        let mut cells = Vec::from_iter(aisles.iter().filter_map(priced));
+        cells.sort();
+        cells.dedup_by(|dearer, first| dearer.0 == first.0);
+        cells
     }
 
     /// Packs into nodes of at most `largest` millicores, or as small as the largest pod allows.
@@ -159,8 +162,19 @@ impl<'a> Workspace<'a> {
     fn groups(&mut self, demands: &[Demand]) -> Vec<(Requirements, Vec<usize>)> {
         let mut by_custom = BTreeMap::<Requirements, Vec<usize>>::new();
         for (at, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.count > 0) {
-            if let Some((_, custom)) = self.best_shelf(demand) {
-                by_custom.entry(custom).or_default().push(at);
+            let shelves = self.shelves(demand);
+            let best = match &shelves[..] {
+                [only] => only.serves(demand).then_some(only),
+                all => all
+                    .iter()
+                    .filter_map(|own| Some((own.prices(demand)?, own)))
+                    .min_by_key(|own| own.0)
+                    .map(|own| own.1),
+            };
+            let Some(Shelf { custom, .. }) = best else { continue };
+            match by_custom.get_mut(custom) {
+                Some(members) => members.push(at),
+                None => _ = by_custom.insert(custom.clone(), vec![at]),
             }
         }
         let mut groups: Vec<(Requirements, Vec<usize>)> = Vec::new();
@@ -198,11 +212,11 @@ impl<'a> Workspace<'a> {
         attempt: &mut Attempt<'a>,
     ) {
         let mut members = members.to_vec();
-        members.sort_by_key(|at| {
+        members.sort_by_cached_key(|at| {
             std::cmp::Reverse((Resource::DEVICES.map(|device| demands[*at].requests[device]), demands[*at].requests))
         });
         // A lane is a set of offerings that some pods accept. Most batches have very few.
-        let (mut lanes, mut lane_of, mut items) = (Vec::<OfferingSet>::new(), HashMap::new(), Vec::new());
+        let (mut lanes, mut lane_of, mut items) = (Vec::<OfferingSet>::new(), HashMap::default(), Vec::new());
         for demand in members.iter().map(|at| &demands[*at]) {
             let lane = *lane_of.entry((&demand.placement, &demand.company)).or_insert_with(|| {
                 let accepted = menu.accepted_by(demand, &self.open);
@@ -248,19 +262,22 @@ impl<'a> Workspace<'a> {
         let narrowed: Vec<_> = lanes.iter().map(|lane| lane & among).collect();
         let sizes: Vec<_> = items.iter().map(|item| (item.lane, item.size)).collect();
         let (bins, before) = (self.bins(menu, &narrowed, &sizes, &attempt.headroom), attempt.loads.len());
+        let mut by_lanes = HashMap::<_, Rc<OfferingSet>>::default();
         for filled in pack::pack(items, &bins, &mut attempt.headroom) {
             let (bin, used): (_, FixedBitSet) =
                 (&bins[filled.bin], filled.pods.iter().map(|(item, _)| items[*item].lane).collect());
             let is_reserved = menu.offerings.get(bin.offering).capacity_type == CapacityType::Reserved;
             filled.pods.iter().for_each(|(item, count)| items[*item].count -= count);
+            let accepted = by_lanes.entry((used, is_reserved)).or_insert_with_key(|(used, _)| {
+                let all = if is_reserved { &self.open } else { among }.clone();
+                Rc::new(used.ones().fold(all, |accepted, lane| &accepted & &lanes[lane]))
+            });
             attempt.loads.push(Load {
                 menu: Rc::clone(menu),
                 offering: bin.offering,
                 companions: bin.companions.clone(),
                 charge: bin.capacity,
-                accepted: used.ones().fold(if is_reserved { &self.open } else { among }.clone(), |accepted, lane| {
-                    &accepted & &lanes[lane]
-                }),
+                accepted: accepted.clone(),
                 requests: filled.used,
                 pods: filled.pods.into_iter().map(|(item, count)| (members[item], count)).collect(),
             });
@@ -291,21 +308,4 @@ fn pinned<'a>(custom: &Requirements, keys: impl Iterator<Item = &'a Symbol>) -> 
             choices.iter().flat_map(|choice| pins.iter().map(|pin| choice.and(pin))).take(MOST_CUSTOM_CELLS).collect();
     }
     choices
-}
-
-/// Alone, the pods take full nodes of one type and the cheapest node that holds the rest. In bulk, they pay for the
-/// share that they take of the type that suits them best.
-fn prices(demand: &Demand, shelf: &Shelf<'_>) -> Option<(Price, Price)> {
-    let most = shelf.menu.beside_daemons(demand).room_beside(&Default::default());
-    let sizes: Vec<_> = (shelf.bins.iter())
-        .map(|bin| (demand.requests.times_in(&bin.room).min(most), shelf.menu.offerings.get(bin.offering).price))
-        .filter(|(holds, _)| *holds > 0)
-        .collect();
-    let for_rest = |rest| sizes.iter().find(|(holds, _)| rest > 0 && *holds >= rest).map(|(_, price)| *price);
-    let alone = |(holds, price): &(u32, Price)| {
-        price.times(demand.count / holds) + for_rest(demand.count % holds).unwrap_or_default()
-    };
-    let in_bulk =
-        |(holds, price): &(u32, Price)| Price::near(price.dollars() * f64::from(demand.count) / f64::from(*holds));
-    sizes.iter().map(alone).min().zip(sizes.iter().map(in_bulk).min())
 }

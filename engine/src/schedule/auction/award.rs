@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use internment::ArcIntern;
 
 use super::seat::{Seat, Strategy};
@@ -179,11 +180,11 @@ impl Auction {
 
     /// Divides the lots over domains, on a copy of the counts: only what a pool really buys is booked.
     fn draft(&self, lots: &[usize], won: &mut Winnings) {
-        let mut layout = self.layout.clone();
+        let (mut layout, bonds) = (self.layout.clone(), self.bonds());
         let seating = |at: &usize| {
             let lot = &self.lots[*at];
             let cells = self.cells(*at);
-            let neighbours = if cells.len() > 1 { self.neighbours(*at) } else { Vec::new() };
+            let neighbours = if cells.len() > 1 { self.neighbours(*at, &bonds) } else { Vec::new() };
             Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(cells, neighbours, lot)
         };
         let seatings = lots.iter().map(seating).collect();
@@ -198,12 +199,17 @@ impl Auction {
                 turns.entry((cell.pool.clone(), step.lot, cell.site.labels.clone())).or_default().push(turn);
             }
         }
+        let mut pinned = HashMap::default();
         for ((pool, lot, labels), turns) in turns {
-            let (mut demand, mut pin) = (self.lots[lot].demand(), Requirements::default());
-            for key in std::mem::take(&mut demand.keys) {
-                pin.add(key.clone(), &Requirement::among(&[labels.get(&key).cloned()].into()));
-            }
-            let placement = ArcIntern::new(demand.placement.within(&[pin]));
+            let mut demand = self.lots[lot].demand();
+            let key = (demand.placement.clone(), std::mem::take(&mut demand.keys), labels);
+            let placement = pinned.entry(key).or_insert_with_key(|(placement, keys, labels)| {
+                let mut pin = Requirements::default();
+                keys.iter()
+                    .for_each(|key| pin.add(key.clone(), &Requirement::among(&[labels.get(key).cloned()].into())));
+                ArcIntern::new(placement.within(&[pin]))
+            });
+            let placement = placement.clone();
             won.entry(pool).or_default().push((lot, Demand { placement, count: turns.len() as u32, turns, ..demand }));
         }
     }

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use internment::ArcIntern;
 
 use super::Auction;
+use super::seat::Seat;
 use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
-use crate::schedule::bidder::Bidder;
+use crate::schedule::bidder::{Bid, Bidder};
 use crate::schedule::lot::Demand;
 use crate::schedule::menu;
 use crate::schedule::tallies::{Check, Purpose, Reach};
@@ -99,9 +100,11 @@ impl Auction {
     pub(super) fn foresee(&mut self, has_hazards: bool) {
         let spreads = self.spreads();
         // A limit can end the purchases before a spread has reached a domain that other pods have opened.
-        let may_go_wrong = has_hazards || self.seats.values().any(|seat| seat.is_limited());
-        for _ in 0..if may_go_wrong && !spreads.is_empty() { MOST_PLAYS } else { 0 } {
-            let mut play = self.copy_for_play();
+        let pods = self.lots.iter().fold(0_u32, |sum, lot| sum.saturating_add(lot.count()));
+        let may_run_out = |bid: &Bid| !bid.bidder.has_headroom_for(pods, &self.policy.headroom);
+        let may_go_wrong = || has_hazards || self.seats.values().filter_map(Seat::bid).any(may_run_out);
+        for _ in 0..if !spreads.is_empty() && may_go_wrong() { MOST_PLAYS } else { 0 } {
+            let mut play = Self { keeps_counts: true, ..self.copy_for_play() };
             play.play_out();
             if !self.layout.ledger.adopt_domains(&play.layout.ledger, &spreads) {
                 return;

@@ -24,7 +24,7 @@ impl Auction {
 
     /// Makes the pods of the most wasteful node lots of their own, if another pool then serves them for less.
     pub(super) fn set_leftovers_apart(&mut self, fresh: &mut Vec<usize>, baseline: Score) -> Score {
-        let waste = |purchase: &Purchase| purchase.node.price.dollars() * (1.0 - fill(purchase));
+        let waste = |purchase: &Purchase| purchase.node.cost.dollars() * (1.0 - fill(purchase));
         let poor = baseline.purchases.iter().filter(|purchase| fill(purchase) < POOR_FILL);
         let Some(worst) = poor.max_by(|a, b| waste(a).total_cmp(&waste(b))) else { return baseline };
         let pods: BTreeSet<_> = worst.pods.iter().map(|pod| &pod.id).collect();

@@ -82,6 +82,8 @@ pub struct Auction {
     strategy: Strategy,
     /// Whether the cluster's limits are so short that each priority is served in full before the next.
     is_rationed: bool,
+    /// Whether the topology counts are wanted even once every pod has a place.
+    keeps_counts: bool,
     outcome: Outcome,
 }
 
@@ -102,6 +104,7 @@ impl Auction {
             policy,
             strategy: Strategy::Alone,
             is_rationed: false,
+            keeps_counts: false,
             outcome: Outcome { unschedulable: batch.refused, ..Outcome::default() },
         }
     }
@@ -137,6 +140,8 @@ impl Auction {
     pub fn settle(&mut self, award: &Award, packing: Packing) {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
         let has_bought = !packing.nodes.is_empty();
+        let served = packing.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| *count as usize);
+        let is_last = served.sum::<usize>() == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
         for node in packing.nodes {
             let mut pods = Vec::new();
             for (at, count) in &node.pods {
@@ -144,7 +149,9 @@ impl Auction {
                 left[*at] = left[*at].saturating_sub(*count);
             }
             self.policy.headroom = self.policy.headroom.less(&Usage { resources: node.charge, nodes: 1 });
-            self.add_room(award, &node);
+            if !is_last || self.keeps_counts {
+                self.add_room(award, &node);
+            }
             self.outcome.purchases.push(Purchase { pool: award.pool.clone(), node, pods });
         }
         award.lots.iter().for_each(|lot| self.stages[*lot] = Stage::Open);

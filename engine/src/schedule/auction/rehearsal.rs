@@ -35,7 +35,8 @@ impl Score {
     }
 
     pub fn beats(&self, other: &Self) -> bool {
-        self.places_as_many_as(other) && (self.price < other.price || !other.places_as_many_as(self))
+        let rank = |score: &Self| (score.price, score.purchases.len());
+        self.places_as_many_as(other) && (rank(self) < rank(other) || !other.places_as_many_as(self))
     }
 }
 
@@ -151,7 +152,7 @@ impl Auction {
             *by_priority.entry(lot.shape.priority).or_default() += lot.pods.len();
         }
         let purchases = play.outcome.purchases.split_off(self.outcome.purchases.len());
-        let price = purchases.iter().map(|purchase| purchase.node.price).sum();
+        let price = purchases.iter().map(|purchase| purchase.node.cost).sum();
         Score { unplaced, unplaced_by_priority: by_priority.into_iter().rev().collect(), price, purchases }
     }
 

@@ -45,7 +45,7 @@ pub(in crate::schedule) fn bins(
         // What no pod asks for must not keep a dearer offering in the race.
         let room =
             Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).fold(room, |room, own| room.with(own, 0));
-        let cost = menu.offerings.get(offering).price.dollars() + COST_PER_NODE;
+        let cost = menu.offerings.cost(offering).dollars() + COST_PER_NODE;
         let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
         let bin = Bin { offering, cost, room, capacity, lanes, companions: Vec::new() };
         if !kept.iter().rev().any(|other| beats(other, &bin)) {

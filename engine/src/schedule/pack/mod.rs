@@ -1,20 +1,30 @@
 //! Packing by price.
 //!
-//! First-fit-decreasing fills the biggest node and asks the price last. Here a linear programme chooses
-//! how many nodes of each *pattern* (a type, and a mix of pods) cover the demand most cheaply. Its whole
-//! nodes are bought, and the pods that remain go round again. All effort is counted in steps.
+//! First-fit-decreasing fills the biggest node and asks the price last. Here a linear programme chooses how many nodes
+//! of each *pattern* (a type, and a mix of pods) cover the demand most cheaply. Its whole nodes are bought, and the pods
+//! that remain go round again. Before each round a quicker way finishes the job, and the rounds end once that is nearly
+//! as cheap as the programme. All effort is counted in steps.
 
 mod bins;
+mod chains;
+mod exact;
 mod fill;
+mod greedy;
+mod piles;
+mod round;
 mod rows;
 mod simplex;
 
 pub(super) use bins::{Bin, bins};
 
-use self::rows::Row;
 use super::marks::Marks;
 use crate::model::Headroom;
 use crate::resources::Resources;
+
+/// A packing that is within this share of the programme's cost is not worth another round.
+const TOLERANCE: f64 = 0.004;
+/// Each kind of pod with rules within a host needs a row to itself. With more than this, they are packed greedily.
+const MOST_MARKED_ITEMS: usize = rows::MAX_ROWS / 2;
 
 /// Interchangeable pods. A bin may take them if it is in their `lane`.
 #[derive(Clone, Debug)]
@@ -37,11 +47,13 @@ pub(super) struct Filled {
 impl Filled {
     /// How many more of the item fit.
     fn room_for(&self, item: &Item, bin: &Bin) -> u32 {
-        let free = bin.room - self.used;
-        if !item.size.fits_in(&free) || !bin.lanes.contains(item.lane) {
+        if !bin.lanes.contains(item.lane) || !item.size.fits_beside(&self.used, &bin.room) {
             return 0;
         }
-        item.size.times_in(&free).min(item.marks.room_beside(&self.marks))
+        match item.marks.room_beside(&self.marks) {
+            few @ 0..=1 => few,
+            most => item.size.times_in(&(bin.room - self.used)).min(most),
+        }
     }
 
     fn add(&mut self, at: usize, item: &Item, count: u32) {
@@ -54,10 +66,10 @@ impl Filled {
     }
 }
 
-/// Chooses nodes for as many pods as the headroom allows, and charges them to it.
+/// Chooses nodes for as many pods as the headroom allows, and charges them to it. The largest items come first.
 pub(super) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec<Filled> {
     let mut best = Packer::new(items, bins, *headroom).run();
-    if best.unplaced() > 0 {
+    if best.unplaced() > 0 && headroom.is_limited() {
         // The cheapest nodes have run into a limit. Those that use the least of it may hold more pods.
         let frugal = bins::priced_by_limits(bins, headroom);
         let other = Packer::new(items, &frugal, *headroom).run();
@@ -70,19 +82,35 @@ pub(super) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec
     std::mem::take(&mut best.nodes)
 }
 
-#[derive(Clone)]
 struct Packer<'a> {
     items: &'a [Item],
     bins: &'a [Bin],
+    /// The bins, cheapest first.
+    by_cost: Vec<usize>,
     /// By item, the pods that have no node yet.
     left: Vec<u32>,
     nodes: Vec<Filled>,
     headroom: Headroom,
 }
 
+/// One way to finish: the nodes of the rounds up to some point, and those for the rest.
+struct Ending<'a> {
+    kept: usize,
+    rest: Packer<'a>,
+    /// The pods without a node, and then the cost. Less is better.
+    rank: (u64, f64),
+}
+
 impl<'a> Packer<'a> {
     fn new(items: &'a [Item], bins: &'a [Bin], headroom: Headroom) -> Self {
-        Self { items, bins, left: items.iter().map(|item| item.count).collect(), nodes: Vec::new(), headroom }
+        let mut by_cost = Vec::from_iter(0..bins.len());
+        by_cost.sort_by(|a, b| bins[*a].cost.total_cmp(&bins[*b].cost));
+        Self { items, bins, by_cost, left: items.iter().map(|item| item.count).collect(), nodes: Vec::new(), headroom }
+    }
+
+    /// For the pods that are left.
+    fn fork(&self) -> Self {
+        Self { by_cost: self.by_cost.clone(), left: self.left.clone(), nodes: Vec::new(), ..*self }
     }
 
     fn unplaced(&self) -> u64 {
@@ -93,133 +121,97 @@ impl<'a> Packer<'a> {
         self.nodes.iter().map(|node| self.bins[node.bin].cost).sum()
     }
 
-    fn run(mut self) -> Self {
-        // Rounding is at its worst on the last nodes, so each chance to end with a single one is kept.
-        let mut shortcut: Option<Self> = None;
-        loop {
-            if let Some(ended) = self.end_with_one_node()
-                && shortcut.as_ref().is_none_or(|best| ended.cost() < best.cost())
-            {
-                shortcut = Some(ended);
-            }
-            if self.unplaced() == 0 || !self.round() {
-                break;
-            }
-        }
-        shortcut.filter(|ended| self.unplaced() > 0 || ended.cost() <= self.cost()).unwrap_or(self)
+    /// The bins that the limits still allow, cheapest first.
+    fn open(&self) -> Vec<usize> {
+        self.by_cost.iter().copied().filter(|at| self.headroom.allows(&self.bins[*at].capacity)).collect()
     }
 
-    fn end_with_one_node(&self) -> Option<Self> {
-        let waiting = || self.left.iter().enumerate().filter(|(_, count)| **count > 0);
-        let total: Resources = waiting().map(|(at, count)| self.items[at].size.times(*count)).sum();
-        if self.unplaced() == 0 || !self.bins.iter().any(|bin| total.fits_in(&bin.room)) {
+    /// The items that have pods left, and a bin for them.
+    fn waiting(&self) -> Vec<usize> {
+        let (open, empty) = (self.open(), Filled::default());
+        let has_a_bin = |item: &Item| open.iter().any(|bin| empty.room_for(item, &self.bins[*bin]) > 0);
+        (0..self.items.len()).filter(|at| self.left[*at] > 0 && has_a_bin(&self.items[*at])).collect()
+    }
+
+    fn run(mut self) -> Self {
+        let mut waiting = self.waiting();
+        let hopeless = self.unplaced() - waiting.iter().map(|at| u64::from(self.left[*at])).sum::<u64>();
+        let marked = Vec::from_iter(waiting.iter().copied().filter(|at| !self.items[*at].marks.is_empty()));
+        if marked.len() > MOST_MARKED_ITEMS {
+            self.pack_greedily(&marked, &waiting);
+            waiting = self.waiting();
+        }
+        let mut best: Option<Ending<'a>> = None;
+        while !waiting.is_empty() {
+            let (exact, spent) = (self.end_exactly(&waiting), self.cost());
+            let is_exact = exact.is_some();
+            let others = (!is_exact).then(|| [self.end_with_one_node(&waiting), Some(self.end_greedily(&waiting))]);
+            for rest in others.into_iter().flatten().chain([exact]).flatten() {
+                let rank = (rest.unplaced(), spent + rest.cost());
+                if best.as_ref().is_none_or(|best| rank < best.rank) {
+                    best = Some(Ending { kept: self.nodes.len(), rest, rank });
+                }
+            }
+            let is_settled =
+                |least: f64| best.as_ref().is_some_and(|best| best.rank <= (hopeless, least * (1.0 + TOLERANCE)));
+            if is_exact || is_settled(spent) {
+                break;
+            }
+            let programme = self.programme(&waiting);
+            if is_settled(spent + programme.cost) || !self.round(programme, &waiting) {
+                break;
+            }
+            waiting = self.waiting();
+        }
+        match best.filter(|best| best.rank < (self.unplaced(), self.cost())) {
+            Some(Ending { kept, mut rest, .. }) => {
+                self.nodes.truncate(kept);
+                self.nodes.append(&mut rest.nodes);
+                Self { nodes: self.nodes, ..rest }
+            }
+            None => self,
+        }
+    }
+
+    fn end_greedily(&self, waiting: &[usize]) -> Self {
+        let mut rest = self.fork();
+        rest.pack_greedily(waiting, waiting);
+        rest
+    }
+
+    fn end_with_one_node(&self, waiting: &[usize]) -> Option<Self> {
+        let total: Resources = waiting.iter().map(|at| self.items[*at].size.times(self.left[*at])).sum();
+        if !self.bins.iter().any(|bin| total.fits_in(&bin.room)) {
             return None;
         }
         let mut node = Filled::default();
-        for (at, count) in waiting() {
-            if self.items[at].marks.room_beside(&node.marks) < *count {
+        for &at in waiting {
+            if self.items[at].marks.room_beside(&node.marks) < self.left[at] {
                 return None;
             }
-            node.add(at, &self.items[at], *count);
+            node.add(at, &self.items[at], self.left[at]);
         }
         node.bin = self.cheapest_bin(&node)?;
-        let mut ended = self.clone();
-        ended.left.fill(0);
-        ended.headroom.take(&self.bins[node.bin].capacity);
-        ended.nodes.push(node);
-        Some(ended)
+        self.end_with([node])
+    }
+
+    /// A fork that has bought these nodes, if the limits allow them all.
+    fn end_with(&self, nodes: impl IntoIterator<Item = Filled>) -> Option<Self> {
+        let mut rest = self.fork();
+        for node in nodes {
+            rest.headroom.take(&self.bins[node.bin].capacity).then_some(())?;
+            node.pods.iter().for_each(|(at, count)| rest.left[*at] -= count);
+            rest.nodes.push(node);
+        }
+        Some(rest)
     }
 
     fn cheapest_bin(&self, node: &Filled) -> Option<usize> {
         let suits = |bin: &Bin| {
             node.used.fits_in(&bin.room)
-                && self.headroom.allows(&bin.capacity)
                 && node.pods.iter().all(|(at, _)| bin.lanes.contains(self.items[*at].lane))
+                && self.headroom.allows(&bin.capacity)
         };
-        let suitable = self.bins.iter().enumerate().filter(|(_, bin)| suits(bin));
-        suitable.min_by(|(_, a), (_, b)| a.cost.total_cmp(&b.cost)).map(|(at, _)| at)
-    }
-
-    /// Buys some nodes, and returns whether there were any to buy.
-    fn round(&mut self) -> bool {
-        let open: Vec<_> = (0..self.bins.len()).filter(|at| self.headroom.allows(&self.bins[*at].capacity)).collect();
-        let empty = Filled::default();
-        let has_a_bin = |item: &Item| open.iter().any(|bin| empty.room_for(item, &self.bins[*bin]) > 0);
-        let waiting: Vec<_> =
-            (0..self.items.len()).filter(|at| self.left[*at] > 0 && has_a_bin(&self.items[*at])).collect();
-        let Some(&largest) = waiting.first() else { return false };
-
-        let first_new = self.nodes.len();
-        let mut rows = rows::rows(self.items, &self.left, &waiting);
-        let shapes: Vec<_> = rows.iter().map(|row| row.shape.clone()).collect();
-        let mut solution = simplex::solve(&shapes, self.bins, &open);
-        solution.sort_by(|a, b| b.1.total_cmp(&a.1));
-        for (pattern, amount) in &solution {
-            for _ in 0..(amount + 1e-6) as u32 {
-                if !self.buy(pattern, &mut rows) {
-                    break;
-                }
-            }
-        }
-        if self.nodes.len() == first_new {
-            // Only fractions are left: round up the largest, and with many rows a few more that are still whole.
-            let mut wanted = rows.len().div_ceil(16);
-            for (pattern, _) in &solution {
-                let is_whole = pattern.pods.iter().all(|(row, count)| rows[*row].left(&self.left) >= *count);
-                if wanted > 0 && is_whole && self.buy(pattern, &mut rows) {
-                    wanted -= 1;
-                }
-            }
-        }
-        if self.nodes.len() == first_new {
-            // A row's mean size can mislead, but this pod is known to have a bin.
-            let mut node = Filled::default();
-            node.add(largest, &self.items[largest], 1);
-            let Some(bin) = self.cheapest_bin(&node) else { return false };
-            self.left[largest] -= 1;
-            self.headroom.take(&self.bins[bin].capacity);
-            self.nodes.push(Filled { bin, ..node });
-        }
-        for at in first_new..self.nodes.len() {
-            self.top_up(at, &waiting);
-            self.shrink(at);
-        }
-        true
-    }
-
-    /// Buys one node of a pattern with real pods from its rows, if any fit and the limits allow.
-    fn buy(&mut self, pattern: &Filled, rows: &mut [Row]) -> bool {
-        let bin = &self.bins[pattern.bin];
-        if !self.headroom.allows(&bin.capacity) {
-            return false;
-        }
-        let mut node = Filled { bin: pattern.bin, ..Filled::default() };
-        for (row, count) in &pattern.pods {
-            rows[*row].deal(*count, self.items, &mut self.left, &mut node, bin);
-        }
-        let bought = !node.pods.is_empty() && self.headroom.take(&bin.capacity);
-        self.nodes.extend(bought.then_some(node));
-        bought
-    }
-
-    fn top_up(&mut self, node: usize, waiting: &[usize]) {
-        let node = &mut self.nodes[node];
-        for &at in waiting {
-            if self.left[at] > 0
-                && let count @ 1.. = node.room_for(&self.items[at], &self.bins[node.bin]).min(self.left[at])
-            {
-                node.add(at, &self.items[at], count);
-                self.left[at] -= count;
-            }
-        }
-    }
-
-    /// Moves a node to the cheapest bin that holds its pods.
-    fn shrink(&mut self, node: usize) {
-        self.headroom.give_back(&self.bins[self.nodes[node].bin].capacity);
-        if let Some(bin) = self.cheapest_bin(&self.nodes[node]) {
-            self.nodes[node].bin = bin;
-        }
-        self.headroom.take(&self.bins[self.nodes[node].bin].capacity);
+        self.by_cost.iter().copied().find(|at| suits(&self.bins[*at]))
     }
 }

@@ -1,12 +1,14 @@
 //! The rows of the linear programme: items, merged where there are too many.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 use super::{Bin, Filled, Item};
 use crate::resources::{Resource, Resources};
 
 /// A pivot costs the square of this.
-const MAX_ROWS: usize = 128;
+pub(super) const MAX_ROWS: usize = 128;
 
 /// Items of about one size, which the programme sees as that many pods of their mean size.
 pub(super) struct Row {
@@ -17,25 +19,35 @@ pub(super) struct Row {
     lead: i64,
 }
 
+/// The size on a logarithmic grid. Amounts that come in pieces stay as they are.
+pub(super) fn cell(size: &Resources, cells_per_doubling: f64) -> Resources {
+    let on_grid = |resource| ((size[resource] as f64 + 1.0).log2() * cells_per_doubling) as i64;
+    [Resource::Cpu, Resource::Memory, Resource::EphemeralStorage]
+        .into_iter()
+        .fold(*size, |cell, own| cell.with(own, on_grid(own)))
+}
+
+/// The items by cell, in their order, unless that makes more than `most` groups.
+fn grouped(items: &[Item], waiting: &[usize], cells_per_doubling: f64, most: usize) -> Option<Vec<Vec<usize>>> {
+    let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::default());
+    for &at in waiting {
+        let Item { size, lane, marks, .. } = &items[at];
+        let place = *places.entry((cell(size, cells_per_doubling), lane, marks)).or_insert(groups.len());
+        if place == most {
+            return None;
+        }
+        groups.resize_with(places.len(), Vec::new);
+        groups[place].push(at);
+    }
+    Some(groups)
+}
+
 /// At most [`MAX_ROWS`] rows, on the finest grid of sizes that allows it. The smallest pods wait for a later round.
 pub(super) fn rows(items: &[Item], left: &[u32], waiting: &[usize]) -> Vec<Row> {
-    let mut groups: Vec<Vec<usize>> = waiting.iter().map(|at| vec![*at]).collect();
-    for cells_per_doubling in [16.0, 8.0, 6.0, 4.0, 3.0, 2.0, 1.5, 1.0] {
-        if groups.len() <= MAX_ROWS {
-            break;
-        }
-        let mut cells = BTreeMap::<_, Vec<usize>>::new();
-        for &at in waiting {
-            let Item { size, lane, marks, .. } = &items[at];
-            let mut cell = *size;
-            for resource in [Resource::Cpu, Resource::Memory, Resource::EphemeralStorage] {
-                cell[resource] = ((size[resource] as f64 + 1.0).log2() * cells_per_doubling) as i64;
-            }
-            cells.entry((cell, lane, marks)).or_default().push(at);
-        }
-        groups = cells.into_values().collect();
-        groups.sort();
-    }
+    let apart = (waiting.len() <= MAX_ROWS).then(|| waiting.iter().map(|at| vec![*at]).collect());
+    let finest =
+        || [16.0, 8.0, 6.0, 4.0, 3.0, 2.0, 1.5].into_iter().find_map(|cells| grouped(items, waiting, cells, MAX_ROWS));
+    let groups = apart.or_else(finest).or_else(|| grouped(items, waiting, 1.0, usize::MAX)).unwrap_or_default();
     let row = |members: Vec<usize>| {
         let count = members.iter().fold(0_u32, |sum, at| sum.saturating_add(left[*at]));
         let total: Resources = members.iter().map(|at| items[*at].size.times(left[*at])).sum();

@@ -11,6 +11,8 @@ const MAX_ROUNDS: usize = 60;
 /// The search ends after this many rounds in a row that gain next to nothing.
 const PATIENCE: usize = 4;
 const NEGLIGIBLE_GAIN: f64 = 2e-4;
+/// Of more bins than this, each round looks at a part.
+const BINS_PER_ROUND: usize = 64;
 const PIVOTS_PER_ROW: usize = 4;
 const EPSILON: f64 = 1e-9;
 
@@ -22,7 +24,8 @@ pub(super) fn solve(rows: &[Item], bins: &[Bin], open: &[usize]) -> Vec<(Filled,
     let mut idle_rounds = 0;
     for round in 0..MAX_ROUNDS {
         let before = basis.cost();
-        for &bin in open {
+        let stride = open.len().div_ceil(BINS_PER_ROUND).max(1);
+        for &bin in open.iter().rev().skip(round % stride).step_by(stride) {
             for first in [None, Some((round * 7 + bin) % rows.len())] {
                 let pattern = knapsack.fill(bin, &bins[bin], &basis.duals, first);
                 if basis.gain(&pattern) > EPSILON {
