@@ -16,26 +16,24 @@ const POOLS: usize = 200;
 type Generator = fn(usize) -> anyhow::Result<Option<Vec<Replicas>>>;
 
 fn by_pods(name: &str, generate: Generator, market: &Market) -> anyhow::Result<()> {
-    let mut first = None;
-    for pods in [10_000, 100_000] {
+    let mut before = None;
+    for pods in [1000, 10_000, 100_000] {
         let Some(workload) = generate(pods)? else { break };
         let cluster = Cluster::serving(&workload)?;
         let (seconds, plan) = cluster.time_plan(market)?;
-        println!(
-            "{name:12} {pods:6} pods: {seconds:.3} s, {:4.1} times the first; {} nodes at {:.3} times the bound",
-            seconds / *first.get_or_insert(seconds),
-            plan.purchases.len(),
-            price(&plan) / bound::lower_bound(&cluster, market)?
-        );
+        let growth = before.replace(seconds).map(|before| format!(", {:.1} times as long", seconds / before));
+        let (nodes, ratio) = (plan.purchases.len(), price(&plan) / bound::lower_bound(&cluster, market)?);
+        let growth = growth.unwrap_or_default();
+        println!("{name:12} {pods:6} pods: {seconds:.3} s{growth}; {nodes} nodes at {ratio:.3} times the bound");
     }
     Ok(())
 }
 
 /// Every pool can serve every pod. Each lacks another fifth of the families, and some lack the largest sizes.
-fn by_pools(market: &Market) -> anyhow::Result<()> {
-    let workload = workloads::services(10_000, 1);
+fn by_pools(kind: &str, generate: Generator, market: &Market) -> anyhow::Result<()> {
+    let Some(workload) = generate(10_000)? else { return Ok(()) };
     let (alone, plan) = Cluster::serving(&workload)?.time_plan(market)?;
-    println!("one pool: {alone:.3} s, ${:.2} an hour", price(&plan));
+    println!("{kind}, one pool: {alone:.3} s, ${:.2} an hour", price(&plan));
     for (name, weights) in [("of one weight", 1), ("of 100 weights", 100)] {
         let mut cluster = Cluster::with_daemons()?.pods(&workload)?;
         for at in 0..POOLS {
@@ -47,7 +45,7 @@ fn by_pools(market: &Market) -> anyhow::Result<()> {
         }
         let (seconds, plan) = cluster.time_plan(market)?;
         println!(
-            "{POOLS} pools {name}: {seconds:.3} s, {:.1} times one; ${:.2} an hour",
+            "{kind}, {POOLS} pools {name}: {seconds:.3} s, {:.1} times one; ${:.2} an hour",
             seconds / alone,
             price(&plan)
         );
@@ -68,7 +66,7 @@ fn main() -> anyhow::Result<()> {
         by_pods(name, generate, &market)?;
     }
     if is_chosen("pools") {
-        by_pools(&market)?;
+        rows[..3].iter().try_for_each(|(name, generate)| by_pools(name, *generate, &market))?;
     }
     Ok(())
 }

@@ -1,17 +1,20 @@
-//! A cluster in which a plan has been carried out.
+//! A cluster in which a plan has been carried out, and its consolidation.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::catalog::Market;
+use fleetwright_engine::disruption::{Findings, Licence, Scene, Search, Terms};
 use fleetwright_engine::error::decode;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, Role};
-use fleetwright_engine::schedule::Purchase;
+use fleetwright_engine::schedule::{Bid, Circumstances, OfferingsByClass, Policy, Purchase};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, NOW};
 use crate::workloads::HOST;
 
 const LONG_AGO: Timestamp = Timestamp::constant(1_799_900_000, 0);
@@ -63,5 +66,37 @@ impl Cluster {
             self.snapshot.set_pod(&id, None, LONG_AGO);
         }
         self
+    }
+}
+
+/// What the controller has at hand when it looks for nodes to retire from the pool `default`.
+pub struct Pass {
+    scene: Scene,
+    bids: BTreeMap<Symbol, Bid>,
+}
+
+impl Pass {
+    pub fn over(cluster: &Cluster, market: &Market) -> anyhow::Result<Self> {
+        let (pool, pools) = (Symbol::from("default"), cluster.pools(market));
+        let bidder = pools.bidder(&pool).context("the pool is not Ready")?;
+        let offerings = OfferingsByClass([((bidder.pool.class_name.clone(), None), bidder.offerings.clone())].into());
+        let scene = Scene {
+            snapshot: cluster.snapshot.clone(),
+            circumstances: Circumstances { now: NOW, offerings, ..Circumstances::default() },
+            policy: Policy::default(),
+            terms: [(pool.clone(), Terms { min_savings: 0.05, max_unhealthy: 0.2, ..Terms::default() })].into(),
+            spared: Default::default(),
+            ordered: Default::default(),
+        };
+        Ok(Self { scene, bids: [(pool, bidder.clone().bid(&[]))].into() })
+    }
+
+    /// A sweep, a survey and a search. Fails unless every node with pods is a candidate.
+    pub fn run(&self) -> anyhow::Result<Findings> {
+        std::hint::black_box(self.scene.sweep());
+        let group = self.scene.survey().groups.pop().context("the survey has no group")?;
+        let kept = group.stays.values().filter(|stay| stay.reason != "Empty");
+        anyhow::ensure!(kept.count() == 0, "some nodes are no candidates: {:?}", group.stays);
+        Ok(Search::run(&self.scene, &group, &self.bids, &Licence::default()))
     }
 }

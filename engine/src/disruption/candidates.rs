@@ -19,7 +19,10 @@ pub(super) struct Candidate {
     /// Those that need a place elsewhere.
     pub pods: Vec<Arc<Pod>>,
     pub requests: Resources,
+    /// Of its instance.
     pub price: Price,
+    /// With its upkeep, as pools choose new nodes.
+    pub cost: Price,
     /// How much it hurts to move its pods.
     pub upheaval: f64,
 }
@@ -33,8 +36,13 @@ pub(super) fn upheaval<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
 }
 
 impl Scene {
-    pub(super) fn price_of(&self, claim: &Claim) -> Option<Price> {
-        self.circumstances.offerings.of(claim)?.price_of(&claim.labels)
+    pub(super) fn cost_of(&self, claim: &Claim) -> Option<Price> {
+        self.price_and_cost(claim).map(|(_, cost)| cost)
+    }
+
+    fn price_and_cost(&self, claim: &Claim) -> Option<(Price, Price)> {
+        let offerings = self.circumstances.offerings.of(claim)?;
+        offerings.price_of(&claim.labels).map(|price| (price, price + offerings.upkeep))
     }
 
     /// Why the node must go sooner or later, if it must.
@@ -85,11 +93,11 @@ impl Scene {
                 None => return Err(Stay::new("Blocked", format!("nothing would make pod {} again", pod.id))),
             }
         }
+        let known = self.price_and_cost(claim).or(cause.is_pressing().then(Default::default));
+        let (price, cost) = known.ok_or_else(|| Stay::new("NoPrice", "its price is not known"))?;
         Ok(Candidate {
-            price: self
-                .price_of(claim)
-                .or(cause.is_pressing().then(Price::default))
-                .ok_or_else(|| Stay::new("NoPrice", "its price is not known"))?,
+            price,
+            cost,
             requests: pods.iter().map(|pod| pod.class.requests).sum(),
             upheaval: upheaval(pods.iter()),
             claim: claim.clone(),

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::{Candidate, upheaval};
-use super::trial::price_of;
+use super::screen::{Outlook, Screen};
+use super::trial::cost_of;
 use super::{Cause, Move, Search, Stay};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::labels::Symbol;
@@ -18,8 +19,8 @@ use crate::resources::{Resource, Resources};
 use crate::schedule::Purchase;
 use crate::spot::Holdings;
 
-/// The trials of one pass, times the pods of the cluster, which each has to count.
-const EFFORT: usize = 500_000;
+/// The trials of one pass, times the nodes of the cluster, which each has to look through.
+const EFFORT: usize = 200_000;
 const TRIALS: std::ops::RangeInclusive<usize> = 12..=200;
 /// How many nodes are tried together. A move beyond the budget retires its nodes a few at a time.
 const SET_SIZES: [usize; 8] = [2, 3, 4, 6, 10, 20, 50, 100];
@@ -38,7 +39,7 @@ impl Rates {
         for bidder in search.bids.values().map(|bid| bid.terms()) {
             let offerings = &bidder.offerings;
             for at in offerings.without(offerings.matching(&bidder.pool.requirements), &bidder.exclusions).ones() {
-                let (price, room) = (offerings.get(at).price.dollars(), offerings.type_of(at).allocatable);
+                let (price, room) = (offerings.cost(at).dollars(), offerings.type_of(at).allocatable);
                 // Slots and disk come cheapest with tiny nodes, and would only swell the list.
                 let counts = |resource: &Resource| {
                     [Resource::Cpu, Resource::Memory].contains(resource) || Resource::DEVICES.contains(resource)
@@ -64,7 +65,7 @@ impl Rates {
     }
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
     pub(super) fn consolidate(&mut self, candidates: &[&Candidate], doomed: &BTreeSet<Symbol>) {
         let mut ranked = self.with_any_budget(candidates);
         if ranked.is_empty() {
@@ -73,7 +74,7 @@ impl Search<'_> {
         self.closed.extend(doomed.iter().cloned());
         self.stay(&ranked, &Stay::not_cheaper());
         let rates = Rates::of(self);
-        let waste_for_each_pod = |own: &Candidate| (own.price.dollars() - rates.value(&own.requests)) / own.upheaval;
+        let waste_for_each_pod = |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.upheaval;
         ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
 
         let free = self.free_room();
@@ -81,8 +82,17 @@ impl Search<'_> {
         let could_save =
             |own: &&Candidate| rates.value(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
         let mut hopeful: Vec<_> = ranked.iter().copied().filter(could_save).collect();
-        let trials = (EFFORT / self.scene.snapshot.pod_count().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
+        let trials = (EFFORT / self.scene.snapshot.nodes().len().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
 
+        let mut crowded_out = BTreeSet::new();
+        if hopeful.len() > trials {
+            let screen = Screen::new(self);
+            hopeful.retain(|own| match screen.outlook(own, self.ceiling(&[own])) {
+                Outlook::Removable => true,
+                Outlook::Replaceable => crowded_out.insert(&own.claim.name),
+                Outlook::Hopeless => false,
+            });
+        }
         let mut partial = None;
         if hopeful.len() > trials {
             // The most promising are tried in each pass, and the rest in turn.
@@ -93,6 +103,7 @@ impl Search<'_> {
         let removable: Vec<_> = hopeful
             .iter()
             .copied()
+            .filter(|own| !crowded_out.contains(&own.claim.name))
             .filter(|own| own.requests.with(Resource::EbsVolumes, 0).fits_in(&elsewhere(own)))
             .collect();
 
@@ -119,18 +130,21 @@ impl Search<'_> {
             .unwrap_or_default()
     }
 
-    fn free_room(&self) -> Resources {
+    pub(super) fn open_nodes(&self) -> impl Iterator<Item = &'a Arc<Node>> {
         let snapshot = &self.scene.snapshot;
-        let is_open = |node: &&Arc<Node>| {
+        snapshot.nodes().values().filter(|node| {
             snapshot.claim_of(node).is_none_or(|claim| !claim.is_retiring() && !self.closed.contains(&claim.name))
-        };
-        snapshot.nodes().values().filter(is_open).map(|node| snapshot.free_on(node)).sum()
+        })
+    }
+
+    fn free_room(&self) -> Resources {
+        self.open_nodes().map(|node| self.scene.snapshot.free_on(node)).sum()
     }
 
     /// The most that may be paid in the place of these nodes.
     fn ceiling(&self, nodes: &[&Candidate]) -> Price {
-        let kept = |own: &&Candidate| own.price.dollars() * (1.0 - self.scene.terms_of(&own.claim).min_savings);
-        Price::near(nodes.iter().map(kept).sum::<f64>().min(price_of(nodes).dollars() - 1e-6))
+        let kept = |own: &&Candidate| own.cost.dollars() * (1.0 - self.scene.terms_of(&own.claim).min_savings);
+        Price::near(nodes.iter().map(kept).sum::<f64>().min(cost_of(nodes).dollars() - 1e-6))
     }
 
     /// Whether each pool with the policy Balanced gains enough for the pods that it has to move.
@@ -145,12 +159,12 @@ impl Search<'_> {
             let own: Vec<_> = nodes.iter().copied().filter(|own| own.pool.name == *pool).collect();
             let fleet =
                 || snapshot.claims_of(pool).filter(|claim| claim.is(Status::INITIALIZED) && !claim.is_retiring());
-            let price: Price = fleet().filter_map(|claim| scene.price_of(claim)).sum();
+            let price: Price = fleet().filter_map(|claim| scene.cost_of(claim)).sum();
             let all_upheaval: f64 = fleet()
                 .filter_map(|claim| snapshot.node_of(claim))
                 .map(|node| upheaval(snapshot.pods_on(&node.name)))
                 .sum();
-            let saved = saving * price_of(&own).dollars() / price_of(nodes).dollars();
+            let saved = saving * cost_of(&own).dollars() / cost_of(nodes).dollars();
             saved / price.dollars() >= LEAST_BALANCE * own.iter().map(|own| own.upheaval).sum::<f64>() / all_upheaval
         })
     }
@@ -164,7 +178,7 @@ impl Search<'_> {
                 break;
             }
             let is_worth_it = more.len() > set.len()
-                && more[set.len()..].iter().all(|own| self.is_balanced(&[own], own.price.dollars()));
+                && more[set.len()..].iter().all(|own| self.is_balanced(&[own], own.cost.dollars()));
             match is_worth_it.then(|| self.deletion(&more)).flatten() {
                 Some(larger) => (set, found, queue) = (more, Some(larger), &queue[step.min(queue.len())..]),
                 None if step > 1 => step /= 2,
@@ -194,7 +208,7 @@ impl Search<'_> {
     fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate]) {
         // Small nodes can each be full, and still pay for their daemons many times over.
         let mut by_price = ranked.to_vec();
-        by_price.sort_by_key(|own| own.price);
+        by_price.sort_by_key(|own| own.cost);
         let most = self.within_budget(ranked).len().max(MOST_BEYOND_BUDGET).min(ranked.len());
         let sizes = || SET_SIZES.into_iter().filter(|size| *size < most).chain((most > 1).then_some(most.min(100)));
         let sets = hopeful
@@ -247,7 +261,12 @@ impl Search<'_> {
                 })
             };
             let mut options = of_kind.take(*TRIALS.start()).filter_map(|own| {
-                self.replacement(&[own], Some(bidder.flexibility.spot.ceiling(own.price)), i64::MAX).ok()
+                self.replacement(
+                    &[own],
+                    Some(bidder.flexibility.spot.ceiling(own.price) + bidder.offerings.upkeep),
+                    i64::MAX,
+                )
+                .ok()
             });
             if let Some(found) = options.find(is_better) {
                 self.adopt(Move { cause: Cause::Concentrated, ..found });

@@ -10,6 +10,7 @@ pub mod drift;
 mod handover;
 mod replacement;
 mod roll;
+mod screen;
 mod search;
 mod static_pool;
 mod survey;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
-use super::trial::price_of;
+use super::trial::cost_of;
 use super::{Cause, Move, Search, Stay};
 use crate::labels::Symbol;
 use crate::model::ClassKey;
@@ -69,8 +69,8 @@ impl Search<'_> {
     /// Packs the pods of the whole roll, and buys the part of that which the wave needs.
     fn part_of_whole(&self, all: &[&Candidate], wave: &[&Candidate]) -> Option<Move> {
         let whole = self.auction(all, &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()), i64::MAX);
-        let price: Price = whole.purchases.iter().map(|purchase| purchase.node.price).sum();
-        if !whole.unschedulable.is_empty() || price.dollars() > price_of(all).dollars() * (1.0 - WORTH_REPACKING) {
+        let cost: Price = whole.purchases.iter().map(|purchase| purchase.node.cost).sum();
+        if !whole.unschedulable.is_empty() || cost.dollars() > cost_of(all).dollars() * (1.0 - WORTH_REPACKING) {
             return None;
         }
         // Pods of one class are interchangeable, so any of the planned nodes can serve the wave.
@@ -120,7 +120,7 @@ impl Search<'_> {
                 continue;
             }
             let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
-            match options.iter().flatten().min_by_key(|found| found.new_price()).cloned() {
+            match options.iter().flatten().min_by_key(|found| found.new_cost()).cloned() {
                 Some(found) => {
                     let used = self.scene.snapshot.claims().values().filter(|claim| {
                         claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))

@@ -1,5 +1,6 @@
 //! Looks for the next moves in one group of pools.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use super::{Alarm, Allowance, Cause, Group, Scene, Stay};
 use crate::labels::Symbol;
 use crate::model::{Claim, Pod};
 use crate::price::Price;
-use crate::schedule::{Batch, Bid, Purchase};
+use crate::schedule::{Batch, Bid, Purchase, Roster};
 
 /// Nodes to retire, and the nodes to bring up first.
 #[derive(Clone, Debug)]
@@ -16,6 +17,7 @@ pub struct Move {
     pub cause: Cause,
     pub old: Vec<Arc<Claim>>,
     pub old_price: Price,
+    pub(super) old_cost: Price,
     pub new: Vec<Purchase>,
     /// The hosts that exist and are to take some of the pods.
     pub(super) hosts: BTreeSet<String>,
@@ -27,8 +29,12 @@ impl Move {
         self.new.iter().map(|purchase| purchase.node.price).sum()
     }
 
+    pub(super) fn new_cost(&self) -> Price {
+        self.new.iter().map(|purchase| purchase.node.cost).sum()
+    }
+
     pub(super) fn saving(&self) -> f64 {
-        self.old_price.dollars() - self.new_price().dollars()
+        self.old_cost.dollars() - self.new_cost().dollars()
     }
 }
 
@@ -64,6 +70,7 @@ pub struct Search<'a> {
     pub(super) closed: BTreeSet<Symbol>,
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
+    roster: OnceCell<Roster<'a>>,
 }
 
 impl<'a> Search<'a> {
@@ -71,7 +78,8 @@ impl<'a> Search<'a> {
     pub fn run(scene: &'a Scene, group: &'a Group, bids: &'a BTreeMap<Symbol, Bid>, licence: &'a Licence) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
 
-        let mut search = Self { scene, bids, licence, allowances, closed, group, findings: Findings::default() };
+        let (findings, roster) = Default::default();
+        let mut search = Self { scene, bids, licence, allowances, closed, group, findings, roster };
         let carried = scene.carried();
         search.hand_over(&carried);
         if group.is_busy {
@@ -87,6 +95,10 @@ impl<'a> Search<'a> {
             None => search.consolidate(&rest, &group.doomed),
         }
         search.findings
+    }
+
+    pub(super) fn roster(&self) -> &Roster<'a> {
+        self.roster.get_or_init(|| Roster::new(&self.scene.snapshot, &self.scene.circumstances))
     }
 
     /// Why no new node may be bought in the place of this one.

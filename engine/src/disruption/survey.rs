@@ -30,7 +30,7 @@ pub struct Group {
     pub pools: BTreeSet<Symbol>,
     /// Equal for two surveys that would find the same moves with the same bids.
     pub fingerprint: u64,
-    /// What its pods ask for in all, and what its nodes cost.
+    /// What its pods ask for in all, and what its nodes cost with their upkeep.
     pub demand: Resources,
     pub price: Price,
     /// An earlier move is still bringing up nodes or moving pods.
@@ -179,7 +179,7 @@ impl Scene {
                 continue;
             }
             group.demand += self.pods_of(claim).map(|pod| pod.class.requests).sum();
-            group.price = group.price + self.price_of(claim).unwrap_or_default();
+            group.price = group.price + self.cost_of(claim).unwrap_or_default();
             let Some((node, pool)) = node.zip(self.pool_of(claim)).filter(|_| claim.is(Status::INITIALIZED)) else {
                 group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
                 group.closed.insert(name.clone());

@@ -8,7 +8,7 @@ use super::{Move, Search, Stay};
 use crate::labels::Symbol;
 use crate::model::{Claim, Pod, PodId, Usage};
 use crate::price::Price;
-use crate::schedule::{Auction, Batch, Circumstances, Outcome, Policy, Purchase, Refusal};
+use crate::schedule::{Auction, Circumstances, Outcome, Policy, Purchase, Refusal};
 
 /// How often room is added for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
@@ -17,8 +17,8 @@ fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
     nodes.iter().flat_map(|node| &node.pods).cloned().collect()
 }
 
-pub(super) fn price_of(nodes: &[&Candidate]) -> Price {
-    nodes.iter().map(|node| node.price).sum()
+pub(super) fn cost_of(nodes: &[&Candidate]) -> Price {
+    nodes.iter().map(|node| node.cost).sum()
 }
 
 impl Search<'_> {
@@ -31,7 +31,8 @@ impl Search<'_> {
         Some(Move {
             cause: nodes.first()?.cause,
             old: nodes.iter().map(|node| node.claim.clone()).collect(),
-            old_price: price_of(nodes),
+            old_price: nodes.iter().map(|node| node.price).sum(),
+            old_cost: cost_of(nodes),
             upheaval: nodes.iter().map(|node| node.upheaval).sum(),
             new,
             hosts,
@@ -45,13 +46,12 @@ impl Search<'_> {
 
     /// The same, with other pods looking for places too.
     pub(super) fn stranded_with(&self, others: &[Arc<Pod>], nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
-        let mut snapshot = self.scene.snapshot.clone();
-        for (at, purchase) in new.iter().enumerate() {
-            let Some(pool) = self.scene.snapshot.pools.get(&purchase.pool) else { continue };
-            let claim = Claim::of(purchase.node.to_claim(&pool.object, &format!("new {at}"), &Default::default()));
-            snapshot.set_claim(&claim.name.clone(), Some(Arc::new(claim)));
-        }
-        Batch::scatter(&snapshot, &[others, &pods_of(nodes)].concat(), &self.without(nodes))
+        let claim = |(at, purchase): (usize, &Purchase)| {
+            let pool = &self.scene.snapshot.pools.get(&purchase.pool)?.object;
+            Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
+        };
+        let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
+        self.roster().scatter(&[others, &pods_of(nodes)].concat(), &self.without(nodes), &claims)
     }
 
     /// The move that only removes the nodes, if that strands no pod.
@@ -74,7 +74,7 @@ impl Search<'_> {
         };
         let mut policy = Policy { headroom: self.scene.policy.headroom.more(&freed(None)), ..self.scene.policy };
         policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
-        let mut auction = Auction::new(Batch::new(snapshot, pods, &circumstances), snapshot, policy);
+        let mut auction = Auction::new(self.roster().batch(pods, &circumstances), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
             let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
@@ -103,7 +103,7 @@ impl Search<'_> {
         outcome
     }
 
-    /// The move that puts at most `most_nodes` new nodes in the place of these, for at most `ceiling`.
+    /// The move that puts at most `most_nodes` new nodes in the place of these, at a cost of at most `ceiling`.
     pub(super) fn replacement(
         &self,
         nodes: &[&Candidate],
@@ -117,7 +117,7 @@ impl Search<'_> {
                 return Err(Stay::new("NoPlace", format!("pod {} could run nowhere else: {}", pod.id, refusal.reason)));
             }
             if ceiling
-                .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.price).sum::<Price>() > ceiling)
+                .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.cost).sum::<Price>() > ceiling)
             {
                 return Err(Stay::not_cheaper());
             }

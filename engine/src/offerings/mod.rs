@@ -80,6 +80,23 @@ pub struct Inputs<'a> {
     pub variation: &'a Variation,
 }
 
+/// The offerings that have one value of a label.
+#[derive(Debug, Default)]
+struct Posting {
+    members: Vec<u32>,
+    /// The same as a set, where there are enough for that to be quicker.
+    set: Option<OfferingSet>,
+}
+
+impl Posting {
+    fn toggle_in(&self, set: &mut OfferingSet) {
+        match &self.set {
+            Some(own) => set.symmetric_difference_with(own),
+            None => self.members.iter().for_each(|at| set.toggle(*at as usize)),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Offerings {
     pub variation: Variation,
@@ -93,7 +110,7 @@ pub struct Offerings {
     /// By type, its offerings.
     by_type: Vec<Vec<usize>>,
     /// By label key, then by value: the offerings that have it.
-    postings: BTreeMap<Symbol, BTreeMap<Symbol, Vec<u32>>>,
+    postings: BTreeMap<Symbol, BTreeMap<Symbol, Posting>>,
 }
 
 impl Offerings {
@@ -131,7 +148,13 @@ impl Offerings {
             all.by_type[offering.type_at].push(at);
             let of_type = all.types[offering.type_at].labels.iter().filter(|(key, _)| offering.pins.get(key).is_none());
             for (key, value) in of_type.chain(offering.labels.iter()) {
-                all.postings.entry(key).or_default().entry(value).or_default().push(at as u32);
+                all.postings.entry(key).or_default().entry(value).or_default().members.push(at as u32);
+            }
+        }
+        let none = all.none();
+        for Posting { members, set } in all.postings.values_mut().flat_map(BTreeMap::values_mut) {
+            if members.len() > none.len() / 128 {
+                set.insert(none.clone()).extend(members.iter().map(|at| *at as usize));
             }
         }
         all
@@ -172,7 +195,7 @@ impl Offerings {
                 && labels.is(names::INSTANCE_TENANCY, names::DEDICATED)
                     == offering.pins.get(names::INSTANCE_TENANCY).is_some()
         };
-        of_type.iter().map(|at| self.get(*at as usize)).find(is_it).map(|offering| offering.price)
+        of_type.members.iter().map(|at| self.get(*at as usize)).find(is_it).map(|offering| offering.price)
     }
 
     pub fn labels_of(&self, at: usize) -> Labels {
@@ -182,7 +205,7 @@ impl Offerings {
     /// The offerings of reservations.
     pub fn reserved(&self) -> impl Iterator<Item = usize> {
         let by_id = self.postings.get(&Symbol::from(names::RESERVATION)).into_iter().flat_map(BTreeMap::values);
-        by_id.flatten().map(|at| *at as usize)
+        by_id.flat_map(|posting| &posting.members).map(|at| *at as usize)
     }
 
     pub fn none(&self) -> OfferingSet {
@@ -201,12 +224,12 @@ impl Offerings {
         let mut set = if absent_passes { self.all() } else { self.none() };
         let postings = self.postings.get(key);
         if let Some((listed, postings)) = requirement.listed().filter(|_| !absent_passes).zip(postings) {
-            set.extend(listed.iter().filter_map(|value| postings.get(value)).flatten().map(|at| *at as usize));
+            listed.iter().filter_map(|value| postings.get(value)).for_each(|posting| posting.toggle_in(&mut set));
             return set;
         }
-        for (value, members) in postings.into_iter().flatten() {
+        for (value, posting) in postings.into_iter().flatten() {
             if requirement.allows(Some(value)) != absent_passes {
-                members.iter().for_each(|at| set.toggle(*at as usize));
+                posting.toggle_in(&mut set);
             }
         }
         set

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use internment::ArcIntern;
 
 use super::hosts::{self, Circumstances};
@@ -15,7 +15,7 @@ use super::refusal::Refusal;
 use super::tallies::{Check, Tallies, Tally, Ties};
 use crate::extensions::Extensions;
 use crate::labels::Symbol;
-use crate::model::{Pod, PodClass, PodId, Preference, Rule, Snapshot, VolumeNeeds};
+use crate::model::{Pod, PodClass, PodId, Preference, Snapshot, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
 use crate::taints::Effect;
@@ -34,16 +34,19 @@ type Group = (Vec<Arc<Pod>>, VolumeNeeds);
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
     pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
-        let mut batch = Self::unplaced(snapshot, pods, circumstances);
-        let (promises, lots) = (&circumstances.promises, &mut batch.lots);
-        let bound = (!promises.is_empty() && lots.iter().any(Lot::watches_others)).then(|| batch.layout.ledger.clone());
-        batch.layout.keep_promises(lots, promises);
-        batch.layout.fill(lots, |_| true, |_, _| true);
+        Self::unplaced(snapshot, pods, circumstances).filled(&circumstances.promises)
+    }
+
+    pub(super) fn filled(mut self, promises: &BTreeMap<PodId, Symbol>) -> Self {
+        let Self { lots, layout, .. } = &mut self;
+        let bound = (!promises.is_empty() && lots.iter().any(Lot::watches_others)).then(|| layout.ledger.clone());
+        layout.keep_promises(lots, promises);
+        layout.fill(lots, |_| true, |_, _| true);
         if let Some(bound) = bound {
-            batch.layout.await_scheduler(lots, promises, bound);
+            layout.await_scheduler(lots, promises, bound);
         }
-        batch.lots.retain(|lot| !lot.pods.is_empty());
-        batch
+        lots.retain(|lot| !lot.pods.is_empty());
+        self
     }
 
     pub fn placed(&self) -> Vec<Placed> {
@@ -51,7 +54,19 @@ impl Batch {
     }
 
     pub(super) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
-        let moving: BTreeSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
+        let add_hosts = |layout: &mut Layout, moving: &_| hosts::add_all(layout, snapshot, circumstances, moving);
+        Self::sorted(snapshot, pods, circumstances, &avoiders(snapshot), add_hosts)
+    }
+
+    /// `add_hosts` is told which pods are leaving theirs.
+    pub(super) fn sorted(
+        snapshot: &Snapshot,
+        pods: &[Arc<Pod>],
+        circumstances: &Circumstances,
+        avoiders: &Tallies,
+        add_hosts: impl FnOnce(&mut Layout, &HashSet<PodId>),
+    ) -> Self {
+        let moving: HashSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
         let (groups, refused) = group(snapshot, pods, &moving, &circumstances.extensions);
         let mut tallies = Tallies::default();
         let mut checks = HashMap::new();
@@ -64,7 +79,7 @@ impl Batch {
                 .filter(|driver| driver.as_str() != names::EBS_DRIVER)
                 .for_each(|driver| _ = tallies.number(Tally::Volumes(driver.clone())));
         }
-        add_avoiders(&mut tallies, snapshot, &groups);
+        add_avoiders(&mut tallies, avoiders, snapshot, &groups);
 
         let mut lots = BTreeMap::new();
         for (pods, needs) in groups {
@@ -89,13 +104,13 @@ impl Batch {
             lot
         };
         let mut lots: Vec<_> = lots.into_iter().map(with_extended).collect();
-        lots.sort_by_key(|Lot { shape, .. }| {
+        lots.sort_by_cached_key(|Lot { shape, .. }| {
             Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });
 
         let mut layout = Layout::new(snapshot, tallies);
         if !lots.is_empty() {
-            hosts::add_all(&mut layout, snapshot, circumstances, &moving);
+            add_hosts(&mut layout, &moving);
             layout.reshape(&mut lots);
         }
         Self { lots, layout, refused }
@@ -105,7 +120,7 @@ impl Batch {
 fn group(
     snapshot: &Snapshot,
     pods: &[Arc<Pod>],
-    moving: &BTreeSet<PodId>,
+    moving: &HashSet<PodId>,
     extensions: &Extensions,
 ) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
     let (mut groups, mut refused, mut places) = (Vec::<Group>::new(), Vec::new(), HashMap::new());
@@ -152,7 +167,7 @@ fn group(
 }
 
 /// By ReadWriteOncePod claim, the bound pod that has it.
-fn exclusive_users(snapshot: &Snapshot, moving: &BTreeSet<PodId>) -> BTreeMap<PodId, PodId> {
+fn exclusive_users(snapshot: &Snapshot, moving: &HashSet<PodId>) -> BTreeMap<PodId, PodId> {
     let bound = snapshot.nodes().keys().flat_map(|node| snapshot.pods_on(node)).filter(|pod| !moving.contains(&pod.id));
     bound.flat_map(|pod| snapshot.storage().exclusive_claims(pod).map(|claim| (claim, pod.id.clone()))).collect()
 }
@@ -172,17 +187,22 @@ fn checks_of(class: &PodClass, snapshot: &Snapshot, tallies: &mut Tallies) -> (V
     (checks, wishes)
 }
 
-/// Adds the anti-affinity terms of running pods and of daemons, as far as they select a pod of the batch.
-fn add_avoiders(tallies: &mut Tallies, snapshot: &Snapshot, groups: &[Group]) {
-    let running: std::collections::HashSet<_> = snapshot.repelling().map(|pod| &pod.class).collect();
+/// The anti-affinity terms of running pods and of daemons.
+pub(super) fn avoiders(snapshot: &Snapshot) -> Tallies {
+    let running: HashSet<_> = snapshot.repelling().map(|pod| &pod.class).collect();
     let classes =
         running.into_iter().map(|class| &**class).chain(snapshot.daemons().iter().map(|daemon| &daemon.class));
-    let terms = classes.flat_map(|class| &class.rules).filter_map(|rule| match rule {
-        Rule::Avoid(key, pods) => Some(Tallies::of_avoidance(key, pods)),
-        _ => None,
-    });
     let mut theirs = Tallies::default();
-    terms.collect::<BTreeSet<_>>().into_iter().for_each(|tally| _ = theirs.number(tally));
+    classes
+        .flat_map(Tallies::avoided_by)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .for_each(|tally| _ = theirs.number(tally));
+    theirs
+}
+
+/// Adds those of them that select a pod of the batch.
+fn add_avoiders(tallies: &mut Tallies, theirs: &Tallies, snapshot: &Snapshot, groups: &[Group]) {
     for pod in groups.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
         for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
             tallies.number(theirs.all[at].clone());

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::lot::Demand;
 use super::options::{self, Flexibility, Load, NewNode};
 use super::rationing;
@@ -44,7 +46,7 @@ pub(super) struct Quote {
 #[derive(Clone)]
 pub struct Bid {
     /// For each demand.
-    pub(super) quotes: Vec<Arc<Result<Quote, Refusal>>>,
+    pub(super) quotes: Arc<Vec<Arc<Result<Quote, Refusal>>>>,
     /// The terms behind the quotes, so that alternatives can be priced without asking again.
     pub(super) bidder: Arc<Bidder>,
 }
@@ -94,7 +96,7 @@ impl Attempt<'_> {
 
 impl Bidder {
     pub fn bid(self, demands: &[Demand]) -> Bid {
-        Bid { quotes: self.quotes(demands), bidder: Arc::new(self) }
+        Bid { quotes: Arc::new(self.quotes(demands)), bidder: Arc::new(self) }
     }
 
     /// The members of `set` that can be had now.
@@ -116,10 +118,20 @@ impl Bidder {
     }
 
     pub(super) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
-        let mut workspace = Workspace::new(self);
-        let quote =
-            |demand| Arc::new(workspace.quote(demand).ok_or_else(|| refusal::explain(self, demand, &mut workspace)));
-        demands.iter().map(quote).collect()
+        let (mut workspace, mut known) = (Workspace::new(self), HashMap::<_, Arc<_>>::default());
+        let mut quotes = Vec::with_capacity(demands.len());
+        // Lots of one size come together, and many differ in nothing that a quote depends on.
+        for alike in demands.chunk_by(|a, b| a.requests == b.requests) {
+            known.clear();
+            for demand in alike {
+                let Demand { count, placement, marks, company, is_fussy, keys, .. } = demand;
+                let quote = known.entry((count, placement, marks, company, is_fussy, keys)).or_insert_with(|| {
+                    Arc::new(workspace.quote(demand).ok_or_else(|| refusal::explain(self, demand, &mut workspace)))
+                });
+                quotes.push(quote.clone());
+            }
+        }
+        quotes
     }
 
     /// Chooses nodes for the demands, and counts them in this bidder's headroom and spot mix.

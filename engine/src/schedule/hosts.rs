@@ -1,8 +1,9 @@
 //! Turns the nodes that exist or are on their way into rooms.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use internment::ArcIntern;
 use jiff::Timestamp;
 
@@ -52,48 +53,49 @@ struct Shell<'a> {
     room: Option<Resources>,
 }
 
-/// Running nodes come before booting ones.
+/// The nodes without a claim, and then the claims.
+pub(super) fn all(snapshot: &Snapshot) -> impl Iterator<Item = (Option<&Node>, Option<&Arc<Claim>>)> {
+    let unclaimed = snapshot.nodes().values().filter(|node| snapshot.claim_of(node).is_none());
+    let claimed = snapshot.claims().values().map(|claim| (snapshot.node_of(claim).map(Arc::as_ref), Some(claim)));
+    unclaimed.map(|node| (Some(&**node), None)).chain(claimed)
+}
+
 pub(super) fn add_all(
     layout: &mut Layout,
     snapshot: &Snapshot,
     circumstances: &Circumstances,
-    moving: &BTreeSet<PodId>,
+    moving: &HashSet<PodId>,
 ) {
-    let unclaimed = snapshot.nodes().values().filter(|node| snapshot.claim_of(node).is_none());
-    let mut shells: Vec<_> =
-        unclaimed.map(|node| as_reported(node, None, !node.deleting && node.ready != Some(false))).collect();
-    let mut expected = Vec::new();
-    for claim in snapshot.claims().values() {
-        let node = snapshot.node_of(claim).map(Arc::as_ref);
-        let patience =
-            claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
-        let offerings = circumstances.offerings.of(claim);
-        let is_closed = circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name);
-        match claim.standing(node, &patience, circumstances.now) {
-            _ if is_closed && node.is_some() => shells.extend(node.map(|node| as_reported(node, Some(claim), false))),
-            _ if is_closed => {}
-            Standing::Booting => expected.push(as_promised(claim, node, offerings, &layout.keys, true)),
-            Standing::Excused { is_young, .. } => {
-                expected.push(as_promised(claim, node, offerings, &layout.keys, is_young));
-            }
-            // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
-            Standing::Running
-                if node.is_some_and(|node| claim.lacks_devices(node))
-                    && claim.is_young(&patience, circumstances.now) =>
-            {
-                expected.push(as_promised(claim, node, offerings, &layout.keys, true));
-            }
-            standing => shells.extend(node.map(|node| as_reported(node, Some(claim), standing == Standing::Running))),
-        }
-    }
-    let mut census = Census {
-        snapshot,
-        moving,
-        now: circumstances.now,
-        extensions: &circumstances.extensions,
-        known: HashMap::new(),
+    let mut census = Census::new(snapshot, circumstances, moving);
+    all(snapshot).for_each(|(node, claim)| census.add_if_running(node, claim, layout));
+    census.add_expected(layout);
+}
+
+fn shell<'a>(
+    node: Option<&'a Node>,
+    claim: Option<&Arc<Claim>>,
+    circumstances: &Circumstances,
+    keys: &[Symbol],
+) -> Option<Shell<'a>> {
+    let Some(claim) = claim else {
+        return node.map(|node| as_reported(node, None, !node.deleting && node.ready != Some(false)));
     };
-    shells.into_iter().chain(expected).for_each(|shell| census.add(shell, layout));
+    if circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name) {
+        return node.map(|node| as_reported(node, Some(claim), false));
+    }
+    let patience = claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
+    let promised = |is_open| Some(as_promised(claim, node, circumstances.offerings.of(claim), keys, is_open));
+    match claim.standing(node, &patience, circumstances.now) {
+        Standing::Booting => promised(true),
+        Standing::Excused { is_young, .. } => promised(is_young),
+        // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
+        Standing::Running
+            if node.is_some_and(|node| claim.lacks_devices(node)) && claim.is_young(&patience, circumstances.now) =>
+        {
+            promised(true)
+        }
+        standing => node.map(|node| as_reported(node, Some(claim), standing == Standing::Running)),
+    }
 }
 
 fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> Shell<'a> {
@@ -148,21 +150,40 @@ fn as_promised<'a>(
 }
 
 /// Counts the bound pods. Most are like many others, so each kind is matched against the tallies once.
-struct Census<'a> {
+pub(super) struct Census<'a> {
     snapshot: &'a Snapshot,
-    moving: &'a BTreeSet<PodId>,
-    now: Timestamp,
-    extensions: &'a Extensions,
-    known: HashMap<Likeness, (Ties, Marks)>,
+    moving: &'a HashSet<PodId>,
+    circumstances: &'a Circumstances,
+    known: HashMap<Likeness<'a>, (Ties, Marks)>,
+    /// Running nodes come before these.
+    expected: Vec<Shell<'a>>,
 }
 
-type Likeness = (Symbol, Labels, ArcIntern<PodClass>, bool);
+type Likeness<'a> = (&'a Symbol, &'a Labels, &'a ArcIntern<PodClass>, bool);
 
-impl Census<'_> {
+impl<'a> Census<'a> {
+    pub fn new(snapshot: &'a Snapshot, circumstances: &'a Circumstances, moving: &'a HashSet<PodId>) -> Self {
+        Self { snapshot, moving, circumstances, known: HashMap::default(), expected: Vec::new() }
+    }
+
+    /// A host that is still on its way is kept for [`Self::add_expected`].
+    pub fn add_if_running(&mut self, node: Option<&'a Node>, claim: Option<&Arc<Claim>>, layout: &mut Layout) {
+        match shell(node, claim, self.circumstances, &layout.keys) {
+            Some(shell) if shell.venue.is_expected => self.expected.push(shell),
+            Some(shell) => self.add(shell, layout),
+            None => {}
+        }
+    }
+
+    pub fn add_expected(mut self, layout: &mut Layout) {
+        std::mem::take(&mut self.expected).into_iter().for_each(|shell| self.add(shell, layout));
+    }
+
     fn add(&mut self, Shell { node, mut venue, room }: Shell<'_>, layout: &mut Layout) {
-        let (snapshot, moving) = (self.snapshot, self.moving);
-        let tenants =
-            || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name)).filter(|pod| !moving.contains(&pod.id));
+        let (snapshot, Circumstances { now, extensions, .. }) = (self.snapshot, self.circumstances);
+        let bound = node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
+        let staying = Vec::from_iter(bound.filter(|pod| !self.moving.contains(&pod.id)));
+        let tenants = || staying.iter().copied();
         let is_leaving =
             node.is_some_and(|node| node.deleting) || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());
         if is_leaving && !tenants().any(|pod| pod.occupies()) {
@@ -171,7 +192,7 @@ impl Census<'_> {
         layout.ledger.add_host(&venue.site);
         let (mut used, mut marks, mut arrived) = (Resources::default(), Marks::default(), BTreeSet::new());
         for pod in tenants() {
-            used += self.extensions.fill(pod.class.requests, &pod.class.extended);
+            used += extensions.fill(pod.class.requests, &pod.class.extended);
             if let Role::Daemon(set) = &pod.role {
                 arrived.insert((&pod.id.namespace, set));
             }
@@ -182,7 +203,7 @@ impl Census<'_> {
             }
         }
         let Some(mut room) = room else { return };
-        room = node.map_or(room, |node| self.extensions.fill(room, &node.extended));
+        room = node.map_or(room, |node| extensions.fill(room, &node.extended));
         venue.size = room;
         let has_arrived = |id: &PodId| arrived.contains(&(&id.namespace, &id.name));
         used += layout.expect_daemons(&venue.site, &mut marks, has_arrived);
@@ -198,7 +219,7 @@ impl Census<'_> {
                 None => {}
             }
         }
-        let is_new = |claim: &&Arc<Claim>| venue.is_expected || claim.is_young(&Patience::default(), self.now);
+        let is_new = |claim: &&Arc<Claim>| venue.is_expected || claim.is_young(&Patience::default(), *now);
         if let Some(claim) = venue.claim.as_ref().filter(is_new) {
             venue.owed = claim.bought_for.0.clone();
             for pod in tenants().filter(|pod| pod.role == Role::Workload) {
@@ -208,9 +229,9 @@ impl Census<'_> {
         layout.add_room(Room { venue: Arc::new(venue), free: room - used, marks, pods: Vec::new() });
     }
 
-    fn ties_of(&mut self, pod: &Pod, layout: &Layout) -> &(Ties, Marks) {
+    fn ties_of(&mut self, pod: &'a Pod, layout: &Layout) -> &(Ties, Marks) {
         let (tallies, namespace, is_ending) = (&layout.ledger.tallies, &pod.id.namespace, pod.deleted_by.is_some());
-        self.known.entry((namespace.clone(), pod.labels.clone(), pod.class.clone(), is_ending)).or_insert_with(|| {
+        self.known.entry((namespace, &pod.labels, &pod.class, is_ending)).or_insert_with(|| {
             let mut counted_in =
                 tallies.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
             // A pod that is being deleted still attracts and repels, but no spread counts it.

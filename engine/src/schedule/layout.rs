@@ -118,6 +118,11 @@ impl Layout {
         self.rooms.push(room);
     }
 
+    /// Whether some daemon has a part in a tally.
+    pub fn counts_daemons(&self) -> bool {
+        self.residents.iter().any(|daemon| daemon.ties != Ties::default())
+    }
+
     pub fn reshape(&self, lots: &mut [Lot]) {
         lot::reshape(lots, &self.ledger, &self.residents, &self.capped);
     }
@@ -155,7 +160,9 @@ impl Layout {
     /// only on nodes that run, where kube-scheduler has had its say.
     pub fn keep_promises(&mut self, lots: &mut [Lot], promises: &BTreeMap<PodId, Symbol>) {
         for is_expected in [true, false] {
-            let rooms = self.rooms.iter().enumerate().filter(|(_, room)| room.venue.is_expected == is_expected);
+            let may_be_due =
+                |venue: &Venue| venue.is_expected == is_expected && !(promises.is_empty() && venue.owed.is_empty());
+            let rooms = self.rooms.iter().enumerate().filter(|(_, room)| may_be_due(&room.venue));
             let by_claim = rooms.filter_map(|(at, room)| Some((room.venue.host.claim.clone()?, at))).collect();
             self.keep_promises_of(by_claim, lots, promises);
         }
@@ -167,6 +174,9 @@ impl Layout {
         lots: &mut [Lot],
         promises: &BTreeMap<PodId, Symbol>,
     ) {
+        if by_claim.is_empty() {
+            return;
+        }
         let mut by_key = BTreeMap::<ClassKey, Vec<usize>>::new();
         let mut kept = BTreeMap::<(usize, ClassKey), u32>::new();
         for (at, lot) in lots.iter_mut().enumerate() {

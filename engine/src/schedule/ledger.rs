@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::marks::Marks;
 use super::site::Site;
 use super::tallies::{Check, Purpose, Tallies, Tally, Ties};
@@ -46,6 +48,8 @@ pub(super) enum Objection {
 pub(super) struct Ledger {
     pub tallies: Arc<Tallies>,
     counts: Vec<Counts>,
+    /// By group of spreads, the domains that hosts have brought.
+    brought: Vec<HashSet<Symbol>>,
 }
 
 /// The counts as one pod sees them.
@@ -58,7 +62,8 @@ pub(super) struct Judge<'a> {
 
 impl Ledger {
     pub fn new(tallies: Arc<Tallies>) -> Self {
-        Self { counts: vec![Counts::default(); tallies.all.len()], tallies }
+        let brought = vec![HashSet::default(); tallies.spreads.len()];
+        Self { brought, counts: vec![Counts::default(); tallies.all.len()], tallies }
     }
 
     /// The site's domain in a wide tally, if pods count there.
@@ -74,11 +79,11 @@ impl Ledger {
 
     /// Makes a host's domains known to the spreads.
     pub fn add_host(&mut self, site: &Site) {
-        for tally in 0..self.counts.len() {
-            if let Some(Purpose::Spread(_)) = self.tallies.all[tally].purpose()
-                && let Some(domain) = self.domain(tally, site)
+        for (((key, reach), spreads), brought) in self.tallies.spreads.iter().zip(&mut self.brought) {
+            if let Some(domain) = site.labels.get(key).filter(|domain| !brought.contains(*domain) && reach.covers(site))
             {
-                self.counts[tally].by_domain.entry(domain.clone()).or_default();
+                brought.insert(domain.clone());
+                spreads.iter().for_each(|tally| _ = self.counts[*tally].by_domain.entry(domain.clone()).or_default());
             }
         }
     }
@@ -233,7 +238,7 @@ impl Judge<'_> {
 
     /// All that forbids the site, caps within a host aside. Without its `marks`, affinity within a host is not judged.
     pub fn objection(&self, site: &Site, marks: Option<&Marks>) -> Option<Objection> {
-        let Ledger { tallies, counts } = self.ledger;
+        let Ledger { tallies, counts, .. } = self.ledger;
         let objection = |(check, floor): (&Check, &u32)| {
             let value = |tally: usize| tallies.all[tally].wide_key().map(|key| site.labels.get(key));
             match check {

@@ -1,13 +1,17 @@
 //! Where kube-scheduler would put evicted pods, which is not where a plan would.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
+use internment::ArcIntern;
 
 use super::batch::Batch;
 use super::hosts::Circumstances;
 use super::layout::{Layout, Room};
 use super::lot::Lot;
-use crate::model::{Pod, Snapshot};
+use crate::model::{Placement, Pod, Snapshot};
 use crate::resources::{Resource, Resources};
 
 /// What kube-scheduler's default score ranks a node by.
@@ -19,39 +23,78 @@ fn emptiness(room: &Room, requests: &Resources) -> i64 {
 impl Batch {
     /// Gives each pod the emptiest host that suits it, in the order of a drain, and returns those that find none.
     pub fn scatter(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Vec<Arc<Pod>> {
-        let Self { mut lots, mut layout, refused } = Self::unplaced(snapshot, pods, circumstances);
+        Self::unplaced(snapshot, pods, circumstances).scattered()
+    }
+
+    pub(super) fn scattered(self) -> Vec<Arc<Pod>> {
+        let Self { mut lots, mut layout, refused } = self;
         lots.sort_by_key(|lot| Reverse(lot.pods.front().map(|pod| pod.class.size_rank())));
-        let suited = |lot: &Lot| {
-            let suits = |room: &Room| {
-                room.venue.is_open && room.space_for(lot) > 0 && room.venue.site.suits(&lot.shape.placement)
-            };
-            Vec::from_iter((0..layout.rooms.len()).filter(|at| suits(&layout.rooms[*at])))
-        };
-        let rooms: Vec<_> = lots.iter().map(suited).collect();
+        let mut rankings = Rankings::default();
+        lots.iter().for_each(|lot| rankings.entry(likeness(lot)).or_default().pods += lot.pods.len());
         // Workloads of one size are evicted together, and a spread may wait for another's pods.
-        let mut start = 0;
         for tier in lots.chunk_by_mut(|a, b| a.pods[0].class.size_rank() == b.pods[0].class.size_rank()) {
-            place_in_turns(&mut layout, tier, &rooms[start..]);
-            start += tier.len();
+            place_in_turns(&mut layout, tier, &mut rankings);
         }
-        place_in_turns(&mut layout, &mut lots, &rooms);
+        place_in_turns(&mut layout, &mut lots, &mut rankings);
         lots.into_iter().flat_map(|lot| lot.pods).chain(refused.into_iter().map(|(pod, _)| pod)).collect()
     }
 }
 
+/// Pods of one size and placement rank the hosts alike.
+type Likeness = (Resources, ArcIntern<Placement>);
+type Rankings = HashMap<Likeness, Ranking>;
+
+fn likeness(lot: &Lot) -> Likeness {
+    (lot.shape.requests, lot.shape.placement.clone())
+}
+
+#[derive(Default)]
+struct Ranking {
+    /// How many have no host yet.
+    pods: usize,
+    /// The rooms by their emptiness when each was last looked at, which only falls. It is kept only while it is needed.
+    rooms: Option<BinaryHeap<(i64, usize)>>,
+}
+
+impl Ranking {
+    /// The emptiest room that takes a pod of the lot.
+    fn take(&mut self, lot: &Lot, layout: &Layout) -> Option<usize> {
+        let (requests, judge) = (&lot.shape.requests, layout.ledger.judge(&lot.ties));
+        let rooms = self.rooms.get_or_insert_with(|| {
+            let suits = |room: &Room| {
+                requests.fits_in(&room.free) && room.venue.is_open && room.venue.site.suits(&lot.shape.placement)
+            };
+            let suited = layout.rooms.iter().enumerate().filter(|(_, room)| suits(room));
+            suited.map(|(at, room)| (emptiness(room, requests), at)).collect()
+        });
+        let (mut seen, mut best) = (Vec::new(), None);
+        while best.is_none()
+            && let Some((ranked, at)) = rooms.pop()
+        {
+            let room = &layout.rooms[at];
+            match emptiness(room, requests) {
+                _ if !requests.fits_in(&room.free) => {}
+                now if now < ranked => rooms.push((now, at)),
+                _ => {
+                    seen.push((ranked, at));
+                    let objection = judge.objection(&room.venue.site, Some(&room.marks));
+                    best = (room.space_for(lot) > 0 && objection.is_none()).then_some(at);
+                }
+            }
+        }
+        rooms.extend(seen);
+        self.pods -= usize::from(best.is_some());
+        self.rooms.take_if(|_| self.pods == 0);
+        best
+    }
+}
+
 /// Takes one pod of each lot after another, until none finds a host.
-fn place_in_turns(layout: &mut Layout, lots: &mut [Lot], rooms: &[Vec<usize>]) {
+fn place_in_turns(layout: &mut Layout, lots: &mut [Lot], rankings: &mut Rankings) {
     loop {
         let mut has_placed = false;
-        for (lot, rooms) in lots.iter_mut().zip(rooms).filter(|(lot, _)| !lot.pods.is_empty()) {
-            let judge = layout.ledger.judge(&lot.ties);
-            let takes_it =
-                |room: &Room| room.space_for(lot) > 0 && judge.objection(&room.venue.site, Some(&room.marks)).is_none();
-            let best = rooms
-                .iter()
-                .filter(|at| takes_it(&layout.rooms[**at]))
-                .max_by_key(|at| emptiness(&layout.rooms[**at], &lot.shape.requests));
-            if let Some(&room) = best {
+        for lot in lots.iter_mut().filter(|lot| !lot.pods.is_empty()) {
+            if let Some(room) = rankings.get_mut(&likeness(lot)).and_then(|ranking| ranking.take(lot, layout)) {
                 layout.book(room, lot, 1);
                 lot.pods.pop_front();
                 has_placed = true;

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::layout::{Layout, Venue};
 use super::ledger::Ledger;
 use super::lot::Lot;
@@ -80,8 +82,8 @@ impl Seating {
         for (room, candidate) in layout.rooms.iter().enumerate() {
             let (venue, site) = (&candidate.venue, &candidate.venue.site);
             let is_decided = || !site.open_keys.iter().any(|key| lot.shape.keys.contains(key));
-            if venue.is_open
-                && candidate.space_for(lot) > 0
+            if candidate.space_for(lot) > 0
+                && venue.is_open
                 && may_use(venue)
                 && is_decided()
                 && site.suits(&lot.shape.placement)
@@ -154,27 +156,34 @@ impl Seating {
 ///
 /// Where they count each other in a ring, the largest goes last: kube-scheduler may take them in any order, and the
 /// nodes of whichever is seated first may then be in vain.
-fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> BTreeMap<usize, usize> {
+fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> HashMap<usize, usize> {
     let mut watchers = Vec::from_iter(seatings.iter().map(|own| own.lot).filter(|lot| lots[*lot].watches_others()));
     watchers.sort_by_key(|lot| Reverse(lots[*lot].count()));
-    let mut members = BTreeMap::<usize, Vec<usize>>::new();
+    // By tally, the watchers that it counts and that may not have been reached, and the greatest depth of the others.
+    let (mut members, mut deepest) = (HashMap::<usize, VecDeque<usize>>::default(), HashMap::default());
     for &lot in &watchers {
-        lots[lot].ties.counted_in.iter().for_each(|tally| members.entry(*tally).or_default().push(lot));
+        lots[lot].ties.counted_in.iter().for_each(|tally| members.entry(*tally).or_default().push_back(lot));
     }
-    let watched = |lot: usize| lots[lot].watched_tallies().filter_map(|tally| members.get(&tally)).flatten();
-    let mut depths = BTreeMap::new();
+    let mut depths = HashMap::default();
     for root in watchers {
         let mut path = Vec::from_iter((!depths.contains_key(&root)).then_some(root));
         while let Some(&lot) = path.last() {
             // Zero marks a lot that is on the path.
             depths.insert(lot, 0);
-            match watched(lot).find(|other| !depths.contains_key(*other)) {
-                Some(other) => path.push(*other),
-                None => {
-                    depths.insert(lot, 1 + watched(lot).map(|other| depths[other]).max().unwrap_or(0));
-                    path.pop();
-                }
+            let unreached = |tally| {
+                let members = members.get_mut(&tally)?;
+                std::iter::from_fn(|| members.pop_front()).find(|other| !depths.contains_key(other))
+            };
+            if let Some(other) = lots[lot].watched_tallies().find_map(unreached) {
+                path.push(other);
+                continue;
             }
+            let depth = 1 + lots[lot].watched_tallies().filter_map(|tally| deepest.get(&tally)).max().unwrap_or(&0);
+            for tally in &lots[lot].ties.counted_in {
+                deepest.entry(*tally).and_modify(|most| *most = depth.max(*most)).or_insert(depth);
+            }
+            depths.insert(lot, depth);
+            path.pop();
         }
     }
     depths
@@ -184,7 +193,7 @@ fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> BTreeMap<usize, usize> 
 pub(super) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seating>) -> Vec<Step> {
     let depths = watcher_depths(lots, &seatings);
     // A pod with anti-affinity needs a domain to itself, which the pods that it avoids would otherwise all take.
-    seatings.sort_by_key(|seating| {
+    seatings.sort_by_cached_key(|seating| {
         let lot = &lots[seating.lot];
         let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
         // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.

@@ -1,7 +1,8 @@
 //! The sets of pods that some rule in a batch counts, each numbered once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use internment::ArcIntern;
 
 use super::marks::Marks;
@@ -102,6 +103,8 @@ pub(super) struct Tallies {
     /// Nearly every selector demands some label, so a pod is held against only the few that demand one of its own.
     by_label: HashMap<(Symbol, Symbol), Vec<usize>>,
     unindexed: Vec<usize>,
+    /// The spreads that are wider than a host, by all that decides their domains.
+    pub spreads: BTreeMap<(Symbol, Reach), Vec<usize>>,
 }
 
 impl Tallies {
@@ -123,12 +126,28 @@ impl Tallies {
             }
             None => self.unindexed.push(at),
         }
+        if let (Some(key), Some(Purpose::Spread(reach))) = (tally.wide_key(), tally.purpose()) {
+            self.spreads.entry((key.clone(), reach.clone())).or_default().push(at);
+        }
         self.numbers.insert(tally.clone(), at);
         self.all.push(tally);
         at
     }
 
-    pub fn of_avoidance(key: &Symbol, pods: &PodSelector) -> Tally {
+    /// Labels of which a pod must have one to be counted. `None` if some tally may count any pod.
+    pub fn telling_labels(&self) -> Option<impl Iterator<Item = &(Symbol, Symbol)>> {
+        self.unindexed.is_empty().then(|| self.by_label.keys())
+    }
+
+    /// The tallies of the class's anti-affinity.
+    pub fn avoided_by(class: &PodClass) -> impl Iterator<Item = Tally> {
+        class.rules.iter().filter_map(|rule| match rule {
+            Rule::Avoid(key, pods) => Some(Self::of_avoidance(key, pods)),
+            _ => None,
+        })
+    }
+
+    fn of_avoidance(key: &Symbol, pods: &PodSelector) -> Tally {
         Tally::Pods { key: key.clone(), selectors: vec![pods.clone()], purpose: Purpose::Avoid }
     }
 
@@ -189,11 +208,7 @@ impl Tallies {
 
     /// The checks by which a pod that runs already binds newcomers: its anti-affinity and its ports.
     pub fn lasting_checks(&self, class: &PodClass) -> Vec<Check> {
-        let avoided = class.rules.iter().filter_map(|rule| match rule {
-            Rule::Avoid(key, pods) => Some(Self::of_avoidance(key, pods)),
-            _ => None,
-        });
-        avoided
+        Self::avoided_by(class)
             .chain(class.ports.iter().cloned().map(Tally::Port))
             .filter_map(|tally| self.find(&tally))
             .map(Check::Avoid)

@@ -3,6 +3,7 @@
 
 mod choices;
 mod cluster;
+mod costs;
 mod reference;
 mod scheduling;
 mod topology;

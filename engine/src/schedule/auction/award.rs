@@ -1,5 +1,6 @@
 //! Which pool packs what next.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,12 +8,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use internment::ArcIntern;
 
-use super::seat::{Seat, Strategy};
+use super::seat::{Seat, Stance, Strategy};
 use super::{Auction, Stage};
 use crate::labels::{Labels, Symbol};
 use crate::model::PodId;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
+use crate::schedule::bidder::Bid;
 use crate::schedule::lot::Demand;
 use crate::schedule::seating::{self, Cell, Seating, Target};
 use crate::schedule::site::Site;
@@ -37,16 +39,25 @@ impl Auction {
     /// The best bid so far for a lot: by weight, then by price.
     pub(super) fn leader(&self, lot: usize) -> Option<(&Symbol, &Seat)> {
         let strategy = if self.lots[lot].is_leftover { &Strategy::Alone } else { &self.strategy };
-        let ranked = self
-            .seats
-            .iter()
-            .filter_map(|(name, seat)| Some((strategy.rank(name, seat, seat.quote(lot)?), name, seat)));
-        ranked.min_by_key(|(rank, ..)| *rank).map(|(_, name, seat)| (name, seat))
+        self.leader_by(strategy, lot)
+    }
+
+    pub(super) fn leader_by(&self, strategy: &Strategy, lot: usize) -> Option<(&Symbol, &Seat)> {
+        let mut best: Option<(_, &Symbol, &Seat)> = None;
+        for (name, seat) in &self.seats {
+            let may_win = best.is_none_or(|(.., leader)| seat.weight() >= leader.weight());
+            if may_win && let Some(quote) = seat.quote(lot) {
+                let rank = strategy.rank(name, seat, quote);
+                best = best.filter(|(held, ..)| *held <= rank).or(Some((rank, name, seat)));
+            }
+        }
+        best.map(|(_, name, seat)| (name, seat))
     }
 
     pub(super) fn is_contested(&self, lot: usize) -> bool {
-        let winner = self.leader(lot).map(|(_, seat)| seat.weight());
-        self.seats.values().any(|seat| seat.could_outbid(&self.lots[lot], winner))
+        let winner = LazyCell::new(|| self.leader(lot).map(|(_, seat)| seat.weight()));
+        let mut missing = self.seats.values().filter(|seat| matches!(seat.stance, Stance::Awaited | Stance::Late));
+        missing.any(|seat| seat.could_outbid(&self.lots[lot], *winner))
     }
 
     fn is_up(&self, lot: usize) -> bool {
@@ -108,12 +119,12 @@ impl Auction {
         // By lot: the least weight of a purchase that it may share, and whether older rooms may have opened to it.
         let terms = |at: usize| {
             let lot = &self.lots[at];
+            self.is_up(at).then_some(())?;
             let leader = self.leader(at).filter(|_| lot.may_buy(&self.layout.ledger));
             let weight = leader.filter(|_| !lot.is_topological()).map_or(i32::MIN, |(_, seat)| seat.weight());
             // A group with affinity to itself starts on the node that is bought for it, where all of it has room.
             let awaits_seed = lot.may_seed(&self.layout.ledger) && self.leader(at).is_some();
-            let is_free =
-                self.is_up(at) && lot.escorts.is_empty() && !awaits_seed && !(awaits_counts && lot.is_topological());
+            let is_free = lot.escorts.is_empty() && !awaits_seed && !(awaits_counts && lot.is_topological());
             is_free.then_some((weight, !lot.ties.checks.is_empty()))
         };
         let terms: Vec<_> = (0..self.lots.len()).map(terms).collect();
@@ -140,22 +151,24 @@ impl Auction {
     /// The domains that can be launched for a lot, the best first.
     pub(super) fn cells(&self, at: usize) -> Vec<Arc<Cell>> {
         let lot = &self.lots[at];
-        let mut best = BTreeMap::<&Labels, (_, Cell)>::new();
-        for (name, seat) in &self.seats {
+        // By its labels, the rank, the price and the bid of the best pool for each.
+        let mut best = BTreeMap::<&Labels, (_, Price, &Symbol, &Bid)>::new();
+        for (name, seat) in self.seats.iter().take_while(|_| lot.is_topological()) {
             let Some((quote, bid)) = seat.quote(at).zip(seat.bid()) else { continue };
             let rank = self.strategy.rank(name, seat, quote);
-            for (labels, price) in quote
-                .cells
-                .iter()
-                .filter(|(labels, _)| best.get(labels).is_none_or(|(held, _)| rank < *held))
-                .collect::<Vec<_>>()
-            {
-                let mut site = Site::new(labels.clone(), bid.bidder.pool.taints.clone());
-                site.chosen_for = lot.pods.front().map(|pod| pod.class.placement.clone());
-                best.insert(labels, (rank, Cell { pool: name.clone(), weight: seat.weight(), price: *price, site }));
+            for (labels, price) in &quote.cells {
+                let held = best.entry(labels).or_insert((rank, *price, name, bid));
+                if rank < held.0 {
+                    *held = (rank, *price, name, bid);
+                }
             }
         }
-        let mut cells: Vec<_> = best.into_values().map(|(_, cell)| Arc::new(cell)).collect();
+        let cell = |(labels, (_, price, pool, bid)): (&Labels, (_, Price, &Symbol, &Bid))| {
+            let mut site = Site::new(labels.clone(), bid.bidder.pool.taints.clone());
+            site.chosen_for = lot.pods.front().map(|pod| pod.class.placement.clone());
+            Arc::new(Cell { pool: pool.clone(), weight: self.seats[pool].weight(), price, site })
+        };
+        let mut cells: Vec<_> = best.into_iter().map(cell).collect();
         cells.sort_by_cached_key(|cell| (cell.price, self.layout.hosts_like(&cell.site)));
         cells
     }

@@ -19,7 +19,7 @@ impl Auction {
     /// Whether several pools of the leader's weight have bid for the lot.
     pub(super) fn is_tied(&self, lot: usize) -> bool {
         let weight = self.leader(lot).map(|(_, seat)| seat.weight());
-        self.seats.values().filter(|seat| Some(seat.weight()) == weight && seat.quote(lot).is_some()).count() > 1
+        self.seats.values().filter(|seat| Some(seat.weight()) == weight && seat.quote(lot).is_some()).nth(1).is_some()
     }
 
     /// Makes the pods of the most wasteful node lots of their own, if another pool then serves them for less.
@@ -29,9 +29,9 @@ impl Auction {
         let Some(worst) = poor.max_by(|a, b| waste(a).total_cmp(&waste(b))) else { return baseline };
         let pods: BTreeSet<_> = worst.pods.iter().map(|pod| &pod.id).collect();
         let (mut trial, mut lots) = (self.clone(), fresh.clone());
-        for &at in fresh.iter().filter(|at| !self.lots[**at].is_topological() && self.is_tied(**at)) {
+        for &at in fresh.iter().filter(|at| !self.lots[**at].is_topological()) {
             let count = self.lots[at].pods.iter().filter(|pod| pods.contains(&pod.id)).count();
-            if count > 0 {
+            if count > 0 && self.is_tied(at) {
                 let apart = trial.split(at, count as u32);
                 trial.lots[apart].is_leftover = true;
                 lots.push(apart);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Auction;
 use crate::labels::Symbol;
@@ -30,7 +30,8 @@ impl Auction {
         let party = |at: usize, tally: usize| {
             let key = tallies[tally].wide_key()?;
             let cells = self.seats.values().filter_map(|seat| seat.quote(at)).flat_map(|quote| &quote.cells);
-            Some((at, Rc::new(cells.filter_map(|(labels, _)| labels.get(key).cloned()).collect())))
+            let domains: HashSet<_> = cells.filter_map(|(labels, _)| labels.get(key)).collect();
+            Some((at, Rc::new(domains.into_iter().cloned().collect())))
         };
         let lots = || self.lots.iter().enumerate().filter(|(_, lot)| !lot.pods.is_empty());
         for (at, lot) in lots() {
@@ -60,7 +61,7 @@ impl Auction {
                 match found.last_mut().filter(is_alike) {
                     Some(alike) => alike.lots += 1,
                     None => {
-                        found.push(Neighbour { tally, key: key.clone(), domains: domains.clone(), follows, lots: 1 })
+                        found.push(Neighbour { tally, key: key.clone(), domains: domains.clone(), follows, lots: 1 });
                     }
                 }
             }

@@ -2,7 +2,7 @@
 //!
 //! Each alternative is played out on a copy of the auction, on the terms of the bids. Effort is counted in such plays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::foresight::Hazards;
@@ -121,7 +121,20 @@ impl Auction {
 
     pub(super) fn requote(&mut self) {
         let demands: Arc<[Demand]> = self.demands();
-        self.seats.values_mut().for_each(|seat| seat.requote(&demands));
+        // The seats nearly always hold quotes for the same demands, which are then compared once.
+        let mut compared: Option<(Arc<[Demand]>, Vec<usize>)> = None;
+        for seat in self.seats.values_mut().filter(|seat| seat.bid().is_some()) {
+            let quoted = std::mem::replace(&mut seat.quoted, demands.clone());
+            compared.take_if(|(other, _)| !Arc::ptr_eq(other, &quoted));
+            let (_, changed) = compared.get_or_insert_with(|| {
+                // A demand that has only lost pods keeps its quote.
+                let is_quoted = |at: &usize| {
+                    quoted.get(*at).is_some_and(|old| *old == Demand { count: old.count, ..demands[*at].clone() })
+                };
+                (quoted.clone(), (0..demands.len()).filter(|at| !is_quoted(at)).collect())
+            });
+            seat.requote(&demands, changed);
+        }
     }
 
     fn enact(&mut self, fresh: &[usize], granted: &[Plea]) {
@@ -168,15 +181,27 @@ impl Auction {
 
     /// The strategies that would give some lot to another pool than the present one does.
     fn rival_strategies(&self, lots: &[usize]) -> Vec<Strategy> {
+        // One lot by itself costs what it is quoted, unless it is divided over domains.
+        let may_differ = lots.len() > 1 || lots.iter().any(|lot| self.lots[*lot].is_topological());
+        if !may_differ || self.seats.len() < 2 {
+            return Vec::new();
+        }
+        let alone = Vec::from_iter(lots.iter().map(|lot| self.leader_by(&Strategy::Alone, *lot)));
         let winners = |strategy: &Strategy| -> Vec<_> {
-            let ranks = |lot: usize| {
-                self.seats
-                    .iter()
-                    .filter_map(move |(name, seat)| Some((strategy.rank(name, seat, seat.quote(lot)?), name)))
+            let favoured = if let Strategy::Together(name) = strategy { self.seats.get_key_value(name) } else { None };
+            let winner = |(lot, alone): (&usize, &Option<(_, &Seat)>)| match strategy {
+                Strategy::InBulk => self.leader_by(strategy, *lot).map(|(name, _)| name),
+                _ => {
+                    let (leader, theirs) = (*alone)?;
+                    let tied = favoured.filter(|(_, own)| own.weight() == theirs.weight() && own.quote(*lot).is_some());
+                    Some(tied.map_or(leader, |(name, _)| name))
+                }
             };
-            lots.iter().map(|lot| ranks(*lot).min().map(|(_, name)| name)).collect()
+            lots.iter().zip(&alone).map(winner).collect()
         };
-        let mut by_reach: Vec<_> = self.seats.iter().filter(|(_, seat)| seat.bid().is_some()).collect();
+        let weights: BTreeSet<_> = alone.iter().flatten().map(|(_, seat)| seat.weight()).collect();
+        let may_win = |seat: &Seat| seat.bid().is_some() && weights.contains(&seat.weight());
+        let mut by_reach: Vec<_> = self.seats.iter().filter(|(_, seat)| may_win(seat)).collect();
         by_reach.sort_by_cached_key(|(_, seat)| {
             let quotes = || lots.iter().filter_map(|lot| seat.quote(*lot));
             (-seat.weight(), std::cmp::Reverse(quotes().count()), quotes().map(|quote| quote.bulk_price).sum::<Price>())
@@ -190,10 +215,7 @@ impl Auction {
                 true
             }
         };
-        // One lot by itself costs what it is quoted, unless it is divided over domains.
-        let may_differ = lots.len() > 1 || lots.iter().any(|lot| self.lots[*lot].is_topological());
-        let rivals = [Strategy::InBulk].into_iter().chain(together).filter(|_| may_differ);
-        rivals.filter(is_new).take(MOST_FAVOURED_POOLS).collect()
+        [Strategy::InBulk].into_iter().chain(together).filter(is_new).take(MOST_FAVOURED_POOLS).collect()
     }
 
     /// Tries all wishes together, and halves a group that costs too much, leaves a pod without a node or upsets a spot mix.

@@ -43,7 +43,7 @@ pub(super) struct Seat {
     pool: Option<Arc<Pool>>,
     pub stance: Stance,
     /// What its quotes are for.
-    quoted: Arc<[Demand]>,
+    pub quoted: Arc<[Demand]>,
     /// The lots of the award that it is packing.
     pub packing: Option<Vec<usize>>,
 }
@@ -80,23 +80,19 @@ impl Seat {
         outweighs && self.pool.as_ref().is_some_and(|pool| menu::may_serve(pool, &lot.shape.placement))
     }
 
-    /// Prices the demands that have changed since the bid, other than by losing pods.
-    pub fn requote(&mut self, demands: &Arc<[Demand]>) {
+    /// Prices the demands at these positions anew.
+    pub fn requote(&mut self, demands: &[Demand], changed: &[usize]) {
         let Stance::Bid(bid) = &mut self.stance else { return };
-        let is_quoted = |at: &usize| {
-            self.quoted.get(*at).is_some_and(|old| *old == Demand { count: old.count, ..demands[*at].clone() })
-        };
-        let changed: Vec<_> = (0..demands.len()).filter(|at| !is_quoted(at)).collect();
         if !changed.is_empty() {
             let quotes = bid.bidder.quotes(&Vec::from_iter(changed.iter().map(|at| demands[*at].clone())));
-            for (at, quote) in changed.into_iter().zip(quotes) {
-                match bid.quotes.get_mut(at) {
+            let all = Arc::make_mut(&mut bid.quotes);
+            for (at, quote) in changed.iter().copied().zip(quotes) {
+                match all.get_mut(at) {
                     Some(old) => *old = quote,
-                    None => bid.quotes.push(quote),
+                    None => all.push(quote),
                 }
             }
         }
-        self.quoted = demands.clone();
     }
 
     /// Packs on the terms of the bid, within what is left of the cluster's limits.
@@ -112,7 +108,7 @@ impl Seat {
         self.packing = None;
         if let Stance::Bid(bid) = &mut self.stance {
             let refusal = Arc::new(Err(Refusal::for_now(shortfall)));
-            unserved.for_each(|lot| bid.quotes[lot] = refusal.clone());
+            unserved.for_each(|lot| Arc::make_mut(&mut bid.quotes)[lot] = refusal.clone());
         }
     }
 

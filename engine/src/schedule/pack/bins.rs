@@ -38,18 +38,28 @@ pub(in crate::schedule) fn bins(
             && b.lanes.is_subset(&a.lanes)
             && limited.iter().all(|resource| a.capacity[*resource] <= b.capacity[*resource])
     };
-    let mut kept: Vec<Bin> = Vec::new();
+    // What no pod asks for must not keep a dearer offering in the race.
+    let unasked: Vec<_> = Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).collect();
+    let (mut kept, mut previous) = (Vec::<Bin>::new(), None);
     for offering in lanes.iter().fold(menu.offerings.none(), |all, lane| &all | lane).ones() {
+        // Most are the one before in another zone.
+        let is_like = |other: usize| {
+            menu.offerings.get(other).type_at == menu.offerings.get(offering).type_at
+                && menu.has_same_daemons(other, offering)
+                && lanes.iter().all(|lane| lane.contains(other) == lane.contains(offering))
+        };
+        if previous.replace(offering).is_some_and(is_like) {
+            continue;
+        }
         let capacity = menu.offerings.type_of(offering).capacity;
-        let Some(room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
-        // What no pod asks for must not keep a dearer offering in the race.
-        let room =
-            Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).fold(room, |room, own| room.with(own, 0));
+        let Some(mut room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
+        unasked.iter().for_each(|own| room[*own] = 0);
         let cost = menu.offerings.cost(offering).dollars() + COST_PER_NODE;
         let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
         let bin = Bin { offering, cost, room, capacity, lanes, companions: Vec::new() };
         if !kept.iter().rev().any(|other| beats(other, &bin)) {
-            kept.retain(|other| !beats(&bin, other));
+            let as_dear = kept.partition_point(|other| other.cost < cost);
+            kept.extract_if(as_dear.., |other| beats(&bin, other)).for_each(drop);
             kept.push(bin);
         }
     }
