@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::lot::Demand;
 use super::options::{self, Flexibility, Load, NewNode};
 use super::rationing;
@@ -33,7 +35,7 @@ pub struct Bidder {
 
 #[derive(Clone, Debug)]
 pub(super) struct Quote {
-    /// For the pods by themselves.
+    /// For the pods by themselves. Like the others, it includes the nodes' upkeep.
     pub price: Price,
     /// For their share of nodes that other pods help to fill.
     pub bulk_price: Price,
@@ -44,13 +46,13 @@ pub(super) struct Quote {
 #[derive(Clone)]
 pub struct Bid {
     /// For each demand.
-    pub(super) quotes: Vec<Arc<Result<Quote, Refusal>>>,
+    pub(super) quotes: Arc<Vec<Arc<Result<Quote, Refusal>>>>,
     /// The terms behind the quotes, so that alternatives can be priced without asking again.
     pub(super) bidder: Arc<Bidder>,
 }
 
 impl Bid {
-    /// For each demand, the price of its pods by themselves.
+    /// For each demand, the price of its pods by themselves, with the nodes' upkeep.
     pub fn prices(&self) -> impl Iterator<Item = Result<Price, &Refusal>> {
         self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
     }
@@ -80,8 +82,8 @@ impl Attempt<'_> {
         self.loads.iter().flat_map(|load| &load.pods).map(|(_, count)| u64::from(*count)).sum()
     }
 
-    fn price(&self) -> Price {
-        self.loads.iter().map(|load| load.menu.offerings.get(load.offering).price).sum()
+    fn cost(&self) -> Price {
+        self.loads.iter().map(|load| load.menu.offerings.cost(load.offering)).sum()
     }
 
     /// Each spot node's millicores.
@@ -94,7 +96,7 @@ impl Attempt<'_> {
 
 impl Bidder {
     pub fn bid(self, demands: &[Demand]) -> Bid {
-        Bid { quotes: self.quotes(demands), bidder: Arc::new(self) }
+        Bid { quotes: Arc::new(self.quotes(demands)), bidder: Arc::new(self) }
     }
 
     /// The members of `set` that can be had now.
@@ -107,11 +109,29 @@ impl Bidder {
         set
     }
 
+    /// Whether its limits and the cluster's allow so many nodes, be they all of the largest type.
+    pub(super) fn has_headroom_for(&self, nodes: u32, cluster: &Headroom) -> bool {
+        let headroom = self.headroom.each_min(cluster);
+        let fits = |at: usize| self.offerings.type_of(at).capacity.times(nodes).fits_in(&headroom.resources);
+        !self.headroom.is_limited()
+            || (headroom.nodes >= nodes.into() && self.offerings.matching(&self.pool.requirements).ones().all(fits))
+    }
+
     pub(super) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
-        let mut workspace = Workspace::new(self);
-        let quote =
-            |demand| Arc::new(workspace.quote(demand).ok_or_else(|| refusal::explain(self, demand, &mut workspace)));
-        demands.iter().map(quote).collect()
+        let (mut workspace, mut known) = (Workspace::new(self), HashMap::<_, Arc<_>>::default());
+        let mut quotes = Vec::with_capacity(demands.len());
+        // Lots of one size come together, and many differ in nothing that a quote depends on.
+        for alike in demands.chunk_by(|a, b| a.requests == b.requests) {
+            known.clear();
+            for demand in alike {
+                let Demand { count, placement, marks, company, is_fussy, keys, .. } = demand;
+                let quote = known.entry((count, placement, marks, company, is_fussy, keys)).or_insert_with(|| {
+                    Arc::new(workspace.quote(demand).ok_or_else(|| refusal::explain(self, demand, &mut workspace)))
+                });
+                quotes.push(quote.clone());
+            }
+        }
+        quotes
     }
 
     /// Chooses nodes for the demands, and counts them in this bidder's headroom and spot mix.
@@ -122,7 +142,7 @@ impl Bidder {
         // A limit or the price may rule out nodes that small, and still allow smaller ones than these.
         while diversity.is_on() && best.spot_sizes().any(|size| size > largest) {
             let smaller = workspace.attempt(&granted, largest);
-            if smaller.placed() >= best.placed() && smaller.price() <= diversity.ceiling(best.price()) {
+            if smaller.placed() >= best.placed() && smaller.cost() <= diversity.ceiling(best.cost()) {
                 best = smaller;
                 break;
             }
