@@ -26,7 +26,10 @@ impl Replica {
     fn start(binary: &Path, sandbox: &Sandbox) -> anyhow::Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         // A series for each pod, node and offering would make the polling the greater load.
-        std::fs::write(sandbox.dir().join("settings.yaml"), "metrics: {perPod: false, perNode: false, perOffering: false}")?;
+        std::fs::write(
+            sandbox.dir().join("settings.yaml"),
+            "metrics: {perPod: false, perNode: false, perOffering: false}",
+        )?;
         let mut command = sandbox.command(binary);
         command.args(["run", "--config=settings.yaml", "--health-probe-port=0", &format!("--metrics-port={port}")]);
         Ok(Self { process: Process::start(&mut command)?, port })
@@ -66,11 +69,14 @@ fn burst(binary: &Path, count: usize) -> anyhow::Result<(Vec<Replica>, Sandbox)>
     until_balanced(&mut replicas)?;
     sandbox.kubectl(&["wait", "--for=condition=Ready", "nodepool/fleet"])?;
 
-    let cpu = |replicas: &[Replica]| replicas.iter().map(|own| cpu_seconds(own.process.0.id())).collect::<anyhow::Result<Vec<_>>>();
+    let cpu = |replicas: &[Replica]| {
+        replicas.iter().map(|own| cpu_seconds(own.process.0.id())).collect::<anyhow::Result<Vec<_>>>()
+    };
     let before = cpu(&replicas)?;
     sandbox.apply(&[app])?;
     let took = sandbox.until_running(NODES)?;
-    let (after, steps) = (cpu(&replicas)?, Vec::from_iter(replicas.iter().map(|own| own.metric("fleetwright_claim_steps_total"))));
+    let (after, steps) =
+        (cpu(&replicas)?, Vec::from_iter(replicas.iter().map(|own| own.metric("fleetwright_claim_steps_total"))));
     println!("{count} at work: all pods ran after {:.0} s", took.as_secs_f64());
     for (at, own) in steps.iter().enumerate() {
         let (role, share) = (if at == 0 { "leader" } else { "follower" }, 100.0 * own / steps.iter().sum::<f64>());
@@ -84,10 +90,15 @@ fn main() -> anyhow::Result<()> {
     burst(&binary, 1)?;
     burst(&binary, 2)?;
     let (mut replicas, sandbox) = burst(&binary, 3)?;
-    for (signal, role, at) in [Signal::SIGTERM, Signal::SIGKILL].into_iter().flat_map(|own| [(own, "leader", 0), (own, "follower", 1)]) {
+    for (signal, role, at) in
+        [Signal::SIGTERM, Signal::SIGKILL].into_iter().flat_map(|own| [(own, "leader", 0), (own, "follower", 1)])
+    {
         let struck = replicas.remove(at);
         struck.process.signal(signal);
-        println!("{signal} to the {role}: the others had all its work after {:.2} s", until_balanced(&mut replicas)?.as_secs_f64());
+        println!(
+            "{signal} to the {role}: the others had all its work after {:.2} s",
+            until_balanced(&mut replicas)?.as_secs_f64()
+        );
         replicas.push(Replica::start(&binary, &sandbox)?);
         until_balanced(&mut replicas)?;
     }

@@ -91,7 +91,10 @@ impl Sandbox {
     }
 
     pub fn apply(&self, objects: &[Value]) -> anyhow::Result<()> {
-        std::fs::write(self.dir().join("objects.json"), json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
+        std::fs::write(
+            self.dir().join("objects.json"),
+            json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+        )?;
         self.kubectl(&["apply", "--server-side", "-f", "objects.json"]).map(drop)
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::candidates::Candidate;
 use super::{Alarm, Allowance, Cause, Group, Scene, Stay};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod};
+use crate::model::{Claim, Pod, Snapshot};
 use crate::price::Price;
 use crate::schedule::{Batch, Bid, Purchase, Roster};
 
@@ -27,6 +27,16 @@ pub struct Move {
 impl Move {
     pub fn new_price(&self) -> Price {
         self.new.iter().map(|purchase| purchase.node.price).sum()
+    }
+
+    /// Whether the room that it counts on is still there. A search takes time, and pods arrive meanwhile.
+    pub fn still_holds(&self, searched: &Snapshot, present: &Snapshot) -> bool {
+        self.hosts.iter().map(Symbol::from).all(|host| {
+            let state = |snapshot: &Snapshot| {
+                (snapshot.nodes().contains_key(&host), snapshot.tenants(&host).and_then(|tenants| tenants.last_arrival))
+            };
+            state(searched) == state(present)
+        })
     }
 
     pub(super) fn new_cost(&self) -> Price {

@@ -157,3 +157,36 @@ fn consolidation_keeps_a_spread_over_zones() {
         vec![fleet_pool(json!({})), deployment("app", 3, "100m", &json!({"topologySpreadConstraints": [spread]}))];
     passing_run(&with_base(own, json!([]), json!([equals("launches", 3), equals("evictions", 0)])), 1);
 }
+
+/// Takes three seconds over each job.
+struct Slow;
+
+impl fleetwright_actors::ports::Compute for Slow {
+    fn run(&self, job: Box<dyn FnOnce() + Send>) {
+        tokio::spawn(async {
+            tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+            job();
+        });
+    }
+}
+
+#[test]
+fn a_move_is_dropped_when_its_room_was_taken_during_the_search() {
+    use crate::building::{deployment, fleet_pool, with_base};
+
+    let first_eviction = |refill_at: Option<u64>| {
+        let apps = [("large", "1100m"), ("small", "500m")].map(|(name, cpu)| deployment(name, 2, cpu, &json!({})));
+        let scale =
+            |at: u64, replicas| json!({"at": format!("{at}s"), "scale": {"name": "large", "replicas": replicas}});
+        let counts =
+            (240..360).map(|at| json!({"at": format!("{at}s"), "expect": [{"measure": "evictions", "atLeast": 0}]}));
+        let timeline = Vec::from_iter(counts.chain([scale(240, 0)]).chain(refill_at.map(|at| scale(at, 2))));
+        let mut document = with_base([&[fleet_pool(json!({}))], &apps[..]].concat(), timeline, json!([]));
+        (document["duration"], document["settings"]) = (json!("6m"), json!({"provisioner": {"bidDeadline": "10s"}}));
+        let slow = |wiring| fleetwright_actors::Wiring { compute: std::sync::Arc::new(Slow), ..wiring };
+        let report = crate::scenario(&document).run_rewired(1, &slow).unwrap();
+        report.expectations.iter().position(|count| count.actual > Some(0.0)).map(|at| 240 + at as u64)
+    };
+    let unhindered = first_eviction(None).unwrap();
+    assert_eq!(first_eviction(Some(unhindered - 4)), None);
+}
