@@ -183,7 +183,7 @@ impl Disruption {
         again_at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         let Some(licence) = licence.filter(|_| group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
-        let (began, searched) = (env.now(), scene.snapshot.clone());
+        let (began, searched) = (env.now(), scene.clone());
         let work = async move {
             let ask = async |pool: &Symbol| Some((pool.clone(), env.ask_for_bid(pool, Arc::new([])).await.ok()?));
             let bids: BTreeMap<_, _> =
@@ -191,7 +191,8 @@ impl Disruption {
             env.compute(move || (Search::run(&scene, &group, &bids, &licence), group)).await
         };
         ctx.perform(work, move |actor, (Findings { mut moves, stays, partial }, group), ctx| {
-            actor.env.view.read(|present| moves.retain(|found| found.still_holds(&searched, present)));
+            let present = actor.env.snapshot();
+            moves.retain(|found| found.still_holds(&searched, &group, &present));
             let cause = group.eligible().max_by_key(|cause| cause.is_pressing()).unwrap_or(Cause::Underutilized);
             telemetry::time_search(cause, group.eligible().count(), actor.env.clock.since(began));
             metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")

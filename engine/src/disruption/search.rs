@@ -9,7 +9,7 @@ use super::{Alarm, Allowance, Cause, Group, Scene, Stay};
 use crate::labels::Symbol;
 use crate::model::{Claim, Pod, Snapshot};
 use crate::price::Price;
-use crate::schedule::{Batch, Bid, Purchase, Roster};
+use crate::schedule::{Batch, Bid, Circumstances, Purchase, Roster};
 
 /// Nodes to retire, and the nodes to bring up first.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Move {
     pub new: Vec<Purchase>,
     /// The hosts that exist and are to take some of the pods.
     pub(super) hosts: BTreeSet<String>,
+    /// The pods that are to find room on whichever nodes stay.
+    pub(super) scattered: Vec<Arc<Pod>>,
     pub(super) upheaval: f64,
 }
 
@@ -30,13 +32,19 @@ impl Move {
     }
 
     /// Whether the room that it counts on is still there. A search takes time, and pods arrive meanwhile.
-    pub fn still_holds(&self, searched: &Snapshot, present: &Snapshot) -> bool {
-        self.hosts.iter().map(Symbol::from).all(|host| {
+    pub fn still_holds(&self, searched: &Scene, group: &Group, present: &Snapshot) -> bool {
+        let has_changed = |node: &Symbol| {
             let state = |snapshot: &Snapshot| {
-                (snapshot.nodes().contains_key(&host), snapshot.tenants(&host).and_then(|tenants| tenants.last_arrival))
+                (snapshot.nodes().contains_key(node), snapshot.tenants(node).and_then(|tenants| tenants.last_arrival))
             };
-            state(searched) == state(present)
-        })
+            state(&searched.snapshot) != state(present)
+        };
+        if self.scattered.is_empty() || !searched.snapshot.nodes().keys().any(has_changed) {
+            return !self.hosts.iter().any(|host| has_changed(&host.into()));
+        }
+        let (leaving, closed) = (self.old.iter().map(|claim| claim.name.clone()).collect(), group.closed.clone());
+        Batch::scatter(present, &self.scattered, &Circumstances { leaving, closed, ..searched.circumstances.clone() })
+            .is_empty()
     }
 
     pub(super) fn new_cost(&self) -> Price {

@@ -36,6 +36,7 @@ impl Search<'_> {
             upheaval: nodes.iter().map(|node| node.upheaval).sum(),
             new,
             hosts,
+            scattered: Vec::new(),
         })
     }
 
@@ -56,7 +57,9 @@ impl Search<'_> {
 
     /// The move that only removes the nodes, if that strands no pod.
     pub(super) fn deletion(&self, nodes: &[&Candidate]) -> Option<Move> {
-        Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(|_| self.stranded(nodes, &[]).is_empty())
+        let found =
+            Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(|_| self.stranded(nodes, &[]).is_empty())?;
+        Some(Move { scattered: pods_of(nodes), ..found })
     }
 
     /// What the pools would launch for the pods, were the nodes gone.
