@@ -1,17 +1,13 @@
 //! How the claims' work for a burst of 200 nodes divides over one, two and three replicas, and how long a handover takes.
 
-mod sandbox;
-
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use fleetwright_benches::process::{self, Process, cpu_seconds, until};
+use fleetwright_benches::sandbox::Sandbox;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-
-use self::sandbox::{Process, Sandbox, cpu_seconds, until};
 
 const NODES: usize = 200;
 const SHARDS: f64 = 12.0;
@@ -24,7 +20,7 @@ struct Replica {
 
 impl Replica {
     fn start(binary: &Path, sandbox: &Sandbox) -> anyhow::Result<Self> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let port = process::free_port()?;
         // A series for each pod, node and offering would make the polling the greater load.
         std::fs::write(
             sandbox.dir().join("settings.yaml"),
@@ -37,11 +33,7 @@ impl Replica {
 
     /// Zero while it does not answer.
     fn metric(&self, name: &str) -> f64 {
-        let mut text = String::new();
-        if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.port)) {
-            _ = (stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n"), stream.read_to_string(&mut text));
-        }
-        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0.0)
+        process::metric(self.port, name)
     }
 
     fn leads(&self) -> bool {
@@ -86,7 +78,7 @@ fn burst(binary: &Path, count: usize) -> anyhow::Result<(Vec<Replica>, Sandbox)>
 }
 
 fn main() -> anyhow::Result<()> {
-    let Some(binary) = sandbox::program("FLEETWRIGHT_BIN") else { return Ok(()) };
+    let Some(binary) = process::program("FLEETWRIGHT_BIN") else { return Ok(()) };
     burst(&binary, 1)?;
     burst(&binary, 2)?;
     let (mut replicas, sandbox) = burst(&binary, 3)?;

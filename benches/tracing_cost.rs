@@ -2,7 +2,6 @@
 //!
 //! Each round runs two sandboxes side by side, so that both meet the same noise. `FLEETWRIGHT_BIN` names the binary.
 
-mod sandbox;
 mod workload;
 
 use std::path::Path;
@@ -11,8 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-
-use self::sandbox::{Sandbox, cpu_seconds};
+use fleetwright_benches::process::{self, cpu_seconds};
+use fleetwright_benches::sandbox::Sandbox;
 
 const ROUNDS: usize = 4;
 const PODS: usize = 1000;
@@ -38,7 +37,7 @@ fn scale_up(binary: &Path, collector: Option<&str>) -> anyhow::Result<f64> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Some(binary) = sandbox::program("FLEETWRIGHT_BIN") else { return Ok(()) };
+    let Some(binary) = process::program("FLEETWRIGHT_BIN") else { return Ok(()) };
     let (runtime, received) = (tokio::runtime::Runtime::new()?, Arc::new(AtomicUsize::new(0)));
     let (listener, bytes) = (runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?, received.clone());
     let url = format!("http://{}", listener.local_addr()?);

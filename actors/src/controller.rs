@@ -24,6 +24,7 @@ use crate::runtime::{Address, Behavior, Mandate};
 use crate::settings::Settings;
 use crate::shadow::Shadow;
 use crate::tagger::Tagger;
+use crate::usher::Usher;
 use crate::zonal_shift::ZonalShifts;
 
 /// After this long, the Leases are left to expire.
@@ -43,6 +44,7 @@ impl Env {
     pub(crate) fn start_leaders_actors(self: &Arc<Self>, mandate: &Mandate) {
         self.start(&self.actors.provisioner, mandate, Provisioner::new);
         self.start(&self.actors.disruption, mandate, Disruption::new);
+        self.start(&self.actors.usher, mandate, Usher::new);
         self.start(&self.actors.buffers, mandate, Buffers::new);
         self.start(&self.actors.tagger, mandate, Tagger::new);
         self.start(&Address::new(0), mandate, StatusChecks::new);

@@ -164,7 +164,11 @@ impl Kube {
     pub async fn write(&self, key: &Key, part: Part, old: &Value, new: &Value) -> ClusterResult<Option<Value>> {
         let Some(mut patch) = difference(old, new) else { return Ok(None) };
         patch["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
-        self.call("PATCH", key.kind, self.cluster.patch(key, part, &patch)).await.map(Some)
+        self.patch(key, part, &patch).await.map(Some)
+    }
+
+    pub async fn patch(&self, key: &Key, part: Part, patch: &Value) -> ClusterResult<Value> {
+        self.call("PATCH", key.kind, self.cluster.patch(key, part, patch)).await
     }
 }
 

@@ -36,6 +36,7 @@ pub mod shadow;
 mod tagger;
 pub mod trace;
 pub mod user_data;
+mod usher;
 mod zonal_shift;
 
 pub use aws::{Aws, Call};

@@ -134,6 +134,7 @@ pub struct OfferingsActor {
     interrupted: BTreeMap<(Symbol, Symbol), Timestamp>,
     /// By type with a report: when it last had a node, and how often its report has lapsed.
     reports: BTreeMap<Symbol, (Option<Timestamp>, u32)>,
+    next_lesson: Timestamp,
 }
 
 impl PerObject for OfferingsActor {
@@ -151,6 +152,7 @@ impl PerObject for OfferingsActor {
             full_subnets,
             interrupted,
             reports,
+            next_lesson: Timestamp::MIN,
         }
     }
 
@@ -251,6 +253,12 @@ impl OfferingsActor {
             self.learned = Learned::default();
             return;
         };
+        if self.env.now() < self.next_lesson {
+            return ctx.wake_in(self.env.clock.until(self.next_lesson));
+        }
+        let claims = snapshot.claims().len().try_into().unwrap_or(u32::MAX);
+        self.next_lesson =
+            self.env.clock.after(self.env.settings().offerings.look_interval_per_claim.saturating_mul(claims));
         let own = snapshot
             .claims()
             .values()

@@ -23,6 +23,7 @@ use crate::runtime::{Address, Behavior, Ctx, Mandate, Supervisor};
 use crate::settings::{LiveSettings, Settings};
 use crate::shadow::Shadow;
 use crate::tagger::Tagger;
+use crate::usher::Usher;
 use crate::zonal_shift::ZonalShifts;
 
 pub struct Registry {
@@ -30,6 +31,7 @@ pub struct Registry {
     pub index: Address<Index>,
     pub provisioner: Address<Provisioner>,
     pub disruption: Address<Disruption>,
+    pub usher: Address<Usher>,
     pub daemons: Address<DryRuns>,
     pub overlays: Address<OverlayActor>,
     pub buffers: Address<Buffers>,
@@ -54,6 +56,7 @@ impl Registry {
             zonal_shifts: Address::new(0),
             provisioner: Address::new(settings.provisioner.mailbox),
             disruption: Address::new(0),
+            usher: Address::new(0),
             daemons: Address::new(0),
             overlays: Address::new(0),
             buffers: Address::new(0),

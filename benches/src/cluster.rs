@@ -47,6 +47,22 @@ pub fn on_demand(families: &[String], most_cpus: u32) -> Vec<Value> {
     ]
 }
 
+/// `spec` has all but the template.
+pub fn node_pool(name: &str, requirements: &[Value], mut spec: Value) -> Value {
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    spec["template"] = json!({"spec": {"nodeClassRef": class, "requirements": requirements}});
+    json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The requirements of a pool that suits the pods.
+pub fn suiting(workload: &[Replicas]) -> Vec<Value> {
+    let mut families = general_families();
+    if workload.iter().any(|set| set.gpus > 0) {
+        families.extend(GPU_FAMILIES.map(str::to_owned));
+    }
+    on_demand(&families, 192)
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     pub snapshot: Snapshot,
@@ -79,19 +95,11 @@ impl Cluster {
 
     /// With daemons, the pods, and one pool that suits them.
     pub fn serving(workload: &[Replicas]) -> anyhow::Result<Self> {
-        let mut families = general_families();
-        if workload.iter().any(|set| set.gpus > 0) {
-            families.extend(GPU_FAMILIES.map(str::to_owned));
-        }
-        Self::with_daemons()?.pool("default", &on_demand(&families, 192), json!({}))?.pods(workload)
+        Self::with_daemons()?.pool("default", &suiting(workload), json!({}))?.pods(workload)
     }
 
-    /// `spec` has all but the template.
-    pub fn pool(mut self, name: &str, requirements: &[Value], mut spec: Value) -> anyhow::Result<Self> {
-        let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-        spec["template"] = json!({"spec": {"nodeClassRef": class, "requirements": requirements}});
-        let mut pool =
-            json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec});
+    pub fn pool(mut self, name: &str, requirements: &[Value], spec: Value) -> anyhow::Result<Self> {
+        let mut pool = node_pool(name, requirements, spec);
         api::validate::check_schema::<NodePoolSpec>(&mut pool)?;
         self.snapshot.pools.insert(name.into(), PoolEntry::of(decode(&pool)?));
         Ok(self)

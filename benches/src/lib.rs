@@ -1,8 +1,11 @@
-//! Workloads, clusters and measures for the engine's benchmarks and for the tests of its prices.
+//! Workloads, clusters and measures for the benchmarks and for the tests of the engine's prices.
 
 pub mod bound;
 pub mod cluster;
 pub mod fleet;
+pub mod process;
 pub mod reference;
+#[cfg(feature = "sim")]
+pub mod sandbox;
 pub mod timing;
 pub mod workloads;

@@ -10,6 +10,12 @@ use serde::de::DeserializeOwned;
 use crate::workloads::Replicas;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data");
+const PRICES: &str = "ec2-reference.csv";
+
+/// The file for `--prices`, if it is there.
+pub fn list_prices() -> Option<std::path::PathBuf> {
+    std::fs::canonicalize(format!("{FOLDER}/{PRICES}")).ok()
+}
 
 fn table<Row: DeserializeOwned>(name: &str) -> anyhow::Result<Option<Vec<Row>>> {
     let Ok(mut table) = csv::Reader::from_path(format!("{FOLDER}/{name}")) else {
@@ -29,7 +35,7 @@ pub fn with_list_prices(market: &Market) -> anyhow::Result<Option<Market>> {
     }
     let priced = |row: Row| (row.instance_type, Price::near(row.on_demand_usd));
     let with = |rows: Vec<Row>| Market { on_demand_prices: rows.into_iter().map(priced).collect(), ..market.clone() };
-    Ok(table("ec2-reference.csv")?.map(with))
+    Ok(table(PRICES)?.map(with))
 }
 
 /// The pods of Alibaba's cluster-trace-gpu-v2023, over again after its 8,152. A shared GPU counts as a whole one.

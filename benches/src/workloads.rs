@@ -29,8 +29,12 @@ pub struct Replicas {
 impl Replicas {
     pub fn pod_spec(&self) -> Value {
         let (cpu, memory) = (format!("{}m", self.millicores), format!("{}Mi", self.mebibytes));
-        let requests = json!({"cpu": cpu, "memory": memory, "nvidia.com/gpu": self.gpus.to_string()});
-        let mut spec = json!({"containers": [{"name": "main", "resources": {"requests": requests}}]});
+        let mut resources = json!({"requests": {"cpu": cpu, "memory": memory}});
+        if self.gpus > 0 {
+            let gpus = json!(self.gpus.to_string());
+            (resources["limits"]["nvidia.com/gpu"], resources["requests"]["nvidia.com/gpu"]) = (gpus.clone(), gpus);
+        }
+        let mut spec = json!({"containers": [{"name": "main", "image": "pause", "resources": resources}]});
         let term = |key: &str, app: &str| json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}});
         let required = |key, app| json!({"requiredDuringSchedulingIgnoredDuringExecution": [term(key, app)]});
         match &self.rule {
@@ -44,6 +48,15 @@ impl Replicas {
             None => {}
         }
         spec
+    }
+
+    pub fn deployment(&self) -> Value {
+        let labels = json!({"app": self.app});
+        let template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec()});
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": self.app},
+            "spec": {"replicas": self.count, "selector": {"matchLabels": labels}, "template": template},
+        })
     }
 }
 

@@ -96,6 +96,8 @@ pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
 pub const SHORTAGES: &str = "fleetwright.io/shortages";
 /// On a NodeClaim: how it has failed, for the leader.
 pub const FAILURE: &str = "fleetwright.io/failure";
+/// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
+pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: what it alone knows, for the others' live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.

@@ -40,6 +40,11 @@ impl Taint {
         Self::bare(names::DISRUPTED_TAINT, Effect::NoSchedule)
     }
 
+    /// What Kubernetes makes of a Node's `spec.unschedulable`. Every daemon tolerates it.
+    pub fn cordon() -> Self {
+        Self::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule)
+    }
+
     pub fn unregistered() -> Self {
         Self::bare(names::UNREGISTERED_TAINT, Effect::NoExecute)
     }

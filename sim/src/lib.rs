@@ -4,7 +4,7 @@
 
 pub mod aws;
 pub mod cases;
-mod cluster;
+pub mod cluster;
 pub mod faults;
 pub mod kubelet;
 pub mod promises;

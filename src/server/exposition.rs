@@ -32,26 +32,68 @@ impl Labels {
     }
 }
 
-#[derive(Default)]
-pub struct Exposition(BTreeMap<&'static str, String>);
+const CHUNK_BYTES: usize = 1 << 16;
 
-impl Exposition {
-    pub fn set(&mut self, Gauge(name, help): Gauge, labels: &Labels, value: f64) {
-        let family = self.0.entry(name).or_insert_with(|| format!("# HELP {name} {help}\n# TYPE {name} gauge\n"));
-        _ = match labels.0.as_str() {
-            "" => writeln!(family, "{name} {value}"),
-            labels => writeln!(family, "{name}{{{labels}}} {value}"),
-        };
+pub struct Exposition<'a> {
+    families: BTreeMap<&'static str, String>,
+    send: &'a mut dyn FnMut(String),
+}
+
+impl Gauge {
+    fn header(self) -> String {
+        format!("# HELP {0} {1}\n# TYPE {0} gauge\n", self.0, self.1)
     }
 
-    pub fn finish(self) -> String {
-        self.0.into_values().collect()
+    fn write(self, text: &mut String, labels: &Labels, value: f64) {
+        _ = match labels.0.as_str() {
+            "" => writeln!(text, "{} {value}", self.0),
+            labels => writeln!(text, "{}{{{labels}}} {value}", self.0),
+        };
+    }
+}
+
+impl<'a> Exposition<'a> {
+    pub fn new(send: &'a mut dyn FnMut(String)) -> Self {
+        Self { families: BTreeMap::new(), send }
+    }
+
+    pub fn set(&mut self, gauge: Gauge, labels: &Labels, value: f64) {
+        gauge.write(self.families.entry(gauge.0).or_insert_with(|| gauge.header()), labels, value);
+    }
+
+    /// Sends all the series of a gauge as they are made. Those of every pod or node would outweigh the cluster's model.
+    pub fn stream(&mut self, gauge: Gauge, series: impl Iterator<Item = (Labels, f64)>) {
+        let mut series = series.peekable();
+        let Some(mut text) = series.peek().map(|_| gauge.header()) else { return };
+        for (labels, value) in series {
+            if text.len() >= CHUNK_BYTES {
+                (self.send)(std::mem::take(&mut text));
+            }
+            gauge.write(&mut text, &labels, value);
+        }
+        (self.send)(text);
+    }
+
+    pub fn finish(self) {
+        self.families.into_values().for_each(self.send);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_family_comes_in_pieces_that_make_the_same_text() {
+        let (gauge, series) = (Gauge("a", "help"), || (0..9000).map(|at| (Labels::of([("b", "c")]), f64::from(at))));
+        let (mut whole, mut pieces) = (Vec::new(), Vec::new());
+        let mut keep = |text| whole.push(text);
+        let mut out = Exposition::new(&mut keep);
+        series().for_each(|(labels, value)| out.set(gauge, &labels, value));
+        out.finish();
+        Exposition::new(&mut |text| pieces.push(text)).stream(gauge, series());
+        assert!(pieces.len() > 1 && pieces.concat() == whole.concat());
+    }
 
     #[test]
     fn a_value_cannot_leave_its_quotes() {

@@ -25,6 +25,8 @@ use tokio::sync::Semaphore;
 pub use self::listeners::{Addresses, Listeners};
 use crate::adapters::kubernetes::Watches;
 
+/// A scraper that reads nothing for this long must not keep the others waiting.
+const READER_PATIENCE: Duration = Duration::from_secs(10);
 /// Histograms hold their samples until then, and the core actors are pinged this often.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -122,7 +124,22 @@ async fn sample_prices(sources: Arc<Sources>) {
 
 async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
     let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    sources.render(move |sources| (kind, sources.counted.render() + &state::render(sources))).await
+    let (turn, runtime) = (sources.turn.clone().acquire_owned().await, tokio::runtime::Handle::current());
+    let (sender, chunks) = tokio::sync::mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        let (_held, mut is_heard) = (turn, true);
+        let mut send =
+            |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, READER_PATIENCE)).is_ok();
+        send(Some(sources.counted.render()));
+        state::render(&sources, &mut |text| send(Some(text)));
+        send(None);
+    });
+    // An answer that breaks off must not pass for a whole one.
+    let body = futures::stream::try_unfold(chunks, async |mut chunks| match chunks.recv().await {
+        Some(chunk) => Ok(chunk.map(|text| (text, chunks))),
+        None => Err("the scrape was given up"),
+    });
+    (kind, axum::body::Body::from_stream(body)).into_response()
 }
 
 fn verdict(problems: &[String]) -> (StatusCode, String) {

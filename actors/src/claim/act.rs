@@ -17,7 +17,7 @@ use crate::kube::{ignore_not_found, set_finalizer};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::reports::{Report, Setback};
-use crate::{instances, meters, trace};
+use crate::{instances, meters, trace, usher};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
@@ -72,6 +72,7 @@ impl Task {
             Step::Launch { deadline } => self.launch(deadline).await,
             Step::Adopt(instance) => self.adopt(&instance).await,
             Step::Register => self.register().await,
+            Step::Open => self.open().await,
             Step::Initialize => self.initialize().await,
             Step::Report(status) => self.report_all(*status).await,
             Step::Probe => self.probe().await,
@@ -178,7 +179,9 @@ impl Task {
     }
 
     async fn register(&mut self) -> StepResult {
-        self.edit_node(|node| stamp(&self.claim, node)).await?;
+        let holds = !self.facts.settings.claim.longest_hold.is_zero()
+            && usher::is_worth_holding(&self.claim, &self.facts.snapshot);
+        self.edit_node(|node| stamp(&self.claim, holds, node)).await?;
         let name = self.node_name().to_owned();
         let findings = [
             Finding::holds(Status::REGISTERED),
@@ -187,6 +190,12 @@ impl Task {
         self.set_status(|status| status.node_name = Some(name), findings).await?;
         self.end_stage(Status::LAUNCHED);
         self.env.note(&self.claim.object, "Registered", format!("Node {} has joined", self.node_name()));
+        Ok(())
+    }
+
+    async fn open(&mut self) -> StepResult {
+        self.edit_node(usher::open).await?;
+        self.memory.is_opened = true;
         Ok(())
     }
 
@@ -300,8 +309,11 @@ impl Task {
     }
 }
 
-/// Gives a node that has just joined what its claim promises, and opens it to pods.
-fn stamp(claim: &Claim, node: &mut Node) {
+/// Gives a node that has just joined what its claim promises, and opens it to pods unless it `holds`.
+fn stamp(claim: &Claim, holds: bool, node: &mut Node) {
+    if holds {
+        usher::hold(node);
+    }
     let meta = &mut node.metadata;
     let labels = meta.labels.get_or_insert_default();
     // A kubelet that was given the taints has applied them, and a startup taint may be lifted already.
@@ -326,7 +338,7 @@ fn stamp(claim: &Claim, node: &mut Node) {
     set_taint(node, &Taint::unregistered(), false);
 }
 
-pub(super) fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
+pub fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
     let (wanted, spec) = (taint.to_core(), node.spec.get_or_insert_default());
     let held = spec.taints.iter().flatten().position(|held| held.key == wanted.key && held.effect == wanted.effect);
     match (held, present) {

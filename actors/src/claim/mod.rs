@@ -16,6 +16,7 @@ use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
 
 use self::act::Task;
+pub use self::act::set_taint;
 use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
@@ -136,7 +137,8 @@ impl ClaimActor {
             Some(held) if held.object.metadata.uid != seen.object.metadata.uid => {
                 self.memory = Some(Memory::new(self.env.now()));
             }
-            Some(held) if !is_newer(&seen.object, &held.object) => return Some(held.clone()),
+            // At equal versions the index's copy serves, so that there is only one.
+            Some(held) if is_newer(&held.object, &seen.object) => return Some(held.clone()),
             _ => {}
         }
         Some(self.claim.insert(seen.clone()).clone())

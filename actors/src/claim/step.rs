@@ -55,6 +55,8 @@ pub struct Memory {
     pub is_cordoned: bool,
     /// The taint of an order that was withdrawn has been lifted.
     pub is_uncordoned: bool,
+    /// The node's hold has been ended here.
+    pub is_opened: bool,
     /// What the API server has confirmed not to exist.
     pub absent: Option<Key>,
     pub is_gone: bool,
@@ -72,6 +74,7 @@ impl Memory {
             instance_is_gone: false,
             is_cordoned: false,
             is_uncordoned: false,
+            is_opened: false,
             absent: None,
             is_gone: false,
             drain: Drain::default(),
@@ -90,6 +93,8 @@ pub enum Step {
     /// Copy the instance of a closed record into the status.
     Adopt(Launched),
     Register,
+    /// End a hold that the usher has not.
+    Open,
     Initialize,
     Report(Box<Status>),
     /// Ask EC2 how the instance is.
@@ -206,6 +211,12 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         return Next::Do(Step::Annotate(annotations.to_vec()));
     }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
+    let is_held = facts.node.as_ref().is_some_and(|node| node.is_held) && !memory.is_opened;
+    let hold_ends =
+        claim.since(Status::REGISTERED).filter(|_| is_held).map(|at| duration::after(at, settings.longest_hold));
+    if hold_ends.is_some_and(|time| is_initialized || time <= facts.now) {
+        return Next::Do(Step::Open);
+    }
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
         (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
         (Some(node), _) if node.deleting => return Next::Do(Step::Delete("its Node is being deleted")),
@@ -241,7 +252,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     if ask_at.is_some_and(|time| time <= facts.now) {
         return Next::Do(Step::RecordNetwork);
     }
-    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).chain(ask_at).min())
+    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).chain(ask_at).chain(hold_ends).min())
 }
 
 /// Brings the conditions that mirror the node up to date.

@@ -55,7 +55,7 @@ pub fn trace_binding(
     let initialized = memory.marks.stage_began.max(Some(claim.since(Status::INITIALIZED)?))?;
     let due = duration::after(initialized, settings.disruption.nomination_window);
     let bound = Vec::from_iter(tenants.pods.values().filter(|pod| pod.occupies()));
-    if *now < due && bound.len() < claim.bought_for.0.values().map(|count| *count as usize).sum() {
+    if *now < due && bound.len() < claim.bought_for.pods() {
         return Some(due);
     }
     memory.marks.is_binding_traced = true;

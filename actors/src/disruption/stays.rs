@@ -29,8 +29,12 @@ fn lacks(claim: &Claim, stay: &Stay) -> bool {
 }
 
 impl Disruption {
-    pub(super) fn publish(&mut self, stays: BTreeMap<Symbol, Stay>, ctx: &mut Ctx<'_, Self>) {
-        let held = &mut self.stays.by_claim;
+    pub(super) fn publish(&mut self, mut stays: BTreeMap<Symbol, Stay>, ctx: &mut Ctx<'_, Self>) {
+        let (env, held) = (&self.env, &mut self.stays.by_claim);
+        // A new leader spares every node for a while. Saying so would take two writes for each.
+        let window = env.settings().disruption.nomination_window;
+        let is_new = env.leading_since().is_some_and(|since| env.clock.since(since) <= window);
+        stays.retain(|_, stay| !is_new || stay.reason != Stay::RECENTLY_CHANGED);
         let changed =
             stays.into_iter().filter(|(claim, stay)| held.insert(claim.clone(), stay.clone()).as_ref() != Some(stay));
         if changed.count() > 0 {

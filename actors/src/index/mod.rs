@@ -215,7 +215,10 @@ impl Index {
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
         let (is_ready, occupies) =
             pod.as_ref().map_or((false, false), |pod| (pod.is_ready && pod.owner.is_some(), pod.occupies()));
-        let old = self.env.view.change(|view| view.set_pod(id, pod, self.env.now()));
+        let (old, has_lost_victims) = self.env.view.change(|view| {
+            let pending = view.pending().len();
+            (view.set_pod(id, pod, self.env.now()), view.pending().len() > pending)
+        });
         if let Some(old) = old.as_ref().filter(|_| !occupies) {
             self.env.evicting.change(|uids| uids.remove(&old.uid));
         }
@@ -224,7 +227,7 @@ impl Index {
             self.wake_drains();
         }
         self.env.actors.disruption.wake();
-        if is_pending || old.as_ref().is_some_and(|old| old.needs_node()) {
+        if is_pending || has_lost_victims || old.as_ref().is_some_and(|old| old.needs_node()) {
             self.env.actors.provisioner.wake();
         }
         for node in [node, old.and_then(|old| old.node.clone())].iter().flatten() {
@@ -278,6 +281,9 @@ impl Index {
         env.actors.offerings.wake(&class);
         env.actors.classes.wake(&class);
         env.actors.shadow.wake();
+        if env.view.read(|view| view.node_of(claim).is_some_and(|node| node.is_held)) {
+            env.actors.usher.wake();
+        }
         if crate::tagger::lacks_tags(claim) {
             env.actors.tagger.wake();
         }
@@ -350,6 +356,7 @@ impl Env {
         actors.overlays.wake();
         actors.buffers.wake();
         actors.tagger.wake();
+        actors.usher.wake();
         self.wake_deciders();
     }
 

@@ -100,7 +100,7 @@ impl PoolActor {
                     "claim",
                     fleetwright.nodeclaim = name.as_str(),
                     fleetwright.nodepool = self.name.as_str(),
-                    fleetwright.pods = bought_for.0.values().map(|count| i64::from(*count)).sum::<i64>(),
+                    fleetwright.pods = bought_for.pods() as i64,
                     fleetwright.price_per_hour = node.price.dollars(),
                     "host.type" = node.instance_types[0].as_str(),
                 );

@@ -33,6 +33,8 @@ pub enum Message {
         message: String,
     },
     Waiting(Reply<Vec<WaitingPods>>),
+    /// Asks for the pods that are promised to these claims, each with its claim.
+    Promised(BTreeSet<Symbol>, Reply<Vec<(Symbol, Arc<Pod>)>>),
 }
 
 /// Whose batch it is.
@@ -142,6 +144,13 @@ impl Behavior for Provisioner {
                 if promised.inspect(|entry| self.env.warn(&*entry.pod, "FailedLaunch", &message)).count() > 0 {
                     self.setbacks.extend(self.env.tracer.traceparent(&Span::current()));
                 }
+            }
+            Message::Promised(claims, reply) => {
+                let promised = self.waiting.active.values().filter_map(|entry| match &entry.status {
+                    Status::Promised(claim) if claims.contains(claim) => Some((claim.clone(), entry.pod.clone())),
+                    _ => None,
+                });
+                _ = reply.send(promised.collect());
             }
             Message::Waiting(reply) => _ = reply.send(self.waiting.groups()),
         }

@@ -89,6 +89,8 @@ section!(PoolSettings {
     max_types: usize as Count = Flexibility::default().max_types;
     /// How much dearer than the planned offering those may be.
     max_alternative_premium: f64 as Percent = Flexibility::default().max_premium;
+    /// The spare room for pods with a spread over zones, which cannot be steered. 0% packs them like any other.
+    slack: f64 as Share = Flexibility::default().slack;
     /// The wait from a failed launch to the first trial.
     first_backoff: Duration as Period = seconds(15);
     /// What that wait doubles up to.
@@ -120,6 +122,8 @@ section!(ClaimSettings {
     registration_timeout: Duration as Period = minutes(15);
     /// From joining until it must be initialized.
     initialization_timeout: Duration as Period = minutes(30);
+    /// For how long after joining a node may stay cordoned, so that its pods can be nominated first. 0s turns that off.
+    longest_hold: Duration as Span = seconds(90);
     /// How long a lapsed node keeps the pods promised to it.
     not_ready_grace: Duration as Span = Patience::default().grace;
     /// Until this age, a lapsed node also counts as room for new pods.
@@ -157,6 +161,8 @@ section!(OfferingsSettings {
     remember_sizes_for: Duration as Period = minutes(30);
     /// How often that time doubles if the report comes back.
     size_doublings: u8 as Plain = 8;
+    /// Each claim adds this to the least time between two looks at what all the nodes report.
+    look_interval_per_claim: Duration as Span = Duration::from_micros(200);
     /// The memory that a type is expected to lose, until a node reports its own.
     vm_memory_overhead: f64 as Share = Sizing::default().memory_overhead;
     /// Network interfaces that carry no pods.

@@ -70,6 +70,8 @@ section!(Sections {
     offerings: OfferingsSettings as Nested = Default::default();
     /// Decides which nodes go.
     disruption: DisruptionSettings as Nested = Default::default();
+    /// Nominates pods to the nodes that were bought for them.
+    usher: UsherSettings as Nested = Default::default();
     /// Watches the cluster.
     index: IndexSettings as Nested = Default::default();
     /// One actor for each EC2NodeClass: its selectors and its status.

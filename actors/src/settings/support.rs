@@ -144,6 +144,23 @@ section!(ZonalShiftSettings {
     log_level: Option<LogLevel> as Plain = None;
 });
 
+section!(UsherSettings {
+    /// How long a node that is ready to open waits for others that are still booting.
+    gather_for: Duration as Span = seconds(2);
+    /// Nodes are opened together until they hold this many pods.
+    pods_at_once: usize as Count = 2000;
+    /// How many nominations are being written at once.
+    calls_in_flight: usize as Count = 32;
+    /// How often pods are nominated while kube-scheduler keeps clearing that.
+    attempts: usize as Count = 5;
+    /// The wait before each further attempt, and before a node that could not be opened is tried again.
+    recheck_after: Duration as Period = millis(200);
+    /// After this long the nodes are opened in any case.
+    patience: Duration as Period = seconds(15);
+    /// This actor's log level, in place of `log.level`.
+    log_level: Option<LogLevel> as Plain = None;
+});
+
 section!(TaggerSettings {
     /// How many instances are being tagged at once.
     calls_in_flight: usize as Count = 8;

@@ -18,6 +18,7 @@ impl Sections {
         Flexibility {
             max_types: self.pool.max_types,
             max_premium: self.pool.max_alternative_premium,
+            slack: self.pool.slack,
             relaxes_min_values: self.pool.min_values_policy == MinValuesPolicy::BestEffort,
             spot: Diversity { max_type_share: self.pool.spot.max_type_share, max_premium: self.pool.spot.max_premium },
         }

@@ -93,6 +93,10 @@ rules:
   - apiGroups: [""]
     resources: [events, pods/eviction]
     verbs: [create]
+  # To nominate pods to their nodes.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   # For pods that outstay a drain's deadline, or whose instance is gone.
   - apiGroups: [""]
     resources: [pods]

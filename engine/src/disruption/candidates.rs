@@ -121,7 +121,9 @@ impl Scene {
         let quiet_at = duration::after(events.fold(Timestamp::MIN, Ord::max), wait);
         match alarm.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
             true => Ok(()),
-            false => Err(Stay::new("RecentlyChanged", "it is new, or pods have come or gone within consolidateAfter")),
+            false => {
+                Err(Stay::new(Stay::RECENTLY_CHANGED, "it is new, or pods have come or gone within consolidateAfter"))
+            }
         }
     }
 }

@@ -100,6 +100,8 @@ pub struct Stay {
 }
 
 impl Stay {
+    pub const RECENTLY_CHANGED: &'static str = "RecentlyChanged";
+
     fn new(reason: &'static str, message: impl ToString) -> Self {
         Self { reason, message: message.to_string() }
     }

@@ -197,7 +197,9 @@ impl Scene {
                 _ if engaged.contains(name) => {
                     Err(Stay::new("Replacing", "it is part of a replacement that is under way"))
                 }
-                Some(_) if is_spared => Err(Stay::new("RecentlyChanged", "it is new, or pods are on their way to it")),
+                Some(_) if is_spared => {
+                    Err(Stay::new(Stay::RECENTLY_CHANGED, "it is new, or pods are on their way to it"))
+                }
                 Some(cause) => self.candidate(claim, cause, alarm),
                 None => self
                     .is_ripe(claim, node, pool, alarm)

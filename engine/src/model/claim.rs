@@ -33,6 +33,10 @@ impl FromIterator<(ClassKey, u32)> for BoughtFor {
 }
 
 impl BoughtFor {
+    pub fn pods(&self) -> usize {
+        self.0.values().map(|count| *count as usize).sum()
+    }
+
     /// The record only guides placement, so an entry that cannot be read is passed over.
     fn parse(text: &str) -> Self {
         let entry = |entry: &str| {
@@ -184,6 +188,12 @@ impl Claim {
 
     /// What keeps the node from being as the claim described it.
     pub fn shortcoming(&self, node: &Node) -> Option<(&'static str, String)> {
+        let hold = || node.is_held.then(|| ("Held", "the node waits for its pods to be nominated".to_owned()));
+        self.unfinished_boot(node).or_else(hold)
+    }
+
+    /// The same, but for a hold.
+    pub fn unfinished_boot(&self, node: &Node) -> Option<(&'static str, String)> {
         if !node.is_ready() {
             return Some((Self::NOT_READY, "the node is not Ready".to_owned()));
         }

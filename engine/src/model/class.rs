@@ -7,7 +7,7 @@ use internment::ArcIntern;
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::requests;
-use super::rules::{self, HostPort, Preference, REQUIRED, Rule};
+use super::rules::{self, HostPort, Preference, REQUIRED, Rule, Spread};
 use crate::error::FieldError;
 use crate::extensions::Extended;
 use crate::labels::{self, Labels, Symbol};
@@ -114,6 +114,16 @@ impl PodClass {
         let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
         let (extended, priority, rules, ports, preferences, obstacle) = Default::default();
         Self { requests, extended, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
+    }
+
+    pub fn spreads(&self) -> impl Iterator<Item = &Spread> {
+        self.rules.iter().filter_map(|rule| if let Rule::Spread(spread) = rule { Some(spread) } else { None })
+    }
+
+    /// Whether a nomination cannot steer it. A spread over zones or the like admits pods only as their turn comes, and
+    /// kube-scheduler clears the nomination of one that it tries too soon.
+    pub fn roams(&self) -> bool {
+        self.spreads().any(|spread| spread.key.as_str() != names::HOSTNAME)
     }
 
     /// Rises by one as the larger of its CPU and its memory doubles, at 4 GiB to a CPU. A device outranks both.

@@ -9,7 +9,7 @@ use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::resources::Resources;
-use crate::taints::{Effect, Taint};
+use crate::taints::Taint;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -18,7 +18,10 @@ pub struct Node {
     pub provider_id: Option<Symbol>,
     /// Includes its name, under [`names::NODE_NAME_FIELD`].
     pub labels: Labels,
+    /// Without the cordon of a hold.
     pub taints: Vec<Taint>,
+    /// It is cordoned until its pods have been nominated to it.
+    pub is_held: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub extended: Extended,
@@ -52,8 +55,11 @@ impl Node {
         for (at, taint) in spec.iter().flat_map(|spec| spec.taints.iter().flatten()).enumerate() {
             taints.push(Taint::from_core(taint).map_err(|error| error.under(format_args!("spec.taints[{at}]")))?);
         }
-        let cordon = Taint::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule);
-        if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !taints.contains(&cordon) {
+        let (cordon, is_held) =
+            (Taint::cordon(), meta.annotations.as_ref().is_some_and(|all| all.contains_key(names::HELD)));
+        if is_held {
+            taints.retain(|taint| *taint != cordon);
+        } else if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !taints.contains(&cordon) {
             taints.push(cordon);
         }
         let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))
@@ -76,6 +82,7 @@ impl Node {
             labels: renamed.chain(given()).chain([(names::NODE_NAME_FIELD, name.as_str())]).collect(),
             name,
             taints,
+            is_held,
             capacity,
             allocatable,
             extended: extensions::extended(

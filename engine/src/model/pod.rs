@@ -6,14 +6,15 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
-use super::{PodClass, PodVolume, requests};
+use super::{Placement, PodClass, PodVolume, requests};
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
+use crate::requirements::Requirements;
 use crate::resources::Resources;
 use crate::taints::Taint;
 use crate::{duration, names};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId {
     pub namespace: Symbol,
     pub name: Symbol,
@@ -44,8 +45,10 @@ pub struct Pod {
     pub limits: ArcIntern<Resources>,
     pub role: Role,
     pub node: Option<Symbol>,
-    /// kube-scheduler has found no node for it, and is not making room by preemption.
+    /// kube-scheduler has found no node for it.
     pub unschedulable: bool,
+    /// The node that kube-scheduler tries first, and where it keeps room for the pod.
+    pub nominated: Option<Symbol>,
     /// When its grace period ends, once it is being deleted.
     pub deleted_by: Option<Timestamp>,
     /// Until when `karpenter.sh/do-not-disrupt` shields it.
@@ -97,6 +100,11 @@ impl Pod {
         if let Some(status) = status.filter(|_| node.is_some()) {
             class.requests = requests::held(spec, status).unwrap_or(class.requests);
         }
+        if node.is_some() && matches!(role, Some(Role::Daemon(_))) {
+            // Each names its own node, and would be a class by itself.
+            let tolerations = class.placement.tolerations.clone();
+            class.placement = ArcIntern::new(Placement { terms: vec![Requirements::default()], tolerations });
+        }
         let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
         let conditions = || status.into_iter().flat_map(|status| status.conditions.iter().flatten());
         Ok(Some(Self {
@@ -106,8 +114,13 @@ impl Pod {
             uid: meta.uid.clone().unwrap_or_default(),
             labels,
             role: role.unwrap_or(Role::Workload),
+            nominated: status
+                .and_then(|status| status.nominated_node_name.as_deref())
+                .filter(|name| node.is_none() && !name.is_empty())
+                .map(Symbol::from),
             node,
-            unschedulable: status.is_some_and(is_unschedulable),
+            unschedulable: conditions()
+                .any(|own| own.type_ == "PodScheduled" && own.reason.as_deref() == Some("Unschedulable")),
             deleted_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until: protected_until(pod),
             owner: owner.map(|owner| Owner {
@@ -134,7 +147,7 @@ impl Pod {
         }))
     }
 
-    /// Whether the pod is waiting for a node that does not exist yet.
+    /// Whether the pod is waiting for a node that does not exist yet, unless it is [preempting](super::Snapshot::pending).
     pub fn needs_node(&self) -> bool {
         self.node.is_none() && self.unschedulable && self.role == Role::Workload && self.deleted_by.is_none()
     }
@@ -159,11 +172,6 @@ impl Pod {
     pub fn occupies(&self) -> bool {
         self.role == Role::Workload && self.deleted_by.is_none()
     }
-}
-
-fn is_unschedulable(status: &core::PodStatus) -> bool {
-    let refused = |c: &core::PodCondition| c.type_ == "PodScheduled" && c.reason.as_deref() == Some("Unschedulable");
-    status.conditions.iter().flatten().any(refused) && status.nominated_node_name.as_deref().is_none_or(str::is_empty)
 }
 
 /// The annotation is "true", or a time from the pod's start. Any other value shields nothing.

@@ -61,6 +61,8 @@ pub struct Snapshot {
     pub stand_ins: OrdMap<PodId, Arc<Pod>>,
     pods: OrdMap<PodId, Arc<Pod>>,
     pending: OrdMap<PodId, Arc<Pod>>,
+    /// The pods that need a node and are nominated to one, by that node.
+    nominees: OrdSet<(Symbol, PodId)>,
     /// The bound pods that have required anti-affinity.
     repelling: OrdMap<PodId, Arc<Pod>>,
     tenants: OrdMap<Symbol, Tenants>,
@@ -94,6 +96,11 @@ impl Snapshot {
             _ = (was_in.map(|entry| self.families.remove(&entry)), is_in.map(|entry| self.families.insert(entry)));
         }
         self.repelling.remove(id);
+        if let Some(node) = old.as_ref().and_then(|old| old.nominated.clone()) {
+            self.nominees.remove(&(node, id.clone()));
+        }
+        let ending_on =
+            [old.as_deref(), pod.as_ref()].map(|pod| pod.filter(|pod| pod.deleted_by.is_some())?.node.clone());
         if let Some(old) = &old
             && let Some(node) = &old.node
             && let Some(tenants) = self.tenants.get_mut(node)
@@ -104,7 +111,11 @@ impl Snapshot {
             }
             self.forget_tenants_if_gone(node);
         }
-        if let Some(pod) = pod.map(Arc::new) {
+        if let Some(mut pod) = pod {
+            // The pods of a workload have the same labels, which are then held once.
+            let shared = self.siblings(&pod).next().map(|other| other.labels.clone());
+            pod.labels = shared.filter(|labels| *labels == pod.labels).unwrap_or(pod.labels);
+            let pod = Arc::new(pod);
             self.revision += u64::from(self.daemons.observe(&pod, &self.admission));
             if let Some(node) = &pod.node {
                 let tenants = self.tenants.entry(node.clone()).or_default();
@@ -116,11 +127,26 @@ impl Snapshot {
                     self.repelling.insert(id.clone(), pod.clone());
                 }
             } else if pod.needs_node() {
-                self.pending.insert(id.clone(), pod.clone());
+                self.nominees.extend(pod.nominated.clone().map(|node| (node, id.clone())));
+                self.review_pending(pod.clone());
             }
             self.pods.insert(id.clone(), pod);
         }
+        for node in ending_on.into_iter().flatten() {
+            let from = self.nominees.range((node.clone(), PodId::default())..);
+            let nominees = from.take_while(|(theirs, _)| *theirs == node).filter_map(|(_, id)| self.pods.get(id));
+            Vec::from_iter(nominees.cloned()).into_iter().for_each(|pod| self.review_pending(pod));
+        }
         old
+    }
+
+    /// A nomination alone does not tell of preemption: it may be Fleetwright's, or have outlived its node.
+    fn review_pending(&mut self, pod: Arc<Pod>) {
+        let is_victim = |other: &Arc<Pod>| other.deleted_by.is_some() && other.class.priority < pod.class.priority;
+        _ = match pod.nominated.as_ref().is_some_and(|node| self.pods_on(node).any(is_victim)) {
+            true => self.pending.remove(&pod.id),
+            false => self.pending.insert(pod.id.clone(), pod),
+        };
     }
 
     fn forget_tenants_if_gone(&mut self, node: &Symbol) {
@@ -219,6 +245,7 @@ impl Snapshot {
         self.pods.get(id)
     }
 
+    /// The pods that need a node, other than those for which kube-scheduler is making room by preemption.
     pub fn pending(&self) -> &OrdMap<PodId, Arc<Pod>> {
         &self.pending
     }

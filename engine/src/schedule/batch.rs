@@ -239,6 +239,7 @@ fn new_lot(
         marks,
         company,
         is_fussy,
+        roams: class.roams(),
         keys,
         turns,
     };

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::lot::Demand;
 use super::options::{self, Flexibility, Load, NewNode};
-use super::rationing;
 use super::refusal::{self, Refusal};
 use super::workspace::Workspace;
+use super::{rationing, slack};
 use crate::catalog::CapacityType;
 use crate::labels::Labels;
 use crate::model::{Daemon, Headroom, Pool};
@@ -82,7 +82,7 @@ impl Attempt<'_> {
         self.loads.iter().flat_map(|load| &load.pods).map(|(_, count)| u64::from(*count)).sum()
     }
 
-    fn cost(&self) -> Price {
+    pub fn cost(&self) -> Price {
         self.loads.iter().map(|load| load.menu.offerings.cost(load.offering)).sum()
     }
 
@@ -137,7 +137,15 @@ impl Bidder {
     /// Chooses nodes for the demands, and counts them in this bidder's headroom and spot mix.
     pub fn pack(&mut self, demands: &[Demand]) -> Packing {
         let (mut workspace, mut mix, diversity) = (Workspace::new(self), self.mix.clone(), self.flexibility.spot);
-        let (granted, mut best) = rationing::ration(demands, |demands| workspace.attempt(demands, i64::MAX));
+        let (mut granted, mut best) = rationing::ration(demands, |demands| workspace.attempt(demands, i64::MAX));
+        if self.flexibility.slack > 0.0 && slack::is_called_for(&granted, &best) {
+            workspace.keeps_roamers_apart = true;
+            let padded = slack::padded(&granted, self.flexibility.slack);
+            match workspace.attempt(&padded, i64::MAX) {
+                loose if slack::pays(&granted, &best, &loose) => (granted, best) = (padded, loose),
+                _ => workspace.keeps_roamers_apart = false,
+            }
+        }
         let mut largest = diversity.largest_node(mix.total + best.spot_sizes().sum::<i64>());
         // A limit or the price may rule out nodes that small, and still allow smaller ones than these.
         while diversity.is_on() && best.spot_sizes().any(|size| size > largest) {

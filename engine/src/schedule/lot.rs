@@ -25,6 +25,7 @@ pub struct Demand {
     pub(super) company: Company,
     /// Whether a `PreferNoSchedule` taint rules a pool out.
     pub(super) is_fussy: bool,
+    pub(super) roams: bool,
     /// The topology keys that a bid must tell domains by.
     pub(super) keys: Vec<Symbol>,
     /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
@@ -37,9 +38,9 @@ impl Demand {
         let (class, mut marks) = (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), Marks::default());
         marks.raise(0, 1);
         marks.cap(0, 1);
-        let (key, company, is_fussy, keys, turns) = Default::default();
+        let (key, company, is_fussy, roams, keys, turns) = Default::default();
         let (requests, placement, priority) = (class.requests, class.placement, PodClass::STAND_IN_PRIORITY);
-        Self { key, requests, placement, count, priority, marks, company, is_fussy, keys, turns }
+        Self { key, requests, placement, count, priority, marks, company, is_fussy, roams, keys, turns }
     }
 
     /// Whether no real pod will come for it.

@@ -24,6 +24,7 @@ mod scatter;
 mod seating;
 mod shelf;
 mod site;
+mod slack;
 mod surprises;
 mod tallies;
 mod variety;

@@ -29,11 +29,13 @@ pub struct Flexibility {
     /// Whether a pod gets a node even if too few offerings hold it for the pool's `minValues`.
     pub relaxes_min_values: bool,
     pub spot: Diversity,
+    /// The spare room for pods that [roam](crate::model::PodClass::roams), as a share of their size.
+    pub slack: f64,
 }
 
 impl Default for Flexibility {
     fn default() -> Self {
-        Self { max_types: 60, max_premium: 0.5, relaxes_min_values: false, spot: Diversity::default() }
+        Self { max_types: 60, max_premium: 0.5, relaxes_min_values: false, spot: Diversity::default(), slack: 0.05 }
     }
 }
 

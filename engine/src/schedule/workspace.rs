@@ -31,6 +31,7 @@ type Taste = (ArcIntern<Placement>, Company, bool, Option<Resources>);
 
 pub(super) struct Workspace<'a> {
     bidder: &'a Bidder,
+    pub keeps_roamers_apart: bool,
     open: OfferingSet,
     menus: BTreeMap<Labels, Rc<Menu<'a>>>,
     shelves: HashMap<Taste, Rc<[Shelf<'a>]>>,
@@ -41,7 +42,8 @@ pub(super) struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     pub fn new(bidder: &'a Bidder) -> Self {
         let open = bidder.available(bidder.offerings.matching(&bidder.pool.requirements));
-        Self { bidder, open, menus: BTreeMap::new(), shelves: HashMap::default(), aisles: HashMap::default() }
+        let (keeps_roamers_apart, menus, shelves, aisles) = Default::default();
+        Self { bidder, keeps_roamers_apart, open, menus, shelves, aisles }
     }
 
     pub fn menu(&mut self, custom: &Requirements) -> Rc<Menu<'a>> {
@@ -153,7 +155,11 @@ impl<'a> Workspace<'a> {
             Attempt { loads: Vec::new(), headroom: self.bidder.headroom, stock: self.bidder.stock.clone() };
         for (custom, members) in self.groups(demands) {
             let menu = self.menu(&custom);
-            self.pack_group(&menu, demands, &members, largest, &mut attempt);
+            let (apart, together): (Vec<_>, Vec<_>) =
+                members.into_iter().partition(|at| self.keeps_roamers_apart && demands[*at].roams);
+            for members in [apart, together].iter().filter(|members| !members.is_empty()) {
+                self.pack_group(&menu, demands, members, largest, &mut attempt);
+            }
         }
         attempt
     }

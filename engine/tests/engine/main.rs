@@ -6,4 +6,5 @@ mod cluster;
 mod costs;
 mod reference;
 mod scheduling;
+mod steering;
 mod topology;

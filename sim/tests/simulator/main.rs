@@ -11,6 +11,7 @@ mod replicas;
 mod rolls;
 mod sabotage;
 mod scheduling;
+mod steering;
 mod sweeps;
 
 use std::path::{Path, PathBuf};

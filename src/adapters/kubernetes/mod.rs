@@ -1,5 +1,6 @@
 //! The [`Cluster`] port over an API server.
 
+mod slim;
 mod watch;
 
 use std::time::Duration;
@@ -122,10 +123,14 @@ fn resource(kind: Kind) -> ApiResource {
 fn to_value(kind: Kind, mut object: DynamicObject) -> Value {
     object.metadata.managed_fields = None;
     let mut fields = if let Value::Object(fields) = object.data { fields } else { serde_json::Map::new() };
-    // The items of a list do not state their kind.
+    fields.insert("metadata".to_owned(), json!(object.metadata));
+    of_kind(kind, fields)
+}
+
+/// The items of a list do not state their kind.
+fn of_kind(kind: Kind, mut fields: serde_json::Map<String, Value>) -> Value {
     fields.insert("apiVersion".to_owned(), kind.api_version().into());
     fields.insert("kind".to_owned(), kind.name().into());
-    fields.insert("metadata".to_owned(), json!(object.metadata));
     Value::Object(fields)
 }
 

@@ -8,13 +8,13 @@ use fleetwright_actors::runtime::Backoff;
 use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use kube::api::DynamicObject;
 use kube::runtime::watcher;
 use kube::{Api, Client};
 
-use super::{ApiServer, resource, to_value};
+use super::slim::Slim;
+use super::{ApiServer, of_kind, resource};
 
-type Events = BoxStream<'static, watcher::Result<watcher::Event<DynamicObject>>>;
+type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
 struct Pulse {
     kind: Kind,
@@ -49,7 +49,7 @@ impl Watches {
 }
 
 pub struct Watch {
-    api: Api<DynamicObject>,
+    api: Api<Slim>,
     pulse: Arc<Pulse>,
     settings: LiveSettings,
     events: Events,
@@ -57,7 +57,7 @@ pub struct Watch {
     retry: Backoff,
 }
 
-fn start(api: &Api<DynamicObject>, settings: &LiveSettings) -> Events {
+fn start(api: &Api<Slim>, settings: &LiveSettings) -> Events {
     let seconds = settings.get().index.watch_timeout.as_secs();
     watcher(api.clone(), watcher::Config::default().timeout(seconds as u32)).boxed()
 }
@@ -109,9 +109,9 @@ impl Watch {
                 watcher::Event::Init => WatchEvent::Listing,
                 watcher::Event::InitDone => WatchEvent::Listed,
                 watcher::Event::InitApply(object) | watcher::Event::Apply(object) => {
-                    WatchEvent::Applied(Arc::new(to_value(kind, object)))
+                    WatchEvent::Applied(Arc::new(of_kind(kind, object.fields)))
                 }
-                watcher::Event::Delete(object) => WatchEvent::Deleted(Arc::new(to_value(kind, object))),
+                watcher::Event::Delete(object) => WatchEvent::Deleted(Arc::new(of_kind(kind, object.fields))),
             };
         }
     }

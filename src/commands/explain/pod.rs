@@ -61,8 +61,8 @@ fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>
     for said in conditions.filter(|own| own["type"] == "PodScheduled").filter_map(|own| own["message"].as_str()) {
         answer.fact("kube-scheduler", said);
     }
-    if let Some(why) = why_left_alone(pod, object) {
-        return format!("gets no node, as {why}");
+    if !world.snapshot.pending().contains_key(&pod.id) {
+        return format!("gets no node, as {}", why_left_alone(pod, object));
     }
     let age = pod.created.map(|created| format!(" (created {})", relative(created))).unwrap_or_default();
     let promised = promised_claim(answer, world);
@@ -73,21 +73,20 @@ fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>
     format!("{}{age}", auction(answer, world, pools, pod))
 }
 
-fn why_left_alone(pod: &Pod, object: &Value) -> Option<String> {
+fn why_left_alone(pod: &Pod, object: &Value) -> String {
     let gates = Vec::from_iter(
         object["spec"]["schedulingGates"].as_array().into_iter().flatten().filter_map(|gate| gate["name"].as_str()),
     );
-    Some(match object["status"]["nominatedNodeName"].as_str() {
-        _ if pod.needs_node() => return None,
+    match &pod.nominated {
         _ if pod.deleted_by.is_some() => "it is being deleted".to_owned(),
         _ if pod.role != Role::Workload => "it is a daemon, and belongs to one node".to_owned(),
         _ if !gates.is_empty() => format!("it has the scheduling gates {}", gates.join(", ")),
-        Some(node) if !node.is_empty() => format!("kube-scheduler is making room for it on node {node}"),
-        _ => format!(
+        Some(node) => format!("kube-scheduler is making room for it on node {node}"),
+        None => format!(
             "its scheduler, {}, has not called it unschedulable",
             object["spec"]["schedulerName"].as_str().unwrap_or_default()
         ),
-    })
+    }
 }
 
 /// The claim that the controller last named to the pod, unless that has failed or the pod was refused since.

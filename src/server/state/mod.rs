@@ -16,10 +16,10 @@ use jiff::Timestamp;
 
 use self::gauges::*;
 use super::Sources;
-use super::exposition::{Exposition, Gauge, Labels};
+use super::exposition::{Exposition, Labels};
 
-pub fn render(sources: &Sources) -> String {
-    let (controller, now, mut out) = (&sources.controller, Timestamp::now(), Exposition::default());
+pub fn render(sources: &Sources, send: &mut dyn FnMut(String)) {
+    let (controller, now, mut out) = (&sources.controller, Timestamp::now(), Exposition::new(send));
     let (snapshot, settings, none) = (controller.snapshot(), controller.settings(None), &Labels::default());
     let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { std::env::consts::ARCH }.replace("aarch", "arm");
     out.set(BUILD, &Labels::of([("version", env!("CARGO_PKG_VERSION")), ("goarch", &arch)]), 1.0);
@@ -61,20 +61,19 @@ pub fn render(sources: &Sources) -> String {
     if settings.metrics.per_offering {
         objects::offerings(&mut out, controller, &snapshot);
     }
-    out.finish()
+    out.finish();
 }
 
 /// A series for each resource, with CPU in cores.
-fn by_resource(out: &mut Exposition, gauge: Gauge, labels: &Labels, amounts: impl Iterator<Item = (Resource, i64)>) {
-    for (resource, amount) in
-        amounts.filter(|(own, _)| *own != Resource::EbsVolumes && !Resource::EXTENDED.contains(own))
-    {
+fn by_resource(labels: Labels, amounts: impl Iterator<Item = (Resource, i64)>) -> impl Iterator<Item = (Labels, f64)> {
+    let shown = amounts.filter(|(own, _)| *own != Resource::EbsVolumes && !Resource::EXTENDED.contains(own));
+    shown.map(move |(resource, amount)| {
         let labels = labels.clone().and("resource_type", &resource.name().to_lowercase().replace('-', "_"));
-        out.set(gauge, &labels, amount as f64 / if resource == Resource::Cpu { 1000.0 } else { 1.0 });
-    }
+        (labels, amount as f64 / if resource == Resource::Cpu { 1000.0 } else { 1.0 })
+    })
 }
 
-fn pool(out: &mut Exposition, sources: &Sources, snapshot: &Snapshot, entry: &PoolEntry, now: Timestamp) {
+fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry: &PoolEntry, now: Timestamp) {
     let (name, controller) = (&entry.object.name().into(), &sources.controller);
     let labels = Labels::of([("nodepool", entry.object.name())]);
     let with = |key, value: &str| labels.clone().and(key, value);
@@ -106,8 +105,9 @@ fn pool(out: &mut Exposition, sources: &Sources, snapshot: &Snapshot, entry: &Po
     let offerings = controller.offerings(&pool.class_name, Some(name)).map(|(offerings, _)| offerings);
     let (usage, limits) = (snapshot.usage(name, offerings.as_deref()), pool.limits);
     let limited = || Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
-    by_resource(out, POOL_USAGE, &labels, usage.resources.present());
-    by_resource(out, POOL_LIMIT, &labels, limited().map(|resource| (resource, limits.resources[resource])));
+    by_resource(labels.clone(), usage.resources.present()).for_each(|(own, value)| out.set(POOL_USAGE, &own, value));
+    by_resource(labels.clone(), limited().map(|resource| (resource, limits.resources[resource])))
+        .for_each(|(own, value)| out.set(POOL_LIMIT, &own, value));
     out.set(POOL_USAGE, &with("resource_type", "nodes"), usage.nodes as f64);
     if Headroom::is_limit(limits.nodes) {
         out.set(POOL_LIMIT, &with("resource_type", "nodes"), limits.nodes as f64);

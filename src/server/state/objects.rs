@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_actors::observer::Observer;
-use fleetwright_engine::model::{Pod, Role, Snapshot};
+use fleetwright_engine::model::{Node, Pod, Role, Snapshot};
 use fleetwright_engine::names;
-use fleetwright_engine::resources::Resources;
+use fleetwright_engine::resources::{Resource, Resources};
 
 use super::by_resource;
 use super::gauges::*;
@@ -17,42 +17,37 @@ fn yes_or_no(holds: bool) -> &'static str {
     if holds { "true" } else { "false" }
 }
 
-pub fn nodes(out: &mut Exposition, snapshot: &Snapshot) {
-    for node in snapshot.nodes().values() {
-        let mut labels =
+pub fn nodes(out: &mut Exposition<'_>, snapshot: &Snapshot) {
+    let labelled = Vec::from_iter(snapshot.nodes().values().map(|node| {
+        let own =
             Labels::of([("node_name", node.name.as_str()), ("managed", yes_or_no(snapshot.claim_of(node).is_some()))]);
-        for (key, value) in
-            node.labels.iter().filter(|(key, _)| names::is_offering_label(key) || key.as_str() == names::NODE_POOL)
-        {
-            labels = labels.and(&key.rsplit('/').next().unwrap_or_default().replace('-', "_"), &value);
-        }
-        let sum = |only_daemons: bool, of: fn(&Pod) -> Resources| -> Resources {
-            snapshot
-                .pods_on(&node.name)
-                .filter(|pod| !only_daemons || matches!(pod.role, Role::Daemon(_)))
-                .map(|pod| of(pod))
-                .sum()
-        };
-        for (gauge, amounts) in [
-            (ALLOCATABLE, node.allocatable),
-            (POD_REQUESTS, sum(false, |pod| pod.class.requests)),
-            (POD_LIMITS, sum(false, |pod| *pod.limits)),
-            (DAEMON_REQUESTS, sum(true, |pod| pod.class.requests)),
-            (DAEMON_LIMITS, sum(true, |pod| *pod.limits)),
-        ] {
-            by_resource(out, gauge, &labels, amounts.present());
-        }
-        by_resource(
-            out,
-            OVERHEAD,
-            &labels,
-            node.capacity.present().map(|(own, whole)| (own, whole.saturating_sub(node.allocatable[own]))),
+        let shown =
+            node.labels.iter().filter(|(key, _)| names::is_offering_label(key) || key.as_str() == names::NODE_POOL);
+        let name = |key: &str| key.rsplit('/').next().unwrap_or_default().replace('-', "_");
+        (node, shown.fold(own, |labels, (key, value)| labels.and(&name(&key), &value)))
+    }));
+    let mut stream = |gauge, amounts: &dyn Fn(&Node) -> Vec<(Resource, i64)>| {
+        out.stream(
+            gauge,
+            labelled.iter().flat_map(|(node, labels)| by_resource(labels.clone(), amounts(node).into_iter())),
         );
-    }
+    };
+    let sum = |node: &Node, only_daemons: bool, of: fn(&Pod) -> Resources| {
+        let pods = snapshot.pods_on(&node.name).filter(|pod| !only_daemons || matches!(pod.role, Role::Daemon(_)));
+        pods.map(|pod| of(pod)).sum::<Resources>().present().collect()
+    };
+    stream(ALLOCATABLE, &|node| node.allocatable.present().collect());
+    stream(POD_REQUESTS, &|node| sum(node, false, |pod| pod.class.requests));
+    stream(POD_LIMITS, &|node| sum(node, false, |pod| *pod.limits));
+    stream(DAEMON_REQUESTS, &|node| sum(node, true, |pod| pod.class.requests));
+    stream(DAEMON_LIMITS, &|node| sum(node, true, |pod| *pod.limits));
+    stream(OVERHEAD, &|node| {
+        node.capacity.present().map(|(own, whole)| (own, whole.saturating_sub(node.allocatable[own]))).collect()
+    });
 }
 
-pub fn pods(out: &mut Exposition, snapshot: &Snapshot) {
-    for pod in snapshot.pod_ids().filter_map(|id| snapshot.pod(id)) {
+pub fn pods(out: &mut Exposition<'_>, snapshot: &Snapshot) {
+    let series = snapshot.pod_ids().filter_map(|id| snapshot.pod(id)).map(|pod| {
         let node = pod.node.as_ref().and_then(|name| snapshot.nodes().get(name));
         let label = |key| node.and_then(|node| node.labels.get(key)).map_or("", |value| value.as_str());
         let owner = pod.owner.as_ref().map(|owner| {
@@ -79,12 +74,13 @@ pub fn pods(out: &mut Exposition, snapshot: &Snapshot) {
             ("capacity_type", label(names::CAPACITY_TYPE)),
             ("instance_type", label(names::INSTANCE_TYPE)),
         ]);
-        out.set(POD_STATE, &labels, 1.0);
-    }
+        (labels, 1.0)
+    });
+    out.stream(POD_STATE, series);
 }
 
 /// An offering that several classes have is available if any of them can launch it.
-pub fn offerings(out: &mut Exposition, controller: &Observer, snapshot: &Snapshot) {
+pub fn offerings(out: &mut Exposition<'_>, controller: &Observer, snapshot: &Snapshot) {
     let (mut all, mut types) = (BTreeMap::new(), BTreeSet::new());
     for (offerings, exclusions) in snapshot.classes.keys().filter_map(|class| controller.offerings(class, None)) {
         let available = offerings.without(offerings.all(), &exclusions);

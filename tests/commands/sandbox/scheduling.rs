@@ -37,6 +37,21 @@ fn a_spread_over_instance_types_has_only_the_pools_types_as_domains() {
 }
 
 #[test]
+fn an_exact_packing_survives_kube_scheduler() {
+    // One batch, however slowly the pods are made.
+    let folder = tempfile::tempdir().unwrap();
+    let settings = folder.path().join("settings.yaml");
+    std::fs::write(&settings, "{provisioner: {batchIdle: 10s, batchMax: 2m}, usher: {gatherFor: 20s}}").unwrap();
+    let sandbox = Sandbox::start(&["--config", settings.to_str().unwrap(), "-f", "manifests/jigsaw.yaml"]);
+    sandbox.until_running(60);
+    let launched = sandbox.launched().len();
+    assert!(launched <= 21, "{launched} nodes are over 5% more than the 20 planned");
+    sandbox.until("every node is open", || {
+        sandbox.list("nodes").iter().all(|node| node["spec"]["unschedulable"].is_null())
+    });
+}
+
+#[test]
 fn volumes_decide_the_zone_and_the_number_of_nodes() {
     let sandbox = Sandbox::start(&["-f", "manifests/volumes.yaml"]);
     sandbox.until_running(30);

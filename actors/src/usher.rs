@@ -1,0 +1,199 @@
+//! Steers pods to the nodes that were bought for them.
+//!
+//! kube-scheduler spreads pods over whatever is open, and so strands some of a tight packing. It does try a pod's
+//! nominated node first, and keeps room for the pod there, but each failed attempt clears the nomination. So a new node
+//! is held with a cordon, which daemons tolerate, and opened right after its pods have been nominated.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use fleetwright_engine::api::NodeClaimStatus;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Node, Pod, Snapshot};
+use fleetwright_engine::taints::Taint;
+use fleetwright_engine::{duration, names};
+use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use serde_json::json;
+
+use crate::claim::set_taint;
+use crate::env::Env;
+use crate::kube::ignore_not_found;
+use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use crate::provisioner::Message;
+use crate::runtime::{Behavior, Ctx};
+use crate::settings::LogLevel;
+
+/// The nodes that are opened together, by their claims.
+type Wave = BTreeMap<Symbol, Arc<Node>>;
+
+/// Whether other pods could take the room of those that the claim was bought for. Pods of one class may swap freely.
+pub fn is_worth_holding(claim: &Claim, snapshot: &Snapshot) -> bool {
+    let mut classes = snapshot.pending().values().map(|pod| &pod.class);
+    claim.replacement.is_none()
+        && (1..snapshot.pending().len()).contains(&claim.bought_for.pods())
+        && classes.next().is_some_and(|first| classes.any(|class| class != first))
+}
+
+/// A node that someone else has cordoned is not Fleetwright's to open.
+pub fn hold(node: &mut core::Node) {
+    if node.spec.get_or_insert_default().unschedulable.replace(true) != Some(true) {
+        node.metadata.annotations.get_or_insert_default().insert(names::HELD.to_owned(), "true".to_owned());
+    }
+}
+
+pub fn open(node: &mut core::Node) {
+    if node.metadata.annotations.as_mut().and_then(|all| all.remove(names::HELD)).is_some() {
+        node.spec.get_or_insert_default().unschedulable = None;
+        set_taint(node, &Taint::cordon(), false);
+    }
+}
+
+pub struct Usher {
+    env: Arc<Env>,
+    is_busy: bool,
+    /// Since when some node has been ready to open.
+    gathering_since: Option<Timestamp>,
+    /// The uids of the nodes that were dealt with, until the index shows them open.
+    done: Vec<String>,
+}
+
+impl Usher {
+    pub fn new(env: Arc<Env>) -> Self {
+        Self { env, is_busy: false, gathering_since: None, done: Vec::new() }
+    }
+}
+
+impl Behavior for Usher {
+    const KIND: &'static str = "usher";
+    type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.env.settings().usher.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (env, snapshot, settings) = (self.env.clone(), self.env.snapshot(), self.env.settings());
+        if self.is_busy || !env.is_synced() {
+            return;
+        }
+        let booting = snapshot.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
+        let (mut ready, mut done, mut are_more_due) = (Vec::new(), Vec::new(), false);
+        for claim in booting.filter(|claim| !claim.is_retiring()) {
+            match snapshot.node_of(claim).filter(|_| claim.is(NodeClaimStatus::REGISTERED)) {
+                Some(node) if !node.is_held => {}
+                Some(node) if self.done.contains(&node.uid) => done.push(node.uid.clone()),
+                Some(node) if claim.unfinished_boot(node).is_none() => ready.push((claim, node)),
+                _ => are_more_due = true,
+            }
+        }
+        self.done = done;
+        if ready.is_empty() {
+            self.gathering_since = None;
+            return;
+        }
+        // Each node that opens has kube-scheduler try every pending pod again, which clears the others' nominations.
+        let due = duration::after(*self.gathering_since.get_or_insert(env.now()), settings.usher.gather_for);
+        if are_more_due && env.now() < due {
+            return ctx.wake_in(env.clock.until(due));
+        }
+        let mut pods = 0;
+        let fitting = ready.into_iter().take_while(|(claim, _)| {
+            let has_room = pods < settings.usher.pods_at_once;
+            pods += claim.bought_for.pods();
+            has_room
+        });
+        let wave = Wave::from_iter(fitting.map(|(claim, node)| (claim.name.clone(), node.clone())));
+        self.is_busy = true;
+        ctx.perform(async move { admit(&env, wave).await }, |usher, opened, ctx| {
+            usher.is_busy = false;
+            match opened.is_empty() {
+                true => ctx.wake_in(usher.env.settings().usher.recheck_after),
+                false => {
+                    usher.done.extend(opened);
+                    usher.wake(ctx);
+                }
+            }
+        });
+    }
+}
+
+/// Opens the nodes whatever has come of the nominations, and returns the uids of those that it could.
+async fn admit(env: &Env, wave: Wave) -> Vec<String> {
+    match tokio::time::timeout(env.settings().usher.patience, steer(env, &wave)).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::warn!(%error, "cannot nominate pods, so kube-scheduler may strand some"),
+        Err(_) => tracing::info!(nodes = wave.len(), "opening nodes before all their pods are nominated"),
+    }
+    let openings = wave.values().map(async |node| {
+        let opened = ignore_not_found(env.kube.edit_node(&node.name, &node.uid, open).await);
+        opened.inspect_err(|error| tracing::debug!(%error, node = %node.name, "cannot open the node yet")).ok()?;
+        Some(node.uid.clone())
+    });
+    futures::future::join_all(openings).await.into_iter().flatten().collect()
+}
+
+/// Nominates until the index shows every nomination standing.
+async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
+    let settings = &env.settings().usher;
+    for _ in 0..settings.attempts {
+        let ask = |reply| Message::Promised(wave.keys().cloned().collect(), reply);
+        let promised = env.actors.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
+        let snapshot = env.snapshot();
+        let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
+            let (node, pod) = (wave.get(&claim)?, snapshot.pending().get(&pod.id).filter(|now| now.uid == pod.uid)?);
+            (pod.nominated.as_ref() != Some(&node.name)).then_some((node, pod))
+        };
+        let mut due = Vec::from_iter(steerable(promised).filter_map(lacks_nomination));
+        if due.is_empty() {
+            break;
+        }
+        tracing::debug!(nodes = wave.len(), pods = due.len(), "nominating");
+        // The largest are the hardest to place anew, so their nominations have the least time to be cleared.
+        due.sort_by_key(|(_, pod)| pod.class.requests);
+        let calls = futures::stream::iter(due).map(|(node, pod)| nominate(env, pod, node));
+        calls.buffer_unordered(settings.calls_in_flight).try_collect::<()>().await?;
+        tokio::time::sleep(settings.recheck_after).await;
+    }
+    Ok(())
+}
+
+/// kube-scheduler counts a node's nominees against a spread before they are bound, so it would refuse two of one spread.
+fn steerable(promised: Vec<(Symbol, Arc<Pod>)>) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
+    let mut counted = BTreeSet::new();
+    promised.into_iter().filter(move |(claim, pod)| {
+        !pod.class.roams() && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
+    })
+}
+
+async fn nominate(env: &Env, pod: &Pod, node: &Node) -> ClusterResult<()> {
+    let key = Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name);
+    let patch = json!({"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node.name}});
+    match env.kube.patch(&key, Part::Status, &patch).await {
+        Err(error @ ClusterError::Refused { code: 403, .. }) => Err(error),
+        // The pod may be gone or bound by now. If it still waits, the next attempt finds it.
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_cordon_of_a_hold_is_lifted() {
+        for was_cordoned in [false, true] {
+            let mut node = core::Node::default();
+            node.spec.get_or_insert_default().unschedulable = was_cordoned.then_some(true);
+            hold(&mut node);
+            set_taint(&mut node, &Taint::cordon(), true);
+            let held = Node::of(&node).unwrap();
+            assert_eq!((held.is_held, held.taints.is_empty()), (!was_cordoned, !was_cordoned));
+            open(&mut node);
+            let opened = Node::of(&node).unwrap();
+            assert_eq!((opened.is_held, opened.taints.is_empty()), (false, !was_cordoned));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What both controllers are given.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use fleetwright_benches::cluster::{node_pool, suiting};
+use fleetwright_benches::reference;
+use fleetwright_benches::sandbox::output;
+use fleetwright_benches::workloads::{self, Replicas};
+use serde_json::{Value, json};
+
+const PODS: usize = 1000;
+const TRACE_PODS: usize = 8152;
+/// Of the trace's pods, one in so many. They are large, and nearly each needs a GPU.
+const TRACE_STRIDE: usize = 27;
+const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/manifests");
+
+pub enum Step {
+    /// Pods, or workloads that make them.
+    Apply(Vec<Value>),
+    Fault(&'static str),
+    Wait(Duration),
+    UntilRunning,
+    /// Until a pod has been replaced.
+    UntilLoss,
+    /// What comes before is not counted.
+    Measure,
+}
+
+pub struct Case {
+    pub name: &'static str,
+    /// The class, daemons and pools, which are Ready before the first step.
+    pub stage: Vec<Value>,
+    pub steps: Vec<Step>,
+    /// Whether the fleet ever stops changing.
+    pub settles: bool,
+}
+
+fn example(name: &str) -> anyhow::Result<Vec<Value>> {
+    Ok(serde_saphyr::from_multiple(&std::fs::read_to_string(format!("{MANIFESTS}/{name}.yaml"))?)?)
+}
+
+impl Case {
+    /// `script` makes the steps from the objects that bring pods.
+    fn new(name: &'static str, objects: Vec<Value>, script: impl FnOnce(Step) -> Vec<Step>) -> anyhow::Result<Self> {
+        let brings_pods = |object: &Value| object["kind"] == "Deployment" || object["kind"] == "Pod";
+        let (apps, own): (Vec<_>, Vec<_>) = objects.into_iter().partition(brings_pods);
+        Ok(Self { name, stage: [example("base")?, own].concat(), steps: script(Step::Apply(apps)), settles: true })
+    }
+
+    fn of(name: &'static str, workload: &[Replicas], script: impl FnOnce(Step) -> Vec<Step>) -> anyhow::Result<Self> {
+        let pool = node_pool("default", &suiting(workload), json!({}));
+        Self::new(name, workload.iter().map(Replicas::deployment).chain([pool]).collect(), script)
+    }
+}
+
+fn scale_up(apply: Step) -> Vec<Step> {
+    vec![Step::Measure, apply, Step::UntilRunning]
+}
+
+/// A Deployment for each size, so that pods which are evicted come back.
+fn trace_slice() -> anyhow::Result<Option<Vec<Replicas>>> {
+    let Some(trace) = reference::alibaba(TRACE_PODS)? else { return Ok(None) };
+    let mut sizes = BTreeMap::new();
+    for pod in trace.into_iter().step_by(TRACE_STRIDE) {
+        let app = format!("job-{}", sizes.len());
+        sizes.entry((pod.millicores, pod.mebibytes, pod.gpus)).or_insert(Replicas { count: 0, app, ..pod }).count += 1;
+    }
+    Ok(Some(sizes.into_values().collect()))
+}
+
+pub fn all(binary: &Path, seed: u64) -> anyhow::Result<Vec<Case>> {
+    use Step::*;
+    let (services, seconds) = (workloads::services(PODS, seed), Duration::from_secs);
+    let third = services.iter().map(|set| Replicas { count: set.count.div_ceil(3), ..set.clone() }.deployment());
+    let mut cases = vec![
+        Case::of("services", &services, scale_up)?,
+        Case::of("constrained", &workloads::constrained(PODS, seed), scale_up)?,
+    ];
+    cases.extend(trace_slice()?.map(|slice| Case::of("alibaba", &slice, scale_up)).transpose()?);
+    cases.push(Case::of("scale-down", &services, |apply| vec![apply, UntilRunning, Measure, Apply(third.collect())])?);
+    for name in ["daemon-overhead", "spot-diversity", "instance-type-spread"] {
+        cases.push(Case::new(name, example(name)?, scale_up)?);
+    }
+    // Neither controller serves v1beta1.
+    let converted = output(Command::new(binary).args(["convert", "-f", &format!("{MANIFESTS}/v1beta1.yaml")]))?;
+    cases.push(Case::new("v1beta1", serde_saphyr::from_multiple(&converted)?, scale_up)?);
+    cases.push(Case::new("slow-gpu-boot", example("slow-gpu-boot")?, |apply| {
+        let restart = Fault("{kind: KubeletRestart, down: 20s, delay: 30s}");
+        vec![Fault("{kind: SlowBoot, delay: 30s}"), Measure, apply, Wait(seconds(20)), restart, UntilRunning]
+    })?);
+    cases.push(Case::new("zone-fallback", example("zone-fallback")?, |apply| {
+        let refuse = Fault("{kind: LaunchError, code: UnauthorizedOperation, match: {zone: us-east-1a}}");
+        let kill = Fault("{kind: Terminate, match: {zone: us-east-1a}}");
+        vec![apply, UntilRunning, Measure, refuse, kill, UntilLoss, UntilRunning]
+    })?);
+    // Each node expires after 90 s, so this ends after the first has and before the second does.
+    let expiry = |apply| vec![Measure, apply, UntilRunning, Wait(seconds(150))];
+    cases.push(Case { settles: false, ..Case::new("blocked-expiry", example("blocked-expiry")?, expiry)? });
+    Ok(cases)
+}

@@ -1,0 +1,72 @@
+//! Nominated pods, and slack for those that cannot be steered.
+
+use fleetwright_engine::error::decode;
+use fleetwright_engine::model::{Pod, Snapshot};
+use fleetwright_engine::resources::Resource;
+use fleetwright_engine::schedule::{Flexibility, Policy, Purchase};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, Planned, ZONE, asking};
+
+fn pod(object: Value) -> Pod {
+    Pod::of(&decode(&object).unwrap()).unwrap().unwrap()
+}
+
+#[test]
+fn a_nominated_pod_needs_a_node_unless_lesser_pods_are_making_way() {
+    let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let nominee = pod(json!({
+        "metadata": {"name": "nominee"}, "spec": {"containers": [], "priority": 5},
+        "status": {"nominatedNodeName": "full", "conditions": [refused]},
+    }));
+    let ending = |priority| {
+        let metadata = json!({"name": "ending", "deletionTimestamp": "2026-01-01T00:00:00Z"});
+        pod(json!({"metadata": metadata, "spec": {"containers": [], "priority": priority, "nodeName": "full"}}))
+    };
+    for (other, pending) in [(ending(4), 0), (ending(5), 1)] {
+        for order in [[&nominee, &other], [&other, &nominee]] {
+            let mut snapshot = Snapshot::default();
+            order.iter().for_each(|pod| _ = snapshot.set_pod(&pod.id, Some(Pod::clone(pod)), Timestamp::UNIX_EPOCH));
+            assert_eq!(snapshot.pending().len(), pending);
+            snapshot.set_pod(&other.id, None, Timestamp::UNIX_EPOCH);
+            assert_eq!(snapshot.pending().len(), 1);
+        }
+    }
+}
+
+/// Plain pods, and for each size a workload that is spread over zones.
+fn mix(sizes: &[&str]) -> Cluster {
+    let cluster = Cluster::new().pool("default", &["m5.2xlarge", "m5.4xlarge"], json!({}));
+    sizes.iter().fold(cluster.pods("plain", 200, asking("700m", "1Gi", json!({}))), |cluster, cpu| {
+        let app = format!("spread-{cpu}");
+        let rule = json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}});
+        cluster.pods(&app, 90, asking(cpu, "1Gi", json!({"topologySpreadConstraints": [rule]})))
+    })
+}
+
+fn tight(cluster: &Cluster) -> Planned {
+    cluster.plan_with(Policy::default(), Flexibility { slack: 0.0, ..Flexibility::default() })
+}
+
+#[test]
+fn spread_pods_of_several_sizes_get_nodes_of_their_own_with_room_to_spare() {
+    let has_slack = |purchase: &Purchase| {
+        let asked: i64 = purchase.pods.iter().map(|pod| pod.class.requests[Resource::Cpu]).sum();
+        let size = if purchase.node.instance_types[0].contains("4xlarge") { 15_890 } else { 7_910 };
+        purchase.pods.iter().all(|pod| pod.class.roams()) && asked * 105 <= size * 100
+    };
+    let all_have_slack = |plan: Planned| {
+        assert_eq!(plan.refused(), 0);
+        plan.0.purchases.iter().filter(|own| own.pods.iter().any(|pod| pod.class.roams())).all(has_slack)
+    };
+    let cluster = mix(&["300m", "1100m", "2900m"]);
+    assert!(all_have_slack(cluster.plan()));
+    assert!(!all_have_slack(tight(&cluster)));
+}
+
+#[test]
+fn spread_pods_of_one_size_fit_in_any_order_and_get_no_slack() {
+    let cluster = mix(&["1100m"]);
+    assert_eq!(cluster.plan().nodes(), tight(&cluster).nodes());
+}
