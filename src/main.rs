@@ -9,7 +9,7 @@ mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::input::BadInput;
 
@@ -39,6 +39,11 @@ enum Command {
     Convert(commands::convert::Args),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell to load it in
+        shell: clap_complete::Shell,
+    },
     /// Work with catalogs of instance types
     #[command(subcommand)]
     Catalog(CatalogCommand),
@@ -64,9 +69,27 @@ fn main() -> ExitCode {
         Command::Config(args) => commands::config::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
         Command::Crds => commands::crds::run(),
+        Command::Completions { shell } => commands::completions::run(shell, Command::command()),
         Command::Catalog(CatalogCommand::Export(args)) => commands::catalog::export(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     output::tell(format_args!("error: {error:#}"));
     ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn undescribed(command: &clap::Command) -> Vec<String> {
+        let arguments = command.get_arguments().filter(|own| !own.is_hide_set() && own.get_help().is_none());
+        let own = arguments.map(|own| format!("{command} {}", own.get_id()));
+        let own = own.chain(command.get_about().is_none().then(|| command.to_string()));
+        own.chain(command.get_subcommands().flat_map(undescribed)).collect()
+    }
+
+    #[test]
+    fn every_command_and_argument_has_help() {
+        assert_eq!(undescribed(&Command::command()), [""; 0]);
+    }
 }

@@ -12,6 +12,8 @@ mod daemons;
 mod disruption;
 mod env;
 mod events;
+#[cfg(test)]
+mod fuzz;
 mod garbage;
 mod index;
 mod instances;

@@ -141,13 +141,15 @@ async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
     for _ in 0..settings.attempts {
         let ask = |reply| Message::Promised(wave.keys().cloned().collect(), reply);
         let promised = env.actors.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
-        let snapshot = env.snapshot();
+        // A new leader has made no promises yet.
+        let (is_known, snapshot) = (!promised.is_empty(), env.snapshot());
         let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
             let (node, pod) = (wave.get(&claim)?, snapshot.pending().get(&pod.id).filter(|now| now.uid == pod.uid)?);
-            (pod.nominated.as_ref() != Some(&node.name)).then_some((node, pod))
+            // Another node may have been cleared for it.
+            pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
         };
         let mut due = Vec::from_iter(steerable(promised).filter_map(lacks_nomination));
-        if due.is_empty() {
+        if due.is_empty() && is_known {
             break;
         }
         tracing::debug!(nodes = wave.len(), pods = due.len(), "nominating");

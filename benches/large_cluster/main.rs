@@ -139,7 +139,10 @@ fn measure(binary: &Path, server: &Server, api_port: u16, aws_port: u16) -> anyh
     controller.phase("idle", || idle_for(IDLE_FOR))?;
     controller.phase("every watch expires", || {
         server.expire_watches();
-        until(Duration::from_millis(200), || Ok(server.tally().pods_listed >= 2 * pods)).map(drop)
+        until(Duration::from_millis(200), || Ok(server.tally().pods_listed >= 2 * pods))?;
+        // For the last page, and for what the end of the list sets off.
+        std::thread::sleep(Duration::from_secs(5));
+        Ok(())
     })?;
     controller.phase("a scrape", || {
         println!("  {} MiB of metrics", process::get(controller.metrics_port, "/metrics").len() >> 20);

@@ -1,8 +1,9 @@
 //! Follows a sandbox's pods, daemons aside, through one `kubectl get --watch`.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
@@ -16,53 +17,68 @@ const LINE: &str = concat!(
 );
 
 #[derive(Default)]
-pub struct Seen {
-    /// By uid, whether each runs.
-    pods: BTreeMap<String, bool>,
-    /// When the first new pod appeared, since this was last cleared.
-    pub first_arrival: Option<Timestamp>,
+struct Seen {
+    /// By uid.
+    known: BTreeSet<String>,
+    running: BTreeSet<String>,
+    first_arrival: Option<Timestamp>,
 }
 
 impl Seen {
-    pub fn running(&self) -> usize {
-        self.pods.values().filter(|runs| **runs).count()
-    }
-
     fn take(&mut self, line: &str) {
-        match Vec::from_iter(line.split(','))[..] {
-            [_, _, "DaemonSet" | "Node", ..] => {}
-            ["ADDED" | "MODIFIED", uid, _, phase, ""] => {
-                if self.pods.insert(uid.to_owned(), phase == "Running").is_none() {
-                    self.first_arrival.get_or_insert_with(Timestamp::now);
-                }
-            }
-            [_, uid, ..] => _ = self.pods.remove(uid),
-            _ => {}
+        let [event, uid, owner, phase, deleted] = Vec::from_iter(line.split(','))[..] else { return };
+        if ["DaemonSet", "Node"].contains(&owner) || uid.is_empty() {
+            return;
         }
+        if self.known.insert(uid.to_owned()) {
+            self.first_arrival.get_or_insert_with(Timestamp::now);
+        }
+        _ = match (event, phase, deleted) {
+            ("ADDED" | "MODIFIED", "Running", "") => self.running.insert(uid.to_owned()),
+            _ => self.running.remove(uid),
+        };
     }
 }
 
 pub struct Pods {
-    _watch: Process,
+    command: RefCell<Command>,
+    watch: RefCell<Process>,
     seen: Arc<Mutex<Seen>>,
-}
-
-impl Pods {
-    pub fn follow(sandbox: &Sandbox) -> anyhow::Result<Self> {
-        let mut command = sandbox.command("kubectl");
-        command.args(["--cache-dir=cache", "get", "pods", "-A", "--watch", "--output-watch-events", "-o", LINE]);
-        let mut watch = Process(command.stdout(Stdio::piped()).spawn()?);
-        let (lines, seen) = (BufReader::new(watch.0.stdout.take().context("no output")?).lines(), Arc::default());
-        let pods = Self { _watch: watch, seen: Arc::clone(&seen) };
-        std::thread::spawn(move || lines.map_while(Result::ok).for_each(|line| lock(&seen).take(&line)));
-        Ok(pods)
-    }
-
-    pub fn seen(&self) -> MutexGuard<'_, Seen> {
-        lock(&self.seen)
-    }
 }
 
 fn lock(seen: &Mutex<Seen>) -> MutexGuard<'_, Seen> {
     seen.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn watch(command: &mut Command, seen: Arc<Mutex<Seen>>) -> anyhow::Result<Process> {
+    let mut watch = Process(command.stdout(Stdio::piped()).spawn()?);
+    let lines = BufReader::new(watch.0.stdout.take().context("no output")?).lines();
+    lock(&seen).running.clear();
+    std::thread::spawn(move || lines.map_while(Result::ok).for_each(|line| lock(&seen).take(&line)));
+    Ok(watch)
+}
+
+impl Pods {
+    pub fn follow(sandbox: &Sandbox) -> anyhow::Result<Self> {
+        let (mut command, seen) = (sandbox.command("kubectl"), Arc::default());
+        command.args(["--cache-dir=cache", "get", "pods", "-A", "--watch", "--output-watch-events", "-o", LINE]);
+        Ok(Self { watch: watch(&mut command, Arc::clone(&seen))?.into(), command: command.into(), seen })
+    }
+
+    pub fn running(&self) -> anyhow::Result<usize> {
+        // The API server ends a watch that falls behind.
+        if self.watch.borrow_mut().0.try_wait()?.is_some() {
+            self.watch.replace(watch(&mut self.command.borrow_mut(), self.seen.clone())?);
+        }
+        Ok(lock(&self.seen).running.len())
+    }
+
+    /// When the first new pod appeared.
+    pub fn first_arrival(&self) -> Option<Timestamp> {
+        lock(&self.seen).first_arrival
+    }
+
+    pub fn forget_arrivals(&self) {
+        lock(&self.seen).first_arrival = None;
+    }
 }

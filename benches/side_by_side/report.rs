@@ -16,7 +16,7 @@ struct Column {
     of: fn(&Figures) -> Option<f64>,
 }
 
-const COLUMNS: [Column; 13] = [
+const COLUMNS: [Column; 15] = [
     Column { title: "s to launch", decimals: 1, is_charted: false, of: |own| own.to_launch },
     Column { title: "s to all Running", decimals: 0, is_charted: true, of: |own| own.to_running },
     Column { title: "first $/h", decimals: 2, is_charted: true, of: |own| own.first_price },
@@ -27,12 +27,14 @@ const COLUMNS: [Column; 13] = [
         of: |own| Some(own.first_price? / own.plan_price?),
     },
     Column { title: "last $/h", decimals: 2, is_charted: true, of: |own| Some(own.last_price) },
+    Column { title: "pods left out", decimals: 0, is_charted: false, of: |own| Some(own.stranded as f64) },
     Column { title: "s to settle", decimals: 0, is_charted: false, of: |own| own.to_settled },
     Column { title: "types", decimals: 0, is_charted: false, of: |own| Some(own.types as f64) },
     Column { title: "evictions", decimals: 0, is_charted: true, of: |own| Some(own.evictions as f64) },
     Column { title: "launches", decimals: 0, is_charted: false, of: |own| Some(own.launches as f64) },
     Column { title: "Kubernetes calls", decimals: 0, is_charted: false, of: |own| Some(own.kubernetes_calls as f64) },
     Column { title: "AWS calls", decimals: 0, is_charted: false, of: |own| Some(own.aws_calls as f64) },
+    Column { title: "CPU s to Running", decimals: 1, is_charted: false, of: |own| own.first_cpu_seconds },
     Column { title: "CPU s", decimals: 1, is_charted: true, of: |own| Some(own.cpu_seconds) },
     Column { title: "peak MiB", decimals: 0, is_charted: true, of: |own| Some(own.mebibytes) },
 ];

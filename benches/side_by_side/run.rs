@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use fleetwright_benches::process::{Process, cpu_seconds, free_port, peak_mebibytes, until};
 use fleetwright_benches::reference;
 use fleetwright_benches::sandbox::{Sandbox, output};
@@ -32,6 +32,8 @@ pub struct Figures {
     pub plan_price: Option<f64>,
     pub first_price: Option<f64>,
     pub last_price: f64,
+    /// The pods that do not run at the end.
+    pub stranded: usize,
     /// Seconds until the fleet's last change. `None` if it was still changing.
     pub to_settled: Option<f64>,
     pub types: usize,
@@ -39,12 +41,13 @@ pub struct Figures {
     pub launches: usize,
     pub kubernetes_calls: usize,
     pub aws_calls: usize,
+    /// Until all pods ran, and until the end.
+    pub first_cpu_seconds: Option<f64>,
     pub cpu_seconds: f64,
     pub mebibytes: f64,
 }
 
 /// What only rises.
-#[derive(Default)]
 struct Counts {
     evictions: usize,
     launches: usize,
@@ -118,16 +121,16 @@ impl Run<'_> {
 
     /// Returns whether they all ran in time.
     fn until_running(&self, pods: usize) -> anyhow::Result<bool> {
-        let (began, all_run) = (Instant::now(), || self.pods.seen().running() == pods);
-        until(POLL, || Ok(all_run() || began.elapsed() > RUNS_WITHIN))?;
-        Ok(all_run())
+        let began = Instant::now();
+        Ok(until(POLL, || Ok(self.pods.running()? == pods || began.elapsed() > RUNS_WITHIN))? < RUNS_WITHIN)
     }
 
-    /// Returns the time of the last change.
+    /// Returns the time of the last change, or that of the call if there was none.
     fn until_settled(&self) -> anyhow::Result<Option<Timestamp>> {
         let (began, mut last) = (Instant::now(), (Vec::new(), Timestamp::now()));
         let is_quiet = |since: Timestamp| Timestamp::now().duration_since(since).unsigned_abs() >= QUIET;
         until(Duration::from_secs(2), || {
+            self.pods.running()?;
             let fleet = Vec::from_iter(self.fleet()?.into_iter().map(|own| own.id));
             if fleet != last.0 {
                 last = (fleet, Timestamp::now());
@@ -145,8 +148,8 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
     sandbox.kubectl(&["wait", "--for=condition=Ready", "--timeout=5m", "nodepools", "--all"])?;
     let run = Run { controller, pods, sandbox, binary };
 
-    let (mut figures, mut before, mut began, mut wanted) = (Figures::default(), Counts::default(), Timestamp::now(), 0);
-    let since_arrival = |time: Timestamp| Some(time.duration_since(run.pods.seen().first_arrival?).as_secs_f64());
+    let (mut figures, mut before, mut began, mut wanted) = (Figures::default(), None, Timestamp::now(), 0);
+    let since_arrival = |time: Timestamp| Some(time.duration_since(run.pods.first_arrival()?).as_secs_f64());
     for step in &case.steps {
         match step {
             Step::Apply(objects) => {
@@ -159,23 +162,28 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
                 output(run.sandbox.command(binary).args(["sandbox", "fault", "--dir=.", "-f", "fault.yaml"]))?;
             }
             Step::Wait(time) => std::thread::sleep(*time),
-            Step::UntilLoss => _ = until(POLL, || Ok(run.pods.seen().running() < wanted))?,
-            Step::UntilRunning if run.until_running(wanted)? => {
-                (figures.to_running, figures.first_price) =
-                    (since_arrival(Timestamp::now()), Some(price(&run.fleet()?)));
-            }
-            Step::UntilRunning => {}
+            Step::UntilLoss => _ = until(POLL, || Ok(run.pods.running()? < wanted))?,
+            Step::UntilRunning => match (run.until_running(wanted)?, &before) {
+                (true, Some(Counts { cpu_seconds: earlier, .. })) => {
+                    figures.to_running = since_arrival(Timestamp::now());
+                    figures.first_cpu_seconds = Some(cpu_seconds(run.controller.0.id())? - earlier);
+                    figures.first_price = Some(price(&run.fleet()?));
+                }
+                (all_run, _) => ensure!(all_run || before.is_some(), "the pods that {} starts from do not run", case.name),
+            },
             Step::Measure => {
-                (before, began) = (run.counts()?, Timestamp::now());
-                (figures.to_running, figures.first_price, run.pods.seen().first_arrival) = (None, None, None);
+                (before, began) = (Some(run.counts()?), Timestamp::now());
+                run.pods.forget_arrivals();
             }
         }
     }
+    let before = before.context("the case measures nothing")?;
     figures.to_launch = run.instances()?.get(before.launches).and_then(|first| since_arrival(first.launched_at));
     let settled = if case.settles { run.until_settled()? } else { None };
     let (after, fleet) = (run.counts()?, run.fleet()?);
     Ok(Figures {
         last_price: price(&fleet),
+        stranded: wanted.saturating_sub(run.pods.running()?),
         to_settled: settled.map(|at| at.duration_since(began).as_secs_f64()),
         types: BTreeSet::from_iter(fleet.iter().map(|own| &own.place.instance_type)).len(),
         evictions: after.evictions - before.evictions,

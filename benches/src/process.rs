@@ -89,7 +89,10 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.signal(Signal::SIGTERM);
-        _ = self.0.wait();
+        // Once it has been waited for, its id may be another's.
+        if matches!(self.0.try_wait(), Ok(None)) {
+            self.signal(Signal::SIGTERM);
+            _ = self.0.wait();
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod catalog;
+pub mod completions;
 pub mod config;
 pub mod convert;
 pub mod crds;

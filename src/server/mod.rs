@@ -25,8 +25,8 @@ use tokio::sync::Semaphore;
 pub use self::listeners::{Addresses, Listeners};
 use crate::adapters::kubernetes::Watches;
 
-/// A scraper that reads nothing for this long must not keep the others waiting.
-const READER_PATIENCE: Duration = Duration::from_secs(10);
+/// A scraper that reads slowly must not keep the others waiting for longer.
+const LONGEST_SCRAPE: Duration = Duration::from_secs(60);
 /// Histograms hold their samples until then, and the core actors are pinged this often.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -127,9 +127,10 @@ async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
     let (turn, runtime) = (sources.turn.clone().acquire_owned().await, tokio::runtime::Handle::current());
     let (sender, chunks) = tokio::sync::mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
-        let (_held, mut is_heard) = (turn, true);
+        let (_held, began, mut is_heard) = (turn, std::time::Instant::now(), true);
+        let patience = || LONGEST_SCRAPE.saturating_sub(began.elapsed());
         let mut send =
-            |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, READER_PATIENCE)).is_ok();
+            |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, patience())).is_ok();
         send(Some(sources.counted.render()));
         state::render(&sources, &mut |text| send(Some(text)));
         send(None);

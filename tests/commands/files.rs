@@ -143,3 +143,10 @@ fn a_limit_on_no_known_resource_gets_a_notice() {
     let errors = plan(manifest("web").replace("cpu: 200", "cpus: 1")).errors;
     assert!(errors.contains("spec.limits.cpus limits nothing"), "{errors}");
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = run(fleetwright(&["completions", "bash"]), "").text();
+    let ask = "COMP_WORDS=(fleetwright plan --pri); COMP_CWORD=2; _fleetwright fleetwright --pri plan; echo ${COMPREPLY[@]}";
+    assert_eq!(run(std::process::Command::new("bash"), format!("{script}\n{ask}")).text(), "--prices\n");
+}

@@ -4,6 +4,7 @@
 mod chart;
 mod config;
 mod files;
+mod hostile;
 mod monitoring;
 mod plan;
 #[cfg(feature = "sim")]
@@ -66,6 +67,12 @@ impl Ran {
 
 fn manifest(name: &str) -> String {
     project_file(&format!("examples/manifests/{name}.yaml"))
+}
+
+/// `FLEETWRIGHT_CASES=FROM..TO` gives other seeds than the usual ones.
+fn cases(usual: impl Iterator<Item = u64>) -> Vec<u64> {
+    let Ok(range) = std::env::var("FLEETWRIGHT_CASES") else { return usual.collect() };
+    range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()).unwrap().collect()
 }
 
 /// A test that lacks what it needs says so past the capture of its output.

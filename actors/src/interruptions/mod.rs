@@ -1,7 +1,7 @@
 //! Reads EC2's notices from the SQS queue, and orders the claims that they concern to retire.
 
 mod checks;
-mod notice;
+pub mod notice;
 
 use std::convert::Infallible;
 use std::sync::Arc;

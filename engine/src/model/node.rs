@@ -57,9 +57,12 @@ impl Node {
         }
         let (cordon, is_held) =
             (Taint::cordon(), meta.annotations.as_ref().is_some_and(|all| all.contains_key(names::HELD)));
-        if is_held {
+        let is_cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+        // Kubernetes derives the taint from the field, and may be so late that it taints a node whose hold has ended.
+        let may_have_been_held = meta.labels.as_ref().is_some_and(|all| all.contains_key(names::REGISTERED));
+        if is_held || (may_have_been_held && !is_cordoned) {
             taints.retain(|taint| *taint != cordon);
-        } else if spec.is_some_and(|spec| spec.unschedulable == Some(true)) && !taints.contains(&cordon) {
+        } else if is_cordoned && !taints.contains(&cordon) {
             taints.push(cordon);
         }
         let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))

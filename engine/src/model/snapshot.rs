@@ -142,8 +142,8 @@ impl Snapshot {
 
     /// A nomination alone does not tell of preemption: it may be Fleetwright's, or have outlived its node.
     fn review_pending(&mut self, pod: Arc<Pod>) {
-        let is_victim = |other: &Arc<Pod>| other.deleted_by.is_some() && other.class.priority < pod.class.priority;
-        _ = match pod.nominated.as_ref().is_some_and(|node| self.pods_on(node).any(is_victim)) {
+        let is_being_cleared = |node| self.pods_on(node).any(|other| other.deleted_by.is_some());
+        _ = match pod.nominated.as_ref().is_some_and(is_being_cleared) {
             true => self.pending.remove(&pod.id),
             false => self.pending.insert(pod.id.clone(), pod),
         };

@@ -111,3 +111,15 @@ fn a_large_root_volume_favours_fewer_nodes() {
         assert_eq!(cluster.plan().nodes(), nodes);
     }
 }
+
+#[test]
+fn a_limit_is_not_stretched_at_any_price() {
+    let price = |spec| {
+        let planned = Cluster::new().pool("default", &[], spec).daemon("agent", asking("180m", "120Mi", json!({})));
+        let planned = planned.pods("web", 496, asking("2", "4Gi", json!({}))).plan();
+        assert!(planned.refused() < 25, "{}", planned.nodes());
+        planned.0.purchases.iter().map(|purchase| purchase.node.price.dollars()).sum::<f64>()
+    };
+    let (free, limited) = (price(json!({})), price(json!({"limits": {"cpu": "1000"}})));
+    assert!(limited < 1.5 * free, "{limited} against {free}");
+}

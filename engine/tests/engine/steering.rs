@@ -14,17 +14,16 @@ fn pod(object: Value) -> Pod {
 }
 
 #[test]
-fn a_nominated_pod_needs_a_node_unless_lesser_pods_are_making_way() {
+fn a_nominated_pod_needs_a_node_unless_pods_are_making_way() {
     let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     let nominee = pod(json!({
-        "metadata": {"name": "nominee"}, "spec": {"containers": [], "priority": 5},
+        "metadata": {"name": "nominee"}, "spec": {"containers": []},
         "status": {"nominatedNodeName": "full", "conditions": [refused]},
     }));
-    let ending = |priority| {
-        let metadata = json!({"name": "ending", "deletionTimestamp": "2026-01-01T00:00:00Z"});
-        pod(json!({"metadata": metadata, "spec": {"containers": [], "priority": priority, "nodeName": "full"}}))
+    let tenant = |ends: Value| {
+        pod(json!({"metadata": {"name": "tenant", "deletionTimestamp": ends}, "spec": {"containers": [], "nodeName": "full"}}))
     };
-    for (other, pending) in [(ending(4), 0), (ending(5), 1)] {
+    for (other, pending) in [(tenant(json!("2026-01-01T00:00:00Z")), 0), (tenant(Value::Null), 1)] {
         for order in [[&nominee, &other], [&other, &nominee]] {
             let mut snapshot = Snapshot::default();
             order.iter().for_each(|pod| _ = snapshot.set_pod(&pod.id, Some(Pod::clone(pod)), Timestamp::UNIX_EPOCH));
@@ -32,6 +31,16 @@ fn a_nominated_pod_needs_a_node_unless_lesser_pods_are_making_way() {
             snapshot.set_pod(&other.id, None, Timestamp::UNIX_EPOCH);
             assert_eq!(snapshot.pending().len(), 1);
         }
+    }
+}
+
+#[test]
+fn a_cordons_taint_that_comes_after_the_hold_has_ended_closes_no_node() {
+    for (is_cordoned, launches) in [(false, 0), (true, 1)] {
+        let spec = json!({"unschedulable": is_cordoned, "taints": [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]});
+        let node = json!({"metadata": {"labels": {"karpenter.sh/registered": "true"}}, "spec": spec});
+        let cluster = Cluster::new().pool("default", &[], json!({})).node("opened", "4", node);
+        assert_eq!(cluster.pods("web", 1, asking("1", "1Gi", json!({}))).plan().0.purchases.len(), launches);
     }
 }
 

@@ -1,6 +1,4 @@
 //! Gives random cases to the controller and the real kube-scheduler, and to `plan`.
-//!
-//! `FLEETWRIGHT_CASES=FROM..TO` runs those seeds in place of the usual few.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -113,13 +111,7 @@ fn try_cases(cases: &[Case]) -> Vec<String> {
 
 #[test]
 fn kube_scheduler_binds_every_pod_that_is_called_schedulable() {
-    let seeds: Vec<u64> = match std::env::var("FLEETWRIGHT_CASES") {
-        Ok(range) => {
-            range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()).unwrap().collect()
-        }
-        Err(_) => USUAL.chain(KEPT).collect(),
-    };
-    let cases = Vec::from_iter(seeds.into_iter().map(Case::generate));
+    let cases = Vec::from_iter(crate::cases(USUAL.chain(KEPT)).into_iter().map(Case::generate));
     let faults = Vec::from_iter(cases.chunks(CASES_IN_A_SANDBOX).flat_map(try_cases));
     assert!(faults.is_empty(), "{faults:#?}");
 }

@@ -23,6 +23,8 @@ use crate::resources::Resources;
 
 /// A packing that is within this share of the programme's cost is not worth another round.
 const TOLERANCE: f64 = 0.004;
+/// Under a limit, further pods get a place at up to this many times their usual price.
+const MOST_MARKUP: f64 = 10.0;
 /// Each kind of pod with rules within a host needs a row to itself. With more than this, they are packed greedily.
 const MOST_MARKED_ITEMS: usize = rows::MAX_ROWS / 2;
 
@@ -73,7 +75,7 @@ pub(super) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec
         // The cheapest nodes have run into a limit. Those that use the least of it may hold more pods.
         let frugal = bins::priced_by_limits(bins, headroom);
         let other = Packer::new(items, &frugal, *headroom).run();
-        if other.unplaced() < best.unplaced() {
+        if other.unplaced() < best.unplaced() && best.is_worth_leaving_for(&other) {
             *headroom = other.headroom;
             return other.nodes;
         }
@@ -119,6 +121,18 @@ impl<'a> Packer<'a> {
 
     fn cost(&self) -> f64 {
         self.nodes.iter().map(|node| self.bins[node.bin].cost).sum()
+    }
+
+    /// Whether the pods that only `other` places are worth what it costs more. Else a huge type would be bought to save
+    /// a few daemons' share of a limit.
+    fn is_worth_leaving_for(&self, other: &Packer<'_>) -> bool {
+        let usual_price = |item: &Item| {
+            let each = |bin: &Bin| bin.cost / f64::from(Filled::default().room_for(item, bin).min(item.count));
+            self.bins.iter().map(each).fold(f64::INFINITY, f64::min)
+        };
+        let gained = (0..self.items.len()).filter(|at| other.left[*at] < self.left[*at]);
+        let worth: f64 = gained.map(|at| f64::from(self.left[at] - other.left[at]) * usual_price(&self.items[at])).sum();
+        other.nodes.iter().map(|node| self.bins[node.bin].cost).sum::<f64>() - self.cost() <= MOST_MARKUP * worth
     }
 
     /// The bins that the limits still allow, cheapest first.
