@@ -27,24 +27,80 @@ fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = S
 }
 
 const AMOUNTS: &[&str] = &[
-    "0", "1", "7", "9223372036854775807", "00000000000000000000", "2147483647", ".", "-", "+", "e", "E", "Ki", "Ei", "n", "m", "h",
-    "s", "ms", "µs", "ns", "%",
+    "0",
+    "1",
+    "7",
+    "9223372036854775807",
+    "00000000000000000000",
+    "2147483647",
+    ".",
+    "-",
+    "+",
+    "e",
+    "E",
+    "Ki",
+    "Ei",
+    "n",
+    "m",
+    "h",
+    "s",
+    "ms",
+    "µs",
+    "ns",
+    "%",
 ];
 
 const USER_DATA: &[&str] = &[
-    "\n", "\r\n", " ", "MIME-Version: 1.0\n", "Content-Type: multipart/mixed; boundary=", "Content-Type: text/x-shellscript\n",
-    "Content-Transfer-Encoding: base64\n", "\"", "B", "--B\n", "--B--\n", "--//", "#!/bin/bash\n", "#cloud-config\n",
-    "apiVersion: node.eks.aws/v1alpha1\n", "[settings]\n", "[settings.kubernetes]\n", "[[settings]]\n", "settings = 1\n",
-    "kubernetes = ", "node-labels = ", "node-taints = ", "[]", "{}", "1", "<powershell>", "</powershell>",
+    "\n",
+    "\r\n",
+    " ",
+    "MIME-Version: 1.0\n",
+    "Content-Type: multipart/mixed; boundary=",
+    "Content-Type: text/x-shellscript\n",
+    "Content-Transfer-Encoding: base64\n",
+    "\"",
+    "B",
+    "--B\n",
+    "--B--\n",
+    "--//",
+    "#!/bin/bash\n",
+    "#cloud-config\n",
+    "apiVersion: node.eks.aws/v1alpha1\n",
+    "[settings]\n",
+    "[settings.kubernetes]\n",
+    "[[settings]]\n",
+    "settings = 1\n",
+    "kubernetes = ",
+    "node-labels = ",
+    "node-taints = ",
+    "[]",
+    "{}",
+    "1",
+    "<powershell>",
+    "</powershell>",
 ];
 
 fn odd_value() -> impl Strategy<Value = Value> {
-    let fixed = [json!(null), json!([]), json!({"cpu": "8Ei"}), json!(true), json!(u64::MAX), json!(-1), json!(0), json!(1e308)];
+    let fixed = [
+        json!(null),
+        json!([]),
+        json!({"cpu": "8Ei"}),
+        json!(true),
+        json!(u64::MAX),
+        json!(-1),
+        json!(0),
+        json!(1e308),
+    ];
     prop_oneof![select(fixed.to_vec()), soup(AMOUNTS, 4).prop_map(Value::from)]
 }
 
 fn odd_time() -> impl Strategy<Value = Value> {
-    let times = ["9999-12-30T00:00:00Z", "-009999-01-03T00:00:00Z", "Sat, 05 Jun 2027 15:10:09 GMT", "Xxx, 99 Jun 0 25:61 +9999"];
+    let times = [
+        "9999-12-30T00:00:00Z",
+        "-009999-01-03T00:00:00Z",
+        "Sat, 05 Jun 2027 15:10:09 GMT",
+        "Xxx, 99 Jun 0 25:61 +9999",
+    ];
     prop_oneof![select(times.to_vec()).prop_map(Value::from), odd_value()]
 }
 

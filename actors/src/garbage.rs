@@ -68,26 +68,18 @@ struct Owned {
 
 impl Owned {
     /// From raw objects, so that a claim that cannot be decoded still protects its instance.
-    fn of(claims: &[Value]) -> Self {
-        let mut owned = Self::default();
-        for claim in claims {
-            // Its record may still be open, if Karpenter has launched it since.
-            if let Some(instance) = claim["status"]["providerID"].as_str().and_then(cloud::instance_id) {
-                owned.instances.insert(instance.to_owned());
-                continue;
-            }
-            match claim["metadata"]["annotations"][names::LAUNCH]
-                .as_str()
-                .and_then(|text| serde_json::from_str(text).ok())
-            {
-                Some(Record { batch, state: State::Open(_), .. }) => _ = owned.open_batches.insert(batch),
-                Some(Record { state: State::Launched(instance), .. }) => {
-                    _ = owned.instances.insert(instance.instance_id);
-                }
-                _ => {}
-            }
+    fn add(&mut self, claim: &Value) {
+        // Its record may still be open, if Karpenter has launched it since.
+        if let Some(instance) = claim["status"]["providerID"].as_str().and_then(cloud::instance_id) {
+            self.instances.insert(instance.to_owned());
+            return;
         }
-        owned
+        match claim["metadata"]["annotations"][names::LAUNCH].as_str().and_then(|text| serde_json::from_str(text).ok())
+        {
+            Some(Record { batch, state: State::Open(_), .. }) => _ = self.open_batches.insert(batch),
+            Some(Record { state: State::Launched(instance), .. }) => _ = self.instances.insert(instance.instance_id),
+            _ => {}
+        }
     }
 
     fn has(&self, instance: &Instance) -> bool {
@@ -122,7 +114,8 @@ async fn collect(env: &Env) -> Result<(), Error> {
     }
 
     // The index may lag, so nothing is ended on its word alone. Claims are read after instances, and so are newer.
-    let owned = Owned::of(&env.kube.list(Kind::NodeClaim, Among::All).await?);
+    let mut owned = Owned::default();
+    env.kube.visit(Kind::NodeClaim, Among::All, |claim| owned.add(&claim)).await?;
     let terminations = instances.iter().filter(|instance| !owned.has(instance)).map(async |instance| {
         tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
         env.terminate(&instance.id).await

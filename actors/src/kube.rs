@@ -72,13 +72,19 @@ impl Kube {
     }
 
     pub async fn list(&self, kind: Kind, among: Among<'_>) -> ClusterResult<Vec<Value>> {
-        let (mut all, mut page) = (Vec::new(), None);
+        let mut all = Vec::new();
+        self.visit(kind, among, |object| all.push(object)).await.map(|()| all)
+    }
+
+    /// Holds one page at a time. All the claims of a large cluster would outweigh its model.
+    pub async fn visit(&self, kind: Kind, among: Among<'_>, mut each: impl FnMut(Value)) -> ClusterResult<()> {
+        let mut page = None;
         loop {
             let (items, next) = self.call("GET", kind, self.cluster.list(kind, among, page)).await?;
-            all.extend(items);
+            items.into_iter().for_each(&mut each);
             page = next.filter(|next| !next.is_empty());
             if page.is_none() {
-                return Ok(all);
+                return Ok(());
             }
         }
     }

@@ -35,6 +35,8 @@ mod reports;
 pub mod runtime;
 pub mod settings;
 pub mod shadow;
+#[cfg(test)]
+mod stored;
 mod tagger;
 pub mod trace;
 pub mod user_data;

@@ -1,4 +1,4 @@
-//! Follows a sandbox's pods, daemons aside, through one `kubectl get --watch`.
+//! Follows a sandbox's pods, daemons aside, through one watch.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,11 +10,7 @@ use anyhow::Context;
 use fleetwright_benches::process::Process;
 use fleetwright_benches::sandbox::Sandbox;
 use jiff::Timestamp;
-
-const LINE: &str = concat!(
-    "jsonpath={.type},{.object.metadata.uid},{.object.metadata.ownerReferences[0].kind},",
-    "{.object.status.phase},{.object.metadata.deletionTimestamp}{\"\\n\"}"
-);
+use serde_json::Value;
 
 #[derive(Default)]
 struct Seen {
@@ -26,16 +22,17 @@ struct Seen {
 
 impl Seen {
     fn take(&mut self, line: &str) {
-        let [event, uid, owner, phase, deleted] = Vec::from_iter(line.split(','))[..] else { return };
-        if ["DaemonSet", "Node"].contains(&owner) || uid.is_empty() {
-            return;
-        }
+        let event: Value = serde_json::from_str(line).unwrap_or_default();
+        let (pod, metadata) = (&event["object"], &event["object"]["metadata"]);
+        let is_daemon = metadata["ownerReferences"][0]["kind"] == "DaemonSet";
+        let Some(uid) = metadata["uid"].as_str().filter(|_| !is_daemon) else { return };
         if self.known.insert(uid.to_owned()) {
             self.first_arrival.get_or_insert_with(Timestamp::now);
         }
-        _ = match (event, phase, deleted) {
-            ("ADDED" | "MODIFIED", "Running", "") => self.running.insert(uid.to_owned()),
-            _ => self.running.remove(uid),
+        let is_ending = event["type"] == "DELETED" || metadata["deletionTimestamp"].is_string();
+        _ = match pod["status"]["phase"] == "Running" && !is_ending {
+            true => self.running.insert(uid.to_owned()),
+            false => self.running.remove(uid),
         };
     }
 }
@@ -61,7 +58,8 @@ fn watch(command: &mut Command, seen: Arc<Mutex<Seen>>) -> anyhow::Result<Proces
 impl Pods {
     pub fn follow(sandbox: &Sandbox) -> anyhow::Result<Self> {
         let (mut command, seen) = (sandbox.command("kubectl"), Arc::default());
-        command.args(["--cache-dir=cache", "get", "pods", "-A", "--watch", "--output-watch-events", "-o", LINE]);
+        // It begins with the pods that there are.
+        command.args(["get", "--raw", "/api/v1/pods?watch=true&resourceVersion=0"]);
         Ok(Self { watch: watch(&mut command, Arc::clone(&seen))?.into(), command: command.into(), seen })
     }
 

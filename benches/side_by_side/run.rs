@@ -169,7 +169,9 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
                     figures.first_cpu_seconds = Some(cpu_seconds(run.controller.0.id())? - earlier);
                     figures.first_price = Some(price(&run.fleet()?));
                 }
-                (all_run, _) => ensure!(all_run || before.is_some(), "the pods that {} starts from do not run", case.name),
+                (all_run, _) => {
+                    ensure!(all_run || before.is_some(), "the pods that {} starts from do not run", case.name)
+                }
             },
             Step::Measure => {
                 (before, began) = (Some(run.counts()?), Timestamp::now());

@@ -129,8 +129,7 @@ async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
     tokio::task::spawn_blocking(move || {
         let (_held, began, mut is_heard) = (turn, std::time::Instant::now(), true);
         let patience = || LONGEST_SCRAPE.saturating_sub(began.elapsed());
-        let mut send =
-            |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, patience())).is_ok();
+        let mut send = |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, patience())).is_ok();
         send(Some(sources.counted.render()));
         state::render(&sources, &mut |text| send(Some(text)));
         send(None);

@@ -147,6 +147,7 @@ fn a_limit_on_no_known_resource_gets_a_notice() {
 #[test]
 fn bash_completes_commands_and_flags() {
     let script = run(fleetwright(&["completions", "bash"]), "").text();
-    let ask = "COMP_WORDS=(fleetwright plan --pri); COMP_CWORD=2; _fleetwright fleetwright --pri plan; echo ${COMPREPLY[@]}";
+    let ask =
+        "COMP_WORDS=(fleetwright plan --pri); COMP_CWORD=2; _fleetwright fleetwright --pri plan; echo ${COMPREPLY[@]}";
     assert_eq!(run(std::process::Command::new("bash"), format!("{script}\n{ask}")).text(), "--prices\n");
 }

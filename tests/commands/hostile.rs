@@ -12,8 +12,16 @@ use crate::{Ran, cases, fleetwright, items, manifest, run};
 
 /// They tell a stall from slow work, and are no measure of speed.
 const CAPS: &str = "ulimit -v 4194304 && ulimit -t 300";
-const EXAMPLES: [&str; 8] =
-    ["blocked-expiry", "gates", "instance-type-spread", "reserved", "slow-gpu-boot", "v1beta1", "volumes", "zone-fallback"];
+const EXAMPLES: [&str; 8] = [
+    "blocked-expiry",
+    "gates",
+    "instance-type-spread",
+    "reserved",
+    "slow-gpu-boot",
+    "v1beta1",
+    "volumes",
+    "zone-fallback",
+];
 
 fn plan(text: &str) -> Ran {
     let (free, mut capped) = (fleetwright(&["plan", "-f", "-", "-o", "json"]), Command::new("sh"));
@@ -75,7 +83,9 @@ fn damaged(seed: u64) -> String {
         let mut places = Vec::new();
         pointers(&all, "", &mut places);
         // Amounts are a small part of a manifest, and the likeliest to do harm.
-        let has_digits = |place: &String| all.pointer(place).unwrap().to_string().trim_start_matches('"').starts_with(char::is_numeric);
+        let has_digits = |place: &String| {
+            all.pointer(place).unwrap().to_string().trim_start_matches('"').starts_with(char::is_numeric)
+        };
         if random.random() {
             places.retain(has_digits);
         }
@@ -126,7 +136,8 @@ fn a_million_replicas_are_planned_and_more_than_the_limit_are_refused() {
 fn requests_whose_sum_overflows_fit_no_node() {
     let most = i64::MAX.to_string();
     let huge = |name| json!({"name": name, "resources": {"requests": {"cpu": most, "memory": "8Ei"}}});
-    let spec = json!({"containers": [huge("a"), huge("b")], "initContainers": [huge("c")], "overhead": {"memory": most}});
+    let spec =
+        json!({"containers": [huge("a"), huge("b")], "initContainers": [huge("c")], "overhead": {"memory": most}});
     let plan = plan_for(3, &spec).json();
     assert_eq!((placed(&plan), items(&plan["unschedulable"]).len()), (0, 3));
 }

@@ -13,6 +13,7 @@ mod sandbox;
 mod services;
 #[cfg(feature = "sim")]
 mod simulate;
+mod stored;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -82,11 +82,11 @@ async fn catch_up(env: &Env) {
     let mut target = Some(u128::MAX);
     loop {
         let settings = env.settings();
-        match env.kube.list(Kind::NodeClaim, Among::All).await {
-            Ok(claims) => {
-                let latest =
-                    claims.iter().filter_map(|claim| ordinal(claim["metadata"]["resourceVersion"].as_str())).max();
-                drop(claims);
+        let mut latest = None;
+        let note =
+            |claim: serde_json::Value| latest = latest.max(ordinal(claim["metadata"]["resourceVersion"].as_str()));
+        match env.kube.visit(Kind::NodeClaim, Among::All, note).await {
+            Ok(()) => {
                 // Other replicas go on writing, and a target that rose with them might never be reached.
                 target = target.min(latest);
                 let seen = async {

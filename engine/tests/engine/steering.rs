@@ -21,7 +21,9 @@ fn a_nominated_pod_needs_a_node_unless_pods_are_making_way() {
         "status": {"nominatedNodeName": "full", "conditions": [refused]},
     }));
     let tenant = |ends: Value| {
-        pod(json!({"metadata": {"name": "tenant", "deletionTimestamp": ends}, "spec": {"containers": [], "nodeName": "full"}}))
+        pod(
+            json!({"metadata": {"name": "tenant", "deletionTimestamp": ends}, "spec": {"containers": [], "nodeName": "full"}}),
+        )
     };
     for (other, pending) in [(tenant(json!("2026-01-01T00:00:00Z")), 0), (tenant(Value::Null), 1)] {
         for order in [[&nominee, &other], [&other, &nominee]] {

@@ -21,7 +21,8 @@ use serde_json::{Value, json};
 use self::watch::Watch;
 pub use self::watch::Watches;
 
-const PAGE_SIZE: u32 = 500;
+/// A page is held whole, as a tree several times the size of its JSON.
+const PAGE_SIZE: u32 = 250;
 
 pub struct ApiServer {
     client: Client,

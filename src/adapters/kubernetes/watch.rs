@@ -12,7 +12,7 @@ use kube::runtime::watcher;
 use kube::{Api, Client};
 
 use super::slim::Slim;
-use super::{ApiServer, of_kind, resource};
+use super::{ApiServer, PAGE_SIZE, of_kind, resource};
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
@@ -59,7 +59,7 @@ pub struct Watch {
 
 fn start(api: &Api<Slim>, settings: &LiveSettings) -> Events {
     let seconds = settings.get().index.watch_timeout.as_secs();
-    watcher(api.clone(), watcher::Config::default().timeout(seconds as u32)).boxed()
+    watcher(api.clone(), watcher::Config::default().timeout(seconds as u32).page_size(PAGE_SIZE)).boxed()
 }
 
 impl Watch {

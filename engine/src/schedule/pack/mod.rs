@@ -131,7 +131,8 @@ impl<'a> Packer<'a> {
             self.bins.iter().map(each).fold(f64::INFINITY, f64::min)
         };
         let gained = (0..self.items.len()).filter(|at| other.left[*at] < self.left[*at]);
-        let worth: f64 = gained.map(|at| f64::from(self.left[at] - other.left[at]) * usual_price(&self.items[at])).sum();
+        let worth: f64 =
+            gained.map(|at| f64::from(self.left[at] - other.left[at]) * usual_price(&self.items[at])).sum();
         other.nodes.iter().map(|node| self.bins[node.bin].cost).sum::<f64>() - self.cost() <= MOST_MARKUP * worth
     }
 
