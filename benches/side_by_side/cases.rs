@@ -47,7 +47,9 @@ impl Case {
     fn new(name: &'static str, objects: Vec<Value>, script: impl FnOnce(Step) -> Vec<Step>) -> anyhow::Result<Self> {
         let brings_pods = |object: &Value| object["kind"] == "Deployment" || object["kind"] == "Pod";
         let (apps, own): (Vec<_>, Vec<_>) = objects.into_iter().partition(brings_pods);
-        Ok(Self { name, stage: [example("base")?, own].concat(), steps: script(Step::Apply(apps)), settles: true })
+        let base =
+            if own.iter().any(|object| object["kind"] == "EC2NodeClass") { Vec::new() } else { example("base")? };
+        Ok(Self { name, stage: [base, own].concat(), steps: script(Step::Apply(apps)), settles: true })
     }
 
     fn of(name: &'static str, workload: &[Replicas], script: impl FnOnce(Step) -> Vec<Step>) -> anyhow::Result<Self> {
@@ -85,7 +87,8 @@ pub fn all(binary: &Path, seed: u64) -> anyhow::Result<Vec<Case>> {
         cases.push(Case::new(name, example(name)?, scale_up)?);
     }
     // Neither controller serves v1beta1.
-    let converted = output(Command::new(binary).args(["convert", "-f", &format!("{MANIFESTS}/v1beta1.yaml")]))?;
+    let files = ["base", "v1beta1"].map(|name| format!("--filename={MANIFESTS}/{name}.yaml"));
+    let converted = output(Command::new(binary).arg("convert").args(files))?;
     cases.push(Case::new("v1beta1", serde_saphyr::from_multiple(&converted)?, scale_up)?);
     cases.push(Case::new("slow-gpu-boot", example("slow-gpu-boot")?, |apply| {
         let restart = Fault("{kind: KubeletRestart, down: 20s, delay: 30s}");
