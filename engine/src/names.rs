@@ -82,6 +82,8 @@ pub const SPOT_CHOICE: &str = "fleetwright.io/spot-choice";
 pub const REPLACES: &str = "fleetwright.io/replaces";
 /// On a NodeClaim: its instance's subnet and security groups.
 pub const NETWORK: &str = "fleetwright.io/network";
+/// On a NodeClaim: its instance's private IPv4 address or `none`, once a Node that is named for an address states it.
+pub const ADDRESS: &str = "fleetwright.io/address";
 /// On a NodeClaim: why it was bought, in words.
 pub const REASON: &str = "fleetwright.io/reason";
 /// On a NodeClaim: its instance's price at launch, in dollars an hour.
@@ -101,12 +103,13 @@ pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: what it alone knows, for the others' live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 13] = [
+pub const OF_CLAIM_ONLY: [&str; 14] = [
     BOUGHT_FOR,
     LAUNCH,
     SPOT_CHOICE,
     REPLACES,
     NETWORK,
+    ADDRESS,
     TERMINATION_TIMESTAMP,
     REASON,
     PRICE,

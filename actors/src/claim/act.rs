@@ -77,6 +77,7 @@ impl Task {
             Step::Report(status) => self.report_all(*status).await,
             Step::Probe => self.probe().await,
             Step::RecordNetwork => self.record_network().await,
+            Step::RecordAddress => self.record_address().await,
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
@@ -223,13 +224,26 @@ impl Task {
     async fn look_at_instance(&mut self) -> Result<Option<InstanceState>, StepError> {
         self.memory.probed_at = Some(self.env.now());
         let state = match self.instance_id() {
-            Some(id) => self.env.instance_state(&id).await?,
+            Some(id) => {
+                let instance = self.env.instance(&id).await?;
+                self.memory.address = instance.as_ref().and_then(|own| own.private_address);
+                instance.map(|own| own.state)
+            }
             None => Some(InstanceState::Terminated),
         };
         let state = state.or_else(|| self.would_be_listed().then_some(InstanceState::Terminated));
         self.memory.instance_is_down = state.is_some_and(|state| !state.is_alive());
         self.memory.instance_is_gone = state == Some(InstanceState::Terminated);
         Ok(state)
+    }
+
+    /// The probes of its boot have usually found it, so a node can join while EC2 does not answer.
+    async fn record_address(&mut self) -> StepResult {
+        if self.memory.address.is_none() && self.look_at_instance().await?.is_none() {
+            return Err(StepError::NotYet("EC2 does not list the instance yet".to_owned()));
+        }
+        let address = self.memory.address.map_or("none".to_owned(), |address| address.to_string());
+        self.annotate([(names::ADDRESS.to_owned(), address)]).await
     }
 
     /// A probe that fails is only made again, as it must not hold up the claim's deadlines or its drain.

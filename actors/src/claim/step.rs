@@ -1,5 +1,6 @@
 //! A claim's state machine, as a function of what is known. It does nothing itself.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub struct Memory {
     pub since: Timestamp,
     pub probed_at: Option<Timestamp>,
     pub network_asked_at: Option<Timestamp>,
+    /// As a probe has found it.
+    pub address: Option<Ipv4Addr>,
     /// The instance has stopped or is ending, so nothing runs on it.
     pub instance_is_down: bool,
     /// The instance has ended.
@@ -70,6 +73,7 @@ impl Memory {
             since,
             probed_at: None,
             network_asked_at: None,
+            address: None,
             instance_is_down: false,
             instance_is_gone: false,
             is_cordoned: false,
@@ -101,6 +105,8 @@ pub enum Step {
     Probe,
     /// Ask EC2 for the subnet and security groups of an instance that another controller has launched.
     RecordNetwork,
+    /// Store the instance's address, by which its own Node is told from one that only states it.
+    RecordAddress,
     /// Count a failure against the pool, and delete the claim.
     Fail(Stage, Finding),
     /// Carry out an order that was given by choice, unless something has come up since that forbids it.
@@ -246,6 +252,12 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
+    }
+    if facts.node.is_none()
+        && claim.object.annotation(names::ADDRESS).is_none()
+        && facts.snapshot.applicants(claim).next().is_some()
+    {
+        return Next::Do(Step::RecordAddress);
     }
     let ask_at = (is_initialized && claim.object.annotation(names::NETWORK).is_none())
         .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, settings.probe_interval)));

@@ -214,6 +214,7 @@ pub struct Instance {
     pub launched_at: Timestamp,
     pub tags: Tags,
     pub subnet_id: String,
+    pub private_address: Option<std::net::Ipv4Addr>,
     pub security_group_ids: Vec<String>,
     /// The capacity reservation that it runs in.
     pub reservation: Option<String>,

@@ -8,6 +8,7 @@ mod context;
 mod daemon;
 mod departure;
 mod eviction;
+mod identity;
 mod node;
 mod pod;
 mod pool;

@@ -15,6 +15,7 @@ use crate::taints::Taint;
 pub struct Node {
     pub name: Symbol,
     pub uid: String,
+    /// `None` too if its name shows that to be false.
     pub provider_id: Option<Symbol>,
     /// Includes its name, under [`names::NODE_NAME_FIELD`].
     pub labels: Labels,
@@ -80,7 +81,7 @@ impl Node {
             uid: meta.uid.clone().unwrap_or_default(),
             provider_id: spec
                 .and_then(|spec| spec.provider_id.as_deref())
-                .filter(|id| !id.is_empty())
+                .filter(|id| !id.is_empty() && !super::identity::belies(&name, id))
                 .map(Symbol::from),
             labels: renamed.chain(given()).chain([(names::NODE_NAME_FIELD, name.as_str())]).collect(),
             name,

@@ -290,8 +290,14 @@ impl Snapshot {
     /// The claim's node. Once one has registered, no other Node that states the same instance takes its place.
     pub fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
         let registered = claim.object.status.node_name.as_deref();
-        let mut candidates = self.nodes_by_provider_id.members(&claim.provider_id()?.into());
-        self.nodes.get(candidates.find(|name| registered.is_none_or(|registered| registered == name.as_str()))?)
+        self.applicants(claim)
+            .find(|node| registered.map_or_else(|| claim.admits(node), |name| name == node.name.as_str()))
+    }
+
+    /// The Nodes that state the claim's instance.
+    pub fn applicants<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Node>> + use<'a> {
+        let names = claim.provider_id().map(|id| self.nodes_by_provider_id.members(&id.into()));
+        names.into_iter().flatten().filter_map(|name| self.nodes.get(name))
     }
 
     pub fn claim_of(&self, node: &Node) -> Option<&Arc<Claim>> {

@@ -126,6 +126,7 @@ impl State {
                 },
                 image_id: template.image_id.clone(),
                 subnet_id: record.machine.subnet_id.clone(),
+                private_address: None,
                 security_group_ids: template.security_group_ids.clone(),
                 reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
                 state,

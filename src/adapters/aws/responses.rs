@@ -153,6 +153,7 @@ pub fn instance(instance: ec2::Instance) -> Option<Instance> {
         state: InstanceState::named(instance.state?.name?.as_str())?,
         launched_at: time(instance.launch_time)?,
         subnet_id: instance.subnet_id.unwrap_or_default(),
+        private_address: instance.private_ip_address.and_then(|address| address.parse().ok()),
         security_group_ids: instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id).collect(),
         reservation: instance.capacity_reservation_id,
         tags: instance
