@@ -98,8 +98,8 @@ pub async fn launch(env: &Env, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -
     let batch = &Batch { opened_at: env.now(), ..batch.clone() };
     let write = async |claim: &Arc<Claim>| {
         let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
-        let abandoned = Record::of(&claim.object).ok().flatten().and_then(Record::last_abandoned);
-        let record = Record { batch: id.to_owned(), attempt, abandoned, state: State::Open(batch.clone()) };
+        let called = Record::of(&claim.object).ok().flatten().map(Record::all_called).unwrap_or_default();
+        let record = Record { batch: id.to_owned(), attempt, called, state: State::Open(batch.clone()) };
         env.kube.update(&claim.object, Part::Main, |claim| record.store(claim)).await
     };
     let settlement = match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
@@ -148,10 +148,15 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
     // An earlier life of the controller made no call once the token was too old.
     let mut last_call = env.now().min(fleetwright_engine::duration::after(batch.opened_at, settings.token_lifetime));
     let (mut backoff, mut last_error) = (Backoff::default(), None);
+    // A member that is gone may have taken with it the proof that the call was never made. A first call now would launch
+    // for claims that no longer wait, so there is none until an instance shows that it would only be a repeat.
+    let mut may_repeat = !in_doubt || records.len() == batch.members.len();
     loop {
         let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
-        let may_call =
-            !is_refused && env.clock.since(batch.opened_at) < settings.token_lifetime && is_wanted(env, batch);
+        let may_call = may_repeat
+            && !is_refused
+            && env.clock.since(batch.opened_at) < settings.token_lifetime
+            && is_wanted(env, batch);
         if may_call {
             match env.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
                 Ok(result) => return called(instances_of(batch, &result), result.errors),
@@ -180,7 +185,10 @@ async fn settle(env: &Env, id: &str, batch: &Batch, records: &Records, mut in_do
             Ok(found) if found.len() >= batch.members.len() || is_final => {
                 return called(found, last_error.iter().map(as_fleet_error).collect());
             }
-            _ => env.aws.back_off(&mut backoff, settings.retry).await,
+            found => {
+                may_repeat |= found.is_ok_and(|found| !found.is_empty());
+                env.aws.back_off(&mut backoff, settings.retry).await;
+            }
         }
     }
 }

@@ -22,9 +22,9 @@ pub struct Record {
     pub batch: String,
     /// Counts this claim's batches.
     pub attempt: u32,
-    /// The last of its earlier batches that was never called. A late write may leave that one open on another member.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub abandoned: Option<String>,
+    /// Its earlier batches that were called. Any other may have been left open on another member, by a write that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub called: Vec<String>,
     #[serde(flatten)]
     pub state: State,
 }
@@ -118,8 +118,10 @@ impl Record {
             .insert(names::LAUNCH.to_owned(), serde_json::json!(self).to_string());
     }
 
-    pub fn last_abandoned(self) -> Option<String> {
-        if self.state == State::Abandoned { Some(self.batch) } else { self.abandoned }
+    /// What the claim's next record has as `called`.
+    pub fn all_called(mut self) -> Vec<String> {
+        self.called.extend((self.state == State::Empty).then_some(self.batch));
+        self.called
     }
 
     pub fn launched(&self) -> Option<&Launched> {
@@ -159,13 +161,13 @@ impl Batch {
 
     /// Whether the members' records prove that the call was never made, as it waits until all have this batch.
     ///
-    /// A member that is gone, or has moved on to a later attempt, proves nothing either way.
+    /// A member that is gone proves nothing either way.
     pub fn was_never_called(&self, id: &str, records: &BTreeMap<String, Option<Record>>) -> bool {
-        self.members.iter().any(|(name, attempt)| match records.get(name) {
+        self.members.keys().any(|name| match records.get(name) {
             None => false,
             Some(None) => true,
             Some(Some(record)) if record.batch == id => record.state == State::Abandoned,
-            Some(Some(record)) => record.attempt <= *attempt || record.abandoned.as_deref() == Some(id),
+            Some(Some(record)) => !record.called.iter().any(|called| called == id),
         })
     }
 
@@ -215,7 +217,7 @@ mod tests {
     fn record_of_b(record: Option<(&str, u32, State)>) -> BTreeMap<String, Option<Record>> {
         [(
             "b".to_owned(),
-            record.map(|(batch, attempt, state)| Record { batch: batch.into(), attempt, abandoned: None, state }),
+            record.map(|(batch, attempt, state)| Record { batch: batch.into(), attempt, called: Vec::new(), state }),
         )]
         .into()
     }
@@ -235,13 +237,16 @@ mod tests {
             (Some(("b1", 1, State::Abandoned)), true),
             (Some(("b1", 1, State::Empty)), false),
             (Some(("b1", 1, State::Open(batch()))), false),
-            (Some(("later", 2, State::Empty)), false),
+            (Some(("later", 3, State::Empty)), true),
         ] {
             assert_eq!(batch().was_never_called("b1", &record_of_b(record.clone())), never, "{record:?}");
         }
         assert!(!batch().was_never_called("b1", &BTreeMap::new()));
-        let moved_on = Record { batch: "later".into(), attempt: 2, abandoned: Some("b1".into()), state: State::Empty };
-        assert!(batch().was_never_called("b1", &[("b".to_owned(), Some(moved_on))].into()));
+        let mut record = Record { batch: "b1".into(), attempt: 1, called: Vec::new(), state: State::Empty };
+        for later in ["b2", "b3"] {
+            record = Record { batch: later.into(), attempt: 2, called: record.all_called(), state: State::Abandoned };
+            assert!(!batch().was_never_called("b1", &[("b".to_owned(), Some(record.clone()))].into()));
+        }
     }
 
     #[test]
