@@ -14,6 +14,9 @@ use crate::env::Env;
 use crate::ports::cluster::{ClusterError, ClusterResult, Part};
 use crate::runtime::{Behavior, Ctx};
 
+/// On a NodeClaim: the last version on which an order was called off.
+const CALLED_OFF: &str = "fleetwright.io/called-off";
+
 impl Env {
     /// Writes the order, if the claim is still as it was when that was decided. An earlier deadline stands.
     ///
@@ -80,16 +83,12 @@ impl Disruption {
     ) {
         self.ordered.insert(claim.name.clone(), None);
         let env = self.env.clone();
-        // An order of unknown outcome may count against the budget, so it is repeated until its outcome is known.
         let write = async move {
-            loop {
-                match env.order_retirement(&mut claim, reason, &message, deadline, None).await {
-                    Err(ClusterError::Unknown(_) | ClusterError::Refused { .. }) => {
-                        tokio::time::sleep(env.settings_of(claim.pool.as_ref()).disruption.order_retry).await;
-                    }
-                    result => return (claim, result.is_ok()),
-                }
+            let result = env.order_retirement(&mut claim, reason, &message, deadline, None).await;
+            if is_unsettled(&result) {
+                call_off(&env, &claim).await;
             }
+            (claim, result.is_ok())
         };
         ctx.perform_in(span, write, |disruption, (claim, was_written), ctx| {
             disruption.ordered.insert(claim.name.clone(), Some(claim));
@@ -98,5 +97,24 @@ impl Disruption {
             }
             disruption.wake(ctx);
         });
+    }
+}
+
+fn is_unsettled<T>(result: &ClusterResult<T>) -> bool {
+    matches!(result, Err(ClusterError::Unknown(_) | ClusterError::Refused { .. }))
+}
+
+/// Ends once the claim is past the version that an order was written on, so that the order has landed or never will.
+/// Until then it counts against the budget. To repeat it instead would carry it into a time that no budget allows.
+async fn call_off(env: &Env, claim: &Claim) {
+    let version = claim.object.metadata.resource_version.clone().unwrap_or_default();
+    loop {
+        tokio::time::sleep(env.settings_of(claim.pool.as_ref()).disruption.order_retry).await;
+        let marked = env.kube.update(&claim.object, Part::Main, |object| {
+            object.metadata.annotations.get_or_insert_default().insert(CALLED_OFF.to_owned(), version.clone());
+        });
+        if !is_unsettled(&marked.await) {
+            return;
+        }
     }
 }
