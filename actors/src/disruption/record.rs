@@ -123,9 +123,10 @@ impl Record {
             return;
         }
         (self.searched, self.covered, self.last_move, self.was_busy) = (None, 0, Some(env.now()), true);
-        if !moves.iter().all(|found| found.cause == Cause::Underutilized) {
+        // Spreading spot costs money, and saving it again may undo the spread, so that does not start the count anew.
+        if moves.iter().any(|found| !matches!(found.cause, Cause::Underutilized | Cause::Concentrated)) {
             self.ratchet = None;
-        } else if !group.is_busy {
+        } else if !group.is_busy && moves.iter().any(|found| found.cause == Cause::Underutilized) {
             self.ratchet = Some(match self.ratchet {
                 Some((demand, least, rounds)) if demand == group.demand && group.price >= least => {
                     (demand, least, rounds + 1)
