@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::{Object, Spec};
 use fleetwright_engine::model::Pod;
@@ -10,11 +11,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use crate::env::Env;
-use crate::ports::cluster::{Key, Kind};
-use crate::runtime::{Acting, Behavior, Ctx};
-use crate::settings::LogLevel;
+use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
+use crate::runtime::{Acting, Backoff, Behavior, Ctx};
+use crate::settings::{LogLevel, Retry};
 
 const MESSAGE_CHARS: usize = 1024;
+const RETRY: Retry = Retry { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
+const TRIED_FOR: Duration = Duration::from_secs(600);
 
 /// The object that an event is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -103,6 +106,21 @@ impl Recorder {
     }
 }
 
+/// A pod hears its refusal only once in a long while, so that must outlast a bad spell of the API server.
+async fn write(env: &Env, event: &Value) -> ClusterResult<()> {
+    let (mut backoff, gives_up_at) = (Backoff::default(), env.clock.after(TRIED_FOR));
+    loop {
+        match env.kube.create(Kind::Event, event).await {
+            Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) if env.now() < gives_up_at => {
+                tokio::time::sleep(backoff.next_delay(RETRY)).await;
+            }
+            // The name is drawn at random, so a conflict is an earlier try whose answer was lost.
+            Ok(_) | Err(ClusterError::Conflict(_)) => return Ok(()),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
 impl Behavior for Recorder {
     const KIND: &'static str = "events";
     /// With the actor that tells it, in whose name it is logged.
@@ -118,7 +136,7 @@ impl Behavior for Recorder {
         {
             self.in_flight += 1;
             let env = self.env.clone();
-            ctx.perform(async move { env.kube.create(Kind::Event, &event).await }, |recorder, result, ctx| {
+            ctx.perform(async move { write(&env, &event).await }, |recorder, result, ctx| {
                 if let Err(error) = result {
                     tracing::debug!(%error, "could not write an event");
                 }
