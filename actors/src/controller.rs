@@ -107,6 +107,16 @@ impl Controller {
         env.actors.zonal_shifts.wake();
     }
 
+    /// Has each actor of a kind panic, to try its supervision.
+    pub fn drill(&self, kind: &str) {
+        self.env.actors.supervisor.drill(kind);
+    }
+
+    /// How often an actor has panicked, drills aside.
+    pub fn panics(&self) -> usize {
+        self.env.actors.supervisor.panics()
+    }
+
     pub fn observer(&self) -> Observer {
         Observer(self.env.clone())
     }

@@ -1,7 +1,7 @@
 //! The actix actor that hosts a [`Behavior`].
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -94,6 +94,9 @@ impl<B: Behavior> Shell<B> {
         if self.life.get() == Life::Running {
             let began = Instant::now();
             let act = || {
+                if self.address.vitals().panic_is_due.load(Ordering::SeqCst) {
+                    resume_unwind(Box::new("a drill"));
+                }
                 let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
                 let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, acting };
                 acting.scope(|| call(&mut self.behavior, &mut ctx));

@@ -23,9 +23,18 @@ pub struct Supervisor {
 
 #[derive(Default)]
 struct Children {
-    tasks: BTreeMap<u64, (AbortHandle, Mandate, Arc<Vitals>)>,
+    tasks: BTreeMap<u64, Child>,
     started: u64,
     halted: bool,
+    /// Drills aside.
+    panics: usize,
+}
+
+struct Child {
+    task: AbortHandle,
+    mandate: Mandate,
+    vitals: Arc<Vitals>,
+    wake: Box<dyn Fn() + Send>,
 }
 
 impl Supervisor {
@@ -35,7 +44,20 @@ impl Supervisor {
 
     /// Each actor that has not finished.
     pub fn actors(&self) -> Vec<Arc<Vitals>> {
-        self.children().tasks.values().map(|(.., vitals)| vitals.clone()).collect()
+        self.children().tasks.values().map(|child| child.vitals.clone()).collect()
+    }
+
+    /// Has each actor of a kind panic.
+    pub fn drill(&self, kind: &str) {
+        for child in self.children().tasks.values().filter(|child| child.vitals.kind == kind) {
+            child.vitals.panic_is_due.store(true, Ordering::SeqCst);
+            (child.wake)();
+        }
+    }
+
+    /// How many there have been that were no drill.
+    pub fn panics(&self) -> usize {
+        self.children().panics
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
@@ -56,7 +78,7 @@ impl Supervisor {
         }
         children.started += 1;
         let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Arc::<str>::from(name));
-        let (own, vitals) = (mandate.clone(), address.vitals().clone());
+        let (own, vitals, woken) = (mandate.clone(), address.vitals().clone(), address.clone());
         *vitals.ping() = None;
         // So that the first restart shows as an increase.
         let restarts = metrics::counter!(meters::RESTARTS, "actor" => B::KIND);
@@ -83,26 +105,31 @@ impl Supervisor {
                     backoff.reset();
                 }
                 let delay = backoff.next_delay(settings.supervisor.restart);
-                tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
+                if !address.vitals().panic_is_due.swap(false, Ordering::SeqCst) {
+                    supervisor.children().panics += 1;
+                    tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
+                }
                 tokio::time::sleep(delay).await;
                 context = open_mailbox(&address);
             }
             supervisor.children().tasks.remove(&id);
         });
-        children.tasks.insert(id, (task.abort_handle(), mandate, vitals));
+        children
+            .tasks
+            .insert(id, Child { task: task.abort_handle(), mandate, vitals, wake: Box::new(move || woken.wake()) });
     }
 
     /// Frees the actors whose mandate has ended. They act no more in any case.
     pub fn dismiss_lapsed(&self) {
         let mut children = self.children();
-        children.tasks.extract_if(.., |_, (_, mandate, _)| !mandate.holds()).for_each(|(_, (task, ..))| task.abort());
+        children.tasks.extract_if(.., |_, child| !child.mandate.holds()).for_each(|(_, child)| child.task.abort());
     }
 
     /// Stops every actor where it stands, as `kill -9` would.
     pub fn halt(&self) {
         let mut children = self.children();
         children.halted = true;
-        std::mem::take(&mut children.tasks).into_values().for_each(|(task, ..)| task.abort());
+        std::mem::take(&mut children.tasks).into_values().for_each(|child| child.task.abort());
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Vitals {
     pub(super) wake_is_queued: AtomicBool,
     pub handled: AtomicU64,
     pub restarts: AtomicU64,
+    /// It is to panic in place of its next handler, as a drill.
+    pub(super) panic_is_due: AtomicBool,
     /// The first ping that has had no answer.
     pub(super) pinged_at: Mutex<Option<Instant>>,
 }
