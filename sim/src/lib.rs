@@ -3,8 +3,10 @@
 //! The [`sandbox`] has a real control plane and runs in real time. A [`scenario`] runs in memory, in virtual time.
 
 pub mod aws;
+pub mod campaign;
 pub mod cases;
 pub mod cluster;
+mod dice;
 pub mod faults;
 pub mod kubelet;
 pub mod promises;

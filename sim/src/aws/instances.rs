@@ -1,6 +1,7 @@
 //! Instances, from launch to termination.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use super::filters::{Filters, page};
 use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
 use crate::faults::Fault;
 
+/// Only the port in memory tells of addresses, so nothing can dial one.
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 const PENDING_FOR: Duration = Duration::from_secs(1);
 const UNLISTED_FOR: Duration = Duration::from_secs(2);
 const SHUTTING_DOWN_FOR: Duration = Duration::from_secs(2);
@@ -110,7 +113,7 @@ impl State {
     ) -> CloudResult<Page<Instance>> {
         let filters =
             Filters::new(filters, ["instance-id", "instance-state-name", "instance-type", "availability-zone"])?;
-        let describe = |record: &Record| {
+        let describe = |(at, record): (usize, &Record)| {
             let (Machine { id, place, template, launched_at, .. }, state, tags) =
                 (&*record.machine, record.state(now), &*record.tags);
             let is_shown =
@@ -126,7 +129,7 @@ impl State {
                 },
                 image_id: template.image_id.clone(),
                 subnet_id: record.machine.subnet_id.clone(),
-                private_address: None,
+                private_address: Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + at as u32)),
                 security_group_ids: template.security_group_ids.clone(),
                 reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
                 state,
@@ -134,7 +137,10 @@ impl State {
                 tags: tags.clone(),
             })
         };
-        page(self.instances.iter().map(describe), token, 100)
+        let bystanders = self.bystanders.iter().map(|own| {
+            filters.pass([&own.id, own.state.name(), &own.instance_type, &own.zone], &own.tags).then(|| own.clone())
+        });
+        page(self.instances.iter().enumerate().map(describe).chain(bystanders), token, 100)
     }
 
     /// Only running instances are told of.
@@ -159,7 +165,12 @@ impl State {
                 }
             })
         };
-        page(self.instances.iter().map(describe), token, 100)
+        let bystanders = self.bystanders.iter().map(|own| {
+            let health =
+                InstanceHealth { id: own.id.clone(), impaired_since: Some(own.launched_at), events: Vec::new() };
+            filters.pass(["impaired", "ok", ""], &Tags::new()).then_some(health)
+        });
+        page(self.instances.iter().map(describe).chain(bystanders), token, 100)
     }
 
     pub(super) fn find(&self, id: &str, now: Timestamp) -> CloudResult<usize> {
@@ -168,6 +179,7 @@ impl State {
     }
 
     pub(super) fn add_tags(&mut self, id: &str, tags: &Tags, now: Timestamp) -> CloudResult<()> {
+        self.guard_bystanders("CreateTags", id)?;
         let at = self.find(id, now)?;
         policy::may_change("CreateTags", &self.instances[at].tags).and(policy::may_add_tags(tags))?;
         Arc::make_mut(&mut self.instances[at].tags).extend(tags.clone());
@@ -175,6 +187,7 @@ impl State {
     }
 
     pub(super) fn terminate(&mut self, ids: &[String], now: Timestamp) -> CloudResult<()> {
+        ids.iter().try_for_each(|id| self.guard_bystanders("TerminateInstances", id))?;
         let found = ids.iter().map(|id| self.find(id, now)).collect::<Result<Vec<_>, _>>()?;
         found.iter().try_for_each(|at| policy::may_change("TerminateInstances", &self.instances[*at].tags))?;
         self.buckets.draw(limits::TERMINATED, ids.len(), now)?;

@@ -5,6 +5,7 @@
 //! may be filled in part, calls are throttled, and only what the stock IAM policy allows is done.
 
 mod account;
+mod bystanders;
 mod calls;
 mod capacity;
 mod filters;
@@ -22,7 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fleetwright_actors::ports::Clock;
-use fleetwright_actors::ports::cloud::{CloudError, CloudResult, EksCluster, FleetRequest, FleetResult};
+use fleetwright_actors::ports::cloud::{CloudError, CloudResult, EksCluster, FleetRequest, FleetResult, Instance};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::duration;
@@ -109,6 +110,8 @@ struct State {
     fleets: BTreeMap<String, (FleetRequest, FleetResult)>,
     /// In the order of launch.
     instances: Vec<instances::Record>,
+    bystanders: Vec<Instance>,
+    trespass: Option<(&'static str, String)>,
     queue: Queue,
     /// By action, how often it has been asked for.
     calls: BTreeMap<String, usize>,
@@ -147,6 +150,8 @@ impl SimulatedAws {
             profiles: account::profiles(),
             fleets: BTreeMap::new(),
             instances: Vec::new(),
+            bystanders: Vec::new(),
+            trespass: None,
             queue: Queue::default(),
             calls: BTreeMap::new(),
             release: 0,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Maker, RACK, is_in, merged};
 use crate::aws::ZONES;
+use crate::dice::Dice;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

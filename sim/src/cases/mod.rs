@@ -8,11 +8,11 @@ mod tests;
 
 use fleetwright_engine::names;
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::aws::ZONES;
+use crate::dice::Dice;
 
 const TYPES: [&str; 7] = ["m5.large", "c5.large", "m6g.large", "c5.xlarge", "r5.xlarge", "m6g.xlarge", "m5.2xlarge"];
 /// A label whose value each pool may choose.
@@ -34,12 +34,12 @@ struct Maker {
     case: Case,
 }
 
-fn merged(mut base: Value, extra: &Value) -> Value {
+pub(crate) fn merged(mut base: Value, extra: &Value) -> Value {
     json_patch::merge(&mut base, extra);
     base
 }
 
-fn is_in(key: &str, values: &[&str]) -> Value {
+pub(crate) fn is_in(key: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": "In", "values": values})
 }
 
@@ -57,23 +57,16 @@ impl Case {
     }
 }
 
-impl Maker {
-    fn chance(&mut self, percent: u32) -> bool {
-        self.rng.random_ratio(percent, 100)
+impl Dice for Maker {
+    fn rng(&mut self) -> &mut Xoshiro256PlusPlus {
+        &mut self.rng
     }
+}
 
+impl Maker {
     /// A chance that a case which must be free of order never takes.
     fn risk(&mut self, percent: u32) -> bool {
         self.chance(percent) && !self.case.is_order_free
-    }
-
-    fn one<T: Copy>(&mut self, all: &[T]) -> T {
-        all[self.rng.random_range(0..all.len())]
-    }
-
-    fn some<T: Copy>(&mut self, all: &[T], least: usize) -> Vec<T> {
-        let count = self.rng.random_range(least..=all.len());
-        all.sample(&mut self.rng, count).copied().collect()
     }
 
     fn named(&self, part: &str) -> String {

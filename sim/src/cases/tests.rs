@@ -12,6 +12,7 @@ use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::resources::{Resource, Resources};
 use fleetwright_engine::schedule::{Flexibility, Offline, Outcome, Policy};
 use jiff::Timestamp;
+use rand::seq::IndexedRandom;
 use rand::seq::SliceRandom;
 
 use super::*;

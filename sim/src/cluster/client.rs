@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetwright_actors::ports::Cluster;
-use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_engine::duration::after;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -20,7 +20,7 @@ use super::{Change, MemoryCluster, Store, Writer};
 
 const PAGE_SIZE: usize = 100;
 const LONGEST_TRIP_MILLIS: u64 = 5;
-const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
+pub const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
 /// Of the replays, the share that are a whole new list rather than one event twice.
 const RELIST_SHARE: f64 = 0.1;
 
@@ -74,11 +74,19 @@ impl Client {
     }
 
     /// The effect comes between the way there and the way back, so a crash can lose the answer alone.
-    async fn call<T>(&self, effect: impl FnOnce(&mut Store) -> T) -> T {
+    async fn call<T>(&self, effect: impl FnOnce(&mut Store) -> ClusterResult<T>) -> ClusterResult<T> {
         let trip = || Duration::from_millis(crate::lock(&self.rng).random_range(1..=LONGEST_TRIP_MILLIS));
         tokio::time::sleep(trip()).await;
         self.line.restored().await;
-        let answer = effect(&mut self.cluster.store());
+        let share = self.cluster.troubles().failing_share(self.cluster.clock.now());
+        let fails = self.writer == Writer::Controller && share > 0.0 && crate::lock(&self.rng).random_bool(share);
+        let lost = || ClusterError::Unknown("the connection was reset".to_owned());
+        let answer = match fails.then(|| crate::lock(&self.rng).random_range(0..4)) {
+            None => effect(&mut self.cluster.store()),
+            Some(0) => Err(ClusterError::Refused { code: 429, message: "too many requests".to_owned() }),
+            Some(1) => Err(lost()),
+            Some(_) => effect(&mut self.cluster.store()).map_or_else(|_| Err(lost()), |_| Err(lost())),
+        };
         tokio::time::sleep(trip()).await;
         self.line.restored().await;
         answer
@@ -89,6 +97,7 @@ struct Watch {
     line: Line,
     cluster: MemoryCluster,
     kind: Kind,
+    reader: Writer,
     link: Link,
     rng: Xoshiro256PlusPlus,
     ready: VecDeque<WatchEvent>,
@@ -108,6 +117,10 @@ impl Watch {
                 None => None,
             };
             let due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
+            let stale_until = self.cluster.troubles().stale_until.get(&self.kind).copied();
+            let due = stale_until
+                .filter(|_| self.reader == Writer::Controller && change.is_some())
+                .map_or(due, |end| end.max(due));
             if due > self.cluster.clock.now() {
                 tokio::time::sleep(self.cluster.clock.until(due)).await;
             }
@@ -148,6 +161,7 @@ impl Cluster for Client {
             line: self.line.clone(),
             cluster: self.cluster.clone(),
             kind,
+            reader: self.writer,
             link: self.link,
             rng,
             ready: VecDeque::new(),

@@ -7,6 +7,7 @@ mod manager;
 mod nodes;
 mod scheduler;
 mod store;
+mod troubles;
 mod workloads;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,25 +15,31 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
-pub use self::client::{Client, Line, Link};
+pub use self::client::{Client, Line, Link, RECONNECTS_WITHIN};
 #[cfg(test)]
 pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};
+use self::troubles::Troubles;
 
 #[derive(Clone)]
 pub struct MemoryCluster {
     store: Arc<Mutex<Store>>,
+    troubles: Arc<Mutex<Troubles>>,
     clock: Clock,
 }
 
 impl MemoryCluster {
     pub fn new(clock: Clock) -> Self {
-        Self { store: Arc::new(Mutex::new(Store::new(clock))), clock }
+        Self { store: Arc::new(Mutex::new(Store::new(clock))), troubles: Arc::default(), clock }
     }
 
     pub fn store(&self) -> MutexGuard<'_, Store> {
         crate::lock(&self.store)
+    }
+
+    pub fn troubles(&self) -> MutexGuard<'_, Troubles> {
+        crate::lock(&self.troubles)
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Store {
     objects: BTreeMap<Key, Arc<Value>>,
     /// By their owner's uid.
     dependents: BTreeMap<String, BTreeSet<Key>>,
+    /// Events are not kept, but their names are taken.
+    event_names: BTreeSet<String>,
     subscribers: Vec<(Option<Kind>, mpsc::UnboundedSender<Change>)>,
     version: u64,
     clock: Clock,
@@ -67,7 +69,7 @@ pub(super) fn key_of(pod: &PodId) -> Key {
 impl Store {
     pub(super) fn new(clock: Clock) -> Self {
         let (model, objects, dependents, subscribers) = Default::default();
-        Self { model, objects, dependents, subscribers, version: 0, clock }
+        Self { model, objects, dependents, event_names: BTreeSet::new(), subscribers, version: 0, clock }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -96,6 +98,9 @@ impl Store {
 
     pub fn create(&mut self, kind: Kind, object: Value, by: Writer) -> ClusterResult<Arc<Value>> {
         let (key, object) = self.admitted(kind, object)?;
+        if kind == Kind::Event && !self.event_names.insert(key.name.clone()) {
+            return Err(ClusterError::Conflict(format!("{key} exists")));
+        }
         self.commit(key, Some(object), by)
     }
 

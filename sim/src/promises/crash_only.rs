@@ -7,16 +7,34 @@ use super::{Check, Step, Verdict, World};
 use crate::aws::Happening;
 use crate::cluster::{Writer, items};
 
-pub struct CrashOnly;
+#[derive(Default)]
+pub struct CrashOnly {
+    /// The launch records of the claims whose finalizer someone else has removed.
+    stripped: Vec<String>,
+}
 
 impl Check for CrashOnly {
     fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+        if let Some(change) = step.change_of(Kind::NodeClaim).filter(|change| change.by == Writer::Other)
+            && change.new.as_ref().is_none_or(|claim| items(&claim["metadata"]["finalizers"]).is_empty())
+        {
+            let record = change.old.as_ref().and_then(|claim| claim["metadata"]["annotations"][names::LAUNCH].as_str());
+            self.stripped.extend(record.map(str::to_owned));
+        }
         if let Step::Cloud(Happening::Launched(machine)) = step {
             let tags = [names::CLUSTER_NAME_TAG, names::NODE_POOL, names::NODE_CLASS];
             if let Some(tag) = tags.into_iter().find(|tag| !machine.tags.contains_key(*tag)) {
                 return Err(format!("{} was launched without the tag {tag}", machine.id));
             }
-            if !world.recorded_on(machine).any(|(claim, _)| claim.object.has_finalizer(names::TERMINATION_FINALIZER)) {
+            let was_stripped = machine
+                .tags
+                .get(names::LAUNCH)
+                .is_some_and(|batch| self.stripped.iter().any(|record| record.contains(batch)));
+            if !was_stripped
+                && !world
+                    .recorded_on(machine)
+                    .any(|(claim, _)| claim.object.has_finalizer(names::TERMINATION_FINALIZER))
+            {
                 return Err(format!("{} was launched, and no stored claim leads to it", machine.id));
             }
         }

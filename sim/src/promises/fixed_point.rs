@@ -33,7 +33,7 @@ impl FixedPoint {
         let (model, disturbed_at) = (world.model, world.conditions.disturbed_at);
         let leads = model.pools.keys().map(|pool| world.settings_of(Some(pool)).disruption.expiry_lead);
         let lead = leads.max().unwrap_or_default();
-        let soon = after(world.now, lead + Duration::from_secs(10));
+        let soon = after(world.latest(), lead + Duration::from_secs(10));
         let is_due = |claim: &Arc<Claim>| claim.expires_at().is_some_and(|time| time <= soon);
         let drifted = model.claims().values().filter(|claim| claim.drift().is_some()).count();
         let standing = (drifted, world.machines.values().map(|machine| machine.price).sum());
@@ -94,7 +94,11 @@ impl Check for FixedPoint {
         // While new nodes are of no use, a pool goes on with its trials.
         let spoils_nodes = |kind| !matches!(kind, FaultKind::NoCapacity | FaultKind::LaunchError);
         let calm = world.since(world.conditions.disturbed_at.max(self.advanced_at));
-        if calm <= world.settling_time() || world.aws.active_faults().iter().any(|fault| spoils_nodes(fault.kind)) {
+        // An offering that may be used again can be worth a move.
+        let avoided_for = world.conditions.settings.offerings.avoid_interrupted_for;
+        let limit =
+            world.settling_time().saturating_add(avoided_for.saturating_mul(world.conditions.had_interruptions.into()));
+        if calm <= limit || world.aws.active_faults().iter().any(|fault| spoils_nodes(fault.kind)) {
             return Ok(());
         }
         Err(format!("{what} {} s after the last change", calm.as_secs()))

@@ -5,15 +5,18 @@
 mod consent;
 mod crash_only;
 mod fixed_point;
+mod leftovers;
 mod limits;
 mod no_global_wait;
 mod no_leak;
 mod one_home;
+mod ownership;
 mod progress;
 mod world;
 
 use serde::Serialize;
 
+pub(crate) use self::ownership::BYSTANDER;
 pub(crate) use self::world::{Conditions, World};
 use crate::aws::Happening;
 use crate::cluster::Change;
@@ -29,6 +32,8 @@ pub enum Promise {
     Consent,
     FixedPoint,
     CrashOnly,
+    Ownership,
+    NoLeftovers,
 }
 
 impl std::fmt::Display for Promise {
@@ -54,6 +59,7 @@ trait Check {
 }
 
 /// The promises that still hold, each with its check.
+#[derive(Default)]
 pub(crate) struct Checks(Vec<(Promise, Box<dyn Check>)>);
 
 impl Checks {
@@ -66,7 +72,9 @@ impl Checks {
             (Promise::Limits, Box::<limits::Limits>::default()),
             (Promise::Consent, Box::<consent::Consent>::default()),
             (Promise::FixedPoint, Box::<fixed_point::FixedPoint>::default()),
-            (Promise::CrashOnly, Box::new(crash_only::CrashOnly)),
+            (Promise::CrashOnly, Box::<crash_only::CrashOnly>::default()),
+            (Promise::Ownership, Box::new(ownership::Ownership)),
+            (Promise::NoLeftovers, Box::<leftovers::NoLeftovers>::default()),
         ])
     }
 

@@ -46,7 +46,8 @@ impl Check for NoGlobalWait {
         for (id, since) in self.pods.iter_mut().filter(|(_, since)| since.is_some_and(|at| at <= self.flooded_at)) {
             since.take_if(|_| world.model.pod(id).is_some_and(|pod| bought.contains(&pod.class.key())));
         }
-        let watch_delay = world.conditions.watch_delay.saturating_mul(4);
+        self.pods.values_mut().for_each(|since| _ = since.take_if(|since| world.may_have_lost_word(*since)));
+        let watch_delay = world.conditions.watch_delay.saturating_mul(3).saturating_add(world.lag());
 
         let settings = &world.conditions.settings.provisioner;
         let rounds = u32::try_from(settings.late_rounds).unwrap_or(u32::MAX).saturating_add(1);

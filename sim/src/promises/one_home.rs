@@ -10,9 +10,7 @@ use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
 
 use super::{Check, Step, Verdict, World};
-
-/// A claim may be for a pod that stopped waiting this recently, beside the watch's delay.
-const DECIDING_TIME: Duration = Duration::from_secs(5);
+use crate::cluster::Writer;
 
 /// The pods that a claim was bought for and that still wait.
 struct Pledge {
@@ -26,19 +24,43 @@ pub struct OneHome {
     unbound: BTreeMap<PodId, ClassKey>,
     waiting: BTreeMap<ClassKey, u32>,
     left: VecDeque<(Timestamp, ClassKey)>,
+    /// Bound pods that have been deleted or have lost their claim or Node, and have no successor yet: when, and whose they were.
+    deleted: Vec<(Timestamp, ClassKey, Symbol)>,
+    /// When a PodDisruptionBudget last allowed an eviction.
+    budget_open_at: Timestamp,
     pledges: BTreeMap<Symbol, Pledge>,
 }
 
 impl Check for OneHome {
     fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
-        if let Some((id, _)) = step.pod() {
+        if let Some((id, change)) = step.pod() {
+            if let Some(pod) = world.model.pod(&id).filter(|_| change.starts_deletion())
+                && let Some(claim) =
+                    pod.node.as_ref().and_then(|node| world.model.claim_of(world.model.nodes().get(node)?))
+            {
+                self.deleted.push((world.now, pod.class.key(), claim.name.clone()));
+            }
             self.follow_pod(id, world);
+        }
+        let budget = step.change_of(Kind::PodDisruptionBudget).and_then(|change| change.old.as_ref());
+        if budget.is_some_and(|old| old["status"]["disruptionsAllowed"] != 0) {
+            self.budget_open_at = world.now;
         }
         if let Some(change) = step.change_of(Kind::Node) {
             let node = world.model.nodes().get(&Symbol::from(&change.key.name));
             if let Some((claim, node)) = node.and_then(|node| Some((world.model.claim_of(node)?, node))) {
                 self.follow_node(claim, node, world);
             }
+        }
+        let removed = step.change_of(Kind::NodeClaim).or(step.change_of(Kind::Node));
+        if let Some(change) = removed.filter(|change| change.new.is_none() && change.by == Writer::Other) {
+            let name = Symbol::from(&change.key.name);
+            let node = change
+                .old
+                .as_ref()
+                .and_then(|claim| claim["status"]["nodeName"].as_str())
+                .map_or(name.clone(), Symbol::from);
+            self.deleted.extend(world.model.pods_on(&node).map(|pod| (world.now, pod.class.key(), name.clone())));
         }
         let created = step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none());
         match created.and_then(|change| world.model.claims().get(&Symbol::from(&change.key.name))) {
@@ -56,6 +78,9 @@ impl OneHome {
             (Some(pod), None) => {
                 let class = pod.class.key();
                 self.unbound.insert(id, class);
+                if let Some(at) = self.deleted.iter().rposition(|(_, own, _)| *own == class) {
+                    self.deleted.remove(at);
+                }
                 *self.waiting.entry(class).or_default() += 1;
             }
             (None, Some(class)) => {
@@ -88,7 +113,11 @@ impl OneHome {
     fn judge(&mut self, new: &Claim, world: &World<'_>) -> Verdict {
         self.pledges
             .retain(|name, pledge| world.model.claims().get(name).is_some_and(|claim| is_live(claim, pledge, world)));
-        self.left.retain(|(at, _)| world.since(*at) <= DECIDING_TIME.saturating_add(world.conditions.watch_delay));
+        self.left.retain(|(at, _)| world.since(*at) <= world.deciding_time());
+        self.deleted.retain(|(at, ..)| world.since(*at) <= world.deciding_time());
+        let is_doomed = |claim: &Symbol| {
+            world.model.claims().get(claim).is_none_or(|claim| claim.is_interrupted() || claim.is_deleting())
+        };
         self.pledges
             .insert(new.name.clone(), Pledge { pods: new.bought_for.0.clone(), was_ready: false, lapsed_at: None });
         let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted() || claim.is_deleting());
@@ -97,14 +126,15 @@ impl OneHome {
         let cannot_move = |claim: &Claim, pod: &Pod| {
             let is_known = claim
                 .blocked_since()
-                .is_some_and(|since| world.since(since) > DECIDING_TIME.saturating_add(world.conditions.watch_delay));
+                .is_some_and(|since| world.since(since.max(self.budget_open_at)) > world.deciding_time());
             is_known
-                && world.model.blocker(pod, world.now).is_some()
-                && claim.displaces_at(pod).is_none_or(|time| world.now < time)
+                && world.model.blocker(pod, world.latest()).is_some()
+                && claim.displaces_at(pod).is_none_or(|time| world.latest() < time)
         };
         let displaced: Vec<_> = tenants
             .filter(|(claim, pod)| pod.owner.is_some() && !cannot_move(claim, pod))
             .map(|(_, pod)| pod.class.key())
+            .chain(self.deleted.iter().filter(|(.., claim)| is_doomed(claim)).map(|(_, class, _)| *class))
             .collect();
         for class in new.bought_for.0.keys() {
             let others =
@@ -129,15 +159,25 @@ impl OneHome {
 
 /// Whether the claim can still be expected to take its pods.
 fn is_live(claim: &Claim, pledge: &Pledge, world: &World<'_>) -> bool {
+    // kube-scheduler may give its room to other pods while its own still wait for a device.
+    let has_lost_room = |node: &Node| {
+        let mut own = claim.bought_for.0.clone();
+        let mut takes_a_place =
+            |pod: &Pod| own.get_mut(&pod.class.key()).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+        world.model.pods_on(&node.name).any(|pod| pod.occupies() && !takes_a_place(pod))
+    };
     let is_as_promised = |node: &Node| {
         !node.deleting
+            && !has_lost_room(node)
             && node.allocatable[Resource::Memory] >= claim.allocatable[Resource::Memory]
             && node.taints.iter().all(|taint| claim.sheds(taint) || claim.taints.contains(taint))
             && world.model.pods_on(&node.name).all(|pod| pod.role != Role::Mirror)
     };
-    // Stored times are cut to the second, so the controller's grace may end that much sooner.
+    // Stored times are cut to the second, so the controller's grace may end that much sooner. One replica
+    // stores the time, and another reads it.
     let is_within_grace = |lapsed_at| {
-        world.since(lapsed_at) + Duration::from_secs(1) < world.settings_of(claim.pool.as_ref()).claim.not_ready_grace
+        world.since(lapsed_at) + Duration::from_secs(1) + 2 * world.conditions.clock_skew
+            < world.settings_of(claim.pool.as_ref()).claim.not_ready_grace
     };
     !claim.is_retiring()
         && claim.pool.as_ref().is_none_or(|pool| world.model.pools.contains_key(pool))

@@ -1,14 +1,21 @@
 //! Once things have settled, a pod is pending only if no pool can serve it, and it has been told why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use fleetwright_engine::model::{PodId, Snapshot};
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::duration::after;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, PodId, Snapshot};
 use fleetwright_engine::offerings::Exclusion;
 use fleetwright_engine::schedule::Offline;
 use jiff::Timestamp;
 
 use super::{Check, Step, Verdict, World};
 use crate::aws::ZONES;
+use crate::faults::Match;
+
+const HANDED_OUT_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Progress {
@@ -16,6 +23,8 @@ pub struct Progress {
     explained: BTreeSet<PodId>,
     /// Pods that were found beyond help, and the disturbance after which they were.
     excused: BTreeMap<PodId, Timestamp>,
+    /// A retirement has freed room under a limit, and until then the claims that take it may be booting for other pods.
+    contested_until: Timestamp,
 }
 
 impl Check for Progress {
@@ -30,7 +39,21 @@ impl Check for Progress {
         if let Some((id, "FailedScheduling" | "FailedLaunch")) = step.word_on_pod() {
             self.explained.insert(id);
         }
-        if !matches!(step, Step::Tick) || self.pending_since.is_empty() {
+        let is_limited = |claim: &Claim| {
+            let pool = claim.pool.as_ref().and_then(|pool| world.model.pools.get(pool)?.parsed.as_ref().ok());
+            pool.is_some_and(|pool| pool.limits.is_limited())
+        };
+        if let Some(change) =
+            step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none() || change.starts_deletion())
+            && let Some(claim) =
+                world.model.claims().get(&Symbol::from(&change.key.name)).filter(|claim| is_limited(claim))
+            && (claim.replacement.is_some()
+                || claim.cause().is_some()
+                || claim.expires_at().is_some_and(|time| time <= world.latest()))
+        {
+            self.contested_until = after(world.now, world.conditions.longest_boot.saturating_add(HANDED_OUT_WITHIN));
+        }
+        if !matches!(step, Step::Tick) || world.now < self.contested_until || self.pending_since.is_empty() {
             return Ok(());
         }
         let (limit, disturbed_at) = (world.settling_time(), world.conditions.disturbed_at);
@@ -44,7 +67,7 @@ impl Check for Progress {
             if servable.contains(pod) {
                 return Err(format!("pod {pod} has been pending for {waited} s, and a pool could serve it"));
             }
-            if !self.explained.contains(pod) {
+            if !self.explained.contains(pod) && !world.may_have_lost_word(*since) {
                 return Err(format!("pod {pod} has been pending for {waited} s, and nothing says why"));
             }
             self.excused.insert(pod.clone(), disturbed_at);
@@ -53,7 +76,7 @@ impl Check for Progress {
     }
 }
 
-/// The pending pods for which a plan buys a node that no fault covers.
+/// The pending pods for which a plan buys a node that no fault covers, in a zone where its class has a subnet.
 fn servable(world: &World<'_>) -> BTreeSet<PodId> {
     let mut market = world.aws.market.clone();
     market.zones.retain(|zone, _| ZONES.contains(&zone.as_str()));
@@ -72,6 +95,14 @@ fn servable(world: &World<'_>) -> BTreeSet<PodId> {
     });
     for fault in world.aws.active_faults() {
         offline.exclude(&Exclusion { scope: fault.scope.requirements(), reason: String::new() });
+    }
+    for bidder in offline.bidders_mut().values_mut().flatten() {
+        let subnets = model.classes.get(&bidder.pool.class_name).into_iter().flat_map(|class| &class.status.subnets);
+        let served = Vec::from_iter(subnets.map(|subnet| subnet.zone.as_str()));
+        for zone in ZONES.into_iter().filter(|zone| !served.is_empty() && !served.contains(zone)) {
+            let scope = Match { zone: Some(zone.to_owned()), ..Match::default() }.requirements();
+            bidder.exclusions.push(Exclusion { scope, reason: String::new() });
+        }
     }
     let purchases = offline.plan(&model, world.conditions.settings.policy(), world.now).purchases;
     purchases.iter().flat_map(|purchase| &purchase.pods).map(|pod| pod.id.clone()).collect()

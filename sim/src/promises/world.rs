@@ -1,5 +1,6 @@
 //! What the checks see.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::cloud;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::settings::Settings;
-use fleetwright_engine::duration::until;
+use fleetwright_engine::duration::{after, until};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, PodId, Snapshot};
 use fleetwright_engine::names;
@@ -23,16 +24,30 @@ use crate::cluster::Change;
 pub struct Conditions {
     pub settings: Settings,
     pub watch_delay: Duration,
+    /// From when until when some watch showed no change.
+    pub stale_watches: Vec<(Timestamp, Timestamp)>,
+    /// The most that a replica's clock is ahead or behind.
+    pub clock_skew: Duration,
     /// When the controller finished its first sync. `None` while it is down or starting.
     pub synced_at: Option<Timestamp>,
     /// The last moment at which the input changed, a fault began or ended, or the controller could not work.
     pub disturbed_at: Timestamp,
     /// The last moment at which the controller was down or a fault struck its calls.
     pub cut_off_at: Timestamp,
+    /// When the actor that writes Events last panicked.
+    pub events_lost_at: Option<Timestamp>,
     /// Whether some nodes were made to boot badly, so that their deadlines may have to run out.
     pub had_bad_boots: bool,
+    /// Whether spot instances were given notice, so that their offerings are avoided for a while.
+    pub had_interruptions: bool,
     /// The longest that a node was made to take over booting or restarting.
     pub longest_boot: Duration,
+}
+
+impl Conditions {
+    pub fn is_stale(&self, now: Timestamp) -> bool {
+        self.stale_watches.iter().any(|(_, end)| now < *end)
+    }
 }
 
 pub struct World<'a> {
@@ -45,14 +60,44 @@ pub struct World<'a> {
 }
 
 impl World<'_> {
+    /// The time by the fastest clock that a replica may have.
+    pub fn latest(&self) -> Timestamp {
+        after(self.now, self.conditions.clock_skew)
+    }
+
+    /// Whether what was said of a pod that has waited since then may have died with the actor that writes Events.
+    pub fn may_have_lost_word(&self, waiting_since: Timestamp) -> bool {
+        /// The actor is back by then.
+        const RESTART: Duration = Duration::from_secs(5);
+        self.conditions.events_lost_at.is_some_and(|time| waiting_since <= after(time, RESTART))
+    }
+
     pub fn since(&self, time: Timestamp) -> Duration {
         until(time, self.now)
     }
 
-    pub fn settings_of(&self, pool: Option<&Symbol>) -> Settings {
+    /// How old the controller's view of the cluster may be, in what it does now.
+    pub fn lag(&self) -> Duration {
+        /// What was decided on a stale view is carried out within this time.
+        const AFTERMATH: Duration = Duration::from_secs(30);
+        let stale = self.conditions.stale_watches.iter().filter(|(_, end)| self.since(*end) <= AFTERMATH);
+        stale.map(|(from, _)| self.since(*from)).max().unwrap_or_default().saturating_add(self.conditions.watch_delay)
+    }
+
+    /// The longest from a change in the cluster until the last write that was decided without it.
+    pub fn deciding_time(&self) -> Duration {
+        self.lag().saturating_add(Duration::from_secs(5))
+    }
+
+    /// For how long things have been settled.
+    pub fn settled_for(&self) -> Duration {
+        self.since(self.conditions.disturbed_at).saturating_sub(self.settling_time())
+    }
+
+    pub fn settings_of(&self, pool: Option<&Symbol>) -> Cow<'_, Settings> {
         let own = pool.and_then(|pool| self.model.pools.get(pool)?.object.annotation(names::POOL_CONFIG));
         own.and_then(|yaml| self.conditions.settings.for_pool(yaml).ok())
-            .unwrap_or_else(|| self.conditions.settings.clone())
+            .map_or(Cow::Borrowed(&self.conditions.settings), Cow::Owned)
     }
 
     /// How long after a disturbance the controller's own deadlines and back-offs can keep it busy.
@@ -60,7 +105,7 @@ impl World<'_> {
         /// Failures widen a suspension one label at a time, and each can take a whole deadline.
         const BAD_BOOTS: u32 = 6;
         const SLACK: Duration = Duration::from_secs(120);
-        let of = |settings: Settings| {
+        let of = |settings: Cow<'_, Settings>| {
             let claim = &settings.claim;
             let deadlines =
                 claim.registration_timeout.max(claim.initialization_timeout).max(settings.pool.remember_surprises_for);
@@ -70,6 +115,7 @@ impl World<'_> {
                 settings.offerings.unavailable_for,
                 deadlines.saturating_mul(if self.conditions.had_bad_boots { BAD_BOOTS } else { 0 }),
                 self.conditions.longest_boot,
+                self.conditions.clock_skew.saturating_mul(2),
             ]
             .into_iter()
             .fold(SLACK, Duration::saturating_add)

@@ -39,6 +39,8 @@ enum Measure {
     InstanceProfiles,
     LongestHandoverSeconds,
     Overlaps,
+    Panics,
+    SettledSeconds,
 }
 
 impl Measure {
@@ -54,6 +56,8 @@ impl Measure {
             | Self::ThrottledCalls
             | Self::LaunchTemplates
             | Self::Overlaps
+            | Self::Panics
+            | Self::SettledSeconds
             | Self::InstanceProfiles => (&[], false),
             Self::Nodes => (&["label"], false),
             Self::PendingPods | Self::RunningPods => (&["app"], false),
@@ -82,6 +86,8 @@ pub struct Moment<'a> {
     pub history: &'a History,
     pub store: &'a Store,
     pub aws: &'a SimulatedAws,
+    pub panics: usize,
+    pub settled_for: Duration,
 }
 
 impl Expectation {
@@ -127,7 +133,7 @@ impl Expectation {
     }
 
     /// `None` if there is nothing to measure.
-    pub fn measure(&self, Moment { now, history, store, aws }: &Moment<'_>) -> Option<f64> {
+    pub fn measure(&self, Moment { now, history, store, aws, panics, settled_for }: &Moment<'_>) -> Option<f64> {
         let since = self.since.unwrap_or_default().0;
         let launches =
             || history.launches.iter().filter(|launch| launch.at >= since && self.covers(&launch.place, &launch.pool));
@@ -205,6 +211,8 @@ impl Expectation {
                 })
                 .count(),
             Measure::Overlaps => history.overlaps,
+            Measure::Panics => *panics,
+            Measure::SettledSeconds => return Some(settled_for.as_secs() as f64),
             Measure::LongestHandoverSeconds => {
                 let handovers = history.handovers.iter().filter(|handover| handover.from >= since);
                 return handovers.map(|handover| handover.length(*now)).max().map(|length| length.as_secs_f64());

@@ -1,5 +1,6 @@
 //! The scenario file. `docs/simulator.md` describes its format.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
@@ -7,12 +8,14 @@ use fleetwright_actors::settings::{Origin, Settings};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::duration;
 use fleetwright_engine::error::{FieldError, decode};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
+use wildmatch::WildMatch;
 
+use super::bystanders::Bystander;
 use super::expectation::Expectation;
-use super::replicas::{Mishap, Which};
+use super::replicas::{ACTORS, Mishap, Which};
 use crate::cluster::Link;
 use crate::faults::{Fault, Span};
 
@@ -20,6 +23,7 @@ const VERSION: u32 = 1;
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const MOST_REPLICAS: u32 = 200_000;
 const MOST_CONTROLLERS: usize = 16;
+const LARGEST_SKEW: Duration = Duration::from_secs(86_400);
 /// Kinds that change nothing in the cluster in memory, and so can be passed over.
 const INERT: [&str; 9] = [
     "ServiceAccount",
@@ -44,9 +48,13 @@ struct File {
     #[serde(default)]
     description: String,
     duration: Span,
+    ends_once_settled_for: Option<Span>,
     seed: Option<u64>,
     start: Option<Timestamp>,
     replicas: Option<usize>,
+    #[serde(default)]
+    clock_skew: Vec<String>,
+    instance_types: Option<Vec<String>>,
     boot_time: Option<Span>,
     watch_delay: Option<Span>,
     watch_replay_percent: Option<f64>,
@@ -64,13 +72,21 @@ struct File {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Entry {
     at: Span,
+    after_writes: Option<NonZeroU32>,
+    #[serde(default)]
+    optional: bool,
     apply: Option<Vec<Value>>,
     scale: Option<Target>,
     delete: Option<Target>,
+    patch: Option<Target>,
     fault: Option<Value>,
     crash: Option<Absence>,
     stop: Option<Absence>,
     cut_off: Option<Absence>,
+    panic: Option<Panic>,
+    flaky_api: Option<FlakyApi>,
+    stale_watch: Option<StaleWatch>,
+    bystander: Option<Visit>,
     expect: Option<Vec<Expectation>>,
 }
 
@@ -80,9 +96,11 @@ struct Target {
     kind: Option<String>,
     namespace: Option<String>,
     name: String,
+    count: Option<usize>,
     replicas: Option<u32>,
     #[serde(default)]
     force: bool,
+    with: Option<Map<String, Value>>,
 }
 
 #[derive(Deserialize)]
@@ -94,17 +112,64 @@ struct Absence {
     lasts: Span,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Panic {
+    actor: String,
+    #[serde(default)]
+    replica: Which,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FlakyApi {
+    percent: f64,
+    #[serde(rename = "for")]
+    lasts: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StaleWatch {
+    kind: String,
+    #[serde(rename = "for")]
+    lasts: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Visit {
+    kind: Bystander,
+    #[serde(rename = "for")]
+    lasts: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Selection {
+    /// Its name may hold the wildcards `*` and `?`.
+    pub pattern: Key,
+    /// So many of those that match, drawn by the seed.
+    pub count: Option<usize>,
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Apply(Vec<(Kind, Value)>),
-    /// The name in a key may hold the wildcards `*` and `?`.
-    Scale(Key, u32),
+    Scale(Selection, u32),
     Delete {
-        key: Key,
+        selection: Selection,
         force: bool,
     },
+    Patch(Selection, Value),
     Fault(Fault),
     Mishap(Mishap, Which, Duration),
+    FlakyApi {
+        share: f64,
+        lasts: Duration,
+    },
+    StaleWatch(Kind, Duration),
+    /// With the time after which its Node is deleted.
+    Bystander(Bystander, Option<Duration>),
     Expect(Vec<Expectation>),
 }
 
@@ -113,7 +178,17 @@ pub(super) struct Step {
     pub at: Duration,
     /// Where the file has it.
     pub field: String,
+    /// From its time on, it waits for so many of the controller's writes.
+    pub after_writes: Option<NonZeroU32>,
+    /// It is passed over if there is nothing for it to act on.
+    pub is_optional: bool,
     pub action: Action,
+}
+
+impl Step {
+    pub fn new(at: Duration, field: &str, action: Action) -> Self {
+        Self { at, field: field.to_owned(), after_writes: None, is_optional: false, action }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +200,9 @@ pub struct Scenario {
     pub(super) start: Timestamp,
     /// `None` for one that takes no Lease.
     pub(super) replicas: Option<usize>,
+    /// By replica, how far its clock is ahead.
+    pub(super) clock_skew: Vec<SignedDuration>,
+    pub(super) ends_once_settled_for: Option<Duration>,
     pub(super) boot_time: Duration,
     pub(super) link: Link,
     pub(super) settings: Settings,
@@ -160,8 +238,11 @@ impl Scenario {
             return Err(FieldError::new("start", "must be from 1970 to the year 8000"));
         }
 
+        let clock_skew = clock_skew(&file.clock_skew, file.replicas.unwrap_or(1))?;
+        let market = narrowed(market, file.instance_types.as_deref())?;
+
         let first = Action::Apply(objects(&file.manifests, "manifests", load)?);
-        let mut steps = vec![Step { at: Duration::ZERO, field: "manifests".to_owned(), action: first }];
+        let mut steps = vec![Step::new(Duration::ZERO, "manifests", first)];
         for (at, entry) in file.timeline.into_iter().enumerate() {
             let (field, time) = (format!("timeline[{at}]"), entry.at.0);
             if time > length {
@@ -172,11 +253,13 @@ impl Scenario {
             }
             steps.push(Step {
                 at: time,
+                after_writes: entry.after_writes,
+                is_optional: entry.optional,
                 action: entry.action(&market, load).map_err(|error| error.under(&field))?,
                 field,
             });
         }
-        steps.push(Step { at: length, field: "expect".to_owned(), action: expectations(file.expect, &market)? });
+        steps.push(Step::new(length, "expect", expectations(file.expect, &market)?));
         steps.sort_by_key(|step| step.at);
         Ok(Self {
             description: file.description,
@@ -184,6 +267,8 @@ impl Scenario {
             market,
             start,
             replicas: file.replicas,
+            clock_skew,
+            ends_once_settled_for: file.ends_once_settled_for.map(|span| span.0),
             boot_time: file.boot_time.map_or(Duration::from_secs(40), |time| time.0),
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
             settings: Settings::default()
@@ -194,6 +279,36 @@ impl Scenario {
     }
 }
 
+fn clock_skew(given: &[String], replicas: usize) -> Result<Vec<SignedDuration>, FieldError> {
+    if given.len() > replicas {
+        return Err(FieldError::new("clockSkew", "has more entries than there are replicas"));
+    }
+    let parse = |(at, text): (usize, &String)| {
+        let (sign, size) = text.strip_prefix('-').map_or((1, text.as_str()), |size| (-1, size));
+        let size = duration::parse(size).ok().filter(|size| *size <= LARGEST_SKEW);
+        size.and_then(|size| SignedDuration::try_from(size).ok()?.checked_mul(sign))
+            .ok_or_else(|| FieldError::new(format!("clockSkew[{at}]"), "must be like 30s or -2m, and a day at most"))
+    };
+    given.iter().enumerate().map(parse).collect()
+}
+
+/// The region with only the types that match.
+fn narrowed(mut market: Market, patterns: Option<&[String]>) -> Result<Market, FieldError> {
+    let Some(patterns) = patterns else { return Ok(market) };
+    let patterns = Vec::from_iter(patterns.iter().map(|pattern| WildMatch::new(pattern)));
+    let is_wanted = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
+    market.types.retain(|kind| is_wanted(&kind.name));
+    if let Some(at) = patterns.iter().position(|own| !market.types.iter().any(|kind| own.matches(&kind.name))) {
+        return Err(FieldError::new(format!("instanceTypes[{at}]"), "matches no type"));
+    }
+    market.on_demand_prices.retain(|name, _| is_wanted(name));
+    for zone in market.zones.values_mut() {
+        zone.types.retain(|name| is_wanted(name));
+        zone.spot_prices.retain(|name, _| is_wanted(name));
+    }
+    Ok(market)
+}
+
 impl Entry {
     fn action(self, market: &Market, load: &Loader<'_>) -> Result<Action, FieldError> {
         let mishap = |kind| move |own: Absence| Ok(Action::Mishap(kind, own.replica, own.lasts.0.min(LONGEST)));
@@ -201,11 +316,30 @@ impl Entry {
             self.apply.map(|entries| objects(&entries, "apply", load).map(Action::Apply)),
             self.scale.map(|target| target.scale().map_err(|error| error.under("scale"))),
             self.delete.map(|target| target.delete().map_err(|error| error.under("delete"))),
+            self.patch.map(|target| target.patch().map_err(|error| error.under("patch"))),
             self.fault
                 .map(|fault| Fault::parse(&fault, market).map(Action::Fault).map_err(|error| error.under("fault"))),
             self.crash.map(mishap(Mishap::Crash)),
             self.stop.map(mishap(Mishap::Stop)),
             self.cut_off.map(mishap(Mishap::CutOff)),
+            self.panic.map(|Panic { actor, replica }| match ACTORS.into_iter().find(|kind| *kind == actor) {
+                Some(kind) => Ok(Action::Mishap(Mishap::Panic(kind), replica, Duration::ZERO)),
+                None => Err(FieldError::new("panic.actor", format!("{actor:?} is none of {}", ACTORS.join(", ")))),
+            }),
+            self.flaky_api.map(|FlakyApi { percent, lasts }| match (0.0..=100.0).contains(&percent) {
+                true => Ok(Action::FlakyApi { share: percent / 100.0, lasts: lasts.0.min(LONGEST) }),
+                false => Err(FieldError::new("flakyApi.percent", "must be from 0 to 100")),
+            }),
+            self.stale_watch.map(|StaleWatch { kind, lasts }| {
+                Ok(Action::StaleWatch(
+                    kind_named(&kind).map_err(|error| error.under("staleWatch"))?,
+                    lasts.0.min(LONGEST),
+                ))
+            }),
+            self.bystander.map(|Visit { kind, lasts }| match (kind, lasts) {
+                (Bystander::OtherCluster, Some(_)) => Err(FieldError::new("bystander.for", "goes only with a Node")),
+                _ => Ok(Action::Bystander(kind, lasts.map(|lasts| lasts.0.min(LONGEST)))),
+            }),
             self.expect.map(|all| expectations(all, market)),
         ];
         let mut given = actions.into_iter().flatten();
@@ -213,7 +347,8 @@ impl Entry {
             (Some(action), None) => action,
             _ => Err(FieldError::new(
                 "at",
-                "must go with one of apply, scale, delete, fault, crash, stop, cutOff and expect",
+                "must go with one of apply, scale, delete, patch, fault, crash, stop, cutOff, panic, flakyApi, \
+                 staleWatch, bystander and expect",
             )),
         }
     }
@@ -226,32 +361,56 @@ fn expectations(all: Vec<Expectation>, market: &Market) -> Result<Action, FieldE
     Ok(Action::Expect(all))
 }
 
+fn kind_named(name: &str) -> Result<Kind, FieldError> {
+    Kind::named(name).ok_or_else(|| FieldError::new("kind", format!("the simulator has no kind {name:?}")))
+}
+
 impl Target {
-    fn key(&self, kind: &str) -> Result<Key, FieldError> {
+    fn selection(&self, action: &str, default_kind: Option<&str>) -> Result<Selection, FieldError> {
+        let options = [
+            ("replicas", "scale", self.replicas.is_some()),
+            ("force", "delete", self.force),
+            ("with", "patch", self.with.is_some()),
+        ];
+        if let Some((field, owner, _)) = options.into_iter().find(|(_, owner, is_given)| *is_given && *owner != action)
+        {
+            return Err(FieldError::new(field, format!("goes only with {owner}")));
+        }
         let kind =
-            Kind::named(kind).ok_or_else(|| FieldError::new("kind", format!("the simulator has no kind {kind:?}")))?;
+            kind_named(self.kind.as_deref().or(default_kind).ok_or_else(|| FieldError::new("kind", "is required"))?)?;
         let namespace = if kind.is_namespaced() { self.namespace.as_deref().unwrap_or("default") } else { "" };
-        Ok(Key::namespaced(kind, namespace, &self.name))
+        Ok(Selection { pattern: Key::namespaced(kind, namespace, &self.name), count: self.count })
     }
 
     fn scale(self) -> Result<Action, FieldError> {
-        let key = self.key(self.kind.as_deref().unwrap_or("Deployment"))?;
+        let selection = self.selection("scale", Some("Deployment"))?;
         match self.replicas.filter(|replicas| *replicas <= MOST_REPLICAS) {
-            _ if !matches!(key.kind, Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet) => {
+            _ if !matches!(selection.pattern.kind, Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet) => {
                 Err(FieldError::new("kind", "has no replicas"))
             }
-            _ if self.force => Err(FieldError::new("force", "goes only with delete")),
-            Some(replicas) => Ok(Action::Scale(key, replicas)),
+            Some(replicas) => Ok(Action::Scale(selection, replicas)),
             None => Err(FieldError::new("replicas", format!("must be from 0 to {MOST_REPLICAS}"))),
         }
     }
 
     fn delete(self) -> Result<Action, FieldError> {
-        if self.replicas.is_some() {
-            return Err(FieldError::new("replicas", "goes only with scale"));
+        Ok(Action::Delete { selection: self.selection("delete", None)?, force: self.force })
+    }
+
+    fn patch(self) -> Result<Action, FieldError> {
+        let selection = self.selection("patch", None)?;
+        let patch = Value::Object(self.with.ok_or_else(|| FieldError::new("with", "is required"))?);
+        let is_editable = |field: &String| ["labels", "annotations", "finalizers"].contains(&field.as_str());
+        if patch.get("metadata").is_some_and(|own| !own.as_object().is_some_and(|own| own.keys().all(is_editable))) {
+            return Err(FieldError::new("with.metadata", "takes only labels, annotations and finalizers"));
         }
-        let kind = self.kind.as_deref().ok_or_else(|| FieldError::new("kind", "is required"))?;
-        Ok(Action::Delete { key: self.key(kind)?, force: self.force })
+        if patch.get("status").is_some() {
+            return Err(FieldError::new("with.status", "is for the object's controller to write"));
+        }
+        if patch["spec"]["replicas"].as_u64().is_some_and(|replicas| replicas > MOST_REPLICAS.into()) {
+            return Err(FieldError::new("with.spec.replicas", format!("must be from 0 to {MOST_REPLICAS}")));
+        }
+        Ok(Action::Patch(selection, patch))
     }
 }
 

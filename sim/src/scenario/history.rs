@@ -1,5 +1,6 @@
 //! What has happened in a run so far. Times count from its start.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::aws::Place;
@@ -42,4 +43,8 @@ pub struct History {
     pub handovers: Vec<Wait>,
     /// The steps at which two replicas led, or acted on one shard.
     pub overlaps: usize,
+    /// Those of the replicas that have ended, drills aside.
+    pub past_panics: usize,
+    /// By kind, the steps of the timeline that found something to act on.
+    pub steps: BTreeMap<String, usize>,
 }

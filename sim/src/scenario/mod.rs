@@ -1,5 +1,7 @@
 //! Scenarios: the real actors in virtual time, against the cluster in memory and the simulated AWS.
 
+mod actions;
+mod bystanders;
 mod expectation;
 mod file;
 mod history;
@@ -12,5 +14,6 @@ mod run;
 mod tests;
 
 pub use self::file::{Loader, Scenario};
+pub(crate) use self::replicas::ACTORS;
 pub use self::report::{Entry, Report, Summary, clock};
 pub use self::run::RunError;

@@ -79,23 +79,26 @@ impl Observer {
             Step::Cloud(happening) => self.record_happening(happening),
             Step::Tick => self.sample(),
         }
-        let broken = {
-            let store = self.cluster.store();
-            let world = World {
-                now,
-                model: &store.model,
-                aws: &self.aws,
-                machines: &self.machines,
-                conditions: &self.conditions,
-            };
-            self.checks.after(step, &world)
-        };
+        let mut checks = std::mem::take(&mut self.checks);
+        let broken = self.look(|world| checks.after(step, world));
+        self.checks = checks;
         for (name, how) in broken {
             self.note("PromiseBroken", name, &how);
             if let Some(result) = self.promises.iter_mut().find(|result| result.name == name) {
                 (result.held, result.violation) = (false, Some(how));
             }
         }
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&World<'_>) -> T) -> T {
+        let store = self.cluster.store();
+        look(&World {
+            now: store.now(),
+            model: &store.model,
+            aws: &self.aws,
+            machines: &self.machines,
+            conditions: &self.conditions,
+        })
     }
 
     pub fn sample(&mut self) {

@@ -9,6 +9,31 @@ use serde::Deserialize;
 
 use crate::cluster::Line;
 
+/// The kinds of actor that a scenario can make panic.
+pub const ACTORS: [&str; 21] = [
+    "buffers",
+    "claim",
+    "daemons",
+    "disruption",
+    "events",
+    "garbage",
+    "index",
+    "instances",
+    "interruptions",
+    "launcher",
+    "leases",
+    "market",
+    "node-class",
+    "offerings",
+    "overlays",
+    "pool",
+    "provisioner",
+    "status-checks",
+    "tagger",
+    "usher",
+    "zonal-shift",
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Which {
@@ -26,6 +51,8 @@ pub enum Mishap {
     Stop,
     /// From the API server. It still reaches AWS.
     CutOff,
+    /// Of its actors of one kind.
+    Panic(&'static str),
 }
 
 enum Replica {
@@ -86,6 +113,11 @@ impl Replicas {
             || !all.iter().flat_map(|own| own.shards()).all(|shard| seen.insert(shard))
     }
 
+    /// Of those that run, drills aside.
+    pub fn panics(&self) -> usize {
+        self.running().map(|(controller, _)| controller.panics()).sum()
+    }
+
     /// How many it has struck.
     pub fn strike(&mut self, mishap: Mishap, which: Which, lasts: Duration, now: Timestamp) -> usize {
         let is_meant = |own: &&mut Replica| match own {
@@ -97,7 +129,8 @@ impl Replicas {
         };
         let strike = |own: &mut Replica| match (mishap, &own) {
             (Mishap::CutOff, Replica::Running(_, line)) => line.cut(lasts),
-            (Mishap::CutOff, Replica::DownUntil(_)) => {}
+            (Mishap::Panic(kind), Replica::Running(controller, _)) => controller.drill(kind),
+            (Mishap::CutOff | Mishap::Panic(_), Replica::DownUntil(_)) => {}
             _ => match std::mem::replace(own, Replica::DownUntil(fleetwright_engine::duration::after(now, lasts))) {
                 Replica::Running(controller, _) if mishap == Mishap::Stop => _ = tokio::spawn(controller.stop()),
                 _ => {}

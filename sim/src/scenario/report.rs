@@ -1,5 +1,6 @@
 //! What a run came to. Times are seconds from its start, and all figures are simulated.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleetwright_engine::price::Price;
@@ -18,6 +19,9 @@ pub struct Report {
     pub promises: Vec<PromiseResult>,
     pub expectations: Vec<ExpectationResult>,
     pub timeline: Vec<Entry>,
+    /// By kind, the steps of the scenario that found something to act on.
+    #[serde(skip)]
+    pub(crate) steps: BTreeMap<String, usize>,
     /// For the charts. There is one for each change that a tick has seen.
     #[serde(skip)]
     pub(super) samples: Vec<(f64, Sample)>,

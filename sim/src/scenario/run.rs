@@ -4,30 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_actors::ports::cloud::EksCluster;
-use fleetwright_actors::ports::cluster::Key;
+use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
 use fleetwright_actors::{ClusterIdentity, Controller, Election, Role, Wiring};
-use fleetwright_engine::duration::{self, after};
+use fleetwright_engine::duration::after;
 use fleetwright_engine::error::FieldError;
 use jiff::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-use wildmatch::WildMatch;
 
-use super::expectation::{Expectation, Moment};
-use super::file::{Action, Scenario};
-use super::history::Wait;
+use super::file::{self, Scenario};
 use super::observer::Observer;
-use super::replicas::{Mishap, Replicas};
-use super::report::{ExpectationResult, Report, Summary, seconds};
+use super::replicas::Replicas;
+use super::report::{ExpectationResult, Report, Summary};
 use crate::aws::{self, Happening, SimulatedAws};
 use crate::cluster::{Change, Client, Link, Manager, MemoryCluster, Writer};
-use crate::faults::{Fault, FaultKind};
 use crate::kubelet::{Heartbeat, Kubelets};
 use crate::promises::{Conditions, Step};
 
@@ -35,6 +30,8 @@ use crate::promises::{Conditions, Step};
 const TICK: Duration = Duration::from_secs(5);
 /// How finely a handover is timed.
 const HANDOVER_POLL: Duration = Duration::from_millis(50);
+/// A step waits no longer than this for the controller's writes.
+const WRITES_AWAITED_FOR: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -64,18 +61,26 @@ impl Scenario {
     }
 }
 
-struct Run<'a> {
-    scenario: &'a Scenario,
+/// A step that is taken after so many writes of the controller, and at this time at the latest.
+pub(super) struct Deferred {
+    pub writes: u32,
+    pub latest: Timestamp,
+    pub step: file::Step,
+}
+
+pub(super) struct Run<'a> {
+    pub scenario: &'a Scenario,
     rewire: &'a dyn Fn(Wiring) -> Wiring,
-    clock: Clock,
-    rng: Xoshiro256PlusPlus,
-    cluster: MemoryCluster,
-    aws: Arc<SimulatedAws>,
+    pub clock: Clock,
+    pub rng: Xoshiro256PlusPlus,
+    pub cluster: MemoryCluster,
+    pub aws: Arc<SimulatedAws>,
     changes: UnboundedReceiver<Change>,
     happenings: UnboundedReceiver<Happening>,
-    observer: Observer,
-    expectations: Vec<ExpectationResult>,
-    replicas: Replicas,
+    pub observer: Observer,
+    pub expectations: Vec<ExpectationResult>,
+    pub replicas: Replicas,
+    pub deferred: Vec<Deferred>,
     next_tick: Timestamp,
     faults_at_last_tick: usize,
     _tasks: JoinSet<()>,
@@ -110,10 +115,14 @@ impl<'a> Run<'a> {
         let conditions = Conditions {
             settings: scenario.settings.clone(),
             watch_delay: scenario.link.watch_delay,
+            stale_watches: Vec::new(),
+            clock_skew: scenario.clock_skew.iter().map(|skew| skew.unsigned_abs()).max().unwrap_or_default(),
             synced_at: None,
             disturbed_at: start,
             cut_off_at: start,
+            events_lost_at: None,
             had_bad_boots: false,
+            had_interruptions: false,
             longest_boot: scenario.boot_time,
         };
         let changes = cluster.store().subscribe(None);
@@ -122,6 +131,7 @@ impl<'a> Run<'a> {
             happenings: aws.listen(),
             expectations: Vec::new(),
             replicas: Replicas::new(scenario.replicas.unwrap_or(1), start),
+            deferred: Vec::new(),
             next_tick: start,
             faults_at_last_tick: 0,
             _tasks: tasks,
@@ -136,33 +146,69 @@ impl<'a> Run<'a> {
     }
 
     async fn play(&mut self) -> Result<(), FieldError> {
-        for step in &self.scenario.steps {
-            self.follow_until(after(self.scenario.start, step.at)).await;
-            if !matches!(step.action, Action::Expect(_)) {
-                self.observer.conditions.disturbed_at = self.clock.now();
+        for (at, step) in self.scenario.steps.iter().enumerate() {
+            let calm = self.scenario.ends_once_settled_for.filter(|_| at + 1 == self.scenario.steps.len());
+            self.follow_until(after(self.scenario.start, step.at), calm).await?;
+            match step.after_writes {
+                Some(writes) => self.deferred.push(Deferred {
+                    writes: writes.get(),
+                    latest: self.clock.after(WRITES_AWAITED_FOR),
+                    step: step.clone(),
+                }),
+                None => self.take(step)?,
             }
-            self.act(&step.action).map_err(|problem| FieldError::new(&step.field, problem))?;
         }
         Ok(())
     }
 
-    /// Observes each step at the instant of virtual time at which it happens.
-    async fn follow_until(&mut self, end: Timestamp) {
+    /// Observes each step at the instant of virtual time at which it happens. It ends early after so much `calm`.
+    async fn follow_until(&mut self, end: Timestamp, calm: Option<Duration>) -> Result<(), FieldError> {
         loop {
+            // What has happened already is observed first, so that no check sees it in a later world.
+            if self.happenings.is_empty() && self.changes.is_empty() {
+                let now = self.clock.now();
+                if let Some(at) = self.deferred.iter().position(|own| own.writes == 0 || own.latest <= now) {
+                    let due = self.deferred.remove(at);
+                    self.take(&due.step)?;
+                    continue;
+                }
+            }
             let poll = if self.follow_handover() { self.clock.after(HANDOVER_POLL) } else { end };
             let next = end.min(poll).min(self.next_tick).min(self.replicas.next_start());
+            let next = self.deferred.iter().map(|own| own.latest).fold(next, Timestamp::min);
             tokio::select! {
                 biased;
-                Some(happening) = self.happenings.recv() => self.observer.observe(Step::Cloud(&happening)),
-                Some(change) = self.changes.recv() => self.observer.observe(Step::Cluster(&change)),
+                Some(happening) = self.happenings.recv() => self.observe(Step::Cloud(&happening)),
+                Some(change) = self.changes.recv() => self.observe(Step::Cluster(&change)),
                 () = tokio::time::sleep(self.clock.until(next)) => match self.clock.now() {
                     now if let Some(at) = self.replicas.due(now) => self.start_controller(at),
-                    now if now >= self.next_tick => self.tick(now),
-                    now if now >= end => return,
+                    now if now >= self.next_tick => {
+                        self.tick(now);
+                        let settled_for = || self.observer.look(|world| world.settled_for());
+                        if self.deferred.is_empty() && calm.is_some_and(|calm| settled_for() > calm) {
+                            return Ok(());
+                        }
+                    }
+                    now if now >= end => return Ok(()),
                     _ => {}
                 },
             }
         }
+    }
+
+    /// A write is seen before its answer is back, which is the worst moment for a crash.
+    fn observe(&mut self, step: Step<'_>) {
+        let is_write = match step {
+            Step::Cluster(change) => {
+                change.by != Writer::Other && !matches!(change.key.kind, Kind::Event | Kind::Lease)
+            }
+            Step::Cloud(happening) => {
+                matches!(happening, Happening::Launched(_) | Happening::Ends { was_asked: true, .. })
+            }
+            Step::Tick => false,
+        };
+        self.deferred.iter_mut().for_each(|own| own.writes = own.writes.saturating_sub(is_write.into()));
+        self.observer.observe(step);
     }
 
     /// Returns whether one is under way.
@@ -178,12 +224,13 @@ impl<'a> Run<'a> {
         let client = Client::new(self.cluster.clone(), Writer::Controller, self.scenario.link, self.rng.random());
         let (namespace, lease, host) = ("kube-system".to_owned(), Election::LEASE.to_owned(), format!("replica-{at}"));
         let (line, election) = (client.line.clone(), Election { namespace, lease, host });
+        let (now, skew) = (self.clock.now(), self.scenario.clock_skew.get(at).copied().unwrap_or_default());
         let wiring = Wiring {
             cluster: Arc::new(client),
             cloud: self.aws.clone(),
             compute: Arc::new(Inline),
             tracer: Arc::new(NoTracer),
-            clock: self.clock,
+            clock: Clock::Virtual { epoch: now.checked_add(skew).unwrap_or(now), started: Instant::now() },
             seed: self.rng.random(),
             identity: ClusterIdentity {
                 name: aws::CLUSTER_NAME.to_owned(),
@@ -199,9 +246,14 @@ impl<'a> Run<'a> {
 
     fn tick(&mut self, now: Timestamp) {
         let (conditions, faults) = (&mut self.observer.conditions, self.aws.active_faults());
-        let is_synced = self.replicas.are_at_work();
+        let is_flaky = self.cluster.troubles().failing_share(now) > 0.0;
+        let is_synced = self.replicas.are_at_work() && !is_flaky;
         conditions.synced_at = is_synced.then(|| conditions.synced_at.unwrap_or(now));
-        if !self.replicas.any_runs() || faults.iter().any(|fault| fault.kind.strikes_calls()) {
+        if !self.replicas.any_runs()
+            || is_flaky
+            || conditions.is_stale(now)
+            || faults.iter().any(|fault| fault.kind.strikes_calls())
+        {
             (conditions.cut_off_at, conditions.disturbed_at) = (now, now);
         }
         if std::mem::replace(&mut self.faults_at_last_tick, faults.len()) != faults.len() {
@@ -211,105 +263,12 @@ impl<'a> Run<'a> {
         self.observer.observe(Step::Tick);
     }
 
-    fn act(&mut self, action: &Action) -> Result<(), String> {
-        match action {
-            Action::Apply(objects) => {
-                for (kind, object) in objects {
-                    let key = Key::of(*kind, object);
-                    self.cluster.store().apply(*kind, object).map_err(|error| format!("{key}: {error}"))?;
-                }
-                self.observer.note("Apply", "", format!("{} objects", objects.len()));
-            }
-            Action::Scale(pattern, replicas) => {
-                for key in self.matching(pattern)? {
-                    self.cluster.store().edit(&key, |workload| workload["spec"]["replicas"] = json!(replicas));
-                }
-                self.observer.note("Scale", pattern, format!("to {replicas}"));
-            }
-            Action::Delete { key: pattern, force } => {
-                for key in self.matching(pattern)? {
-                    let mut store = self.cluster.store();
-                    if *force {
-                        store.edit(&key, |object| object["metadata"]["finalizers"] = json!([]));
-                    }
-                    _ = store.delete(&key, "", force.then_some(0), Writer::Other);
-                }
-                self.observer.note("Delete", pattern, if *force { "by force" } else { "" });
-            }
-            Action::Fault(fault) => self.start_fault(fault),
-            Action::Mishap(mishap, which, lasts) => {
-                if self.replicas.strike(*mishap, *which, *lasts, self.clock.now()) == 0 {
-                    return Err(format!("there is no {which:?} at that time").to_lowercase());
-                }
-                self.observer.conditions.synced_at = None;
-                if self.observer.history.handovers.last().is_none_or(|last| last.until.is_some()) {
-                    let from = self.observer.elapsed();
-                    self.observer.history.handovers.push(Wait { from, until: None });
-                }
-                let (what, state) = match mishap {
-                    Mishap::Crash => ("ControllerCrashed", "down"),
-                    Mishap::Stop => ("ControllerStopped", "down"),
-                    Mishap::CutOff => ("ControllerCutOff", "away"),
-                };
-                let who =
-                    if self.scenario.replicas.is_some() { format!("{which:?}").to_lowercase() } else { String::new() };
-                self.observer.note(what, who, format!("{state} for {}", duration::display(*lasts)));
-            }
-            Action::Expect(all) => all.iter().for_each(|expectation| self.judge(expectation)),
-        }
-        Ok(())
-    }
-
-    fn matching(&self, pattern: &Key) -> Result<Vec<Key>, String> {
-        let (store, name) = (self.cluster.store(), WildMatch::new(&pattern.name));
-        let keys = store.list(pattern.kind).map(|(key, _)| key);
-        let keys: Vec<_> =
-            keys.filter(|key| key.namespace == pattern.namespace && name.matches(&key.name)).cloned().collect();
-        if keys.is_empty() { Err(format!("there is no {pattern} at that time")) } else { Ok(keys) }
-    }
-
-    fn start_fault(&mut self, fault: &Fault) {
-        let conditions = &mut self.observer.conditions;
-        conditions.had_bad_boots |= matches!(
-            fault.kind,
-            FaultKind::NeverJoins
-                | FaultKind::SlowBoot
-                | FaultKind::UnknownTaint
-                | FaultKind::UnknownDaemon
-                | FaultKind::SmallerNode
-        );
-        let slowness = [fault.down, fault.delay]
-            .into_iter()
-            .flatten()
-            .fold(self.scenario.boot_time, |sum, span| sum.saturating_add(span.0));
-        conditions.longest_boot = conditions.longest_boot.max(slowness);
-        let scope =
-            Some(fault.scope.requirements()).filter(|scope| !scope.is_empty()).map(|scope| format!("where {scope}"));
-        let lasts = fault.lasts.map(|lasts| format!("for {}", duration::display(lasts.0)));
-        let struck = self.aws.start_fault(fault.clone()).map(|count| format!("strikes {count}"));
-        let detail: Vec<_> =
-            [fault.action.clone(), fault.code.clone(), scope, lasts, struck].into_iter().flatten().collect();
-        self.observer.note("Fault", format!("{:?}", fault.kind), detail.join(", "));
-    }
-
-    fn judge(&mut self, expectation: &Expectation) {
-        let now = self.observer.elapsed();
-        let actual = expectation.measure(&Moment {
-            now,
-            history: &self.observer.history,
-            store: &self.cluster.store(),
-            aws: &self.aws,
-        });
-        let held = actual.is_some_and(|value| expectation.allows(value));
-        self.expectations.push(ExpectationResult { at: seconds(now), expected: expectation.to_string(), actual, held });
-    }
-
     fn finish(mut self, seed: u64) -> Report {
         self.observer.sample();
         let summary = Summary::new(&self.observer.history, &self.aws, self.observer.elapsed());
-        let (Observer { promises, timeline, samples, .. }, expectations) = (self.observer, self.expectations);
+        let (Observer { promises, timeline, samples, history, .. }, expectations) = (self.observer, self.expectations);
         let passed =
             promises.iter().all(|promise| promise.held) && expectations.iter().all(|expectation| expectation.held);
-        Report { seed, passed, summary, promises, expectations, timeline, samples }
+        Report { seed, passed, summary, promises, expectations, timeline, steps: history.steps, samples }
     }
 }

@@ -7,6 +7,10 @@ use serde_json::json;
 
 use crate::{example, failures, folder, read, scenario};
 
+pub const FAULT_KINDS: &str = "Clear Denied ExpiredCredentials Impaired KubeletRestart LaunchError LostReply Maintenance NeverJoins \
+    NewImage NoCapacity Outage RebalanceAdvice ReservationEnds SlowBoot SmallerNode SpotInterruption \
+    Terminate Throttle UnknownDaemon UnknownTaint ZonalShift";
+
 fn all() -> BTreeSet<PathBuf> {
     folder().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
 }
@@ -31,10 +35,7 @@ fn every_example_keeps_its_expectations_and_the_promises() {
 fn every_fault_has_an_example() {
     let timelines = all().into_iter().flat_map(|path| read(&path)[0]["timeline"].as_array().cloned()).flatten();
     let shown: BTreeSet<_> = timelines.filter_map(|step| step["fault"]["kind"].as_str().map(str::to_owned)).collect();
-    let kinds = "Clear Denied ExpiredCredentials Impaired KubeletRestart LaunchError LostReply Maintenance NeverJoins \
-                 NewImage NoCapacity Outage RebalanceAdvice ReservationEnds SlowBoot SmallerNode SpotInterruption \
-                 Terminate Throttle UnknownDaemon UnknownTaint ZonalShift";
-    assert_eq!(Vec::from_iter(shown).join(" "), kinds);
+    assert_eq!(Vec::from_iter(shown).join(" "), FAULT_KINDS);
 }
 
 #[test]

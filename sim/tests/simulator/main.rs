@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod building;
+mod bystanders;
+mod campaign;
 mod classes;
 mod drains;
 mod examples;
@@ -13,6 +15,7 @@ mod sabotage;
 mod scheduling;
 mod steering;
 mod sweeps;
+mod troubles;
 
 use std::path::{Path, PathBuf};
 

@@ -8,6 +8,8 @@ use fleetwright_actors::Wiring;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_engine::names;
+use fleetwright_sim::aws;
+use fleetwright_sim::campaign::{self, Campaign};
 use fleetwright_sim::promises::Promise;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -24,6 +26,7 @@ enum Defect {
     ClaimsTwice,
     KeepsLaunchRecordsInMemory,
     DeletesPods,
+    PanicsAtEvictions,
 }
 
 struct Broken(Arc<dyn Cluster>, Defect);
@@ -107,6 +110,7 @@ impl Cluster for Broken {
     async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
         match self.1 {
             Defect::DeletesPods => self.0.delete(pod, uid, None).await,
+            Defect::PanicsAtEvictions => std::panic::resume_unwind(Box::new("a defect")),
             _ => self.0.evict(pod, uid).await,
         }
     }
@@ -201,4 +205,76 @@ fn fixed_point_catches_nodes_that_come_and_go_for_ever() {
 fn crash_only_catches_a_launch_that_no_object_records() {
     let defect = with(Defect::KeepsLaunchRecordsInMemory);
     assert_caught(&example("daemon-overhead"), defect, Promise::CrashOnly, "no stored claim leads to it");
+}
+
+#[test]
+fn ownership_catches_a_collector_that_takes_another_cluster_for_its_own() {
+    let confused = |mut wiring: Wiring| {
+        "other".clone_into(&mut wiring.identity.name);
+        wiring
+    };
+    let document = json!({"duration": "5m", "timeline": [{"at": "0s", "bystander": {"kind": "OtherCluster"}}]});
+    assert_caught(&document, confused, Promise::Ownership, "TerminateInstances was called");
+}
+
+#[test]
+fn ownership_catches_a_claim_that_is_deleted_for_no_reason() {
+    let hasty =
+        Defect::Misreads(Kind::Node, |node| node["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z"));
+    assert_caught(&example("daemon-overhead"), with(hasty), Promise::Ownership, "was deleted for no reason");
+}
+
+#[test]
+fn ownership_catches_a_node_that_is_believed_whatever_its_name() {
+    let credulous = Defect::Misreads(Kind::NodeClaim, |claim| {
+        if claim["status"]["providerID"].is_string() {
+            claim["metadata"]["annotations"][names::ADDRESS] = json!("172.16.0.1");
+        }
+    });
+    let mut document = example("daemon-overhead");
+    document["timeline"] = json!([{"at": "10s", "bystander": {"kind": "CopiesProviderIdByAddress"}}]);
+    document["expect"] = json!([]);
+    assert_caught(&document, with(credulous), Promise::Ownership, "is a bystander, and was changed");
+}
+
+#[test]
+fn no_leftovers_catches_nodes_that_are_never_let_go() {
+    let mut document = example("scale-up-and-down");
+    document["duration"] = json!("1h");
+    let idle = Defect::Misreads(Kind::NodeClaim, |claim| {
+        if claim["metadata"]["deletionTimestamp"].is_string() {
+            claim["metadata"]["finalizers"] = json!([]);
+        }
+    });
+    assert_caught(&document, with(idle), Promise::NoLeftovers, "has outlived its instance");
+}
+
+#[test]
+fn a_panic_that_is_no_drill_is_counted_even_if_its_replica_crashes_later() {
+    let mut document = example("daemon-overhead");
+    document["timeline"] =
+        json!([{"at": "2m", "delete": {"kind": "NodeClaim", "name": "*"}}, {"at": "3m", "crash": {"for": "1h"}}]);
+    document["expect"] = json!([{"measure": "panics", "atLeast": 1}]);
+    let report = scenario(&document).run_rewired(1, &with(Defect::PanicsAtEvictions)).unwrap();
+    assert!(report.expectations[0].held, "{:#?}", failures(&report));
+}
+
+#[test]
+fn a_campaign_catches_a_broken_controller_and_shrinks_the_case() {
+    let campaign = Campaign { market: aws::market().unwrap(), rewire: &with(Defect::DeletesPods) };
+    let tally = campaign.run(1..3, std::num::NonZeroUsize::MIN, &|_, _| {});
+    let (seed, breach) = tally.breaches.first_key_value().unwrap();
+    let whole = campaign::scenario(*seed);
+    let (small, found) = campaign.shrink(whole.clone()).unwrap();
+    assert_eq!((breach.check.as_str(), found.sort()), ("consent", breach.sort()));
+    let length = |document: &Value, list: &str| document[list].as_array().unwrap().len();
+    assert!(
+        length(&whole, "timeline") > 4 && length(&small, "timeline") <= 2 && length(&small, "manifests") <= 4,
+        "{small}"
+    );
+
+    let from_file = serde_saphyr::from_str(&serde_saphyr::to_string(&small).unwrap()).unwrap();
+    let report = scenario(&from_file).run_rewired(*seed, campaign.rewire).unwrap();
+    assert!(failures(&report).contains(&format!("consent: {}", found.found)), "{:#?}", failures(&report));
+    passing_run(&from_file, *seed);
 }

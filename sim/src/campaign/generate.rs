@@ -1,0 +1,96 @@
+//! A scenario from a seed: a stormy quarter of an hour, and then calm for long enough to judge how it has settled.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::cases::merged;
+use crate::dice::Dice;
+
+/// A small region keeps a seed cheap.
+pub(super) const TYPES: [&str; 9] = [
+    "m5.large",
+    "c5.large",
+    "m6g.large",
+    "c5.xlarge",
+    "r5.xlarge",
+    "m6g.xlarge",
+    "m5.2xlarge",
+    "c5.4xlarge",
+    "g5.xlarge",
+];
+/// No step has a later time.
+pub(super) const STORM_MINUTES: u32 = 15;
+/// Progress, the fixed point and leftovers are judged for at least this long.
+const JUDGED_MINUTES: u32 = 8;
+
+pub(super) struct Maker {
+    pub rng: Xoshiro256PlusPlus,
+    pub manifests: Vec<Value>,
+    pub has_replicas: bool,
+    pub has_gates: bool,
+}
+
+impl Dice for Maker {
+    fn rng(&mut self) -> &mut Xoshiro256PlusPlus {
+        &mut self.rng
+    }
+}
+
+/// Without the fields that are null.
+pub(super) fn pruned(object: &Value) -> Value {
+    merged(json!({}), object)
+}
+
+/// An ordinary scenario document that needs no other file.
+pub fn scenario(seed: u64) -> Value {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let (has_replicas, has_gates) = (rng.random_ratio(35, 100), rng.random_ratio(15, 100));
+    let mut maker = Maker { rng, manifests: Vec::new(), has_replicas, has_gates };
+    maker.cluster();
+    let timeline = maker.timeline();
+    let replicas = has_replicas.then(|| maker.one(&[1, 2, 2, 3]));
+    let is_skewed = maker.chance(25);
+    let skews = Vec::from_iter(
+        (0..replicas.unwrap_or(1)).map(|_| maker.one(&["0s", "2s", "-2s", "20s", "-20s", "90s", "-90s"])),
+    );
+    pruned(&json!({
+        "description": format!("Random, from seed {seed}."),
+        "seed": seed,
+        "duration": "3h",
+        "endsOnceSettledFor": format!("{JUDGED_MINUTES}m"),
+        "instanceTypes": TYPES,
+        "replicas": replicas,
+        "clockSkew": is_skewed.then_some(skews),
+        "bootTime": maker.one(&["10s", "40s", "70s"]),
+        "watchDelay": maker.one(&["0s", "200ms", "200ms", "1s", "4s"]),
+        "watchReplayPercent": maker.one(&[0, 2, 2, 20]),
+        "settings": maker.settings(),
+        "manifests": maker.manifests,
+        "timeline": timeline,
+        "expect": [
+            {"measure": "overlaps", "equals": 0},
+            {"measure": "panics", "equals": 0},
+            {"measure": "settledSeconds", "atLeast": JUDGED_MINUTES * 60},
+        ],
+    }))
+}
+
+impl Maker {
+    /// Deadlines are short and Leases slow, since idle time is most of a seed's cost.
+    fn settings(&mut self) -> Value {
+        let gates = json!({"staticCapacity": true, "nodeOverlay": true, "capacityBuffer": true});
+        json!({
+            "claim": {"registrationTimeout": "4m", "initializationTimeout": "4m", "notReadyGrace": self.one(&["1m", "2m"])},
+            "pool": {"rememberSurprisesFor": "4m", "longestBackoff": "1m"},
+            "offerings": {"unavailableFor": self.one(&["30s", "2m"]), "avoidInterruptedFor": "2m", "rememberSizesFor": "4m", "zonalShift": true},
+            "disruption": {
+                "nodeRepair": self.chance(30).then_some(true),
+                "drainOnRebalance": self.chance(50).then_some(true),
+                "expiryLead": self.chance(30).then_some("5m"),
+            },
+            "leases": self.has_replicas.then(|| json!({"duration": "50s", "pollInterval": "5s"})),
+            "features": self.has_gates.then_some(gates),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Small cases of faults that random scenarios have shown, and of the steps that those are made of.
+
+use serde_json::json;
+
+use crate::building::{deployment, equals, manifests, with_base};
+use crate::passing_run;
+
+#[test]
+fn a_pod_hears_its_refusal_though_the_api_server_fails_at_that_time() {
+    let timeline = json!([
+        {"at": "1m", "flakyApi": {"percent": 100, "for": "3m"}},
+        {"at": "1m", "apply": [deployment("huge", 8, "9000", &json!({}))]},
+    ]);
+    let told = json!([{"measure": "events", "where": {"reason": "FailedScheduling"}, "equals": 8}]);
+    passing_run(&with_base(manifests("workers"), timeline, told), 1);
+}
+
+#[test]
+fn a_crash_or_a_panic_after_any_write_of_a_launch_leaks_nothing_and_repeats_nothing() {
+    for writes in 1..=20 {
+        let actor = ["claim", "launcher", "pool"][writes % 3];
+        for mut step in [json!({"crash": {}}), json!({"panic": {"actor": actor}})] {
+            (step["at"], step["afterWrites"]) = (json!("10s"), json!(writes));
+            let timeline = json!([{"at": "10s", "apply": manifests("workers")}, step]);
+            let expect = json!([equals("launches", 4), equals("runningPods", 4), equals("panics", 0)]);
+            let mut document = with_base(Vec::new(), timeline, expect);
+            document["duration"] = json!("3m");
+            let report = passing_run(&document, 1);
+            let struck = report
+                .timeline
+                .iter()
+                .find(|entry| ["ControllerCrashed", "ActorsPanic"].contains(&entry.what.as_str()));
+            assert!(struck.is_some_and(|entry| 10.0 < entry.at && entry.at < 60.0), "{struck:?}");
+        }
+    }
+}
+
+#[test]
+fn a_stale_watch_and_a_skewed_clock_reach_the_controller() {
+    let timeline = json!([{"at": "10s", "staleWatch": {"kind": "Pod", "for": "1m"}}, {"at": "10s", "apply": manifests("workers")}]);
+    passing_run(
+        &with_base(Vec::new(), timeline, json!([{"measure": "secondsToLaunch", "atLeast": 59, "atMost": 65}])),
+        1,
+    );
+
+    let expiry = json!({"spec": {"template": {"spec": {"expireAfter": "10m"}}}});
+    let timeline = json!([{"at": "0s", "patch": {"kind": "NodePool", "name": "*", "with": expiry}}]);
+    for (skew, launches) in [("0s", 4), ("3m", 8)] {
+        let mut document = with_base(manifests("workers"), timeline.clone(), json!([equals("launches", launches)]));
+        (document["duration"], document["clockSkew"]) = (json!("9m"), json!([skew]));
+        passing_run(&document, 1);
+    }
+}
+
+#[test]
+fn an_order_that_got_no_answer_is_not_carried_into_a_budgets_closed_window() {
+    let budgets = json!([{"nodes": "100%"}, {"nodes": "0", "schedule": "5 * * * *", "duration": "10m"}]);
+    let timeline = json!([
+        {"at": "0s", "patch": {"kind": "NodePool", "name": "*", "with": {"spec": {"disruption": {"budgets": budgets}}}}},
+        {"at": "4m", "scale": {"name": "worker", "replicas": 0}},
+        {"at": "4m10s", "cutOff": {"for": "2m"}},
+        {"at": "14m", "expect": [equals("instances", 4)]},
+    ]);
+    passing_run(&with_base(manifests("workers"), timeline, json!([equals("instances", 0)])), 1);
+}
+
+#[test]
+fn a_batch_that_its_other_members_have_left_is_never_called() {
+    for seed in 1..=30 {
+        let timeline = json!([{"at": "10s", "flakyApi": {"percent": 40, "for": "1m"}}, {"at": "10s", "apply": manifests("workers")}]);
+        let mut document = with_base(Vec::new(), timeline, json!([equals("runningPods", 4)]));
+        document["duration"] = json!("4m");
+        let entries = passing_run(&document, seed).timeline;
+        for launch in entries.iter().filter(|entry| entry.what == "InstanceLaunched") {
+            let is_adopted =
+                entries.iter().any(|entry| entry.what == "Launched" && entry.detail.contains(&launch.subject));
+            assert!(is_adopted, "seed {seed}: no claim has had {}", launch.subject);
+        }
+    }
+}
+
+#[test]
+fn saving_and_spreading_do_not_undo_each_other_for_ever() {
+    let document: serde_json::Value = serde_saphyr::from_str(include_str!("spot-cycle.yaml")).unwrap();
+    let report = passing_run(&document, document["seed"].as_u64().unwrap());
+    assert!(report.timeline.iter().any(|entry| entry.detail.starts_with("Concentrated")));
+}
