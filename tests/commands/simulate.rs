@@ -30,6 +30,11 @@ fn a_bad_scenario_is_named_by_its_field() {
         ("manifests: [absent.yaml]", "manifests[0]: absent.yaml"),
         ("expect: [{measure: nodes}]", "expect[0].equals"),
         ("settings: {claim: {launchTimeout: never}}", "claim.launchTimeout"),
+        ("clockSkew: [soon]", "clockSkew[0]"),
+        ("instanceTypes: [m5.*, z9.*]", "instanceTypes[1]"),
+        ("timeline: [{at: 1s, panic: {actor: stagehand}}]", "timeline[0].panic.actor"),
+        ("timeline: [{at: 1s, patch: {kind: Node, name: a}}]", "timeline[0].patch.with"),
+        ("timeline: [{at: 1s, flakyApi: {percent: 101, for: 1s}}]", "timeline[0].flakyApi.percent"),
         ("version: 99", "version"),
     ] {
         run(fleetwright(&["simulate", "-"]), format!("duration: 1m\n{rest}"))
@@ -70,4 +75,30 @@ fn a_report_is_one_file_of_charts_in_which_text_stays_text() {
             .unwrap()
     };
     assert_eq!(["Instances", "Pending pods"].map(peak), ["4", "4"]);
+}
+
+#[test]
+fn a_random_scenario_replays_from_its_printed_file() {
+    let json = |args: &[&str], input: &str| -> serde_json::Value {
+        serde_json::from_str(&run(fleetwright(args), input).text()).unwrap()
+    };
+    let campaign = json(&["simulate", "--random", "--seed", "7", "-o", "json"], "");
+    assert_eq!([&campaign["passed"], &campaign["seeds"], &campaign["failures"]], [&json!(true), &json!(1), &json!([])]);
+    let file = run(fleetwright(&["simulate", "--random", "--seed", "7", "--print"]), "").text();
+    let replay = json(&["simulate", "-", "-o", "json"], &file);
+    for figure in ["seconds", "launches", "terminations", "evictions"] {
+        assert_eq!(replay["summary"][figure], campaign[figure], "{figure}");
+    }
+}
+
+#[test]
+fn the_options_of_a_campaign_go_with_no_file() {
+    for args in [
+        &["simulate"][..],
+        &["simulate", "-", "--random"],
+        &["simulate", "-", "--seeds", "2"],
+        &["simulate", "--random", "--seeds", "0"],
+    ] {
+        assert_eq!(run(fleetwright(args), "").status, Some(2), "{args:?}");
+    }
 }

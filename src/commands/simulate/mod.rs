@@ -1,5 +1,7 @@
 //! `fleetwright simulate`.
 
+mod random;
+
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -15,8 +17,14 @@ use crate::output::{self, Format};
 #[derive(clap::Args)]
 pub struct Args {
     /// The scenario file, or - for standard input
-    scenario: PathBuf,
-    /// Decides all that is random [default: the scenario's, else 1]
+    #[arg(required_unless_present = "random", conflicts_with_all = ["random", "seeds", "jobs", "save_to", "print"])]
+    scenario: Option<PathBuf>,
+    /// Run scenarios that are made from seeds, and shrink those that fail
+    #[arg(long, conflicts_with = "report")]
+    random: bool,
+    #[command(flatten)]
+    campaign: random::Args,
+    /// Decides all that is random; with --random, the first seed [default: the scenario's, else 1]
     #[arg(long)]
     seed: Option<u64>,
     /// Write the run's charts and timeline to this HTML file
@@ -28,14 +36,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let path = &args.scenario;
+    // The timeline tells what the controller does, so only its errors are logged.
+    crate::telemetry::log_only(LogLevel::Error);
+    let Some(path) = &args.scenario else { return random::run(&args.campaign, args.seed.unwrap_or(1), args.output) };
     let [document] = &input::read_documents(path)?[..] else {
         return Err(BadInput::in_file(path, "a scenario is one YAML or JSON document").into());
     };
     let load = |entry: &Value| load(path.parent().unwrap_or(Path::new("")), entry).map_err(|error| error.to_string());
     let scenario = Scenario::parse(document, aws::market()?, &load).map_err(|error| BadInput::in_file(path, error))?;
-    // The timeline tells what the controller does, so only its errors are logged.
-    crate::telemetry::log_only(LogLevel::Error);
     let report = scenario.run(args.seed.unwrap_or(scenario.seed)).map_err(|error| match error {
         RunError::Step(error) => BadInput::in_file(path, error).into(),
         other => anyhow::Error::new(other),
