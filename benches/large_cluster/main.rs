@@ -150,7 +150,7 @@ fn measure(binary: &Path, server: &Server, api_port: u16, aws_port: u16) -> anyh
     })?;
 
     let tell = |waits: Vec<f64>| {
-        println!("  pod to claim: median {:.2} s, longest {:.2} s", waits[NEWCOMERS / 2], waits[NEWCOMERS - 1])
+        println!("  pod to claim: median {:.2} s, longest {:.2} s", waits[NEWCOMERS / 2], waits[NEWCOMERS - 1]);
     };
     controller.phase("new pods", || newcomers(server, 0, || {}).map(tell))?;
     controller.configure(

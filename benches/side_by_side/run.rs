@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use fleetwright_benches::process::{Process, cpu_seconds, free_port, peak_mebibytes, until};
 use fleetwright_benches::reference;
 use fleetwright_benches::sandbox::{Sandbox, output};
+use fleetwright_engine::price::Price;
 use fleetwright_sim::aws::InstanceSummary;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -64,7 +65,7 @@ struct Run<'a> {
 }
 
 fn price(fleet: &[InstanceSummary]) -> f64 {
-    fleet.iter().map(|own| own.price_per_hour.dollars()).sum()
+    fleet.iter().map(|own| own.price_per_hour).sum::<Price>().dollars()
 }
 
 fn prices() -> impl Iterator<Item = String> {
@@ -170,7 +171,7 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
                     figures.first_price = Some(price(&run.fleet()?));
                 }
                 (all_run, _) => {
-                    ensure!(all_run || before.is_some(), "the pods that {} starts from do not run", case.name)
+                    ensure!(all_run || before.is_some(), "the pods that {} starts from do not run", case.name);
                 }
             },
             Step::Measure => {

@@ -129,7 +129,7 @@ fn placed(plan: &Value) -> usize {
 fn a_million_replicas_are_planned_and_more_than_the_limit_are_refused() {
     let plan = plan_for(1_000_000, &json!({})).json();
     assert_eq!(placed(&plan) + items(&plan["unschedulable"]).len(), 1_000_000);
-    plan_for(2_000_001, &json!({})).assert_bad_input(&["spec.replicas", "at most 2000000 pods"]);
+    plan_for(1_000_001, &json!({})).assert_bad_input(&["spec.replicas", "from 0 to 1000000"]);
 }
 
 #[test]

@@ -28,6 +28,7 @@ enum Topic {
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// What kind of object to ask about
     kind: Topic,
     /// For a pod, NAME or NAMESPACE/NAME
     name: String,

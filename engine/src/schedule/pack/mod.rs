@@ -23,7 +23,9 @@ use crate::resources::Resources;
 
 /// A packing that is within this share of the programme's cost is not worth another round.
 const TOLERANCE: f64 = 0.004;
-/// Under a limit, further pods get a place at up to this many times their usual price.
+/// Under a limit, the types on which some pod costs at most this many times its usual price are tried first.
+const FAIR_MARKUP: f64 = 2.0;
+/// And further pods get a place at up to this many times theirs.
 const MOST_MARKUP: f64 = 10.0;
 /// Each kind of pod with rules within a host needs a row to itself. With more than this, they are packed greedily.
 const MOST_MARKED_ITEMS: usize = rows::MAX_ROWS / 2;
@@ -68,16 +70,27 @@ impl Filled {
     }
 }
 
+/// What one pod pays of a node that is filled with its like.
+fn share_of(bin: &Bin, item: &Item) -> f64 {
+    bin.cost / f64::from(Filled::default().room_for(item, bin).min(item.count))
+}
+
 /// Chooses nodes for as many pods as the headroom allows, and charges them to it. The largest items come first.
 pub(super) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec<Filled> {
     let mut best = Packer::new(items, bins, *headroom).run();
     if best.unplaced() > 0 && headroom.is_limited() {
         // The cheapest nodes have run into a limit. Those that use the least of it may hold more pods.
-        let frugal = bins::priced_by_limits(bins, headroom);
-        let other = Packer::new(items, &frugal, *headroom).run();
-        if other.unplaced() < best.unplaced() && best.is_worth_leaving_for(&other) {
-            *headroom = other.headroom;
-            return other.nodes;
+        let (frugal, usual) = (bins::priced_by_limits(bins, headroom), best.usual_prices());
+        let is_fair =
+            |bin: &Bin| items.iter().zip(&usual).any(|(item, usual)| share_of(bin, item) <= FAIR_MARKUP * usual);
+        let mut fair = frugal.clone();
+        fair.iter_mut().zip(bins).filter(|(_, real)| !is_fair(real)).for_each(|(bin, _)| bin.lanes.clear());
+        for choice in [Some(&fair), (!bins.iter().all(is_fair)).then_some(&frugal)].into_iter().flatten() {
+            let Packer { left, nodes, headroom: rest, .. } = Packer::new(items, choice, *headroom).run();
+            let other = Packer { left, nodes, ..Packer::new(items, bins, rest) };
+            if other.unplaced() < best.unplaced() && best.is_worth_leaving_for(&other, &usual) {
+                best = other;
+            }
         }
     }
     *headroom = best.headroom;
@@ -123,17 +136,19 @@ impl<'a> Packer<'a> {
         self.nodes.iter().map(|node| self.bins[node.bin].cost).sum()
     }
 
+    /// By item, what one pod costs at best.
+    fn usual_prices(&self) -> Vec<f64> {
+        let least = |item| self.bins.iter().map(|bin| share_of(bin, item)).fold(f64::INFINITY, f64::min);
+        // One that no bin takes must not make every bin look fair.
+        self.items.iter().map(least).map(|price| if price.is_finite() { price } else { 0.0 }).collect()
+    }
+
     /// Whether the pods that only `other` places are worth what it costs more. Else a huge type would be bought to save
     /// a few daemons' share of a limit.
-    fn is_worth_leaving_for(&self, other: &Packer<'_>) -> bool {
-        let usual_price = |item: &Item| {
-            let each = |bin: &Bin| bin.cost / f64::from(Filled::default().room_for(item, bin).min(item.count));
-            self.bins.iter().map(each).fold(f64::INFINITY, f64::min)
-        };
-        let gained = (0..self.items.len()).filter(|at| other.left[*at] < self.left[*at]);
-        let worth: f64 =
-            gained.map(|at| f64::from(self.left[at] - other.left[at]) * usual_price(&self.items[at])).sum();
-        other.nodes.iter().map(|node| self.bins[node.bin].cost).sum::<f64>() - self.cost() <= MOST_MARKUP * worth
+    fn is_worth_leaving_for(&self, other: &Self, usual_prices: &[f64]) -> bool {
+        let gained = self.left.iter().zip(&other.left).map(|(here, there)| f64::from(here.saturating_sub(*there)));
+        other.cost() - self.cost()
+            <= MOST_MARKUP * gained.zip(usual_prices).map(|(pods, price)| pods * price).sum::<f64>()
     }
 
     /// The bins that the limits still allow, cheapest first.
