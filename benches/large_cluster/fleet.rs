@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::settings::Settings;
@@ -25,13 +24,7 @@ const GROWS_WITHIN: Duration = Duration::from_hours(3);
 /// It starts with time paused, and returns with time running and the simulation's clock at the present.
 pub async fn grow(nodes: usize) -> anyhow::Result<(MemoryCluster, Arc<SimulatedAws>)> {
     let clock = Clock::Virtual { epoch: Timestamp::now() - GROWS_WITHIN, started: tokio::time::Instant::now() };
-    let eks = EksCluster {
-        arn: aws::CLUSTER_ARN.to_owned(),
-        endpoint: "https://cluster.invalid".to_owned(),
-        certificate_authority: "c2ltdWxhdGVk".to_owned(),
-        service_cidr: "10.96.0.0/16".to_owned(),
-        version: "1.34".to_owned(),
-    };
+    let eks = aws::cluster_in_memory();
     let (cluster, aws) =
         (MemoryCluster::new(clock), Arc::new(SimulatedAws::new(aws::market()?, eks.clone(), clock, 1)));
     let client = |writer| Arc::new(Client::new(cluster.clone(), writer, Link::default(), 1));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetwright_actors::ports::cloud::SecurityGroup;
+use fleetwright_actors::ports::cloud::{EksCluster, SecurityGroup};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Catalog, CatalogError, Market, estimate};
 use fleetwright_engine::labels::stable_hash;
@@ -17,6 +17,17 @@ pub const CLUSTER_ARN: &str = "arn:aws:eks:us-east-1:123456789012:cluster/sandbo
 pub const QUEUE_NAME: &str = "sandbox";
 pub(super) const ID: &str = "123456789012";
 pub(super) const ROLE: &str = "sandbox-node";
+
+/// What EKS tells of a cluster that has no API server to reach.
+pub fn cluster_in_memory() -> EksCluster {
+    EksCluster {
+        arn: CLUSTER_ARN.to_owned(),
+        endpoint: "https://cluster.invalid".to_owned(),
+        certificate_authority: "c2ltdWxhdGVk".to_owned(),
+        service_cidr: "10.96.0.0/16".to_owned(),
+        version: "1.34".to_owned(),
+    }
+}
 
 /// The region as the built-in catalog has it.
 pub fn market() -> Result<Market, CatalogError> {

@@ -32,7 +32,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use tokio::sync::{Notify, mpsc};
 
-pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, market};
+pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, cluster_in_memory, market};
 pub use self::images::{Image, System};
 pub use self::instances::{InstanceSummary, Machine, Place};
 use self::queue::Queue;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
@@ -90,13 +89,7 @@ impl<'a> Run<'a> {
     fn new(scenario: &'a Scenario, seed: u64, rewire: &'a dyn Fn(Wiring) -> Wiring) -> Self {
         let (start, mut rng) = (scenario.start, Xoshiro256PlusPlus::seed_from_u64(seed));
         let clock = Clock::Virtual { epoch: start, started: Instant::now() };
-        let eks = EksCluster {
-            arn: aws::CLUSTER_ARN.to_owned(),
-            endpoint: "https://cluster.invalid".to_owned(),
-            certificate_authority: "c2ltdWxhdGVk".to_owned(),
-            service_cidr: "10.96.0.0/16".to_owned(),
-            version: "1.34".to_owned(),
-        };
+        let eks = aws::cluster_in_memory();
         let (cluster, aws) = (
             MemoryCluster::new(clock),
             Arc::new(SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random())),
