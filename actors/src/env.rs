@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use dashmap::DashMap;
-use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::disruption::{Cause, Surge};
 use fleetwright_engine::labels::{Symbol, stable_hash};
 use fleetwright_engine::model::{Claim, Headroom, PodId, Snapshot};
-use fleetwright_engine::names;
 use fleetwright_engine::offerings::overlays::Overlays;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::{Circumstances, OfferingsByClass, Policy};
@@ -19,28 +17,18 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
-use crate::aws::{Aws, Call};
+use crate::aws::Aws;
+use crate::identity::ClusterIdentity;
 use crate::kube::Kube;
 use crate::launch::addresses::Addresses;
 use crate::node_class::Capacity;
 use crate::observer::AuctionNote;
 use crate::offerings::Published;
-use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
+use crate::ports::cloud::EksCluster;
 use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
 use crate::registry::Registry;
 use crate::replicas::Duties;
 use crate::settings::{LiveSettings, Settings};
-
-/// The cluster that nodes join. What is not given is asked of EKS.
-#[derive(Clone, Debug, Default)]
-pub struct ClusterIdentity {
-    pub name: String,
-    pub endpoint: Option<String>,
-    pub ca_bundle: Option<String>,
-    pub interruption_queue: Option<String>,
-    /// What serves if EKS refuses to tell, as of a cluster that is not its own.
-    pub fallback: Option<EksCluster>,
-}
 
 /// Where the replicas' Leases are.
 #[derive(Clone, Debug)]
@@ -179,7 +167,8 @@ pub struct Env {
 
     compute: Arc<dyn Compute>,
     rng: Mutex<Xoshiro256PlusPlus>,
-    eks: Latest<Option<(Timestamp, Arc<EksCluster>)>>,
+    /// What EKS last said, and until when that serves.
+    pub eks: Latest<Option<(Timestamp, Arc<EksCluster>)>>,
 }
 
 impl Env {
@@ -359,45 +348,5 @@ impl Env {
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         let mut rng = self.rng.lock().unwrap_or_else(PoisonError::into_inner);
         (0..length).map(|_| char::from(ALPHABET[rng.random_range(0..ALPHABET.len())])).collect()
-    }
-
-    /// How nodes reach the cluster. The last answer serves while EKS gives none.
-    pub async fn eks(&self) -> CloudResult<Arc<EksCluster>> {
-        let cached = self.eks.get();
-        if let Some((_, cluster)) = cached.as_ref().filter(|(until, _)| self.now() < *until) {
-            return Ok(cluster.clone());
-        }
-        let calls = &self.settings().calls;
-        let asked = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(&self.identity.name));
-        let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
-            None => (asked.await?, calls.eks_cached_for),
-            Some(stand_in) => match tokio::time::timeout(calls.aws_timeout, asked).await {
-                Ok(Ok(found)) => (found, calls.eks_cached_for),
-                Ok(Err(CloudError::Refused { .. })) => (stand_in, calls.eks_cached_for),
-                _ => (stand_in, calls.eks_retry),
-            },
-        };
-        let cluster = Arc::new(EksCluster {
-            endpoint: self.identity.endpoint.clone().unwrap_or(found.endpoint),
-            certificate_authority: self.identity.ca_bundle.clone().unwrap_or(found.certificate_authority),
-            ..found
-        });
-        self.eks.change(|cached| *cached = Some((self.clock.after(lasts), cluster.clone())));
-        Ok(cluster)
-    }
-
-    /// The last answer of [`Self::eks`], however old, so that a launch does not wait for EKS.
-    pub fn known_eks(&self) -> Option<Arc<EksCluster>> {
-        self.eks.get().map(|(_, cluster)| cluster)
-    }
-
-    /// The class's own tags, and those that Karpenter's IAM policy demands on whatever is created.
-    pub fn tags(&self, class: &fleetwright_engine::api::NodeClass) -> Tags {
-        let cluster = &self.identity.name;
-        let mut tags = class.spec.tags.clone();
-        tags.insert(format!("kubernetes.io/cluster/{cluster}"), "owned".to_owned());
-        tags.insert(names::CLUSTER_NAME_TAG.to_owned(), cluster.clone());
-        tags.insert(names::NODE_CLASS.to_owned(), class.name().to_owned());
-        tags
     }
 }

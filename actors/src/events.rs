@@ -35,7 +35,7 @@ impl<S: Spec> From<&Object<S>> for Subject {
 
 impl From<&Pod> for Subject {
     fn from(pod: &Pod) -> Self {
-        Self { key: Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name), uid: pod.uid.clone() }
+        Self { key: Key::pod(&pod.id), uid: pod.uid.clone() }
     }
 }
 

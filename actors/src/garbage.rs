@@ -25,6 +25,8 @@ enum Error {
     Cloud(#[from] CloudError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
+    #[error("the API server lists no claims, but has {0}")]
+    FalseList(Key),
 }
 
 pub struct Collector {
@@ -62,6 +64,7 @@ impl Behavior for Collector {
 /// The instances and open batches that claims lay claim to.
 #[derive(Default)]
 struct Owned {
+    claims: usize,
     instances: BTreeSet<String>,
     open_batches: BTreeSet<String>,
 }
@@ -69,6 +72,7 @@ struct Owned {
 impl Owned {
     /// From raw objects, so that a claim that cannot be decoded still protects its instance.
     fn add(&mut self, claim: &Value) {
+        self.claims += 1;
         // Its record may still be open, if Karpenter has launched it since.
         if let Some(instance) = claim["status"]["providerID"].as_str().and_then(cloud::instance_id) {
             self.instances.insert(instance.to_owned());
@@ -116,24 +120,35 @@ async fn collect(env: &Env) -> Result<(), Error> {
     // The index may lag, so nothing is ended on its word alone. Claims are read after instances, and so are newer.
     let mut owned = Owned::default();
     env.kube.visit(Kind::NodeClaim, Among::All, |claim| owned.add(&claim)).await?;
+    let named = instances.iter().filter_map(|instance| instance.tags.get(names::NODE_CLAIM));
+    if owned.claims == 0
+        && let Some(key) = env.kube.survivor(named.map(|name| Key::new(Kind::NodeClaim, name))).await?
+    {
+        return Err(Error::FalseList(key));
+    }
+    if snapshot.claims().is_empty() && instances.iter().any(|instance| owned.has(instance)) {
+        tracing::warn!("the index lacks every claim, and may have started from empty lists; listing again");
+        env.list_again();
+    }
     let terminations = instances.iter().filter(|instance| !owned.has(instance)).map(async |instance| {
         tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
         env.terminate(&instance.id).await
     });
     let ended = futures::future::join_all(terminations).await;
+    let mut outcome = ended.into_iter().collect::<Result<(), _>>().map_err(Error::from);
     for node in nodes {
         if let Some(id) =
             node.provider_id.as_deref().and_then(cloud::instance_id).filter(|id| !owned.instances.contains(*id))
         {
-            release(env, node, id).await?;
+            outcome = outcome.and(release(env, node, id).await);
         }
     }
-    Ok(ended.into_iter().collect::<Result<(), _>>()?)
+    outcome
 }
 
 /// Removes a Node whose claim was taken away by hand, once its instance is gone.
 async fn release(env: &Env, node: &Node, instance_id: &str) -> Result<(), Error> {
-    if env.instance_state(instance_id).await?.is_none_or(InstanceState::is_ending) {
+    if env.instance(instance_id).await?.is_none_or(|instance| instance.state.is_ending()) {
         let edit = env.kube.edit_node(&node.name, &node.uid, |node| {
             set_finalizer(&mut node.metadata.finalizers, names::TERMINATION_FINALIZER, false);
         });

@@ -9,7 +9,7 @@ use tracing::Span;
 
 use crate::aws::Call;
 use crate::env::Env;
-use crate::ports::cloud::{CloudError, CloudResult, Filter, Instance, InstanceState};
+use crate::ports::cloud::{CloudError, CloudResult, Filter, Instance};
 use crate::runtime::{Behavior, Ctx, Reply};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
@@ -17,6 +17,7 @@ use crate::{meters, trace};
 /// EC2's limit on the values of one filter.
 const MAX_BATCH: usize = 200;
 pub const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
+const MALFORMED: &str = "InvalidInstanceID.Malformed";
 
 pub enum Message {
     Describe(String, Reply<CloudResult<Option<Instance>>>),
@@ -35,13 +36,16 @@ pub struct Instances {
 }
 
 impl Env {
-    /// `None` if EC2 does not list the instance, which may only mean that it is new.
+    /// `None` if EC2 says that it knows no such instance, which may only mean that it is new.
     pub async fn instance(&self, id: &str) -> CloudResult<Option<Instance>> {
-        self.ask_instances(|reply| Message::Describe(id.to_owned(), reply)).await
-    }
-
-    pub async fn instance_state(&self, id: &str) -> CloudResult<Option<InstanceState>> {
-        Ok(self.instance(id).await?.map(|instance| instance.state))
+        if let listed @ Some(_) = self.ask_instances(|reply| Message::Describe(id.to_owned(), reply)).await? {
+            return Ok(listed);
+        }
+        // A list that leaves it out is not enough to end a node on.
+        match self.aws.call(Call::DescribeInstances, |cloud| cloud.describe_instance(id)).await {
+            Err(error) if [Some(NOT_FOUND), Some(MALFORMED)].contains(&error.code()) => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     pub async fn terminate(&self, id: &str) -> CloudResult<()> {

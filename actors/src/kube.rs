@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::{Object, Spec};
 use fleetwright_engine::error;
+use fleetwright_engine::taints::Taint;
 use k8s_openapi::api::core::v1::Node;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,8 @@ use crate::ports::Cluster;
 use crate::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part};
 use crate::settings::LiveSettings;
 use crate::trace;
+
+const WITNESSES: usize = 10;
 
 pub struct Kube {
     pub cluster: Arc<dyn Cluster>,
@@ -87,6 +90,17 @@ impl Kube {
                 return Ok(());
             }
         }
+    }
+
+    /// Holds an empty list against the first few objects that it should have had, and returns one that exists.
+    pub async fn survivor(&self, keys: impl IntoIterator<Item = Key>) -> ClusterResult<Option<Key>> {
+        for key in keys.into_iter().take(WITNESSES) {
+            match self.call("GET", key.kind, self.cluster.get(&key)).await {
+                Err(ClusterError::NotFound) => {}
+                found => return found.map(|_| Some(key)),
+            }
+        }
+        Ok(None)
     }
 
     pub async fn create(&self, kind: Kind, object: &impl Serialize) -> ClusterResult<Value> {
@@ -207,6 +221,16 @@ pub fn set_finalizer(finalizers: &mut Option<Vec<String>>, name: &str, present: 
         let list = finalizers.get_or_insert_default();
         list.retain(|held| held != name);
         list.extend(present.then(|| name.to_owned()));
+    }
+}
+
+pub fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
+    let (wanted, spec) = (taint.to_core(), node.spec.get_or_insert_default());
+    let held = spec.taints.iter().flatten().position(|held| held.key == wanted.key && held.effect == wanted.effect);
+    match (held, present) {
+        (None, true) => spec.taints.get_or_insert_default().push(wanted),
+        (Some(at), false) => _ = spec.taints.get_or_insert_default().remove(at),
+        _ => {}
     }
 }
 

@@ -104,6 +104,8 @@ pub struct ActorKind {
     pub waiting: usize,
     /// The share of its mailbox that the fullest has filled.
     pub fullest: f64,
+    /// The calls, waits and computations that they have under way.
+    pub tasks: usize,
     pub handled: u64,
     pub restarts: u64,
 }
@@ -116,6 +118,7 @@ fn by_kind(actors: impl Iterator<Item = ActorKind>) -> Vec<ActorKind> {
             count: all.count.saturating_add(more.count),
             waiting: all.waiting.saturating_add(more.waiting),
             fullest: all.fullest.max(more.fullest),
+            tasks: all.tasks.saturating_add(more.tasks),
             handled: all.handled.saturating_add(more.handled),
             restarts: all.restarts.saturating_add(more.restarts),
             kind: more.kind,
@@ -250,6 +253,7 @@ impl Observer {
                 count: 1,
                 waiting,
                 fullest: if capacity > 0 { waiting as f64 / capacity as f64 } else { 0.0 },
+                tasks: vitals.tasks.load(Relaxed),
                 handled: vitals.handled.load(Relaxed),
                 restarts: vitals.restarts.load(Relaxed),
             }

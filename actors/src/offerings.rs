@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::env::Env;
 use crate::node_class::{Readiness, readiness};
 use crate::registry::PerObject;
-use crate::runtime::{Behavior, Ctx};
+use crate::runtime::{Behavior, Ctx, Throttle};
 use crate::settings::{LogLevel, Settings};
 
 /// What the other actors read.
@@ -134,7 +134,7 @@ pub struct OfferingsActor {
     interrupted: BTreeMap<(Symbol, Symbol), Timestamp>,
     /// By type with a report: when it last had a node, and how often its report has lapsed.
     reports: BTreeMap<Symbol, (Option<Timestamp>, u32)>,
-    next_lesson: Timestamp,
+    lessons: Throttle,
 }
 
 impl PerObject for OfferingsActor {
@@ -152,7 +152,7 @@ impl PerObject for OfferingsActor {
             full_subnets,
             interrupted,
             reports,
-            next_lesson: Timestamp::MIN,
+            lessons: Throttle::default(),
         }
     }
 
@@ -253,12 +253,11 @@ impl OfferingsActor {
             self.learned = Learned::default();
             return;
         };
-        if self.env.now() < self.next_lesson {
-            return ctx.wake_in(self.env.clock.until(self.next_lesson));
-        }
         let claims = snapshot.claims().len().try_into().unwrap_or(u32::MAX);
-        self.next_lesson =
-            self.env.clock.after(self.env.settings().offerings.look_interval_per_claim.saturating_mul(claims));
+        let pause = self.env.settings().offerings.look_interval_per_claim.saturating_mul(claims);
+        if let Some(wait) = self.lessons.wait(&self.env.clock, pause) {
+            return ctx.wake_in(wait);
+        }
         let own = snapshot
             .claims()
             .values()

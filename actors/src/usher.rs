@@ -18,10 +18,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 
-use crate::claim::set_taint;
 use crate::env::Env;
-use crate::kube::ignore_not_found;
-use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use crate::kube::{ignore_not_found, set_taint};
+use crate::ports::cluster::{ClusterError, ClusterResult, Key, Part};
 use crate::provisioner::Message;
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::LogLevel;
@@ -57,12 +56,12 @@ pub struct Usher {
     /// Since when some node has been ready to open.
     gathering_since: Option<Timestamp>,
     /// The uids of the nodes that were dealt with, until the index shows them open.
-    done: Vec<String>,
+    done: BTreeSet<String>,
 }
 
 impl Usher {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, is_busy: false, gathering_since: None, done: Vec::new() }
+        Self { env, is_busy: false, gathering_since: None, done: BTreeSet::new() }
     }
 }
 
@@ -80,11 +79,11 @@ impl Behavior for Usher {
             return;
         }
         let booting = snapshot.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
-        let (mut ready, mut done, mut are_more_due) = (Vec::new(), Vec::new(), false);
+        let (mut ready, mut done, mut are_more_due) = (Vec::new(), BTreeSet::new(), false);
         for claim in booting.filter(|claim| !claim.is_retiring()) {
             match snapshot.node_of(claim).filter(|_| claim.is(NodeClaimStatus::REGISTERED)) {
                 Some(node) if !node.is_held => {}
-                Some(node) if self.done.contains(&node.uid) => done.push(node.uid.clone()),
+                Some(node) if self.done.contains(&node.uid) => _ = done.insert(node.uid.clone()),
                 Some(node) if claim.unfinished_boot(node).is_none() => ready.push((claim, node)),
                 _ => are_more_due = true,
             }
@@ -171,7 +170,7 @@ fn steerable(promised: Vec<(Symbol, Arc<Pod>)>) -> impl Iterator<Item = (Symbol,
 }
 
 async fn nominate(env: &Env, pod: &Pod, node: &Node) -> ClusterResult<()> {
-    let key = Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name);
+    let key = Key::pod(&pod.id);
     let patch = json!({"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node.name}});
     match env.kube.patch(&key, Part::Status, &patch).await {
         Err(error @ ClusterError::Refused { code: 403, .. }) => Err(error),

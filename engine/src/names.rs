@@ -98,12 +98,14 @@ pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
 pub const SHORTAGES: &str = "fleetwright.io/shortages";
 /// On a NodeClaim: how it has failed, for the leader.
 pub const FAILURE: &str = "fleetwright.io/failure";
+/// On a NodeClaim: the last version on which an order was called off.
+pub const CALLED_OFF: &str = "fleetwright.io/called-off";
 /// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
 pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: what it alone knows, for the others' live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 14] = [
+pub const OF_CLAIM_ONLY: [&str; 15] = [
     BOUGHT_FOR,
     LAUNCH,
     SPOT_CHOICE,
@@ -118,6 +120,7 @@ pub const OF_CLAIM_ONLY: [&str; 14] = [
     TEMPLATES,
     SHORTAGES,
     FAILURE,
+    CALLED_OFF,
 ];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";

@@ -64,6 +64,7 @@ pub enum FaultKind {
     Throttle,
     Outage,
     LostReply,
+    EmptyLists,
     Terminate,
     SpotInterruption,
     Maintenance,
@@ -98,7 +99,7 @@ impl FaultKind {
             Self::Denied => (&["action"], &[]),
             Self::ZonalShift => (&["match"], &[]),
             Self::LaunchError => (&["code"], &[]),
-            Self::Throttle | Self::Outage | Self::LostReply => (&[], &["action"]),
+            Self::Throttle | Self::Outage | Self::LostReply | Self::EmptyLists => (&[], &["action"]),
             Self::Terminate => (&[], &["count", "announced"]),
             Self::SpotInterruption | Self::RebalanceAdvice | Self::Impaired => (&[], &["count"]),
             Self::Maintenance => (&["delay"], &["count", "announced"]),
@@ -125,7 +126,15 @@ impl FaultKind {
     }
 
     pub fn strikes_calls(self) -> bool {
-        matches!(self, Self::Throttle | Self::Outage | Self::LostReply | Self::Denied | Self::ExpiredCredentials)
+        matches!(
+            self,
+            Self::Throttle
+                | Self::Outage
+                | Self::LostReply
+                | Self::EmptyLists
+                | Self::Denied
+                | Self::ExpiredCredentials
+        )
     }
 }
 

@@ -13,7 +13,7 @@ use tracing::{Instrument, Span};
 
 use super::step::{Facts, Memory, Step};
 use crate::env::Env;
-use crate::kube::{ignore_not_found, set_finalizer};
+use crate::kube::{ignore_not_found, set_finalizer, set_taint};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::reports::{Report, Setback};
@@ -226,7 +226,7 @@ impl Task {
         let state = match self.instance_id() {
             Some(id) => {
                 let instance = self.env.instance(&id).await?;
-                self.memory.address = instance.as_ref().and_then(|own| own.private_address);
+                self.memory.address = instance.as_ref().and_then(|own| own.private_address).or(self.memory.address);
                 instance.map(|own| own.state)
             }
             None => Some(InstanceState::Terminated),
@@ -239,8 +239,11 @@ impl Task {
 
     /// The probes of its boot have usually found it, so a node can join while EC2 does not answer.
     async fn record_address(&mut self) -> StepResult {
-        if self.memory.address.is_none() && self.look_at_instance().await?.is_none() {
-            return Err(StepError::NotYet("EC2 does not list the instance yet".to_owned()));
+        if self.memory.address.is_none()
+            && self.look_at_instance().await?.is_none_or(|state| state == InstanceState::Pending)
+            && self.memory.address.is_none()
+        {
+            return Err(StepError::NotYet("EC2 does not list the instance's address yet".to_owned()));
         }
         let address = self.memory.address.map_or("none".to_owned(), |address| address.to_string());
         self.annotate([(names::ADDRESS.to_owned(), address)]).await
@@ -302,7 +305,7 @@ impl Task {
     async fn clear_dead_pods(&self) {
         let dead = self.facts.tenants.pods.values().filter(|pod| pod.role == Role::Workload).cloned();
         let clear = async |pod: Arc<Pod>| {
-            let key = Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name);
+            let key = Key::pod(&pod.id);
             _ = self.env.kube.delete_within(&key, Some(&pod.uid), Some(0)).await;
         };
         futures::stream::iter(dead).for_each_concurrent(self.facts.settings.claim.evictions_in_flight, clear).await;
@@ -350,14 +353,4 @@ fn stamp(claim: &Claim, holds: bool, node: &mut Node) {
         set_taint(node, taint, true);
     }
     set_taint(node, &Taint::unregistered(), false);
-}
-
-pub fn set_taint(node: &mut Node, taint: &Taint, present: bool) {
-    let (wanted, spec) = (taint.to_core(), node.spec.get_or_insert_default());
-    let held = spec.taints.iter().flatten().position(|held| held.key == wanted.key && held.effect == wanted.effect);
-    match (held, present) {
-        (None, true) => spec.taints.get_or_insert_default().push(wanted),
-        (Some(at), false) => _ = spec.taints.get_or_insert_default().remove(at),
-        _ => {}
-    }
 }

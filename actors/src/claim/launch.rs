@@ -147,7 +147,7 @@ impl Task {
         self.env.addresses.change(|addresses| addresses.settle(&self.claim.name, subnet));
         let network = subnet
             .zip(self.env.offerings_for(&self.claim))
-            .map(|(subnet, published)| drift::network(subnet, &published.class));
+            .map(|(subnet, published)| drift::network_of(subnet, &published.class));
         let price = self.price_of(&labels);
         let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| drift::CLASS.annotations(hash));
         let notes = [
@@ -160,13 +160,8 @@ impl Task {
         ];
         self.update(Part::Main, |claim| {
             let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-            claim.metadata.annotations.get_or_insert_default().extend(notes);
-            claim
-                .metadata
-                .annotations
-                .get_or_insert_default()
-                .extend(price.into_iter().chain(verdict.shortages.clone()));
-            claim.metadata.annotations.get_or_insert_default().extend(stamp.into_iter().flatten());
+            let all = notes.chain(price).chain(verdict.shortages.clone()).chain(stamp.into_iter().flatten());
+            claim.metadata.annotations.get_or_insert_default().extend(all);
             closed.store(claim);
             claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
         })

@@ -16,7 +16,6 @@ use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
 
 use self::act::Task;
-pub use self::act::set_taint;
 use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;

@@ -11,10 +11,10 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
 use tracing::{Instrument, Span};
 
-use super::act::{StepError, StepResult, Task, set_taint};
+use super::act::{StepError, StepResult, Task};
 use super::drain;
 use super::step::VOLUMES_DETACHED;
-use crate::kube::ignore_not_found;
+use crate::kube::{ignore_not_found, set_taint};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
 use crate::{meters, trace};
 
@@ -112,8 +112,7 @@ impl Task {
             let (namespace, name) = (pod.id.namespace.as_str(), pod.id.name.as_str());
             let span =
                 trace::child!("evict", k8s.namespace.name = namespace, k8s.pod.name = name, k8s.pod.uid = pod.uid);
-            let result =
-                env.kube.evict(&Key::namespaced(Kind::Pod, namespace, name), &pod.uid).instrument(span.clone()).await;
+            let result = env.kube.evict(&Key::pod(&pod.id), &pod.uid).instrument(span.clone()).await;
             result.as_ref().err().inspect(|error| trace::fail(&span, &error.code()));
             metrics::counter!(meters::EVICTIONS, "outcome" => if result.is_ok() { "accepted" } else { "refused" })
                 .increment(1);
@@ -154,14 +153,7 @@ impl Task {
         for pod in pods {
             // With no grace at all, the pod would be made again while its containers still ran.
             let grace = u64::from(pod.grace_seconds).min(left).max(1) as u32;
-            self.env
-                .kube
-                .delete_within(
-                    &Key::namespaced(Kind::Pod, &pod.id.namespace, &pod.id.name),
-                    Some(&pod.uid),
-                    Some(grace),
-                )
-                .await?;
+            self.env.kube.delete_within(&Key::pod(&pod.id), Some(&pod.uid), Some(grace)).await?;
             self.env.warn(
                 &*pod,
                 "Disrupted",

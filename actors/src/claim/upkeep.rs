@@ -27,10 +27,6 @@ impl Facts {
         let generation = claim.object.metadata.generation;
         let resolved =
             self.class.as_ref().map(|own| Resolved { class: &own.class, hash: &own.hash, offerings: &own.offerings });
-        let rests_on_network = claim.object.annotation(names::NETWORK).is_none()
-            && claim
-                .drift()
-                .is_some_and(|found| ["SecurityGroupDrift", "SubnetDrift"].contains(&found.reason.as_str()));
         let found = self.pool().and_then(|pool| drift::from_pool(claim, pool));
         match found.or_else(|| drift::from_class(claim, resolved.as_ref()?)) {
             Some((reason, message)) => conditions.set(
@@ -38,7 +34,7 @@ impl Facts {
                 generation,
                 self.now,
             ),
-            None if self.pool().is_some() && resolved.is_some() && !rests_on_network => {
+            None if self.pool().is_some() && resolved.is_some() && !drift::awaits_network(claim) => {
                 conditions.remove(Status::DRIFTED);
             }
             // With the pool, the class or the network out of sight, the last finding stands.
@@ -53,13 +49,9 @@ impl Task {
         self.memory.network_asked_at = Some(self.env.now());
         let Some(id) = self.instance_id() else { return Ok(()) };
         let found = self.env.instance(&id).await.ok().flatten();
-        let Some(mut instance) = found.filter(|own| !own.subnet_id.is_empty()) else { return Ok(()) };
-        instance.security_group_ids.sort_unstable();
-        self.annotate([(
-            names::NETWORK.to_owned(),
-            format!("{} {}", instance.subnet_id, instance.security_group_ids.join(",")),
-        )])
-        .await
+        let Some(instance) = found.filter(|own| !own.subnet_id.is_empty()) else { return Ok(()) };
+        let network = drift::network(&instance.subnet_id, &instance.security_group_ids);
+        self.annotate([(names::NETWORK.to_owned(), network)]).await
     }
 
     /// The leader may have made the claim from a later pool or class than this replica has seen.

@@ -22,7 +22,7 @@ pub use self::telemetry::reason_label;
 use crate::env::Env;
 use crate::kube::is_newer;
 use crate::meters;
-use crate::runtime::{Behavior, Ctx};
+use crate::runtime::{Behavior, Ctx, Throttle};
 use crate::settings::LogLevel;
 
 pub struct Disruption {
@@ -30,8 +30,8 @@ pub struct Disruption {
     /// The versions of the claims on which an order was written, until the index shows a later one. There is none
     /// while the order is being written.
     ordered: BTreeMap<Symbol, Option<Arc<Claim>>>,
-    next_sweep: Timestamp,
-    next_survey: Timestamp,
+    sweeps: Throttle,
+    surveys: Throttle,
     is_surveying: bool,
     /// Something has changed since the last survey began.
     is_survey_owed: bool,
@@ -56,13 +56,9 @@ impl Behavior for Disruption {
         if !env.is_synced() {
             return;
         }
-        // The interval may have been shortened since the last sweep.
-        let pause_ends = env.clock.after(env.settings().disruption.search.sweep_interval);
-        self.next_sweep = self.next_sweep.min(pause_ends);
-        if now < self.next_sweep {
-            return ctx.wake_in(env.clock.until(self.next_sweep));
+        if let Some(wait) = self.sweeps.wait(&env.clock, env.settings().disruption.search.sweep_interval) {
+            return ctx.wake_in(wait);
         }
-        self.next_sweep = pause_ends;
         let Sweep { due, surges, unhealthy, pauses, alarm } = self.scene().sweep();
         alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         telemetry::time_search(Cause::Empty, 1, env.clock.since(now));
@@ -117,8 +113,8 @@ impl Disruption {
         Self {
             env,
             ordered,
-            next_sweep: Timestamp::MIN,
-            next_survey: Timestamp::MIN,
+            sweeps: Throttle::default(),
+            surveys: Throttle::default(),
             is_surveying,
             is_survey_owed,
             searching,
@@ -148,14 +144,12 @@ impl Disruption {
         }
         let (pace, pods) =
             (&env.settings().disruption.search, env.view.read(|view| view.pod_count()).try_into().unwrap_or(u32::MAX));
-        let pause_ends =
-            env.clock.after(pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods)));
-        self.next_survey = self.next_survey.min(pause_ends);
-        if env.now() < self.next_survey {
-            return ctx.wake_in(env.clock.until(self.next_survey));
+        let pause = pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods));
+        if let Some(wait) = self.surveys.wait(&env.clock, pause) {
+            return ctx.wake_in(wait);
         }
         let scene = Arc::new(self.scene());
-        (self.is_surveying, self.is_survey_owed, self.next_survey) = (true, false, pause_ends);
+        (self.is_surveying, self.is_survey_owed) = (true, false);
         let (surveyed, was_searching) = (scene.clone(), self.searching.clone());
         ctx.perform(
             async move { env.compute(move || surveyed.survey()).await },

@@ -11,7 +11,7 @@ use futures::StreamExt;
 
 use super::Disruption;
 use crate::env::Env;
-use crate::ports::cluster::{ClusterError, ClusterResult, Part};
+use crate::ports::cluster::{ClusterResult, Part};
 use crate::runtime::Ctx;
 
 const WRITES_IN_FLIGHT: usize = 16;
@@ -61,8 +61,7 @@ impl Disruption {
             let results = futures::stream::iter(due)
                 .map(|(claim, stay)| write(&env, claim, stay))
                 .buffer_unordered(WRITES_IN_FLIGHT);
-            let is_failure = |result| matches!(result, Err(ClusterError::Refused { .. } | ClusterError::Unknown(_)));
-            results.fold(false, async |any, result| any || is_failure(result)).await
+            results.fold(false, async |any, result| any || result.is_err_and(|error| error.is_failure())).await
         };
         ctx.perform(round, |actor, has_failed, ctx| {
             actor.stays.is_writing = false;

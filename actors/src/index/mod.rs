@@ -4,6 +4,7 @@ mod loader;
 mod outcomes;
 mod startups;
 mod turnover;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -88,7 +89,7 @@ impl Behavior for Index {
         }
         for kind in wanted {
             if let std::collections::btree_map::Entry::Vacant(place) = self.watches.entry(kind) {
-                let (events, watch) = abortable(env.kube.cluster.watch(kind));
+                let (events, watch) = abortable(watch::checked(env.clone(), kind));
                 place.insert(watch);
                 self.never_listed.insert(kind);
                 ctx.consume(events, move |index, event, _| index.take(kind, event));

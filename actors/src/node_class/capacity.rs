@@ -116,12 +116,11 @@ pub(super) async fn follow_reservations(env: &Env, class: &NodeClass, current: &
             }
             Some(_) => {}
             None => {
-                let filters = [Filter::new("instance-id", [instance])];
-                let found = env
-                    .aws
-                    .list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page))
-                    .await?;
-                if found.first().is_some_and(|instance| instance.state.is_alive() && instance.reservation.is_none()) {
+                if env
+                    .instance(instance)
+                    .await?
+                    .is_some_and(|instance| instance.state.is_alive() && instance.reservation.is_none())
+                {
                     relabel(env, claim).await?;
                 }
             }

@@ -8,33 +8,31 @@ use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Exclusion;
 use fleetwright_engine::spot::Holdings;
-use jiff::Timestamp;
 
 use super::PoolActor;
 use crate::Bulletin;
 use crate::node_class::{Readiness, readiness};
 use crate::ports::cluster::{ClusterError, Part};
-use crate::runtime::{Behavior, Ctx};
+use crate::runtime::{Behavior, Ctx, Throttle};
 
 #[derive(Debug, Default)]
 pub struct Writer {
     is_writing: bool,
-    not_before: Timestamp,
+    pace: Throttle,
 }
 
 impl PoolActor {
     pub(super) fn write_status(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
-        let pause_ends = env.clock.after(env.settings_of(Some(&self.name)).pool.status_interval);
-        self.status_writer.not_before = self.status_writer.not_before.min(pause_ends);
-        if env.now() < self.status_writer.not_before {
-            return ctx.wake_in(env.clock.until(self.status_writer.not_before));
-        }
         let Some(entry) = snapshot.pools.get(&self.name).filter(|_| !self.status_writer.is_writing) else { return };
+        if let Some(wait) =
+            self.status_writer.pace.wait(&env.clock, env.settings_of(Some(&self.name)).pool.status_interval)
+        {
+            return ctx.wake_in(wait);
+        }
         // For its side effect: an edit to the pool or its class clears the suspensions.
         _ = self.supply(&snapshot);
         let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
-        self.status_writer.not_before = pause_ends;
         // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
         let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
@@ -54,7 +52,7 @@ impl PoolActor {
                 env.kube.update(&stamped, Part::Status, |pool| pool.status = status).await
             },
             |pool, result, ctx| {
-                if let Err(error @ (ClusterError::Refused { .. } | ClusterError::Unknown(_))) = result {
+                if let Some(error) = result.err().filter(ClusterError::is_failure) {
                     tracing::warn!(%error, "cannot write the pool's status");
                 }
                 pool.status_writer.is_writing = false;

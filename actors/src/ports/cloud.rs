@@ -304,6 +304,8 @@ pub trait Cloud: Send + Sync {
     async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()>;
     async fn describe_instance_status(&self, filters: &[Filter], page: Token) -> CloudResult<Page<InstanceHealth>>;
     async fn describe_instances(&self, filters: &[Filter], page: Token) -> CloudResult<Page<Instance>>;
+    /// Unlike a list, it is refused if there is no such instance.
+    async fn describe_instance(&self, id: &str) -> CloudResult<Instance>;
     async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()>;
 
     async fn get_queue_url(&self, name: &str) -> CloudResult<String>;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use async_trait::async_trait;
-use fleetwright_engine::model::ContextKind;
+use fleetwright_engine::model::{ContextKind, PodId};
 use futures::stream::BoxStream;
 use serde_json::Value;
 
@@ -159,6 +159,10 @@ impl Key {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
+    pub fn pod(id: &PodId) -> Self {
+        Self::namespaced(Kind::Pod, &id.namespace, &id.name)
+    }
+
     pub fn of(kind: Kind, object: &Value) -> Self {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         Self::namespaced(kind, if kind.is_namespaced() { text("namespace") } else { "" }, text("name"))
@@ -197,6 +201,11 @@ pub enum ClusterError {
 }
 
 impl ClusterError {
+    /// Writes are conditional, so an object that has changed or gone is part of the usual course.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Refused { .. } | Self::Unknown(_))
+    }
+
     /// The HTTP status, if there was an answer.
     pub fn code(&self) -> String {
         match self {

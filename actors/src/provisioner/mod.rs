@@ -22,7 +22,7 @@ use self::waiting::{Entry, Status, Waiting};
 use self::window::Window;
 use crate::env::Env;
 use crate::observer::{BidOutcome, WaitingPods};
-use crate::runtime::{Behavior, Ctx, Reply};
+use crate::runtime::{Behavior, Ctx, Reply, Throttle};
 use crate::settings::{LogLevel, Settings};
 use crate::trace;
 
@@ -85,7 +85,7 @@ pub struct Provisioner {
     is_turn_of_stand_ins: bool,
     /// For pods that have not been refused.
     window: Window,
-    next_look: Timestamp,
+    looks: Throttle,
     /// When the blocked pods are next tried, and when they last were.
     next_retry: Timestamp,
     last_retry: Timestamp,
@@ -110,13 +110,9 @@ impl Behavior for Provisioner {
         if !env.is_ready() || self.is_placing {
             return;
         }
-        // The interval may have been shortened since the last look.
-        let pause_ends = env.clock.after(env.settings().provisioner.look_interval);
-        self.next_look = self.next_look.min(pause_ends);
-        if now < self.next_look {
-            return ctx.wake_in(env.clock.until(self.next_look));
+        if let Some(wait) = self.looks.wait(&env.clock, env.settings().provisioner.look_interval) {
+            return ctx.wake_in(wait);
         }
-        self.next_look = pause_ends;
         let snapshot = env.outlook();
         self.look(&snapshot, now);
         snapshot.next_displacement(now).inspect(|time| ctx.wake_in(env.clock.until(*time)));
@@ -160,7 +156,7 @@ impl Behavior for Provisioner {
 impl Provisioner {
     pub fn new(env: Arc<Env>) -> Self {
         let (waiting, at_auction, is_placing, window, supply, lateness) = Default::default();
-        let [next_look, next_retry, last_retry, next_doubt] = [Timestamp::MIN; 4];
+        let [next_retry, last_retry, next_doubt] = [Timestamp::MIN; 3];
         Self {
             env,
             waiting,
@@ -168,7 +164,7 @@ impl Provisioner {
             is_placing,
             is_turn_of_stand_ins: false,
             window,
-            next_look,
+            looks: Throttle::default(),
             next_retry,
             last_retry,
             next_doubt,
@@ -188,6 +184,8 @@ impl Provisioner {
         if supply != self.supply || now >= self.next_doubt {
             (self.supply, self.next_doubt) = (supply, env.clock.after(env.settings().provisioner.doubt_interval));
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
+            let outlook = env.outlook();
+            env.nominated.retain(|claim, _| outlook.claims().contains_key(claim));
             self.doubt_refusals();
         }
         let seated = env.stand_in_seats.get();

@@ -10,6 +10,7 @@ mod shell;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod vitals;
 
 pub use acting::Acting;
@@ -18,6 +19,7 @@ pub use backoff::Backoff;
 pub use mandate::Mandate;
 pub use shell::{Behavior, Ctx};
 pub use supervisor::Supervisor;
+pub use throttle::Throttle;
 pub use vitals::Vitals;
 
 /// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::vitals::Place;
-use super::{Acting, Address, Mandate};
+use super::{Acting, Address, Mandate, Vitals};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
 
@@ -94,11 +94,12 @@ impl<B: Behavior> Shell<B> {
         if self.life.get() == Life::Running {
             let began = Instant::now();
             let act = || {
-                if self.address.vitals().panic_is_due.load(Ordering::SeqCst) {
+                let vitals = self.address.vitals();
+                if vitals.panic_is_due.load(Ordering::SeqCst) {
                     resume_unwind(Box::new("a drill"));
                 }
                 let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
-                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, acting };
+                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, vitals, acting };
                 acting.scope(|| call(&mut self.behavior, &mut ctx));
             };
             if catch_unwind(AssertUnwindSafe(act)).is_err() {
@@ -152,6 +153,7 @@ pub struct Ctx<'a, B: Behavior> {
     context: &'a mut Context<Shell<B>>,
     alarm: &'a mut Option<(Instant, SpawnHandle)>,
     life: &'a Rc<Lifeline>,
+    vitals: &'a Arc<Vitals>,
     acting: &'a Acting,
 }
 
@@ -189,13 +191,14 @@ impl<B: Behavior> Ctx<'_, B> {
         work: impl Future<Output = T> + 'static,
         then: impl FnOnce(&mut B, T, &mut Ctx<'_, B>) + 'static,
     ) {
-        let (acting, life) = (self.acting.clone(), self.life.clone());
+        let (acting, life, task) = (self.acting.clone(), self.life.clone(), self.vitals.start_task());
         let mut work = Box::pin(AssertUnwindSafe(work.instrument(span.clone())).catch_unwind());
         let work = std::future::poll_fn(move |cx| match life.get() {
             Life::Running => acting.scope(|| work.as_mut().poll(cx)),
             _ => Poll::Pending,
         });
         self.context.spawn(actix::fut::wrap_future(work).map(move |result, shell: &mut Shell<B>, context| {
+            drop(task);
             if result.is_err() {
                 shell.life.set(Life::Panicked);
             }

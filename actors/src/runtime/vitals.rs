@@ -12,6 +12,7 @@ pub struct Vitals {
     pub capacity: AtomicUsize,
     pub(super) letters: AtomicUsize,
     pub(super) wake_is_queued: AtomicBool,
+    pub tasks: AtomicUsize,
     pub handled: AtomicU64,
     pub restarts: AtomicU64,
     /// It is to panic in place of its next handler, as a drill.
@@ -22,6 +23,9 @@ pub struct Vitals {
 
 /// actix's own capacity refuses nothing, so each letter holds one of these until it is handled.
 pub(super) struct Place(Arc<Vitals>);
+
+/// Held by work that runs beside the mailbox.
+pub(super) struct Task(Arc<Vitals>);
 
 impl Vitals {
     /// The letters that wait, and the wake if one does.
@@ -34,6 +38,11 @@ impl Vitals {
         (waiting < self.capacity.load(SeqCst)).then_some(place)
     }
 
+    pub(super) fn start_task(self: &Arc<Self>) -> Task {
+        self.tasks.fetch_add(1, SeqCst);
+        Task(self.clone())
+    }
+
     pub(super) fn ping(&self) -> MutexGuard<'_, Option<Instant>> {
         self.pinged_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -42,5 +51,11 @@ impl Vitals {
 impl Drop for Place {
     fn drop(&mut self) {
         self.0.letters.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.tasks.fetch_sub(1, SeqCst);
     }
 }

@@ -289,8 +289,7 @@ impl Leaf<Headroom> for Limits {
     }
 
     fn show(held: &Headroom) -> Value {
-        let limited = Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(held.resources[*resource]));
-        let mut limits = BTreeMap::from_iter(limited.map(|own| (own.name(), own.format(held.resources[own]))));
+        let mut limits = BTreeMap::from_iter(held.limited().map(|own| (own.name(), own.format(held.resources[own]))));
         limits.extend(Headroom::is_limit(held.nodes).then(|| ("nodes", held.nodes.to_string())));
         json!(limits)
     }

@@ -99,10 +99,6 @@ impl Catalog {
         ))
     }
 
-    pub fn instance_types(&self) -> &[InstanceType] {
-        &self.instance_types
-    }
-
     pub fn regions(&self) -> BTreeSet<&str> {
         self.zones.iter().map(|zone| zone.region.as_str()).collect()
     }

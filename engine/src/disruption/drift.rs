@@ -12,6 +12,9 @@ use crate::{duration, names};
 /// other way would have it replace every node.
 pub const HASH_VERSION: &str = "fleetwright-1";
 
+const OTHER_GROUPS: &str = "SecurityGroupDrift";
+const OTHER_SUBNET: &str = "SubnetDrift";
+
 /// The annotations that hold one hash.
 #[derive(Clone, Copy)]
 pub struct Stamp {
@@ -97,11 +100,22 @@ pub fn class_hash(class: &NodeClass) -> String {
     stable_hash(&pruned(shaping).to_string()).to_string()
 }
 
-/// The value of [`names::NETWORK`] for an instance in this subnet.
-pub fn network(subnet: &str, class: &NodeClass) -> String {
-    let mut groups: Vec<_> = class.status.security_groups.iter().map(|group| group.id.as_str()).collect();
+/// The value of [`names::NETWORK`] for an instance in this subnet and these security groups.
+pub fn network<'a>(subnet: &str, groups: impl IntoIterator<Item = &'a String>) -> String {
+    let mut groups: Vec<_> = groups.into_iter().map(String::as_str).collect();
     groups.sort_unstable();
     format!("{subnet} {}", groups.join(","))
+}
+
+/// The same, for one that the class would launch now.
+pub fn network_of(subnet: &str, class: &NodeClass) -> String {
+    network(subnet, class.status.security_groups.iter().map(|group| &group.id))
+}
+
+/// Whether the claim's drift can be judged again only once its network is recorded.
+pub fn awaits_network(claim: &Claim) -> bool {
+    claim.object.annotation(names::NETWORK).is_none()
+        && claim.drift().is_some_and(|found| [OTHER_GROUPS, OTHER_SUBNET].contains(&found.reason.as_str()))
 }
 
 /// A class that is Ready, with its hash and what it offers.
@@ -152,14 +166,14 @@ pub fn from_class(claim: &Claim, Resolved { class, hash, offerings }: &Resolved<
     }
     let recorded = claim.object.annotation(names::NETWORK);
     let subnet = recorded.and_then(|network| network.split(' ').next());
-    if recorded.zip(subnet).is_some_and(|(recorded, subnet)| recorded != network(subnet, class)) {
-        return Some(("SecurityGroupDrift", format!("EC2NodeClass {name} selects other security groups")));
+    if recorded.zip(subnet).is_some_and(|(recorded, subnet)| recorded != network_of(subnet, class)) {
+        return Some((OTHER_GROUPS, format!("EC2NodeClass {name} selects other security groups")));
     }
     let has_subnet = status
         .subnets
         .iter()
         .any(|own| subnet.map_or_else(|| claim.labels.is(names::ZONE, &own.zone), |id| id == own.id));
-    (!has_subnet).then(|| ("SubnetDrift", format!("EC2NodeClass {name} no longer selects its subnet")))
+    (!has_subnet).then(|| (OTHER_SUBNET, format!("EC2NodeClass {name} no longer selects its subnet")))
 }
 
 #[cfg(test)]

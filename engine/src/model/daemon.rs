@@ -120,7 +120,8 @@ impl Daemons {
         let Role::Daemon(name) = &pod.role else { return false };
         let id = PodId { namespace: pod.id.namespace.clone(), name: name.clone() };
         let seen = (pod.created, pod.labels.clone(), pod.class.requests);
-        if self.newest_pods.get(&id).is_some_and(|newest| newest.0 > seen.0) {
+        // The pods of a DaemonSet that has gone would else leave an entry that nothing removes.
+        if pod.deleted_by.is_some() || self.newest_pods.get(&id).is_some_and(|newest| newest.0 > seen.0) {
             return false;
         }
         let earlier = self.newest_pods.insert(id.clone(), seen);

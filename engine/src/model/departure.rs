@@ -65,7 +65,9 @@ impl Claim {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         let by_grace = began.zip(self.grace_period).map(|(began, grace)| duration::after(began, grace));
         let stated = self.object.annotation(names::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
-        by_grace.into_iter().chain(stated).min()
+        // The pods of an unhealthy node cannot be counted on to stop, so its drain has no time at all.
+        let of_repair = self.since(Status::DISRUPTION_REASON).filter(|_| self.order() == Some(Status::UNHEALTHY));
+        by_grace.into_iter().chain(stated).chain(of_repair).min()
     }
 
     /// When a pod that cannot be evicted is deleted, so that it still has its own grace period.

@@ -140,11 +140,19 @@ impl Headroom {
     }
 
     pub fn is_limited(&self) -> bool {
-        Self::is_limit(self.nodes) || Resource::ALL.into_iter().any(|resource| Self::is_limit(self.resources[resource]))
+        Self::is_limit(self.nodes) || self.limited().next().is_some()
     }
 
+    /// The resources that have a limit.
+    pub fn limited(&self) -> impl Iterator<Item = Resource> {
+        Resource::ALL.into_iter().filter(|resource| Self::is_limit(self.resources[*resource]))
+    }
+
+    /// What has no limit gets none, whatever size a Node has stated.
     pub fn less(&self, usage: &Usage) -> Self {
-        Self { resources: self.resources - usage.resources, nodes: self.nodes - usage.nodes }
+        let mut resources = self.resources;
+        self.limited().for_each(|own| resources[own] = resources[own].saturating_sub(usage.resources[own]));
+        Self { resources, nodes: self.nodes - usage.nodes }
     }
 
     pub fn more(&self, usage: &Usage) -> Self {
@@ -172,5 +180,18 @@ impl Headroom {
     /// Whether an amount of headroom comes from a limit, rather than from the lack of one.
     pub fn is_limit(amount: i64) -> bool {
         amount < i64::MAX / 2
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_usage_makes_a_limit_where_there_is_none() {
+        let limits = Headroom { resources: Resources::UNLIMITED.with(Resource::Memory, 5), nodes: 3 };
+        let left = limits.less(&Usage { resources: Resources::UNLIMITED, nodes: 1 });
+        assert_eq!((Vec::from_iter(left.limited()), left.nodes), (vec![Resource::Memory], 2));
+        assert!(left.resources[Resource::Memory] < 0);
     }
 }

@@ -87,6 +87,7 @@ impl Learned {
     /// If the seen type of the nearest size had less memory than estimated, this one is expected to as well.
     ///
     /// The shortfall scales up to twice that size only, so that a tiny node's fixed costs do not shrink huge ones.
+    /// It is at most half, so that one broken node rules out no other type.
     fn likely_shortfall(&self, kind: &InstanceType, sizing: &Sizing, market: &Market) -> i64 {
         let seen = self.0.iter().filter_map(|(name, report)| {
             let other = market.instance_type(name)?;
@@ -96,6 +97,21 @@ impl Learned {
             ))
         });
         let nearest = seen.min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()).then(b.1.cmp(&a.1)));
-        nearest.map_or(0, |(ratio, shortfall)| (shortfall.max(0) as f64 * ratio.min(2.0)).ceil() as i64)
+        let scaled = nearest.map_or(0, |(ratio, shortfall)| (shortfall.max(0) as f64 * ratio.min(2.0)).ceil() as i64);
+        scaled.min(sizing.estimated_memory(kind) / 2)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::Catalog;
+
+    #[test]
+    fn a_node_that_reports_next_to_no_memory_leaves_other_types_half_of_theirs() {
+        let (market, sizing) = (Catalog::built_in().market("us-east-1").unwrap(), Sizing::default());
+        let learned = Learned([("m5.large".into(), Report { memory: 1, allocatable: Resources::default() })].into());
+        let other = market.instance_type("m6i.large").unwrap();
+        assert_eq!(learned.likely_shortfall(other, &sizing, &market), sizing.estimated_memory(other) / 2);
     }
 }

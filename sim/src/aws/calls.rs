@@ -16,6 +16,7 @@ use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 
 use super::filters::{Filters, page};
+use super::instances::no_instance;
 use super::template::no_template;
 use super::{Image, Profile, SimulatedAws, State, account, capacity, images, policy};
 use crate::faults::FaultKind;
@@ -53,12 +54,12 @@ impl Cloud for SimulatedAws {
 
     async fn describe_instance_types(&self, token: Token) -> CloudResult<Page<InstanceType>> {
         let types = self.market.types.iter().map(Some);
-        let found = self.answer("DescribeInstanceTypes", |_, _| page(types, &token, 100)).await?;
+        let found = self.list("DescribeInstanceTypes", |_, _| page(types, &token, 100)).await?;
         Ok(Page { items: found.items.into_iter().cloned().collect(), next: found.next })
     }
 
     async fn describe_instance_type_offerings(&self, token: Token) -> CloudResult<Page<TypeInZone>> {
-        self.answer("DescribeInstanceTypeOfferings", |_, _| {
+        self.list("DescribeInstanceTypeOfferings", |_, _| {
             let zones = self.market.zones.iter();
             page(zones.flat_map(|(name, zone)| zone.types.iter().map(|kind| Some(offering(name, kind)))), &token, 1000)
         })
@@ -66,7 +67,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_spot_price_history(&self, at: Timestamp, token: Token) -> CloudResult<Page<SpotPrice>> {
-        self.answer("DescribeSpotPriceHistory", |_, _| {
+        self.list("DescribeSpotPriceHistory", |_, _| {
             let all = self.market.zones.iter().flat_map(|(name, zone)| {
                 zone.spot_prices
                     .iter()
@@ -78,7 +79,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn get_products(&self, product: Product, token: Token) -> CloudResult<Page<(String, Price)>> {
-        self.answer("GetProducts", |_, _| {
+        self.list("GetProducts", |_, _| {
             let all = self.market.on_demand_prices.iter().map(|(kind, price)| {
                 (kind.contains(".metal") == (product == Product::BareMetal)).then(|| (kind.clone(), *price))
             });
@@ -88,7 +89,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_subnets(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Subnet>> {
-        self.answer("DescribeSubnets", |state, now| {
+        self.list("DescribeSubnets", |state, now| {
             let filters = Filters::new(filters, ["subnet-id", "availability-zone"])?;
             let describe = |own: &capacity::Subnet| {
                 filters.pass([&own.id, own.zone], &own.tags).then(|| Subnet {
@@ -104,7 +105,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_security_groups(&self, filters: &[Filter], token: Token) -> CloudResult<Page<SecurityGroup>> {
-        self.answer("DescribeSecurityGroups", |_, _| {
+        self.list("DescribeSecurityGroups", |_, _| {
             let (filters, group) = (Filters::new(filters, ["group-id", "group-name"])?, account::security_group());
             page(
                 [filters
@@ -118,7 +119,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_images(&self, filters: &[Filter], owners: &[String], token: Token) -> CloudResult<Page<Ami>> {
-        self.answer("DescribeImages", |state, _| {
+        self.list("DescribeImages", |state, _| {
             let filters = Filters::new(filters, ["image-id", "name", "state"])?;
             let is_owned = owners.is_empty() || owners.iter().any(|owner| owner == "amazon");
             let shown = |Image { ami, .. }| {
@@ -169,7 +170,7 @@ impl Cloud for SimulatedAws {
         filters: &[Filter],
         token: Token,
     ) -> CloudResult<Page<(ReservationStatus, u32)>> {
-        self.answer("DescribeCapacityReservations", |state, now| state.describe_reservations(id, filters, &token, now))
+        self.list("DescribeCapacityReservations", |state, now| state.describe_reservations(id, filters, &token, now))
             .await
     }
 
@@ -190,7 +191,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn list_instance_profiles(&self, path: &str, token: Token) -> CloudResult<Page<String>> {
-        self.answer("ListInstanceProfiles", |state, _| {
+        self.list("ListInstanceProfiles", |state, _| {
             page(
                 state.profiles.iter().map(|(name, profile)| profile.path.starts_with(path).then(|| name.clone())),
                 &token,
@@ -254,7 +255,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
-        self.answer("DescribeLaunchTemplates", |state, _| {
+        self.list("DescribeLaunchTemplates", |state, _| {
             let filters = Filters::new(filters, ["launch-template-name"])?;
             page(
                 state
@@ -293,7 +294,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_instance_status(&self, filters: &[Filter], token: Token) -> CloudResult<Page<InstanceHealth>> {
-        self.answer("DescribeInstanceStatus", |state, now| state.describe_health(filters, &token, now)).await
+        self.list("DescribeInstanceStatus", |state, now| state.describe_health(filters, &token, now)).await
     }
 
     async fn create_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {
@@ -301,7 +302,15 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_instances(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Instance>> {
-        self.answer("DescribeInstances", |state, now| state.describe_instances(filters, &token, now)).await
+        self.list("DescribeInstances", |state, now| state.describe_instances(filters, &token, now)).await
+    }
+
+    async fn describe_instance(&self, id: &str) -> CloudResult<Instance> {
+        self.answer("DescribeInstances", |state, now| {
+            let found = state.describe_instances(&[Filter::new("instance-id", [id])], &None, now)?;
+            found.items.into_iter().next().ok_or_else(|| no_instance(id))
+        })
+        .await
     }
 
     async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()> {

@@ -95,6 +95,10 @@ pub struct InstanceSummary {
     pub launch_template: Option<Arc<BTreeMap<String, String>>>,
 }
 
+pub(super) fn no_instance(id: &str) -> CloudError {
+    CloudError::refused("InvalidInstanceID.NotFound", format!("There is no instance {id}"))
+}
+
 impl State {
     pub(super) fn end_instance(&mut self, at: usize, end: Timestamp, was_asked: bool) {
         let record = &mut self.instances[at];
@@ -175,7 +179,7 @@ impl State {
 
     pub(super) fn find(&self, id: &str, now: Timestamp) -> CloudResult<usize> {
         let found = self.instances.iter().position(|record| record.machine.id == id && record.is_listed(now));
-        found.ok_or_else(|| CloudError::refused("InvalidInstanceID.NotFound", format!("There is no instance {id}")))
+        found.ok_or_else(|| no_instance(id))
     }
 
     pub(super) fn add_tags(&mut self, id: &str, tags: &Tags, now: Timestamp) -> CloudResult<()> {

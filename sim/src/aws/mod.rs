@@ -23,7 +23,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fleetwright_actors::ports::Clock;
-use fleetwright_actors::ports::cloud::{CloudError, CloudResult, EksCluster, FleetRequest, FleetResult, Instance};
+use fleetwright_actors::ports::cloud::{
+    CloudError, CloudResult, EksCluster, FleetRequest, FleetResult, Instance, Page,
+};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::duration;
@@ -309,12 +311,22 @@ impl SimulatedAws {
             Some(FaultKind::Denied) => Err(policy::denial(action)),
             Some(FaultKind::ExpiredCredentials) => Err(CloudError::Expired),
             Some(FaultKind::Outage) => Err(CloudError::Unknown("the service is unavailable".to_owned())),
-            Some(_) => {
+            Some(FaultKind::LostReply) => {
                 _ = effect.await;
                 std::future::pending().await
             }
-            None => effect.await,
+            _ => effect.await,
         }
+    }
+
+    async fn list<T>(
+        &self,
+        action: &str,
+        page: impl FnOnce(&mut State, Timestamp) -> CloudResult<Page<T>>,
+    ) -> CloudResult<Page<T>> {
+        let page = self.answer(action, page).await?;
+        let is_emptied = self.fault_for(action, &[]) == Some(FaultKind::EmptyLists);
+        Ok(if is_emptied { Page { items: Vec::new(), next: None } } else { page })
     }
 
     /// A call whose effect is immediate.

@@ -172,6 +172,7 @@ impl Maker {
             json!({"kind": "Outage", "action": some_action, "for": lasts}),
             json!({"kind": "LostReply", "action": some_action, "for": lasts}),
             json!({"kind": "LostReply", "action": "CreateFleet", "for": lasts}),
+            json!({"kind": "EmptyLists", "action": coin.then_some("DescribeInstances"), "for": lasts}),
             json!({"kind": "Denied", "action": action, "for": lasts}),
             json!({"kind": "ExpiredCredentials", "for": lasts}),
             json!({"kind": "Terminate", "count": count, "announced": coin}),

@@ -11,14 +11,13 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use super::store::key_of;
 use super::{Store, Writer, is_ready, items, readiness, workloads};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 fn pods_on(store: &Store, node: &str) -> Vec<Key> {
-    store.model.pods_on(&node.into()).map(|pod| key_of(&pod.id)).collect()
+    store.model.pods_on(&node.into()).map(|pod| Key::pod(&pod.id)).collect()
 }
 
 pub fn mark_unreachable(store: &mut Store, node: &str) {

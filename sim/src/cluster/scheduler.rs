@@ -16,7 +16,7 @@ use fleetwright_engine::taints::Taint;
 use serde_json::json;
 
 use super::filters::Filters;
-use super::store::{Store, key_of};
+use super::store::Store;
 
 pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>) {
     let mut queue: Vec<_> =
@@ -61,7 +61,7 @@ pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>) {
             failed.insert(likeness);
             if !pod.unschedulable || pod.nominated.is_some() {
                 let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
-                store.edit(&key_of(&pod.id), |pod| {
+                store.edit(&Key::pod(&pod.id), |pod| {
                     json_patch::merge(
                         &mut pod["status"],
                         &json!({"conditions": [condition], "nominatedNodeName": null}),
@@ -76,7 +76,7 @@ pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>) {
                 json_patch::merge(claim, &json!({"metadata": {"annotations": {SELECTED_NODE: node.name.as_str()}}}));
             });
         }
-        store.edit(&key_of(&pod.id), |pod| {
+        store.edit(&Key::pod(&pod.id), |pod| {
             pod["spec"]["nodeName"] = json!(node.name.as_str());
             pod["status"]["conditions"] = json!([{"type": "PodScheduled", "status": "True"}]);
         });

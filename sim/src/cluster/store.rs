@@ -62,10 +62,6 @@ fn invalid(problem: impl ToString) -> ClusterError {
     ClusterError::Refused { code: 422, message: problem.to_string() }
 }
 
-pub(super) fn key_of(pod: &PodId) -> Key {
-    Key::namespaced(Kind::Pod, &pod.namespace, &pod.name)
-}
-
 impl Store {
     pub(super) fn new(clock: Clock) -> Self {
         let (model, objects, dependents, subscribers) = Default::default();

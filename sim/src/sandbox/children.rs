@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::process::Command;
 
-use super::Folder;
+use super::{Folder, progress};
 
 const LOG_LINES_SHOWN: usize = 5;
+const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// A command with an empty environment, so that no proxy, credential or endpoint of the user's reaches it.
 pub fn command(program: &Path) -> Command {
@@ -33,32 +35,65 @@ pub fn bound_to_parent(program: &Path) -> Command {
 
 pub struct Child {
     name: &'static str,
+    command: Command,
     process: tokio::process::Child,
     log: PathBuf,
 }
 
+/// How a child has ended.
+pub struct End {
+    /// It gave up by itself, rather than being stopped or killed.
+    pub is_failure: bool,
+    pub account: String,
+}
+
+/// Its output goes to the log, and its process id to a file beside that.
+fn spawn(name: &str, command: &mut Command, log: &Path) -> anyhow::Result<tokio::process::Child> {
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(log)
+        .with_context(|| format!("cannot write {}", log.display()))?;
+    let process =
+        command.stdout(file.try_clone()?).stderr(file).spawn().with_context(|| format!("cannot start {name}"))?;
+    // Whoever reads it during a restart finds the old id or the new one.
+    let draft = log.with_extension("next");
+    std::fs::write(&draft, format!("{}\n", process.id().unwrap_or_default()))?;
+    std::fs::rename(draft, log.with_extension("pid"))?;
+    Ok(process)
+}
+
 impl Child {
-    /// Its output goes to a log in the folder, and its process id to a file beside that.
-    pub fn start(name: &'static str, command: &mut Command, folder: &Folder) -> anyhow::Result<Self> {
+    pub fn start(name: &'static str, mut command: Command, folder: &Folder) -> anyhow::Result<Self> {
         let log = folder.log(name);
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .open(&log)
-            .with_context(|| format!("cannot write {}", log.display()))?;
-        let process =
-            command.stdout(file.try_clone()?).stderr(file).spawn().with_context(|| format!("cannot start {name}"))?;
-        std::fs::write(log.with_extension("pid"), format!("{}\n", process.id().unwrap_or_default()))?;
-        Ok(Self { name, process, log })
+        Ok(Self { name, process: spawn(name, &mut command, &log)?, command, log })
     }
 
-    /// Waits for its end, and says how that came.
-    pub async fn ended(&mut self) -> String {
-        let status = self.process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+    pub async fn ended(&mut self) -> End {
+        let status = self.process.wait().await;
+        let is_failure = status.as_ref().map_or(true, |status| status.code().is_some_and(|code| code != 0));
+        let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         let log = std::fs::read(&self.log).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().collect();
-        format!("{}\n{} ended ({status})", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"), self.name)
+        let last_words = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
+        End { is_failure, account: format!("{last_words}\n{} ended ({status})", self.name) }
+    }
+
+    /// Starts it again whenever it ends, unless that is the last straw. Returns why it is no longer running.
+    pub async fn supervise(&mut self, is_last_straw: fn(&End) -> bool) -> anyhow::Error {
+        loop {
+            let end = self.ended().await;
+            if is_last_straw(&end) {
+                return anyhow::anyhow!(end.account);
+            }
+            progress(format_args!("{}; starting it again", end.account));
+            tokio::time::sleep(RESTART_DELAY).await;
+            match spawn(self.name, &mut self.command, &self.log) {
+                Ok(process) => self.process = process,
+                Err(error) => return error,
+            }
+        }
     }
 
     /// No child has state that is kept, so none is given time to save any.

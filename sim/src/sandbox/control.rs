@@ -17,6 +17,8 @@ use crate::faults::Fault;
 
 const FAULTS: &str = "/sandbox/faults";
 const CALLS: &str = "/sandbox/calls";
+/// For tests: a POST of tags adds an instance that is not the controller's, and a GET tells of any attempt on one.
+const BYSTANDERS: &str = "/sandbox/bystanders";
 const INSTANCES: &str = "/sandbox/instances";
 
 pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
@@ -26,7 +28,14 @@ pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
         let fault = Fault::parse(&document, &aws.market).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()));
         fault.map(|fault| Json(aws.start_fault(fault)))
     };
-    Router::new().route(INSTANCES, get(list)).route(CALLS, get(calls)).route(FAULTS, post(start)).with_state(aws)
+    let add = async |State(aws): State<Arc<SimulatedAws>>, Json(tags)| Json(aws.add_bystander(tags).id);
+    let trespass = async |State(aws): State<Arc<SimulatedAws>>| Json(aws.trespass());
+    Router::new()
+        .route(INSTANCES, get(list))
+        .route(CALLS, get(calls))
+        .route(FAULTS, post(start))
+        .route(BYSTANDERS, post(add).get(trespass))
+        .with_state(aws)
 }
 
 fn client() -> reqwest::Result<reqwest::Client> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::cloud::EksCluster;
+use futures::future::select_all;
 use serde_json::{Value, json};
 
 use super::binaries::Binaries;
@@ -57,8 +58,13 @@ impl ControlPlane {
     }
 
     /// Waits until one of the processes ends, and says how.
-    pub async fn failed(&mut self) -> String {
-        futures::future::select_all(self.children.iter_mut().map(|child| Box::pin(child.ended()))).await.0
+    async fn ended(&mut self) -> String {
+        select_all(self.children.iter_mut().map(|child| Box::pin(child.ended()))).await.0.account
+    }
+
+    /// Restarts the processes that are stopped or killed, until one fails by itself.
+    pub async fn supervise(&mut self) -> anyhow::Error {
+        select_all(self.children.iter_mut().map(|child| Box::pin(child.supervise(|end| end.is_failure)))).await.0
     }
 
     pub async fn stop(&mut self) {
@@ -81,7 +87,7 @@ impl ControlPlane {
         };
         tokio::select! {
             body = tokio::time::timeout(PATIENCE, answered) => body.with_context(|| format!("the API server does not serve {path}")),
-            failure = self.failed() => bail!(failure),
+            failure = self.ended() => bail!(failure),
         }
     }
 }
@@ -163,7 +169,9 @@ impl Launch<'_> {
     }
 
     fn start(&self, name: &'static str, flags: &[String]) -> anyhow::Result<Child> {
-        Child::start(name, children::command(&self.binaries.path(name)).args(flags), self.folder)
+        let mut command = children::command(&self.binaries.path(name));
+        command.args(flags);
+        Child::start(name, command, self.folder)
     }
 
     fn etcd(&self, client_url: &str, peer_url: &str) -> anyhow::Result<Child> {

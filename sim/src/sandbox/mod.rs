@@ -15,7 +15,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use fleetwright_actors::ports::{Clock, Cluster};
 use fleetwright_engine::api::crd;
 use fleetwright_engine::catalog::Market;
@@ -34,8 +34,6 @@ use crate::kubelet::{Heartbeat, Kubelets};
 
 /// What a sandbox without arguments applies.
 pub const SAMPLE: &str = include_str!("sample.yaml");
-
-const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// The API server refused a manifest.
 #[derive(Debug, thiserror::Error)]
@@ -191,23 +189,21 @@ impl Sandbox {
             let is_passed_on =
                 |name: &str| ["FEATURE_GATES", "LOG_LEVEL", "RUST_LOG"].contains(&name) || name.starts_with("OTEL_");
             command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
-            Child::start("controller", &mut command, folder)
+            Child::start("controller", command, folder)
         };
         let mut running = controller.as_ref().map(start).transpose()?;
         folder.publish(&environment, &self.aws_url)?;
         progress(folder.instructions());
         running.as_ref().inspect(|_| progress(format_args!("The live view is at http://127.0.0.1:{view}\n")));
         let supervise = async {
-            while let (Some(child), Some(controller)) = (&mut running, &controller) {
-                progress(format_args!("{}; starting it again", child.ended().await));
-                tokio::time::sleep(RESTART_DELAY).await;
-                running = Some(start(controller)?);
+            match &mut running {
+                Some(controller) => controller.supervise(|_| false).await,
+                None => std::future::pending().await,
             }
-            std::future::pending().await
         };
         tokio::select! {
-            failure = self.control_plane.failed() => bail!(failure),
-            result = supervise => result,
+            failure = self.control_plane.supervise() => Err(failure),
+            failure = supervise => Err(failure),
             () = view::show(cluster, &self.aws) => Ok(()),
         }
     }

@@ -29,7 +29,7 @@ fn table<const N: usize>(page: &mut String, head: [&str; N], rows: impl Iterator
 
 impl Report {
     pub fn to_html(&self, description: &str) -> String {
-        let (summary, verdict) = (&self.summary, |held| if held { "held" } else { "FAILED" }.to_owned());
+        let summary = &self.summary;
         let mut page = format!(
             "<!doctype html><html lang=en><meta charset=utf-8>\
              <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\
@@ -52,30 +52,14 @@ impl Report {
         self.chart(&mut page, "Dollars an hour", 3, |sample| sample.price_per_hour.dollars());
         self.chart(&mut page, "Evictions so far", 0, |sample| sample.evictions as f64);
         page.push_str("<h2>Checks</h2>");
-        let promises = self
-            .promises
-            .iter()
-            .map(|own| [verdict(own.held), format!("promise {}", own.name), own.violation.clone().unwrap_or_default()]);
-        let expectations = self.expectations.iter().map(|own| {
-            [
-                verdict(own.held),
-                format!("at {}, {}", clock(own.at), own.expected),
-                own.actual.map(|value| value.to_string()).unwrap_or_default(),
-            ]
-        });
-        table(&mut page, ["Result", "Check", "Found"], promises.chain(expectations));
+        table(&mut page, ["Result", "Check", "Found"], self.check_rows());
         _ = write!(
             page,
             "<h2>Timeline: {} of {} entries</h2>",
             self.timeline.len().min(TIMELINE_ROWS),
             self.timeline.len()
         );
-        let entries = self
-            .timeline
-            .iter()
-            .take(TIMELINE_ROWS)
-            .map(|own| [clock(own.at), own.what.clone(), own.subject.clone(), own.detail.clone()]);
-        table(&mut page, ["Time", "What", "Subject", "Detail"], entries);
+        table(&mut page, ["Time", "What", "Subject", "Detail"], self.timeline_rows().take(TIMELINE_ROWS));
         page
     }
 

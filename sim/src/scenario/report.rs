@@ -122,3 +122,22 @@ impl Summary {
         }
     }
 }
+
+impl Report {
+    /// The time, what happened, to what, and the detail.
+    pub fn timeline_rows(&self) -> impl Iterator<Item = [String; 4]> {
+        self.timeline.iter().map(|own| [clock(own.at), own.what.clone(), own.subject.clone(), own.detail.clone()])
+    }
+
+    /// For each promise and expectation: the verdict, what was checked, and what was found.
+    pub fn check_rows(&self) -> impl Iterator<Item = [String; 3]> {
+        let verdict = |held| if held { "held" } else { "FAILED" }.to_owned();
+        let promises = self.promises.iter().map(move |promise| {
+            [verdict(promise.held), format!("promise {}", promise.name), promise.violation.clone().unwrap_or_default()]
+        });
+        promises.chain(self.expectations.iter().map(move |result| {
+            let actual = result.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());
+            [verdict(result.held), format!("at {}, {}", clock(result.at), result.expected), actual]
+        }))
+    }
+}

@@ -192,6 +192,26 @@ fn unhealthy_nodes_are_replaced_unless_many_are() {
 }
 
 #[test]
+fn a_repair_that_was_cut_short_costs_a_later_drain_none_of_its_time() {
+    let stays = json!({"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]});
+    let own = vec![fleet_pool(json!({})), deployment("app", 1, "1500m", &stays), budget("app", 0)];
+    // The repair is due half an hour after the kubelet goes down, and the API server fails just then.
+    for seed in 1..=6 {
+        let timeline = json!([
+            {"at": "3m", "fault": {"kind": "KubeletRestart", "down": "1802s"}},
+            {"at": "32m55s", "flakyApi": {"percent": 100, "for": "30s"}},
+            {"at": "36m", "delete": {"kind": "NodeClaim", "name": "*"}},
+        ]);
+        let document = with_base(own.clone(), timeline, json!([]));
+        let report = passing_run(
+            &merged(document, json!({"duration": "40m", "settings": {"disruption": {"nodeRepair": true}}})),
+            seed,
+        );
+        assert!(times_of(&report, "InstanceTerminated").iter().all(|at| *at < 2160.0), "seed {seed}");
+    }
+}
+
+#[test]
 fn an_instance_outlasts_its_drain_until_its_volumes_detach_or_the_wait_is_over() {
     let own = vec![fleet_pool(json!({})), deployment("app", 1, "1", &json!({}))];
     let start = passing_run(&merged(with_base(own.clone(), json!([]), json!([])), json!({"duration": "2m"})), 1);

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::{example, failures, folder, read, scenario};
 
-pub const FAULT_KINDS: &str = "Clear Denied ExpiredCredentials Impaired KubeletRestart LaunchError LostReply Maintenance NeverJoins \
-    NewImage NoCapacity Outage RebalanceAdvice ReservationEnds SlowBoot SmallerNode SpotInterruption \
+pub const FAULT_KINDS: &str = "Clear Denied EmptyLists ExpiredCredentials Impaired KubeletRestart LaunchError LostReply Maintenance \
+    NeverJoins NewImage NoCapacity Outage RebalanceAdvice ReservationEnds SlowBoot SmallerNode SpotInterruption \
     Terminate Throttle UnknownDaemon UnknownTaint ZonalShift";
 
 fn all() -> BTreeSet<PathBuf> {

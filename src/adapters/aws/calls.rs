@@ -265,6 +265,16 @@ impl Cloud for Sdk {
         Ok(Page { items, next: answer.next_token })
     }
 
+    async fn describe_instance(&self, id: &str) -> CloudResult<Instance> {
+        let answer = self.ec2.describe_instances().instance_ids(id).send().await.map_err(failure)?;
+        let mut listed = answer.reservations.into_iter().flatten().flat_map(|own| own.instances).flatten();
+        match listed.next() {
+            Some(instance) => responses::instance(instance).ok_or_else(|| lacking("an instance's state")),
+            // EC2 may answer so for an instance that ended long ago.
+            None => Err(CloudError::refused("InvalidInstanceID.NotFound", format!("EC2 no longer has {id}"))),
+        }
+    }
+
     async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()> {
         self.ec2.terminate_instances().set_instance_ids(Some(ids.to_vec())).send().await.map(drop).map_err(failure)
     }

@@ -144,6 +144,9 @@ async fn launches_and_terminates(sdk: &Sdk) {
     found.sort_by(|a, b| a.id.cmp(&b.id));
     ids.sort();
     assert_eq!((Vec::from_iter(found.into_iter().map(|own| own.id)), ids.len()), (ids.clone(), 2));
+    assert_eq!(sdk.describe_instance(&ids[1]).await.unwrap().id, ids[1]);
+    let unknown = sdk.describe_instance("i-0123456789abcdef0").await.unwrap_err();
+    assert_eq!(unknown.code(), Some("InvalidInstanceID.NotFound"));
     let health = sdk.describe_instance_status(&[], None).await.unwrap().items;
     assert!(health.len() == 2 && health.iter().all(|own| own.impaired_since.is_none() && own.events.is_empty()));
 

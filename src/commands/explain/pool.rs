@@ -9,7 +9,6 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Pool};
 use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::price::Price;
-use fleetwright_engine::resources::Resource;
 use fleetwright_engine::schedule::Circumstances;
 use jiff::Timestamp;
 
@@ -92,8 +91,7 @@ fn add_fleet(answer: &mut Answer, world: &World, pool: &Symbol) {
 
 fn add_limits(answer: &mut Answer, world: &World, offerings: Option<&Offerings>, pool: &Pool) {
     let (usage, limits) = (world.snapshot.usage(&pool.name, offerings), pool.limits);
-    let limited = Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
-    let mut lines = Vec::from_iter(limited.map(|own| {
+    let mut lines = Vec::from_iter(limits.limited().map(|own| {
         format!("{} {} of {}", own.name(), own.rounded(usage.resources[own]), own.rounded(limits.resources[own]))
     }));
     lines.extend(Headroom::is_limit(limits.nodes).then(|| format!("nodes {} of {}", usage.nodes, limits.nodes)));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use fleetwright_actors::settings::LogLevel;
 use fleetwright_sim::aws;
-use fleetwright_sim::scenario::{Entry, Report, RunError, Scenario, Summary, clock};
+use fleetwright_sim::scenario::{Report, RunError, Scenario, Summary, clock};
 use serde_json::Value;
 
 use crate::input::{self, BadInput, Manifest};
@@ -74,18 +74,8 @@ fn describe(scenario: &Scenario, report: &Report) -> String {
     if !scenario.description.is_empty() {
         _ = writeln!(text, "{}\n", scenario.description.trim());
     }
-    let row = |Entry { at, what, subject, detail }: &Entry| [clock(*at), what.clone(), subject.clone(), detail.clone()];
-    _ = writeln!(text, "{}\n", output::table(["TIME", "WHAT", "SUBJECT", "DETAIL"], report.timeline.iter().map(row)));
-
-    let verdict = |held| if held { "held" } else { "FAILED" }.to_owned();
-    let promises = report.promises.iter().map(|promise| {
-        [verdict(promise.held), format!("promise {}", promise.name), promise.violation.clone().unwrap_or_default()]
-    });
-    let expectations = report.expectations.iter().map(|result| {
-        let actual = result.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());
-        [verdict(result.held), format!("at {}, {}", clock(result.at), result.expected), actual]
-    });
-    _ = writeln!(text, "{}\n", output::table(["RESULT", "CHECK", "FOUND"], promises.chain(expectations)));
+    _ = writeln!(text, "{}\n", output::table(["TIME", "WHAT", "SUBJECT", "DETAIL"], report.timeline_rows()));
+    _ = writeln!(text, "{}\n", output::table(["RESULT", "CHECK", "FOUND"], report.check_rows()));
 
     let Summary {
         seconds,

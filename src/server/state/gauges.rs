@@ -27,6 +27,7 @@ pub const OFFERING_AVAILABLE: Gauge =
 pub const LEADER: Gauge = Gauge("fleetwright_leader", "1 on the replica that leads.");
 pub const SHARDS: Gauge = Gauge("fleetwright_shards", "The shards of the claims that this replica acts on.");
 pub const ACTORS: Gauge = Gauge("fleetwright_actors", "Actors that are running.");
+pub const TASKS: Gauge = Gauge("fleetwright_actor_tasks", "Calls, waits and computations that they have under way.");
 pub const MAILBOX_DEPTH: Gauge = Gauge("fleetwright_actor_mailbox_depth", "Mail that waits, for all actors of a kind.");
 pub const MAILBOX_FILL: Gauge =
     Gauge("fleetwright_actor_mailbox_fill_ratio", "How full the fullest of their mailboxes is.");

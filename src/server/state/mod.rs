@@ -33,6 +33,7 @@ pub fn render(sources: &Sources, send: &mut dyn FnMut(String)) {
     for kind in controller.own_actors() {
         let labels = &Labels::of([("actor", kind.kind.as_str())]);
         out.set(ACTORS, labels, kind.count as f64);
+        out.set(TASKS, labels, kind.tasks as f64);
         out.set(MAILBOX_DEPTH, labels, kind.waiting as f64);
         out.set(MAILBOX_FILL, labels, kind.fullest);
     }
@@ -104,9 +105,8 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
     let Ok(pool) = &entry.parsed else { return };
     let offerings = controller.offerings(&pool.class_name, Some(name)).map(|(offerings, _)| offerings);
     let (usage, limits) = (snapshot.usage(name, offerings.as_deref()), pool.limits);
-    let limited = || Resource::ALL.into_iter().filter(|resource| Headroom::is_limit(limits.resources[*resource]));
     by_resource(labels.clone(), usage.resources.present()).for_each(|(own, value)| out.set(POOL_USAGE, &own, value));
-    by_resource(labels.clone(), limited().map(|resource| (resource, limits.resources[resource])))
+    by_resource(labels.clone(), limits.limited().map(|resource| (resource, limits.resources[resource])))
         .for_each(|(own, value)| out.set(POOL_LIMIT, &own, value));
     out.set(POOL_USAGE, &with("resource_type", "nodes"), usage.nodes as f64);
     if Headroom::is_limit(limits.nodes) {

@@ -31,7 +31,7 @@ pub(in crate::schedule) fn bins(
     asked: &Resources,
     headroom: &Headroom,
 ) -> Vec<Bin> {
-    let limited: Vec<_> = Resource::ALL.into_iter().filter(|r| Headroom::is_limit(headroom.resources[*r])).collect();
+    let limited: Vec<_> = headroom.limited().collect();
     let beats = |a: &Bin, b: &Bin| {
         a.cost <= b.cost
             && b.room.fits_in(&a.room)

@@ -131,9 +131,13 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             set("instanceStatusSet", aws.describe_instance_status(&form.filters(("", "")), token).await?, health)
         }
         "DescribeInstances" => {
-            let found = aws.describe_instances(&form.filters(("InstanceId", "instance-id")), token).await?;
+            let found = match (&form.values("InstanceId")[..], &form.parts("Filter")[..]) {
+                ([id], []) => Page { items: vec![aws.describe_instance(id).await?], next: None },
+                _ => aws.describe_instances(&form.filters(("InstanceId", "instance-id")), token).await?,
+            };
             // As an argument, an unknown id fails the call.
-            form.values("InstanceId").iter().try_for_each(|id| aws.state().find(id, aws.clock.now()).map(drop))?;
+            let mut ids = form.values("InstanceId").into_iter().filter(|id| !aws.is_bystander(id));
+            ids.try_for_each(|id| aws.state().find(&id, aws.clock.now()).map(drop))?;
             set(
                 "reservationSet",
                 found,
