@@ -77,6 +77,38 @@ fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
     }
 }
 
+#[test]
+fn whatever_is_watched_can_be_asked_for_by_name() {
+    if !has_or_skip("helm") {
+        return;
+    }
+    let objects = render(&json!({}));
+    let allows = |rule: &Value, verb: &str| items(&rule["verbs"]).contains(&json!(verb));
+    let watching =
+        Vec::from_iter(objects.iter().flat_map(|own| items(&own["rules"])).filter(|rule| allows(rule, "watch")));
+    assert!(!watching.is_empty() && watching.iter().all(|rule| allows(rule, "get")), "{watching:?}");
+}
+
+#[test]
+fn the_pod_has_no_privileges() {
+    if !has_or_skip("helm") {
+        return;
+    }
+    let objects = render(&json!({}));
+    let pod = &only(&objects, "Deployment")["spec"]["template"]["spec"];
+    let mut context = pod["securityContext"].clone();
+    json_patch::merge(&mut context, &pod["containers"][0]["securityContext"]);
+    for (path, value) in [
+        ("/runAsNonRoot", json!(true)),
+        ("/readOnlyRootFilesystem", json!(true)),
+        ("/allowPrivilegeEscalation", json!(false)),
+        ("/capabilities/drop", json!(["ALL"])),
+        ("/seccompProfile/type", json!("RuntimeDefault")),
+    ] {
+        assert_eq!(context.pointer(path), Some(&value), "{path}");
+    }
+}
+
 /// No container engine is needed. `IMAGE_TARGET_DIR` names a folder for the release build, which takes some minutes.
 #[test]
 fn the_images_build_command_gives_its_entry_point_without_the_simulator() {

@@ -38,9 +38,10 @@ fn objects(example: &str) -> Vec<Value> {
 fn neighbours() -> [Value; 3] {
     let (labels, amounts) = (json!({"app": "web"}), json!({"cpu": "2", "memory": "1Gi", "pods": "9"}));
     let term = json!({"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": labels}});
-    let container = json!({"name": "a", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}, "ports": [{"containerPort": 1, "hostPort": 1}]});
+    let container = json!({"name": "a", "image": "pause", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}, "ports": [{"containerPort": 1, "hostPort": 1}]});
     let spec = json!({
-        "containers": [container], "initContainers": [container], "overhead": {"cpu": "1m"}, "priority": 1,
+        "containers": [container], "initContainers": [{"name": "b", "image": "pause", "resources": container["resources"]}],
+        "runtimeClassName": "boxed", "overhead": {"cpu": "1m"}, "priority": 1,
         "affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": term}]}},
         "topologySpreadConstraints": [{"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "minDomains": 2, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": labels}}],
     });
@@ -76,7 +77,7 @@ fn odd_twin(value: &Value, random: &mut StdRng) -> Value {
     items(&choices).choose(random).unwrap().clone()
 }
 
-fn damaged(seed: u64) -> String {
+pub fn damaged(seed: u64) -> String {
     let random = &mut StdRng::seed_from_u64(seed);
     let mut all = json!([objects(EXAMPLES.choose(random).unwrap()), neighbours().into()].concat());
     for _ in 0..random.random_range(1..4) {
@@ -142,8 +143,8 @@ fn requests_whose_sum_overflows_fit_no_node() {
     assert_eq!((placed(&plan), items(&plan["unschedulable"]).len()), (0, 3));
 }
 
-#[test]
-fn thousands_of_terms_are_planned() {
+/// An affinity of each kind that has terms.
+pub fn thousands_of_terms() -> [Value; 4] {
     let many = |term: fn(usize) -> Value| Vec::from_iter((0..3000).map(term));
     let (required, preferred) =
         ("requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution");
@@ -154,12 +155,17 @@ fn thousands_of_terms_are_planned() {
         let key = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"][at % 2];
         json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": format!("other-{at}")}}})
     }
-    for affinity in [
+    [
         json!({"nodeAffinity": {required: {"nodeSelectorTerms": many(nodes)}}}),
         json!({"nodeAffinity": {preferred: many(|at| json!({"weight": 1, "preference": nodes(at)}))}}),
         json!({"podAntiAffinity": {required: many(pods)}}),
         json!({"podAntiAffinity": {preferred: many(|at| json!({"weight": 1, "podAffinityTerm": pods(at)}))}}),
-    ] {
+    ]
+}
+
+#[test]
+fn thousands_of_terms_are_planned() {
+    for affinity in thousands_of_terms() {
         assert_eq!(placed(&plan_for(6, &json!({"affinity": affinity})).json()), 6);
     }
 }

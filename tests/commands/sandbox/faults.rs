@@ -10,10 +10,10 @@ fn pools(instances: &[Value]) -> Vec<&str> {
 }
 
 fn falls_back_and_returns(fault: &str) {
-    let settings = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&settings, "{offerings: {unavailableFor: 20s}, pool: {firstBackoff: 10s, longestBackoff: 20s}}")
-        .unwrap();
-    let sandbox = Sandbox::start(&["--config", settings.path().to_str().unwrap()]);
+    let sandbox = Sandbox::start_set_to(
+        "{offerings: {unavailableFor: 20s}, pool: {firstBackoff: 10s, longestBackoff: 20s}}",
+        &[],
+    );
     sandbox.fault(fault);
     sandbox.apply_example("zone-fallback");
     sandbox.until_running(2);

@@ -1,6 +1,8 @@
 //! End-to-end tests, on a real control plane. They wait for outcomes, and judge no speed.
 
 mod api;
+mod bystanders;
+mod churn;
 mod collector;
 mod differential;
 mod disruption;
@@ -9,8 +11,12 @@ mod faults;
 mod gates;
 mod lifecycle;
 mod metrics;
+mod odd_objects;
+mod outages;
 mod peer;
+mod relay;
 mod release;
+mod replica;
 mod replicas;
 mod scheduling;
 mod settings;
@@ -46,6 +52,7 @@ pub struct Sandbox {
     dir: TempDir,
     /// Its share of [`MOST_AT_ONCE`].
     weight: usize,
+    settings: Option<tempfile::NamedTempFile>,
 }
 
 impl Sandbox {
@@ -62,6 +69,15 @@ impl Sandbox {
     /// One for hundreds of nodes, beside which no other runs. It has no controller.
     pub fn start_large() -> Self {
         Self::start_weighing(MOST_AT_ONCE, &[], &["--no-controller", "-f", "manifests/base.yaml"])
+    }
+
+    /// One whose controller has these settings.
+    pub fn start_set_to(settings: &str, arguments: &[&str]) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, settings).unwrap();
+        let mut sandbox = Self::start(&[&["--config", file.path().to_str().unwrap()], arguments].concat());
+        sandbox.settings = Some(file);
+        sandbox
     }
 
     pub fn start_empty(arguments: &[&str]) -> Self {
@@ -90,7 +106,7 @@ impl Sandbox {
             .stderr(log)
             .spawn()
             .unwrap();
-        let (mut sandbox, started) = (Self { process, dir, weight }, Instant::now());
+        let (mut sandbox, started) = (Self { process, dir, weight, settings: None }, Instant::now());
         while !sandbox.dir.path().join("env").exists() {
             assert!(sandbox.process.try_wait().unwrap().is_none() && started.elapsed() < INSTALL_PATIENCE);
             std::thread::sleep(Duration::from_millis(200));
@@ -202,6 +218,19 @@ impl Sandbox {
         });
     }
 
+    /// Those in the default namespace.
+    pub fn pod_uids(&self) -> BTreeSet<String> {
+        self.list("pods").iter().map(|pod| pod["metadata"]["uid"].to_string()).collect()
+    }
+
+    /// The process has never been started again, and none of its actors has.
+    #[track_caller]
+    pub fn assert_never_restarted(&self) {
+        assert_eq!(self.log().iter().filter(|line| line["fields"]["message"] == "starting").count(), 1);
+        let metrics = self.metrics();
+        assert!(!metrics.is_empty() && sum_of(&metrics, "fleetwright_actor_restarts_total", &[]) == 0.0);
+    }
+
     /// A variable of the sandbox's `env`.
     pub fn variable(&self, name: &str) -> String {
         run(self.command("printenv", &[name]), "").text().trim().to_owned()
@@ -245,9 +274,18 @@ impl Sandbox {
     }
 }
 
+pub fn client() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().build().unwrap()
+}
+
+/// The tests of endurance take their full time only where `FLEETWRIGHT_LONG` is set.
+pub fn is_long_run() -> bool {
+    std::env::var_os("FLEETWRIGHT_LONG").is_some()
+}
+
 /// The status and the body, or 0 if nothing answers.
 pub fn get(url: &str) -> (u16, String) {
-    let answer = reqwest::blocking::Client::builder().no_proxy().build().unwrap().get(url).send();
+    let answer = client().get(url).send();
     answer.map_or((0, String::new()), |answer| (answer.status().as_u16(), answer.text().unwrap_or_default()))
 }
 

@@ -1,16 +1,15 @@
 //! Installs the chart, and runs the controller as the release's pods would: with their arguments, environment and
 //! ConfigMap, and with their ServiceAccount's token.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use super::{Sandbox, condition, free_port, get, show_tail, sum_of};
+use super::replica::Replica;
+use super::{Sandbox, condition};
 use crate::{has_or_skip, items, manifest, merged, run};
 
 const NAMESPACE: &str = "kube-system";
@@ -109,18 +108,10 @@ impl Release<'_> {
             };
             command.env(text(&variable["name"]), value);
         }
-        // What the pod would get from EKS, and the ports that it would have to itself.
+        // What the pod would get from EKS.
         let all = run(self.sandbox.command("env", &[]), "").text();
         command.envs(all.lines().filter(|line| line.starts_with("AWS_")).filter_map(|line| line.split_once('=')));
-        let [metrics, probes, view] = [(); 3].map(|()| free_port());
-        command.env("LISTEN_ADDRESS", "127.0.0.1").env("VIEW_ADDRESS", format!("127.0.0.1:{view}"));
-        command.env("METRICS_PORT", metrics.to_string()).env("HEALTH_PROBE_PORT", probes.to_string());
-        let [out, log] = ["out", "log"].map(|kind| self.folder.join(format!("{name}.{kind}")));
-        let process = command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let replica = Replica { process, name, metrics, view, out, log };
-        let probe = text(&self.container()["readinessProbe"]["httpGet"]["path"]);
-        self.sandbox.until("the pod is Ready", || get(&format!("http://127.0.0.1:{probes}{probe}")).0 == 200);
-        replica
+        Replica::start(self.sandbox, command, name, text(&self.container()["readinessProbe"]["httpGet"]["path"]))
     }
 
     /// Its pods' requests, from the API server's audit log.
@@ -143,62 +134,6 @@ impl Release<'_> {
             forbidden.map(|entry| entry["responseStatus"]["message"].to_string()),
         );
         assert!(!requests.is_empty() && reasons.is_empty(), "{reasons:#?}");
-    }
-}
-
-/// One pod's process, which ends when this is dropped.
-pub struct Replica {
-    process: Child,
-    pub name: String,
-    metrics: u16,
-    view: u16,
-    out: PathBuf,
-    log: PathBuf,
-}
-
-impl Replica {
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.id().try_into().unwrap()), signal).unwrap();
-    }
-
-    #[track_caller]
-    pub fn stop(&mut self) {
-        self.signal(Signal::SIGTERM);
-        assert_eq!(self.process.wait().unwrap().code(), Some(0));
-    }
-
-    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        sum_of(&get(&format!("http://127.0.0.1:{}/metrics", self.metrics)).1, name, labels)
-    }
-
-    pub fn leads(&self) -> bool {
-        self.metric("fleetwright_leader", &[]) == 1.0
-    }
-
-    pub fn shards(&self) -> usize {
-        self.metric("fleetwright_shards", &[]) as usize
-    }
-
-    pub fn overview(&self) -> Value {
-        serde_json::from_str(&get(&format!("http://127.0.0.1:{}/overview.json", self.view)).1).unwrap()
-    }
-
-    /// The lines of JSON on its standard output.
-    pub fn printed(&self) -> Vec<Value> {
-        let text = fs::read_to_string(&self.out).unwrap();
-        text.split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'))
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
-    }
-}
-
-impl Drop for Replica {
-    fn drop(&mut self) {
-        _ = (self.process.kill(), self.process.wait());
-        if std::thread::panicking() {
-            show_tail(&self.log);
-        }
     }
 }
 

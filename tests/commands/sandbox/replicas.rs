@@ -4,7 +4,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::Sandbox;
-use super::release::{Release, Replica};
+use super::release::Release;
+use super::replica::Replica;
 use crate::{has_or_skip, items, manifest};
 
 const NODES: usize = 200;
