@@ -8,7 +8,10 @@ use serde_json::json;
 use super::{Sandbox, client, is_long_run, sum_of};
 use crate::manifest;
 
-const SETTINGS: &str = "{launcher: {keepTemplatesFor: 10s, tokenLifetime: 30s}, disruption: {nominationWindow: 2s}}";
+/// An interruption can spoil a roll's move, and a round should not wait minutes for the next.
+const SETTINGS: &str = "
+    launcher: {keepTemplatesFor: 10s, tokenLifetime: 30s}
+    disruption: {nominationWindow: 2s, moveLapsesAfter: 20s, halt: {first: 5s, longest: 10s}}";
 const FEWEST_ROUNDS: usize = 4;
 const STEADY_PODS: usize = 2;
 const PASSING_APPS: usize = 6;

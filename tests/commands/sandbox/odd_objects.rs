@@ -36,14 +36,14 @@ fn extremes() -> Vec<Value> {
     });
     let budgets = json!([{"nodes": "2147483647", "schedule": "59 23 29 2 *", "duration": LONGEST}]);
     let pool = json!({"template": template, "limits": amounts, "disruption": {"consolidateAfter": LONGEST, "budgets": budgets}});
-    let daemon = json!({"metadata": {"labels": {"app": "odd"}}, "spec": {"nodeSelector": {names::ARCH: "arm64", "odd": "true"}, "containers": huge}});
+    let daemon = json!({"metadata": {"labels": {"app": "daemon"}}, "spec": {"nodeSelector": {names::ARCH: "arm64", "odd": "true"}, "containers": huge}});
     let size = merged(amounts.clone(), &json!({"pods": most}));
     let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"}]);
     let mut all = vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "odd"}}),
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "odd"}}),
         json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "odd"}, "spec": pool}),
-        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "odd", "namespace": "odd"}, "spec": {"selector": selector, "template": daemon}}),
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "odd", "namespace": "odd"}, "spec": {"selector": {"matchLabels": {"app": "daemon"}}, "template": daemon}}),
         json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "odd", "namespace": "odd"}, "spec": {"selector": selector, "maxUnavailable": i32::MAX}}),
         json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": "vast", "labels": {names::NODE_POOL: "odd"}},
@@ -77,7 +77,8 @@ fn extreme_objects_and_spoilt_annotations_stop_nothing() {
     sandbox.until("the pods that fit a node run", || {
         let running =
             sandbox.kubectl(&["get", "pods", "-n", "odd", "--field-selector=status.phase=Running", "-o", "name"], "");
-        running.text().lines().count() == 6
+        // kube-scheduler's own sums overflow, so it may bind the huge one.
+        running.text().lines().filter(|name| !name.contains("huge")).count() == 6
     });
     let last = u64::MAX.to_string();
     for text in ["", "é{[", &last, "-1e999", "9999-12-31T23:59:59Z", &format!("1={last},2={last}"), "{}"] {
