@@ -26,8 +26,9 @@ fn templates(sandbox: &Sandbox) -> usize {
 }
 
 fn sample(sandbox: &Sandbox) -> Sample {
-    let (metrics, process) = (sandbox.metrics(), format!("/proc/{}", sandbox.pid("controller")));
-    let status = std::fs::read_to_string(format!("{process}/status")).unwrap();
+    // Before the scrape, whose answer is a few megabytes.
+    let status = std::fs::read_to_string(format!("/proc/{}/status", sandbox.pid("controller"))).unwrap();
+    let metrics = sandbox.metrics();
     let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
     let mebibytes = resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0;
     // Counters and histograms appear as they first count, and have no label that names a pod, a node or a claim.
@@ -100,7 +101,8 @@ fn churn_leaves_the_controller_as_it_was() {
     let early = &samples[samples.len() / 4];
     sandbox.until(&format!("all is back to {early:?}"), || {
         let now = sample(&sandbox);
-        early.iter().all(|(name, (amount, margin))| now[name].0 <= amount + margin)
+        let grown = early.iter().find(|(name, (amount, margin))| now[*name].0 > amount + margin);
+        grown.inspect(|(name, _)| println!("{name}: still {}", now[*name].0)).is_none()
     });
     sandbox.assert_never_restarted();
 }
