@@ -184,8 +184,7 @@ impl Provisioner {
         if supply != self.supply || now >= self.next_doubt {
             (self.supply, self.next_doubt) = (supply, env.clock.after(env.settings().provisioner.doubt_interval));
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
-            let outlook = env.outlook();
-            env.nominated.retain(|claim, _| outlook.claims().contains_key(claim));
+            env.nominated.retain(|claim, _| snapshot.claims().contains_key(claim));
             self.doubt_refusals();
         }
         let seated = env.stand_in_seats.get();

@@ -6,9 +6,10 @@ use super::{Sandbox, condition};
 
 #[test]
 fn a_static_pool_is_scaled_by_its_subresource_and_overlays_and_buffers_take_effect() {
-    let settings = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&settings, "features: {staticCapacity: true, nodeOverlay: true, capacityBuffer: true}").unwrap();
-    let sandbox = Sandbox::start(&["--config", settings.path().to_str().unwrap(), "-f", "manifests/gates.yaml"]);
+    let sandbox = Sandbox::start_set_to(
+        "features: {staticCapacity: true, nodeOverlay: true, capacityBuffer: true}",
+        &["-f", "manifests/gates.yaml"],
+    );
     let types_in = |pool: &str| {
         Vec::from_iter(
             sandbox.alive().into_iter().filter(|own| own["nodePool"] == pool).map(|own| own["instanceType"].clone()),

@@ -53,7 +53,7 @@ fn it_shows_each_part_of_the_cluster_and_hostile_text_as_text() {
     sandbox.until_event("Pod", "FailedScheduling", "900 CPUs");
 
     assert!(std::fs::read_to_string(sandbox.dir.path().join("output")).unwrap().contains(&url));
-    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let client = super::client();
     assert_eq!(client.get(&url).header("host", "rebound.example").send().unwrap().status(), 403);
     assert_eq!(client.post(format!("{url}/overview.json")).send().unwrap().status(), 405);
     assert!(
