@@ -36,6 +36,16 @@ fn consolidation_keeps_a_node_that_was_chosen_for_the_fixed_cost() {
 }
 
 #[test]
+fn consolidation_does_not_count_on_room_that_pending_pods_will_take() {
+    let market = cluster::market().unwrap();
+    let moves = |cluster: &Cluster| Pass::over(cluster, &market).unwrap().run().unwrap().moves.len();
+    let half_full = of_types(&["m5.xlarge"], &[replicas(4, 1500)]).launch(&market).unwrap().thinned(2);
+    assert_eq!(moves(&half_full), 1);
+    // The empty set keeps the new pods' names apart from the others'.
+    assert_eq!(moves(&half_full.pods(&[replicas(0, 1500), replicas(2, 1500)]).unwrap()), 0);
+}
+
+#[test]
 fn one_pass_finds_the_one_node_among_hundreds_that_can_be_cheaper() {
     let market = cluster::market().unwrap();
     // Each pod wastes a third of its node, but for the smaller one a smaller node will do.

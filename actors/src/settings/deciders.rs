@@ -193,7 +193,7 @@ section!(SearchSettings {
 });
 
 section!(DisruptionSettings {
-    /// A node stays this long after it was initialized or promised a pod.
+    /// A node stays this long after it was initialized or promised a pod. Keep it above `provisioner.retryInterval`.
     nomination_window: Duration as Span = seconds(20);
     /// The share of the removed nodes' price that a move must save.
     min_savings: f64 as Share = 0.05;

@@ -103,7 +103,8 @@ impl<'a> Search<'a> {
         if group.is_busy {
             return search.findings;
         }
-        search.reserve_for(&carried);
+        // kube-scheduler may be slow to bind a pending pod, whose room then still looks free.
+        search.reserve_for(&Vec::from_iter(carried.iter().chain(scene.snapshot.pending().values()).cloned()));
         let (pressing, rest): (Vec<_>, Vec<_>) =
             group.candidates.iter().partition(|candidate| candidate.cause.is_pressing());
         search.roll(&pressing, &group.doomed);

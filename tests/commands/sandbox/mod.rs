@@ -66,9 +66,9 @@ impl Sandbox {
         Self::start_on_any_crds(variables, &[&["-f", "manifests/base.yaml"], arguments].concat())
     }
 
-    /// One for hundreds of nodes, beside which no other runs. It has no controller.
-    pub fn start_large() -> Self {
-        Self::start_weighing(MOST_AT_ONCE, &[], &["--no-controller", "-f", "manifests/base.yaml"])
+    /// One beside which no other runs, for hundreds of nodes or for a race that a starved kube-scheduler would lose.
+    pub fn start_alone(arguments: &[&str]) -> Self {
+        Self::start_weighing(MOST_AT_ONCE, &[], &[&["-f", "manifests/base.yaml"], arguments].concat())
     }
 
     /// One whose controller has these settings.

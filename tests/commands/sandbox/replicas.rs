@@ -24,7 +24,7 @@ fn burst(mishap: impl FnOnce(&Sandbox, &Release<'_>, &mut Vec<Replica>)) {
     if !has_or_skip("helm") {
         return;
     }
-    let sandbox = Sandbox::start_large();
+    let sandbox = Sandbox::start_alone(&["--no-controller"]);
     // The control plane would spend most of its time on their pods.
     sandbox.kubectl(&["delete", "daemonsets", "--all", "-n", "kube-system"], "").text();
     let release = sandbox.install("fleetwright", &json!({"replicas": 3, "rbac": {"dryRunPods": false}}));

@@ -43,7 +43,7 @@ fn kube_scheduler_binds_pods_to_the_nodes_that_they_were_nominated_to() {
     let folder = tempfile::tempdir().unwrap();
     let settings = folder.path().join("settings.yaml");
     std::fs::write(&settings, "{provisioner: {batchIdle: 10s, batchMax: 2m}, usher: {gatherFor: 20s}}").unwrap();
-    let sandbox = Sandbox::start(&["--config", settings.to_str().unwrap(), "-f", "manifests/jigsaw.yaml"]);
+    let sandbox = Sandbox::start_alone(&["--config", settings.to_str().unwrap(), "-f", "manifests/jigsaw.yaml"]);
     sandbox.until_running(60);
     let is_steered = |pod: &&Value| pod["status"]["nominatedNodeName"] == pod["spec"]["nodeName"];
     let steered =
