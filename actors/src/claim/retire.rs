@@ -69,7 +69,7 @@ impl Task {
             _ if cause.is_pressing() && self.claim.grace_period.is_some() => None,
             // Other drains of the same wave use up a budget for a while.
             Some(Blocker::Budget(_))
-                if !pod.is_drainable()
+                if !pod.heeds_budget()
                     || (self.facts.tenants.pods.contains_key(&pod.id) && pod.created < ordered_at) =>
             {
                 None

@@ -227,6 +227,13 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
         (Some(node), _) if node.deleting => return Next::Do(Step::Delete("its Node is being deleted")),
         (Some(_), false) => return Next::Do(Step::Register),
+        // Before the deadline, as the Node may have joined while no controller ran.
+        (None, false)
+            if claim.object.annotation(names::ADDRESS).is_none()
+                && facts.snapshot.applicants(claim).next().is_some() =>
+        {
+            return Next::Do(Step::RecordAddress);
+        }
         (None, false) => {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
@@ -237,7 +244,10 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
             if let Some(step) = change_status(facts, |status| observe(facts, node, status)) {
                 return step;
             }
-            (!is_initialized).then(|| {
+            // Karpenter has no such deadline, so a node of its own may have served like this for weeks.
+            let is_in_use = || claim.is_pinned(node) || facts.tenants.pods.values().any(|pod| pod.occupies());
+            let is_spared = is_initialized || (claim.is_inherited() && is_in_use());
+            (!is_spared).then(|| {
                 (
                     started(Status::REGISTERED),
                     settings.initialization_timeout,
@@ -252,12 +262,6 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
-    }
-    if facts.node.is_none()
-        && claim.object.annotation(names::ADDRESS).is_none()
-        && facts.snapshot.applicants(claim).next().is_some()
-    {
-        return Next::Do(Step::RecordAddress);
     }
     let ask_at = (is_initialized && claim.object.annotation(names::NETWORK).is_none())
         .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, settings.probe_interval)));

@@ -213,7 +213,7 @@ section!(DisruptionSettings {
     move_lapses_after: Duration as Period = minutes(5);
     /// How long no node of a pool is replaced after a replacement has failed.
     halt: Retry as Nested = Retry::new(minutes(1), minutes(10));
-    /// The wait before an order that could not be written is tried again.
+    /// The wait before an order that could not be written is called off, or a condition that could not is written again.
     order_retry: Duration as Period = seconds(5);
     /// The pace of the search, which is the same for all pools.
     search: SearchSettings as Nested = SearchSettings::default();

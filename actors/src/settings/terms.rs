@@ -47,6 +47,10 @@ impl Sections {
     }
 
     pub fn patience(&self) -> Patience {
-        Patience { grace: self.claim.not_ready_grace, young_for: self.claim.young_for }
+        Patience {
+            grace: self.claim.not_ready_grace,
+            young_for: self.claim.young_for,
+            initialization: self.claim.initialization_timeout,
+        }
     }
 }

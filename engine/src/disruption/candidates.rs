@@ -79,7 +79,7 @@ impl Scene {
         let mut pods = Vec::new();
         for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
             pod.protected_until.into_iter().for_each(|until| _ = alarm.has_come(until));
-            match snapshot.blocker(pod, now).filter(|_| pod.is_drainable() || pod.is_protected(now)) {
+            match snapshot.blocker(pod, now).filter(|_| pod.heeds_budget() || pod.is_protected(now)) {
                 // It gets its capacity when the grace period is about to force it.
                 Some(_) if cause.is_pressing() && claim.grace_period.is_some() => {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));

@@ -27,9 +27,14 @@ impl Node {
 }
 
 impl Claim {
+    /// Whether another controller launched its instance, if it has one.
+    pub fn is_inherited(&self) -> bool {
+        self.object.annotation(names::LAUNCH).is_none()
+    }
+
     /// Whether a Node that states its instance may be taken for it. Only a claim that Fleetwright has launched can tell.
     pub(super) fn admits(&self, node: &Node) -> bool {
         let own = || self.object.annotation(names::ADDRESS)?.parse().ok();
-        self.object.annotation(names::LAUNCH).is_none() || node.named_address().is_none_or(|named| own() == Some(named))
+        self.is_inherited() || node.named_address().is_none_or(|named| own() == Some(named))
     }
 }

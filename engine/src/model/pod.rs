@@ -161,6 +161,11 @@ impl Pod {
         self.role != Role::Mirror && !self.class.placement.tolerates(&[Taint::disrupted()])
     }
 
+    /// Whether its budget can keep its node. A workload that is not evicted still ends with the instance.
+    pub fn heeds_budget(&self) -> bool {
+        self.is_drainable() || self.occupies()
+    }
+
     /// Whether a pod like this one will need a node once this one is gone, and does not exist yet.
     pub fn will_return(&self) -> bool {
         let waits_for_name = |owner: &Owner| owner.kind.as_str() == "StatefulSet";

@@ -14,11 +14,17 @@ pub struct Patience {
     pub grace: Duration,
     /// Until this age, a lapsed node also counts as room for pods that were not promised to it.
     pub young_for: Duration,
+    /// From joining until it must be initialized.
+    pub initialization: Duration,
 }
 
 impl Default for Patience {
     fn default() -> Self {
-        Self { grace: Duration::from_secs(300), young_for: Duration::from_secs(900) }
+        Self {
+            grace: Duration::from_mins(5),
+            young_for: Duration::from_mins(15),
+            initialization: Duration::from_mins(30),
+        }
     }
 }
 
@@ -68,7 +74,10 @@ impl Claim {
             return Standing::Lost;
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
-            return if initialized { Standing::Running } else { Standing::Booting };
+            // Only another controller's node can outstay this, and no pod should wait for it any longer.
+            let is_overdue = |joined| self.is_inherited() && duration::after(joined, patience.initialization) <= now;
+            let has_booted = initialized || self.since(NodeClaimStatus::REGISTERED).is_some_and(is_overdue);
+            return if has_booted { Standing::Running } else { Standing::Booting };
         };
         // The claim's actor may not have written the condition yet, in which case the lapse is new.
         let recorded =

@@ -31,20 +31,37 @@ fn a_node_that_states_anothers_instance_or_labels_gets_no_instance_terminated() 
     }
 }
 
-#[test]
-fn a_node_that_is_named_for_its_instances_address_registers_even_while_ec2_is_silent() {
+/// No kubelet joins. After the trouble, at 40 s, a Node of this name states the first instance.
+fn with_joiner(name: &str, trouble: Value) -> Value {
     let mut document = workers(vec![json!({"at": "0s", "fault": {"kind": "NeverJoins"}})]);
     (document["duration"], document["expect"]) = (json!("2m"), json!([]));
     let report = passing_run(&document, 1);
     let first = report.timeline.iter().find(|entry| entry.what == "InstanceLaunched").unwrap();
     let zone = first.detail.split(' ').find(|word| word.starts_with("us-east-1")).unwrap();
-    for (name, registered) in [("ip-10-0-0-1.ec2.internal", 1), ("ip-10-0-0-2.ec2.internal", 0)] {
-        let spec = json!({"providerID": format!("aws:///{zone}/{}", first.subject)});
-        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec});
-        let mut document = document.clone();
-        let later = [json!({"at": "30s", "fault": {"kind": "Outage"}}), json!({"at": "40s", "apply": [node]})];
-        document["timeline"].as_array_mut().unwrap().extend(later);
-        document["expect"] = json!([{"measure": "events", "where": {"reason": "Registered"}, "equals": registered}]);
+    let spec = json!({"providerID": format!("aws:///{zone}/{}", first.subject)});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec});
+    document["timeline"].as_array_mut().unwrap().extend([trouble, json!({"at": "40s", "apply": [node]})]);
+    document
+}
+
+fn registered(count: u32) -> Value {
+    json!({"measure": "events", "where": {"reason": "Registered"}, "equals": count})
+}
+
+#[test]
+fn a_node_that_is_named_for_its_instances_address_registers_even_while_ec2_is_silent() {
+    for (name, count) in [("ip-10-0-0-1.ec2.internal", 1), ("ip-10-0-0-2.ec2.internal", 0)] {
+        let mut document = with_joiner(name, json!({"at": "30s", "fault": {"kind": "Outage"}}));
+        document["expect"] = json!([registered(count)]);
         passing_run(&document, 1);
     }
+}
+
+#[test]
+fn a_node_that_is_named_for_its_address_and_joined_while_no_controller_ran_is_not_timed_out() {
+    let down = json!({"at": "20s", "crash": {"for": "90s"}});
+    let mut document = with_joiner("ip-10-0-0-1.ec2.internal", down);
+    document["settings"] = json!({"claim": {"registrationTimeout": "1m"}});
+    document["expect"] = json!([registered(1), {"measure": "events", "where": {"kind": "NodeClaim", "reason": "FailedLaunch"}, "equals": 3}]);
+    passing_run(&document, 1);
 }

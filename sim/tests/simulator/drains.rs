@@ -148,6 +148,19 @@ fn a_protected_pod_that_lands_at_the_last_moment_keeps_its_node() {
 }
 
 #[test]
+fn the_budget_of_a_pod_that_no_drain_would_evict_keeps_its_node() {
+    let db = deployment("db", 1, "1", &json!({"tolerations": [{"operator": "Exists"}]}));
+    let edited = fleet_pool(json!({"template": {"metadata": {"labels": {"edited": "yes"}}}}));
+    let timeline = json!([
+        {"at": "2m", "apply": [edited]},
+        {"at": "10m", "expect": [equals("launches", 1), conditions("Retained", "Blocked", 1)]},
+        {"at": "10m", "apply": [budget("db", 1)]},
+    ]);
+    let expect = json!([equals("launches", 2), equals("instances", 1), equals("runningPods", 1)]);
+    passing_run(&with_base(vec![fleet_pool(json!({})), db, budget("db", 0)], timeline, expect), 1);
+}
+
+#[test]
 fn a_workloads_last_ready_pod_waits_for_another_but_not_for_good() {
     // Only one of these finds a zone, so its sibling is never Ready.
     let term = json!({"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": {"app": "lame"}}});

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::building::{deployment, equals, manifests, with_base};
+use crate::building::{deployment, equals, manifests, merged, with_base};
 use crate::passing_run;
 
 #[test]
@@ -82,4 +82,23 @@ fn saving_and_spreading_do_not_undo_each_other_for_ever() {
     let document: serde_json::Value = serde_saphyr::from_str(include_str!("spot-cycle.yaml")).unwrap();
     let report = passing_run(&document, document["seed"].as_u64().unwrap());
     assert!(report.timeline.iter().any(|entry| entry.detail.starts_with("Concentrated")));
+}
+
+#[test]
+fn an_inherited_node_that_never_initializes_stays_while_it_is_in_use_and_keeps_no_pod_waiting() {
+    let mut own = manifests("slow-gpu-boot");
+    own[0]["spec"]["template"]["spec"]["startupTaints"] = json!([]);
+    let inherit = json!({"metadata": {"annotations": {"fleetwright.io/launch": null}}});
+    let lodger =
+        deployment("lodger", 1, "100m", &json!({"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]}));
+    let timeline = json!([
+        {"at": "0s", "fault": {"kind": "SlowBoot", "delay": "24h", "for": "1m"}},
+        {"at": "2m", "patch": {"kind": "NodeClaim", "name": "*", "with": inherit}},
+        {"at": "2m", "apply": [lodger]},
+        {"at": "10m", "expect": [equals("launches", 1), equals("runningPods", 1)]},
+        {"at": "15m", "expect": [equals("instances", 2), equals("runningPods", 2), equals("evictions", 0)]},
+        {"at": "15m", "scale": {"name": "lodger", "replicas": 0}},
+    ]);
+    let document = with_base(own, timeline, json!([equals("launches", 2), equals("instances", 1)]));
+    passing_run(&merged(document, json!({"settings": {"claim": {"initializationTimeout": "10m"}}})), 1);
 }

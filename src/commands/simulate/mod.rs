@@ -36,9 +36,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    // The timeline tells what the controller does, so only its errors are logged.
-    crate::telemetry::log_only(LogLevel::Error);
     let Some(path) = &args.scenario else { return random::run(&args.campaign, args.seed.unwrap_or(1), args.output) };
+    // The timeline tells what the controller does, so only its errors are logged. A campaign provokes thousands, and logs none.
+    crate::telemetry::log_only(LogLevel::Error);
     let [document] = &input::read_documents(path)?[..] else {
         return Err(BadInput::in_file(path, "a scenario is one YAML or JSON document").into());
     };

@@ -82,7 +82,7 @@ fn other_clusters_instances_and_others_nodes_are_never_touched() {
     sleep(CHANCE_TO_ERR);
     assert_eq!(sandbox.trespass(), Value::Null);
     // A Node that has copied the finalizer is released once the instance that it states has ended.
-    let is_owed = |request: &Value| names[3..].iter().any(|name| request["objectRef"]["name"] == name.as_str());
+    let is_owed = |request: &Value| request["objectRef"]["name"] == names[4].as_str();
     assert_eq!(release.requests().into_iter().filter(changes_bystander).find(|request| !is_owed(request)), None);
 
     // The tags that an earlier version gave still make an instance this cluster's.
