@@ -51,6 +51,7 @@ impl Lessons {
         &mut self,
         surprise: Surprise,
         claim: &Claim,
+        newest_claim: Option<Timestamp>,
         now: Timestamp,
         settings: &PoolSettings,
     ) -> (Timestamp, bool) {
@@ -60,10 +61,12 @@ impl Lessons {
         let earlier = earlier.filter(|earlier| now < duration::after(earlier.until, keep_for));
         let is_repeat =
             earlier.as_ref().is_some_and(|earlier| claim.created().is_some_and(|created| earlier.learned_at < created));
+        // The API server dates the claims. If our clock is behind, those that exist would seem to be made after the lesson.
+        let present = newest_claim.map_or(now, |created| created.max(now));
         let (learned_at, repeats) = match earlier {
-            Some(earlier) if is_repeat => (now, earlier.repeats + 1),
+            Some(earlier) if is_repeat => (present, earlier.repeats + 1),
             Some(earlier) => (earlier.learned_at, earlier.repeats),
-            None => (now, 0),
+            None => (present, 0),
         };
         let until = duration::after(
             now,
@@ -93,7 +96,8 @@ impl PoolActor {
             let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
             for surprise in surprises {
                 let message = format!("Node {} does not take the pods that it was bought for: {surprise}", node.name);
-                let (until, is_repeat) = self.lessons.learn(surprise, claim, now, &settings.pool);
+                let newest_claim = snapshot.claims_of(&self.name).filter_map(|claim| claim.created()).max();
+                let (until, is_repeat) = self.lessons.learn(surprise, claim, newest_claim, now, &settings.pool);
                 if is_news {
                     // For the bulletin.
                     env.actors.pools.wake(&self.name);
