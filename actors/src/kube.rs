@@ -124,6 +124,12 @@ impl Kube {
         }
     }
 
+    /// Deletes an object if it is still as it was read. Otherwise that is a conflict.
+    pub async fn delete_unchanged<S: Spec>(&self, key: &Key, read: &Object<S>) -> ClusterResult<()> {
+        let version = read.metadata.resource_version.as_deref().unwrap_or_default();
+        self.call("DELETE", key.kind, self.cluster.delete_unchanged(key, version)).await
+    }
+
     pub async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
         self.call("POST", pod.kind, self.cluster.evict(pod, uid)).await
     }

@@ -93,7 +93,7 @@ impl Task {
         }
     }
 
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         Key::new(Kind::NodeClaim, &self.claim.name)
     }
 
@@ -273,6 +273,10 @@ impl Task {
 
     pub(super) async fn delete(&mut self, reason: &str) -> StepResult {
         self.env.kube.delete(&self.key(), self.claim.object.metadata.uid.as_deref()).await?;
+        self.note_deletion(reason).await
+    }
+
+    pub(super) async fn note_deletion(&mut self, reason: &str) -> StepResult {
         self.env.note(&self.claim.object, "DisruptionTerminating", format!("Deleting the claim, as {reason}"));
         self.reload().await
     }

@@ -48,7 +48,9 @@ impl Task {
                 return self.forget_retirement().await;
             }
         }
-        self.delete(&order.unwrap_or_default()).await
+        // The claim may have been shielded, or its order taken back, since the watch showed it.
+        self.env.kube.delete_unchanged(&self.key(), &self.claim.object).await?;
+        self.note_deletion(&order.unwrap_or_default()).await
     }
 
     /// What forbids carrying out the order, by the API server's own account.

@@ -260,5 +260,8 @@ pub trait Cluster: Send + Sync {
 
     async fn delete(&self, key: &Key, uid: &str, grace_seconds: Option<u32>) -> ClusterResult<()>;
 
+    /// A conflict unless the object still has this `resourceVersion`.
+    async fn delete_unchanged(&self, key: &Key, version: &str) -> ClusterResult<()>;
+
     async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()>;
 }

@@ -216,6 +216,16 @@ impl Cluster for Client {
         self.call(|store| store.delete(key, uid, grace_seconds, self.writer)).await
     }
 
+    async fn delete_unchanged(&self, key: &Key, version: &str) -> ClusterResult<()> {
+        self.call(|store| {
+            if store.get(key)?["metadata"]["resourceVersion"] != version {
+                return Err(ClusterError::Conflict(format!("{key} has another resourceVersion")));
+            }
+            store.delete(key, "", None, self.writer)
+        })
+        .await
+    }
+
     async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
         self.call(|store| store.evict(pod, uid)).await
     }

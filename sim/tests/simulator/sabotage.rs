@@ -107,6 +107,10 @@ impl Cluster for Broken {
         self.0.delete(key, uid, grace_seconds).await
     }
 
+    async fn delete_unchanged(&self, key: &Key, version: &str) -> ClusterResult<()> {
+        self.0.delete_unchanged(key, version).await
+    }
+
     async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
         match self.1 {
             Defect::DeletesPods => self.0.delete(pod, uid, None).await,

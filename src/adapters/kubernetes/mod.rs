@@ -199,6 +199,12 @@ impl Cluster for ApiServer {
         self.api(key.kind, &key.namespace).delete(&key.name, &params).await.map(drop).map_err(failure)
     }
 
+    async fn delete_unchanged(&self, key: &Key, version: &str) -> ClusterResult<()> {
+        let params = DeleteParams::default()
+            .preconditions(Preconditions { uid: None, resource_version: Some(version.to_owned()) });
+        self.api(key.kind, &key.namespace).delete(&key.name, &params).await.map(drop).map_err(failure)
+    }
+
     async fn evict(&self, pod: &Key, uid: &str) -> ClusterResult<()> {
         let eviction = json!({
             "apiVersion": "policy/v1",
