@@ -2,6 +2,7 @@
 //!
 //! A roll or a consolidation may take long, and is given time for as long as it gets somewhere.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +22,10 @@ const RESERVATION_LEFT_WITHIN: Duration = Duration::from_secs(41 * 60);
 
 #[derive(Default)]
 pub struct FixedPoint {
-    /// Since the last disturbance, which it names: the fewest drifted nodes, and with those the lowest price.
-    best: Option<(Timestamp, (usize, Price))>,
+    /// Since `disturbed_at`: the fewest drifted nodes, and with those the lowest price. It is kept by the number of pods
+    /// without a node and claims without an instance, since a fleet that lacks something is no measure for a whole one.
+    best: BTreeMap<usize, (usize, Price)>,
+    disturbed_at: Timestamp,
     advanced_at: Timestamp,
     /// When a budget's schedule next opens or closes.
     next_window: Option<Timestamp>,
@@ -37,7 +40,12 @@ impl FixedPoint {
         let is_due = |claim: &Arc<Claim>| claim.expires_at().is_some_and(|time| time <= soon);
         let drifted = model.claims().values().filter(|claim| claim.drift().is_some()).count();
         let standing = (drifted, world.machines.values().map(|machine| machine.price).sum());
-        let is_better = self.best.is_none_or(|(since, best)| since != disturbed_at || standing < best);
+        if std::mem::replace(&mut self.disturbed_at, disturbed_at) != disturbed_at {
+            self.best.clear();
+        }
+        let unlaunched = model.claims().values().filter(|claim| claim.provider_id().is_none());
+        let lacking = model.pending().len() + unlaunched.count();
+        let is_better = self.best.range(..=lacking).all(|(_, best)| standing < *best);
         let is_expiring = model.claims().values().any(|claim| is_due(claim) && claim.blocked_since().is_none());
         let settled_at = after(world.now, world.settling_time());
         let is_forcing =
@@ -55,14 +63,25 @@ impl FixedPoint {
                 .filter_map(|own| own.end_time.as_ref())
                 .any(|end| world.now < end.0 && end.0 <= after(world.now, RESERVATION_LEFT_WITHIN))
         });
+        let is_shield_ending = model
+            .nodes()
+            .keys()
+            .flat_map(|node| model.pods_on(node))
+            .any(|pod| pod.protected_until.is_some_and(|until| world.now < until && until <= settled_at));
         if is_better
+            || is_shield_ending
             || is_block_ending
             || is_expiring
             || is_forcing
             || is_repairing
             || self.next_window.is_some_and(|time| time <= world.now)
         {
-            (self.best, self.advanced_at) = (Some((disturbed_at, standing)), world.now);
+            // What time has brought about starts the comparison anew.
+            if !is_better {
+                self.best.clear();
+            }
+            self.best.insert(lacking, standing);
+            self.advanced_at = world.now;
         }
         let budgets =
             model.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.budgets);

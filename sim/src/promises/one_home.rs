@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::duration::after;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Role};
 use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
 
 use super::{Check, Step, Verdict, World};
-use crate::cluster::Writer;
 
 /// The pods that a claim was bought for and that still wait.
 struct Pledge {
     pods: BTreeMap<ClassKey, u32>,
+    made_at: Timestamp,
     was_ready: bool,
     lapsed_at: Option<Timestamp>,
 }
@@ -22,10 +23,13 @@ struct Pledge {
 #[derive(Default)]
 pub struct OneHome {
     unbound: BTreeMap<PodId, ClassKey>,
+    /// With their nodes, since a pod that is deleted with no grace is out of the model at once.
+    bound: BTreeMap<PodId, (ClassKey, Symbol)>,
     waiting: BTreeMap<ClassKey, u32>,
     left: VecDeque<(Timestamp, ClassKey)>,
     /// Bound pods that have been deleted or have lost their claim or Node, and have no successor yet: when, and whose they were.
     deleted: Vec<(Timestamp, ClassKey, Symbol)>,
+    last_deletion: BTreeMap<ClassKey, Timestamp>,
     /// When a PodDisruptionBudget last allowed an eviction.
     budget_open_at: Timestamp,
     pledges: BTreeMap<Symbol, Pledge>,
@@ -34,11 +38,16 @@ pub struct OneHome {
 impl Check for OneHome {
     fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
         if let Some((id, change)) = step.pod() {
-            if let Some(pod) = world.model.pod(&id).filter(|_| change.starts_deletion())
-                && let Some(claim) =
-                    pod.node.as_ref().and_then(|node| world.model.claim_of(world.model.nodes().get(node)?))
+            let now_bound = world.model.pod(&id).and_then(|pod| Some((pod.class.key(), pod.node.clone()?)));
+            let was_bound = match now_bound {
+                Some(place) => self.bound.insert(id.clone(), place),
+                None => self.bound.remove(&id),
+            };
+            if let Some((class, node)) = was_bound.filter(|_| change.starts_deletion())
+                && let Some(claim) = world.model.nodes().get(&node).and_then(|node| world.model.claim_of(node))
             {
-                self.deleted.push((world.now, pod.class.key(), claim.name.clone()));
+                self.deleted.push((world.now, class, claim.name.clone()));
+                self.last_deletion.insert(class, world.now);
             }
             self.follow_pod(id, world);
         }
@@ -52,8 +61,9 @@ impl Check for OneHome {
                 self.follow_node(claim, node, world);
             }
         }
+        // The controller, too, removes what still has pods: a Node whose instance has ended, or a claim without its finalizer.
         let removed = step.change_of(Kind::NodeClaim).or(step.change_of(Kind::Node));
-        if let Some(change) = removed.filter(|change| change.new.is_none() && change.by == Writer::Other) {
+        if let Some(change) = removed.filter(|change| change.new.is_none()) {
             let name = Symbol::from(&change.key.name);
             let node = change
                 .old
@@ -110,6 +120,22 @@ impl OneHome {
         }
     }
 
+    /// Between a pod's deletion and its successor, its place is free for a waiting pod that has none.
+    fn may_have_gone_to_others(&self, claim: &Symbol, pledge: &Pledge, world: &World<'_>) -> bool {
+        let had_gap = |class| {
+            self.last_deletion.get(class).is_some_and(|time| pledge.made_at <= after(*time, world.deciding_time()))
+        };
+        let lacks_places = |class| {
+            let places: u32 = self.pledges.values().filter_map(|pledge| pledge.pods.get(class)).sum();
+            !pledge.pods.contains_key(class) && self.waiting.get(class).is_some_and(|waiting| places < *waiting)
+        };
+        let fits = |id| {
+            let both = world.model.pod(id).zip(world.model.claims().get(claim));
+            both.is_some_and(|(pod, claim)| pod.class.requests.fits_in(&claim.allocatable))
+        };
+        pledge.pods.keys().any(had_gap) && self.unbound.iter().any(|(id, class)| lacks_places(class) && fits(id))
+    }
+
     fn judge(&mut self, new: &Claim, world: &World<'_>) -> Verdict {
         self.pledges
             .retain(|name, pledge| world.model.claims().get(name).is_some_and(|claim| is_live(claim, pledge, world)));
@@ -118,8 +144,8 @@ impl OneHome {
         let is_doomed = |claim: &Symbol| {
             world.model.claims().get(claim).is_none_or(|claim| claim.is_interrupted() || claim.is_deleting())
         };
-        self.pledges
-            .insert(new.name.clone(), Pledge { pods: new.bought_for.0.clone(), was_ready: false, lapsed_at: None });
+        let pledge = Pledge { pods: new.bought_for.0.clone(), made_at: world.now, was_ready: false, lapsed_at: None };
+        self.pledges.insert(new.name.clone(), pledge);
         let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted() || claim.is_deleting());
         let tenants = doomed.filter_map(|claim| Some((claim, world.model.node_of(claim)?)));
         let tenants = tenants.flat_map(|(claim, node)| world.model.pods_on(&node.name).map(move |pod| (claim, pod)));
@@ -143,6 +169,7 @@ impl OneHome {
             let places = self
                 .pledges
                 .iter()
+                .filter(|(claim, pledge)| **claim == new.name || !self.may_have_gone_to_others(claim, pledge, world))
                 .filter_map(|(claim, pledge)| Some((claim.as_str(), *pledge.pods.get(class)? as usize)));
             let (claims, counts): (Vec<_>, Vec<_>) = places.filter(|(_, count)| *count > 0).unzip();
             let pledged: usize = counts.iter().sum();
