@@ -10,6 +10,8 @@ use serde_json::json;
 use crate::examples::FAULT_KINDS;
 
 const FIXED_SET: Range<u64> = 0..41;
+/// Each has shown a fault in the controller or in a check.
+const TELLING_SEEDS: [u64; 10] = [547, 2597, 4099, 4601, 4699, 4735, 4975, 4979, 5347, 6049];
 const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, staleWatch, \
     patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, \
     delete NodePool, delete EC2NodeClass, delete NodeClaim, delete Node, delete Pod, \
@@ -30,6 +32,14 @@ fn the_fixed_set_passes_and_carries_out_every_kind_of_step() {
     assert!(tally.breaches.is_empty(), "{:#?}", tally.breaches);
     let kinds = FAULT_KINDS.split(' ').chain(OTHER_STEPS.split(", "));
     assert_eq!(Vec::from_iter(kinds.filter(|kind| !tally.steps.contains_key(*kind))), [""; 0]);
+}
+
+#[test]
+fn the_telling_seeds_pass() {
+    let sound = sound();
+    let breaches = TELLING_SEEDS.iter().filter_map(|seed| Some((seed, sound.breach(&campaign::scenario(*seed))?)));
+    let breaches = Vec::from_iter(breaches);
+    assert!(breaches.is_empty(), "{breaches:#?}");
 }
 
 #[test]
