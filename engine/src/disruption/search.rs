@@ -88,6 +88,8 @@ pub struct Search<'a> {
     pub(super) closed: BTreeSet<Symbol>,
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
+    /// The stand-in pods that have room on claims which stay.
+    pub(super) seats: Vec<(Symbol, Arc<Pod>)>,
     roster: OnceCell<Roster<'a>>,
 }
 
@@ -96,8 +98,8 @@ impl<'a> Search<'a> {
     pub fn run(scene: &'a Scene, group: &'a Group, bids: &'a BTreeMap<Symbol, Bid>, licence: &'a Licence) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
 
-        let (findings, roster) = Default::default();
-        let mut search = Self { scene, bids, licence, allowances, closed, group, findings, roster };
+        let (seats, (findings, roster)) = (scene.seats(), Default::default());
+        let mut search = Self { scene, bids, licence, allowances, closed, group, findings, seats, roster };
         let carried = scene.carried();
         search.hand_over(&carried);
         if group.is_busy {
@@ -180,6 +182,15 @@ impl<'a> Search<'a> {
 }
 
 impl Scene {
+    fn seats(&self) -> Vec<(Symbol, Arc<Pod>)> {
+        if self.snapshot.stand_ins.is_empty() {
+            return Vec::new();
+        }
+        let staying = self.snapshot.claims().values().filter(|claim| !self.is_leaving(claim));
+        let seats = staying.flat_map(|claim| self.pods_of(claim).map(move |pod| (claim, pod)));
+        seats.filter(|(_, pod)| pod.is_stand_in()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
+    }
+
     /// The pods that will come off nodes which are leaving already.
     fn carried(&self) -> Vec<Arc<Pod>> {
         let (snapshot, mut alarm) = (&self.snapshot, Alarm::new(self.now()));

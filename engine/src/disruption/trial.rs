@@ -52,7 +52,15 @@ impl Search<'_> {
             Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
         };
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
-        self.roster().scatter(&[others, &pods_of(nodes)].concat(), &self.without(nodes), &claims)
+        let (mut pods, mut circumstances) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
+        // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
+        for (claim, pod) in &self.seats {
+            if !circumstances.closed.contains(claim) && !circumstances.leaving.contains(claim) {
+                circumstances.promises.insert(pod.id.clone(), claim.clone());
+                pods.push(pod.clone());
+            }
+        }
+        self.roster().scatter(&pods, &circumstances, &claims)
     }
 
     /// The move that only removes the nodes, if that strands no pod.

@@ -77,7 +77,7 @@ impl<'a> Roster<'a> {
 
     /// As [`Batch::scatter`], with some claims that the snapshot lacks.
     pub fn scatter(&self, pods: &[Arc<Pod>], circumstances: &Circumstances, new: &[Arc<Claim>]) -> Vec<Arc<Pod>> {
-        self.unplaced(pods, circumstances, new).scattered()
+        self.unplaced(pods, circumstances, new).scattered(circumstances)
     }
 
     fn unplaced(&self, pods: &[Arc<Pod>], circumstances: &Circumstances, new: &[Arc<Claim>]) -> Batch {

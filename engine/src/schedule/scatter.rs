@@ -22,12 +22,14 @@ fn emptiness(room: &Room, requests: &Resources) -> i64 {
 
 impl Batch {
     /// Gives each pod the emptiest host that suits it, in the order of a drain, and returns those that find none.
+    /// kube-scheduler knows no stand-in pods, so they get what room is left, their promised claims' first.
     pub fn scatter(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Vec<Arc<Pod>> {
-        Self::unplaced(snapshot, pods, circumstances).scattered()
+        Self::unplaced(snapshot, pods, circumstances).scattered(circumstances)
     }
 
-    pub(super) fn scattered(self) -> Vec<Arc<Pod>> {
-        let Self { mut lots, mut layout, refused } = self;
+    pub(super) fn scattered(self, circumstances: &Circumstances) -> Vec<Arc<Pod>> {
+        let Self { lots, mut layout, refused } = self;
+        let (stand_ins, mut lots): (Vec<_>, Vec<_>) = lots.into_iter().partition(|lot| lot.shape.is_stand_in());
         lots.sort_by_key(|lot| Reverse(lot.pods.front().map(|pod| pod.class.size_rank())));
         let mut rankings = Rankings::default();
         lots.iter().for_each(|lot| rankings.entry(likeness(lot)).or_default().pods += lot.pods.len());
@@ -36,7 +38,12 @@ impl Batch {
             place_in_turns(&mut layout, tier, &mut rankings);
         }
         place_in_turns(&mut layout, &mut lots, &mut rankings);
-        lots.into_iter().flat_map(|lot| lot.pods).chain(refused.into_iter().map(|(pod, _)| pod)).collect()
+        let mut rest = Self { lots: stand_ins, layout, refused };
+        if !rest.lots.is_empty() {
+            rest = rest.filled(&circumstances.promises);
+        }
+        let unplaced = lots.into_iter().chain(rest.lots).flat_map(|lot| lot.pods);
+        unplaced.chain(rest.refused.into_iter().map(|(pod, _)| pod)).collect()
     }
 }
 

@@ -184,6 +184,17 @@ fn a_buffer_outlasts_a_roll_and_says_when_its_workload_is_missing() {
 }
 
 #[test]
+fn no_node_is_removed_whose_pods_would_be_bound_to_a_buffers_room() {
+    // Beside the buffer's pod and the large one, each node has room for one small pod. Both would go to the buffer's.
+    let own = vec![pool_of(&["m5.large"]), deployment("small", 2, "400m", &json!({}))];
+    let timeline = json!([
+        {"at": "2m", "apply": [deployment("app", 1, "1", &json!({}))]},
+        {"at": "4m", "apply": [buffer(json!({"replicas": 1}))]},
+    ]);
+    run("capacityBuffer", own, timeline, json!([equals("launches", 3), equals("evictions", 0)]));
+}
+
+#[test]
 fn a_buffers_pods_neither_draw_nor_repel_real_ones() {
     let zone = "topology.kubernetes.io/zone";
     let term = json!([{"topologyKey": zone, "labelSelector": {"matchLabels": {"app": "app"}}}]);
