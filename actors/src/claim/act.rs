@@ -1,6 +1,7 @@
 //! Carries out the steps. Each is safe to repeat, and each write is conditional on the version that was read.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaim, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
@@ -9,6 +10,7 @@ use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
+use tokio::sync::Notify;
 use tracing::{Instrument, Span};
 
 use super::step::{Facts, Memory, Step};
@@ -37,11 +39,28 @@ pub struct Task {
     pub claim: Arc<Claim>,
     pub memory: Memory,
     pub facts: Facts,
+    /// Rung when the actor is woken meanwhile.
+    pub news: Arc<Notify>,
+}
+
+/// The answer to a routine question, unless there is news and the answer is slow. A call to EC2 may hang for most of a
+/// minute, which must not hold up a registration or a drain.
+pub(super) async fn unless_called_away<T>(news: Arc<Notify>, question: impl Future<Output = T>) -> Option<T> {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let called_away = async {
+        news.notified().await;
+        tokio::time::sleep(PATIENCE).await;
+    };
+    tokio::select! {
+        biased;
+        answer = question => Some(answer),
+        () = called_away => None,
+    }
 }
 
 impl Task {
     pub fn new(env: Arc<Env>, facts: Facts, memory: Memory) -> Self {
-        Self { env, claim: facts.claim.clone(), memory, facts }
+        Self { env, claim: facts.claim.clone(), memory, facts, news: Arc::default() }
     }
 
     pub async fn run(mut self, step: Step) -> (Self, StepResult) {
@@ -251,7 +270,7 @@ impl Task {
 
     /// A probe that fails is only made again, as it must not hold up the claim's deadlines or its drain.
     async fn probe(&mut self) -> StepResult {
-        if let Err(error) = self.look_at_instance().await {
+        if let Some(Err(error)) = unless_called_away(self.news.clone(), self.look_at_instance()).await {
             tracing::debug!(%error, "cannot ask about the instance");
         }
         Ok(())

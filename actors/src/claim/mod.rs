@@ -14,6 +14,7 @@ use std::sync::Arc;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use jiff::Timestamp;
+use tokio::sync::Notify;
 
 use self::act::Task;
 use self::step::{Facts, Memory, Next, Step};
@@ -30,6 +31,8 @@ pub struct ClaimActor {
     claim: Option<Arc<Claim>>,
     /// Lent to the step that is running, if one is.
     memory: Option<Memory>,
+    /// Tells that step of a wake.
+    news: Arc<Notify>,
     retry: Backoff,
     not_before: Timestamp,
 }
@@ -37,7 +40,15 @@ pub struct ClaimActor {
 impl PerObject for ClaimActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
         let memory = Some(Memory::new(env.now()));
-        Self { env, name, claim: None, memory, retry: Backoff::default(), not_before: Timestamp::MIN }
+        Self {
+            env,
+            name,
+            claim: None,
+            memory,
+            news: Arc::default(),
+            retry: Backoff::default(),
+            not_before: Timestamp::MIN,
+        }
     }
 
     fn mandate(env: &Env, name: &Symbol) -> Option<Mandate> {
@@ -59,7 +70,7 @@ impl Behavior for ClaimActor {
         if env.now() < self.not_before {
             return ctx.wake_in(env.clock.until(self.not_before));
         }
-        let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return };
+        let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return self.news.notify_one() };
         let node = snapshot.node_of(&claim).cloned();
         let tenants = node.as_ref().and_then(|node| snapshot.tenants(&node.name)).cloned().unwrap_or_default();
         let is_orphan = !claim.bought_for.0.is_empty()
@@ -98,20 +109,7 @@ impl Behavior for ClaimActor {
                 self.memory = Some(memory);
                 until.into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
             }
-            Next::Do(step) => ctx.perform(Task::new(env, facts, memory).run(step), |actor, (task, result), ctx| {
-                match result {
-                    Ok(()) => actor.retry.reset(),
-                    Err(error) => {
-                        tracing::debug!(%error, "step failed; trying again");
-                        actor.not_before =
-                            actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
-                    }
-                }
-                if actor.claim.as_ref().is_some_and(|held| held.object.metadata.uid == task.claim.object.metadata.uid) {
-                    (actor.claim, actor.memory) = (Some(task.claim), Some(task.memory));
-                }
-                actor.wake(ctx);
-            }),
+            Next::Do(step) => self.start(Task::new(env, facts, memory), step, ctx),
         }
     }
 }
@@ -129,6 +127,23 @@ fn evicted_elsewhere(env: &Env, claim: &Claim, snapshot: &Snapshot) -> imbl::Has
 }
 
 impl ClaimActor {
+    fn start(&mut self, task: Task, step: Step, ctx: &mut Ctx<'_, Self>) {
+        self.news = task.news.clone();
+        ctx.perform(task.run(step), |actor, (task, result), ctx| {
+            match result {
+                Ok(()) => actor.retry.reset(),
+                Err(error) => {
+                    tracing::debug!(%error, "step failed; trying again");
+                    actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
+                }
+            }
+            if actor.claim.as_ref().is_some_and(|held| held.object.metadata.uid == task.claim.object.metadata.uid) {
+                (actor.claim, actor.memory) = (Some(task.claim), Some(task.memory));
+            }
+            actor.wake(ctx);
+        });
+    }
+
     fn refresh(&mut self, snapshot: &Snapshot) -> Option<Arc<Claim>> {
         let seen = snapshot.claims().get(&self.name)?;
         match &self.claim {

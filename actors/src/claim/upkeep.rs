@@ -6,7 +6,7 @@ use fleetwright_engine::model::Pool;
 use fleetwright_engine::names;
 use serde_json::Value;
 
-use super::act::{StepError, StepResult, Task};
+use super::act::{StepError, StepResult, Task, unless_called_away};
 use super::step::Facts;
 use crate::ports::cluster::{Key, Kind};
 
@@ -48,7 +48,7 @@ impl Task {
     pub(super) async fn record_network(&mut self) -> StepResult {
         self.memory.network_asked_at = Some(self.env.now());
         let Some(id) = self.instance_id() else { return Ok(()) };
-        let found = self.env.instance(&id).await.ok().flatten();
+        let found = unless_called_away(self.news.clone(), self.env.instance(&id)).await.and_then(Result::ok).flatten();
         let Some(instance) = found.filter(|own| !own.subnet_id.is_empty()) else { return Ok(()) };
         let network = drift::network(&instance.subnet_id, &instance.security_group_ids);
         self.annotate([(names::NETWORK.to_owned(), network)]).await

@@ -1,6 +1,6 @@
 //! Small cases of faults that random scenarios have shown, and of the steps that those are made of.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::building::{deployment, equals, manifests, merged, with_base};
 use crate::passing_run;
@@ -101,4 +101,17 @@ fn an_inherited_node_that_never_initializes_stays_while_it_is_in_use_and_keeps_n
     ]);
     let document = with_base(own, timeline, json!([equals("launches", 2), equals("instances", 1)]));
     passing_run(&merged(document, json!({"settings": {"claim": {"initializationTimeout": "10m"}}})), 1);
+}
+
+#[test]
+fn a_question_that_ec2_leaves_unanswered_holds_up_no_registration() {
+    let mut document = with_base(manifests("workers"), json!([]), json!([equals("runningPods", 4)]));
+    document["duration"] = json!("3m");
+    let last_registration = |document: &Value| {
+        let timeline = passing_run(document, 1).timeline;
+        timeline.iter().rfind(|entry| entry.what == "Registered").unwrap().at
+    };
+    let undisturbed = last_registration(&document);
+    document["timeline"] = json!([{"at": "10s", "fault": {"kind": "LostReply", "action": "DescribeInstances"}}]);
+    assert!(last_registration(&document) <= undisturbed + 3.0);
 }
