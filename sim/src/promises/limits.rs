@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
@@ -43,10 +44,16 @@ impl Check for Limits {
         let moves =
             world.model.claims().values().filter_map(|claim| claim.replacement.as_ref()).filter(|_| is_replacement);
         let replaced: Vec<_> = moves.flat_map(|own| &own.claims).map(String::as_str).collect();
+        // A replacement may overtake a claim that had its room first.
+        let claimed_at = world.recorded_on(launched).find_map(|(claim, _)| claim.created()).filter(|_| !is_replacement);
+        let has_overtaken =
+            |claim: &Claim| claim.replacement.is_some() && claimed_at.is_some_and(|at| claim.created() >= Some(at));
         let counts = |machine: &&std::sync::Arc<Machine>| {
             let is_in_service = match world.claim_of(machine) {
-                Some(claim) => !claim.is_deleting() && !replaced.contains(&claim.name.as_str()),
-                None => world.recorded_on(machine).next().is_some(),
+                Some(claim) => {
+                    !claim.is_deleting() && !has_overtaken(claim) && !replaced.contains(&claim.name.as_str())
+                }
+                None => world.recorded_on(machine).any(|(claim, _)| !has_overtaken(claim)),
             };
             is_in_service && machine.tags.get(names::NODE_POOL) == Some(name)
         };
