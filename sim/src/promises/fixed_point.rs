@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
@@ -70,6 +71,7 @@ impl FixedPoint {
             .any(|pod| pod.protected_until.is_some_and(|until| world.now < until && until <= settled_at));
         if is_better
             || is_shield_ending
+            || model.claims().values().any(|claim| is_of_spoilt_move(claim, world))
             || is_block_ending
             || is_expiring
             || is_forcing
@@ -87,6 +89,18 @@ impl FixedPoint {
             model.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.budgets);
         self.next_window = budgets.filter_map(|budget| budget.next_change(world.now)).min();
     }
+}
+
+/// Pods from the last disturbance may take a replacement's room. Its move then has to lapse before the next is made.
+fn is_of_spoilt_move(claim: &Claim, world: &World<'_>) -> bool {
+    let Some((replacement, ready_at)) = claim.replacement.as_ref().zip(claim.since(NodeClaimStatus::INITIALIZED))
+    else {
+        return false;
+    };
+    let stays = |old: &String| world.model.claims().get(&Symbol::from(old)).is_some_and(|old| !old.is_retiring());
+    ready_at <= after(world.conditions.disturbed_at, world.settling_time())
+        && replacement.claims.iter().any(stays)
+        && world.since(ready_at) <= world.settings_of(claim.pool.as_ref()).disruption.move_lapses_after
 }
 
 impl Check for FixedPoint {

@@ -9,6 +9,7 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Role};
 use fleetwright_engine::resources::Resource;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{Check, Step, Verdict, World};
 
@@ -51,8 +52,13 @@ impl Check for OneHome {
             }
             self.follow_pod(id, world);
         }
-        let budget = step.change_of(Kind::PodDisruptionBudget).and_then(|change| change.old.as_ref());
-        if budget.is_some_and(|old| old["status"]["disruptionsAllowed"] != 0) {
+        let budget =
+            step.change_of(Kind::PodDisruptionBudget).and_then(|change| Some((change.old.as_ref()?, &change.new)));
+        // A pod that is not Ready seems free to go while the watch of budgets still counts it as healthy, or already does.
+        let healthy = |budget: &Value| budget["status"]["currentHealthy"].as_i64();
+        if budget.is_some_and(|(old, new)| {
+            old["status"]["disruptionsAllowed"] != 0 || new.as_ref().is_some_and(|new| healthy(new) != healthy(old))
+        }) {
             self.budget_open_at = world.now;
         }
         if let Some(change) = step.change_of(Kind::Node) {

@@ -11,7 +11,8 @@ use crate::examples::FAULT_KINDS;
 
 const FIXED_SET: Range<u64> = 0..41;
 /// Each has shown a fault in the controller or in a check.
-const TELLING_SEEDS: [u64; 13] = [547, 2597, 4099, 4601, 4699, 4735, 4975, 4979, 5347, 6049, 6669, 7172, 8034];
+const TELLING_SEEDS: [u64; 15] =
+    [547, 2597, 4099, 4601, 4699, 4735, 4975, 4979, 5347, 6049, 6669, 7172, 8034, 9553, 9699];
 const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, staleWatch, \
     patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, \
     delete NodePool, delete EC2NodeClass, delete NodeClaim, delete Node, delete Pod, \
