@@ -25,12 +25,20 @@ fn templates(sandbox: &Sandbox) -> usize {
     call.send().unwrap().error_for_status().unwrap().text().unwrap().matches("<launchTemplateName>").count()
 }
 
-fn sample(sandbox: &Sandbox) -> Sample {
-    // Before the scrape, whose answer is a few megabytes.
+fn mebibytes(sandbox: &Sandbox) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", sandbox.pid("controller"))).unwrap();
-    let metrics = sandbox.metrics();
     let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    let mebibytes = resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0;
+    resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}
+
+fn median(amounts: &[f64]) -> f64 {
+    let mut sorted = amounts.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+fn sample(sandbox: &Sandbox) -> Sample {
+    let metrics = sandbox.metrics();
     // Counters and histograms appear as they first count, and have no label that names a pod, a node or a claim.
     let series = metrics.lines().filter(|line| !line.starts_with('#'));
     let (passing, lasting): (Vec<_>, Vec<_>) =
@@ -43,8 +51,6 @@ fn sample(sandbox: &Sandbox) -> Sample {
         // A call to AWS that is first made late brings a histogram of some forty.
         ("other series", (lasting.len() as f64, 200.0)),
         ("templates", (templates(sandbox) as f64, 1.0)),
-        // The allocator takes longer than a few rounds to warm up.
-        ("MiB", (mebibytes.round(), if is_long_run() { mebibytes / 10.0 } else { mebibytes / 2.0 })),
     ])
 }
 
@@ -89,16 +95,23 @@ fn churn_leaves_the_controller_as_it_was() {
         .replace("cpu: 20", "cpu: 200");
     sandbox.apply(&pool.replace(r#""1""#, "100%").replace("replicas: 4", &format!("replicas: {STEADY_PODS}")));
     let (lasts, began) = (Duration::from_mins(if is_long_run() { 30 } else { 0 }), Instant::now());
-    let mut samples = Vec::new();
+    let (mut samples, mut memory) = (Vec::new(), Vec::new());
     while samples.len() < FEWEST_ROUNDS || began.elapsed() < lasts {
         churn(&sandbox, samples.len());
+        // Once a round and before the scrape, since the allocator keeps the megabytes of its answer for a while.
+        let resident = mebibytes(&sandbox);
         let now = sample(&sandbox);
         let amounts = BTreeMap::from_iter(now.iter().map(|(name, (amount, _))| (name, amount)));
-        println!("{:.0?}, {} launches: {amounts:?}", began.elapsed(), sandbox.launched().len());
+        println!("{:.0?}, {} launches, {resident:.0} MiB: {amounts:?}", began.elapsed(), sandbox.launched().len());
         samples.push(now);
+        memory.push(resident);
     }
+    let quarter = memory.len() / 4;
+    // The allocator takes longer than a few rounds to warm up.
+    let most = median(&memory[quarter..2 * quarter]) * if is_long_run() { 1.1 } else { 1.5 };
+    assert!(median(&memory[memory.len() - quarter..]) <= most, "memory has grown: {memory:.0?}");
     // What is still in flight passes, and a leak does not.
-    let early = &samples[samples.len() / 4];
+    let early = &samples[quarter];
     sandbox.until(&format!("all is back to {early:?}"), || {
         let now = sample(&sandbox);
         let grown = early.iter().find(|(name, (amount, margin))| now[*name].0 > amount + margin);
