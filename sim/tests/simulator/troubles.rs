@@ -100,7 +100,9 @@ fn an_inherited_node_that_never_initializes_stays_while_it_is_in_use_and_keeps_n
         {"at": "15m", "scale": {"name": "lodger", "replicas": 0}},
     ]);
     let document = with_base(own, timeline, json!([equals("launches", 2), equals("instances", 1)]));
-    passing_run(&merged(document, json!({"settings": {"claim": {"initializationTimeout": "10m"}}})), 1);
+    // Pods wait for a young node's devices, so its youth is shortened too.
+    let claim = json!({"initializationTimeout": "10m", "youngFor": "5m"});
+    passing_run(&merged(document, json!({"settings": {"claim": claim}})), 1);
 }
 
 #[test]
