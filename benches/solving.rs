@@ -13,12 +13,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const POOLS: usize = 200;
 
-type Generator = fn(usize) -> anyhow::Result<Option<Vec<Replicas>>>;
+type Generator = fn(usize) -> anyhow::Result<Vec<Replicas>>;
 
 fn by_pods(name: &str, generate: Generator, market: &Market) -> anyhow::Result<()> {
     let mut before = None;
     for pods in [1000, 10_000, 100_000] {
-        let Some(workload) = generate(pods)? else { break };
+        let workload = generate(pods)?;
         let cluster = Cluster::serving(&workload)?;
         let (seconds, plan) = cluster.time_plan(market)?;
         let growth = before.replace(seconds).map(|before| format!(", {:.1} times as long", seconds / before));
@@ -31,7 +31,7 @@ fn by_pods(name: &str, generate: Generator, market: &Market) -> anyhow::Result<(
 
 /// Every pool can serve every pod. Each lacks another fifth of the families, and some lack the largest sizes.
 fn by_pools(kind: &str, generate: Generator, market: &Market) -> anyhow::Result<()> {
-    let Some(workload) = generate(10_000)? else { return Ok(()) };
+    let workload = generate(10_000)?;
     let (alone, plan) = Cluster::serving(&workload)?.time_plan(market)?;
     println!("{kind}, one pool: {alone:.3} s, ${:.2} an hour", price(&plan));
     for (name, weights) in [("of one weight", 1), ("of 100 weights", 100)] {
@@ -56,13 +56,15 @@ fn by_pools(kind: &str, generate: Generator, market: &Market) -> anyhow::Result<
 fn main() -> anyhow::Result<()> {
     let market = cluster::market()?;
     let rows: [(_, Generator); 5] = [
-        ("services", |pods| Ok(Some(workloads::services(pods, 1)))),
-        ("distinct", |pods| Ok(Some(workloads::distinct(pods, 1)))),
-        ("constrained", |pods| Ok(Some(workloads::constrained(pods, 1)))),
-        ("training", |pods| Ok(Some(workloads::training(pods, 1)))),
+        ("services", |pods| Ok(workloads::services(pods, 1))),
+        ("distinct", |pods| Ok(workloads::distinct(pods, 1))),
+        ("constrained", |pods| Ok(workloads::constrained(pods, 1))),
+        ("training", |pods| Ok(workloads::training(pods, 1))),
         ("alibaba", reference::alibaba),
     ];
-    for (name, generate) in rows.into_iter().filter(|(name, _)| is_chosen(name)) {
+    for (name, generate) in
+        rows.into_iter().filter(|(name, _)| is_chosen(name) && (*name != "alibaba" || reference::has_trace()))
+    {
         by_pods(name, generate, &market)?;
     }
     if is_chosen("pools") {

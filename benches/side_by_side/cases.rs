@@ -63,14 +63,14 @@ fn scale_up(apply: Step) -> Vec<Step> {
 }
 
 /// A Deployment for each size, so that pods which are evicted come back.
-fn trace_slice() -> anyhow::Result<Option<Vec<Replicas>>> {
-    let Some(trace) = reference::alibaba(TRACE_PODS)? else { return Ok(None) };
+fn trace_slice() -> anyhow::Result<Vec<Replicas>> {
+    let trace = reference::alibaba(TRACE_PODS)?;
     let mut sizes = BTreeMap::new();
     for pod in trace.into_iter().step_by(TRACE_STRIDE) {
         let app = format!("job-{}", sizes.len());
         sizes.entry((pod.millicores, pod.mebibytes, pod.gpus)).or_insert(Replicas { count: 0, app, ..pod }).count += 1;
     }
-    Ok(Some(sizes.into_values().collect()))
+    Ok(sizes.into_values().collect())
 }
 
 pub fn all(binary: &Path, seed: u64) -> anyhow::Result<Vec<Case>> {
@@ -81,7 +81,9 @@ pub fn all(binary: &Path, seed: u64) -> anyhow::Result<Vec<Case>> {
         Case::of("services", &services, scale_up)?,
         Case::of("constrained", &workloads::constrained(PODS, seed), scale_up)?,
     ];
-    cases.extend(trace_slice()?.map(|slice| Case::of("alibaba", &slice, scale_up)).transpose()?);
+    if reference::has_trace() {
+        cases.push(Case::of("alibaba", &trace_slice()?, scale_up)?);
+    }
     cases.push(Case::of("scale-down", &services, |apply| vec![apply, UntilRunning, Measure, Apply(third.collect())])?);
     for name in ["daemon-overhead", "spot-diversity", "instance-type-spread"] {
         cases.push(Case::new(name, example(name)?, scale_up)?);

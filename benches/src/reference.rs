@@ -1,7 +1,8 @@
 //! Published data that the project does not hold: list prices, and a trace of a GPU cluster.
 
-use std::io::Write;
+use std::path::PathBuf;
 
+use anyhow::Context;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::price::Price;
 use serde::Deserialize;
@@ -9,37 +10,47 @@ use serde::de::DeserializeOwned;
 
 use crate::workloads::Replicas;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data");
-const PRICES: &str = "ec2-reference.csv";
+/// The variables that name the files.
+const PRICES: &str = "EC2_REFERENCE_CSV";
+const TRACE: &str = "ALIBABA_PODS_CSV";
 
-/// The file for `--prices`, if it is there.
-pub fn list_prices() -> Option<std::path::PathBuf> {
-    std::fs::canonicalize(format!("{FOLDER}/{PRICES}")).ok()
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::path::absolute(std::env::var_os(variable)?).ok()
 }
 
-fn table<Row: DeserializeOwned>(name: &str) -> anyhow::Result<Option<Vec<Row>>> {
-    let Ok(mut table) = csv::Reader::from_path(format!("{FOLDER}/{name}")) else {
-        // Past the test harness, which would hide it.
-        writeln!(std::io::stderr(), "SKIPPED: what needs ../shared/data/{name}, which is absent")?;
-        return Ok(None);
-    };
-    Ok(Some(table.deserialize().collect::<Result<_, _>>()?))
+/// The file for `--prices`, if one is named.
+pub fn list_prices() -> Option<PathBuf> {
+    path_in(PRICES)
+}
+
+/// For benchmarks, which go on without the trace and say so.
+pub fn has_trace() -> bool {
+    let is_named = path_in(TRACE).is_some();
+    if !is_named {
+        println!("alibaba is left out, as {TRACE} is not set");
+    }
+    is_named
+}
+
+fn table<Row: DeserializeOwned>(variable: &str) -> anyhow::Result<Vec<Row>> {
+    let path = path_in(variable).with_context(|| format!("this needs {variable} to be set"))?;
+    let rows = csv::Reader::from_path(&path).and_then(|mut table| table.deserialize().collect());
+    rows.with_context(|| format!("cannot read {}, which {variable} names", path.display()))
 }
 
 /// The market with list prices in the place of estimates.
-pub fn with_list_prices(market: &Market) -> anyhow::Result<Option<Market>> {
+pub fn with_list_prices(market: &Market) -> anyhow::Result<Market> {
     #[derive(Deserialize)]
     struct Row {
         instance_type: String,
         on_demand_usd: f64,
     }
     let priced = |row: Row| (row.instance_type, Price::near(row.on_demand_usd));
-    let with = |rows: Vec<Row>| Market { on_demand_prices: rows.into_iter().map(priced).collect(), ..market.clone() };
-    Ok(table(PRICES)?.map(with))
+    Ok(Market { on_demand_prices: table(PRICES)?.into_iter().map(priced).collect(), ..market.clone() })
 }
 
 /// The pods of Alibaba's cluster-trace-gpu-v2023, over again after its 8,152. A shared GPU counts as a whole one.
-pub fn alibaba(pods: usize) -> anyhow::Result<Option<Vec<Replicas>>> {
+pub fn alibaba(pods: usize) -> anyhow::Result<Vec<Replicas>> {
     #[derive(Deserialize)]
     struct Row {
         cpu_milli: u32,
@@ -53,5 +64,5 @@ pub fn alibaba(pods: usize) -> anyhow::Result<Option<Vec<Replicas>>> {
         gpus: row.num_gpu,
         ..Replicas::default()
     };
-    Ok(table("alibaba-2023-pods.csv")?.map(|rows| rows.iter().cycle().take(pods).map(pod).collect()))
+    Ok(table(TRACE)?.iter().cycle().take(pods).map(pod).collect())
 }

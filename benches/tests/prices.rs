@@ -24,9 +24,10 @@ fn assert_within(most: f64, workload: &[Replicas], market: &Market) {
 fn assert_within_for_any_seed(most: f64, generate: fn(usize, u64) -> Vec<Replicas>) {
     let estimated = cluster::market().unwrap();
     (1..=3).for_each(|seed| assert_within(most, &generate(10_000, seed), &estimated));
-    if let Some(listed) = reference::with_list_prices(&estimated).unwrap() {
-        assert_within(most, &generate(10_000, 4), &listed);
-    }
+}
+
+fn listed_market() -> Market {
+    reference::with_list_prices(&cluster::market().unwrap()).unwrap()
 }
 
 #[test]
@@ -45,9 +46,16 @@ fn constrained_services_are_within_5_percent() {
 }
 
 #[test]
+#[ignore = "needs EC2_REFERENCE_CSV: a table of list prices and allocatable values"]
+fn list_prices_keep_within_the_same_limits() {
+    let market = listed_market();
+    assert_within(1.03, &workloads::services(10_000, 4), &market);
+    assert_within(1.05, &workloads::distinct(10_000, 4), &market);
+    assert_within(1.05, &workloads::constrained(10_000, 4), &market);
+}
+
+#[test]
+#[ignore = "needs EC2_REFERENCE_CSV and ALIBABA_PODS_CSV: list prices, and the pods of the trace"]
 fn the_alibaba_trace_is_within_15_percent() {
-    let listed = reference::with_list_prices(&cluster::market().unwrap()).unwrap();
-    if let Some((market, pods)) = listed.zip(reference::alibaba(8152).unwrap()) {
-        assert_within(1.15, &pods, &market);
-    }
+    assert_within(1.15, &reference::alibaba(8152).unwrap(), &listed_market());
 }

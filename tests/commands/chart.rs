@@ -4,9 +4,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Ran, fleetwright, has_or_skip, items, project_file, run, setting_or_skip};
+use crate::{Ran, fleetwright, items, need_program, needed_path, project_file, run};
 
 fn helm(arguments: &[&str], values: &Value) -> Ran {
+    need_program("helm");
     let mut command = Command::new("helm");
     command.current_dir(env!("CARGO_MANIFEST_DIR")).env("KUBECONFIG", "/dev/null").args(arguments);
     command.args([
@@ -40,10 +41,8 @@ fn the_charts_crds_and_schema_are_the_binarys() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let all = json!({"serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}});
     for values in [json!({}), json!({"shadow": true}), all] {
         helm(&["lint", "--strict"], &values).text();
@@ -58,10 +57,8 @@ fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let config = json!({"provisioner": {"batchIdle": "3s", "batchMax": "7s"}});
     let objects = render(
         &json!({"config": config, "settings": {"batchMaxDuration": "9s", "featureGates": {"nodeRepair": true}}}),
@@ -78,10 +75,8 @@ fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn whatever_is_watched_can_be_asked_for_by_name() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let objects = render(&json!({}));
     let allows = |rule: &Value, verb: &str| items(&rule["verbs"]).contains(&json!(verb));
     let watching =
@@ -90,10 +85,8 @@ fn whatever_is_watched_can_be_asked_for_by_name() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn the_pod_has_no_privileges() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let objects = render(&json!({}));
     let pod = &only(&objects, "Deployment")["spec"]["template"]["spec"];
     let mut context = pod["securityContext"].clone();
@@ -109,10 +102,11 @@ fn the_pod_has_no_privileges() {
     }
 }
 
-/// No container engine is needed. `IMAGE_TARGET_DIR` names a folder for the release build, which takes some minutes.
+/// No container engine is needed.
 #[test]
+#[ignore = "needs IMAGE_TARGET_DIR: a folder for a release build"]
 fn the_images_build_command_gives_its_entry_point_without_the_simulator() {
-    let Some(target) = setting_or_skip("IMAGE_TARGET_DIR") else { return };
+    let target = needed_path("IMAGE_TARGET_DIR");
     let dockerfile = project_file("Dockerfile");
     let after = |start: &str| dockerfile.lines().find_map(|line| line.strip_prefix(start)).unwrap();
     let mut build = Command::new("sh");

@@ -16,6 +16,7 @@ mod simulate;
 mod stored;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
@@ -76,25 +77,18 @@ fn cases(usual: impl Iterator<Item = u64>) -> Vec<u64> {
     range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()).unwrap().collect()
 }
 
-/// A test that lacks what it needs says so past the capture of its output.
-fn setting_or_skip(name: &str) -> Option<std::path::PathBuf> {
-    let given = std::env::var_os(name).map(Into::into);
-    if given.is_none() {
-        writeln!(std::io::stderr(), "skipped: {}, as {name} is not set", std::thread::current().name().unwrap())
-            .unwrap();
-    }
-    given
+/// The path in a variable, without which the test is not meant to be run.
+#[track_caller]
+fn needed_path(variable: &str) -> PathBuf {
+    let Some(path) = std::env::var_os(variable) else { panic!("this test needs {variable} to be set") };
+    path.into()
 }
 
-/// Whether a program that a test needs is on `PATH`. If not, the test says that it is skipped.
-fn has_or_skip(program: &str) -> bool {
-    let is_there =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|dir| dir.join(program).exists());
-    if !is_there {
-        writeln!(std::io::stderr(), "skipped: {}, as {program} is not on PATH", std::thread::current().name().unwrap())
-            .unwrap();
-    }
-    is_there
+#[track_caller]
+fn need_program(program: &str) {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_there = std::env::split_paths(&path).any(|folder| folder.join(program).exists());
+    assert!(is_there, "this test needs {program} on PATH");
 }
 
 fn project_file(path: &str) -> String {

@@ -96,6 +96,7 @@ fn bash_hands_each_value_to_the_bootstrap_script_whole() {
 }
 
 #[test]
+#[ignore = "needs pwsh"]
 fn powershell_reads_each_value_as_one_string() {
     let text = render("Windows2022", "<powershell>Write-Host 'mine'</powershell>").unwrap();
     let script = text.strip_prefix("<powershell>\nWrite-Host 'mine'\n").unwrap().strip_suffix("</powershell>").unwrap();
@@ -107,10 +108,8 @@ fn powershell_reads_each_value_as_one_string() {
         ("POWERSHELL_UPDATECHECK", "Off"),
         ("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1"),
     ]);
-    let Ok(output) = shell.args(["-NoProfile", "-Command", reader]).env("SCRIPT", script).output() else {
-        use std::io::Write;
-        return writeln!(std::io::stderr(), "skipped: reading back PowerShell, as there is no pwsh").unwrap();
-    };
+    shell.args(["-NoProfile", "-Command", reader]).env("SCRIPT", script);
+    let output = shell.output().expect("this test needs pwsh on PATH");
     let values: Vec<Option<String>> = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(
         Vec::from_iter(values.into_iter().flatten().skip(1)),

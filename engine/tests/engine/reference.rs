@@ -1,13 +1,10 @@
 //! Compares the built-in catalog with a table of list prices and allocatable values that the project does not hold.
 
-use std::io::Write;
-
 use fleetwright_engine::catalog::{Catalog, InstanceType, estimate};
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::resources::Resource;
 use serde::Deserialize;
 
-const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/ec2-reference.csv");
 /// The two sources give these other network limits.
 const DISPUTED: [&str; 4] = ["i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48xl"];
 
@@ -21,13 +18,9 @@ struct Row {
 }
 
 /// The types that both have.
-fn pairs() -> Option<Vec<(Row, InstanceType)>> {
-    let Ok(mut table) = csv::Reader::from_path(TABLE) else {
-        // Past the test harness, which would hide it.
-        writeln!(std::io::stderr(), "SKIPPED: the comparison with ../shared/data/ec2-reference.csv, which is absent")
-            .unwrap();
-        return None;
-    };
+fn pairs() -> Vec<(Row, InstanceType)> {
+    let path = std::env::var_os("EC2_REFERENCE_CSV").expect("this test needs EC2_REFERENCE_CSV to be set");
+    let mut table = csv::Reader::from_path(path).expect("EC2_REFERENCE_CSV must name a table");
     let catalog = Catalog::built_in();
     let markets: Vec<_> = catalog.regions().into_iter().map(|region| catalog.market(region).unwrap()).collect();
     let rows: Vec<Row> = table.deserialize().map(Result::unwrap).collect();
@@ -36,13 +29,14 @@ fn pairs() -> Option<Vec<(Row, InstanceType)>> {
     let pairs: Vec<_> = rows.into_iter().filter_map(|row| find(&row.instance_type).map(|kind| (row, kind))).collect();
     println!("{} of the reference's {total} types are in the catalog", pairs.len());
     assert!(pairs.len() * 10 > total * 9);
-    Some(pairs)
+    pairs
 }
 
 #[test]
+#[ignore = "needs EC2_REFERENCE_CSV: a table of list prices and allocatable values"]
 fn allocatable_cpu_memory_and_pods_equal_the_reference() {
     let class = crate::cluster::class();
-    for (row, kind) in pairs().into_iter().flatten().filter(|(_, kind)| !DISPUTED.contains(&kind.name.as_str())) {
+    for (row, kind) in pairs().into_iter().filter(|(_, kind)| !DISPUTED.contains(&kind.name.as_str())) {
         let (_, ours) = Sizing::default().of(&kind, &class.spec, None);
         assert_eq!(
             (ours[Resource::Cpu], ours[Resource::Memory] >> 20, ours[Resource::Pods]),
@@ -54,8 +48,9 @@ fn allocatable_cpu_memory_and_pods_equal_the_reference() {
 }
 
 #[test]
+#[ignore = "needs EC2_REFERENCE_CSV: a table of list prices and allocatable values"]
 fn nearly_all_estimated_prices_are_within_five_percent() {
-    let Some(pairs) = pairs() else { return };
+    let pairs = pairs();
     let is_off = |(row, kind): &&(Row, InstanceType)| {
         (estimate::on_demand(kind).dollars() / row.on_demand_usd - 1.0).abs() > 0.05
     };

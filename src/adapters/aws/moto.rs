@@ -1,6 +1,5 @@
 //! The adapter against moto, an AWS mock that owes nothing to the simulated one. `MOTO_SERVER` names its program.
 
-use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -23,11 +22,8 @@ impl Drop for Moto {
     }
 }
 
-async fn start() -> Option<(Moto, Sdk)> {
-    let Some(program) = std::env::var_os("MOTO_SERVER") else {
-        writeln!(std::io::stderr(), "skipped: the adapter's test against moto, as MOTO_SERVER is not set").unwrap();
-        return None;
-    };
+async fn start() -> (Moto, Sdk) {
+    let program = std::env::var_os("MOTO_SERVER").expect("this test needs MOTO_SERVER to be set");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut command = Command::new(program);
     command.args(["-H", "127.0.0.1", "-p", &address.port().to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
@@ -46,12 +42,13 @@ async fn start() -> Option<(Moto, Sdk)> {
         .region(Region::new("us-east-1"))
         .endpoint_url(format!("http://{address}"))
         .credentials_provider(SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "test")));
-    Some((moto, Sdk::with(&config.build()).unwrap()))
+    (moto, Sdk::with(&config.build()).unwrap())
 }
 
 #[tokio::test]
+#[ignore = "needs MOTO_SERVER: the program moto_server"]
 async fn the_adapter_works_against_moto() {
-    let Some((_moto, sdk)) = start().await else { return };
+    let (_moto, sdk) = start().await;
     reads_the_market(&sdk).await;
     keeps_profiles(&sdk).await;
     launches_and_terminates(&sdk).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Sandbox, client};
-use crate::{has_or_skip, manifest, merged, project_file};
+use crate::{manifest, merged, project_file};
 
 /// Several rounds of garbage collection, and time to act on a notice.
 const CHANCE_TO_ERR: Duration = Duration::from_secs(10);
@@ -41,10 +41,8 @@ impl Sandbox {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn other_clusters_instances_and_others_nodes_are_never_touched() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let sandbox = Sandbox::start(&["--no-controller"]);
     let eager = json!({"garbage": {"interval": "2s", "minAge": "5s"}, "statusChecks": {"interval": "2s"}});
     let release = sandbox.install("fleetwright", &json!({"config": eager}));

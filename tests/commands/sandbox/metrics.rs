@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use super::{Helper, Sandbox, free_port, get, sum_of};
-use crate::{has_or_skip, items, manifest, project_file, run};
+use crate::{items, manifest, need_program, project_file, run};
 
 /// Served only in shadow mode, or after a mishap that this test does not bring about.
 const RARE: [&str; 10] = [
@@ -49,9 +49,8 @@ fn live_a_little(sandbox: &Sandbox) {
 }
 
 #[test]
-fn the_series_are_those_of_the_manual_and_every_panel_has_data() {
+fn the_series_are_those_of_the_manual() {
     let sandbox = Sandbox::start(&[]);
-    let prometheus = has_or_skip("prometheus").then(|| Prometheus::start(&sandbox));
     live_a_little(&sandbox);
     let metrics = sandbox.metrics();
     let value = |name, labels: &[&str]| sum_of(&metrics, name, labels);
@@ -89,17 +88,25 @@ fn the_series_are_those_of_the_manual_and_every_panel_has_data() {
     for name in &names_in(&dashboard) | &names_in(&alerts) {
         assert!(served.contains(name) || served.contains(name.trim_end_matches("_bucket")), "{name}");
     }
+}
 
-    let Some(prometheus) = prometheus else { return };
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn the_series_pass_promtool_and_every_panel_has_data() {
+    need_program("prometheus");
+    need_program("promtool");
+    let sandbox = Sandbox::start(&[]);
+    let prometheus = Prometheus::start(&sandbox);
+    live_a_little(&sandbox);
     let mut lint = Command::new("promtool");
     lint.args(["check", "metrics"]);
     // That name is Karpenter's.
-    let complaints = run(lint, &metrics).errors;
+    let complaints = run(lint, sandbox.metrics()).errors;
     assert!(
         complaints.lines().all(|line| line.starts_with("karpenter_cluster_state_node_count non-histogram")),
         "{complaints}"
     );
-    let dashboard: Value = serde_json::from_str(&dashboard).unwrap();
+    let dashboard: Value = serde_json::from_str(&project_file("monitoring/dashboard.json")).unwrap();
     for target in items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"])) {
         let query = target["expr"].as_str().unwrap().replace("$__rate_interval", "10m").replace("$nodepool", ".*");
         sandbox.until(&format!("{query} has data"), || !items(&prometheus.query(&query)["data"]["result"]).is_empty());

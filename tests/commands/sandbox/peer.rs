@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Child;
 
@@ -12,17 +11,16 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use super::Sandbox;
+use super::{Sandbox, free_port};
 use crate::services::list;
-use crate::{fleetwright, items, manifest, run, setting_or_skip};
+use crate::{fleetwright, items, manifest, needed_path, run};
 
 /// Karpenter's controller, which ends when this is dropped.
 pub struct Peer(Child, PathBuf);
 
 impl Peer {
     pub fn start(program: &Path, sandbox: &Sandbox) -> Self {
-        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [metrics, probes] = ports.map(|port| port.local_addr().unwrap().port().to_string());
+        let [metrics, probes] = [(); 2].map(|()| free_port().to_string());
         let (mut command, log) = (sandbox.command(program.to_str().unwrap(), &[]), sandbox.dir.path().join("peer.log"));
         command.envs([("METRICS_PORT", &*metrics), ("HEALTH_PROBE_PORT", &probes)]);
         let file = File::create(&log).unwrap();
@@ -50,8 +48,9 @@ fn documents(text: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs PEER_BIN: Karpenter's controller"]
 fn karpenter_scales_up_consolidates_and_heeds_a_spot_notice() {
-    let Some(program) = setting_or_skip("PEER_BIN") else { return };
+    let program = needed_path("PEER_BIN");
     let sandbox = Sandbox::start(&["--no-controller"]);
     let _peer = Peer::start(&program, &sandbox);
     sandbox.apply(
@@ -215,8 +214,9 @@ fn outcome(sandbox: &Sandbox) -> BTreeMap<String, String> {
 const DELIBERATE: [&str; 1] = ["tags fleetwright.io/launch"];
 
 #[test]
+#[ignore = "needs PEER_BIN: Karpenter's controller"]
 fn both_controllers_launch_the_same_nodes() {
-    let Some(program) = setting_or_skip("PEER_BIN") else { return };
+    let program = needed_path("PEER_BIN");
     let with_dns = |sandbox: Sandbox| {
         sandbox
             .kubectl(
@@ -250,8 +250,9 @@ fn both_controllers_launch_the_same_nodes() {
 }
 
 #[test]
+#[ignore = "needs PEER_SRC: Karpenter's source tree"]
 fn karpenters_examples_are_accepted_by_the_crds_and_by_plan() {
-    let Some(source) = setting_or_skip("PEER_SRC") else { return };
+    let source = needed_path("PEER_SRC");
     let sandbox = Sandbox::start_with(&[], &["--no-controller"]);
     let examples = Vec::from_iter(source.join("examples/v1").read_dir().unwrap().map(|entry| entry.unwrap().path()));
     assert!(examples.len() > 20);

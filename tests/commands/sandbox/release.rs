@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::replica::Replica;
 use super::{Sandbox, condition};
-use crate::{has_or_skip, items, manifest, merged, run};
+use crate::{items, manifest, merged, need_program, run};
 
 const NAMESPACE: &str = "kube-system";
 
@@ -24,6 +24,7 @@ pub struct Release<'a> {
 
 impl Sandbox {
     pub fn helm(&self, arguments: &[&str], values: &Value) -> crate::Ran {
+        need_program("helm");
         let mut command = self.command("helm", arguments);
         command.args([
             concat!(env!("CARGO_MANIFEST_DIR"), "/charts/fleetwright"),
@@ -138,10 +139,8 @@ impl Release<'_> {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn the_releases_role_suffices_for_every_kind_of_work() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let sandbox = Sandbox::start(&["--no-controller", "-f", "manifests/gates.yaml"]);
     let gates = json!({"staticCapacity": true, "nodeOverlay": true, "capacityBuffer": true});
     let values = json!({"settings": {"featureGates": gates}, "config": {"claim": {"youngFor": "7m"}}});

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Sandbox;
 use super::release::Release;
 use super::replica::Replica;
-use crate::{has_or_skip, items, manifest};
+use crate::{items, manifest};
 
 const NODES: usize = 200;
 
@@ -21,9 +21,6 @@ fn until_balanced(sandbox: &Sandbox, replicas: &mut [Replica]) {
 
 /// `mishap` comes as soon as the first instance is launched. The leader is first.
 fn burst(mishap: impl FnOnce(&Sandbox, &Release<'_>, &mut Vec<Replica>)) {
-    if !has_or_skip("helm") {
-        return;
-    }
     let sandbox = Sandbox::start_alone(&["--no-controller"]);
     // The control plane would spend most of its time on their pods.
     sandbox.kubectl(&["delete", "daemonsets", "--all", "-n", "kube-system"], "").text();
@@ -41,16 +38,19 @@ fn burst(mishap: impl FnOnce(&Sandbox, &Release<'_>, &mut Vec<Replica>)) {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_burst_survives_the_death_of_the_leader() {
     burst(|_, _, replicas| drop(replicas.remove(0)));
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_burst_survives_the_death_of_a_follower() {
     burst(|_, _, replicas| drop(replicas.remove(1)));
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_burst_survives_a_frozen_leader_that_returns() {
     burst(|sandbox, _, replicas| {
         replicas[0].signal(Signal::SIGSTOP);
@@ -61,6 +61,7 @@ fn a_burst_survives_a_frozen_leader_that_returns() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_burst_survives_a_rolling_restart() {
     burst(|_, release, replicas| {
         for replica in replicas {
@@ -71,10 +72,8 @@ fn a_burst_survives_a_rolling_restart() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_follower_answers_for_the_whole_cluster() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let sandbox = Sandbox::start(&["--no-controller", "-f", "manifests/fleet.yaml"]);
     let release = sandbox.install("fleetwright", &json!({}));
     let mut replicas = [release.start_pod(), release.start_pod()];

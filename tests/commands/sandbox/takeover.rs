@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::peer::Peer;
 use super::release::Release;
 use super::{Sandbox, condition};
-use crate::{has_or_skip, items, manifest, setting_or_skip};
+use crate::{items, manifest, needed_path};
 
 fn shadow_values() -> Value {
     json!({"shadow": true, "config": {"shadow": {"interval": "2s"}, "disruption": {"nominationWindow": "1s"}}})
@@ -38,10 +38,8 @@ fn nodes_in(nodes: &Value) -> u64 {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn a_shadow_says_what_it_would_launch_and_retire_and_writes_nothing() {
-    if !has_or_skip("helm") {
-        return;
-    }
     let sandbox = Sandbox::start(&["--no-controller"]);
     let (shadows, actors) = (sandbox.install("shadow", &shadow_values()), sandbox.install("actor", &json!({})));
     let mut actor = actors.start_pod();
@@ -116,8 +114,9 @@ fn until_adopted(sandbox: &Sandbox, is_by_fleetwright: bool) {
 }
 
 #[test]
+#[ignore = "needs PEER_BIN and helm: Karpenter's controller, beside the chart"]
 fn karpenters_fleet_is_shadowed_taken_over_scaled_and_given_back_whole() {
-    let Some(program) = setting_or_skip("PEER_BIN").filter(|_| has_or_skip("helm")) else { return };
+    let program = needed_path("PEER_BIN");
     let sandbox = Sandbox::start(&["--no-controller"]);
     let karpenter = Peer::start(&program, &sandbox);
     let shadows = sandbox.install("shadow", &shadow_values());

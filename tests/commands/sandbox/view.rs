@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Sandbox, condition, get};
 use crate::services::list;
-use crate::{has_or_skip, manifest, run};
+use crate::{manifest, need_program, run};
 
 /// The page once its script has run.
 fn render(url: &str) -> String {
@@ -35,7 +35,9 @@ fn render(url: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn it_shows_each_part_of_the_cluster_and_hostile_text_as_text() {
+    need_program("chromium");
     let sandbox = Sandbox::start(&[]);
     let url = sandbox.variable("FLEETWRIGHT_VIEW_URL");
     let hostile =
@@ -62,27 +64,27 @@ fn it_shows_each_part_of_the_cluster_and_hostile_text_as_text() {
             .unwrap()
             .starts_with("default-src 'none'")
     );
-    if has_or_skip("chromium") {
-        let page = render(&url);
-        let part = |id: &str| page.split(&format!("id=\"{id}\"")).nth(1).unwrap().split(" id=\"").next().unwrap();
-        for (id, words) in [
-            ("prices", "<path"),
-            ("pools", "c7g."),
-            ("pools", "&lt;img src=x onerror=alert(1)&gt;"),
-            ("waiting", "needs 900 CPUs"),
-            ("drains", "PodDisruptionBudget db"),
-            ("nodes", "spot · us-east-1a"),
-            ("auctions", "primary: $"),
-            ("actors", "provisioner"),
-        ] {
-            assert!(part(id).contains(words), "{words} in {}", part(id));
-        }
-        assert!(!page.contains("<img"));
+    let page = render(&url);
+    let part = |id: &str| page.split(&format!("id=\"{id}\"")).nth(1).unwrap().split(" id=\"").next().unwrap();
+    for (id, words) in [
+        ("prices", "<path"),
+        ("pools", "c7g."),
+        ("pools", "&lt;img src=x onerror=alert(1)&gt;"),
+        ("waiting", "needs 900 CPUs"),
+        ("drains", "PodDisruptionBudget db"),
+        ("nodes", "spot · us-east-1a"),
+        ("auctions", "primary: $"),
+        ("actors", "provisioner"),
+    ] {
+        assert!(part(id).contains(words), "{words} in {}", part(id));
     }
+    assert!(!page.contains("<img"));
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn at_five_thousand_nodes_it_is_paged_and_can_be_searched() {
+    need_program("chromium");
     let sandbox = Sandbox::start_empty(&[]);
     let node = |at| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{at:04}")}});
     sandbox.kubectl(&["create", "--validate=false", "-f", "-"], &list((0..5000).map(node))).text();
@@ -90,9 +92,7 @@ fn at_five_thousand_nodes_it_is_paged_and_can_be_searched() {
     let overview = || get(&format!("{url}/overview.json?page=99999999999")).1;
     sandbox.until("it has them all", || overview().contains(r#""nodeCount":5000"#));
     assert!(overview().len() < 100_000);
-    if has_or_skip("chromium") {
-        let (second, found) = (render(&format!("{url}/#sort=name&page=1")), render(&format!("{url}/#filter=NODE-499")));
-        assert!(second.contains("5,000 nodes, page 2 of 100") && second.contains("node-0050"));
-        assert_eq!([&second, &found].map(|page| page.matches("<td>node-").count()), [50, 10]);
-    }
+    let (second, found) = (render(&format!("{url}/#sort=name&page=1")), render(&format!("{url}/#filter=NODE-499")));
+    assert!(second.contains("5,000 nodes, page 2 of 100") && second.contains("node-0050"));
+    assert_eq!([&second, &found].map(|page| page.matches("<td>node-").count()), [50, 10]);
 }
