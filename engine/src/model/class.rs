@@ -7,7 +7,7 @@ use internment::ArcIntern;
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::requests;
-use super::rules::{self, HostPort, Preference, REQUIRED, Rule, Spread};
+use super::rules::{self, HostPort, PodSelector, Preference, REQUIRED, Rule, Spread};
 use crate::error::FieldError;
 use crate::extensions::Extended;
 use crate::labels::{self, Labels, Symbol};
@@ -74,6 +74,13 @@ impl Placement {
         terms.truncate(MOST_TERMS.max(self.terms.len()));
         Self { terms, tolerations: self.tolerations.clone() }
     }
+
+    /// The same, only on nodes whose values for these keys are as in `labels`.
+    pub fn pinned(&self, keys: &[Symbol], labels: &Labels) -> Self {
+        let mut pin = Requirements::default();
+        keys.iter().for_each(|key| pin.add(key.clone(), &Requirement::among(&[labels.get(key).cloned()].into())));
+        self.within(&[pin])
+    }
 }
 
 /// Names a class across restarts.
@@ -118,6 +125,16 @@ impl PodClass {
 
     pub fn spreads(&self) -> impl Iterator<Item = &Spread> {
         self.rules.iter().filter_map(|rule| if let Rule::Spread(spread) = rule { Some(spread) } else { None })
+    }
+
+    /// If it must share a host with another pod, the selectors that must all select that one.
+    pub fn host_affinity(&self) -> Option<&[PodSelector]> {
+        self.rules.iter().find_map(|rule| match rule {
+            Rule::Join(keys, selectors) if keys.iter().any(|key| key.as_str() == names::HOSTNAME) => {
+                Some(&selectors[..])
+            }
+            _ => None,
+        })
     }
 
     /// Whether a nomination cannot steer it. A spread over zones or the like admits pods only as their turn comes, and

@@ -41,7 +41,7 @@ impl Batch {
         let Self { lots, layout, .. } = &mut self;
         let bound = (!promises.is_empty() && lots.iter().any(Lot::watches_others)).then(|| layout.ledger.clone());
         layout.keep_promises(lots, promises);
-        layout.fill(lots, |_| true, |_, _| true);
+        layout.fill_keeping_partners(lots);
         if let Some(bound) = bound {
             layout.await_scheduler(lots, promises, bound);
         }
@@ -242,6 +242,7 @@ fn new_lot(
         roams: class.roams(),
         keys,
         turns,
+        escorted: Vec::new(),
     };
     Lot {
         pods: VecDeque::new(),
@@ -251,6 +252,7 @@ fn new_lot(
         wishes,
         is_indulged: false,
         escorts: Vec::new(),
+        fence: Marks::default(),
         is_seed: false,
         is_leftover: false,
     }

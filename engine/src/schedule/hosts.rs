@@ -12,6 +12,7 @@ use super::marks::Marks;
 use super::menu;
 use super::site::Site;
 use super::tallies::{Purpose, Tally, Ties};
+use crate::api::NodeClaimStatus;
 use crate::extensions::Extensions;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Claim, Node, Patience, Pod, PodClass, PodId, Role, Snapshot, Standing};
@@ -89,8 +90,11 @@ fn shell<'a>(
         Standing::Booting => promised(true),
         Standing::Excused { is_young, .. } => promised(is_young),
         // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
+        // A node that counts as running without being initialized is overdue, however young it is.
         Standing::Running
-            if node.is_some_and(|node| claim.lacks_devices(node)) && claim.is_young(&patience, circumstances.now) =>
+            if claim.is(NodeClaimStatus::INITIALIZED)
+                && node.is_some_and(|node| claim.lacks_devices(node))
+                && claim.is_young(&patience, circumstances.now) =>
         {
             promised(true)
         }

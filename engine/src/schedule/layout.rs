@@ -179,9 +179,41 @@ impl Layout {
         }
         let mut by_key = BTreeMap::<ClassKey, Vec<usize>>::new();
         let mut kept = BTreeMap::<(usize, ClassKey), u32>::new();
-        for (at, lot) in lots.iter_mut().enumerate() {
-            by_key.entry(lot.shape.key).or_default().push(at);
-            for _ in 0..if promises.is_empty() { 0 } else { lot.pods.len() } {
+        lots.iter().enumerate().for_each(|(at, lot)| by_key.entry(lot.shape.key).or_default().push(at));
+        // If partners have become fewer, those that are left go where there is room for their followers.
+        let is_follower = |key: &ClassKey| {
+            by_key.get(key).into_iter().flatten().any(|at| lots[*at].host_partners(&self.ledger).is_some())
+        };
+        let (with_followers, others): (BTreeMap<_, _>, _) =
+            by_claim.clone().into_iter().partition(|(_, room)| self.rooms[*room].venue.owed.keys().any(is_follower));
+        self.take_promised(&with_followers, lots, promises, &mut kept);
+        for &room in with_followers.values() {
+            self.take_partners(room, lots, &by_key, &mut kept);
+        }
+        self.take_promised(&others, lots, promises, &mut kept);
+        for room in by_claim.into_values() {
+            let venue = self.rooms[room].venue.clone();
+            for (key, owed) in venue.owed.iter().filter(|_| venue.is_open) {
+                let mut owed = owed.saturating_sub(kept.get(&(room, *key)).copied().unwrap_or(0));
+                for at in by_key.get(key).into_iter().flatten() {
+                    owed -= self.take_as_bought(room, &mut lots[*at], owed);
+                }
+            }
+        }
+    }
+
+    fn take_promised(
+        &mut self,
+        by_claim: &BTreeMap<Symbol, usize>,
+        lots: &mut [Lot],
+        promises: &BTreeMap<PodId, Symbol>,
+        kept: &mut BTreeMap<(usize, ClassKey), u32>,
+    ) {
+        if by_claim.is_empty() || promises.is_empty() {
+            return;
+        }
+        for lot in lots {
+            for _ in 0..lot.pods.len() {
                 match lot.pods.front().and_then(|pod| by_claim.get(promises.get(&pod.id)?)) {
                     Some(&room) if self.take_as_bought(room, lot, 1) > 0 => {
                         *kept.entry((room, lot.shape.key)).or_default() += 1;
@@ -190,12 +222,33 @@ impl Layout {
                 }
             }
         }
-        for room in by_claim.into_values() {
-            let venue = self.rooms[room].venue.clone();
-            for (key, owed) in venue.owed.iter().filter(|_| venue.is_open) {
-                let mut owed = owed.saturating_sub(kept.get(&(room, *key)).copied().unwrap_or(0));
-                for at in by_key.get(key).into_iter().flatten() {
-                    owed -= self.take_as_bought(room, &mut lots[*at], owed);
+    }
+
+    /// Gives a claim one partner for each follower that it was bought for. Partners may be of one class with other pods,
+    /// which would otherwise take their places.
+    fn take_partners(
+        &mut self,
+        room: usize,
+        lots: &mut [Lot],
+        by_key: &BTreeMap<ClassKey, Vec<usize>>,
+        kept: &mut BTreeMap<(usize, ClassKey), u32>,
+    ) {
+        let venue = self.rooms[room].venue.clone();
+        if !venue.is_open {
+            return;
+        }
+        let owed =
+            || venue.owed.iter().filter(|(_, count)| **count > 0).filter_map(|(key, _)| by_key.get(key)).flatten();
+        let tallies = BTreeSet::from_iter(owed().filter_map(|at| lots[*at].host_partners(&self.ledger)));
+        for tally in tallies {
+            for &at in owed() {
+                if self.rooms[room].marks.count(tally) > 0 {
+                    break;
+                }
+                let lot = &mut lots[at];
+                if lot.ties.counts_in(tally) {
+                    let taken = kept.entry((room, lot.shape.key)).or_default();
+                    *taken += self.take_as_bought(room, lot, u32::from(*taken < venue.owed[&lot.shape.key]));
                 }
             }
         }
@@ -221,6 +274,15 @@ impl Layout {
         }
         self.rooms[at].pods.extend(lot.take(taken));
         taken
+    }
+
+    /// Moves up to so many pods of a lot without wide rules into a room that has space for them.
+    pub fn take_if_allowed(&mut self, at: usize, lot: &mut Lot, most: u32) {
+        let Room { venue, marks, .. } = &self.rooms[at];
+        if self.ledger.judge(&lot.ties).objection(&venue.site, Some(marks)).is_none() {
+            self.book(at, lot, most.min(lot.count()));
+            self.rooms[at].pods.extend(lot.take(most));
+        }
     }
 
     /// Moves every pod that it can, of the lots that take part, into a room which its lot may use.

@@ -9,6 +9,7 @@ use super::marks::Marks;
 use super::site::Site;
 use super::tallies::{Check, Purpose, Tallies, Tally, Ties};
 use crate::labels::Symbol;
+use crate::names;
 
 #[derive(Clone, Default)]
 struct Counts {
@@ -210,6 +211,10 @@ impl Ledger {
             }
             Objection::HasNoPartner(tally) if let Tally::Sharers { claim, .. } = &self.tallies.all[tally] => {
                 format!("it cannot run in the zone of the other pods of PersistentVolumeClaim {}", claim.name)
+            }
+            Objection::HasNoPartner(tally) if key(tally) == names::HOSTNAME && self.has_counted(tally) => {
+                "no node with a pod that its affinity asks for has room for it, and a new node would have no such pod"
+                    .to_owned()
             }
             Objection::HasNoPartner(tally) => {
                 format!("no {} with room for it has a pod that its affinity asks for", key(tally))

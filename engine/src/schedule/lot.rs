@@ -30,6 +30,8 @@ pub struct Demand {
     pub(super) keys: Vec<Symbol>,
     /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
     pub(super) turns: Vec<u32>,
+    /// The pods that each brings along to its node. Its requests include theirs.
+    pub(super) escorted: Vec<(ClassKey, u32)>,
 }
 
 impl Demand {
@@ -40,7 +42,41 @@ impl Demand {
         marks.cap(0, 1);
         let (key, company, is_fussy, roams, keys, turns) = Default::default();
         let (requests, placement, priority) = (class.requests, class.placement, PodClass::STAND_IN_PRIORITY);
-        Self { key, requests, placement, count, priority, marks, company, is_fussy, roams, keys, turns }
+        Self {
+            key,
+            requests,
+            placement,
+            count,
+            priority,
+            marks,
+            company,
+            is_fussy,
+            roams,
+            keys,
+            turns,
+            escorted: Vec::new(),
+        }
+    }
+
+    /// How many pods of each class `count` of these stand for.
+    pub fn classes(&self, count: u32) -> impl Iterator<Item = (ClassKey, u32)> {
+        self.escorted.iter().map(move |(key, each)| (*key, each * count)).chain([(self.key, count)])
+    }
+
+    /// The same pods, each with room on its node for so many of the others.
+    pub(super) fn with(&self, others: &Self, each: u32) -> Self {
+        let mut demand = self.clone();
+        demand.requests += others.requests.times(each);
+        demand.marks.add(&others.marks, each);
+        demand.company.shuns.extend_from_slice(&others.company.shuns);
+        if self.placement != others.placement {
+            let (ours, theirs) = (&self.placement.tolerations, &others.placement.tolerations);
+            let mut both = self.placement.within(&others.placement.terms);
+            both.tolerations.retain(|own| theirs.iter().any(|other| other.covers(own)));
+            both.tolerations.extend(theirs.iter().filter(|other| ours.iter().any(|own| own.covers(other))).cloned());
+            demand.placement = ArcIntern::new(both);
+        }
+        demand
     }
 
     /// Whether no real pod will come for it.
@@ -67,6 +103,15 @@ pub(super) enum Wish {
     NoSoftTaint,
 }
 
+/// Room to leave beside each pod of a lot on a new node, for pods that must share its host.
+#[derive(Clone)]
+pub(super) struct Escort {
+    /// The lot whose pods get that room as the node is bought. Without one, it is left for them to find.
+    pub lot: Option<usize>,
+    /// Its count is for one pod of the lot that it goes with.
+    pub demand: Demand,
+}
+
 #[derive(Clone)]
 pub struct Lot {
     pub pods: VecDeque<Arc<Pod>>,
@@ -78,8 +123,9 @@ pub struct Lot {
     pub(super) wishes: Vec<Wish>,
     /// Whether a wish has been made a rule.
     pub(super) is_indulged: bool,
-    /// The room to leave beside each pod on a new node, for pods that must share its host.
-    pub(super) escorts: Vec<Demand>,
+    pub(super) escorts: Vec<Escort>,
+    /// Marks that keep its pods off the new nodes of other groups with affinity by host name.
+    pub(super) fence: Marks,
     /// It is the first pod of a group with affinity to itself by host.
     pub(super) is_seed: bool,
     /// It goes to the pool that is cheapest for it alone, whichever the rest of the batch goes to.
@@ -108,19 +154,19 @@ impl Lot {
 
     pub fn demand(&self) -> Demand {
         let mut demand = Demand { count: self.count(), ..self.shape.clone() };
-        for escort in &self.escorts {
-            demand.requests += escort.requests.times(escort.count);
-            demand.marks.add(&escort.marks, escort.count);
-            let mut both = demand.placement.within(&escort.placement.terms);
-            both.tolerations.retain(|own| escort.placement.tolerations.iter().any(|theirs| theirs.covers(own)));
-            let theirs = escort.placement.tolerations.iter();
-            both.tolerations.extend(
-                theirs.filter(|theirs| demand.placement.tolerations.iter().any(|own| own.covers(theirs))).cloned(),
-            );
-            demand.placement = ArcIntern::new(both);
-            demand.company.shuns.extend_from_slice(&escort.company.shuns);
+        demand.marks.add(&self.fence, 1);
+        for Escort { lot, demand: others } in &self.escorts {
+            demand = demand.with(others, others.count);
+            if lot.is_some() {
+                demand.escorted.push((others.key, others.count));
+            }
         }
         demand
+    }
+
+    /// Whether its pods go only to nodes that are bought for them and their followers.
+    pub(super) fn is_bundled(&self) -> bool {
+        !self.escorts.is_empty() || !self.fence.is_empty()
     }
 
     pub(super) fn count(&self) -> u32 {
@@ -144,6 +190,11 @@ impl Lot {
             .iter()
             .filter(|check| matches!(check, Check::Join(_)) && self.shape.company.needs.is_empty());
         joined.flat_map(Check::tallies).copied().find(|tally| ledger.tallies.all[*tally].wide_key().is_none())
+    }
+
+    /// Whether its pods have affinity by host name that is required, and not a granted wish.
+    pub(super) fn requires_partner(&self) -> bool {
+        self.pods.front().is_some_and(|pod| pod.class.host_affinity().is_some())
     }
 
     pub(super) fn may_buy(&self, ledger: &Ledger) -> bool {

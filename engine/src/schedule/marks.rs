@@ -15,6 +15,19 @@ struct Mark {
 pub struct Marks(Vec<Mark>);
 
 impl Marks {
+    /// Marks that share a node only with those of the same number, of `0..=highest`.
+    ///
+    /// Each bit of the number takes two tallies from `first_tally` on: it counts in one, and allows none of the other.
+    pub fn exclusive(number: usize, highest: usize, first_tally: usize) -> Self {
+        let mut marks = Self::default();
+        for bit in (0..usize::BITS as usize).take_while(|bit| highest >> bit > 0) {
+            let value = (number >> bit) & 1;
+            marks.raise(first_tally + 2 * bit + value, 1);
+            marks.cap(first_tally + 2 * bit + (1 - value), 0);
+        }
+        marks
+    }
+
     fn get(&self, tally: usize) -> Mark {
         let found = self.0.binary_search_by_key(&tally, |mark| mark.tally);
         found.map_or(Mark { tally, count: 0, cap: u32::MAX }, |at| self.0[at])

@@ -17,6 +17,7 @@ mod menu;
 mod offline;
 mod options;
 mod pack;
+mod partners;
 mod rationing;
 mod refusal;
 mod roster;

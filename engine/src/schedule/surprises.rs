@@ -20,16 +20,19 @@ pub enum Surprise {
     Smaller,
 }
 
-impl Surprise {
-    /// What surprises the node holds, if pods that it was bought for are among the `pending` classes.
-    pub fn find(snapshot: &Snapshot, claim: &Claim, node: &Node, pending: &BTreeSet<ClassKey>) -> Vec<Self> {
-        let is_owed = |(key, bought): (&ClassKey, &u32)| {
+impl Claim {
+    /// Whether its node lacks pods that it was bought for, of the `pending` classes.
+    pub fn owes_pods(&self, snapshot: &Snapshot, node: &Node, pending: &BTreeSet<ClassKey>) -> bool {
+        self.bought_for.0.iter().any(|(key, bought)| {
             pending.contains(key)
                 && snapshot.pods_on(&node.name).filter(|pod| pod.class.key() == *key).count() < *bought as usize
-        };
-        if !claim.bought_for.0.iter().any(is_owed) {
-            return Vec::new();
-        }
+        })
+    }
+}
+
+impl Surprise {
+    /// What surprises the node holds.
+    pub fn find(snapshot: &Snapshot, claim: &Claim, node: &Node) -> Vec<Self> {
         // A taint on a node that has served was put there afterwards, and says nothing about the next node.
         let has_served = snapshot.tenants(&node.name).is_some_and(|tenants| {
             tenants.last_departure.is_some() || tenants.pods.values().any(|pod| pod.role == Role::Workload)

@@ -4,6 +4,7 @@
 mod choices;
 mod cluster;
 mod costs;
+mod host_affinity;
 mod reference;
 mod scheduling;
 mod steering;

@@ -13,7 +13,6 @@ use super::{Auction, Stage};
 use crate::labels::{Labels, Symbol};
 use crate::model::PodId;
 use crate::price::Price;
-use crate::requirements::{Requirement, Requirements};
 use crate::schedule::bidder::Bid;
 use crate::schedule::lot::Demand;
 use crate::schedule::seating::{self, Cell, Seating, Target};
@@ -105,7 +104,11 @@ impl Auction {
 
     pub(super) fn note_launchable(&mut self) {
         self.layout.ledger.forget_launchable();
-        for at in (0..self.lots.len()).filter(|at| !self.lots[*at].pods.is_empty()) {
+        let waiting = Vec::from_iter((0..self.lots.len()).filter(|at| !self.lots[*at].pods.is_empty()));
+        let may_buy = |at: &usize| self.lots[*at].may_buy(&self.layout.ledger);
+        // A pod with affinity by host name is bought no node. Once no other will be either, its spread gets no more domains.
+        let may_grow = waiting.iter().any(|at| may_buy(at) && (self.leader(*at).is_some() || self.is_contested(*at)));
+        for at in Vec::from_iter(waiting.into_iter().filter(|at| may_grow || may_buy(at))) {
             for cell in self.cells(at) {
                 self.layout.ledger.add_launchable(&self.lots[at].ties, &cell.site);
             }
@@ -124,8 +127,8 @@ impl Auction {
             let weight = leader.filter(|_| !lot.is_topological()).map_or(i32::MIN, |(_, seat)| seat.weight());
             // A group with affinity to itself starts on the node that is bought for it, where all of it has room.
             let awaits_seed = lot.may_seed(&self.layout.ledger) && self.leader(at).is_some();
-            let is_free = lot.escorts.is_empty() && !awaits_seed && !(awaits_counts && lot.is_topological());
-            is_free.then_some((weight, !lot.ties.checks.is_empty()))
+            let must_wait = lot.is_bundled() || awaits_seed || (awaits_counts && lot.is_topological());
+            (!must_wait).then_some((weight, !lot.ties.checks.is_empty()))
         };
         let terms: Vec<_> = (0..self.lots.len()).map(terms).collect();
         // Those that have no other way to a node go first.
@@ -198,7 +201,7 @@ impl Auction {
             let lot = &self.lots[*at];
             let cells = self.cells(*at);
             let neighbours = if cells.len() > 1 { self.neighbours(*at, &bonds) } else { Vec::new() };
-            Seating::new(*at, lot, &layout, |_| lot.escorts.is_empty()).or_in(cells, neighbours, lot)
+            Seating::new(*at, lot, &layout, |_| !lot.is_bundled()).or_in(cells, neighbours, lot)
         };
         let seatings = lots.iter().map(seating).collect();
         let (mut turns, mut sure) = (BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new());
@@ -216,12 +219,9 @@ impl Auction {
         for ((pool, lot, labels), turns) in turns {
             let mut demand = self.lots[lot].demand();
             let key = (demand.placement.clone(), std::mem::take(&mut demand.keys), labels);
-            let placement = pinned.entry(key).or_insert_with_key(|(placement, keys, labels)| {
-                let mut pin = Requirements::default();
-                keys.iter()
-                    .for_each(|key| pin.add(key.clone(), &Requirement::among(&[labels.get(key).cloned()].into())));
-                ArcIntern::new(placement.within(&[pin]))
-            });
+            let placement = pinned
+                .entry(key)
+                .or_insert_with_key(|(placement, keys, labels)| ArcIntern::new(placement.pinned(keys, labels)));
             let placement = placement.clone();
             won.entry(pool).or_default().push((lot, Demand { placement, count: turns.len() as u32, turns, ..demand }));
         }

@@ -1,81 +1,149 @@
-//! Affinity by host name on new nodes.
-//!
-//! A pod that must share a host with another cannot be bought a node of its own. Its partner's node is bought larger,
-//! and it is then placed there as on any other host.
+//! Has partners bought nodes with room for the pods that must share their host, and gives those pods that room.
 
+use std::collections::BTreeMap;
+use std::slice;
+use std::sync::Arc;
+
+use internment::ArcIntern;
+
+use super::bundles::{Bundle, Bundler, Member};
 use super::{Auction, Stage};
-use crate::schedule::lot::{Demand, Lot};
+use crate::labels::Labels;
+use crate::schedule::lot::{Demand, Escort, Lot};
+use crate::schedule::seating::{self, Cell, Seating, Target};
+use crate::schedule::tallies::Check;
+use crate::schedule::workspace::Workspace;
 
 impl Auction {
-    /// Has room left for each of these lots that needs it, beside pods that it has affinity to.
-    pub(super) fn arrange_escorts(&mut self, lots: &[usize]) {
-        let mut waiting = lots.to_vec();
-        // A follower that has its escort can be the partner of another.
-        while waiting.extract_if(.., |follower| self.find_escorts(*follower)).count() > 0 {}
+    /// Gives the lots that have just been opened the followers that wait for them.
+    pub(super) fn arrange_escorts(&mut self, fresh: &[usize]) {
+        for bundle in self.bundles(fresh) {
+            let leader = self.part_of(bundle.leader, bundle.count);
+            self.lots[leader].is_seed = self.lots[leader].host_partners(&self.layout.ledger).is_some();
+            self.lots[leader].fence = bundle.fence;
+            for Member { lot: member, demand } in bundle.members {
+                // A rule wider than a host decides in which order the pods can take their places.
+                let lot =
+                    (!self.lots[member].is_topological()).then(|| self.part_of(member, demand.count * bundle.count));
+                if let Some(lot) = lot {
+                    self.stages[lot] = Stage::Escorted;
+                }
+                self.lots[leader].escorts.push(Escort { lot, demand });
+            }
+        }
     }
 
-    /// Returns whether the lot is one of followers, and has partners.
-    fn find_escorts(&mut self, follower: usize) -> bool {
+    fn bundles(&self, fresh: &[usize]) -> Vec<Bundle> {
         let ledger = &self.layout.ledger;
-        let Some(tally) = self.lots[follower].host_partners(ledger).filter(|_| !self.lots[follower].pods.is_empty())
-        else {
-            return false;
-        };
-        let seeds = self.lots[follower].may_seed(ledger) && self.leader(follower).is_some();
-        let is_partner = |at: &usize| {
+        let is_follower = |at: &usize| {
             let lot = &self.lots[*at];
-            let brings_one = || lot.escorts.iter().any(|escort| escort.marks.count(tally) > 0);
-            self.stages[*at] != Stage::Awarded
-                && !lot.pods.is_empty()
-                && (lot.ties.counts_in(tally) || brings_one())
-                && lot.may_buy(ledger)
-                && (lot.is_seed || !lot.escorts.is_empty() || self.leader(*at).is_some())
+            self.stages[*at] != Stage::Escorted && !lot.pods.is_empty() && !lot.is_seed && !lot.may_buy(ledger)
         };
-        let mut partners: Vec<_> = (0..self.lots.len()).filter(is_partner).collect();
-        let mut waiting = self.lots[follower].count();
-        if partners.is_empty() && seeds {
-            let seed = self.split(follower, 1);
-            self.lots[seed].is_seed = true;
-            (partners, waiting) = (vec![seed], waiting - 1);
+        let mut waiting = Vec::from_iter((0..self.lots.len()).filter(is_follower));
+        if waiting.is_empty() {
+            return Vec::new();
         }
-        for &partner in &partners {
-            waiting = waiting.saturating_sub(self.escort(partner, follower, waiting));
+        let pools = self.seats.iter().filter_map(|(name, seat)| Some((name, Workspace::new(seat.bid()?.terms()))));
+        let mut bundler = Bundler::new(&self.lots, ledger, pools.collect());
+        let mut seeds = BTreeMap::new();
+        for &at in fresh.iter().filter(|at| !self.lots[**at].pods.is_empty()) {
+            let lot = &self.lots[at];
+            let Some((winner, _)) = self.leader(at) else { continue };
+            if lot.may_buy(ledger) {
+                bundler.add_leaders(at, lot.count(), winner);
+            } else if lot.may_seed(ledger) {
+                seeds.insert(at, winner);
+            }
         }
-        !partners.is_empty()
+        let by_domain = BTreeMap::from_iter(waiting.iter().map(|at| (*at, self.followers_by_domain(*at))));
+        let mut find_partners = |at: usize| {
+            let count = self.lots[at].count();
+            if bundler.add_followers(at, &by_domain[&at]) {
+                return true;
+            }
+            let Some(winner) = seeds.get(&at) else { return false };
+            bundler.add_leaders(at, 1, winner);
+            bundler.add_followers(at, &[Demand { count: count - 1, ..self.lots[at].shape.clone() }])
+        };
+        // A follower that has a partner can be the partner of another.
+        while waiting.extract_if(.., |at| find_partners(*at)).count() > 0 {}
+        bundler.finish()
     }
 
-    /// Returns for how many of the `waiting` pods there will be room.
-    fn escort(&mut self, partner: usize, follower: usize, waiting: u32) -> u32 {
-        let (leader, shape) = (&self.lots[partner], self.lots[follower].shape.clone());
-        let with = |each: u32| {
-            let escorts = [&leader.escorts[..], &[Demand { count: each, ..shape.clone() }]].concat();
-            Lot { escorts, pods: leader.pods.iter().take(1).cloned().collect(), ..leader.clone() }
-        };
-        let has_node = |each: u32| {
-            let demand = [Demand { keys: Vec::new(), ..with(each).demand() }];
-            self.seats.values().filter_map(|seat| seat.bid()).any(|bid| bid.bidder.quotes(&demand)[0].is_ok())
-        };
-        let (mut each, mut too_many) = (0, waiting.div_ceil(leader.count().max(1)) + 1);
-        while too_many - each > 1 {
-            let middle = (each + too_many) / 2;
-            *if has_node(middle) { &mut each } else { &mut too_many } = middle;
+    /// Divides the pods of a lot over domains as its wider rules would, with no more domains than it has partners.
+    fn followers_by_domain(&self, at: usize) -> Vec<Demand> {
+        let lot = &self.lots[at];
+        let whole = Demand { count: lot.count(), ..lot.shape.clone() };
+        let mut alone = lot.clone();
+        alone.ties.checks.retain(|check| !matches!(check, Check::Join(_)));
+        if !lot.is_topological() || alone.ties.checks.is_empty() {
+            return vec![whole];
         }
-        if each == 0 {
-            return 0;
+        let tally = lot.host_partners(&self.layout.ledger);
+        let partners = self.lots.iter().filter(|other| tally.is_some_and(|tally| other.ties.counts_in(tally)));
+        let partners: usize = partners.map(|other| other.pods.len()).sum();
+        let mut cells = self.cells(at);
+        let mut counts = self.seat_in(&alone, cells.clone());
+        if counts.len() > partners {
+            cells.retain(|cell| counts.contains_key(&cell.site.labels));
+            cells.truncate(partners);
+            counts = self.seat_in(&alone, cells);
         }
-        let (escorts, count) = (with(each).escorts, waiting.div_ceil(each).min(leader.count()));
-        let at = if count == leader.count() { partner } else { self.split(partner, count) };
-        self.lots[at].escorts = escorts;
-        count * each
+        let pinned = |(labels, count)| Demand {
+            count,
+            placement: ArcIntern::new(whole.placement.pinned(&whole.keys, &labels)),
+            ..whole.clone()
+        };
+        counts.into_iter().map(pinned).collect()
+    }
+
+    /// How many of the lot's pods its rules would put in each of these cells.
+    fn seat_in(&self, lot: &Lot, cells: Vec<Arc<Cell>>) -> BTreeMap<Labels, u32> {
+        let mut layout = self.layout.clone();
+        layout.ledger.forget_launchable();
+        cells.iter().for_each(|cell| layout.ledger.add_launchable(&lot.ties, &cell.site));
+        let seating = Seating::new(0, lot, &layout, |_| false).or_in(cells, Vec::new(), lot);
+        let mut counts = BTreeMap::new();
+        for step in seating::seat_all(&mut layout, slice::from_ref(lot), vec![seating]) {
+            if let Target::New(cell) = step.target {
+                *counts.entry(cell.site.labels.clone()).or_default() += step.count;
+            }
+        }
+        counts
+    }
+
+    /// Puts the followers of so many pods of a lot into the room that was bought for them.
+    pub(super) fn seat_escorts(&mut self, room: usize, leader: usize, leaders: u32) {
+        for Escort { lot, demand } in self.lots[leader].escorts.clone() {
+            if let Some(at) = lot.filter(|at| self.stages[*at] == Stage::Escorted) {
+                self.layout.take_if_allowed(room, &mut self.lots[at], demand.count * leaders);
+            }
+        }
+    }
+
+    /// Lets the lot and what is left of its followers look for places by themselves.
+    pub(super) fn release_escorts(&mut self, leader: usize) {
+        self.lots[leader].fence = Default::default();
+        for lot in std::mem::take(&mut self.lots[leader].escorts).into_iter().filter_map(|escort| escort.lot) {
+            self.stages[lot] = Stage::Open;
+        }
+        self.may_fill = true;
     }
 
     /// Once nothing else can be awarded, frees the partners that got no node together with their followers.
     pub(super) fn drop_escorts(&mut self) -> bool {
-        let is_idle = self.seats.values().all(|seat| seat.packing.is_none());
-        let burdened = self.lots.iter_mut().filter(|lot| is_idle && !lot.pods.is_empty() && !lot.escorts.is_empty());
-        let has_dropped = burdened.map(|lot| lot.escorts.clear()).count() > 0;
-        self.may_fill |= has_dropped;
-        has_dropped
+        if self.seats.values().any(|seat| seat.packing.is_some()) {
+            return false;
+        }
+        let is_burdened = |at: &usize| self.lots[*at].is_bundled() && !self.is_contested(*at);
+        let burdened = Vec::from_iter((0..self.lots.len()).filter(is_burdened));
+        burdened.iter().for_each(|at| self.release_escorts(*at));
+        !burdened.is_empty()
+    }
+
+    /// A lot with so many of this one's pods, which is this one if it has no more.
+    fn part_of(&mut self, at: usize, count: u32) -> usize {
+        if count < self.lots[at].count() { self.split(at, count) } else { at }
     }
 
     /// Moves some pods to a lot of their own, and returns that.

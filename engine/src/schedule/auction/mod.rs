@@ -3,6 +3,7 @@
 //! Bids may arrive in any order. A class is awarded as soon as no missing bid could change its winner.
 
 mod award;
+mod bundles;
 mod escorts;
 mod foresight;
 mod leftovers;
@@ -67,6 +68,8 @@ enum Stage {
     Open,
     /// A pool is packing it.
     Awarded,
+    /// Its pods go to the nodes that another lot is bought.
+    Escorted,
 }
 
 #[derive(Clone)]
@@ -161,9 +164,13 @@ impl Auction {
             let first_lost = (0..left.len()).filter_map(lost_turn).min();
             let has_failed =
                 |at: &usize| left[*at] > 0 && (!has_bought || lost_turn(*at).is_none() || lost_turn(*at) == first_lost);
-            let unserved = (0..left.len()).filter(has_failed).map(|at| award.lots[at]);
+            seat.settle((0..left.len()).filter(has_failed).map(|at| award.lots[at]), packing.shortfall);
+        }
+        for &lot in &award.lots {
             // A partner is not left without a node for the sake of those that follow it.
-            seat.settle(unserved.inspect(|lot| self.lots[*lot].escorts.clear()), packing.shortfall);
+            if self.lots[lot].is_bundled() && (self.lots[lot].pods.is_empty() || self.leader(lot).is_none()) {
+                self.release_escorts(lot);
+            }
         }
         self.may_fill = true;
     }
@@ -190,8 +197,10 @@ impl Auction {
         let purchase = Some((self.outcome.purchases.len(), bidder.pool.weight));
         let venue = Venue { site, is_open: true, is_expected: true, is_undecided: true, purchase, ..Venue::default() };
         self.layout.add_room(Room { venue: Arc::new(venue), free, marks, pods: Vec::new() });
+        let room = self.layout.rooms.len() - 1;
         for (at, count) in &node.pods {
-            self.layout.book(self.layout.rooms.len() - 1, &self.lots[award.lots[*at]], *count);
+            self.layout.book(room, &self.lots[award.lots[*at]], *count);
+            self.seat_escorts(room, award.lots[*at], *count);
         }
     }
 
@@ -217,7 +226,8 @@ impl Auction {
                 continue;
             }
             // A wish was granted because the pods had a node in rehearsal. The next rehearsal will know better.
-            let refusal = (!self.is_contested(at) && !self.lots[at].is_indulged).then(|| self.refusal(at));
+            let is_open = self.is_contested(at) || self.lots[at].is_indulged || self.stages[at] == Stage::Escorted;
+            let refusal = (!is_open).then(|| self.refusal(at));
             let pods = std::mem::take(&mut self.lots[at].pods);
             match refusal {
                 Some(refusal) => self.outcome.unschedulable.extend(pods.into_iter().map(|pod| (pod, refusal.clone()))),
