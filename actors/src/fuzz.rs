@@ -149,7 +149,7 @@ proptest! {
     }
 
     #[test]
-    fn no_message_puts_an_end_further_off_than_ec2_does(
+    fn no_damaged_message_puts_an_end_further_off_than_ec2_does(
         kind in select(vec![("aws.ec2", "EC2 Spot Instance Interruption Warning"), ("aws.health", "AWS Health Event")]),
         (time, start, id) in (odd_time(), odd_time(), odd_value()),
         cut in prop::option::weighted(0.1, any::<Index>()),

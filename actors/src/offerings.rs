@@ -11,7 +11,7 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::offerings::learned::Learned;
+use fleetwright_engine::offerings::learned::{Build, Learned};
 use fleetwright_engine::offerings::overlays::Variation;
 use fleetwright_engine::offerings::places::{PlacementGroup, Reservation, Stock};
 use fleetwright_engine::offerings::scarcity::Scarcity;
@@ -132,8 +132,8 @@ pub struct OfferingsActor {
     unavailable: BTreeMap<Requirements, (Timestamp, String)>,
     full_subnets: BTreeMap<String, Timestamp>,
     interrupted: BTreeMap<(Symbol, Symbol), Timestamp>,
-    /// By type with a report: when it last had a node, and how often its report has lapsed.
-    reports: BTreeMap<Symbol, (Option<Timestamp>, u32)>,
+    /// By build with a report: when a node last confirmed it, and how often it has lapsed.
+    reports: BTreeMap<Build, (Option<Timestamp>, u32)>,
     lessons: Throttle,
 }
 
@@ -264,15 +264,15 @@ impl OfferingsActor {
             .filter(|claim| claim.class_name() == self.name.as_str() && current.is_typical(claim));
         let nodes = own.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?)));
         let present = self.learned.observe(nodes, snapshot.storage());
-        present.iter().for_each(|kind| self.reports.entry(kind.clone()).or_default().0 = None);
+        present.iter().for_each(|build| self.reports.entry(build.clone()).or_default().0 = None);
         // A report that rules a type out would otherwise stand for good, as no node of it would be bought to correct it.
-        for (kind, (gone_since, lapses)) in self.reports.iter_mut().filter(|(kind, _)| !present.contains(kind)) {
+        for (build, (gone_since, lapses)) in self.reports.iter_mut().filter(|(build, _)| !present.contains(build)) {
             let settings = &self.env.settings().offerings;
             let keep_for = settings
                 .remember_sizes_for
                 .saturating_mul(2u32.saturating_pow((*lapses).min(settings.size_doublings.into())));
             match duration::after(*gone_since.get_or_insert(self.env.now()), keep_for) {
-                due if due <= self.env.now() => *lapses += u32::from(self.learned.forget(kind)),
+                due if due <= self.env.now() => *lapses += u32::from(self.learned.forget(build)),
                 due => ctx.wake_in(self.env.clock.until(due)),
             }
         }

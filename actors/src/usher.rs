@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Node, Pod, Snapshot};
+use fleetwright_engine::model::{Claim, Node, Pod, PodId, Snapshot};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use futures::{StreamExt, TryStreamExt};
@@ -135,9 +135,13 @@ async fn admit(env: &Env, wave: Wave) -> Vec<String> {
 }
 
 /// Nominates until the index shows every nomination standing.
+///
+/// kube-scheduler may be in the middle of a round of the pending pods, and then clears a few nominations between any two
+/// looks. Nodes that opened before that round's end would be filled at random. So attempts are counted for each pod.
 async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
     let settings = &env.settings().usher;
-    for _ in 0..settings.attempts {
+    let (mut attempts, mut looks) = (BTreeMap::<PodId, usize>::new(), 0);
+    loop {
         let ask = |reply| Message::Promised(wave.keys().cloned().collect(), reply);
         let promised = env.actors.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
         // A new leader has made no promises yet.
@@ -147,9 +151,14 @@ async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
             // Another node may have been cleared for it.
             pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
         };
-        let mut due = Vec::from_iter(steerable(promised).filter_map(lacks_nomination));
-        if due.is_empty() && is_known {
-            break;
+        let mut due = Vec::from_iter(steerable(promised, &snapshot).filter_map(lacks_nomination));
+        due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < settings.attempts));
+        looks += 1;
+        if due.is_empty() && (is_known || looks > settings.attempts) {
+            return Ok(());
+        }
+        for (_, pod) in &due {
+            *attempts.entry(pod.id.clone()).or_default() += 1;
         }
         tracing::debug!(nodes = wave.len(), pods = due.len(), "nominating");
         // The largest are the hardest to place anew, so their nominations have the least time to be cleared.
@@ -158,14 +167,21 @@ async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
         calls.buffer_unordered(settings.calls_in_flight).try_collect::<()>().await?;
         tokio::time::sleep(settings.recheck_after).await;
     }
-    Ok(())
 }
 
 /// kube-scheduler counts a node's nominees against a spread before they are bound, so it would refuse two of one spread.
-fn steerable(promised: Vec<(Symbol, Arc<Pod>)>) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
+///
+/// It also admits the pods of a spread over zones only as their turn comes, which matters only if several of them wait.
+fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
+    let mut waiting = BTreeMap::<_, usize>::new();
+    for spread in snapshot.pending().values().flat_map(|pod| pod.class.spreads()) {
+        *waiting.entry((&spread.key, &spread.pods)).or_default() += 1;
+    }
     let mut counted = BTreeSet::new();
     promised.into_iter().filter(move |(claim, pod)| {
-        !pod.class.roams() && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
+        let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
+        (!pod.class.roams() || is_alone())
+            && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
     })
 }
 

@@ -219,14 +219,20 @@ impl Health {
         lifted
     }
 
-    /// Whether a launch in this scope may start. If it may, it becomes the trial of each suspension that it touches.
+    /// Whether a launch in this scope may start.
+    pub fn allows(&self, scope: &Scope, now: Timestamp) -> bool {
+        self.suspensions().filter(|old| old.scope.overlaps(scope)).all(|old| old.awaits_trial(now))
+    }
+
+    /// The same, and if it may, it becomes the trial of each suspension that it touches.
     pub fn admit(&mut self, claim: &Symbol, scope: impl FnOnce() -> Scope, now: Timestamp) -> bool {
-        let scope = std::cell::LazyCell::new(scope);
-        let touches = |old: &Suspension| old.strikes_in_force() > 0 && old.scope.overlaps(&scope);
-        let may_start = self.suspensions.iter().filter(|old| touches(old)).all(|old| old.awaits_trial(now));
-        for old in self.suspensions.iter_mut().filter(|old| may_start && touches(old)) {
-            old.trial = Some(claim.clone());
+        if self.suspensions().next().is_none() {
+            return true;
         }
+        let scope = scope();
+        let may_start = self.allows(&scope, now);
+        let touches = |old: &&mut Suspension| may_start && old.strikes_in_force() > 0 && old.scope.overlaps(&scope);
+        self.suspensions.iter_mut().filter(touches).for_each(|old| old.trial = Some(claim.clone()));
         may_start
     }
 

@@ -1,5 +1,6 @@
 //! Decides which nodes go. It writes the order on the claim, whose actor carries it out, and never waits for that.
 
+mod attempts;
 mod moves;
 mod orders;
 mod record;
@@ -11,7 +12,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Cause, Findings, Group, Scene, Search, Survey, Sweep};
+use fleetwright_engine::disruption::{Cause, Group, Scene, Search, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
@@ -39,6 +40,8 @@ pub struct Disruption {
     searching: BTreeSet<Symbol>,
     /// By pool. A group goes by its first.
     records: BTreeMap<Symbol, Record>,
+    /// The ids of the moves that were ended before they lapsed.
+    abandoned: BTreeSet<String>,
     stays: stays::Stays,
 }
 
@@ -119,6 +122,7 @@ impl Disruption {
             is_survey_owed,
             searching,
             records,
+            abandoned: BTreeSet::new(),
             stays: stays::Stays::default(),
         }
     }
@@ -134,7 +138,22 @@ impl Disruption {
                 .get(name)
                 .is_some_and(|new| old.as_ref().is_none_or(|old| !is_newer(&new.object, &old.object)))
         });
-        env.scene(snapshot, self.ordered.keys().cloned().collect())
+        self.release_abandoned(&mut snapshot);
+        self.env.scene(snapshot, self.ordered.keys().cloned().collect())
+    }
+
+    /// Makes the new claims of the abandoned moves claims like any other, which take pods or go as empty.
+    fn release_abandoned(&mut self, snapshot: &mut Snapshot) {
+        let ids = std::mem::take(&mut self.abandoned);
+        if ids.is_empty() {
+            return;
+        }
+        for claim in snapshot.claims().clone().values() {
+            if let Some(replacement) = claim.replacement.as_ref().filter(|own| ids.contains(&own.id)) {
+                self.abandoned.insert(replacement.id.clone());
+                snapshot.set_claim(&claim.name, Some(Arc::new(Claim { replacement: None, ..Claim::clone(claim) })));
+            }
+        }
     }
 
     fn survey(&mut self, ctx: &mut Ctx<'_, Self>) {
@@ -173,7 +192,7 @@ impl Disruption {
         self.publish(group.stays.clone(), ctx);
         let Some(key) = group.pools.first().cloned() else { return };
         let record = self.records.entry(key.clone()).or_default();
-        let (licence, again_at) = record.licence(&env, &scene.snapshot, &group);
+        let (licence, again_at) = record.licence(&env, &scene, &group);
         again_at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         let Some(licence) = licence.filter(|_| group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
@@ -184,16 +203,17 @@ impl Disruption {
                 futures::future::join_all(group.pools.iter().map(ask)).await.into_iter().flatten().collect();
             env.compute(move || (Search::run(&scene, &group, &bids, &licence), group)).await
         };
-        ctx.perform(work, move |actor, (Findings { mut moves, stays, partial }, group), ctx| {
+        ctx.perform(work, move |actor, (mut findings, group), ctx| {
             let present = actor.env.snapshot();
-            moves.retain(|found| found.still_holds(&searched, &group, &present));
+            findings.moves.retain(|found| found.still_holds(&searched, &group, &present));
             let cause = group.eligible().max_by_key(|cause| cause.is_pressing()).unwrap_or(Cause::Underutilized);
             telemetry::time_search(cause, group.eligible().count(), actor.env.clock.since(began));
             metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")
-                .increment(partial.is_some().into());
-            actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &moves, partial);
-            actor.carry_out(key, group.pools, moves, ctx);
-            actor.publish(stays, ctx);
+                .increment(findings.partial.is_some().into());
+            actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &findings);
+            actor.abandoned.extend(findings.misfits.into_iter().filter(|own| own.is_final).map(|own| own.id));
+            actor.carry_out(key, group.pools, findings.moves, ctx);
+            actor.publish(findings.stays, ctx);
         });
     }
 }

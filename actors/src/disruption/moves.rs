@@ -9,7 +9,7 @@ use fleetwright_engine::schedule::Purchase;
 
 use tracing::{Instrument, Span};
 
-use super::record::Replaced;
+use super::attempts::Attempt;
 use super::{Disruption, telemetry};
 use crate::env::Env;
 use crate::pool::Message;
@@ -28,12 +28,7 @@ impl Disruption {
         if !deletions.is_empty() {
             self.retire(deletions, ctx);
         }
-        let (env, old) = (
-            self.env.clone(),
-            Vec::from_iter(
-                replacements.iter().map(|found| Replaced { cause: found.cause, claims: found.old[..].into() }),
-            ),
-        );
+        let env = self.env.clone();
         let buy = async move {
             futures::future::join_all(
                 replacements.iter().map(|found| buy(&env, found).instrument(telemetry::decided(found))),
@@ -42,9 +37,9 @@ impl Disruption {
         };
         ctx.perform(buy, move |actor, bought, ctx| {
             actor.searching.retain(|pool| !pools.contains(pool));
-            bought.into_iter().zip(&old).for_each(|((claims, is_whole), old)| {
-                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, old, claims, is_whole);
-            });
+            for (id, attempt) in bought {
+                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, id, attempt);
+            }
             actor.wake(ctx);
         });
     }
@@ -96,8 +91,8 @@ impl Disruption {
     }
 }
 
-/// Returns the new claims, and whether they are all that the move needs.
-async fn buy(env: &Env, found: &Move) -> (Vec<Symbol>, bool) {
+/// Returns the move's id too, if it got all the claims that it needs.
+async fn buy(env: &Env, found: &Move) -> (Option<String>, Attempt) {
     let claims = found.old.iter().map(|claim| claim.name.to_string()).collect();
     let replacement = Arc::new(Replacement {
         id: env.random_name(10),
@@ -132,5 +127,5 @@ async fn buy(env: &Env, found: &Move) -> (Vec<Symbol>, bool) {
             format!("{}: launching {names} first; {prices}", found.cause.name()),
         );
     }
-    (bought, is_whole)
+    (is_whole.then(|| replacement.id.clone()), Attempt::new(found.cause, found.old.clone(), bought))
 }

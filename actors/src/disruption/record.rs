@@ -1,37 +1,34 @@
 //! How a group's last moves went, which decides what it may try next. Losing it costs one more try.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Cause, Group, Licence, Move};
+use fleetwright_engine::disruption::{Cause, Findings, Group, Licence, Scene};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 
+use super::attempts::{Attempt, Attempts, Ending};
 use super::telemetry;
 use crate::env::Env;
 use crate::meters;
 use crate::runtime::Backoff;
 
-#[derive(Clone)]
-pub struct Replaced {
-    pub cause: Cause,
-    pub claims: Arc<[Arc<Claim>]>,
-}
-
 #[derive(Default)]
 pub struct Record {
     /// What the last search that found nothing had to go on.
     searched: Option<(u64, u64, usize)>,
+    /// When that search is repeated even so, as it rested on lessons that lapse.
+    repeat_at: Option<Timestamp>,
     offset: usize,
     /// How many candidates the searches since the last change have looked into.
     covered: usize,
-    /// Replacements that are not initialized yet, each with the claims that it replaces.
-    awaited: Vec<(Symbol, Replaced)>,
+    attempts: Attempts,
+    /// By claim and what its pods ask for, how many of its moves bought a node in vain while the group had this `input`.
+    in_vain: BTreeMap<Symbol, (Resources, usize)>,
+    input: u64,
     /// By pool, its failed replacements in a row.
     failures: BTreeMap<Symbol, Backoff>,
     /// By claim, how often its replacement has failed.
@@ -46,6 +43,10 @@ pub struct Record {
     ratchet: Option<(Resources, Price, usize)>,
 }
 
+fn demand_on(claim: &Claim, scene: &Scene) -> Resources {
+    scene.pods_of(claim).map(|pod| pod.class.requests).sum()
+}
+
 impl Record {
     fn basis(&self, env: &Env, group: &Group) -> (u64, u64, usize) {
         (group.fingerprint, env.offerings_published.get(), self.halts.len())
@@ -55,11 +56,11 @@ impl Record {
         self.searched = None;
     }
 
-    fn fail(&mut self, env: &Env, old: &Replaced, what: &str) {
+    fn fail(&mut self, env: &Env, attempt: &Attempt, what: &str) {
         // A move that never happened says nothing of whether moves pay.
         self.ratchet = None;
-        telemetry::count(meters::MOVE_FAILURES, "replace", old.cause, old.claims.len());
-        for claim in old.claims.iter() {
+        telemetry::count(meters::MOVE_FAILURES, "replace", attempt.cause, attempt.old.len());
+        for claim in &attempt.old {
             *self.unlucky.entry(claim.name.clone()).or_default() += 1;
             let Some(pool) = claim.pool.as_ref().filter(|pool| !self.halts.contains_key(pool)) else { continue };
             let failures = self.failures.entry(pool.clone()).or_default();
@@ -69,21 +70,53 @@ impl Record {
         }
     }
 
-    /// What a search may do, unless none is due; and when that may change.
-    pub fn licence(&mut self, env: &Env, snapshot: &Snapshot, group: &Group) -> (Option<Licence>, Option<Timestamp>) {
-        let (now, pace) = (env.now(), &env.settings().disruption.search);
-        for (name, old) in std::mem::take(&mut self.awaited) {
-            match snapshot.claims().get(&name) {
-                Some(claim) if claim.is(NodeClaimStatus::INITIALIZED) => {
-                    let is_proven = |pool: &Symbol| old.claims.iter().any(|claim| claim.pool.as_ref() == Some(pool));
-                    self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
-                }
-                Some(claim) if !claim.is_retiring() => self.awaited.push((name, old)),
-                _ => self.fail(env, &old, &format!("the replacement {name} has failed")),
+    fn count_in_vain(&mut self, scene: &Scene, attempt: &Attempt) {
+        for claim in &attempt.old {
+            let (_, moves) = self.in_vain.entry(claim.name.clone()).or_insert((demand_on(claim, scene), 0));
+            *moves += 1;
+        }
+    }
+
+    fn conclude(&mut self, env: &Env, scene: &Scene, attempt: &Attempt, ending: Ending) {
+        match ending {
+            Ending::Success => {
+                let is_proven = |pool: &Symbol| attempt.old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
+                self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
             }
+            Ending::Lost(new) => self.fail(env, attempt, &format!("the replacement {new} has failed")),
+            Ending::Unused(new) => {
+                let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
+                self.count_in_vain(scene, attempt);
+                for claim in &attempt.old {
+                    env.warn(&claim.object, "DisruptionFailed", format!("The replacement {new} went unused: {why}"));
+                }
+                self.fail(env, attempt, &format!("the replacement {new} went unused"));
+            }
+            Ending::Overtaken => {}
+        }
+        for (claim, surprises) in attempt.misfit.iter().flat_map(|misfit| &misfit.surprises) {
+            env.report_surprises(claim, surprises.clone());
+        }
+    }
+
+    /// What a search may do, unless none is due; and when that may change.
+    pub fn licence(&mut self, env: &Env, scene: &Scene, group: &Group) -> (Option<Licence>, Option<Timestamp>) {
+        let (now, pace) = (env.now(), &env.settings().disruption.search);
+        if self.input != group.input {
+            self.input = group.input;
+            self.in_vain.clear();
+        }
+        for (attempt, ending) in self.attempts.review(scene, group) {
+            self.conclude(env, scene, &attempt, ending);
+        }
+        if self.repeat_at.take_if(|time| *time <= now).is_some() {
+            self.forget_search();
         }
         self.halts.retain(|_, (until, _)| now < *until);
-        self.unlucky.retain(|claim, _| snapshot.claims().contains_key(claim));
+        self.unlucky.retain(|claim, _| scene.snapshot.claims().contains_key(claim));
+        self.in_vain.retain(|claim, (demand, _)| {
+            scene.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, scene) == *demand)
+        });
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
             self.calm_at = duration::after(now, pace.cool_down);
         }
@@ -98,10 +131,12 @@ impl Record {
         let is_vain = self.ratchet.is_some_and(|(demand, least, rounds)| {
             demand == group.demand && group.price >= least && rounds >= pace.max_vain_rounds
         });
+        let given_up = self.in_vain.iter().filter(|(_, (_, moves))| *moves >= pace.max_vain_rounds);
         let licence = Licence {
             halts: self.halts.iter().map(|(pool, (_, why))| (pool.clone(), why.clone())).collect(),
             cautious: self.failures.keys().cloned().collect(),
             failures: self.unlucky.clone(),
+            given_up: BTreeSet::from_iter(given_up.map(|(claim, _)| claim.clone())),
             rest: is_vain.then(|| {
                 "the last moves left the fleet no cheaper, so there are no more until its pods change".to_owned()
             }),
@@ -109,11 +144,15 @@ impl Record {
         };
         (
             (self.searched != Some(self.basis(env, group))).then_some(licence),
-            self.halts.values().map(|(until, _)| *until).min(),
+            self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min(),
         )
     }
 
-    pub fn note_search(&mut self, env: &Env, group: &Group, moves: &[Move], partial: Option<(usize, usize)>) {
+    pub fn note_search(&mut self, env: &Env, group: &Group, findings: &Findings) {
+        let Findings { moves, partial, misfits, is_provisional, .. } = findings;
+        misfits.iter().for_each(|misfit| self.attempts.note(misfit.clone()));
+        moves.iter().for_each(|found| self.attempts.note_retiring(&found.old));
+        self.repeat_at = is_provisional.then(|| env.clock.after(env.settings().disruption.halt.first));
         let (taken, of) = partial.unwrap_or_default();
         (self.offset, self.covered) = (self.offset.wrapping_add(taken), self.covered + taken);
         if moves.is_empty() {
@@ -136,10 +175,15 @@ impl Record {
         }
     }
 
-    pub fn note_purchase(&mut self, env: &Env, old: &Replaced, claims: Vec<Symbol>, is_whole: bool) {
-        self.awaited.extend(claims.into_iter().map(|claim| (claim, old.clone())));
-        if !is_whole {
-            self.fail(env, old, "a pool could not launch a replacement");
+    /// A move has no id if some of its claims could not be made.
+    pub fn note_purchase(&mut self, env: &Env, id: Option<String>, attempt: Attempt) {
+        if let Some(id) = id {
+            return self.attempts.begin(id, attempt);
         }
+        // One pool has made its claims, and the next could not.
+        if !attempt.new.is_empty() {
+            self.count_in_vain(&env.scene(env.snapshot(), BTreeSet::new()), &attempt);
+        }
+        self.fail(env, &attempt, "a pool could not launch a replacement");
     }
 }

@@ -102,7 +102,8 @@ async fn act_on(env: Arc<Env>, url: String, message: QueueMessage) {
 
 async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<()> {
     let is_its_claim = |claim: &&Arc<Claim>| claim.provider_id().and_then(cloud::instance_id) == Some(instance);
-    let Some(mut claim) = env.snapshot().claims().values().find(is_its_claim).cloned() else { return Ok(()) };
+    let snapshot = env.snapshot();
+    let Some(mut claim) = snapshot.claims().values().find(is_its_claim).cloned() else { return Ok(()) };
     let (reason, message, deadline) = match notice {
         Notice::Spot(ends) => {
             ("SpotInterrupted", "EC2 takes the spot instance back within two minutes".to_owned(), Some(*ends))
@@ -112,7 +113,11 @@ async fn interrupt(env: &Env, instance: &str, notice: &Notice) -> ClusterResult<
             "the reservation's owner takes the instance back".to_owned(),
             Some(*ends),
         ),
-        Notice::Impaired => ("InstanceUnhealthy", "the instance fails its status checks".to_owned(), Some(env.now())),
+        Notice::Impaired => {
+            // While its kubelet answers, its pods can be stopped in order. The notice comes again with each round of checks.
+            let is_down = !snapshot.node_of(&claim).is_some_and(|node| node.is_ready());
+            ("InstanceUnhealthy", "the instance fails its status checks".to_owned(), is_down.then(|| env.now()))
+        }
         Notice::Stopping(state) => {
             ("InstanceTerminating", format!("the instance is {}", state.name()), Some(env.now()))
         }

@@ -46,7 +46,8 @@ pub fn sent_at(body: &str) -> Option<Timestamp> {
 pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
     let event: Value = serde_json::from_str(body).ok()?;
     let (detail, text) = (&event["detail"], |value: &Value| value.as_str().map(str::to_owned));
-    let sent = sent_at(body).map_or(now, |sent| now.min(sent));
+    // AWS's time counts even if it is a little ahead, or a slow clock here would cut the drain short.
+    let sent = sent_at(body).filter(|sent| *sent <= duration::after(now, WARNING)).unwrap_or(now);
     let notice = match (event["source"].as_str()?, event["detail-type"].as_str()?) {
         ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::Spot(duration::after(sent, WARNING)),
         ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => {
@@ -104,6 +105,14 @@ mod tests {
         for malformed in ["[", "7", "", r#"{"source": "aws.health", "detail-type": "AWS Health Event", "detail": 1}"#] {
             assert_eq!(parse(malformed, at(0)), None);
         }
+    }
+
+    #[test]
+    fn a_slow_clock_takes_no_time_off_a_warning() {
+        let (kind, detail) = ("EC2 Spot Instance Interruption Warning", json!({"instance-id": "i-1"}));
+        let body = json!({"source": "aws.ec2", "detail-type": kind, "time": at(1000), "detail": detail}).to_string();
+        assert_eq!(parse(&body, at(910)).unwrap().1, Notice::Spot(at(1120)));
+        assert_eq!(parse(&body, at(100)).unwrap().1, Notice::Spot(at(220)));
     }
 
     #[test]

@@ -75,6 +75,9 @@ pub struct Launcher {
     gathering: BTreeMap<(Shard, Order), Gathering>,
     /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
     in_flight: BTreeMap<String, (Mandate, Vec<Waiter>)>,
+    /// By batch, when and why it was abandoned. A write that failed may have left every record open, and taking such a
+    /// batch up would launch for the members that are closing theirs at that moment.
+    abandoned: BTreeMap<String, (Timestamp, String)>,
     templates: Templates,
     next_collection: Timestamp,
 }
@@ -117,6 +120,10 @@ impl Behavior for Launcher {
             }
             Message::Settle(id, batch, claim, reply) => {
                 let Some(mandate) = self.env.mandate_over(&claim) else { return };
+                if let Some((_, reason)) = self.abandoned.get(&id) {
+                    _ = reply.send(Verdict { outcome: Outcome::Abandoned(reason.clone()), batch: id, shortages: None });
+                    return;
+                }
                 if let Some((_, waiters)) = self.in_flight.get_mut(&id).filter(|(held, _)| held.holds()) {
                     waiters.retain(|(_, reply)| !reply.is_closed());
                     return waiters.push((claim, reply));
@@ -140,6 +147,7 @@ impl Launcher {
             env,
             gathering: BTreeMap::new(),
             in_flight: BTreeMap::new(),
+            abandoned: BTreeMap::new(),
             templates: Templates::default(),
             next_collection,
         }
@@ -199,6 +207,11 @@ impl Launcher {
         let Some(settlement) = settlement else { return self.in_flight.retain(|_, (mandate, _)| mandate.holds()) };
         if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
             trace::fail(&Span::current(), &error.code);
+        }
+        if let Settlement::Abandoned(reason) = &settlement {
+            let (clock, lifetime) = (&self.env.clock, self.env.settings().launcher.token_lifetime);
+            self.abandoned.retain(|_, (at, _)| clock.since(*at) < lifetime);
+            self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
         if settlement.lacks_template() {
             order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));

@@ -1,5 +1,6 @@
 //! Turns a pool's packed nodes into NodeClaims.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaim;
@@ -30,7 +31,7 @@ impl PoolActor {
     ) -> (Packing, Vec<Symbol>) {
         let bought_for = |node: &NewNode| {
             let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_stand_in());
-            real.map(|(at, count)| (demands[*at].key, *count)).collect()
+            real.flat_map(|(at, count)| demands[*at].classes(*count)).collect()
         };
         let reason = |node: &NewNode| {
             let like = |(at, count): &(usize, u32)| Some(format!("{count} like {}", examples.get(*at)?.as_ref()?));
@@ -76,12 +77,25 @@ impl PoolActor {
         let (env, mut snapshot) = (self.env.clone(), self.env.outlook());
         let (pool, published) = self.supply(&snapshot)?;
         // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
-        let successors =
-            snapshot.claims().values().filter_map(|claim| claim.replacement.as_ref()).filter(|_| replacement.is_some());
-        for old in Vec::from_iter(successors.chain(replacement).flat_map(|own| &own.claims).map(Symbol::from)) {
-            snapshot.forget_node_of(&old);
+        if let Some(replacement) = replacement {
+            let others = env.scene(snapshot.clone(), BTreeSet::new()).being_replaced();
+            for old in replacement.claims.iter().map(Symbol::from).chain(others) {
+                snapshot.forget_node_of(&old);
+            }
         }
         let (object, mut headroom) = (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &published));
+        if replacement.is_some() {
+            // A part of a move would be bought in vain, so it is allowed as a whole, and counts as one trial.
+            let mut left = headroom;
+            for (node, ..) in wanted {
+                if !left.allows(&node.charge)
+                    || !self.health.allows(&Scope::of_node(node, &published.offerings), env.now())
+                {
+                    return Ok(Vec::new());
+                }
+                left.take(&node.charge);
+            }
+        }
         let claim = |((node, bought_for, reason), shard): (&(&NewNode, BoughtFor, String), Shard)| {
             let mut fresh_names =
                 std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, env.random_name(5))));
@@ -89,7 +103,8 @@ impl PoolActor {
                 Shard::of(name) == shard && !snapshot.claims().contains_key(name) && !env.planned.contains_key(name)
             })?;
             let is_allowed = headroom.allows(&node.charge)
-                && self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now());
+                && (self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now())
+                    || replacement.is_some());
             is_allowed.then(|| {
                 let mut claim = node.to_claim(object, &name, bought_for);
                 let annotations = claim.metadata.annotations.get_or_insert_default();

@@ -58,7 +58,8 @@ impl Lessons {
         let keep_for = settings.remember_surprises_for;
         let earlier =
             self.lessons.iter().position(|lesson| lesson.surprise.is_like(&surprise)).map(|at| self.lessons.remove(at));
-        let earlier = earlier.filter(|earlier| now < duration::after(earlier.until, keep_for));
+        let earlier =
+            earlier.filter(|earlier| claim.created().unwrap_or(now) < duration::after(earlier.until, keep_for));
         let is_repeat =
             earlier.as_ref().is_some_and(|earlier| claim.created().is_some_and(|created| earlier.learned_at < created));
         // The API server dates the claims. If our clock is behind, those that exist would seem to be made after the lesson.
@@ -80,7 +81,8 @@ impl Lessons {
 impl PoolActor {
     /// Looks at the young nodes that owe pods which are up for auction again.
     pub(super) fn look_for_surprises(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
-        let (env, settings, now) = (self.env.clone(), self.env.settings_of(Some(&self.name)), self.env.now());
+        let patience = self.env.settings_of(Some(&self.name)).patience();
+        let now = self.env.now();
         let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
         // A taint that has lifted was a startup taint that the pool does not declare.
         self.lessons.lessons.retain(|lesson| match (&lesson.surprise, node_of(&lesson.source)) {
@@ -90,34 +92,44 @@ impl PoolActor {
         self.lessons.examined.retain(|claim| snapshot.claims().contains_key(claim));
 
         let pending = demands.iter().map(|demand| demand.key).collect();
-        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&settings.patience(), now)) {
-            let Some(node) = snapshot.node_of(claim) else { continue };
-            let surprises = Surprise::find(snapshot, claim, node, &pending);
-            let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
-            for surprise in surprises {
-                let message = format!("Node {} does not take the pods that it was bought for: {surprise}", node.name);
-                let newest_claim = snapshot.claims_of(&self.name).filter_map(|claim| claim.created()).max();
-                let (until, is_repeat) = self.lessons.learn(surprise, claim, newest_claim, now, &settings.pool);
-                if is_news {
-                    // For the bulletin.
-                    env.actors.pools.wake(&self.name);
-                    env.warn(&claim.object, "FailedConsistencyCheck", &message);
-                    self.with_object(|pool| {
-                        env.warn(
-                            pool,
-                            "FailedConsistencyCheck",
-                            format!("{message}. New nodes allow for that until {until:.0} at least"),
-                        );
-                    });
-                }
-                if is_repeat {
-                    // The pool backs off as from any failure, in case no correction of the model can help.
-                    let claimed_at = claim.created().unwrap_or(now);
-                    self.record_failure(
-                        claim,
-                        Failure { stage: Stage::Fit, scope: Scope::of([claim.labels.clone()]), message, claimed_at },
+        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&patience, now)) {
+            if let Some(node) = snapshot.node_of(claim)
+                && claim.owes_pods(snapshot, node, &pending)
+            {
+                self.learn_from(snapshot, claim, Surprise::find(snapshot, claim, node));
+            }
+        }
+    }
+
+    pub(super) fn learn_from(&mut self, snapshot: &Snapshot, claim: &Claim, surprises: Vec<Surprise>) {
+        let env = self.env.clone();
+        let settings = env.settings_of(Some(&self.name));
+        let now = env.now();
+        let node = claim.object.status.node_name.as_deref().unwrap_or_default();
+        let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
+        for surprise in surprises {
+            let message = format!("Node {node} does not take the pods that it was bought for: {surprise}");
+            let newest_claim = snapshot.claims_of(&self.name).filter_map(|claim| claim.created()).max();
+            let (until, is_repeat) = self.lessons.learn(surprise, claim, newest_claim, now, &settings.pool);
+            if is_news {
+                // For the bulletin.
+                env.actors.pools.wake(&self.name);
+                env.warn(&claim.object, "FailedConsistencyCheck", &message);
+                self.with_object(|pool| {
+                    env.warn(
+                        pool,
+                        "FailedConsistencyCheck",
+                        format!("{message}. New nodes allow for that until {until:.0} at least"),
                     );
-                }
+                });
+            }
+            if is_repeat {
+                // The pool backs off as from any failure, in case no correction of the model can help.
+                let claimed_at = claim.created().unwrap_or(now);
+                self.record_failure(
+                    claim,
+                    Failure { stage: Stage::Fit, scope: Scope::of([claim.labels.clone()]), message, claimed_at },
+                );
             }
         }
     }

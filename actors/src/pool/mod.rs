@@ -14,7 +14,7 @@ use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, PodId, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal};
+use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal, Surprise};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use tracing::Span;
@@ -50,6 +50,8 @@ pub enum Message {
     Replace(Vec<Purchase>, Arc<Replacement>, Reply<Vec<Symbol>>),
     Failed(Arc<Claim>, Failure),
     Passed(Stage, Scope, Timestamp),
+    /// Why a replacement could not take the pods of its move.
+    Surprised(Arc<Claim>, Vec<Surprise>),
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +85,10 @@ impl Env {
             claim,
             Message::Passed(stage, self.scope_of(claim), claim.created().unwrap_or_else(|| self.now())),
         );
+    }
+
+    pub fn report_surprises(&self, claim: &Arc<Claim>, surprises: Vec<Surprise>) {
+        self.tell_pool(claim, Message::Surprised(claim.clone(), surprises));
     }
 
     fn tell_pool(&self, claim: &Claim, message: Message) {
@@ -174,7 +180,7 @@ impl Behavior for PoolActor {
                 trace::span!(parent: sender, "bid", fleetwright.nodepool = pool, fleetwright.price_per_hour = Empty, fleetwright.refusal = Empty),
             ),
             Message::Award(..) | Message::Replace(..) => Some(self.award_span(Some(sender))),
-            Message::Failed(..) | Message::Passed(..) => None,
+            Message::Failed(..) | Message::Passed(..) | Message::Surprised(..) => None,
         }
     }
 
@@ -210,6 +216,7 @@ impl Behavior for PoolActor {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
             }
+            Message::Surprised(claim, surprises) => self.learn_from(&env.outlook(), &claim, surprises),
             Message::Passed(stage, scope, claimed_at) => {
                 for lifted in self.health.succeed(stage, scope, claimed_at, env.now()) {
                     self.with_object(|pool| {
@@ -375,7 +382,9 @@ impl PoolActor {
 /// Whether the claim's node is smaller than the offerings say. Bidding on them would buy the same node again.
 fn is_unlearned(snapshot: &Snapshot, claim: &Claim, published: &Published) -> bool {
     let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| published.offerings.node_type(name));
+    let Some((kind, node)) = kind.zip(snapshot.node_of(claim)) else { return false };
     claim.class_name() == published.class.name()
         && published.is_typical(claim)
-        && kind.zip(snapshot.node_of(claim)).is_some_and(|(kind, node)| Learned::falls_short(node, &kind.allocatable))
+        && claim.object.status.image_id.as_deref() == Some(kind.image_id.as_str())
+        && Learned::falls_short(node, &kind.allocatable)
 }

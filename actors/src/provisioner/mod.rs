@@ -226,7 +226,10 @@ impl Provisioner {
         if is_window_closed && self.waiting.blocked() > env.settings().provisioner.max_blocked_in_batch {
             // What a limit has freed must not go to a lesser pod only because that is new.
             let least = self.waiting.active.values().map(|entry| entry.pod.class.priority).min();
-            self.waiting.recall(|pod| Some(pod.class.priority) > least);
+            // Nor must a partner get a node without room for the pods that have waited for it.
+            let has_partner = self.waiting.has_new_partner(&snapshot);
+            self.waiting
+                .recall(|pod| Some(pod.class.priority) > least || (has_partner && pod.class.host_affinity().is_some()));
         } else {
             self.waiting.recall(|_| true);
             (self.last_retry, self.next_retry) = (env.now(), retry_at);

@@ -2,7 +2,7 @@
 //!
 //! Pods that were refused are set aside, so that the work for a new pod does not grow with their number.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -121,6 +121,17 @@ impl Waiting {
 
     pub fn blocked(&self) -> usize {
         self.blocked.len()
+    }
+
+    /// Whether a blocked pod must share a host with one that has just come.
+    pub fn has_new_partner(&self, snapshot: &Snapshot) -> bool {
+        let wanted = BTreeSet::from_iter(self.blocked.values().filter_map(|entry| entry.pod.class.host_affinity()));
+        let new = self.active.values().filter(|entry| entry.status == Status::New);
+        let kinds = HashSet::<_>::from_iter(new.map(|entry| (&entry.pod.id.namespace, &entry.pod.labels)));
+        kinds.into_iter().any(|(namespace, labels)| {
+            let of_namespace = snapshot.namespace_labels(namespace);
+            wanted.iter().any(|all| all.iter().all(|selector| selector.selects(namespace, &of_namespace, labels)))
+        })
     }
 
     /// Makes the blocked pods that `is_due` picks active again.

@@ -188,7 +188,7 @@ section!(SearchSettings {
     cool_down: Duration as Span = seconds(5);
     /// How long a node that was bought for such pods is waited for.
     spill_boots_within: Duration as Span = minutes(3);
-    /// After this many rounds that left the fleet no cheaper, there are none until its pods change.
+    /// After this many rounds that left the fleet no cheaper, or unused replacements of one node, there are none until the pods change.
     max_vain_rounds: usize as Count = 3;
 });
 

@@ -4,13 +4,26 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Alarm, Search};
-use crate::model::Pod;
+use super::{Alarm, Handover, Search};
+use crate::model::{Claim, Pod};
+use crate::schedule::Surprise;
 
 /// One pod in so many may have lost its place since the move was planned. It gets its node the usual way, which is
 /// better than to have bought the others in vain.
 const TOLERATED_ONE_IN: usize = 20;
 const MOST_TRIALS: usize = 50;
+
+/// A move whose new nodes are up, and whose pods have no place.
+#[derive(Clone, Debug)]
+pub struct Misfit {
+    /// Of the move.
+    pub id: String,
+    pub reason: String,
+    /// What the new claims' nodes hold that their pools did not foresee.
+    pub surprises: Vec<(Arc<Claim>, Vec<Surprise>)>,
+    /// Whether waiting cannot help, so that the move need not be left to lapse.
+    pub is_final: bool,
+}
 
 impl Search<'_> {
     /// The moves are judged together, and with the `carried` pods of earlier drains, so that no room counts twice.
@@ -40,9 +53,43 @@ impl Search<'_> {
                 queue = rest;
             }
         }
+        // Pods that are still on their way would blur the picture.
+        if wave.is_empty() && carried.is_empty() {
+            let ready = group.awaited().filter(|handover| handover.is_ready);
+            self.findings.misfits = ready.filter_map(|handover| self.misfit(handover, &old)).collect();
+        }
         for alike in wave.chunk_by(|a, b| a.cause == b.cause) {
             Self::as_move(alike, Vec::new(), BTreeSet::new()).into_iter().for_each(|found| self.adopt(found));
         }
+    }
+
+    /// Why the move cannot go on, if that is for lack of room.
+    fn misfit(&mut self, handover: &Handover, candidates: &[Candidate]) -> Option<Misfit> {
+        let scene = self.scene;
+        let is_own = |own: &&Candidate| handover.old.iter().any(|claim| claim.name == own.claim.name);
+        let next = candidates.iter().filter(is_own).find(|own| !self.within_budget(&[own]).is_empty())?;
+        let pod = self.stranded(&[next], &[]).into_iter().next()?;
+        let mut surprises = Vec::new();
+        for claim in &handover.new {
+            let found = Surprise::find(&scene.snapshot, claim, scene.snapshot.node_of(claim)?);
+            if !found.is_empty() {
+                surprises.push((claim.clone(), found));
+            }
+        }
+        let mut all = surprises.iter().flat_map(|(_, found)| found).peekable();
+        let is_taken = handover.new.iter().any(|claim| scene.pods_of(claim).next().is_some());
+        let cause = match all.peek() {
+            Some(surprise) => format!("a new node is not as planned: {surprise}"),
+            None => "other pods have taken the room".to_owned(),
+        };
+        let has_less_room = is_taken || all.peek().is_some();
+        // An undeclared taint may be a startup taint, and a host that is closed now may open again.
+        let may_lift = all.any(|surprise| matches!(surprise, Surprise::Taint(_)));
+        let closed = std::mem::replace(&mut self.closed, self.group.doomed.clone());
+        let is_final = has_less_room && !may_lift && !self.stranded(&[next], &[]).is_empty();
+        self.closed = closed;
+        let reason = format!("pod {} has no place, as {cause}", pod.id);
+        Some(Misfit { id: handover.id.clone(), reason, surprises, is_final })
     }
 
     /// So many of the carried pods are `homeless` whatever happens.

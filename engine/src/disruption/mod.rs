@@ -24,7 +24,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use self::allowance::Allowance;
-pub use self::replacement::Replacement;
+pub use self::handover::Misfit;
+pub use self::replacement::{Handover, Replacement};
 pub use self::search::{Findings, Licence, Move, Search};
 pub use self::static_pool::{Surge, by_dispensability};
 pub use self::survey::{Group, Survey};
@@ -143,7 +144,7 @@ impl Scene {
         claim.pool.as_ref().and_then(|pool| self.terms.get(pool)).copied().unwrap_or_default()
     }
 
-    fn is_leaving(&self, claim: &Claim) -> bool {
+    pub fn is_leaving(&self, claim: &Claim) -> bool {
         claim.is_retiring() || self.ordered.contains(&claim.name)
     }
 }

@@ -35,7 +35,8 @@ pub struct Replacement {
 
 /// A move that is under way.
 #[derive(Clone, Debug)]
-pub(super) struct Handover {
+pub struct Handover {
+    pub id: String,
     pub cause: Cause,
     pub new: Vec<Arc<Claim>>,
     /// Those that have no order yet.
@@ -44,6 +45,12 @@ pub(super) struct Handover {
 }
 
 impl Scene {
+    /// The old claims of the moves that are under way. A claim keeps its annotation long after its move has lapsed.
+    pub fn being_replaced(&self) -> Vec<Symbol> {
+        let handovers = self.handovers(&mut Alarm::new(self.now()));
+        handovers.iter().flat_map(|handover| &handover.old).map(|claim| claim.name.clone()).collect()
+    }
+
     pub(super) fn handovers(&self, alarm: &mut Alarm) -> Vec<Handover> {
         let snapshot = &self.snapshot;
         let mut moves = BTreeMap::<_, (&Replacement, Vec<Arc<Claim>>)>::new();
@@ -82,6 +89,7 @@ impl Scene {
                     .map(|first| duration::after(first, CREATED_WITHIN)),
             };
             ends.is_none_or(|ends| !alarm.has_come(ends)).then_some(Handover {
+                id: replacement.id.clone(),
                 cause: replacement.cause,
                 new,
                 old,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Alarm, Allowance, Cause, Group, Scene, Stay};
+use super::{Alarm, Allowance, Cause, Group, Misfit, Scene, Stay};
 use crate::labels::Symbol;
 use crate::model::{Claim, Pod, Snapshot};
 use crate::price::Price;
@@ -65,6 +65,8 @@ pub struct Licence {
     pub cautious: BTreeSet<Symbol>,
     /// By claim, how often its replacement has failed. Such claims go last.
     pub failures: BTreeMap<Symbol, u32>,
+    /// The claims for which so many replacements were bought in vain that no more are.
+    pub given_up: BTreeSet<Symbol>,
     /// Why nothing is to be consolidated.
     pub rest: Option<String>,
     /// How many of the candidates earlier passes have looked into.
@@ -77,6 +79,9 @@ pub struct Findings {
     pub stays: BTreeMap<Symbol, Stay>,
     /// How many candidates were looked into, if that was not all that might be worth it.
     pub partial: Option<(usize, usize)>,
+    pub misfits: Vec<Misfit>,
+    /// A pool's terms held lessons that will lapse, so the same search may find more later.
+    pub is_provisional: bool,
 }
 
 pub struct Search<'a> {
@@ -100,6 +105,7 @@ impl<'a> Search<'a> {
 
         let (seats, (findings, roster)) = (scene.seats(), Default::default());
         let mut search = Self { scene, bids, licence, allowances, closed, group, findings, seats, roster };
+        search.findings.is_provisional = bids.values().any(|bid| bid.terms().is_provisional);
         let carried = scene.carried();
         search.hand_over(&carried);
         if group.is_busy {
@@ -124,6 +130,10 @@ impl<'a> Search<'a> {
 
     /// Why no new node may be bought in the place of this one.
     pub(super) fn halt(&self, own: &Candidate) -> Option<Stay> {
+        if self.licence.given_up.contains(&own.claim.name) {
+            let why = "its replacements went unused, so there are no more until its pods, the pool or its class change";
+            return Some(Stay::new("Halted", why));
+        }
         let waits = || Stay::new("Queued", "an earlier replacement in its pool is still starting");
         let halt = self.licence.halts.get(&own.pool.name).map(|why| Stay::new("Halted", why));
         halt.or_else(|| self.group.waiting.contains(&own.pool.name).then(waits))

@@ -30,6 +30,8 @@ pub struct Group {
     pub pools: BTreeSet<Symbol>,
     /// Equal for two surveys that would find the same moves with the same bids.
     pub fingerprint: u64,
+    /// Equal while its pools would launch the same nodes.
+    pub input: u64,
     /// What its pods ask for in all, and what its nodes cost with their upkeep.
     pub demand: Resources,
     pub price: Price,
@@ -58,9 +60,13 @@ impl Group {
         self.candidates.iter().map(|candidate| candidate.cause)
     }
 
+    /// The moves that have old nodes left to retire.
+    pub fn awaited(&self) -> impl Iterator<Item = &Handover> {
+        self.handovers.iter().filter(|handover| !handover.old.is_empty())
+    }
+
     pub fn has_work(&self) -> bool {
-        self.handovers.iter().any(|handover| handover.is_ready && !handover.old.is_empty())
-            || (!self.is_busy && !self.candidates.is_empty())
+        self.awaited().any(|handover| handover.is_ready) || (!self.is_busy && !self.candidates.is_empty())
     }
 }
 
@@ -83,6 +89,7 @@ impl Scene {
                     .collect(),
                 pools,
                 fingerprint: 0,
+                input: 0,
                 demand: Resources::default(),
                 price: Price::default(),
                 is_busy: false,
@@ -95,12 +102,13 @@ impl Scene {
                 contested: BTreeSet::new(),
             };
             self.fill_in(&mut group, &mut alarm);
+            group.input = self.input_of(&group);
             group
         });
         Survey { groups: groups.collect(), alarm }
     }
 
-    pub(super) fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+    pub fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.snapshot
             .node_of(claim)
             .into_iter()
@@ -139,6 +147,19 @@ impl Scene {
         let own = self.pools().filter(|pool| group.pools.contains(&pool.name));
         let own = own.filter(|pool| pool.limits.is_limited() || self.policy.headroom.is_limited());
         own.filter(is_contested).map(|pool| pool.name.clone()).collect()
+    }
+
+    fn input_of(&self, group: &Group) -> u64 {
+        let mut print = DefaultHasher::new();
+        for pool in self.pools().filter(|pool| group.pools.contains(&pool.name)) {
+            self.snapshot.pools.get(&pool.name).map(|entry| entry.object.metadata.generation).hash(&mut print);
+            if let Some(class) = self.snapshot.classes.get(&pool.class_name) {
+                class.metadata.generation.hash(&mut print);
+                class.status.amis.iter().for_each(|image| image.id.hash(&mut print));
+            }
+        }
+        self.snapshot.daemons().iter().for_each(|daemon| daemon.class.hash(&mut print));
+        print.finish()
     }
 
     fn fill_in(&self, group: &mut Group, alarm: &mut Alarm) {

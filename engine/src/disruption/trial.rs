@@ -83,14 +83,15 @@ impl Search<'_> {
                 .for_each(|node| usage.add_node(node.claim.capacity));
             usage
         };
-        let mut policy = Policy { headroom: self.scene.policy.headroom.more(&freed(None)), ..self.scene.policy };
+        let mut policy =
+            Policy { headroom: self.scene.policy.headroom.for_replacing(&freed(None)), ..self.scene.policy };
         policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
         let mut auction = Auction::new(self.roster().batch(pods, &circumstances), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
             let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
                 let mut bidder = bid.terms().clone();
-                bidder.headroom = bidder.headroom.more(&freed(Some(pool))).each_min(&policy.headroom);
+                bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
                 nodes
                     .iter()
                     .filter(|node| node.pool.name == *pool)

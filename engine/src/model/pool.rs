@@ -159,6 +159,12 @@ impl Headroom {
         Self { resources: self.resources + usage.resources, nodes: self.nodes.saturating_add(usage.nodes) }
     }
 
+    /// The room for the replacements of these nodes. What is over its limit already may go no further over it.
+    pub fn for_replacing(&self, old: &Usage) -> Self {
+        let is_over = self.nodes < 0 || self.limited().any(|resource| self.resources[resource] < 0);
+        if is_over { *self } else { self.more(old) }
+    }
+
     pub fn allows(&self, capacity: &Resources) -> bool {
         self.nodes > 0 && capacity.fits_in(&self.resources)
     }

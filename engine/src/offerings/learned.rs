@@ -2,13 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use super::capacity::Sizing;
-use crate::api::NodeClassSpec;
-use crate::catalog::{InstanceType, Market};
+use jiff::Timestamp;
+
+use super::Inputs;
+use super::images::Image;
+use crate::catalog::InstanceType;
 use crate::labels::Symbol;
 use crate::model::{Claim, Node, Storage};
 use crate::names;
 use crate::resources::{Resource, Resources};
+
+/// The nodes that are expected to be of one size.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Build {
+    instance_type: Symbol,
+    /// Empty if the claim does not say.
+    image: Symbol,
+}
+
+impl Build {
+    fn of(claim: &Claim) -> Option<Self> {
+        Some(Self {
+            instance_type: claim.labels.get(names::INSTANCE_TYPE)?.clone(),
+            image: claim.object.status.image_id.as_deref().unwrap_or_default().into(),
+        })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Report {
@@ -16,41 +35,73 @@ struct Report {
     allocatable: Resources,
 }
 
-/// By instance type, the least that its nodes have reported.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Learned(BTreeMap<Symbol, Report>);
-
-impl Learned {
-    /// Replaces what is known of each type that has a node now. Other types keep their last report.
-    ///
-    /// Returns the types that have one.
-    pub fn observe<'a>(
-        &mut self,
-        nodes: impl Iterator<Item = (&'a Claim, &'a Node)>,
-        storage: &Storage,
-    ) -> Vec<Symbol> {
-        let driver = Symbol::from(names::EBS_DRIVER);
-        let mut fresh = BTreeMap::<Symbol, Report>::new();
-        for (claim, node) in nodes.filter(|(_, node)| node.capacity[Resource::Memory] > 0) {
-            let Some(kind) = claim.labels.get(names::INSTANCE_TYPE) else { continue };
-            let attachments = storage.limits.get(&node.name).and_then(|limits| limits.get(&driver));
-            let allocatable =
-                node.allocatable.with(Resource::EbsVolumes, attachments.map_or(i64::MAX, |limit| (*limit).into()));
-            let seen = Report { memory: node.capacity[Resource::Memory], allocatable };
-            let least = fresh.entry(kind.clone()).or_insert(seen);
-            *least = Report {
-                memory: least.memory.min(seen.memory),
-                allocatable: least.allocatable.each_min(&seen.allocatable),
-            };
+impl Report {
+    fn of(node: &Node, storage: &Storage) -> Self {
+        let limit = storage.limits.get(&node.name).and_then(|limits| limits.get(&Symbol::from(names::EBS_DRIVER)));
+        let attachments = limit.map_or(i64::MAX, |limit| (*limit).into());
+        Self {
+            memory: node.capacity[Resource::Memory],
+            allocatable: node.allocatable.with(Resource::EbsVolumes, attachments),
         }
-        let seen = fresh.keys().cloned().collect();
-        self.0.extend(fresh);
-        seen
     }
 
-    /// Drops a type's report, and returns whether there was one.
-    pub fn forget(&mut self, kind: &Symbol) -> bool {
-        self.0.remove(kind).is_some()
+    fn least(self, other: Self) -> Self {
+        Self { memory: self.memory.min(other.memory), allocatable: self.allocatable.each_min(&other.allocatable) }
+    }
+
+    fn is_smaller_than(&self, other: &Self) -> bool {
+        Resource::BASIC.iter().any(|r| (1..other.allocatable[*r]).contains(&self.allocatable[*r]))
+    }
+}
+
+/// By build, the least that its nodes have reported.
+#[derive(Clone, Debug, Default)]
+pub struct Learned {
+    reports: BTreeMap<Build, Report>,
+    /// When the newest claim behind each report was made.
+    newest: BTreeMap<Build, Option<Timestamp>>,
+}
+
+/// Equal if they give the same sizes.
+impl PartialEq for Learned {
+    fn eq(&self, other: &Self) -> bool {
+        self.reports == other.reports
+    }
+}
+
+impl Learned {
+    /// Replaces what is known of each build that has a node now, and returns those builds.
+    ///
+    /// Nodes do not overrule a smaller one that came after them and is gone, as the next will be like that one.
+    pub fn observe<'a>(&mut self, nodes: impl Iterator<Item = (&'a Claim, &'a Node)>, storage: &Storage) -> Vec<Build> {
+        let mut fresh = BTreeMap::<Build, (Report, Option<Timestamp>)>::new();
+        for (claim, node) in nodes.filter(|(_, node)| node.capacity[Resource::Memory] > 0) {
+            let Some(build) = Build::of(claim) else { continue };
+            let seen = Report::of(node, storage);
+            let (least, newest) = fresh.entry(build).or_insert((seen, None));
+            *least = least.least(seen);
+            *newest = claim.created().max(*newest);
+        }
+        let mut confirmed = Vec::new();
+        for (build, (report, newest)) in fresh {
+            match self.reports.get_mut(&build) {
+                Some(held) if held.is_smaller_than(&report) && self.newest.get(&build) > Some(&newest) => {
+                    *held = held.least(report);
+                }
+                _ => {
+                    self.reports.insert(build.clone(), report);
+                    self.newest.insert(build.clone(), newest);
+                    confirmed.push(build);
+                }
+            }
+        }
+        confirmed
+    }
+
+    /// Drops a build's report, and returns whether there was one.
+    pub fn forget(&mut self, build: &Build) -> bool {
+        self.newest.remove(build);
+        self.reports.remove(build).is_some()
     }
 
     /// Whether a node has less to give than `expected`.
@@ -58,60 +109,168 @@ impl Learned {
         node.capacity[Resource::Memory] > 0
             && Resource::BASIC.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
     }
+}
+
+/// A type that has reported on an image which the class selects now.
+struct Witness {
+    memory_mib: u32,
+    /// How much less memory it has than was estimated.
+    below_estimate: i64,
+    /// How much less than on an earlier image, if it has run one.
+    below_earlier: Option<i64>,
+}
+
+/// The size of each type with the images that a class selects now.
+pub(super) struct Sizes<'a> {
+    inputs: &'a Inputs<'a>,
+    witnesses: Vec<Witness>,
+}
+
+impl<'a> Sizes<'a> {
+    pub fn new(inputs: &'a Inputs<'a>) -> Self {
+        let mut sizes = Self { inputs, witnesses: Vec::new() };
+        for (build, report) in &inputs.learned.reports {
+            if inputs.images.iter().any(|image| image.id == build.image)
+                && let Some(kind) = inputs.market.instance_type(&build.instance_type)
+            {
+                sizes.witnesses.push(Witness {
+                    memory_mib: kind.memory_mib,
+                    below_estimate: inputs.sizing.estimated_memory(kind) - report.memory,
+                    below_earlier: sizes.on_other_images(build).map(|earlier| earlier.memory - report.memory),
+                });
+            }
+        }
+        sizes
+    }
+
+    /// The least that the build's type has reported on any other image.
+    fn on_other_images(&self, build: &Build) -> Option<Report> {
+        let first = Build { image: Symbol::default(), ..build.clone() };
+        let reports = self.inputs.learned.reports.range(first..);
+        let of_type = reports.take_while(|(other, _)| other.instance_type == build.instance_type);
+        of_type.filter(|(other, _)| other.image != build.image).map(|(_, report)| *report).reduce(Report::least)
+    }
 
     /// A type's capacity and its allocatable part.
-    pub(super) fn size(
-        &self,
-        kind: &InstanceType,
-        class: &NodeClassSpec,
-        sizing: &Sizing,
-        market: &Market,
-    ) -> (Resources, Resources) {
-        let Some(report) = self.0.get(&Symbol::from(&kind.name)) else {
-            return sizing.of(
-                kind,
-                class,
-                Some(sizing.estimated_memory(kind) - self.likely_shortfall(kind, sizing, market)),
-            );
-        };
-        let (capacity, mut allocatable) = sizing.of(kind, class, Some(report.memory));
-        for resource in Resource::BASIC.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
-            allocatable[resource] = allocatable[resource].min(report.allocatable[resource]);
-        }
-        if report.allocatable[Resource::EbsVolumes] < i64::MAX {
-            allocatable[Resource::EbsVolumes] = report.allocatable[Resource::EbsVolumes];
+    pub fn of(&self, kind: &InstanceType, image: &Image) -> (Resources, Resources) {
+        let Inputs { class, sizing, learned, .. } = self.inputs;
+        let build = Build { instance_type: (&kind.name).into(), image: image.id.clone() };
+        let own = learned.reports.get(&build).copied();
+        let report = own.or_else(|| self.on_other_images(&build));
+        let memory = own.map_or_else(|| self.likely_memory(kind, report), |own| own.memory);
+        let (capacity, mut allocatable) = sizing.of(kind, class, Some(memory));
+        if let Some(report) = report {
+            for resource in Resource::BASIC.into_iter().filter(|resource| report.allocatable[*resource] > 0) {
+                allocatable[resource] = allocatable[resource].min(report.allocatable[resource]);
+            }
+            if report.allocatable[Resource::EbsVolumes] < i64::MAX {
+                allocatable[Resource::EbsVolumes] = report.allocatable[Resource::EbsVolumes];
+            }
         }
         (capacity, allocatable)
     }
 
-    /// If the seen type of the nearest size had less memory than estimated, this one is expected to as well.
-    ///
-    /// The shortfall scales up to twice that size only, so that a tiny node's fixed costs do not shrink huge ones.
+    /// For a type that has not run its image yet. It is expected to lack what the witness of the nearest size lacks.
+    fn likely_memory(&self, kind: &InstanceType, earlier: Option<Report>) -> i64 {
+        let estimate = self.inputs.sizing.estimated_memory(kind);
+        let shortfall = self.scaled_loss(kind, |witness| Some(witness.below_estimate));
+        let Some(earlier) = earlier else { return estimate - shortfall };
+        let as_before = earlier.memory - self.scaled_loss(kind, |witness| witness.below_earlier);
+        // An estimate that no witness has fallen short of is on the low side, and the type's own report is better.
+        if shortfall > 0 { as_before.min(estimate - shortfall) } else { as_before }
+    }
+
+    /// A loss scales up to twice the witness's size only, so that a tiny node's fixed costs do not shrink huge ones.
     /// It is at most half, so that one broken node rules out no other type.
-    fn likely_shortfall(&self, kind: &InstanceType, sizing: &Sizing, market: &Market) -> i64 {
-        let seen = self.0.iter().filter_map(|(name, report)| {
-            let other = market.instance_type(name)?;
-            Some((
-                f64::from(kind.memory_mib) / f64::from(other.memory_mib.max(1)),
-                sizing.estimated_memory(other) - report.memory,
-            ))
-        });
-        let nearest = seen.min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()).then(b.1.cmp(&a.1)));
-        let scaled = nearest.map_or(0, |(ratio, shortfall)| (shortfall.max(0) as f64 * ratio.min(2.0)).ceil() as i64);
-        scaled.min(sizing.estimated_memory(kind) / 2)
+    fn scaled_loss(&self, kind: &InstanceType, loss_of: impl Fn(&Witness) -> Option<i64>) -> i64 {
+        let ratio_to = |witness: &Witness| f64::from(kind.memory_mib) / f64::from(witness.memory_mib.max(1));
+        let losses = self.witnesses.iter().filter_map(|witness| Some((ratio_to(witness), loss_of(witness)?)));
+        let nearest = losses.min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()).then(b.1.cmp(&a.1)));
+        let scaled = nearest.map_or(0, |(ratio, loss)| (loss.max(0) as f64 * ratio.min(2.0)).ceil() as i64);
+        scaled.min(self.inputs.sizing.estimated_memory(kind) / 2)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::api::NodeClassSpec;
     use crate::catalog::Catalog;
+    use crate::error::decode;
+    use crate::offerings::capacity::Sizing;
+
+    const MIB: i64 = 1 << 20;
+
+    /// A node's type, its image, the minute of its launch, and its memory in MiB.
+    type Seen<'a> = (&'a str, &'a str, u32, i64);
+
+    fn observe(learned: &mut Learned, nodes: &[Seen<'_>]) {
+        let parse = |(kind, image, minute, mib): &Seen<'_>| {
+            let created = format!("2026-01-01T00:{minute:02}:00Z");
+            let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+            let claim = json!({
+                "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+                "metadata": {"name": "a", "creationTimestamp": created, "labels": {names::INSTANCE_TYPE: kind}},
+                "spec": {"nodeClassRef": class, "requirements": []}, "status": {"imageID": image},
+            });
+            let node = json!({"metadata": {"name": "a"}, "status": {"capacity": {"memory": format!("{mib}Mi")}}});
+            (Claim::of(decode(&claim).unwrap()), Node::of(&decode(&node).unwrap()).unwrap())
+        };
+        let nodes = Vec::from_iter(nodes.iter().map(parse));
+        learned.observe(nodes.iter().map(|(claim, node)| (claim, node)), &Storage::default());
+    }
+
+    fn memory_mib(learned: &Learned, kind: &str, image: &str) -> i64 {
+        let market = Catalog::built_in().market("us-east-1").unwrap();
+        let class = json!({"amiSelectorTerms": [], "subnetSelectorTerms": [], "securityGroupSelectorTerms": []});
+        let inputs = Inputs {
+            market: &market,
+            class: &decode::<NodeClassSpec>(&class).unwrap(),
+            zones: &BTreeMap::new(),
+            images: &[Image::new(image, &[]).unwrap()],
+            sizing: Sizing::default(),
+            learned,
+            reservations: &[],
+            placement_group: None,
+            variation: &Default::default(),
+        };
+        let (capacity, _) = Sizes::new(&inputs).of(market.instance_type(kind).unwrap(), &inputs.images[0]);
+        capacity[Resource::Memory] / MIB
+    }
 
     #[test]
     fn a_node_that_reports_next_to_no_memory_leaves_other_types_half_of_theirs() {
-        let (market, sizing) = (Catalog::built_in().market("us-east-1").unwrap(), Sizing::default());
-        let learned = Learned([("m5.large".into(), Report { memory: 1, allocatable: Resources::default() })].into());
-        let other = market.instance_type("m6i.large").unwrap();
-        assert_eq!(learned.likely_shortfall(other, &sizing, &market), sizing.estimated_memory(other) / 2);
+        let mut learned = Learned::default();
+        let estimate = memory_mib(&learned, "m6i.large", "image");
+        observe(&mut learned, &[("m5.large", "image", 0, 1)]);
+        assert_eq!(memory_mib(&learned, "m6i.large", "image"), estimate / 2);
+    }
+
+    #[test]
+    fn what_one_type_loses_with_a_new_image_is_expected_of_the_others() {
+        let old = [("m5.large", "old", 0, 7900), ("m6i.large", "old", 0, 7950)];
+        for (reported, expected) in [(7900, 7950), (7800, 7850), (6000, 6000)] {
+            let mut learned = Learned::default();
+            observe(&mut learned, &old);
+            assert_eq!(memory_mib(&learned, "m6i.large", "new"), 7950);
+            observe(&mut learned, &[old[0], old[1], ("m5.large", "new", 9, reported)]);
+            observe(&mut learned, &old);
+            assert_eq!(memory_mib(&learned, "m5.large", "new"), reported);
+            assert_eq!(memory_mib(&learned, "m6i.large", "new"), expected);
+            assert_eq!(memory_mib(&learned, "m5.large", "old"), 7900);
+        }
+    }
+
+    #[test]
+    fn only_a_later_node_overrules_a_small_one_that_is_gone() {
+        let old = ("m5.large", "image", 0, 7900);
+        let mut learned = Learned::default();
+        observe(&mut learned, &[old, ("m5.large", "image", 5, 6000)]);
+        observe(&mut learned, &[old]);
+        assert_eq!(memory_mib(&learned, "m5.large", "image"), 6000);
+        observe(&mut learned, &[old, ("m5.large", "image", 9, 7900)]);
+        assert_eq!(memory_mib(&learned, "m5.large", "image"), 7900);
     }
 }

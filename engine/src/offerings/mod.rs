@@ -15,7 +15,7 @@ use fixedbitset::FixedBitSet;
 
 use self::capacity::Sizing;
 use self::images::Image;
-use self::learned::Learned;
+use self::learned::{Learned, Sizes};
 use self::overlays::Variation;
 use self::places::{Place, PlacementGroup};
 use crate::api::{NodeClass, NodeClassSpec, ReservationStatus};
@@ -116,6 +116,7 @@ pub struct Offerings {
 impl Offerings {
     pub fn new(inputs: &Inputs<'_>) -> Self {
         let (places, family) = (Place::all(inputs), inputs.class.family());
+        let sizes = Sizes::new(inputs);
         let mut all = Self {
             variation: inputs.variation.clone(),
             placement_group: inputs.placement_group.cloned(),
@@ -126,7 +127,7 @@ impl Offerings {
         {
             let labels = kind.labels_with(family);
             let Some(image) = images::for_type(inputs.images, &labels) else { continue };
-            let (capacity, allocatable) = inputs.learned.size(kind, inputs.class, &inputs.sizing, inputs.market);
+            let (capacity, allocatable) = sizes.of(kind, image);
             let own: Vec<_> =
                 places.iter().filter_map(|place| place.offering(kind, (all.types.len(), &labels), inputs)).collect();
             let mut node =
