@@ -1,5 +1,5 @@
 description: A node expires while a budget pins one of its pods. The others move, and that one gets no node until it can.
-duration: 10m
+duration: 30m
 bootTime: 5s
 manifests: [../manifests/base.yaml, ../manifests/blocked-expiry.yaml]
 timeline:

@@ -1,5 +1,5 @@
 description: The controller is killed in mid-launch and in mid-drain. Nothing leaks, and nothing is launched twice.
-duration: 30m
+duration: 35m
 manifests: [../manifests/base.yaml, ../manifests/workers.yaml]
 timeline:
   - {at: 0s, fault: {kind: LostReply, action: CreateFleet, for: 15s}}

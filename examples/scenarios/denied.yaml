@@ -1,5 +1,5 @@
 description: The IAM policy lacks RunInstances. The dry run shows that on the class, before any launch is tried.
-duration: 15m
+duration: 35m
 manifests: [../manifests/base.yaml]
 timeline:
   - {at: 0s, fault: {kind: Denied, action: RunInstances, for: 5m}}

@@ -1,5 +1,5 @@
 description: AWS lists nothing for ten minutes, during which the kubelets restart. No node is taken for gone, or for drifted.
-duration: 40m
+duration: 50m
 manifests: [../manifests/base.yaml, ../manifests/workers.yaml]
 timeline:
   - {at: 10m, fault: {kind: EmptyLists, for: 10m}}

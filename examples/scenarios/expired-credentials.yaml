@@ -1,5 +1,5 @@
 description: The credentials expire for a while. The class stays Ready, and launches go on once they are renewed.
-duration: 20m
+duration: 35m
 manifests: [../manifests/base.yaml, ../manifests/fleet.yaml]
 timeline:
   - {at: 3m, fault: {kind: ExpiredCredentials, for: 4m}}

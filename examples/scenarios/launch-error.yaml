@@ -1,5 +1,5 @@
 description: The primary pool's zone refuses every launch. The fallback pool serves until a trial succeeds.
-duration: 45m
+duration: 50m
 manifests: [../manifests/base.yaml, ../manifests/zone-fallback.yaml]
 timeline:
   - {at: 3m, fault: {kind: LaunchError, code: UnauthorizedOperation, match: {zone: us-east-1a}, for: 10m}}

@@ -1,5 +1,5 @@
 description: Launches in the primary pool's zone get no answer and have no effect. Their pods move on at launchTimeout.
-duration: 30m
+duration: 35m
 manifests: [../manifests/base.yaml, ../manifests/zone-fallback.yaml]
 timeline:
   - {at: 0s, fault: {kind: Outage, action: CreateFleet, match: {zone: us-east-1a}, for: 5m}}

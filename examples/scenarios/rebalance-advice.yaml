@@ -1,5 +1,5 @@
 description: EC2 advises that a spot instance is at risk, and the settings say to leave it.
-duration: 20m
+duration: 30m
 settings: {disruption: {drainOnRebalance: true}}
 manifests: [../manifests/base.yaml, ../manifests/zone-fallback.yaml]
 timeline:

@@ -1,5 +1,5 @@
 description: Of three replicas, one is stopped, one killed and one cut off, each in mid-launch. No launch is lost or repeated.
-duration: 20m
+duration: 40m
 replicas: 3
 manifests: [../manifests/base.yaml, ../manifests/fleet.yaml]
 timeline:

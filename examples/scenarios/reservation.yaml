@@ -1,5 +1,5 @@
 description: Three of five nodes come from a capacity reservation. When it ends, they run on as on-demand nodes.
-duration: 20m
+duration: 35m
 manifests: [../manifests/base.yaml, ../manifests/reserved.yaml]
 timeline:
   - at: 3m

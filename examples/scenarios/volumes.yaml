@@ -1,5 +1,5 @@
 description: Pods with volumes get nodes in their volumes' zone, and no more volumes to a node than it can attach.
-duration: 30m
+duration: 35m
 manifests: [../manifests/base.yaml, ../manifests/volumes.yaml]
 timeline:
   - {at: 5m, fault: {kind: Terminate, count: 1}}

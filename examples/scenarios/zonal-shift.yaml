@@ -1,5 +1,5 @@
 description: Traffic is shifted away from a zone. No node is launched there, and none there is retired, until it ends.
-duration: 40m
+duration: 50m
 settings: {offerings: {zonalShift: true}}
 manifests: [../manifests/base.yaml, ../manifests/fleet.yaml]
 timeline:

@@ -125,6 +125,10 @@ impl FaultKind {
         )
     }
 
+    pub fn spoils_boots(self) -> bool {
+        matches!(self, Self::NeverJoins | Self::SlowBoot | Self::SmallerNode | Self::UnknownTaint | Self::UnknownDaemon)
+    }
+
     pub fn strikes_calls(self) -> bool {
         matches!(
             self,
@@ -185,6 +189,10 @@ impl Fault {
         }
         fault.scope.check(market).map_err(|error| error.under("match"))?;
         Ok(fault)
+    }
+
+    pub fn is_everywhere(&self) -> bool {
+        self.scope == Match::default()
     }
 
     pub fn ends(&self, started: Timestamp) -> Timestamp {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::services::{planned_price, services};
-use crate::{fleetwright, run};
+use crate::{fleetwright, items, run};
 
 #[test]
 fn the_same_seed_gives_the_same_bytes() {
@@ -19,6 +19,24 @@ fn an_unmet_expectation_is_shown_and_ends_with_status_1() {
     let ran = run(fleetwright(&["simulate", "-"]), "{duration: 1m, expect: [{measure: nodes, equals: 1}]}");
     assert_eq!(ran.status, Some(1));
     assert!(ran.out.lines().any(|line| line.starts_with("FAILED") && line.contains("nodes = 1")), "{}", ran.out);
+}
+
+#[test]
+fn a_promise_that_the_run_was_too_short_for_says_so() {
+    let simulate = |duration: &str, format: &str| {
+        let scenario = json!({"duration": duration, "manifests": ["manifests/base.yaml", "manifests/workers.yaml"]});
+        run(fleetwright(&["simulate", "-", "-o", format]), scenario.to_string())
+    };
+    let unjudged = |duration: &str| {
+        let report = simulate(duration, "json").json();
+        let promises = items(&report["promises"]).iter().filter(|promise| promise["judged"] != true);
+        Vec::from_iter(promises.map(|promise| promise["name"].clone()))
+    };
+    assert_eq!(unjudged("10m"), ["progress", "fixed-point", "no-leftovers"]);
+    assert_eq!(unjudged("30m"), [""; 0]);
+    let table = simulate("10m", "table").text();
+    let row = table.lines().find(|line| line.contains("promise fixed-point")).unwrap();
+    assert!(row.starts_with("not judged") && row.contains("needs 17m more"), "{table}");
 }
 
 #[test]
@@ -89,6 +107,8 @@ fn a_random_scenario_replays_from_its_printed_file() {
     for figure in ["seconds", "launches", "terminations", "evictions"] {
         assert_eq!(replay["summary"][figure], campaign[figure], "{figure}");
     }
+    assert!(!items(&campaign["allowances"]).is_empty());
+    assert_eq!(replay["allowances"], campaign["allowances"]);
 }
 
 #[test]

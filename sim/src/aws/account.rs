@@ -16,7 +16,7 @@ pub const CLUSTER_NAME: &str = "sandbox";
 pub const CLUSTER_ARN: &str = "arn:aws:eks:us-east-1:123456789012:cluster/sandbox";
 pub const QUEUE_NAME: &str = "sandbox";
 pub(super) const ID: &str = "123456789012";
-pub(super) const ROLE: &str = "sandbox-node";
+pub(crate) const ROLE: &str = "sandbox-node";
 
 /// What EKS tells of a cluster that has no API server to reach.
 pub fn cluster_in_memory() -> EksCluster {
@@ -52,11 +52,11 @@ pub(super) fn id(prefix: &str, of: &str) -> String {
     format!("{prefix}-0{:016x}", stable_hash(of))
 }
 
-pub(super) fn discovery_tags(value: &str) -> Tags {
+pub(crate) fn discovery_tags(value: &str) -> Tags {
     [("karpenter.sh/discovery".to_owned(), value.to_owned())].into()
 }
 
-pub(super) fn security_group() -> SecurityGroup {
+pub(crate) fn security_group() -> SecurityGroup {
     SecurityGroup { id: id("sg", CLUSTER_NAME), name: CLUSTER_NAME.to_owned() }
 }
 

@@ -12,13 +12,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::account::{self, CLUSTER_NAME, ZONES, id};
 use super::filters::{Filters, page};
-use super::{Machine, State};
+use super::{Machine, SimulatedAws, State};
 
 const BLOCK_LASTS: Duration = Duration::from_secs(2 * 3600);
 pub(super) const BLOCK_RECLAIMED_BEFORE: Duration = Duration::from_secs(1800);
 pub(super) const SPREAD_IN_A_ZONE: usize = 7;
 
-pub(super) struct Subnet {
+#[derive(Clone)]
+pub(crate) struct Subnet {
     pub id: String,
     pub zone: &'static str,
     /// Without the five that AWS keeps.
@@ -87,6 +88,21 @@ pub(super) fn placement_groups() -> [(String, PlacementGroup); 3] {
         let partitions = if strategy == PlacementStrategy::Partition { 3 } else { 0 };
         (name.clone(), PlacementGroup { id: id("pg", &name), strategy, partitions })
     })
+}
+
+impl SimulatedAws {
+    pub(crate) fn subnets_with_room(&self) -> Vec<Subnet> {
+        let (state, now) = (self.state(), self.clock.now());
+        state.subnets.iter().filter(|subnet| state.free_in(subnet, now) > 0).cloned().collect()
+    }
+
+    /// The plain ones, which neither end nor can be taken back, each with its tags.
+    pub(crate) fn reservations_with_room(&self) -> Vec<(ReservationStatus, Tags)> {
+        let (state, now) = (self.state(), self.clock.now());
+        let is_plain = |own: &&Reservation| own.status.end_time.is_none() && own.status.interruptible != Some(true);
+        let open = state.reservations.iter().filter(|own| own.is_active(now) && state.left_in(own, now) > 0);
+        open.filter(is_plain).map(|own| (own.status.clone(), own.tags.clone())).collect()
+    }
 }
 
 impl State {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::filters::{Filters, page};
 use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
-use crate::faults::Fault;
+use crate::faults::{Fault, FaultKind};
 
 /// Only the port in memory tells of addresses, so nothing can dial one.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
@@ -50,6 +50,29 @@ pub struct Machine {
     pub template: Arc<Template>,
     /// The faults that covered its launch.
     pub faults: Vec<Fault>,
+}
+
+impl Machine {
+    pub fn pool(&self) -> &str {
+        self.tags.get(fleetwright_engine::names::NODE_POOL).map_or("", String::as_str)
+    }
+
+    /// The faults that keep it from becoming the node that was ordered, or from doing so in time.
+    pub fn spoilers(&self) -> impl Iterator<Item = FaultKind> {
+        let spoils =
+            |fault: &&Fault| fault.kind.spoils_boots() || (fault.kind.strikes_calls() && !fault.is_everywhere());
+        self.faults.iter().filter(spoils).map(|fault| fault.kind)
+    }
+
+    pub fn is_spoilt(&self) -> bool {
+        self.spoilers().next().is_some()
+    }
+
+    /// Whether its node shows at once that it is not the one that was ordered.
+    pub fn is_not_as_ordered(&self) -> bool {
+        self.spoilers()
+            .any(|kind| matches!(kind, FaultKind::SmallerNode | FaultKind::UnknownTaint | FaultKind::UnknownDaemon))
+    }
 }
 
 pub(super) struct Record {
@@ -222,6 +245,10 @@ impl SimulatedAws {
         self.state().instances.iter().map(summary).collect()
     }
 
+    pub(crate) fn is_impaired(&self, id: &str) -> bool {
+        self.state().instances.iter().any(|record| record.impaired_since.is_some() && record.machine.id == id)
+    }
+
     /// The dollars that all instances have cost so far.
     pub fn cost(&self) -> f64 {
         let now = self.clock.now();
@@ -230,5 +257,26 @@ impl SimulatedAws {
             record.machine.price.dollars() * ran.as_secs_f64() / 3600.0
         };
         self.state().instances.iter().map(cost).fold(0.0, |sum, cost| sum + cost)
+    }
+}
+
+#[cfg(test)]
+impl SimulatedAws {
+    /// One that is not in the account, for tests that play the controller by hand.
+    pub(crate) fn bare_machine(&self, id: &str, place: Place) -> Machine {
+        let kind = self.market.instance_type(&place.instance_type).unwrap().clone();
+        Machine {
+            id: id.to_owned(),
+            price: self.market.price(&kind, &place.zone, place.capacity_type).unwrap(),
+            kind,
+            place,
+            zone_id: None,
+            launched_at: self.clock.now(),
+            tags: Tags::new(),
+            subnet_id: String::new(),
+            image: super::images::all(&self.cluster.version, 0).remove(0),
+            template: Arc::default(),
+            faults: Vec::new(),
+        }
     }
 }

@@ -35,11 +35,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use tokio::sync::{Notify, mpsc};
 
 pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, cluster_in_memory, market};
+pub(crate) use self::account::{ROLE, discovery_tags, security_group};
 pub use self::images::{Image, System};
 pub use self::instances::{InstanceSummary, Machine, Place};
 use self::queue::Queue;
 pub use self::template::Template;
-use crate::faults::{Fault, FaultKind, Match};
+use crate::faults::{Fault, FaultKind};
 
 /// The calls that a fault can name.
 pub const ACTIONS: [&str; 31] = [
@@ -291,7 +292,7 @@ impl SimulatedAws {
         let strikes = |fault: &&Fault| {
             fault.kind.strikes_calls()
                 && fault.action.as_ref().is_none_or(|named| named == action)
-                && (fault.scope == Match::default() || places.iter().any(|place| fault.scope.covers(place)))
+                && (fault.is_everywhere() || places.iter().any(|place| fault.scope.covers(place)))
         };
         self.state().faults(self.clock.now()).filter(strikes).last().map(|fault| fault.kind)
     }

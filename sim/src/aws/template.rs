@@ -14,7 +14,7 @@ const MOST_USER_DATA: usize = 16_384;
 pub(super) const NO_TEMPLATE: &str = "InvalidLaunchTemplateName.NotFoundException";
 
 /// The parts of a launch template that decide what an instance becomes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Template {
     pub image_id: String,
     pub instance_profile: String,

@@ -33,6 +33,9 @@ impl Maker {
             self.manifests.push(object("apps/v1", "DaemonSet", "agent", &json!({"spec": set})));
         }
         (0..self.rng.random_range(1..=3)).for_each(|at| self.app(&format!("app{at}")));
+        if self.chance(12) {
+            self.follower();
+        }
         if self.chance(15) {
             self.database();
         }
@@ -150,6 +153,15 @@ impl Maker {
     fn app(&mut self, name: &str) {
         let workload = self.workload(name, 6);
         self.manifests.push(object("apps/v1", "Deployment", name, &workload));
+    }
+
+    /// Its pods must share hosts with those of the first app.
+    fn follower(&mut self) {
+        let term = json!({"topologyKey": names::HOSTNAME, "labelSelector": {"matchLabels": {"app": "app0"}}});
+        let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let workload =
+            merged(self.workload("app9", 4), &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+        self.manifests.push(object("apps/v1", "Deployment", "app9", &workload));
     }
 
     fn database(&mut self) {

@@ -1,11 +1,13 @@
 //! A scenario from a seed: a stormy quarter of an hour, and then calm for long enough to judge how it has settled.
 
+use fleetwright_engine::duration;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::cases::merged;
 use crate::dice::Dice;
+use crate::promises::WATCHED_FOR;
 
 /// A small region keeps a seed cheap.
 pub(super) const TYPES: [&str; 9] = [
@@ -21,8 +23,6 @@ pub(super) const TYPES: [&str; 9] = [
 ];
 /// No step has a later time.
 pub(super) const STORM_MINUTES: u32 = 15;
-/// Progress, the fixed point and leftovers are judged for at least this long.
-const JUDGED_MINUTES: u32 = 8;
 
 pub(super) struct Maker {
     pub rng: Xoshiro256PlusPlus,
@@ -58,7 +58,7 @@ pub fn scenario(seed: u64) -> Value {
         "description": format!("Random, from seed {seed}."),
         "seed": seed,
         "duration": "3h",
-        "endsOnceSettledFor": format!("{JUDGED_MINUTES}m"),
+        "endsOnceSettledFor": duration::format(WATCHED_FOR),
         "instanceTypes": TYPES,
         "replicas": replicas,
         "clockSkew": is_skewed.then_some(skews),
@@ -71,7 +71,7 @@ pub fn scenario(seed: u64) -> Value {
         "expect": [
             {"measure": "overlaps", "equals": 0},
             {"measure": "panics", "equals": 0},
-            {"measure": "settledSeconds", "atLeast": JUDGED_MINUTES * 60},
+            {"measure": "settledSeconds", "atLeast": WATCHED_FOR.as_secs()},
         ],
     }))
 }
@@ -82,6 +82,7 @@ impl Maker {
         let gates = json!({"staticCapacity": true, "nodeOverlay": true, "capacityBuffer": true});
         json!({
             "claim": {"registrationTimeout": "4m", "initializationTimeout": "4m", "notReadyGrace": self.one(&["1m", "2m"])},
+            "provisioner": self.chance(12).then(|| json!({"limits": self.limits()})),
             "pool": {"rememberSurprisesFor": "4m", "longestBackoff": "1m"},
             "offerings": {"unavailableFor": self.one(&["30s", "2m"]), "avoidInterruptedFor": "2m", "rememberSizesFor": "4m", "zonalShift": true},
             "disruption": {

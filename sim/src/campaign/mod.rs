@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::generate::scenario;
+use crate::promises::AllowanceUse;
 use crate::scenario::{Report, Scenario};
 
 pub struct Campaign<'a> {
@@ -25,7 +26,7 @@ pub struct Campaign<'a> {
     pub rewire: &'a (dyn Fn(Wiring) -> Wiring + Sync),
 }
 
-/// What a scenario got wrong first.
+/// What a scenario got wrong first. A promise that was not judged is no pass.
 #[derive(Clone, Debug, Serialize)]
 pub struct Breach {
     /// A promise or an expectation, or `run` if the run itself broke down.
@@ -46,6 +47,7 @@ pub struct Tally {
     pub evictions: usize,
     /// By kind, the steps that found something to act on.
     pub steps: BTreeMap<String, usize>,
+    pub allowances: Vec<AllowanceUse>,
     /// By seed.
     #[serde(skip)]
     pub breaches: BTreeMap<u64, Breach>,
@@ -55,12 +57,17 @@ impl Tally {
     fn add(&mut self, seed: u64, result: Result<Report, String>) {
         self.seeds += 1;
         self.breaches.extend(Breach::of(&result).map(|breach| (seed, breach)));
-        let Ok(Report { summary, steps, .. }) = result else { return };
+        let Ok(Report { summary, steps, allowances, .. }) = result else { return };
         self.seconds += summary.seconds;
         self.launches += summary.launches;
         self.terminations += summary.terminations;
         self.evictions += summary.evictions;
         steps.into_iter().for_each(|(kind, count)| *self.steps.entry(kind).or_default() += count);
+        if self.allowances.is_empty() {
+            self.allowances = allowances;
+        } else {
+            self.allowances.iter_mut().zip(&allowances).for_each(|(total, more)| total.add(more));
+        }
     }
 }
 
@@ -70,14 +77,16 @@ impl Breach {
             Ok(report) => report,
             Err(problem) => return Some(Self { check: "run".to_owned(), found: problem.clone(), at: f64::INFINITY }),
         };
-        let broken = report.timeline.iter().find(|entry| entry.what == "PromiseBroken");
-        broken.map(|entry| Self { check: entry.subject.clone(), found: entry.detail.clone(), at: entry.at }).or_else(
-            || {
-                let unmet = report.expectations.iter().find(|result| !result.held)?;
-                let found = unmet.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());
-                Some(Self { check: unmet.expected.clone(), found, at: unmet.at })
-            },
-        )
+        if let Some(entry) = report.timeline.iter().find(|entry| entry.what == "PromiseBroken") {
+            return Some(Self { check: entry.subject.clone(), found: entry.detail.clone(), at: entry.at });
+        }
+        if let Some(unmet) = report.expectations.iter().find(|result| !result.held) {
+            let found = unmet.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());
+            return Some(Self { check: unmet.expected.clone(), found, at: unmet.at });
+        }
+        let unjudged = report.promises.iter().find(|promise| !promise.judged)?;
+        let found = format!("not judged, as {}", unjudged.not_judged_because.as_ref()?);
+        Some(Self { check: unjudged.name.to_string(), found, at: report.summary.seconds })
     }
 
     /// What two breaches of one sort have in common: the words, without the names and numbers.

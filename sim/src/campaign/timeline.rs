@@ -32,6 +32,13 @@ impl Maker {
                 steps.push((start + delay, merged(trouble, &json!({"afterWrites": writes}))));
             }
         }
+        if self.chance(8) {
+            // A new image whose nodes have less room, for good.
+            let (at, kind) =
+                (self.rng.random_range(60..STORM_MINUTES * 60), self.one(&["SmallerNode", "UnknownDaemon"]));
+            steps.push((at, json!({"fault": {"kind": kind, "percent": self.one(&[5, 20])}})));
+            steps.push((at, json!({"fault": {"kind": "NewImage"}})));
+        }
         steps.sort_by_key(|(at, _)| *at);
         let timed =
             |(at, step): (u32, Value)| merged(step, &json!({"at": duration::format(Duration::from_secs(at.into()))}));

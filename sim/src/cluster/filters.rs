@@ -107,6 +107,13 @@ impl<'a> Filters<'a> {
 
     /// All but the fit of the pod's requests.
     pub fn pass(&self, node: &Node) -> bool {
+        self.pod.class.placement.tolerates(&node.taints)
+            && is_selected_by(node, self.pod)
+            && self.pass_beside_others(node)
+    }
+
+    /// Those that depend on other pods, and on volumes.
+    pub fn pass_beside_others(&self, node: &Node) -> bool {
         let (pod, tenants) = (self.pod, || self.model.pods_on(&node.name));
         let is_in =
             |key: &Symbol, domains: &BTreeSet<Symbol>| node.labels.get(key).is_some_and(|own| domains.contains(own));
@@ -116,12 +123,9 @@ impl<'a> Filters<'a> {
                 || self.model.storage().attached(tenants().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0);
             limit.is_none_or(|limit| attached() + more <= *limit)
         };
-        pod.class.placement.tolerates(&node.taints)
-            && is_selected_by(node, pod)
-            && self.required.iter().all(|(key, domains)| {
-                domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
-            })
-            && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
+        self.required.iter().all(|(key, domains)| {
+            domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
+        }) && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
             && !pod
                 .class
                 .ports

@@ -16,11 +16,11 @@ use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
 pub use self::client::{Client, Line, Link, RECONNECTS_WITHIN};
-#[cfg(test)]
 pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};
 use self::troubles::Troubles;
+pub(crate) use self::workloads::runs_on;
 
 #[derive(Clone)]
 pub struct MemoryCluster {

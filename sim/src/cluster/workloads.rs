@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind};
 use fleetwright_engine::labels::{Symbol, stable_hash};
+use fleetwright_engine::model::{Daemon, Node};
 use serde_json::{Value, json};
 
 use super::{Store, Writer, is_deleting, is_ready, items, uid};
@@ -117,6 +118,12 @@ pub fn daemon_pod(set: &Key, node: &str) -> Key {
     Key::namespaced(Kind::Pod, &set.namespace, &format!("{}-{node}", set.name))
 }
 
+/// Whether the DaemonSet makes a pod for the node.
+pub fn runs_on(daemon: &Daemon, node: &Node) -> bool {
+    let placement = &daemon.class.placement;
+    placement.terms.iter().any(|term| term.matches(&node.labels)) && placement.tolerates(&node.taints)
+}
+
 pub fn run_daemons_on(store: &mut Store, name: &str) {
     let Some(node) = store.model.nodes().get(&Symbol::from(name)).cloned() else { return };
     for daemon in store.model.daemons().iter().cloned().collect::<Vec<_>>() {
@@ -125,7 +132,7 @@ pub fn run_daemons_on(store: &mut Store, name: &str) {
         let (own, Ok(set)) = (daemon_pod(&key, name), store.get(&key)) else { continue };
         if !placement.terms.iter().any(|term| term.matches(&node.labels)) {
             _ = store.delete(&own, "", None, Writer::Other);
-        } else if placement.tolerates(&node.taints) && store.get(&own).is_err() {
+        } else if runs_on(&daemon, &node) && store.get(&own).is_err() {
             let mut pod = pod(offspring(&key, &set, "name", &own.name), &set);
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
             let pinned = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetwright_actors::ports::cloud::{self, EksCluster};
+use fleetwright_engine::catalog::InstanceType;
 use fleetwright_engine::quantity;
 use serde_json::{Value, json};
 
@@ -26,6 +27,42 @@ pub struct Hardware {
     pub attachments: u32,
     /// The memory of a static pod that no manifest tells of, in KiB.
     pub static_pod_kib: Option<i64>,
+}
+
+/// What a kubelet leaves for pods.
+pub struct Room {
+    pub millicores: i64,
+    pub memory_kib: i64,
+    pub disk_bytes: i64,
+    pub pods: i64,
+}
+
+impl Room {
+    /// `config` is the kubelet's, and the memory and the disk are what it finds.
+    pub fn left(kind: &InstanceType, system: System, config: &Value, memory_kib: i64, disk_bytes: i64) -> Self {
+        let cores = i64::from(kind.vcpus);
+        let addressed = i64::from(kind.interfaces) * (i64::from(kind.addresses_per_interface) - 1) + 2;
+        let each_core = config["podsPerCore"].as_i64().filter(|count| *count > 0).unwrap_or(i64::MAX);
+        let pods = config["maxPods"].as_i64().unwrap_or(addressed).min(each_core.saturating_mul(cores));
+        let setting = |list: &str, name: &str, digits| quantity::parse(config[list][name].as_str()?, digits).ok();
+        let reserved = |name, digits, usual: i64| {
+            setting("kubeReserved", name, digits)
+                .unwrap_or(usual)
+                .saturating_add(setting("systemReserved", name, digits).unwrap_or(0))
+        };
+        let tiers = CPU_TIERS.iter().scan(0, |below, (last, rate)| {
+            Some((cores.min(*last) - std::mem::replace(below, *last)).max(0) * rate / 10)
+        });
+        let sized_for = if matches!(system, System::Al2 | System::Al2023) { addressed } else { pods.min(1 << 20) };
+        let margin = setting("evictionHard", "memory.available", 0).unwrap_or(100 << 20);
+        Self {
+            millicores: (1000 * cores - reserved("cpu", 3, tiers.sum())).max(0),
+            memory_kib: (memory_kib - reserved("memory", 0, (255 + 11 * sized_for) << 20) / 1024 - margin / 1024)
+                .max(0),
+            disk_bytes: (disk_bytes - disk_bytes / 10 - (1 << 30)).max(0),
+            pods,
+        }
+    }
 }
 
 impl Hardware {
@@ -52,17 +89,6 @@ impl Hardware {
             fault(FaultKind::UnknownTaint).map(|_| json!({"key": "example.com/unknown", "effect": "NoSchedule"})),
         );
 
-        let addressed = i64::from(kind.interfaces) * (i64::from(kind.addresses_per_interface) - 1) + 2;
-        let each_core = kubelet["config"]["podsPerCore"].as_i64().filter(|count| *count > 0).unwrap_or(i64::MAX);
-        let pods =
-            kubelet["config"]["maxPods"].as_i64().unwrap_or(addressed).min(each_core.saturating_mul(kind.vcpus.into()));
-        let setting =
-            |list: &str, name: &str, digits| quantity::parse(kubelet["config"][list][name].as_str()?, digits).ok();
-        let reserved = |name, digits, usual: i64| {
-            setting("kubeReserved", name, digits)
-                .unwrap_or(usual)
-                .saturating_add(setting("systemReserved", name, digits).unwrap_or(0))
-        };
         let (device, usual_gib) = machine.image.system.data_disk();
         let store = kind
             .local_nvme_gb
@@ -72,32 +98,19 @@ impl Hardware {
         let share = |kind| fault(kind).and_then(|fault| fault.percent).map(|percent| percent / 100.0);
         // The kernel keeps a share for its page tables, and a little for itself.
         let mib = (f64::from(kind.memory_mib) * 0.965 - 16.0) * (1.0 - share(FaultKind::SmallerNode).unwrap_or(0.0));
-        let (cores, kib, disk) = (
-            i64::from(kind.vcpus),
-            (mib * 1024.0) as i64,
-            store.map_or(volume, |gigabytes| i64::from(gigabytes) * 1_000_000_000),
-        );
-        let tiers = CPU_TIERS.iter().scan(0, |below, (last, rate)| {
-            Some((cores.min(*last) - std::mem::replace(below, *last)).max(0) * rate / 10)
-        });
-        let sized_for =
-            if matches!(machine.image.system, System::Al2 | System::Al2023) { addressed } else { pods.min(1 << 20) };
-        let margin = setting("evictionHard", "memory.available", 0).unwrap_or(100 << 20);
-        let free_kib = (kib - reserved("memory", 0, (255 + 11 * sized_for) << 20) / 1024 - margin / 1024).max(0);
-        let amounts = |millicores: i64, kib: i64, disk: i64| json!({"cpu": format!("{millicores}m"), "memory": format!("{kib}Ki"), "pods": pods.to_string(), "ephemeral-storage": disk.to_string()});
+        let kib = (mib * 1024.0) as i64;
+        let disk = store.map_or(volume, |gigabytes| i64::from(gigabytes) * 1_000_000_000);
+        let room = Room::left(kind, machine.image.system, &kubelet["config"], kib, disk);
+        let amounts = |millicores: i64, kib: i64, disk: i64| json!({"cpu": format!("{millicores}m"), "memory": format!("{kib}Ki"), "pods": room.pods.to_string(), "ephemeral-storage": disk.to_string()});
         Ok(Self {
             provider_id: cloud::provider_id(&machine.place.zone, &machine.id),
             labels: labels(machine, kubelet)?,
             taints,
-            capacity: amounts(1000 * cores, kib, disk),
-            allocatable: amounts(
-                (1000 * cores - reserved("cpu", 3, tiers.sum())).max(0),
-                free_kib,
-                (disk - disk / 10 - (1 << 30)).max(0),
-            ),
+            capacity: amounts(1000 * i64::from(kind.vcpus), kib, disk),
+            allocatable: amounts(room.millicores, room.memory_kib, room.disk_bytes),
             devices: devices(machine),
             attachments: attachments(machine),
-            static_pod_kib: share(FaultKind::UnknownDaemon).map(|share| (free_kib as f64 * share) as i64),
+            static_pod_kib: share(FaultKind::UnknownDaemon).map(|share| (room.memory_kib as f64 * share) as i64),
         })
     }
 }

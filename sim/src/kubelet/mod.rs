@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::boot::Hardware;
+pub(crate) use self::boot::Room;
 use self::life::{Kubelet, Message};
 use crate::aws::Happening;
 

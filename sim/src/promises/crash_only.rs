@@ -1,59 +1,69 @@
 //! Whatever must last is stored before it matters, so that a crash at this very step would lose nothing.
 
-use fleetwright_actors::ports::cluster::Kind;
-use fleetwright_engine::names;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Step, Verdict, World};
-use crate::aws::Happening;
+use fleetwright_engine::names;
+use serde_json::Value;
+
+use super::records::annotation;
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
+use crate::aws::{Happening, Machine};
 use crate::cluster::{Writer, items};
 
 #[derive(Default)]
 pub struct CrashOnly {
-    /// The launch records of the claims whose finalizer someone else has removed.
-    stripped: Vec<String>,
+    /// By batch, its members whose finalizer someone else has removed.
+    stripped: BTreeMap<String, BTreeSet<String>>,
+    /// By batch, its instances that no claim has led to.
+    unrecorded: BTreeMap<String, u64>,
+}
+
+fn has_finalizer(claim: &Value) -> bool {
+    items(&claim["metadata"]["finalizers"]).iter().any(|name| name == names::TERMINATION_FINALIZER)
 }
 
 impl Check for CrashOnly {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
-        if let Some(change) = step.change_of(Kind::NodeClaim).filter(|change| change.by == Writer::Other)
-            && change.new.as_ref().is_none_or(|claim| items(&claim["metadata"]["finalizers"]).is_empty())
-        {
-            let record = change.old.as_ref().and_then(|claim| claim["metadata"]["annotations"][names::LAUNCH].as_str());
-            self.stripped.extend(record.map(str::to_owned));
-        }
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         if let Step::Cloud(Happening::Launched(machine)) = step {
-            let tags = [names::CLUSTER_NAME_TAG, names::NODE_POOL, names::NODE_CLASS];
-            if let Some(tag) = tags.into_iter().find(|tag| !machine.tags.contains_key(*tag)) {
-                return Err(format!("{} was launched without the tag {tag}", machine.id));
-            }
-            let was_stripped = machine
-                .tags
-                .get(names::LAUNCH)
-                .is_some_and(|batch| self.stripped.iter().any(|record| record.contains(batch)));
-            if !was_stripped
-                && !world
-                    .recorded_on(machine)
-                    .any(|(claim, _)| claim.object.has_finalizer(names::TERMINATION_FINALIZER))
-            {
-                return Err(format!("{} was launched, and no stored claim leads to it", machine.id));
-            }
+            return self.judge_launch(machine, world, allowances);
         }
-        let Some(change) = step.change_of(Kind::NodeClaim).filter(|change| change.by == Writer::Controller) else {
-            return Ok(());
-        };
-        match (&change.old, &change.new) {
-            (None, Some(claim)) if claim["metadata"]["annotations"][names::BOUGHT_FOR].is_null() => {
-                Err(format!("{} does not record the pods that it is for", change.key))
+        let Some((claim, change)) = step.claim(world) else { return Ok(()) };
+        if change.by == Writer::Other {
+            if change.new.as_deref().is_none_or(|new| !has_finalizer(new))
+                && let Some(batch) = claim.launch.as_ref().and_then(|record| record["batch"].as_str())
+            {
+                self.stripped.entry(batch.to_owned()).or_default().insert(claim.name.clone());
             }
-            (Some(claim), None) if !items(&claim["metadata"]["finalizers"]).is_empty() => {
-                let instance =
-                    claim["status"]["providerID"].as_str().and_then(fleetwright_actors::ports::cloud::instance_id);
-                match instance.filter(|id| world.machines.contains_key(*id)) {
-                    Some(id) => Err(format!("{} was let go while {id} still ran", change.key)),
-                    None => Ok(()),
-                }
+            return Ok(());
+        }
+        if change.old.is_none() && annotation(&claim.object, names::BOUGHT_FOR).is_none() {
+            return Err(format!("{} does not record the pods that it is for", change.key));
+        }
+        match world.records.machine_of(claim) {
+            Some(machine) if change.new.is_none() && has_finalizer(&claim.object) => {
+                Err(format!("{} was let go while {} still ran", change.key, machine.id))
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl CrashOnly {
+    fn judge_launch(&mut self, machine: &Machine, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let tags = [names::CLUSTER_NAME_TAG, names::NODE_POOL, names::NODE_CLASS];
+        if let Some(tag) = tags.into_iter().find(|tag| !machine.tags.contains_key(*tag)) {
+            return Err(format!("{} was launched without the tag {tag}", machine.id));
+        }
+        if world.records.recorded_on(machine).any(|claim| has_finalizer(&claim.object)) {
+            return Ok(());
+        }
+        let batch = machine.tags.get(names::LAUNCH).cloned().unwrap_or_default();
+        let stripped = self.stripped.get(&batch).map_or(0, BTreeSet::len) as u64;
+        let unrecorded = self.unrecorded.entry(batch).or_default();
+        *unrecorded += 1;
+        if allowances.covers(Allowance::StrippedFinalizer, &machine.id, *unrecorded, stripped) {
+            return Ok(());
+        }
+        Err(format!("{} was launched, and no stored claim leads to it", machine.id))
     }
 }

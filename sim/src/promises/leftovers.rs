@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetwright_actors::ports::cloud::instance_id;
-use fleetwright_engine::model::Claim;
-use fleetwright_engine::taints::Taint;
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::names;
 use jiff::Timestamp;
 
-use super::{BYSTANDER, Check, Step, Verdict, World};
+use super::records::{Claim, annotation};
+use super::{Allowances, BYSTANDER, Check, Step, Verdict, World};
+use crate::cluster::is_deleting;
 
 /// Longer than any of these states lasts in the usual course.
 const PASSES_WITHIN: Duration = Duration::from_secs(300);
+/// For the ticks at which a state is first and last seen.
+const SLACK: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct NoLeftovers {
@@ -20,50 +23,60 @@ pub struct NoLeftovers {
 }
 
 impl Check for NoLeftovers {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, _: &mut Allowances) -> Verdict {
         if !matches!(step, Step::Tick) {
             return Ok(());
         }
-        let found = if world.settled_for().is_zero() { Vec::new() } else { leftovers(world) };
+        let found = if world.is_settled() { leftovers(world) } else { Vec::new() };
         let since = |what: &String| self.seen.get(what).copied().unwrap_or(world.now);
         self.seen = found.into_iter().map(|what| (what.clone(), since(&what))).collect();
-        self.seen
-            .iter()
-            .find(|(_, since)| world.since(**since) > PASSES_WITHIN)
-            .map_or(Ok(()), |(what, _)| Err(what.clone()))
+        match self.seen.iter().find(|(_, since)| world.since(**since) > PASSES_WITHIN) {
+            Some((what, _)) => Err(what.clone()),
+            None => Ok(()),
+        }
+    }
+
+    fn unjudged(&self, world: &World<'_>) -> Option<String> {
+        world.too_short_for(PASSES_WITHIN + SLACK)
     }
 }
 
 fn leftovers(world: &World<'_>) -> Vec<String> {
-    let model = world.model;
-    let has_ended = |provider_id: &str| instance_id(provider_id).is_some_and(|id| !world.machines.contains_key(id));
-    let of_claim = |claim: &Claim| {
-        let node = model.node_of(claim);
-        let is_held_up = claim.blocked_since().is_some()
-            && node.is_some_and(|node| model.pods_on(&node.name).any(|pod| model.blocker(pod, world.now).is_some()));
-        match claim.provider_id() {
-            None if claim.problem.is_none() => Some("has neither an instance nor an end"),
-            Some(id) if has_ended(id) => Some("has outlived its instance"),
-            _ if claim.is_retiring() => (!is_held_up).then_some("is still being retired, and no pod blocks that"),
-            _ => node
-                .is_some_and(|node| node.is_held || node.taints.contains(&Taint::disrupted()))
-                .then_some("stays, and its node is still closed"),
+    let records = world.records;
+    let mut found = Vec::new();
+    for claim in records.claims.values() {
+        found.extend(left_of(claim, world).map(|what| format!("NodeClaim {} {what}", claim.name)));
+    }
+    for (name, node) in &records.nodes {
+        let is_simulated =
+            node.object["spec"]["providerID"].is_string() && annotation(&node.object, BYSTANDER).is_none();
+        if is_simulated && records.machine_of_node(name).is_none() {
+            found.push(format!("Node {name} has outlived its instance"));
         }
-    };
-    let claims =
-        model.claims().values().filter_map(|claim| Some(format!("NodeClaim {} {}", claim.name, of_claim(claim)?)));
-    let nodes = model.nodes().values().filter(|node| {
-        node.provider_id.as_deref().is_some_and(has_ended)
-            && node.taints.iter().all(|taint| taint.key.as_str() != BYSTANDER)
-    });
-    let classes = model
-        .classes
-        .values()
-        .filter(|class| class.is_deleting() && model.claims().values().all(|claim| claim.class_name() != class.name()));
-    claims
-        .chain(nodes.map(|node| format!("Node {} has outlived its instance", node.name)))
-        .chain(
-            classes.map(|class| format!("EC2NodeClass {} is still being deleted, and no claim uses it", class.name())),
-        )
-        .collect()
+    }
+    for (key, _) in world.store.list(Kind::NodeClass).filter(|(_, class)| is_deleting(class)) {
+        if records.claims.values().all(|claim| claim.object["spec"]["nodeClassRef"]["name"] != key.name) {
+            found.push(format!("EC2NodeClass {} is still being deleted, and no claim uses it", key.name));
+        }
+    }
+    found
+}
+
+fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
+    let records = world.records;
+    if claim.instance.is_none() {
+        // Another provider's claims are left alone.
+        let is_ours = claim.object["spec"]["nodeClassRef"]["kind"] == "EC2NodeClass";
+        return is_ours.then_some("has neither an instance nor an end");
+    }
+    if records.machine_of(claim).is_none() {
+        return Some("has outlived its instance");
+    }
+    if claim.is_retiring() {
+        let is_held_up = claim.has("Drained", "False") && records.is_blocked(claim, world.now);
+        return (!is_held_up).then_some("is still being retired, and no pod blocks that");
+    }
+    let node = records.node_of(claim)?;
+    let is_tainted = node.taints().iter().any(|taint| taint["key"] == names::DISRUPTED_TAINT);
+    (is_tainted || annotation(&node.object, names::HELD).is_some()).then_some("stays, and its node is still closed")
 }

@@ -1,86 +1,186 @@
-//! No launch takes a pool over its limits.
+//! No launch takes a pool, or all pools together, over a limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_actors::ports::cluster::Kind;
-use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Claim;
-use fleetwright_engine::names;
-use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
 
-use super::{Check, Step, Verdict, World};
+use super::oracle::{budgets, sizes};
+use super::records::{Amounts, Claim, amounts};
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::aws::{Happening, Machine};
+use crate::kubelet::node_name;
 
-/// A launch may be for a claim that was made under the earlier limits, for as long as its token lives.
+/// A claim that was made under earlier limits may be launched for as long as its token lives.
 const EARLIER_LIMITS_LAST: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Limits {
-    changed_at: BTreeMap<String, Timestamp>,
+    /// By pool, the most initialized nodes that it has had, which is the most that a budget can have been a share of.
+    peaks: BTreeMap<String, u64>,
+}
+
+/// What runs beside a new instance, that one included.
+#[derive(Default)]
+struct Usage {
+    all: Amounts,
+    /// Without the nodes that a move makes surplus.
+    lasting: Amounts,
 }
 
 impl Check for Limits {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
-        if let Some(change) = step.change_of(Kind::NodePool)
-            && let (Some(old), Some(new)) = (&change.old, &change.new)
-            && old["spec"]["limits"] != new["spec"]["limits"]
-        {
-            self.changed_at.insert(change.key.name.clone(), world.now);
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        if let Some((claim, _)) = step.claim(world).filter(|(claim, _)| claim.initialized_at == Some(world.now)) {
+            let nodes = world.records.claims_of(&claim.pool).filter(|own| own.initialized_at.is_some()).count();
+            let peak = self.peaks.entry(claim.pool.clone()).or_default();
+            *peak = (*peak).max(nodes as u64);
         }
         let Step::Cloud(Happening::Launched(launched)) = step else { return Ok(()) };
-        let Some(name) = launched.tags.get(names::NODE_POOL) else { return Ok(()) };
-        let Some(pool) = world.model.pools.get(&Symbol::from(name)).and_then(|entry| entry.parsed.as_ref().ok()) else {
+        let Some(launch) = Launch::of(launched, world) else { return Ok(()) };
+        if launch.is_replacement {
+            self.judge_wave(world).map_err(|excess| format!("with {}, {excess}", launched.id))?;
+        }
+
+        let of_cluster = sizes::cluster_limits(&world.conditions.settings);
+        if !of_cluster.is_empty() {
+            let usage = launch.usage(|_| true, world);
+            launch
+                .judge(&usage, &of_cluster, allowances)
+                .map_err(|excess| format!("with {}, the cluster {excess}", launched.id))?;
+        }
+
+        let pool = launched.pool();
+        let Some(present) = world.records.pools.get(pool).map(|pool| amounts(&pool.object["spec"]["limits"])) else {
             return Ok(());
         };
-        if !pool.limits.is_limited()
-            || self.changed_at.get(name).is_some_and(|at| world.since(*at) < EARLIER_LIMITS_LAST)
-        {
+        if present.is_empty() {
             return Ok(());
         }
-        // For the launch of a replacement, the nodes that are being replaced count as being retired.
-        let is_replacement = world.recorded_on(launched).any(|(claim, _)| claim.replacement.is_some());
-        let moves =
-            world.model.claims().values().filter_map(|claim| claim.replacement.as_ref()).filter(|_| is_replacement);
-        let replaced: Vec<_> = moves.flat_map(|own| &own.claims).map(String::as_str).collect();
-        // A replacement may overtake a claim that had its room first.
-        let claimed_at = world.recorded_on(launched).find_map(|(claim, _)| claim.created()).filter(|_| !is_replacement);
-        let has_overtaken =
-            |claim: &Claim| claim.replacement.is_some() && claimed_at.is_some_and(|at| claim.created() >= Some(at));
-        let counts = |machine: &&std::sync::Arc<Machine>| {
-            let is_in_service = match world.claim_of(machine) {
-                Some(claim) => {
-                    !claim.is_deleting() && !has_overtaken(claim) && !replaced.contains(&claim.name.as_str())
-                }
-                None => world.recorded_on(machine).any(|(claim, _)| !has_overtaken(claim)),
-            };
-            is_in_service && machine.tags.get(names::NODE_POOL) == Some(name)
-        };
-        let sizes: Vec<_> = world.machines.values().filter(counts).map(|machine| capacity(machine, world)).collect();
-        if sizes.len() as i64 > pool.limits.nodes {
-            return Err(format!(
-                "with {}, pool {name} has {} nodes, and its limit is {}",
-                launched.id,
-                sizes.len(),
-                pool.limits.nodes
-            ));
+        let usage = launch.usage(|machine| machine.pool() == pool, world);
+        let Err(excess) = launch.judge(&usage, &present, allowances) else { return Ok(()) };
+        // A claim that was planned before an outage is created after it.
+        let was_cut_off = Some(launch.decided_at) <= world.conditions.cut_off_at;
+        let oldest = world.ago(EARLIER_LIMITS_LAST);
+        let mut earlier =
+            world.records.specs_since(pool, if was_cut_off { oldest } else { launch.decided_at.max(oldest) });
+        if earlier.any(|spec| launch.judge(&usage, &amounts(&spec["limits"]), allowances).is_ok()) {
+            allowances.count(Allowance::EarlierLimit, &launched.id);
+            return Ok(());
         }
-        let total: Resources = sizes.into_iter().sum();
-        match total.present().find(|(resource, amount)| *amount > pool.limits.resources[*resource]) {
-            Some((resource, amount)) => {
-                let (has, limit) = (resource.describe(amount), resource.describe(pool.limits.resources[resource]));
-                Err(format!("with {}, pool {name} has {has}, and its limit is {limit}", launched.id))
-            }
-            None => Ok(()),
-        }
+        Err(format!("with {}, pool {pool} {excess}", launched.id))
     }
 }
 
-/// Memory is known only once a node reports it, so until then a launch is held to the estimate.
-fn capacity(machine: &Machine, world: &World<'_>) -> Resources {
-    let estimate = f64::from(machine.kind.memory_mib.saturating_sub(64))
-        * (1.0 - world.conditions.settings.offerings.vm_memory_overhead);
-    let memory = world.claim_of(machine).map_or((estimate as i64) << 20, |claim| claim.capacity[Resource::Memory]);
-    machine.kind.devices().with(Resource::Cpu, 1000 * i64::from(machine.kind.vcpus)).with(Resource::Memory, memory)
+impl Limits {
+    /// Replacements may overshoot a limit, so no more moves may boot theirs at once than the budgets let nodes go. One
+    /// move may merge more nodes than that, which then go in turn.
+    fn judge_wave(&self, world: &World<'_>) -> Verdict {
+        let records = world.records;
+        // By pool, the ids of the moves, and when the first began.
+        let mut waves = BTreeMap::<&str, (BTreeSet<&str>, Timestamp)>::new();
+        for own in records.moves.under_way_since(world.now) {
+            let new = own.new.iter().filter_map(|name| records.claims.get(name));
+            let new = Vec::from_iter(new.filter(|claim| !claim.is_retiring()));
+            if new.len() < own.stated.count || new.iter().all(|claim| claim.initialized_at.is_some()) {
+                continue;
+            }
+            let old = own.stated.claims.iter().filter_map(|name| records.claims.get(name));
+            for old in old.filter(|old| !old.is_retiring()) {
+                let (ids, began_at) = waves.entry(&old.pool).or_insert((BTreeSet::new(), own.began_at));
+                ids.insert(&own.stated.id);
+                *began_at = own.began_at.min(*began_at);
+            }
+        }
+        for (pool, (ids, began_at)) in waves {
+            // A claim that was planned before an outage is created after it.
+            let from = began_at.checked_sub(world.deciding_time() + EARLIER_LIMITS_LAST).unwrap_or(began_at);
+            let nodes = self.peaks.get(pool).copied().unwrap_or(0);
+            let allowed = records.specs_since(pool, from).map(|spec| budgets::most_allowed(spec, nodes)).max();
+            if let Some(allowed) = allowed.filter(|allowed| ids.len() as u64 > *allowed) {
+                let count = ids.len();
+                return Err(format!("pool {pool} has {count} moves at once, where its budgets allow {allowed}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Launch<'a> {
+    id: &'a str,
+    is_replacement: bool,
+    /// The age of the view on which its claim may have been decided.
+    decided_at: Timestamp,
+}
+
+impl<'a> Launch<'a> {
+    /// `None` if no claim leads to it, which is for `crash-only` to judge.
+    fn of(machine: &'a Machine, world: &World<'_>) -> Option<Self> {
+        let claimed_at = world.records.recorded_on(machine).map(|claim| claim.created_at).min()?;
+        Some(Self {
+            id: &machine.id,
+            is_replacement: world.records.recorded_on(machine).any(|claim| claim.replaces.is_some()),
+            decided_at: claimed_at.checked_sub(world.deciding_time()).unwrap_or(claimed_at),
+        })
+    }
+
+    fn usage(&self, counts: impl Fn(&Machine) -> bool, world: &World<'_>) -> Usage {
+        let records = world.records;
+        let moves = records.moves.under_way_since(self.decided_at);
+        let replaced = BTreeSet::from_iter(moves.flat_map(|own| &own.stated.claims));
+        // A replacement has the room of the old nodes. Another claim keeps the room that it had before any replacement.
+        let is_surplus = |claim: &Claim| match self.is_replacement {
+            true => replaced.contains(&claim.name),
+            false => claim.replaces.is_some() && claim.created_at >= self.decided_at,
+        };
+        let mut usage = Usage::default();
+        for machine in records.machines.values().filter(|machine| counts(machine)) {
+            let claims = match records.claim_of(machine) {
+                Some(claim) if claim.is_deleting() => continue,
+                Some(claim) => vec![claim],
+                None => records.recorded_on(machine).collect(),
+            };
+            if claims.is_empty() {
+                continue;
+            }
+            let size = self.size_of(machine, world);
+            sizes::add(&mut usage.all, &size);
+            if !claims.into_iter().all(is_surplus) {
+                sizes::add(&mut usage.lasting, &size);
+            }
+        }
+        usage
+    }
+
+    /// A node counts for what it reports, if it had done so when the launch was decided.
+    fn size_of(&self, machine: &Arc<Machine>, world: &World<'_>) -> Amounts {
+        let mut size = sizes::nominal(&machine.kind);
+        let least = sizes::least_memory(&machine.kind, &world.conditions.settings, world.records.least_memory_share);
+        size.insert("memory".to_owned(), least);
+        if let Some(node) =
+            world.records.nodes.get(&node_name(&machine.id)).filter(|node| node.joined_at < self.decided_at)
+        {
+            size.extend(node.capacity().into_iter().filter(|(_, amount)| *amount > 0));
+        }
+        size
+    }
+
+    /// The surplus nodes may be as much again as the limit, and no more.
+    fn judge(&self, usage: &Usage, limits: &Amounts, allowances: &mut Allowances) -> Verdict {
+        let complaint = |(name, amount, limit): (&str, i64, i64)| {
+            format!("has {}, and its limit is {}", sizes::describe(name, amount), sizes::describe(name, limit))
+        };
+        if let Some(excess) = sizes::excess(&usage.lasting, limits) {
+            return Err(complaint(excess));
+        }
+        for (name, limit) in limits {
+            let amount = usage.all.get(name).copied().unwrap_or(0);
+            if amount > *limit
+                && !allowances.covers(Allowance::Overshoot, self.id, amount.abs_diff(*limit), limit.unsigned_abs())
+            {
+                return Err(complaint((name, amount, *limit)) + ", the nodes that are being replaced included");
+            }
+        }
+        Ok(())
+    }
 }

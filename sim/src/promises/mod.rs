@@ -1,7 +1,10 @@
 //! The controller's promises, each as a check on what really happens in a simulation.
 //!
-//! The checks read the store and the simulated account, never the controller's own state.
+//! The checks read the objects' JSON and the simulated account. They see none of the controller's state, and work out
+//! budgets, limits and offerings by themselves, so that an error there cannot excuse itself. They do use the engine to
+//! parse objects, and the simulated kube-scheduler for a pod's rules about other pods and volumes.
 
+mod allowances;
 mod consent;
 mod crash_only;
 mod fixed_point;
@@ -10,13 +13,22 @@ mod limits;
 mod no_global_wait;
 mod no_leak;
 mod one_home;
+mod oracle;
 mod ownership;
 mod progress;
+mod records;
+#[cfg(test)]
+mod tests;
+mod vain_moves;
 mod world;
 
 use serde::Serialize;
 
+use self::allowances::Allowances;
+pub use self::allowances::{Allowance, AllowanceUse};
+pub(crate) use self::fixed_point::WATCHED_FOR;
 pub(crate) use self::ownership::BYSTANDER;
+pub(crate) use self::records::Records;
 pub(crate) use self::world::{Conditions, World};
 use crate::aws::Happening;
 use crate::cluster::Change;
@@ -42,6 +54,19 @@ impl std::fmt::Display for Promise {
     }
 }
 
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PromiseResult {
+    pub name: Promise,
+    /// No violation was seen. That means little unless it was judged.
+    pub held: bool,
+    /// The run gave the check the time and the facts that it needs.
+    pub judged: bool,
+    /// How it was first broken.
+    pub violation: Option<String>,
+    pub not_judged_because: Option<String>,
+}
+
 /// One step of a simulation.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
@@ -55,16 +80,29 @@ pub(crate) enum Step<'a> {
 type Verdict = Result<(), String>;
 
 trait Check {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict;
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict;
+
+    /// Why a run that ended now would not have put the promise to the test.
+    fn unjudged(&self, _world: &World<'_>) -> Option<String> {
+        None
+    }
 }
 
-/// The promises that still hold, each with its check.
-#[derive(Default)]
-pub(crate) struct Checks(Vec<(Promise, Box<dyn Check>)>);
+struct Entry {
+    promise: Promise,
+    check: Box<dyn Check>,
+    violation: Option<String>,
+}
+
+pub(crate) struct Checks {
+    entries: Vec<Entry>,
+    allowances: Allowances,
+    has_synced: bool,
+}
 
 impl Checks {
     pub fn new() -> Self {
-        Self(vec![
+        let checks: [(Promise, Box<dyn Check>); 10] = [
             (Promise::NoGlobalWait, Box::<no_global_wait::NoGlobalWait>::default()),
             (Promise::OneHome, Box::<one_home::OneHome>::default()),
             (Promise::Progress, Box::<progress::Progress>::default()),
@@ -75,19 +113,46 @@ impl Checks {
             (Promise::CrashOnly, Box::<crash_only::CrashOnly>::default()),
             (Promise::Ownership, Box::new(ownership::Ownership)),
             (Promise::NoLeftovers, Box::<leftovers::NoLeftovers>::default()),
-        ])
-    }
-
-    pub fn promises(&self) -> impl Iterator<Item = Promise> {
-        self.0.iter().map(|(promise, _)| *promise)
+        ];
+        let entries = checks.into_iter().map(|(promise, check)| Entry { promise, check, violation: None }).collect();
+        Self { entries, allowances: Allowances::default(), has_synced: false }
     }
 
     /// The promises that this step breaks. Each is reported once.
     pub fn after(&mut self, step: Step<'_>, world: &World<'_>) -> Vec<(Promise, String)> {
+        self.has_synced |= world.conditions.synced_at.is_some();
         let mut broken = Vec::new();
-        self.0.retain_mut(|(promise, check)| {
-            check.check(step, world).map_err(|how| broken.push((*promise, how))).is_ok()
-        });
+        for entry in self.entries.iter_mut().filter(|entry| entry.violation.is_none()) {
+            if let Err(how) = entry.check.check(step, world, &mut self.allowances) {
+                broken.push((entry.promise, how.clone()));
+                entry.violation = Some(how);
+            }
+        }
         broken
+    }
+
+    /// As they would stand if the run ended now.
+    pub fn results(&self, world: &World<'_>) -> Vec<PromiseResult> {
+        let result = |entry: &Entry| {
+            let not_judged_because = if entry.violation.is_some() {
+                None
+            } else if !self.has_synced {
+                Some("the controller never got to work".to_owned())
+            } else {
+                entry.check.unjudged(world)
+            };
+            PromiseResult {
+                name: entry.promise,
+                held: entry.violation.is_none(),
+                judged: not_judged_because.is_none(),
+                violation: entry.violation.clone(),
+                not_judged_because,
+            }
+        };
+        self.entries.iter().map(result).collect()
+    }
+
+    pub fn allowances(&self) -> Vec<AllowanceUse> {
+        self.allowances.uses()
     }
 }

@@ -1,80 +1,131 @@
 //! After the first sync, each pending pod gets a decision and each Node its registration, whatever else is stuck.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::PodId;
+use fleetwright_engine::model::{ClassKey, PodId};
 use jiff::Timestamp;
 
-use super::{Check, Step, Verdict, World};
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
 
 const SLACK: Duration = Duration::from_secs(10);
 /// The longest back-off after a failed call.
 const RETRY: Duration = Duration::from_secs(30);
+/// Decisions are seen as Events, which are written no slower than this.
+const EVENTS_A_SECOND: u64 = 50;
 
 #[derive(Default)]
 pub struct NoGlobalWait {
-    /// Since when each pending pod has waited for a decision. `None` once it has one.
-    pods: BTreeMap<PodId, Option<Timestamp>>,
+    /// The pending pods that have had no decision.
+    undecided: BTreeMap<PodId, Timestamp>,
     last_decision: Timestamp,
+    /// The most pods that have waited for a decision at once, since none did.
+    longest_queue: usize,
     /// When more pods last waited than the queue of Events holds.
     flooded_at: Timestamp,
-    unregistered: BTreeMap<Symbol, Timestamp>,
+    /// By class, the places that claims were bought for since no pod waited for a decision, and how many of them have
+    /// stood in for a dropped Event.
+    places: BTreeMap<ClassKey, (u64, u64)>,
+    unregistered: BTreeMap<String, Timestamp>,
 }
 
 impl Check for NoGlobalWait {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
-        if let Some((id, change)) = step.pod() {
-            if change.new.is_some() && world.model.pending().contains_key(&id) {
-                self.pods.entry(id).or_insert(Some(world.now));
-            } else {
-                self.pods.remove(&id);
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        if let Some((id, _)) = step.pod() {
+            let was_pending = world.records.pod_before.as_ref().is_some_and(|pod| pod.pending_since.is_some());
+            if !world.records.pending.contains(&id) {
+                self.undecided.remove(&id);
+            } else if !was_pending {
+                self.undecided.insert(id, world.now);
             }
         }
-        if step.word_on_pod().and_then(|(id, _)| self.pods.get_mut(&id)?.take()).is_some() {
+        if step.event_on_pod().is_some_and(|(id, _)| self.undecided.remove(&id).is_some()) {
             self.last_decision = world.now;
         }
-        if self.pods.len() > world.conditions.settings.events.mailbox {
+        if let Some((claim, change)) = step.claim(world)
+            && change.old.is_none()
+        {
+            for (class, count) in &claim.bought_for {
+                self.places.entry(*class).or_default().0 += u64::from(*count);
+            }
+        }
+        if self.undecided.is_empty() {
+            self.longest_queue = 0;
+            self.places.clear();
+        }
+        self.longest_queue = self.longest_queue.max(self.undecided.len());
+        if self.undecided.len() > world.conditions.settings.events.mailbox {
             self.flooded_at = world.now;
         }
         let (Step::Tick, Some(synced_at)) = (step, world.conditions.synced_at) else { return Ok(()) };
-        // The Events of a flood are dropped, so for its pods the claims that were bought tell of the decision.
-        let booting = world.model.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
-        let bought: BTreeSet<_> = booting.flat_map(|claim| claim.bought_for.0.keys()).collect();
-        for (id, since) in self.pods.iter_mut().filter(|(_, since)| since.is_some_and(|at| at <= self.flooded_at)) {
-            since.take_if(|_| world.model.pod(id).is_some_and(|pod| bought.contains(&pod.class.key())));
-        }
-        self.pods.values_mut().for_each(|since| _ = since.take_if(|since| world.may_have_lost_word(*since)));
         let watch_delay = world.conditions.watch_delay.saturating_mul(3).saturating_add(world.lag());
+        self.check_pods(synced_at, watch_delay, world, allowances)?;
+        self.check_nodes(synced_at, watch_delay, world)
+    }
 
+    fn unjudged(&self, world: &World<'_>) -> Option<String> {
+        if world.conditions.synced_at.is_some() {
+            return None;
+        }
+        let (pod, _) = self.undecided.first_key_value()?;
+        Some(format!("pod {pod} waits for a decision, and the controller cannot work"))
+    }
+}
+
+impl NoGlobalWait {
+    fn check_pods(
+        &mut self,
+        synced_at: Timestamp,
+        watch_delay: Duration,
+        world: &World<'_>,
+        allowances: &mut Allowances,
+    ) -> Verdict {
         let settings = &world.conditions.settings.provisioner;
         let rounds = u32::try_from(settings.late_rounds).unwrap_or(u32::MAX).saturating_add(1);
         let late_pools = settings.bid_deadline.saturating_mul(2).saturating_mul(rounds);
         let limit = [settings.batch_max, late_pools, watch_delay].into_iter().fold(SLACK, Duration::saturating_add);
-        // Decisions are seen as Events, which take a while to be written for a large batch.
         let is_writing = world.since(self.last_decision) < Duration::from_secs(1);
-        for (pod, since) in self.pods.iter().filter_map(|(pod, since)| Some((pod, (*since)?.max(synced_at)))) {
-            if !is_writing && world.since(since) > limit {
-                return Err(format!("pod {pod} has had no decision for {} s", world.since(since).as_secs()));
+        let queue_time = (self.longest_queue as u64).div_ceil(EVENTS_A_SECOND);
+        for (id, since) in self.undecided.clone() {
+            let waited = world.since(since.max(synced_at));
+            if waited <= limit {
+                continue;
             }
+            if is_writing && allowances.covers(Allowance::QueuedEvent, &id, (waited - limit).as_secs(), queue_time) {
+                continue;
+            }
+            if world.event_lost_at(since).is_some() {
+                allowances.count(Allowance::LostEvent, &id);
+            } else if since > self.flooded_at || !self.takes_a_place(&id, world, allowances) {
+                return Err(format!("pod {id} has had no decision for {} s", waited.as_secs()));
+            }
+            self.undecided.remove(&id);
         }
+        Ok(())
+    }
 
-        let waiting = world.model.claims().values().filter(|claim| {
-            !claim.is(NodeClaimStatus::REGISTERED) && !claim.is_retiring() && world.model.node_of(claim).is_some()
-        });
-        let since = |name: &Symbol| self.unregistered.get(name).copied().unwrap_or(world.now).max(synced_at);
+    /// The Events of a flood are dropped, so for its pods the claims that were bought tell of the decision.
+    fn takes_a_place(&mut self, id: &PodId, world: &World<'_>, allowances: &mut Allowances) -> bool {
+        let Some((bought, taken)) = world.records.pods.get(id).and_then(|pod| self.places.get_mut(&pod.class)) else {
+            return false;
+        };
+        *taken += 1;
+        allowances.covers(Allowance::DroppedEvent, id, *taken, *bought)
+    }
+
+    fn check_nodes(&mut self, synced_at: Timestamp, watch_delay: Duration, world: &World<'_>) -> Verdict {
+        let booting =
+            world.records.claims.values().filter(|claim| claim.initialized_at.is_none() && !claim.is_retiring());
+        let waiting =
+            booting.filter(|claim| world.records.node_of(claim).is_some() && !claim.has("Registered", "True"));
+        let since = |name: &String| self.unregistered.get(name).copied().unwrap_or(world.now).max(synced_at);
         self.unregistered = waiting.map(|claim| (claim.name.clone(), since(&claim.name))).collect();
-        match self
-            .unregistered
-            .iter()
-            .find(|(_, since)| world.since(**since) > (RETRY + SLACK).saturating_add(watch_delay))
-        {
-            Some((claim, since)) => {
-                Err(format!("the Node of {claim} has not been registered for {} s", world.since(*since).as_secs()))
+        for (claim, since) in &self.unregistered {
+            let waited = world.since(*since);
+            if waited > (RETRY + SLACK).saturating_add(watch_delay) {
+                return Err(format!("the Node of {claim} has not been registered for {} s", waited.as_secs()));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 }

@@ -1,219 +1,341 @@
-//! No claim is bought for pods that other live claims are bought for, or that need no node.
+//! No claim is bought for pods that other live claims are bought for, or that need no node. No node has two replacements.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::after;
-use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Role};
-use fleetwright_engine::resources::Resource;
+use fleetwright_engine::model::{ClassKey, PodId};
+use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Check, Step, Verdict, World};
+use super::records::{Claim, Node, Pod, Replaces, amounts};
+use super::world::BAD_BOOTS;
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
+use crate::cluster::{is_deleting, items};
 
-/// The pods that a claim was bought for and that still wait.
-struct Pledge {
-    pods: BTreeMap<ClassKey, u32>,
-    made_at: Timestamp,
-    was_ready: bool,
-    lapsed_at: Option<Timestamp>,
+/// For each pod that waits, how often its place may be bought again after a node has come up without it.
+const MOST_SECOND_PURCHASES: u64 = 2;
+/// How long before a drain's deadline forces a pod out it may be bought a node.
+const LEAD: Duration = Duration::from_secs(120);
+
+/// The places that a claim was bought for, as far as their pods still wait.
+struct Places {
+    by_class: BTreeMap<ClassKey, u32>,
+    /// Its node has booted, so it has taken its pods or never will.
+    has_booted: bool,
+    /// Its node has shown that a fault has spoilt it, so its places no longer count.
+    is_spoilt: bool,
+    /// One more than that of any spoilt node whose pods it was bought for.
+    generation: u32,
+}
+
+/// A pod that has left its node, and has no successor yet.
+struct Departure {
+    at: Timestamp,
+    class: ClassKey,
+    claim: String,
 }
 
 #[derive(Default)]
 pub struct OneHome {
-    unbound: BTreeMap<PodId, ClassKey>,
-    /// With their nodes, since a pod that is deleted with no grace is out of the model at once.
-    bound: BTreeMap<PodId, (ClassKey, Symbol)>,
-    waiting: BTreeMap<ClassKey, u32>,
-    left: VecDeque<(Timestamp, ClassKey)>,
-    /// Bound pods that have been deleted or have lost their claim or Node, and have no successor yet: when, and whose they were.
-    deleted: Vec<(Timestamp, ClassKey, Symbol)>,
+    /// The pods that have no node.
+    waiting: BTreeMap<ClassKey, BTreeSet<PodId>>,
+    stopped_waiting: VecDeque<(Timestamp, ClassKey)>,
+    departures: Vec<Departure>,
     last_deletion: BTreeMap<ClassKey, Timestamp>,
-    /// When a PodDisruptionBudget last allowed an eviction.
-    budget_open_at: Timestamp,
-    pledges: BTreeMap<Symbol, Pledge>,
+    /// By claim.
+    places: BTreeMap<String, Places>,
+    /// By class, since none of its pods waited.
+    second_purchases: BTreeMap<ClassKey, u64>,
 }
 
 impl Check for OneHome {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let records = world.records;
         if let Some((id, change)) = step.pod() {
-            let now_bound = world.model.pod(&id).and_then(|pod| Some((pod.class.key(), pod.node.clone()?)));
-            let was_bound = match now_bound {
-                Some(place) => self.bound.insert(id.clone(), place),
-                None => self.bound.remove(&id),
-            };
-            if let Some((class, node)) = was_bound.filter(|_| change.starts_deletion())
-                && let Some(claim) = world.model.nodes().get(&node).and_then(|node| world.model.claim_of(node))
+            if let Some(before) = records.pod_before.as_ref().filter(|_| change.starts_deletion())
+                && let Some(claim) = before.node.as_ref().and_then(|node| records.claim_of_node(node))
             {
-                self.deleted.push((world.now, class, claim.name.clone()));
-                self.last_deletion.insert(class, world.now);
+                self.departures.push(Departure { at: world.now, class: before.class, claim: claim.name.clone() });
+                self.last_deletion.insert(before.class, world.now);
             }
-            self.follow_pod(id, world);
-        }
-        let budget =
-            step.change_of(Kind::PodDisruptionBudget).and_then(|change| Some((change.old.as_ref()?, &change.new)));
-        // A pod that is not Ready seems free to go while the watch of budgets still counts it as healthy, or already does.
-        let healthy = |budget: &Value| budget["status"]["currentHealthy"].as_i64();
-        if budget.is_some_and(|(old, new)| {
-            old["status"]["disruptionsAllowed"] != 0 || new.as_ref().is_some_and(|new| healthy(new) != healthy(old))
-        }) {
-            self.budget_open_at = world.now;
+            self.follow_pod(&id, world);
         }
         if let Some(change) = step.change_of(Kind::Node) {
-            let node = world.model.nodes().get(&Symbol::from(&change.key.name));
-            if let Some((claim, node)) = node.and_then(|node| Some((world.model.claim_of(node)?, node))) {
-                self.follow_node(claim, node, world);
+            let name = &change.key.name;
+            if change.new.is_none() {
+                self.note_loss(name, name, world);
+            } else if let Some((claim, node)) = records.claim_of_node(name).zip(records.nodes.get(name))
+                && let Some(places) = self.places.get_mut(&claim.name)
+            {
+                places.has_booted |= has_booted(node, claim);
             }
         }
-        // The controller, too, removes what still has pods: a Node whose instance has ended, or a claim without its finalizer.
-        let removed = step.change_of(Kind::NodeClaim).or(step.change_of(Kind::Node));
-        if let Some(change) = removed.filter(|change| change.new.is_none()) {
-            let name = Symbol::from(&change.key.name);
-            let node = change
-                .old
-                .as_ref()
-                .and_then(|claim| claim["status"]["nodeName"].as_str())
-                .map_or(name.clone(), Symbol::from);
-            self.deleted.extend(world.model.pods_on(&node).map(|pod| (world.now, pod.class.key(), name.clone())));
+        let Some((claim, change)) = step.claim(world) else { return Ok(()) };
+        if change.new.is_none() {
+            claim.node.iter().for_each(|node| self.note_loss(node, &claim.name, world));
         }
-        let created = step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none());
-        match created.and_then(|change| world.model.claims().get(&Symbol::from(&change.key.name))) {
-            // A replacement is for pods that keep their node until it is ready.
-            Some(claim) if claim.replacement.is_none() => self.judge(claim, world),
-            _ => Ok(()),
+        match &claim.replaces {
+            _ if change.old.is_some() => Ok(()),
+            Some(replaces) => judge_replacement(claim, replaces, world),
+            None => self.judge(claim, world, allowances),
         }
     }
 }
 
 impl OneHome {
-    fn follow_pod(&mut self, id: PodId, world: &World<'_>) {
-        let pod = world.model.pod(&id);
-        match (pod.filter(|pod| pod.node.is_none() && pod.occupies()), self.unbound.get(&id).copied()) {
-            (Some(pod), None) => {
-                let class = pod.class.key();
-                self.unbound.insert(id, class);
-                if let Some(at) = self.deleted.iter().rposition(|(_, own, _)| *own == class) {
-                    self.deleted.remove(at);
+    /// A Node or a claim is gone while it still has pods.
+    fn note_loss(&mut self, node: &str, claim: &str, world: &World<'_>) {
+        let departure = |pod: &Pod| Departure { at: world.now, class: pod.class, claim: claim.to_owned() };
+        self.departures.extend(world.records.pods_on(node).map(departure));
+    }
+
+    fn follow_pod(&mut self, id: &PodId, world: &World<'_>) {
+        let (pod, before) = (world.records.pods.get(id), world.records.pod_before.as_ref());
+        let waits = |pod: &&Pod| pod.node.is_none() && pod.is_wanted();
+        match (before.filter(waits), pod.filter(waits)) {
+            (None, Some(pod)) => {
+                self.waiting.entry(pod.class).or_default().insert(id.clone());
+                if let Some(at) = self.departures.iter().rposition(|own| own.class == pod.class) {
+                    self.departures.remove(at);
                 }
-                *self.waiting.entry(class).or_default() += 1;
             }
-            (None, Some(class)) => {
-                self.unbound.remove(&id);
-                self.left.push_back((world.now, class));
-                let waiting = *self.waiting.entry(class).and_modify(|count| *count -= 1).or_default();
-                // A pod that found room elsewhere frees its place, whichever claim had it.
-                let pledged: u32 = self.pledges.values().filter_map(|pledge| pledge.pods.get(&class)).sum();
-                let mut places = self.pledges.values_mut().filter_map(|pledge| pledge.pods.get_mut(&class));
-                if let Some(count) = places.find(|count| **count > 0 && pledged > waiting) {
-                    *count -= 1;
-                }
+            (Some(before), None) => {
+                let node = pod.and_then(|pod| pod.node.as_ref());
+                self.stop_waiting(before, node.and_then(|node| world.records.claim_of_node(node)), world.now);
             }
             _ => {}
         }
     }
 
-    fn follow_node(&mut self, claim: &Claim, node: &Node, world: &World<'_>) {
-        if claim.shortcoming(node).is_none() {
-            // It takes its pods now or never.
-            self.pledges.remove(&claim.name);
-        } else if let Some(pledge) = self.pledges.get_mut(&claim.name) {
-            pledge.was_ready |= node.is_ready();
-            if (pledge.was_ready || node.is_unreachable()) && !node.is_ready() {
-                pledge.lapsed_at.get_or_insert(world.now);
-            }
+    /// The pod frees a place: one on the claim that it went to, or else any that is now spare.
+    fn stop_waiting(&mut self, pod: &Pod, went_to: Option<&Claim>, now: Timestamp) {
+        let class = pod.class;
+        self.stopped_waiting.push_back((now, class));
+        let waiting = self.waiting.entry(class).or_default();
+        waiting.remove(&pod.id);
+        let still_waiting = waiting.len();
+        if still_waiting == 0 {
+            self.waiting.remove(&class);
+            self.second_purchases.remove(&class);
+            self.places.values_mut().filter(|own| own.is_spoilt).for_each(|own| _ = own.by_class.remove(&class));
+        }
+        let own = went_to.and_then(|claim| self.places.get_mut(&claim.name)?.by_class.get_mut(&class));
+        if let Some(count) = own.filter(|count| **count > 0) {
+            *count -= 1;
+        } else if self.places_for(class) > still_waiting {
+            let sound = self.places.values_mut().filter(|places| !places.is_spoilt);
+            let mut counts = sound.filter_map(|places| places.by_class.get_mut(&class));
+            counts.find(|count| **count > 0).into_iter().for_each(|count| *count -= 1);
         }
     }
 
-    /// Between a pod's deletion and its successor, its place is free for a waiting pod that has none.
-    fn may_have_gone_to_others(&self, claim: &Symbol, pledge: &Pledge, world: &World<'_>) -> bool {
-        let had_gap = |class| {
-            self.last_deletion.get(class).is_some_and(|time| pledge.made_at <= after(*time, world.deciding_time()))
-        };
-        let lacks_places = |class| {
-            let places: u32 = self.pledges.values().filter_map(|pledge| pledge.pods.get(class)).sum();
-            !pledge.pods.contains_key(class) && self.waiting.get(class).is_some_and(|waiting| places < *waiting)
-        };
-        let fits = |id| {
-            let both = world.model.pod(id).zip(world.model.claims().get(claim));
-            both.is_some_and(|(pod, claim)| pod.class.requests.fits_in(&claim.allocatable))
-        };
-        pledge.pods.keys().any(had_gap) && self.unbound.iter().any(|(id, class)| lacks_places(class) && fits(id))
+    fn places_for(&self, class: ClassKey) -> usize {
+        let sound = self.places.values().filter(|places| !places.is_spoilt);
+        sound.filter_map(|places| places.by_class.get(&class)).sum::<u32>() as usize
     }
 
-    fn judge(&mut self, new: &Claim, world: &World<'_>) -> Verdict {
-        self.pledges
-            .retain(|name, pledge| world.model.claims().get(name).is_some_and(|claim| is_live(claim, pledge, world)));
-        self.left.retain(|(at, _)| world.since(*at) <= world.deciding_time());
-        self.deleted.retain(|(at, ..)| world.since(*at) <= world.deciding_time());
-        let is_doomed = |claim: &Symbol| {
-            world.model.claims().get(claim).is_none_or(|claim| claim.is_interrupted() || claim.is_deleting())
-        };
-        let pledge = Pledge { pods: new.bought_for.0.clone(), made_at: world.now, was_ready: false, lapsed_at: None };
-        self.pledges.insert(new.name.clone(), pledge);
-        let doomed = world.model.claims().values().filter(|claim| claim.is_interrupted() || claim.is_deleting());
-        let tenants = doomed.filter_map(|claim| Some((claim, world.model.node_of(claim)?)));
-        let tenants = tenants.flat_map(|(claim, node)| world.model.pods_on(&node.name).map(move |pod| (claim, pod)));
-        let cannot_move = |claim: &Claim, pod: &Pod| {
-            let is_known = claim
-                .blocked_since()
-                .is_some_and(|since| world.since(since.max(self.budget_open_at)) > world.deciding_time());
-            is_known
-                && world.model.blocker(pod, world.latest()).is_some()
-                && claim.displaces_at(pod).is_none_or(|time| world.latest() < time)
-        };
-        let displaced: Vec<_> = tenants
-            .filter(|(claim, pod)| pod.owner.is_some() && !cannot_move(claim, pod))
-            .map(|(_, pod)| pod.class.key())
-            .chain(self.deleted.iter().filter(|(.., claim)| is_doomed(claim)).map(|(_, class, _)| *class))
-            .collect();
-        for class in new.bought_for.0.keys() {
-            let others =
-                displaced.iter().chain(self.left.iter().map(|(_, class)| class)).filter(|other| *other == class);
-            let need = self.waiting.get(class).copied().unwrap_or(0) as usize + others.count();
-            let places = self
-                .pledges
-                .iter()
-                .filter(|(claim, pledge)| **claim == new.name || !self.may_have_gone_to_others(claim, pledge, world))
-                .filter_map(|(claim, pledge)| Some((claim.as_str(), *pledge.pods.get(class)? as usize)));
-            let (claims, counts): (Vec<_>, Vec<_>) = places.filter(|(_, count)| *count > 0).unzip();
-            let pledged: usize = counts.iter().sum();
-            if pledged > need {
-                return Err(format!(
-                    "{} hold {pledged} places for {need} waiting pods of one class",
-                    claims.join(", ")
-                ));
+    /// Returns the new claim's generation.
+    fn judge_after_spoilt(&self, new: &Claim, allowances: &mut Allowances) -> Result<u32, String> {
+        let shares_pods = |own: &&Places| own.by_class.keys().any(|class| new.bought_for.contains_key(class));
+        let spoilt = self.places.values().filter(|own| own.is_spoilt).filter(shares_pods);
+        let earlier = BTreeSet::from_iter(spoilt.map(|own| own.generation));
+        let Some(last) = earlier.last() else { return Ok(0) };
+        let count = earlier.len() as u64;
+        if !allowances.covers(Allowance::SpoiltPurchase, &new.name, count, BAD_BOOTS.into()) {
+            return Err(format!(
+                "{} was bought while the spoilt nodes of {count} earlier purchases still run",
+                new.name
+            ));
+        }
+        Ok(last + 1)
+    }
+
+    fn judge(&mut self, new: &Claim, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let records = world.records;
+        self.places.retain(|name, places| {
+            places.by_class.retain(|_, count| *count > 0);
+            let claim = records.claims.get(name).filter(|claim| is_expected(claim, world));
+            let joined = claim.filter(|claim| records.node_of(claim).is_some()).and_then(|own| records.machine_of(own));
+            places.is_spoilt |= joined.is_some_and(|machine| machine.is_not_as_ordered());
+            !places.by_class.is_empty() && claim.is_some()
+        });
+        let generation = self.judge_after_spoilt(new, allowances)?;
+        let places = Places { by_class: new.bought_for.clone(), has_booted: false, is_spoilt: false, generation };
+        self.places.insert(new.name.clone(), places);
+        self.stopped_waiting.retain(|(at, _)| world.is_news(*at));
+        self.departures.retain(|own| world.is_news(own.at));
+        for class in new.bought_for.keys().copied() {
+            let need = self.need(class, world);
+            let mut excess = self.places_for(class).saturating_sub(need.certain);
+            if excess == 0 {
+                continue;
+            }
+            let lost = self.write_off(class, excess, new, world);
+            excess -= lost;
+            if excess > need.apparent {
+                let holders =
+                    self.places.iter().filter(|(_, own)| own.by_class.get(&class).is_some_and(|count| *count > 0));
+                let holders = Vec::from_iter(holders.map(|(claim, _)| claim.as_str())).join(", ");
+                let (places, pods) = (self.places_for(class), need.certain + need.apparent);
+                return Err(format!("{holders} hold {places} places for {pods} waiting pods of one class"));
+            }
+            if excess > 0 {
+                allowances.count(Allowance::LatePodWatch, &new.name);
+            }
+            if lost > 0 {
+                let bought = self.second_purchases.entry(class).or_default();
+                *bought += lost as u64;
+                let pods = (need.certain + need.apparent) as u64;
+                if !allowances.covers(Allowance::SecondPurchase, &new.name, *bought, MOST_SECOND_PURCHASES * pods) {
+                    return Err(format!(
+                        "with {}, {bought} places were bought again for {pods} waiting pods",
+                        new.name
+                    ));
+                }
             }
         }
         Ok(())
     }
+
+    fn need(&self, class: ClassKey, world: &World<'_>) -> Need {
+        let records = world.records;
+        let mut need = Need { certain: self.waiting.get(&class).map_or(0, BTreeSet::len), apparent: 0 };
+        for claim in records.claims.values().filter(|claim| claim.is_doomed()) {
+            let pods = claim.node.iter().flat_map(|node| records.pods_on(node));
+            for pod in pods.filter(|pod| pod.class == class && pod.has_controller()) {
+                match records.blocked_since(pod, world.latest()) {
+                    Some(since) if !is_about_to_be_forced(pod, claim, world) => {
+                        need.apparent += usize::from(world.is_news(since));
+                    }
+                    _ => need.certain += 1,
+                }
+            }
+        }
+        let is_doomed = |claim: &String| records.claims.get(claim).is_none_or(Claim::is_doomed);
+        need.apparent += self.departures.iter().filter(|own| own.class == class && is_doomed(&own.claim)).count();
+        need.apparent += self.stopped_waiting.iter().filter(|(_, own)| *own == class).count();
+        need
+    }
+
+    /// Takes up to `most` places off the claims that will not take their pods after all, and returns how many.
+    fn write_off(&mut self, class: ClassKey, most: usize, new: &Claim, world: &World<'_>) -> usize {
+        let holds = |(name, own): &(&String, &Places)| {
+            **name != new.name && !own.is_spoilt && own.by_class.contains_key(&class)
+        };
+        let is_lost = |(name, own): &(&String, &Places)| {
+            let claim = world.records.claims.get(*name);
+            own.has_booted
+                || claim.is_some_and(|claim| has_lost_room(claim, world) || self.may_have_gone_to_others(claim, world))
+        };
+        let lost = Vec::from_iter(self.places.iter().filter(holds).filter(is_lost).map(|(name, _)| name.clone()));
+        let mut left = most;
+        for name in lost {
+            if let Some(count) = self.places.get_mut(&name).and_then(|own| own.by_class.get_mut(&class)) {
+                let taken = left.min(*count as usize);
+                *count -= taken as u32;
+                left -= taken;
+            }
+        }
+        most - left
+    }
+
+    /// Between a pod's deletion and its successor, its place is free for a waiting pod that has none.
+    fn may_have_gone_to_others(&self, claim: &Claim, world: &World<'_>) -> bool {
+        let had_gap = |class| {
+            self.last_deletion.get(class).is_some_and(|time| claim.created_at <= after(*time, world.deciding_time()))
+        };
+        let room = amounts(&claim.object["status"]["allocatable"]);
+        let fits = |requests: &Resources| {
+            Resource::BASIC.into_iter().all(|own| requests[own] <= room.get(own.name()).copied().unwrap_or(0))
+        };
+        let wants_it = |(class, pods): (&ClassKey, &BTreeSet<PodId>)| {
+            let example = pods.first().and_then(|id| world.records.pods.get(id));
+            !claim.bought_for.contains_key(class)
+                && self.places_for(*class) < pods.len()
+                && example.is_some_and(|pod| fits(&pod.requests))
+        };
+        claim.bought_for.keys().any(had_gap) && self.waiting.iter().any(wants_it)
+    }
 }
 
-/// Whether the claim can still be expected to take its pods.
-fn is_live(claim: &Claim, pledge: &Pledge, world: &World<'_>) -> bool {
-    // kube-scheduler may give its room to other pods while its own still wait for a device.
-    let has_lost_room = |node: &Node| {
-        let mut own = claim.bought_for.0.clone();
-        let mut takes_a_place =
-            |pod: &Pod| own.get_mut(&pod.class.key()).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
-        world.model.pods_on(&node.name).any(|pod| pod.occupies() && !takes_a_place(pod))
+/// How many pods of a class need a node.
+struct Need {
+    certain: usize,
+    /// Those that did so a moment ago, which a late watch may still show.
+    apparent: usize,
+}
+
+fn is_about_to_be_forced(pod: &Pod, claim: &Claim, world: &World<'_>) -> bool {
+    let horizon = after(world.latest(), pod.grace_period().saturating_add(LEAD));
+    // An unhealthy node gets no time to drain.
+    claim.order.as_deref() == Some("Unhealthy")
+        || [claim.grace_ends_at(), claim.stated_deadline()].into_iter().flatten().any(|deadline| deadline <= horizon)
+}
+
+fn lists(taints: &Value, taint: &Value) -> bool {
+    items(taints).iter().any(|own| own["key"] == taint["key"] && own["effect"] == taint["effect"])
+}
+
+/// Whether the node is Ready and open, with the devices that were asked for.
+fn has_booted(node: &Node, claim: &Claim) -> bool {
+    let (spec, has) = (&claim.object["spec"], amounts(&node.object["status"]["allocatable"]));
+    let mut devices =
+        amounts(&spec["resources"]["requests"]).into_iter().filter(|(name, amount)| name.contains('/') && *amount > 0);
+    node.is_ready
+        && node.object["spec"]["unschedulable"] != true
+        && node.taints().iter().all(|taint| lists(&spec["taints"], taint))
+        && devices.all(|(name, _)| has.get(&name).is_some_and(|amount| *amount > 0))
+}
+
+/// Whether the claim's places still count.
+fn is_expected(claim: &Claim, world: &World<'_>) -> bool {
+    if claim.is_retiring() || !world.records.pools.contains_key(&claim.pool) {
+        return false;
+    }
+    let Some(node) = world.records.node_of(claim) else { return claim.initialized_at.is_none() };
+    // Stored times are cut to the second. One replica stores the time, and another reads it.
+    let slack = Duration::from_secs(1).saturating_add(world.conditions.clock_skew.saturating_mul(2));
+    let grace = world.settings_of(&claim.pool).claim.not_ready_grace;
+    let is_lost = node.down_since.is_some_and(|since| world.since(since).saturating_add(slack) >= grace);
+    !is_lost && !is_deleting(&node.object)
+}
+
+/// kube-scheduler may give a node's room to other pods while its own still wait for a device, or someone may close it.
+/// A claim that loses its class before it has an instance cannot be counted on to get one.
+fn has_lost_room(claim: &Claim, world: &World<'_>) -> bool {
+    let mut own = claim.bought_for.clone();
+    let mut takes_a_place = |pod: &Pod| match own.get_mut(&pod.class) {
+        Some(left) if *left > 0 => {
+            *left -= 1;
+            true
+        }
+        _ => false,
     };
-    let is_as_promised = |node: &Node| {
-        !node.deleting
-            && !has_lost_room(node)
-            && node.allocatable[Resource::Memory] >= claim.allocatable[Resource::Memory]
-            && node.taints.iter().all(|taint| claim.sheds(taint) || claim.taints.contains(taint))
-            && world.model.pods_on(&node.name).all(|pod| pod.role != Role::Mirror)
-    };
-    // Stored times are cut to the second, so the controller's grace may end that much sooner. One replica
-    // stores the time, and another reads it.
-    let is_within_grace = |lapsed_at| {
-        world.since(lapsed_at) + Duration::from_secs(1) + 2 * world.conditions.clock_skew
-            < world.settings_of(claim.pool.as_ref()).claim.not_ready_grace
-    };
-    !claim.is_retiring()
-        && claim.pool.as_ref().is_none_or(|pool| world.model.pools.contains_key(pool))
-        && world.model.node_of(claim).is_none_or(|node| is_as_promised(node))
-        && pledge.lapsed_at.is_none_or(is_within_grace)
+    let is_cordoned = world.records.node_of(claim).is_some_and(|node| {
+        node.object["spec"]["unschedulable"] == true
+            && node.object["metadata"]["annotations"][fleetwright_engine::names::HELD].is_null()
+    });
+    let class = claim.object["spec"]["nodeClassRef"]["name"].as_str().unwrap_or_default();
+    let has_lost_class = claim.instance.is_none() && world.store.get(&Key::new(Kind::NodeClass, class)).is_err();
+    is_cordoned || has_lost_class || world.records.workloads_of(claim).any(|pod| !takes_a_place(pod))
+}
+
+/// A move has as many replacements as it says, and no other is booting for the same node.
+fn judge_replacement(new: &Claim, replaces: &Replaces, world: &World<'_>) -> Verdict {
+    let records = world.records;
+    if records.moves.get(&replaces.id).is_some_and(|own| own.new.len() > replaces.count) {
+        return Err(format!("{} is one too many for a move with {} replacements", new.name, replaces.count));
+    }
+    for other in records.moves.under_way_since(world.now).filter(|other| other.stated.id != replaces.id) {
+        let Some(old) = other.stated.claims.iter().find(|old| replaces.claims.contains(old)) else { continue };
+        let claims = Vec::from_iter(other.new.iter().filter_map(|name| records.claims.get(name)));
+        let is_whole = claims.len() == other.stated.count && claims.iter().all(|claim| !claim.is_retiring());
+        if let Some(booting) = claims.iter().find(|claim| is_whole && claim.initialized_at.is_none()) {
+            return Err(format!("{} and {} are both replacements for {old}", booting.name, new.name));
+        }
+    }
+    Ok(())
 }

@@ -1,15 +1,12 @@
 //! What is not the controller's is never touched, and what is its own is ended only for a reason.
 
-use fleetwright_actors::ports::cloud::instance_id;
-use fleetwright_actors::ports::cluster::Kind;
-use fleetwright_engine::api::NodeClaimStatus as Status;
-use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::names;
 use serde_json::Value;
 
-use super::{Check, Step, Verdict, World};
+use super::records::{Claim, annotation};
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::aws::Happening;
-use crate::cluster::{Change, Writer, is_deleting};
-use crate::kubelet::node_name;
+use crate::cluster::{Writer, is_deleting};
 
 /// The annotation of a Node or a pod that a scenario has put there to be left alone, and the taint of such a Node.
 pub const BYSTANDER: &str = "example.com/bystander";
@@ -17,24 +14,26 @@ pub const BYSTANDER: &str = "example.com/bystander";
 pub struct Ownership;
 
 impl Check for Ownership {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let records = world.records;
         match step {
             Step::Cluster(change) if change.by != Writer::Other => {
-                if change.old.as_ref().is_some_and(|old| {
-                    old["metadata"]["annotations"][BYSTANDER].is_string() && !is_ours_to_release(old, world)
-                }) {
-                    return Err(format!("{} is a bystander, and was changed", change.key));
+                if let Some(old) = change.old.as_ref().filter(|old| annotation(old, BYSTANDER).is_some()) {
+                    if !is_ours_to_release(old, world) {
+                        return Err(format!("{} is a bystander, and was changed", change.key));
+                    }
+                    allowances.count(Allowance::CopiedFinalizer, &change.key);
                 }
-                if change.key.kind == Kind::NodeClaim && change.starts_deletion() {
-                    has_reason(change, world)
-                } else {
-                    Ok(())
+                match step.claim(world) {
+                    Some((claim, _)) if change.starts_deletion() => has_reason(claim, world),
+                    _ => Ok(()),
                 }
             }
             Step::Cloud(Happening::Ends { id, was_asked: true, .. }) => {
-                let Some(machine) = world.machines.get(id) else { return Ok(()) };
-                let dealt = world.recorded_on(machine).filter(|(_, record)| record["instanceId"] == id.as_str());
-                match dealt.map(|(claim, _)| claim).chain(world.claim_of(machine)).find(|claim| !claim.is_deleting()) {
+                let Some(machine) = records.machines.get(id) else { return Ok(()) };
+                let is_dealt = |claim: &&Claim| claim.launch.as_ref().is_some_and(|record| record["instanceId"] == *id);
+                let mut claims = records.recorded_on(machine).filter(is_dealt).chain(records.claim_of(machine));
+                match claims.find(|claim| !claim.is_deleting()) {
                     Some(claim) => Err(format!("{id} was terminated, and {} is not being deleted", claim.name)),
                     None => Ok(()),
                 }
@@ -50,25 +49,23 @@ impl Check for Ownership {
 
 /// A Node that has copied the finalizer, and states an instance that has ended, would else never be deleted.
 fn is_ours_to_release(node: &Value, world: &World<'_>) -> bool {
-    let instance = node["spec"]["providerID"].as_str().and_then(instance_id);
-    is_deleting(node) && instance.is_some_and(|id| !world.machines.contains_key(id) && !world.aws.is_bystander(id))
+    let instance = node["spec"]["providerID"].as_str().and_then(|id| id.rsplit('/').next());
+    is_deleting(node)
+        && instance.is_some_and(|id| !world.records.machines.contains_key(id) && !world.aws.is_bystander(id))
 }
 
-/// The node is found by its instance's name, so that no other can stand in for it.
-fn has_reason(change: &Change, world: &World<'_>) -> Verdict {
-    let Some(claim) = world.model.claims().get(&Symbol::from(&change.key.name)) else { return Ok(()) };
-    let instance = claim.provider_id().and_then(instance_id).filter(|id| world.machines.contains_key(*id));
-    let node = instance.and_then(|id| world.model.nodes().get(&Symbol::from(node_name(id))));
-    let has_expired = claim.expires_at().is_some_and(|time| time <= world.latest());
-    let has_failed =
-        claim.object.annotation(fleetwright_engine::names::FAILURE).is_some() && !claim.is(Status::INITIALIZED);
-    let pool = claim.pool.as_ref().and_then(|pool| world.model.pools.get(pool)?.parsed.as_ref().ok());
-    let is_surplus = pool.is_some_and(|pool| {
-        pool.replicas
-            .is_some_and(|wanted| world.model.claims_of(&pool.name).filter(|own| !own.is_deleting()).count() >= wanted)
-    });
-    match node.filter(|node| !(node.deleting || claim.order().is_some() || has_expired || has_failed || is_surplus)) {
-        Some(node) => Err(format!("{} was deleted for no reason, with its node {}", claim.name, node.name)),
-        None => Ok(()),
+fn has_reason(claim: &Claim, world: &World<'_>) -> Verdict {
+    let records = world.records;
+    let (Some(name), Some(node), Some(_)) = (&claim.node, records.node_of(claim), records.machine_of(claim)) else {
+        return Ok(());
+    };
+    let has_expired = claim.expires_at.is_some_and(|time| time <= world.latest());
+    let has_failed = annotation(&claim.object, names::FAILURE).is_some() && claim.initialized_at.is_none();
+    let wanted = records.pools.get(&claim.pool).and_then(|pool| pool.object["spec"]["replicas"].as_u64());
+    let others = || records.claims_of(&claim.pool).filter(|other| other.name != claim.name && !other.is_deleting());
+    let is_surplus = wanted.is_some_and(|wanted| others().count() as u64 >= wanted);
+    if is_deleting(&node.object) || claim.order.is_some() || has_expired || has_failed || is_surplus {
+        return Ok(());
     }
+    Err(format!("{} was deleted for no reason, with its node {name}", claim.name))
 }

@@ -5,105 +5,160 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::duration::after;
-use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, PodId, Snapshot};
-use fleetwright_engine::offerings::Exclusion;
-use fleetwright_engine::schedule::Offline;
+use fleetwright_engine::model::PodId;
 use jiff::Timestamp;
 
-use super::{Check, Step, Verdict, World};
-use crate::aws::ZONES;
-use crate::faults::Match;
+use super::oracle::placement::{Answer, Sight, Supplies};
+use super::records::Pod;
+use super::{Allowance, Allowances, Check, Step, Verdict, World};
 
-const HANDED_OUT_WITHIN: Duration = Duration::from_secs(30);
+/// The oracle is slow, so it is not asked at every tick.
+const ASKS_EVERY: Duration = Duration::from_secs(30);
+/// From the moment when a pool can launch a node until its instance runs.
+const LAUNCHED_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Progress {
-    pending_since: BTreeMap<PodId, Timestamp>,
     explained: BTreeSet<PodId>,
-    /// Pods that were found beyond help, and the disturbance after which they were.
-    excused: BTreeMap<PodId, Timestamp>,
-    /// A retirement has freed room under a limit, and until then the claims that take it may be booting for other pods.
-    contested_until: Timestamp,
+    /// The oracle's last answer for each pod that is overdue or about to be.
+    answers: BTreeMap<PodId, Answer>,
+    servable_since: BTreeMap<PodId, Timestamp>,
+    /// By claim.
+    sights: BTreeMap<String, Sight>,
+    asked_at: Timestamp,
+    /// Nothing that an answer rests on has changed since then.
+    is_unchanged: bool,
+    /// Why the last look left a pod undecided.
+    open_question: Option<String>,
 }
 
 impl Check for Progress {
-    fn check(&mut self, step: Step<'_>, world: &World<'_>) -> Verdict {
-        if let Some((id, change)) = step.pod() {
-            if change.new.is_some() && world.model.pending().contains_key(&id) {
-                self.pending_since.entry(id).or_insert(world.now);
-            } else {
-                _ = (self.pending_since.remove(&id), self.explained.remove(&id), self.excused.remove(&id));
-            }
+    fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        if let Some((id, _)) = step.pod()
+            && !world.records.pending.contains(&id)
+        {
+            self.explained.remove(&id);
+            self.answers.remove(&id);
+            self.servable_since.remove(&id);
         }
-        if let Some((id, "FailedScheduling" | "FailedLaunch")) = step.word_on_pod() {
+        if let Some((id, "FailedScheduling" | "FailedLaunch")) = step.event_on_pod()
+            && world.records.pending.contains(&id)
+        {
             self.explained.insert(id);
         }
-        let is_limited = |claim: &Claim| {
-            let pool = claim.pool.as_ref().and_then(|pool| world.model.pools.get(pool)?.parsed.as_ref().ok());
-            pool.is_some_and(|pool| pool.limits.is_limited())
-        };
-        if let Some(change) =
-            step.change_of(Kind::NodeClaim).filter(|change| change.old.is_none() || change.starts_deletion())
-            && let Some(claim) =
-                world.model.claims().get(&Symbol::from(&change.key.name)).filter(|claim| is_limited(claim))
-            && (claim.replacement.is_some()
-                || claim.cause().is_some()
-                || claim.expires_at().is_some_and(|time| time <= world.latest()))
-        {
-            self.contested_until = after(world.now, world.conditions.longest_boot.saturating_add(HANDED_OUT_WITHIN));
-        }
-        if !matches!(step, Step::Tick) || world.now < self.contested_until || self.pending_since.is_empty() {
-            return Ok(());
-        }
-        let (limit, disturbed_at) = (world.settling_time(), world.conditions.disturbed_at);
-        let is_overdue = |(pod, since): &(&PodId, &Timestamp)| {
-            world.since(disturbed_at.max(**since)) > limit && self.excused.get(*pod) != Some(&disturbed_at)
-        };
-        let overdue: Vec<_> = self.pending_since.iter().filter(is_overdue).collect();
-        let servable = if overdue.is_empty() { BTreeSet::new() } else { servable(world) };
-        for (pod, since) in overdue {
-            let waited = world.since(*since).as_secs();
-            if servable.contains(pod) {
-                return Err(format!("pod {pod} has been pending for {waited} s, and a pool could serve it"));
+        match step.claim(world) {
+            Some((claim, change)) if change.old.is_none() => {
+                self.sights.insert(claim.name.clone(), Sight::of_new_claim(world));
             }
-            if !self.explained.contains(pod) && !world.may_have_lost_word(*since) {
-                return Err(format!("pod {pod} has been pending for {waited} s, and nothing says why"));
-            }
-            self.excused.insert(pod.clone(), disturbed_at);
+            Some((claim, change)) if change.new.is_none() => _ = self.sights.remove(&claim.name),
+            _ => {}
         }
-        Ok(())
+        match step {
+            Step::Tick => self.look(world, allowances),
+            Step::Cluster(change) if matches!(change.key.kind, Kind::Event | Kind::Lease) => Ok(()),
+            _ => {
+                self.is_unchanged = false;
+                Ok(())
+            }
+        }
+    }
+
+    fn unjudged(&self, world: &World<'_>) -> Option<String> {
+        world.too_short_for(Duration::ZERO).or_else(|| self.open_question.clone())
     }
 }
 
-/// The pending pods for which a plan buys a node that no fault covers, in a zone where its class has a subnet.
-fn servable(world: &World<'_>) -> BTreeSet<PodId> {
-    let mut market = world.aws.market.clone();
-    market.zones.retain(|zone, _| ZONES.contains(&zone.as_str()));
-    // A claim that never delivers must not count as room, and a pool that says that it is not Ready has said why.
-    let mut model: Snapshot = world.model.clone();
-    for claim in world.model.claims().values().filter(|claim| world.model.node_of(claim).is_none()) {
-        model.set_claim(&claim.name, None);
-    }
-    for (name, _) in world.model.pools.iter().filter(|(_, pool)| {
-        pool.object.status.conditions.get("Ready").is_some() && !pool.object.status.conditions.is_true("Ready")
-    }) {
-        model.pools.remove(name);
-    }
-    let mut offline = Offline::new(&model, &market, world.conditions.settings.sizing(), |pool| {
-        world.settings_of(Some(&pool.object.name().into())).flexibility()
-    });
-    for fault in world.aws.active_faults() {
-        offline.exclude(&Exclusion { scope: fault.scope.requirements(), reason: String::new() });
-    }
-    for bidder in offline.bidders_mut().values_mut().flatten() {
-        let subnets = model.classes.get(&bidder.pool.class_name).into_iter().flat_map(|class| &class.status.subnets);
-        let served = Vec::from_iter(subnets.map(|subnet| subnet.zone.as_str()));
-        for zone in ZONES.into_iter().filter(|zone| !served.is_empty() && !served.contains(zone)) {
-            let scope = Match { zone: Some(zone.to_owned()), ..Match::default() }.requirements();
-            bidder.exclusions.push(Exclusion { scope, reason: String::new() });
+/// For how long the pod has been pending with nothing to disturb the controller.
+fn waited(pod: &Pod, world: &World<'_>) -> Duration {
+    world.since(pod.pending_since.unwrap_or(world.now).max(world.conditions.disturbed_at))
+}
+
+/// The longest that a new node takes to be bought, to boot and to be opened.
+fn delivery_time(world: &World<'_>) -> Duration {
+    let holds = world.records.pools.keys().map(|pool| world.settings_of(pool).claim.longest_hold);
+    let hold = holds.max().unwrap_or_default();
+    LAUNCHED_WITHIN.saturating_add(world.conditions.boot_time).saturating_add(hold)
+}
+
+impl Progress {
+    fn look(&mut self, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        self.open_question = None;
+        if world.records.pending.is_empty() {
+            return Ok(());
         }
+        let (limit, delivery) = (world.settling_time(), delivery_time(world));
+        // Asking starts early, so that a pod which was servable all along fails as soon as it is overdue.
+        let asked_from = limit.saturating_sub(delivery.saturating_add(ASKS_EVERY));
+        // One that came after things had settled, as by an expiry, may not be overdue before the run ends.
+        let came_late = |pod: &Pod| pod.pending_since >= Some(world.settles_at());
+        let is_due =
+            |pod: &&Pod| waited(pod, world) > if came_late(pod) { delivery.min(asked_from) } else { asked_from };
+        self.ask(world.records.pending_pods().filter(is_due).collect(), world);
+        for pod in world.records.pending_pods() {
+            if waited(pod, world) > limit {
+                self.judge(pod, delivery, world, allowances)?;
+            } else if !came_late(pod) || self.answers.get(&pod.id).is_some_and(|answer| !answer.nodes.is_empty()) {
+                self.open_question = Some(format!("pod {} is pending, and is not overdue yet", pod.id));
+            }
+        }
+        Ok(())
     }
-    let purchases = offline.plan(&model, world.conditions.settings.policy(), world.now).purchases;
-    purchases.iter().flat_map(|purchase| &purchase.pods).map(|pod| pod.id.clone()).collect()
+
+    fn ask(&mut self, pods: Vec<&Pod>, world: &World<'_>) {
+        let has_all = pods.len() == self.answers.len() && pods.iter().all(|pod| self.answers.contains_key(&pod.id));
+        let is_current = self.is_unchanged && world.conditions.disturbed_at < self.asked_at;
+        if has_all && (is_current || world.since(self.asked_at) < ASKS_EVERY) {
+            return;
+        }
+        (self.asked_at, self.is_unchanged) = (world.now, true);
+        self.answers.clear();
+        if !pods.is_empty() {
+            let supplies = Supplies::new(world, &self.sights);
+            let mut by_likeness = BTreeMap::new();
+            for pod in pods.iter().filter_map(|pod| world.store.model.pod(&pod.id)) {
+                let claims = Vec::from_iter(pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id)));
+                let likeness = (&pod.class, &pod.id.namespace, &pod.labels, claims, pod.created);
+                let answer = by_likeness.entry(likeness).or_insert_with(|| supplies.serve(pod));
+                self.answers.insert(pod.id.clone(), answer.clone());
+            }
+        }
+        let servable = self.answers.iter().filter(|(_, answer)| !answer.nodes.is_empty());
+        let since = |id: &PodId| self.servable_since.get(id).copied().unwrap_or(world.now);
+        self.servable_since = servable.map(|(id, _)| (id.clone(), since(id))).collect();
+    }
+
+    /// The pod is overdue.
+    fn judge(&mut self, pod: &Pod, delivery: Duration, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let (id, records) = (&pod.id, world.records);
+        let Some((answer, pending_since)) = self.answers.get(id).zip(pod.pending_since) else { return Ok(()) };
+        let complaint = || format!("pod {id} has been pending for {} s", world.since(pending_since).as_secs());
+        if let Some((pool, node)) = answer.nodes.first_key_value() {
+            let servable_for = self.servable_since.get(id).map_or(Duration::ZERO, |since| world.since(*since));
+            let overdue_for = waited(pod, world).saturating_sub(world.settling_time());
+            let patience = world.bad_boots_time(pool);
+            let is_recent = |at: Option<&Timestamp>| at.is_some_and(|at| pending_since <= after(*at, patience));
+            let is_spoilt = is_recent(records.spoilt_classes.get(&pod.class))
+                || answer.nodes.keys().all(|pool| is_recent(records.spoilt_pools.get(pool)));
+            let is_excused = (is_spoilt
+                && allowances.covers(Allowance::BadBootWait, id, overdue_for.as_secs(), patience.as_secs()))
+                || allowances.covers(Allowance::NewRoom, id, servable_for.as_secs(), delivery.as_secs());
+            if !is_excused {
+                return Err(format!("{}, and a pool could serve it: {pool} could launch {node}", complaint()));
+            }
+            self.open_question = Some(format!("pod {id} is pending, and may yet get its node"));
+        } else if !self.explained.contains(id) {
+            let settings = &world.conditions.settings.provisioner;
+            let retold_within = settings.retell_after.saturating_add(settings.doubt_interval).as_secs();
+            let lost_for = world.event_lost_at(pending_since).map(|time| world.since(time).as_secs());
+            if !lost_for.is_some_and(|seconds| allowances.covers(Allowance::LostRefusal, id, seconds, retold_within)) {
+                return Err(format!("{}, and nothing says why", complaint()));
+            }
+            self.open_question = Some(format!("pod {id} is pending, and may yet be told why"));
+        } else if let Some(unknown) = &answer.unknown {
+            self.open_question = Some(format!("pod {id} is pending, and the check does not model {unknown}"));
+        } else if answer.has_full_partner {
+            allowances.count(Allowance::FullPartner, id);
+        }
+        Ok(())
+    }
 }

@@ -1,23 +1,20 @@
-//! What the checks see.
+//! What the checks see, and the times that they reckon with.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_actors::ports::cloud;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::settings::Settings;
-use fleetwright_engine::duration::{after, until};
-use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, PodId, Snapshot};
-use fleetwright_engine::names;
+use fleetwright_engine::duration::{self, after, until};
+use fleetwright_engine::model::PodId;
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::Step;
-use crate::aws::{Machine, SimulatedAws};
-use crate::cluster::Change;
+use super::records::{Claim, Records, pod_id};
+use crate::aws::SimulatedAws;
+use crate::cluster::{Change, Store};
+
+/// Failures widen a pool's suspension one label at a time, and each can take a whole boot deadline.
+pub(super) const BAD_BOOTS: u32 = 6;
 
 /// What a scenario has put the controller through, which decides how much can be asked of it.
 #[derive(Clone, Debug)]
@@ -28,34 +25,48 @@ pub struct Conditions {
     pub stale_watches: Vec<(Timestamp, Timestamp)>,
     /// The most that a replica's clock is ahead or behind.
     pub clock_skew: Duration,
+    pub boot_time: Duration,
     /// When the controller finished its first sync. `None` while it is down or starting.
     pub synced_at: Option<Timestamp>,
-    /// The last moment at which the input changed, a fault began or ended, or the controller could not work.
+    /// The last moment at which the input changes, a fault begins or ends, or the controller cannot work. It may be ahead.
     pub disturbed_at: Timestamp,
     /// The last moment at which the controller was down or a fault struck its calls.
-    pub cut_off_at: Timestamp,
+    pub cut_off_at: Option<Timestamp>,
     /// When the actor that writes Events last panicked.
     pub events_lost_at: Option<Timestamp>,
-    /// Whether some nodes were made to boot badly, so that their deadlines may have to run out.
-    pub had_bad_boots: bool,
-    /// Whether spot instances were given notice, so that their offerings are avoided for a while.
-    pub had_interruptions: bool,
-    /// The longest that a node was made to take over booting or restarting.
-    pub longest_boot: Duration,
 }
 
 impl Conditions {
+    /// Those of a run in which nothing has gone wrong yet.
+    pub fn new(settings: Settings, boot_time: Duration, start: Timestamp) -> Self {
+        Self {
+            settings,
+            watch_delay: Duration::ZERO,
+            stale_watches: Vec::new(),
+            clock_skew: Duration::ZERO,
+            boot_time,
+            synced_at: None,
+            disturbed_at: start,
+            cut_off_at: None,
+            events_lost_at: None,
+        }
+    }
+
     pub fn is_stale(&self, now: Timestamp) -> bool {
         self.stale_watches.iter().any(|(_, end)| now < *end)
+    }
+
+    pub fn disturb_until(&mut self, time: Timestamp) {
+        self.disturbed_at = self.disturbed_at.max(time);
     }
 }
 
 pub struct World<'a> {
     pub now: Timestamp,
-    pub model: &'a Snapshot,
+    pub records: &'a Records,
+    /// It may be some changes ahead of the records, except at a tick.
+    pub store: &'a Store,
     pub aws: &'a SimulatedAws,
-    /// The instances that run, by id.
-    pub machines: &'a BTreeMap<String, Arc<Machine>>,
     pub conditions: &'a Conditions,
 }
 
@@ -65,15 +76,19 @@ impl World<'_> {
         after(self.now, self.conditions.clock_skew)
     }
 
-    /// Whether what was said of a pod that has waited since then may have died with the actor that writes Events.
-    pub fn may_have_lost_word(&self, waiting_since: Timestamp) -> bool {
-        /// The actor is back by then.
-        const RESTART: Duration = Duration::from_secs(5);
-        self.conditions.events_lost_at.is_some_and(|time| waiting_since <= after(time, RESTART))
-    }
-
     pub fn since(&self, time: Timestamp) -> Duration {
         until(time, self.now)
+    }
+
+    pub fn ago(&self, span: Duration) -> Timestamp {
+        self.now.checked_sub(span).unwrap_or(Timestamp::MIN)
+    }
+
+    /// When the actor that writes Events panicked, if it may have held one for a pod that has waited since then.
+    pub fn event_lost_at(&self, waiting_since: Timestamp) -> Option<Timestamp> {
+        /// The actor is back by then.
+        const RESTART: Duration = Duration::from_secs(5);
+        self.conditions.events_lost_at.filter(|time| waiting_since <= after(*time, RESTART))
     }
 
     /// How old the controller's view of the cluster may be, in what it does now.
@@ -89,58 +104,61 @@ impl World<'_> {
         self.lag().saturating_add(Duration::from_secs(5))
     }
 
-    /// For how long things have been settled.
-    pub fn settled_for(&self) -> Duration {
-        self.since(self.conditions.disturbed_at).saturating_sub(self.settling_time())
+    /// Whether the controller may still act as if what happened then had not.
+    pub fn is_news(&self, time: Timestamp) -> bool {
+        self.since(time) <= self.deciding_time()
     }
 
-    pub fn settings_of(&self, pool: Option<&Symbol>) -> Cow<'_, Settings> {
-        let own = pool.and_then(|pool| self.model.pools.get(pool)?.object.annotation(names::POOL_CONFIG));
-        own.and_then(|yaml| self.conditions.settings.for_pool(yaml).ok())
-            .map_or(Cow::Borrowed(&self.conditions.settings), Cow::Owned)
+    pub fn settings_of(&self, pool: &str) -> &Settings {
+        self.records.pools.get(pool).and_then(|pool| pool.settings.as_deref()).unwrap_or(&self.conditions.settings)
     }
 
-    /// How long after a disturbance the controller's own deadlines and back-offs can keep it busy.
+    /// How long after a disturbance the controller's own graces and back-offs can keep it busy.
     pub fn settling_time(&self) -> Duration {
-        /// Failures widen a suspension one label at a time, and each can take a whole deadline.
-        const BAD_BOOTS: u32 = 6;
         const SLACK: Duration = Duration::from_secs(120);
-        let of = |settings: Cow<'_, Settings>| {
-            let claim = &settings.claim;
-            let deadlines =
-                claim.registration_timeout.max(claim.initialization_timeout).max(settings.pool.remember_surprises_for);
+        let of = |settings: &Settings| {
             [
-                claim.not_ready_grace.saturating_mul(2),
+                settings.claim.not_ready_grace.saturating_mul(2),
                 settings.pool.longest_backoff,
                 settings.offerings.unavailable_for,
-                deadlines.saturating_mul(if self.conditions.had_bad_boots { BAD_BOOTS } else { 0 }),
-                self.conditions.longest_boot,
+                self.conditions.boot_time,
                 self.conditions.clock_skew.saturating_mul(2),
             ]
             .into_iter()
             .fold(SLACK, Duration::saturating_add)
         };
-        self.model.pools.keys().map(Some).chain([None]).map(|pool| of(self.settings_of(pool))).max().unwrap_or_default()
+        let of_pools = self.records.pools.values().filter_map(|pool| pool.settings.as_deref());
+        of_pools.chain([&self.conditions.settings]).map(of).max().unwrap_or_default()
     }
 
-    pub fn claim_of(&self, machine: &Machine) -> Option<&Arc<Claim>> {
-        self.model.claim_with(&cloud::provider_id(&machine.place.zone, &machine.id).into())
+    /// How long a pool can be busy with nodes that boot badly, before it has found out which ones do.
+    pub fn bad_boots_time(&self, pool: &str) -> Duration {
+        let settings = self.settings_of(pool);
+        let deadline = settings.claim.registration_timeout.max(settings.claim.initialization_timeout);
+        let deadline = deadline.max(settings.pool.remember_surprises_for);
+        deadline.saturating_mul(BAD_BOOTS)
     }
 
-    /// The claims whose stored launch record leads to the instance, by its id or by a batch that is still open.
-    pub fn recorded_on(&self, machine: &Machine) -> impl Iterator<Item = (&Arc<Claim>, Value)> {
-        let records = self.model.claims().values().filter(|claim| claim.provider_id().is_none());
-        // Reading every record for every instance would take minutes in a large launch.
-        let may_lead =
-            |text: &&str| machine.tags.get(names::LAUNCH).into_iter().chain([&machine.id]).any(|id| text.contains(id));
-        let records = records.filter_map(move |claim| {
-            Some((claim, serde_json::from_str::<Value>(claim.object.annotation(names::LAUNCH).filter(may_lead)?).ok()?))
-        });
-        records.filter(|(_, record)| {
-            record["instanceId"] == machine.id.as_str()
-                || (record["state"] == "open"
-                    && record["batch"].as_str() == machine.tags.get(names::LAUNCH).map(String::as_str))
-        })
+    pub fn settles_at(&self) -> Timestamp {
+        after(self.conditions.disturbed_at, self.settling_time())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.now > self.settles_at()
+    }
+
+    pub fn settled_for(&self) -> Duration {
+        self.since(self.settles_at())
+    }
+
+    /// Says how much longer the run must last, unless things have been settled for so long.
+    pub(super) fn too_short_for(&self, needed: Duration) -> Option<String> {
+        let lacking = until(self.now, after(self.settles_at(), needed));
+        if lacking.is_zero() {
+            return None;
+        }
+        let minutes = Duration::from_secs(lacking.as_secs().saturating_add(1).div_ceil(60).saturating_mul(60));
+        Some(format!("the run needs {} more without a change or an outage", duration::display(minutes)))
     }
 }
 
@@ -151,15 +169,23 @@ impl<'a> Step<'a> {
 
     pub(super) fn pod(self) -> Option<(PodId, &'a Change)> {
         let change = self.change_of(Kind::Pod)?;
-        Some((PodId { namespace: (&change.key.namespace).into(), name: (&change.key.name).into() }, change))
+        Some((pod_id(&change.key), change))
+    }
+
+    /// The claim that the step changes, as it is now or was last.
+    pub(super) fn claim<'w>(self, world: &World<'w>) -> Option<(&'w Claim, &'a Change)> {
+        let change = self.change_of(Kind::NodeClaim)?;
+        Some((world.records.claims.get(&change.key.name).or(world.records.claim_before.as_ref())?, change))
     }
 
     /// The pod that an Event is about, and the Event's reason.
-    pub(super) fn word_on_pod(self) -> Option<(PodId, &'a str)> {
+    pub(super) fn event_on_pod(self) -> Option<(PodId, &'a str)> {
         let event = self.change_of(Kind::Event)?.new.as_deref()?;
-        let [kind, namespace, name] =
-            ["kind", "namespace", "name"].map(|field| event["involvedObject"][field].as_str());
-        let id = PodId { namespace: namespace?.into(), name: name?.into() };
-        Some((id, event["reason"].as_str()?)).filter(|_| kind == Some("Pod"))
+        let about = &event["involvedObject"];
+        if about["kind"] != "Pod" {
+            return None;
+        }
+        let id = PodId { namespace: about["namespace"].as_str()?.into(), name: about["name"].as_str()?.into() };
+        Some((id, event["reason"].as_str()?))
     }
 }

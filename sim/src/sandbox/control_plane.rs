@@ -1,6 +1,5 @@
 //! etcd, kube-apiserver, kube-scheduler and kube-controller-manager.
 
-use std::net::TcpListener;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -13,23 +12,16 @@ use super::binaries::Binaries;
 use super::children::{self, Child};
 use super::credentials::Credentials;
 use super::folder::write_private;
-use super::{Folder, progress};
+use super::{Folder, ports, progress};
 
 pub const PATIENCE: Duration = Duration::from_secs(180);
 const SERVICE_CIDR: &str = "10.96.0.0/16";
-/// A port that was free can be taken before its process listens on it.
+/// A port's reservation can lapse before its process listens on it.
 const PORT_ATTEMPTS: u32 = 3;
 
 pub struct ControlPlane {
     pub cluster: EksCluster,
     children: Vec<Child>,
-}
-
-/// Three ports that are free now.
-pub(super) fn free_ports() -> std::io::Result<[u16; 3]> {
-    let [a, b, c] = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0"));
-    let (a, b, c) = (a?, b?, c?);
-    Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])
 }
 
 impl ControlPlane {
@@ -100,7 +92,7 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     async fn run(&self) -> anyhow::Result<ControlPlane> {
-        let [client_port, peer_port, api_port] = free_ports().context("cannot listen on loopback")?;
+        let [client_port, peer_port, api_port] = ports::reserve_three().context("cannot listen on loopback")?;
         let [client_url, peer_url] = [client_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
         let mut cluster = EksCluster {
             arn: crate::aws::CLUSTER_ARN.to_owned(),

@@ -7,6 +7,7 @@ mod control_plane;
 mod credentials;
 mod download;
 mod folder;
+mod ports;
 mod view;
 
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ use self::binaries::Binaries;
 use self::children::Child;
 use self::control_plane::ControlPlane;
 pub use self::folder::{Folder, FolderError};
+pub use self::ports::reserve_port;
 use crate::aws::{self, SimulatedAws};
 use crate::kubelet::{Heartbeat, Kubelets};
 
@@ -170,7 +172,7 @@ impl Sandbox {
         controller: Option<(&Path, Vec<OsString>)>,
     ) -> anyhow::Result<()> {
         let (mut environment, folder) = (self.environment(), &self.folder);
-        let [metrics, probes, view] = control_plane::free_ports()?;
+        let [metrics, probes, view] = ports::reserve_three()?;
         let ports = [
             ("METRICS_PORT", metrics.to_string()),
             ("HEALTH_PROBE_PORT", probes.to_string()),

@@ -49,7 +49,7 @@ impl Action {
 impl Run<'_> {
     pub fn take(&mut self, step: &Step) -> Result<(), FieldError> {
         if !matches!(step.action, Action::Expect(_)) {
-            self.observer.conditions.disturbed_at = self.clock.now();
+            self.observer.conditions.disturb_until(self.clock.now());
         }
         match self.act(step) {
             Ok(true) => *self.observer.history.steps.entry(step.action.kind()).or_default() += 1,
@@ -184,21 +184,11 @@ impl Run<'_> {
 
     /// Returns whether it is in force, or has struck something.
     fn start_fault(&mut self, fault: &Fault) -> bool {
-        let conditions = &mut self.observer.conditions;
-        conditions.had_bad_boots |= matches!(
-            fault.kind,
-            FaultKind::NeverJoins
-                | FaultKind::SlowBoot
-                | FaultKind::UnknownTaint
-                | FaultKind::UnknownDaemon
-                | FaultKind::SmallerNode
-        );
-        conditions.had_interruptions |= matches!(fault.kind, FaultKind::SpotInterruption | FaultKind::RebalanceAdvice);
-        let slowness = [fault.down, fault.delay]
-            .into_iter()
-            .flatten()
-            .fold(self.scenario.boot_time, |sum, span| sum.saturating_add(span.0));
-        conditions.longest_boot = conditions.longest_boot.max(slowness);
+        if fault.kind == FaultKind::KubeletRestart {
+            let spans = [fault.down, fault.delay].into_iter().flatten().map(|span| span.0);
+            let back_at = self.clock.after(spans.fold(Duration::ZERO, Duration::saturating_add));
+            self.observer.conditions.disturb_until(back_at);
+        }
         let scope =
             Some(fault.scope.requirements()).filter(|scope| !scope.is_empty()).map(|scope| format!("where {scope}"));
         let lasts = fault.lasts.map(|lasts| format!("for {}", duration::display(lasts.0)));

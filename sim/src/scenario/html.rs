@@ -36,7 +36,11 @@ impl Report {
              <title>Fleetwright simulation</title><style>{STYLE}</style><h1>A simulated run that {}</h1><p>{}</p>\
              <p>{} with seed {}: launches {}, terminations {}, evictions {}, cost ${:.4}. Pods waited {:.1} s at the median \
              and {:.1} s at most. Dashed lines mark the scenario's steps.</p>",
-            if self.passed { "passed" } else { "failed" },
+            match (self.passed, self.unjudged()) {
+                (false, _) => "failed",
+                (true, 0) => "passed",
+                (true, _) => "did not judge every promise",
+            },
             escape(description),
             clock(summary.seconds),
             self.seed,

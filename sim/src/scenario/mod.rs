@@ -14,6 +14,8 @@ mod run;
 mod tests;
 
 pub use self::file::{Loader, Scenario};
+#[cfg(test)]
+pub(crate) use self::observer::Observer;
 pub(crate) use self::replicas::ACTORS;
 pub use self::report::{Entry, Report, Summary, clock};
 pub use self::run::RunError;

@@ -6,51 +6,43 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::until;
-use fleetwright_engine::names;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::history::{Event, History, Launch, Wait};
-use super::report::{Entry, PromiseResult, Sample, seconds};
-use crate::aws::{Happening, Machine, SimulatedAws};
+use super::report::{Entry, Sample, seconds};
+use crate::aws::{Happening, SimulatedAws};
 use crate::cluster::{Change, MemoryCluster, Writer, is_deleting, items};
-use crate::promises::{Checks, Conditions, Step, World};
+use crate::promises::{Checks, Conditions, PromiseResult, Records, Step, World};
 
 pub struct Observer {
     pub history: History,
     pub timeline: Vec<Entry>,
-    pub samples: Vec<(f64, Sample)>,
-    pub promises: Vec<PromiseResult>,
+    pub(super) samples: Vec<(f64, Sample)>,
     pub conditions: Conditions,
     cluster: MemoryCluster,
     aws: Arc<SimulatedAws>,
     start: Timestamp,
-    checks: Checks,
-    machines: BTreeMap<String, Arc<Machine>>,
-    /// When each instance that has had its notice ends.
-    ending: BTreeMap<String, Timestamp>,
+    pub checks: Checks,
+    records: Records,
     /// Each unbound pod's place among the waits.
     waiting: BTreeMap<Key, usize>,
 }
 
 impl Observer {
     pub fn new(cluster: MemoryCluster, aws: Arc<SimulatedAws>, conditions: Conditions) -> Self {
-        let (checks, start) = (Checks::new(), cluster.store().now());
-        let promises = checks.promises().map(|name| PromiseResult { name, held: true, violation: None }).collect();
-        let (history, timeline, machines, ending, waiting) = Default::default();
+        let start = cluster.store().now();
         Self {
-            history,
-            timeline,
+            history: History::default(),
+            timeline: Vec::new(),
             samples: Vec::new(),
-            promises,
             conditions,
             cluster,
             aws,
             start,
-            checks,
-            machines,
-            ending,
-            waiting,
+            checks: Checks::new(),
+            records: Records::default(),
+            waiting: BTreeMap::new(),
         }
     }
 
@@ -70,23 +62,19 @@ impl Observer {
 
     pub fn observe(&mut self, step: Step<'_>) {
         let now = self.cluster.store().now();
-        for (id, _) in self.ending.extract_if(.., |_, end| *end <= now).collect::<Vec<_>>() {
-            self.machines.remove(&id);
-            self.history.terminations += 1;
-        }
+        self.records.follow(step, &self.conditions.settings, now);
+        self.history.terminations = self.records.terminations;
         match step {
             Step::Cluster(change) => self.record_change(change),
             Step::Cloud(happening) => self.record_happening(happening),
             Step::Tick => self.sample(),
         }
-        let mut checks = std::mem::take(&mut self.checks);
-        let broken = self.look(|world| checks.after(step, world));
-        self.checks = checks;
+        let store = self.cluster.store();
+        let world = World { now, records: &self.records, store: &store, aws: &self.aws, conditions: &self.conditions };
+        let broken = self.checks.after(step, &world);
+        drop(store);
         for (name, how) in broken {
             self.note("PromiseBroken", name, &how);
-            if let Some(result) = self.promises.iter_mut().find(|result| result.name == name) {
-                (result.held, result.violation) = (false, Some(how));
-            }
         }
     }
 
@@ -94,19 +82,24 @@ impl Observer {
         let store = self.cluster.store();
         look(&World {
             now: store.now(),
-            model: &store.model,
+            records: &self.records,
+            store: &store,
             aws: &self.aws,
-            machines: &self.machines,
             conditions: &self.conditions,
         })
     }
 
+    /// As they would stand if the run ended now.
+    pub fn promises(&self) -> Vec<PromiseResult> {
+        self.look(|world| self.checks.results(world))
+    }
+
     pub fn sample(&mut self) {
         let sample = Sample {
-            instances: self.machines.len(),
+            instances: self.records.machines.len(),
             pending_pods: self.waiting.len(),
             evictions: self.history.evictions.len(),
-            price_per_hour: self.machines.values().map(|machine| machine.price).sum(),
+            price_per_hour: self.records.machines.values().map(|machine| machine.price).sum(),
         };
         if self.samples.last().is_none_or(|(_, last)| *last != sample) {
             self.samples.push((seconds(self.elapsed()), sample));
@@ -116,13 +109,11 @@ impl Observer {
     fn record_happening(&mut self, happening: &Happening) {
         match happening {
             Happening::Launched(machine) => {
-                let (place, pool) =
-                    (machine.place.clone(), machine.tags.get(names::NODE_POOL).cloned().unwrap_or_default());
+                let (place, pool) = (machine.place.clone(), machine.pool().to_owned());
                 let detail =
                     format!("{} ({}) in {} for pool {pool}", place.instance_type, place.capacity_type, place.zone);
                 self.note("InstanceLaunched", &machine.id, detail);
                 self.history.launches.push(Launch { at: self.elapsed(), place, pool });
-                self.machines.insert(machine.id.clone(), machine.clone());
             }
             Happening::Ends { id, at, was_asked } => {
                 let is_ahead = until(self.start, *at) > self.elapsed();
@@ -134,7 +125,6 @@ impl Observer {
                     "InstanceDied"
                 };
                 self.note(what, id, "");
-                self.ending.insert(id.clone(), *at);
             }
             Happening::KubeletRestart { .. } => {}
         }

@@ -8,15 +8,17 @@ use serde::Serialize;
 
 use super::history::History;
 use crate::aws::SimulatedAws;
-use crate::promises::Promise;
+use crate::promises::{AllowanceUse, PromiseResult};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub seed: u64,
+    /// Nothing failed. Some promises may not have been judged.
     pub passed: bool,
     pub summary: Summary,
     pub promises: Vec<PromiseResult>,
+    pub allowances: Vec<AllowanceUse>,
     pub expectations: Vec<ExpectationResult>,
     pub timeline: Vec<Entry>,
     /// By kind, the steps of the scenario that found something to act on.
@@ -41,14 +43,6 @@ pub struct Entry {
     pub what: String,
     pub subject: String,
     pub detail: String,
-}
-
-#[derive(Debug, Serialize)]
-pub struct PromiseResult {
-    pub name: Promise,
-    pub held: bool,
-    /// How it was first broken.
-    pub violation: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -129,11 +123,18 @@ impl Report {
         self.timeline.iter().map(|own| [clock(own.at), own.what.clone(), own.subject.clone(), own.detail.clone()])
     }
 
+    /// How many promises the run has not put to the test.
+    pub fn unjudged(&self) -> usize {
+        self.promises.iter().filter(|promise| !promise.judged).count()
+    }
+
     /// For each promise and expectation: the verdict, what was checked, and what was found.
     pub fn check_rows(&self) -> impl Iterator<Item = [String; 3]> {
         let verdict = |held| if held { "held" } else { "FAILED" }.to_owned();
         let promises = self.promises.iter().map(move |promise| {
-            [verdict(promise.held), format!("promise {}", promise.name), promise.violation.clone().unwrap_or_default()]
+            let result = if promise.judged { verdict(promise.held) } else { "not judged".to_owned() };
+            let found = promise.violation.as_ref().or(promise.not_judged_because.as_ref());
+            [result, format!("promise {}", promise.name), found.cloned().unwrap_or_default()]
         });
         promises.chain(self.expectations.iter().map(move |result| {
             let actual = result.actual.map_or("nothing to measure".to_owned(), |value| value.to_string());

@@ -106,17 +106,9 @@ impl<'a> Run<'a> {
         tasks.spawn(manager.run());
         tasks.spawn(kubelets.run(aws.listen()));
         let conditions = Conditions {
-            settings: scenario.settings.clone(),
             watch_delay: scenario.link.watch_delay,
-            stale_watches: Vec::new(),
             clock_skew: scenario.clock_skew.iter().map(|skew| skew.unsigned_abs()).max().unwrap_or_default(),
-            synced_at: None,
-            disturbed_at: start,
-            cut_off_at: start,
-            events_lost_at: None,
-            had_bad_boots: false,
-            had_interruptions: false,
-            longest_boot: scenario.boot_time,
+            ..Conditions::new(scenario.settings.clone(), scenario.boot_time, start)
         };
         let changes = cluster.store().subscribe(None);
         Self {
@@ -177,8 +169,7 @@ impl<'a> Run<'a> {
                     now if let Some(at) = self.replicas.due(now) => self.start_controller(at),
                     now if now >= self.next_tick => {
                         self.tick(now);
-                        let settled_for = || self.observer.look(|world| world.settled_for());
-                        if self.deferred.is_empty() && calm.is_some_and(|calm| settled_for() > calm) {
+                        if self.deferred.is_empty() && calm.is_some_and(|calm| self.may_end(calm)) {
                             return Ok(());
                         }
                     }
@@ -187,6 +178,11 @@ impl<'a> Run<'a> {
                 },
             }
         }
+    }
+
+    fn may_end(&self, calm: Duration) -> bool {
+        self.observer.look(|world| world.settled_for()) > calm
+            && self.observer.promises().iter().all(|promise| promise.judged)
     }
 
     /// A write is seen before its answer is back, which is the worst moment for a crash.
@@ -242,15 +238,15 @@ impl<'a> Run<'a> {
         let is_flaky = self.cluster.troubles().failing_share(now) > 0.0;
         let is_synced = self.replicas.are_at_work() && !is_flaky;
         conditions.synced_at = is_synced.then(|| conditions.synced_at.unwrap_or(now));
-        if !self.replicas.any_runs()
-            || is_flaky
-            || conditions.is_stale(now)
-            || faults.iter().any(|fault| fault.kind.strikes_calls())
-        {
-            (conditions.cut_off_at, conditions.disturbed_at) = (now, now);
+        let is_away = !self.replicas.any_runs() || is_flaky || conditions.is_stale(now);
+        let failing_calls = Vec::from_iter(faults.iter().filter(|fault| fault.kind.strikes_calls()));
+        if is_away || !failing_calls.is_empty() {
+            conditions.cut_off_at = Some(now);
         }
-        if std::mem::replace(&mut self.faults_at_last_tick, faults.len()) != faults.len() {
-            conditions.disturbed_at = now;
+        let have_faults_changed = std::mem::replace(&mut self.faults_at_last_tick, faults.len()) != faults.len();
+        // A fault with a `match` strikes only some launches, and things can settle around it.
+        if is_away || have_faults_changed || failing_calls.iter().any(|fault| fault.is_everywhere()) {
+            conditions.disturb_until(now);
         }
         self.next_tick = after(now, TICK);
         self.observer.observe(Step::Tick);
@@ -259,9 +255,10 @@ impl<'a> Run<'a> {
     fn finish(mut self, seed: u64) -> Report {
         self.observer.sample();
         let summary = Summary::new(&self.observer.history, &self.aws, self.observer.elapsed());
-        let (Observer { promises, timeline, samples, history, .. }, expectations) = (self.observer, self.expectations);
+        let (promises, allowances) = (self.observer.promises(), self.observer.checks.allowances());
+        let (Observer { timeline, samples, history, .. }, expectations) = (self.observer, self.expectations);
         let passed =
             promises.iter().all(|promise| promise.held) && expectations.iter().all(|expectation| expectation.held);
-        Report { seed, passed, summary, promises, expectations, timeline, steps: history.steps, samples }
+        Report { seed, passed, summary, promises, allowances, expectations, timeline, steps: history.steps, samples }
     }
 }

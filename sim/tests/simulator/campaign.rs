@@ -2,17 +2,16 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::path::Path;
 
 use fleetwright_sim::aws;
 use fleetwright_sim::campaign::{self, Campaign};
 use serde_json::json;
 
 use crate::examples::FAULT_KINDS;
+use crate::read;
 
-const FIXED_SET: Range<u64> = 0..41;
-/// Each has shown a fault in the controller or in a check.
-const TELLING_SEEDS: [u64; 15] =
-    [547, 2597, 4099, 4601, 4699, 4735, 4975, 4979, 5347, 6049, 6669, 7172, 8034, 9553, 9699];
+const FIXED_SET: Range<u64> = 0..100;
 const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, staleWatch, \
     patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, \
     delete NodePool, delete EC2NodeClass, delete NodeClaim, delete Node, delete Pod, \
@@ -35,11 +34,14 @@ fn the_fixed_set_passes_and_carries_out_every_kind_of_step() {
     assert_eq!(Vec::from_iter(kinds.filter(|kind| !tally.steps.contains_key(*kind))), [""; 0]);
 }
 
+/// Each has shown a fault in the controller or in a check. They are files, since a seed changes with the generator.
 #[test]
-fn the_telling_seeds_pass() {
+fn the_kept_scenarios_pass() {
     let sound = sound();
-    let breaches = TELLING_SEEDS.iter().filter_map(|seed| Some((seed, sound.breach(&campaign::scenario(*seed))?)));
-    let breaches = Vec::from_iter(breaches);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kept");
+    let paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    assert!(!paths.is_empty());
+    let breaches = Vec::from_iter(paths.iter().filter_map(|path| Some((path, sound.breach(&read(path)[0])?))));
     assert!(breaches.is_empty(), "{breaches:#?}");
 }
 
@@ -54,6 +56,8 @@ fn the_fixed_set_has_every_circumstance() {
         r#""watchReplayPercent":20"#,
         "StatefulSet",
         "staticCapacity",
+        "podAffinity",
+        r#""provisioner":{"limits""#,
     ] {
         assert!(all.iter().any(|text| text.contains(words)), "{words}");
     }

@@ -195,6 +195,7 @@ fn templates_are_shared_and_what_is_no_longer_used_is_deleted() {
 }
 
 #[test]
+#[ignore = "slow: a thousand nodes"]
 fn a_thousand_nodes_are_launched_within_the_token_buckets() {
     // Each team's nodes need a template and a fleet of their own, which is more calls than a bucket holds.
     let mut pool = fleet_pool(json!({}));

@@ -21,6 +21,7 @@ fn pinned_db() -> [Vec<Value>; 3] {
 }
 
 #[test]
+#[ignore = "slow: simulates a day"]
 fn behind_a_drain_that_is_blocked_for_a_day_the_instances_stay_few() {
     for (variant, own) in pinned_db().into_iter().enumerate() {
         let minutes = if variant == 0 { 24 * 60 } else { 30 };

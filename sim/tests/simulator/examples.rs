@@ -16,16 +16,18 @@ fn all() -> BTreeSet<PathBuf> {
 }
 
 #[test]
-fn every_example_keeps_its_expectations_and_the_promises() {
+fn every_example_keeps_its_expectations_and_is_judged_to_keep_every_promise() {
     let mut failed = Vec::new();
     for path in all() {
         let scenario = scenario(&read(&path)[0]);
         for seed in 1..=3 {
             let report = scenario.run(seed).unwrap();
             assert!(!report.expectations.is_empty(), "{} expects nothing", path.display());
-            failed.extend(
-                failures(&report).iter().map(|how| format!("{:?}, seed {seed}: {how}", path.file_stem().unwrap())),
-            );
+            let unjudged = report.promises.iter().filter_map(|promise| {
+                Some(format!("{} is not judged, as {}", promise.name, promise.not_judged_because.as_ref()?))
+            });
+            let wrong = failures(&report).into_iter().chain(unjudged);
+            failed.extend(wrong.map(|how| format!("{:?}, seed {seed}: {how}", path.file_stem().unwrap())));
         }
     }
     assert!(failed.is_empty(), "{failed:#?}");

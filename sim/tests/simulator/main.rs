@@ -8,6 +8,7 @@ mod classes;
 mod drains;
 mod examples;
 mod gates;
+mod host_affinity;
 mod moves;
 mod replicas;
 mod rolls;
@@ -16,6 +17,7 @@ mod scheduling;
 mod steering;
 mod sweeps;
 mod troubles;
+mod unused_replacements;
 
 use std::path::{Path, PathBuf};
 

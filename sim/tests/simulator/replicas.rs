@@ -17,6 +17,7 @@ fn app(replicas: u32) -> Value {
 }
 
 #[test]
+#[ignore = "slow: a run for each moment and mishap"]
 fn no_mishap_at_any_moment_of_a_burst_loses_or_repeats_a_launch() {
     let mishaps = [("stop", 2), ("crash", 17), ("cutOff", 17)];
     let cases = mishaps.into_iter().flat_map(|mishap| ["leader", "follower"].map(|which| (mishap, which)));

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use fleetwright_actors::Wiring;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
+use fleetwright_actors::settings::Settings;
 use fleetwright_engine::names;
 use fleetwright_sim::aws;
 use fleetwright_sim::campaign::{self, Campaign};
@@ -15,6 +16,10 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde_json::{Value, json};
 
+use crate::building::{deployment, merged, with_base};
+use crate::host_affinity::beside;
+use crate::moves::pool_of;
+use crate::unused_replacements::{new_image, smaller, tight};
 use crate::{example, failures, passing_run, scenario};
 
 #[derive(Clone, Copy)]
@@ -174,6 +179,47 @@ fn no_leak_catches_an_instance_that_is_never_collected() {
 fn limits_catches_a_launch_over_the_limit() {
     let unlimited = Defect::Misreads(Kind::NodePool, |pool| pool["spec"]["limits"] = json!({}));
     assert_caught(&example("limits"), with(unlimited), Promise::Limits, "has 22 CPUs, and its limit is 20 CPUs");
+}
+
+#[test]
+fn limits_catches_a_launch_over_the_limit_for_all_pools() {
+    let unlimited = |mut wiring: Wiring| {
+        wiring.settings.provisioner.limits = Settings::default().provisioner.limits;
+        wiring
+    };
+    let mut document = example("limits");
+    document["settings"] = json!({"provisioner": {"limits": {"nodes": 6}}});
+    document["expect"] = json!([]);
+    assert_caught(&document, unlimited, Promise::Limits, "the cluster has 7 nodes, and its limit is 6 nodes");
+}
+
+#[test]
+fn progress_catches_pods_whose_partners_were_bought_no_room_for_them() {
+    let alone = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["spec"]["affinity"].is_object() {
+            pod["spec"]["nodeSelector"] = json!({"example.com/nowhere": "true"});
+        }
+    });
+    let workloads = vec![deployment("db", 1, "1500m", &json!({})), deployment("web", 1, "1500m", &beside("db"))];
+    let document = with_base([vec![pool_of(&["c5.large", "c5.xlarge"])], workloads].concat(), json!([]), json!([]));
+    assert_caught(&document, with(alone), Promise::Progress, "that also holds its partner");
+}
+
+#[test]
+fn fixed_point_catches_a_roll_that_buys_and_drops_a_node_for_ever() {
+    // It never learns that nodes of the new image are smaller, and never tires of trying.
+    let stubborn = |mut wiring: Wiring| {
+        wiring.settings.offerings.remember_sizes_for = Duration::ZERO;
+        wiring.settings.pool.remember_surprises_for = Duration::ZERO;
+        wiring.settings.disruption.search.max_vain_rounds = usize::MAX;
+        wiring
+    };
+    let daemon = json!({"at": "10m", "fault": {"kind": "UnknownDaemon", "percent": 20}});
+    for fault in [smaller(), daemon] {
+        let own = vec![pool_of(&["c5.2xlarge"]), tight(5)];
+        let document = merged(with_base(own, json!([fault, new_image()]), json!([])), json!({"duration": "1h"}));
+        assert_caught(&document, stubborn, Promise::FixedPoint, "was bought in vain");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::building::{deployment, equals, manifests, merged, with_base};
+use crate::building::{budget, conditions, deployment, equals, fleet_pool, manifests, merged, with_base};
 use crate::passing_run;
 
 #[test]
@@ -72,7 +72,9 @@ fn a_batch_that_its_other_members_have_left_is_never_called() {
         document["duration"] = json!("4m");
         let report = passing_run(&document, seed);
         // A claim that runs out of time may have had an instance.
-        let failed = report.timeline.iter().filter(|entry| entry.detail.ends_with("as it failed")).count();
+        let of_claims = report.timeline.iter().filter(|entry| entry.subject.starts_with("NodeClaim"));
+        let failures = of_claims.filter(|entry| entry.what == "FailedLaunch");
+        let failed = std::collections::BTreeSet::from_iter(failures.map(|entry| &entry.subject)).len();
         assert!((4..=4 + failed).contains(&report.summary.launches), "seed {seed}: {}", report.summary.launches);
     }
 }
@@ -100,9 +102,7 @@ fn an_inherited_node_that_never_initializes_stays_while_it_is_in_use_and_keeps_n
         {"at": "15m", "scale": {"name": "lodger", "replicas": 0}},
     ]);
     let document = with_base(own, timeline, json!([equals("launches", 2), equals("instances", 1)]));
-    // Pods wait for a young node's devices, so its youth is shortened too.
-    let claim = json!({"initializationTimeout": "10m", "youngFor": "5m"});
-    passing_run(&merged(document, json!({"settings": {"claim": claim}})), 1);
+    passing_run(&merged(document, json!({"settings": {"claim": {"initializationTimeout": "10m"}}})), 1);
 }
 
 #[test]
@@ -116,4 +116,16 @@ fn a_question_that_ec2_leaves_unanswered_holds_up_no_registration() {
     let undisturbed = last_registration(&document);
     document["timeline"] = json!([{"at": "10s", "fault": {"kind": "LostReply", "action": "DescribeInstances"}}]);
     assert!(last_registration(&document) <= undisturbed + 3.0);
+}
+
+#[test]
+fn a_node_that_fails_its_status_checks_keeps_a_protected_pod_for_as_long_as_it_is_ready() {
+    let own = vec![fleet_pool(json!({})), deployment("db", 1, "1", &json!({})), budget("db", 0)];
+    let timeline = json!([
+        {"at": "3m", "fault": {"kind": "Impaired"}},
+        {"at": "15m", "expect": [equals("launches", 1), equals("runningPods", 1), conditions("Drained", "Blocked", 1)]},
+        {"at": "15m", "fault": {"kind": "KubeletRestart"}},
+        {"at": "19m", "expect": [equals("launches", 2), equals("instances", 1), equals("runningPods", 1)]},
+    ]);
+    passing_run(&with_base(own, timeline, json!([])), 1);
 }

@@ -8,11 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use fleetwright_actors::settings::LogLevel;
 use fleetwright_sim::aws;
+use fleetwright_sim::promises::AllowanceUse;
 use fleetwright_sim::scenario::{Report, RunError, Scenario, Summary, clock};
 use serde_json::Value;
 
 use crate::input::{self, BadInput, Manifest};
 use crate::output::{self, Format};
+
+const ALLOWANCE_COLUMNS: [&str; 4] = ["ALLOWANCE", "PROMISE", "USES", "MOST OF CAP"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,6 +79,10 @@ fn describe(scenario: &Scenario, report: &Report) -> String {
     }
     _ = writeln!(text, "{}\n", output::table(["TIME", "WHAT", "SUBJECT", "DETAIL"], report.timeline_rows()));
     _ = writeln!(text, "{}\n", output::table(["RESULT", "CHECK", "FOUND"], report.check_rows()));
+    let used = Vec::from_iter(report.allowances.iter().filter(|allowance| allowance.uses > 0).map(AllowanceUse::row));
+    if !used.is_empty() {
+        _ = writeln!(text, "{}\n", output::table(ALLOWANCE_COLUMNS, used));
+    }
 
     let Summary {
         seconds,
@@ -89,6 +96,9 @@ fn describe(scenario: &Scenario, report: &Report) -> String {
         price_per_hour,
     } = &report.summary;
     _ = writeln!(text, "Simulated {} with seed {}.", clock(*seconds), report.seed);
+    if report.unjudged() > 0 {
+        _ = writeln!(text, "Not judged: {}.", output::counted(report.unjudged(), "promise"));
+    }
     _ = writeln!(text, "Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.");
     _ = writeln!(
         text,

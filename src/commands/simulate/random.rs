@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use fleetwright_sim::aws;
 use fleetwright_sim::campaign::{self, Breach, Campaign, Tally};
+use fleetwright_sim::promises::AllowanceUse;
 use serde::Serialize;
 
+use super::ALLOWANCE_COLUMNS;
 use crate::input::BadInput;
 use crate::output::{self, Format};
 
@@ -99,6 +101,7 @@ fn save_shrunk(campaign: &Campaign<'_>, seed: u64, args: &Args) -> anyhow::Resul
 fn describe(Outcome { first_seed, tally, failures, .. }: &Outcome) -> String {
     let steps = tally.steps.iter().map(|(kind, count)| [kind.clone(), count.to_string()]);
     let mut text = format!("{}\n\n", output::table(["STEP", "TIMES"], steps));
+    _ = writeln!(text, "{}\n", output::table(ALLOWANCE_COLUMNS, tally.allowances.iter().map(AllowanceUse::row)));
     let row = |Failure { seed, breach, file }: &Failure| {
         let file = file.as_ref().map(|file| file.display().to_string()).unwrap_or_default();
         [seed.to_string(), breach.check.clone(), file, breach.found.clone()]

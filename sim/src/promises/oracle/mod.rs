@@ -1,0 +1,7 @@
+//! Plain and slow answers to the questions that the controller answers quickly.
+
+pub mod budgets;
+mod offerings;
+pub mod placement;
+pub mod selectors;
+pub mod sizes;
