@@ -15,6 +15,7 @@ mod services;
 mod simulate;
 mod stored;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
@@ -77,11 +78,15 @@ fn cases(usual: impl Iterator<Item = u64>) -> Vec<u64> {
     range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()).unwrap().collect()
 }
 
-/// The path in a variable, without which the test is not meant to be run.
+#[track_caller]
+fn needed_variable(name: &str) -> OsString {
+    let Some(value) = std::env::var_os(name) else { panic!("this test needs {name} to be set") };
+    value
+}
+
 #[track_caller]
 fn needed_path(variable: &str) -> PathBuf {
-    let Some(path) = std::env::var_os(variable) else { panic!("this test needs {variable} to be set") };
-    path.into()
+    needed_variable(variable).into()
 }
 
 #[track_caller]

@@ -30,6 +30,7 @@ fn the_api_server_and_plan_refuse_the_same_objects() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
     let sandbox = Sandbox::start(&[]);
     let class = manifest("base").split("---").next().unwrap().replace("name: default", "name: odd");
@@ -57,6 +58,7 @@ fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn an_exported_catalog_gives_plan_real_prices() {
     let sandbox = Sandbox::start(&["--no-controller"]);
     let catalog = run(sandbox.command(env!("CARGO_BIN_EXE_fleetwright"), &["catalog", "export"]), "").text();

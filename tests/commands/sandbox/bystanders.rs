@@ -1,15 +1,18 @@
 //! What is not Fleetwright's is left alone, and cannot have its instances ended.
 
-use std::thread::sleep;
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
+use super::replica::Replica;
 use super::{Sandbox, client};
 use crate::{manifest, merged, project_file};
 
-/// Several rounds of garbage collection, and time to act on a notice.
-const CHANCE_TO_ERR: Duration = Duration::from_secs(10);
+/// Waits for five more rounds of garbage collection and of status checks, which outlast `garbage.minAge`.
+fn give_chance_to_err(sandbox: &Sandbox, controller: &Replica) {
+    // An actor handles a wake and a result in each round.
+    let rounds = |actor: &str| controller.metric("fleetwright_actor_handling_seconds_count", &[actor]) / 2.0;
+    let before = [r#"actor="garbage""#, r#"actor="status-checks""#].map(|actor| (actor, rounds(actor)));
+    sandbox.until("five rounds have passed", || before.iter().all(|(actor, count)| rounds(actor) >= count + 5.0));
+}
 
 impl Sandbox {
     fn bystanders(&self) -> String {
@@ -46,7 +49,7 @@ fn other_clusters_instances_and_others_nodes_are_never_touched() {
     let sandbox = Sandbox::start(&["--no-controller"]);
     let eager = json!({"garbage": {"interval": "2s", "minAge": "5s"}, "statusChecks": {"interval": "2s"}});
     let release = sandbox.install("fleetwright", &json!({"config": eager}));
-    let _pod = release.start_pod();
+    let pod = release.start_pod();
     sandbox.apply(&manifest("workers").replace("30s", "0s"));
     sandbox.until_running(4);
 
@@ -65,10 +68,10 @@ fn other_clusters_instances_and_others_nodes_are_never_touched() {
     sandbox.add_node(&names[2], &disguise, &stating(&abroad));
     names[3..].iter().for_each(|name| sandbox.add_node(name, &disguise, &own["spec"]["providerID"]));
     let pods = sandbox.pod_uids();
-    sleep(CHANCE_TO_ERR);
+    give_chance_to_err(&sandbox, &pod);
     // To delete a Node is how its instance is ended.
     names[1..].iter().for_each(|name| _ = sandbox.kubectl(&["delete", "node", name, "--wait=false"], "").text());
-    sleep(CHANCE_TO_ERR);
+    give_chance_to_err(&sandbox, &pod);
     assert_eq!((&sandbox.aws_calls()["TerminateInstances"], sandbox.pod_uids()), (&Value::Null, pods));
 
     let changes_bystander = |request: &Value| {
@@ -77,7 +80,7 @@ fn other_clusters_instances_and_others_nodes_are_never_touched() {
     assert_eq!(release.requests().into_iter().find(changes_bystander), None);
     sandbox.kubectl(&["delete", "nodepools", "--all"], "").text();
     sandbox.until("its own instances are gone", || sandbox.alive().is_empty() && sandbox.list("nodeclaims").is_empty());
-    sleep(CHANCE_TO_ERR);
+    give_chance_to_err(&sandbox, &pod);
     assert_eq!(sandbox.trespass(), Value::Null);
     // A Node that has copied the finalizer is released once the instance that it states has ended.
     let is_owed = |request: &Value| request["objectRef"]["name"] == names[4].as_str();

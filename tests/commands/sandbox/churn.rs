@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Sandbox, client, is_long_run, sum_of};
-use crate::manifest;
+use super::{Sandbox, client, sum_of};
+use crate::{manifest, needed_variable};
 
 /// An interruption can spoil a roll's move, and a round should not wait minutes for the next.
 const SETTINGS: &str = "
     launcher: {keepTemplatesFor: 10s, tokenLifetime: 30s}
     disruption: {nominationWindow: 2s, moveLapsesAfter: 20s, halt: {first: 5s, longest: 10s}}";
-const FEWEST_ROUNDS: usize = 4;
+const FEWEST_ROUNDS: usize = 12;
 const STEADY_PODS: usize = 2;
 const PASSING_APPS: usize = 6;
 
@@ -86,15 +86,14 @@ fn churn(sandbox: &Sandbox, round: usize) {
     sandbox.until_running(STEADY_PODS);
 }
 
-#[test]
-fn churn_leaves_the_controller_as_it_was() {
-    let sandbox = Sandbox::start_set_to(SETTINGS, &[]);
+fn assert_level_under_churn(lasts: Duration) {
+    let sandbox = Sandbox::start_set_to(SETTINGS, &["--boot-time=1s"]);
     let pool = manifest("workers")
         .replace("[on-demand]", "[spot, on-demand]")
         .replace("30s", "0s")
         .replace("cpu: 20", "cpu: 200");
     sandbox.apply(&pool.replace(r#""1""#, "100%").replace("replicas: 4", &format!("replicas: {STEADY_PODS}")));
-    let (lasts, began) = (Duration::from_mins(if is_long_run() { 30 } else { 0 }), Instant::now());
+    let began = Instant::now();
     let (mut samples, mut memory) = (Vec::new(), Vec::new());
     while samples.len() < FEWEST_ROUNDS || began.elapsed() < lasts {
         churn(&sandbox, samples.len());
@@ -102,14 +101,14 @@ fn churn_leaves_the_controller_as_it_was() {
         let resident = mebibytes(&sandbox);
         let now = sample(&sandbox);
         let amounts = BTreeMap::from_iter(now.iter().map(|(name, (amount, _))| (name, amount)));
-        println!("{:.0?}, {} launches, {resident:.0} MiB: {amounts:?}", began.elapsed(), sandbox.launched().len());
+        println!("{:.0?}, {} launches, {resident:.1} MiB: {amounts:?}", began.elapsed(), sandbox.launched().len());
         samples.push(now);
         memory.push(resident);
     }
     let quarter = memory.len() / 4;
-    // The allocator takes longer than a few rounds to warm up.
-    let most = median(&memory[quarter..2 * quarter]) * if is_long_run() { 1.1 } else { 1.5 };
-    assert!(median(&memory[memory.len() - quarter..]) <= most, "memory has grown: {memory:.0?}");
+    // The allocator warms up in the first quarter.
+    let most = median(&memory[quarter..2 * quarter]) * 1.1;
+    assert!(median(&memory[memory.len() - quarter..]) <= most, "memory has grown: {memory:.1?}");
     // What is still in flight passes, and a leak does not.
     let early = &samples[quarter];
     sandbox.until(&format!("all is back to {early:?}"), || {
@@ -118,4 +117,17 @@ fn churn_leaves_the_controller_as_it_was() {
         grown.inspect(|(name, _)| println!("{name}: still {}", now[*name].0)).is_none()
     });
     sandbox.assert_never_restarted();
+}
+
+#[test]
+#[ignore = "slow: twelve rounds of churn"]
+fn churn_leaves_the_controller_as_it_was() {
+    assert_level_under_churn(Duration::ZERO);
+}
+
+#[test]
+#[ignore = "needs FLEETWRIGHT_LONG: it takes half an hour"]
+fn half_an_hour_of_churn_leaves_it_as_it_was_too() {
+    needed_variable("FLEETWRIGHT_LONG");
+    assert_level_under_churn(Duration::from_mins(30));
 }

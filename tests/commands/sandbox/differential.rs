@@ -101,6 +101,8 @@ fn try_cases(cases: &[Case]) -> Vec<String> {
         launched.len()
     );
     assert!(planned > 0);
+    // Where the order of binding matters, kube-scheduler may corner a few pods that the plan had a place for.
+    faults.extend((cornered * 20 > planned).then(|| format!("{cornered} of {planned} planned pods are not bound")));
     if !faults.is_empty() {
         let kept = format!("{}/{}.json", env!("CARGO_TARGET_TMPDIR"), cases[0].name);
         std::fs::write(&kept, dump.to_string()).unwrap();

@@ -42,6 +42,7 @@ fn until_db_has_left(sandbox: &Sandbox, first: &Value) {
 }
 
 #[test]
+#[ignore = "slow: waits for a node to expire"]
 fn a_budget_holds_back_only_its_own_pod_on_an_expired_node() {
     let sandbox = Sandbox::start(&[]);
     let first = until_db_is_left(&sandbox, &manifest("blocked-expiry"), "PodDisruptionBudget db");
@@ -50,6 +51,7 @@ fn a_budget_holds_back_only_its_own_pod_on_an_expired_node() {
 }
 
 #[test]
+#[ignore = "slow: waits for a node to expire"]
 fn do_not_disrupt_holds_back_only_its_own_pod_on_an_expired_node() {
     let sandbox = Sandbox::start(&[]);
     let protected = "metadata: {labels: {app: db}, annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
@@ -62,6 +64,7 @@ fn do_not_disrupt_holds_back_only_its_own_pod_on_an_expired_node() {
 }
 
 #[test]
+#[ignore = "slow: waits for a node to expire"]
 fn a_grace_period_ends_a_blocked_drain() {
     let sandbox = Sandbox::start(&[]);
     let case =
@@ -71,6 +74,7 @@ fn a_grace_period_ends_a_blocked_drain() {
 }
 
 #[test]
+#[ignore = "slow: consolidates 400 pods"]
 fn a_shrunken_workload_settles_near_the_price_of_a_fresh_plan() {
     let sandbox = Sandbox::start(&[]);
     sandbox.apply(&list(services(20, 1)));

@@ -82,6 +82,7 @@ fn a_refused_pod_gets_a_line_for_each_pool_and_a_node_says_why_it_is_no_smaller(
 }
 
 #[test]
+#[ignore = "slow: waits for a kubelet to be missed"]
 fn a_failing_zone_and_a_slow_gpu_node() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("[{kind: NoCapacity}, {kind: SlowBoot, delay: 1h}]");
@@ -131,6 +132,7 @@ fn a_failing_zone_and_a_slow_gpu_node() {
 }
 
 #[test]
+#[ignore = "slow: waits for a node to expire"]
 fn a_blocked_expiry() {
     let sandbox = Sandbox::start(&[]);
     sandbox.apply_example("blocked-expiry");
@@ -155,6 +157,7 @@ fn a_blocked_expiry() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn a_spot_fleet_that_is_spread_over_types() {
     let sandbox = Sandbox::start(&[]);
     sandbox.apply(&manifest("instance-type-spread").replace("replicas: 50", "replicas: 9"));

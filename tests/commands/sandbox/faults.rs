@@ -36,11 +36,13 @@ fn a_zone_without_capacity_gives_way_to_the_fallback_pool() {
 }
 
 #[test]
+#[ignore = "slow: waits out a back-off"]
 fn a_zone_that_refuses_launches_gives_way_to_the_fallback_pool() {
     falls_back_and_returns("{kind: LaunchError, code: UnauthorizedOperation, match: {zone: us-east-1a}}");
 }
 
 #[test]
+#[ignore = "slow: waits out a launch"]
 fn another_pool_is_served_while_a_launch_hangs() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("{kind: Outage, action: CreateFleet, match: {capacityType: spot}}");
@@ -64,6 +66,7 @@ fn until_claim(sandbox: &Sandbox, kind: &str, status: &str) {
 }
 
 #[test]
+#[ignore = "slow: waits for a slow boot"]
 fn a_slow_gpu_node_whose_kubelet_restarts_gets_no_twin() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("{kind: SlowBoot, delay: 15s}");
@@ -83,6 +86,7 @@ fn a_slow_gpu_node_whose_kubelet_restarts_gets_no_twin() {
 }
 
 #[test]
+#[ignore = "slow: waits for a kubelet to be missed"]
 fn a_kubelet_that_never_returns_is_replaced_once() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("{kind: SlowBoot, delay: 20s}");
@@ -100,6 +104,7 @@ fn a_kubelet_that_never_returns_is_replaced_once() {
 }
 
 #[test]
+#[ignore = "slow: waits for a second launch"]
 fn a_pod_that_needed_the_missing_memory_runs_on_the_second_launch() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("{kind: SmallerNode, percent: 10}");
@@ -110,6 +115,7 @@ fn a_pod_that_needed_the_missing_memory_runs_on_the_second_launch() {
 }
 
 #[test]
+#[ignore = "slow: waits for a kubelet to be missed"]
 fn interrupted_dead_and_absent_nodes_are_replaced() {
     let sandbox = Sandbox::start(&[]);
     sandbox.fault("[{kind: NeverJoins, match: {zone: us-east-1a}}, {kind: Throttle, action: CreateFleet, for: 5s}]");

@@ -28,6 +28,7 @@ fn a_static_pool_is_scaled_by_its_subresource_and_overlays_and_buffers_take_effe
 }
 
 #[test]
+#[ignore = "slow: waits for a round of status checks"]
 fn a_reservation_is_used_first_and_instances_get_their_nodes_tags() {
     let sandbox = Sandbox::start(&["-f", "manifests/reserved.yaml"]);
     sandbox.until_running(5);

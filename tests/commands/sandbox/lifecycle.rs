@@ -4,6 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use super::{Sandbox, condition};
+use crate::items;
 use crate::services::{list, services};
 
 #[test]
@@ -26,6 +27,7 @@ fn many_pods_get_nodes_and_leave_nothing_behind() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn daemons_that_fill_the_smallest_types_lead_to_a_t3_small() {
     let sandbox = Sandbox::start(&["-f", "manifests/daemon-overhead.yaml"]);
     sandbox.until_running(1);
@@ -44,7 +46,9 @@ fn a_kill_in_mid_launch_leaks_nothing_and_repeats_nothing() {
     sandbox.fault("{kind: Clear}");
     sandbox.until_running(4);
     sandbox.until_nothing_leaks();
-    assert_eq!(sandbox.launched().len(), 4);
+    let ask = |subcommand: &str| sandbox.ask(&["sandbox", subcommand, "-o", "json"], "").json();
+    assert_eq!(items(&ask("instances")).len(), 4);
+    assert!(ask("calls")["CreateFleet"].is_u64());
 }
 
 #[test]

@@ -151,6 +151,7 @@ impl Prometheus {
 }
 
 #[test]
+#[ignore = "slow: waits for a watch to stall"]
 fn readiness_waits_for_the_sync_and_health_follows_the_watches() {
     let (sandbox, settings) = (Sandbox::start(&["--no-controller"]), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(

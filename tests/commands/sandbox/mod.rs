@@ -9,11 +9,14 @@ mod disruption;
 mod explain;
 mod faults;
 mod gates;
+mod handover;
+mod http;
 mod lifecycle;
 mod metrics;
 mod odd_objects;
 mod outages;
 mod peer;
+mod recording;
 mod relay;
 mod release;
 mod replica;
@@ -28,7 +31,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -36,6 +39,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use self::http::{ApiServer, client, get};
 use crate::{Ran, fleetwright, items, manifest, run};
 
 /// Only a test that has failed waits this long.
@@ -53,6 +57,8 @@ pub struct Sandbox {
     /// Its share of [`MOST_AT_ONCE`].
     weight: usize,
     settings: Option<tempfile::NamedTempFile>,
+    api_server: OnceLock<ApiServer>,
+    variables: OnceLock<String>,
 }
 
 impl Sandbox {
@@ -106,7 +112,9 @@ impl Sandbox {
             .stderr(log)
             .spawn()
             .unwrap();
-        let (mut sandbox, started) = (Self { process, dir, weight, settings: None }, Instant::now());
+        let mut sandbox =
+            Self { process, dir, weight, settings: None, api_server: OnceLock::new(), variables: OnceLock::new() };
+        let started = Instant::now();
         while !sandbox.dir.path().join("env").exists() {
             assert!(sandbox.process.try_wait().unwrap().is_none() && started.elapsed() < INSTALL_PATIENCE);
             std::thread::sleep(Duration::from_millis(200));
@@ -141,9 +149,16 @@ impl Sandbox {
         self.kubectl(&["scale", "deployment", deployment, &format!("--replicas={replicas}")], "").text();
     }
 
-    /// In the default namespace.
-    pub fn list(&self, kind: &str) -> Vec<Value> {
-        items(&self.kubectl(&["get", kind, "-o", "json"], "").json()["items"]).to_vec()
+    /// The objects of these kinds, which are plurals with commas between. Of pods and events, the default namespace's.
+    pub fn list(&self, kinds: &str) -> Vec<Value> {
+        let server = self.api_server.get_or_init(|| ApiServer::of(&self.kubeconfig()));
+        kinds.split(',').flat_map(|plural| server.list(plural)).collect()
+    }
+
+    /// What the subcommand of `sandbox` with this name prints.
+    fn account(&self, subcommand: &str) -> Value {
+        let url = format!("{}/sandbox/{subcommand}", self.variable("AWS_ENDPOINT_URL"));
+        client().get(url).send().unwrap().error_for_status().unwrap().json().unwrap()
     }
 
     fn ask(&self, arguments: &[&str], input: &str) -> Ran {
@@ -159,12 +174,12 @@ impl Sandbox {
 
     /// Every instance ever launched, oldest first.
     pub fn launched(&self) -> Vec<Value> {
-        items(&self.ask(&["sandbox", "instances", "-o", "json"], "").json()).to_vec()
+        items(&self.account("instances")).to_vec()
     }
 
     /// By action, the calls that AWS has had.
     pub fn aws_calls(&self) -> Value {
-        self.ask(&["sandbox", "calls", "-o", "json"], "").json()
+        self.account("calls")
     }
 
     pub fn alive(&self) -> Vec<Value> {
@@ -186,9 +201,11 @@ impl Sandbox {
     /// Waits until the default namespace has this many pods, and all are Ready.
     #[track_caller]
     pub fn until_running(&self, count: usize) {
-        let template = r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status}{.metadata.deletionTimestamp},{end}"#;
+        let runs =
+            |pod: &Value| condition(pod, "Ready")["status"] == "True" && pod["metadata"]["deletionTimestamp"].is_null();
         self.until(&format!("{count} pods run"), || {
-            self.kubectl(&["get", "pods", "-o", template], "").text() == "True,".repeat(count)
+            let pods = self.list("pods");
+            pods.len() == count && pods.iter().all(runs)
         });
     }
 
@@ -233,7 +250,8 @@ impl Sandbox {
 
     /// A variable of the sandbox's `env`.
     pub fn variable(&self, name: &str) -> String {
-        run(self.command("printenv", &[name]), "").text().trim().to_owned()
+        let all = self.variables.get_or_init(|| run(self.command("env", &[]), "").text());
+        all.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).unwrap().to_owned()
     }
 
     /// Empty until the controller listens.
@@ -274,21 +292,6 @@ impl Sandbox {
     }
 }
 
-pub fn client() -> reqwest::blocking::Client {
-    reqwest::blocking::Client::builder().no_proxy().build().unwrap()
-}
-
-/// The tests of endurance take their full time only where `FLEETWRIGHT_LONG` is set.
-pub fn is_long_run() -> bool {
-    std::env::var_os("FLEETWRIGHT_LONG").is_some()
-}
-
-/// The status and the body, or 0 if nothing answers.
-pub fn get(url: &str) -> (u16, String) {
-    let answer = client().get(url).send();
-    answer.map_or((0, String::new()), |answer| (answer.status().as_u16(), answer.text().unwrap_or_default()))
-}
-
 /// The sum of the series with this name and all of these labels.
 pub fn sum_of(metrics: &str, name: &str, labels: &[&str]) -> f64 {
     let is_wanted =
@@ -306,7 +309,7 @@ impl Drop for Helper {
 }
 
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    fleetwright_sim::sandbox::reserve_port().unwrap()
 }
 
 fn show_tail(path: &Path) {

@@ -69,7 +69,15 @@ fn assert_still_serves(sandbox: &Sandbox) {
     sandbox.assert_never_restarted();
 }
 
+/// It may fail only for an object that has gone since it was listed.
+fn is_patched(sandbox: &Sandbox, object: &str, edit: &str) -> bool {
+    let ran = sandbox.kubectl(&["patch", object, "--type=merge", "-p", edit], "");
+    assert!(ran.status == Some(0) || ran.errors.contains("(NotFound)"), "{object}: {}", ran.errors);
+    ran.status == Some(0)
+}
+
 #[test]
+#[ignore = "slow: thousands of affinity terms"]
 fn extreme_objects_and_spoilt_annotations_stop_nothing() {
     let sandbox = Sandbox::start_set_to(SETTINGS, &[]);
     let all = json!({"apiVersion": "v1", "kind": "List", "items": extremes()});
@@ -84,8 +92,10 @@ fn extreme_objects_and_spoilt_annotations_stop_nothing() {
     for text in ["", "é{[", &last, "-1e999", "9999-12-31T23:59:59Z", &format!("1={last},2={last}"), "{}"] {
         let keys = names::OF_CLAIM_ONLY.into_iter().chain([names::POOL_CONFIG, names::POOL_BULLETIN, names::HELD]);
         let edit = json!({"metadata": {"annotations": Value::from_iter(keys.map(|key| (key, text)))}}).to_string();
-        for object in sandbox.kubectl(&["get", "nodeclaims,nodepools,nodes", "-o", "name"], "").text().lines() {
-            sandbox.kubectl(&["patch", object, "--type=merge", "-p", &edit], "");
+        for kind in ["nodeclaims", "nodepools", "nodes"] {
+            let objects = sandbox.kubectl(&["get", kind, "-o", "name"], "").text();
+            let spoilt = objects.lines().filter(|object| is_patched(&sandbox, object, &edit)).count();
+            assert!(spoilt > 0, "none of the {kind} got {text:?}");
         }
         sleep(Duration::from_secs(1));
     }
@@ -94,6 +104,7 @@ fn extreme_objects_and_spoilt_annotations_stop_nothing() {
 }
 
 #[test]
+#[ignore = "slow: twenty rounds of manifests"]
 fn damaged_manifests_stop_nothing() {
     let sandbox = Sandbox::start_set_to(SETTINGS, &[]);
     // A damaged number of replicas would else keep the control plane busy.

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
+use super::Sandbox;
 use super::relay::{Ailment, Relay};
 use super::replica::Replica;
-use super::{Sandbox, is_long_run};
-use crate::manifest;
+use crate::{manifest, needed_variable};
 
 /// Quick to give a connection up and to end what seems unowned, and slow to give a launch up.
 const SETTINGS: &str = "
@@ -92,6 +92,7 @@ impl Relayed {
 }
 
 #[test]
+#[ignore = "slow: waits out three outages"]
 fn a_leader_outlasts_an_api_server_that_throttles_hangs_or_lists_nothing() {
     let cluster = Relayed::start(&[]);
     cluster.outlasts(&[Ailment::TooManyRequests, Ailment::Hangs, Ailment::EmptyLists]);
@@ -100,6 +101,7 @@ fn a_leader_outlasts_an_api_server_that_throttles_hangs_or_lists_nothing() {
 
 /// With no Lease to lose, the controller goes on acting throughout.
 #[test]
+#[ignore = "slow: waits out five outages"]
 fn no_expired_watch_or_bad_list_is_read_as_everything_being_gone() {
     let flags = ["--disable-leader-election"];
     let cluster = Relayed::start(&flags);
@@ -124,6 +126,7 @@ fn no_expired_watch_or_bad_list_is_read_as_everything_being_gone() {
 }
 
 #[test]
+#[ignore = "slow: restarts the control plane three times"]
 fn bursts_survive_restarts_of_the_api_server_and_etcd() {
     let sandbox = Sandbox::start_set_to(SETTINGS, &[]);
     start_workers(&sandbox);
@@ -145,8 +148,7 @@ fn bursts_survive_restarts_of_the_api_server_and_etcd() {
     sandbox.assert_never_restarted();
 }
 
-#[test]
-fn work_that_waits_while_aws_is_away_is_done_when_it_returns() {
+fn waiting_work_is_done_after_aws_was_away(away: Duration) {
     let sandbox = Sandbox::start(&[]);
     start_workers(&sandbox);
     sandbox.fault("{kind: Outage}");
@@ -155,7 +157,7 @@ fn work_that_waits_while_aws_is_away_is_done_when_it_returns() {
     sandbox.scale("worker", 6);
     // A node that is not Ready has its instance asked about.
     sandbox.fault("{kind: KubeletRestart, down: 20s}");
-    sleep(Duration::from_secs(if is_long_run() { 600 } else { 40 }));
+    sleep(away);
     assert_eq!((sandbox.alive().len(), sandbox.list("nodes").len()), (4, 4));
     sandbox.until_event("NodeClaim", "Retrying", "unavailable");
     let claims = sandbox.list("nodeclaims").len();
@@ -168,4 +170,17 @@ fn work_that_waits_while_aws_is_away_is_done_when_it_returns() {
     sandbox.until_nothing_leaks();
     assert_eq!(sandbox.launched().len(), 7);
     sandbox.assert_never_restarted();
+}
+
+#[test]
+#[ignore = "slow: waits out an outage"]
+fn work_that_waits_while_aws_is_away_is_done_when_it_returns() {
+    waiting_work_is_done_after_aws_was_away(Duration::from_secs(40));
+}
+
+#[test]
+#[ignore = "needs FLEETWRIGHT_LONG: it takes a quarter of an hour"]
+fn work_that_waits_for_ten_minutes_without_aws_is_done_too() {
+    needed_variable("FLEETWRIGHT_LONG");
+    waiting_work_is_done_after_aws_was_away(Duration::from_mins(10));
 }

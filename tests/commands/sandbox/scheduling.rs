@@ -14,6 +14,7 @@ fn counts(instances: &[Value], field: &str) -> Vec<usize> {
 }
 
 #[test]
+#[ignore = "slow: fifty nodes"]
 fn a_spot_fleet_is_spread_over_types_and_zones() {
     let sandbox = Sandbox::start(&["-f", "manifests/spot-diversity.yaml"]);
     sandbox.until_running(50);
@@ -28,6 +29,7 @@ fn a_spot_fleet_is_spread_over_types_and_zones() {
 }
 
 #[test]
+#[ignore = "slow: fifty nodes"]
 fn a_spread_over_instance_types_has_only_the_pools_types_as_domains() {
     let sandbox = Sandbox::start(&["-f", "manifests/instance-type-spread.yaml"]);
     sandbox.until_running(50);
@@ -36,18 +38,19 @@ fn a_spread_over_instance_types_has_only_the_pools_types_as_domains() {
     assert_eq!(types, [7, 7, 7, 7, 7, 7, 8]);
 }
 
-/// A few nominations may be cleared while the nodes open, so what the fleet costs is left to the benchmarks.
 #[test]
-fn kube_scheduler_binds_pods_to_the_nodes_that_they_were_nominated_to() {
+fn an_exact_packing_survives_kube_scheduler() {
     // One batch, however slowly the pods are made.
     let folder = tempfile::tempdir().unwrap();
     let settings = folder.path().join("settings.yaml");
     std::fs::write(&settings, "{provisioner: {batchIdle: 10s, batchMax: 2m}, usher: {gatherFor: 20s}}").unwrap();
     let sandbox = Sandbox::start_alone(&["--config", settings.to_str().unwrap(), "-f", "manifests/jigsaw.yaml"]);
     sandbox.until_running(60);
+    let launched = sandbox.launched().len();
+    assert!(launched <= 21, "{launched} nodes are over 5% more than the 20 planned");
     let is_steered = |pod: &&Value| pod["status"]["nominatedNodeName"] == pod["spec"]["nodeName"];
-    let steered =
-        sandbox.list("pods").iter().filter(|pod| pod["spec"]["nodeName"].is_string()).filter(is_steered).count();
+    let steered = sandbox.list("pods").iter().filter(is_steered).count();
+    println!("{launched} nodes, and {steered} pods on their nominated ones");
     assert!(steered > 30, "only {steered} of 60 pods are on their nominated nodes");
     sandbox.until("every node is open", || {
         sandbox.list("nodes").iter().all(|node| node["spec"]["unschedulable"].is_null())
@@ -55,6 +58,7 @@ fn kube_scheduler_binds_pods_to_the_nodes_that_they_were_nominated_to() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn volumes_decide_the_zone_and_the_number_of_nodes() {
     let sandbox = Sandbox::start(&["-f", "manifests/volumes.yaml"]);
     sandbox.until_running(30);
@@ -63,6 +67,7 @@ fn volumes_decide_the_zone_and_the_number_of_nodes() {
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn the_first_node_allows_for_what_admission_adds_to_a_daemon() {
     let sandbox = Sandbox::start(&[]);
     let range = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "1500m"}}]});

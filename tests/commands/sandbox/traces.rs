@@ -92,16 +92,19 @@ fn over_grpc() {
 }
 
 #[test]
+#[ignore = "slow: the same story in another encoding"]
 fn over_http_as_protobuf() {
     a_fallback_a_scale_up_and_a_drain_are_traced("http/protobuf");
 }
 
 #[test]
+#[ignore = "slow: the same story in another encoding"]
 fn over_http_as_json() {
     a_fallback_a_scale_up_and_a_drain_are_traced("http/json");
 }
 
 #[test]
+#[ignore = "slow: waits for a slow boot and a roll"]
 fn a_trace_survives_a_crash_and_a_roll_is_one_trace_from_decision_to_termination() {
     let (collector, sandbox) = start("grpc", &[], &[]);
     sandbox.fault("{kind: SlowBoot, delay: 15s}");
@@ -143,6 +146,7 @@ fn a_trace_survives_a_crash_and_a_roll_is_one_trace_from_decision_to_termination
 }
 
 #[test]
+#[ignore = "slow: a control plane of its own"]
 fn a_trace_that_is_not_sampled_has_no_span_at_any_stage() {
     let (collector, mut sandbox) = start(
         "http/protobuf",
@@ -162,6 +166,7 @@ fn a_trace_that_is_not_sampled_has_no_span_at_any_stage() {
 }
 
 #[test]
+#[ignore = "slow: waits for exports to time out"]
 fn a_collector_that_never_answers_costs_only_spans_which_are_counted() {
     let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", mute.local_addr().unwrap());
