@@ -37,9 +37,15 @@ jobs:
           echo "image=ghcr.io/${REPOSITORY,,}" >> "$GITHUB_OUTPUT"
       - run: helm lint --strict charts/fleetwright
 
+  # Nothing is pushed before this has passed.
+  test:
+    needs: check
+    uses: ./.github/workflows/ci.yml
+    with: {full: true}
+
   # Each on its own architecture, since the AWS SDK is too large to compile under emulation.
   image:
-    needs: check
+    needs: [check, test]
     strategy:
       matrix:
         include:
@@ -95,7 +101,7 @@ jobs:
           if-no-files-found: error
 
   publish:
-    needs: [check, image, binary]
+    needs: [check, test, image, binary]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
