@@ -42,6 +42,25 @@ fn the_charts_crds_and_schema_are_the_binarys() {
 
 #[test]
 #[ignore = "needs helm"]
+fn no_tool_that_prunes_may_take_the_crds() {
+    const ARGO: &str = "argocd.argoproj.io/sync-options";
+    for (own, options) in [
+        (json!({}), "Prune=false,Delete=false"),
+        (json!({ARGO: "ServerSideApply=true"}), "Prune=false,Delete=false,ServerSideApply=true"),
+    ] {
+        let objects = render(&json!({"crds": {"annotations": own}}));
+        let crds = Vec::from_iter(objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition"));
+        assert_eq!(crds.len(), 5);
+        for annotations in crds.iter().map(|crd| &crd["metadata"]["annotations"]) {
+            let marks =
+                ["helm.sh/resource-policy", "kustomize.toolkit.fluxcd.io/prune", ARGO].map(|key| &annotations[key]);
+            assert_eq!(marks, ["keep", "disabled", options]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
     let all = json!({"serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}});
     for values in [json!({}), json!({"shadow": true}), all] {

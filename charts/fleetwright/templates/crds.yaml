@@ -14,7 +14,10 @@
 {{- end -}}
 {{- if ne $mode "false" -}}
 {{- /* Deleting a CRD deletes its objects, and deleting a NodeClaim ends its node. */ -}}
-{{- $annotations := merge (dict "helm.sh/resource-policy" "keep") (.Values.crds.annotations | default dict) -}}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "kustomize.toolkit.fluxcd.io/prune" "disabled" -}}
+{{- $own := get (.Values.crds.annotations | default dict) "argocd.argoproj.io/sync-options" -}}
+{{- $_ := set $keep "argocd.argoproj.io/sync-options" (list "Prune=false" "Delete=false" $own | compact | join ",") -}}
+{{- $annotations := merge $keep (.Values.crds.annotations | default dict) -}}
 {{- range .Files.Get "files/crds.yaml" | splitList "\n---\n" -}}
 {{- $crd := fromYaml . -}}
 {{- $args := dict "root" $ "name" $crd.metadata.name "clusterWide" true "annotations" (merge dict $annotations ($crd.metadata.annotations | default dict)) -}}
