@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
+use axum::http::HeaderValue;
+use axum::http::header::USER_AGENT;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cloud::EksCluster;
@@ -49,6 +51,8 @@ impl ApiServer {
     pub fn with(mut config: Config) -> anyhow::Result<Self> {
         // It would repeat an eviction that a disruption budget refuses, for minutes.
         config.default_retry = false;
+        // The API server names the field manager after it too.
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("fleetwright/", env!("CARGO_PKG_VERSION")))));
         let authorities = config.root_cert.clone().unwrap_or_default();
         Ok(Self {
             client: Client::try_from(config).context("cannot make a Kubernetes client")?,

@@ -3,16 +3,22 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use axum::http::header::RETRY_AFTER;
+use axum::http::{Request, Response, StatusCode};
 use fleetwright_actors::ports::cluster::{Kind, WatchEvent};
 use fleetwright_actors::runtime::Backoff;
 use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use kube::client::Body;
 use kube::runtime::watcher;
 use kube::{Api, Client};
 
 use super::slim::Slim;
 use super::{ApiServer, PAGE_SIZE, of_kind, resource};
+
+/// However long the API server asks a client to wait.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
@@ -54,6 +60,8 @@ pub struct Watch {
     settings: LiveSettings,
     events: Events,
     is_listing: bool,
+    /// The last call has failed.
+    must_back_off: bool,
     retry: Backoff,
 }
 
@@ -62,35 +70,83 @@ fn start(api: &Api<Slim>, settings: &LiveSettings) -> Events {
     watcher(api.clone(), watcher::Config::default().timeout(seconds as u32).page_size(PAGE_SIZE)).boxed()
 }
 
+/// kube's watcher would start a whole list again for one page that fails, so that a long one might never end.
+///
+/// All its requests are without a body. `index.listTimeout` bounds the retries.
+async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+    let is_later_page = request.uri().query().is_some_and(|query| query.contains("continue="));
+    let (head, _) = request.into_parts();
+    loop {
+        let response = client.send(Request::from_parts(head.clone(), Body::empty())).await?;
+        let may_pass = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+        if !is_later_page || !may_pass {
+            return Ok(response);
+        }
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        tracing::debug!(status = %response.status(), path = head.uri.path(), "asking for a page again");
+        tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).max(1)).min(LONGEST_RETRY_AFTER)).await;
+    }
+}
+
+/// Helm never adds a CRD to an install of Karpenter, so those of the feature gates are often absent.
+fn lacks_crd(kind: Kind, error: &kube::Error) -> bool {
+    matches!(kind, Kind::NodeOverlay | Kind::CapacityBuffer)
+        && matches!(error, kube::Error::Api(status) if status.code == 404)
+}
+
 impl Watch {
     pub fn new(server: &ApiServer, kind: Kind) -> Self {
         let (client, pulse) = (server.client.clone(), server.watches.add(kind));
         // A quiet kind has no events, and kube's watcher does not tell when it resumes. Only its requests do.
         let seen = Arc::downgrade(&pulse);
-        let listening = tower::service_fn(move |request: axum::http::Request<kube::client::Body>| {
+        let listening = tower::service_fn(move |request: Request<Body>| {
             let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
             let (client, pulse) = (client.clone(), seen.upgrade());
             async move {
-                let response = client.send(request).await?;
+                let response = get(&client, request).await?;
                 pulse.filter(|_| is_watch && response.status().is_success()).inspect(|pulse| pulse.beat());
                 Ok::<_, kube::Error>(response)
             }
         });
         let (api, settings) = (Api::all_with(Client::new(listening, ""), &resource(kind)), server.settings.clone());
-        Self { events: start(&api, &settings), api, pulse, settings, is_listing: true, retry: Backoff::default() }
+        Self {
+            events: start(&api, &settings),
+            api,
+            pulse,
+            settings,
+            is_listing: true,
+            must_back_off: false,
+            retry: Backoff::default(),
+        }
     }
 
     pub async fn next(&mut self) -> WatchEvent {
         let kind = self.pulse.kind;
         loop {
+            if std::mem::take(&mut self.must_back_off) {
+                let delay = self.retry.next_delay(self.settings.get().index.retry);
+                tokio::time::sleep(delay.mul_f64(rand::random_range(0.5..=1.0))).await;
+            }
             // kube puts no deadline on the pages of a watcher's list.
             let patience = if self.is_listing { self.settings.get().index.list_timeout } else { Duration::MAX };
             let event = match tokio::time::timeout(patience, self.events.next()).await {
                 Ok(Some(Ok(event))) => event,
+                Ok(Some(Err(watcher::Error::InitialListFailed(error)))) if lacks_crd(kind, &error) => {
+                    tracing::warn!(
+                        kind = kind.name(),
+                        "its feature gate is on and its CRD is missing, so there are none"
+                    );
+                    self.pulse.beat();
+                    self.must_back_off = true;
+                    return WatchEvent::Listed;
+                }
+                Ok(Some(Err(watcher::Error::WatchStartFailed(error)))) if lacks_crd(kind, &error) => {
+                    (self.events, self.is_listing, self.must_back_off) = (start(&self.api, &self.settings), true, true);
+                    continue;
+                }
                 Ok(Some(Err(error))) => {
                     tracing::warn!(%error, kind = kind.name(), "cannot watch; trying again");
-                    let delay = self.retry.next_delay(self.settings.get().index.retry);
-                    tokio::time::sleep(delay.mul_f64(rand::random_range(0.5..=1.0))).await;
+                    self.must_back_off = true;
                     continue;
                 }
                 Ok(None) | Err(_) => {
@@ -114,5 +170,70 @@ impl Watch {
                 watcher::Event::Delete(object) => WatchEvent::Deleted(Arc::new(of_kind(kind, object.fields))),
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::{HeaderMap, Uri};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The query of each request so far.
+    type Asked = Arc<Mutex<Vec<String>>>;
+
+    fn page(name: &str, next: &str) -> (u16, Value) {
+        (200, json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": [{"metadata": {"name": name}}]}))
+    }
+
+    fn refusal(code: u16) -> (u16, Value) {
+        (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": "no", "reason": "No"}))
+    }
+
+    /// A watch on a server that gives these answers in turn.
+    async fn watch(kind: Kind, answers: Vec<(u16, Value)>) -> (Watch, Asked) {
+        let (listener, asked) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Asked::default());
+        let (address, log) = (listener.local_addr().unwrap(), asked.clone());
+        let answer = move |uri: Uri, headers: HeaderMap| {
+            assert!(headers["user-agent"].to_str().unwrap().starts_with("fleetwright/"));
+            let mut log = log.lock().unwrap();
+            let (code, body) = answers[log.len()].clone();
+            log.push(uri.query().unwrap_or_default().to_owned());
+            std::future::ready((StatusCode::from_u16(code).unwrap(), axum::Json(body)))
+        };
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let server = ApiServer::with(kube::Config::new(format!("http://{address}").parse().unwrap())).unwrap();
+        (Watch::new(&server, kind), asked)
+    }
+
+    async fn assert_events(watch: &mut Watch, expected: &[&str]) {
+        for word in expected {
+            let found = match tokio::time::timeout(Duration::from_secs(120), watch.next()).await.unwrap() {
+                WatchEvent::Listing => "listing".to_owned(),
+                WatchEvent::Listed => "listed".to_owned(),
+                WatchEvent::Applied(object) | WatchEvent::Deleted(object) => {
+                    object["metadata"]["name"].as_str().unwrap().to_owned()
+                }
+            };
+            assert_eq!(found, *word);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_page_that_fails_is_asked_for_again_without_those_before_it() {
+        let (mut watch, asked) =
+            watch(Kind::Pod, vec![page("a", "on"), refusal(429), refusal(500), page("b", "")]).await;
+        assert_events(&mut watch, &["listing", "a", "b", "listed"]).await;
+        let is_continued = Vec::from_iter(asked.lock().unwrap().iter().map(|query| query.contains("continue=on")));
+        assert_eq!(is_continued, [false, true, true, true]);
+    }
+
+    #[tokio::test]
+    async fn only_a_gated_kind_counts_as_empty_while_its_crd_is_missing() {
+        let (mut gated, _) = watch(Kind::NodeOverlay, vec![refusal(404), page("a", "")]).await;
+        assert_events(&mut gated, &["listing", "listed", "listing", "a", "listed"]).await;
+        let (mut needed, _) = watch(Kind::NodeClaim, vec![refusal(404), page("a", "")]).await;
+        assert_events(&mut needed, &["listing", "listing", "a", "listed"]).await;
     }
 }
