@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use fleetwright_actors::{meters, trace};
 use metrics::{Counter, counter};
 use opentelemetry::{Context, KeyValue, Value};
-use opentelemetry_otlp::WithTonicConfig;
+use opentelemetry_otlp::{Protocol, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
@@ -45,44 +45,47 @@ fn otlp_variable(suffix: &str) -> Option<(String, String)> {
         .find_map(|name| Some((name.clone(), variable(&name)?)))
 }
 
-fn one_of(name: &str, value: &str, known: &[&str]) -> Result<(), BadInput> {
-    known
-        .contains(&value)
-        .then_some(())
-        .ok_or_else(|| BadInput::new(name, format!("{value:?} is not one of {}", known.join(", "))))
+/// The variable's value if it is a known one. As OpenTelemetry's specification asks, any other is ignored with a warning.
+fn one_of(found: Option<(String, String)>, known: &[&str], warnings: &mut Vec<String>) -> Option<String> {
+    let (name, value) = found?;
+    if known.contains(&value.as_str()) {
+        return Some(value);
+    }
+    warnings.push(format!("{name} is ignored, as {value:?} is not one of {}", known.join(", ")));
+    None
 }
 
-/// `None` unless an endpoint or the exporter is named. The SDK would take a value that it cannot read as the default.
-pub fn provider(runtime: &Handle) -> anyhow::Result<Option<SdkTracerProvider>> {
+/// `None` unless an endpoint or the exporter is named. Tracing must not stop the autoscaler, so nothing here fails.
+pub fn provider(runtime: &Handle, warnings: &mut Vec<String>) -> Option<SdkTracerProvider> {
     if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-        return Ok(None);
+        return None;
     }
-    match variable("OTEL_TRACES_EXPORTER") {
-        Some(none) if none == "none" => return Ok(None),
-        Some(other) => one_of("OTEL_TRACES_EXPORTER", &other, &["otlp", "none"])?,
-        None if otlp_variable("ENDPOINT").is_none() => return Ok(None),
-        None => {}
+    let named = |name: &str| Some((name.to_owned(), variable(name)?));
+    match one_of(named("OTEL_TRACES_EXPORTER"), &["otlp", "none"], warnings).as_deref() {
+        Some("none") => return None,
+        None if otlp_variable("ENDPOINT").is_none() => return None,
+        _ => {}
     }
-    if let Some(sampler) = variable("OTEL_TRACES_SAMPLER") {
-        one_of("OTEL_TRACES_SAMPLER", &sampler, &SAMPLERS)?;
-        let is_bad = |ratio: &String| !ratio.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio));
-        if let Some(ratio) =
-            variable("OTEL_TRACES_SAMPLER_ARG").filter(|ratio| sampler.ends_with("ratio") && is_bad(ratio))
-        {
-            return Err(
-                BadInput::new("OTEL_TRACES_SAMPLER_ARG", format!("{ratio:?} is not a number from 0 to 1")).into()
-            );
-        }
+    // The SDK reads these two itself, and would take the default in silence.
+    let sampler = one_of(named("OTEL_TRACES_SAMPLER"), &SAMPLERS, warnings);
+    if sampler.is_some_and(|sampler| sampler.ends_with("ratio"))
+        && let Some(ratio) = variable("OTEL_TRACES_SAMPLER_ARG")
+        && !ratio.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio))
+    {
+        warnings.push(format!("OTEL_TRACES_SAMPLER_ARG must be a number from 0 to 1, and is {ratio:?}"));
     }
-    let size = variable("OTEL_BSP_MAX_QUEUE_SIZE").map_or(Ok(QUEUE_SIZE), |size| {
-        let read = size.parse().ok().filter(|size| (1..=LARGEST_QUEUE).contains(size));
-        read.ok_or_else(|| {
-            BadInput::new("OTEL_BSP_MAX_QUEUE_SIZE", format!("{size:?} is not a number from 1 to {LARGEST_QUEUE}"))
+    let size = variable("OTEL_BSP_MAX_QUEUE_SIZE").map_or(QUEUE_SIZE, |size| {
+        size.parse().ok().filter(|size| (1..=LARGEST_QUEUE).contains(size)).unwrap_or_else(|| {
+            warnings.push(format!("OTEL_BSP_MAX_QUEUE_SIZE is ignored, as {size:?} is not from 1 to {LARGEST_QUEUE}"));
+            QUEUE_SIZE
         })
-    })?;
+    });
+    let protocol = one_of(otlp_variable("PROTOCOL"), &["grpc", "http/protobuf", "http/json"], warnings);
+    let inner = exporter(protocol.as_deref(), runtime);
+    let inner = inner.inspect_err(|error| warnings.push(format!("no spans are exported: {error}"))).ok()?;
     let queued = Arc::<AtomicUsize>::default();
     let exporter = Counting {
-        inner: exporter(runtime)?,
+        inner,
         queued: queued.clone(),
         is_failing: AtomicBool::new(false),
         exported: counter!(meters::SPANS_EXPORTED),
@@ -96,16 +99,14 @@ pub fn provider(runtime: &Handle) -> anyhow::Result<Option<SdkTracerProvider>> {
         queued,
         refused: counter!(meters::SPANS_DROPPED, "reason" => "queue_full"),
     };
-    Ok(Some(SdkTracerProvider::builder().with_span_processor(gate).with_resource(resource()).build()))
+    Some(SdkTracerProvider::builder().with_span_processor(gate).with_resource(resource()).build())
 }
 
-fn exporter(runtime: &Handle) -> Result<opentelemetry_otlp::SpanExporter, BadInput> {
-    let (name, protocol) = otlp_variable("PROTOCOL").unwrap_or((String::new(), "http/protobuf".to_owned()));
-    one_of(&name, &protocol, &["grpc", "http/protobuf", "http/json"])?;
+fn exporter(protocol: Option<&str>, runtime: &Handle) -> Result<opentelemetry_otlp::SpanExporter, BadInput> {
     let builder = opentelemetry_otlp::SpanExporter::builder();
     let file = |suffix| otlp_variable(suffix).map(|(_, path)| input::read_text(path.as_ref())).transpose();
     let (authority, identity) = (file("CERTIFICATE")?, file("CLIENT_CERTIFICATE")?.zip(file("CLIENT_KEY")?));
-    let built = if protocol == "grpc" {
+    let built = if protocol == Some("grpc") {
         let _for_its_channel = runtime.enter();
         let is_plain = otlp_variable("ENDPOINT").is_none_or(|(_, endpoint)| endpoint.starts_with("http://"));
         let mut tls = authority.map_or_else(
@@ -120,7 +121,8 @@ fn exporter(runtime: &Handle) -> Result<opentelemetry_otlp::SpanExporter, BadInp
         let advice = "is read for grpc only; over HTTP, name the authority in SSL_CERT_FILE";
         return Err(BadInput::new("OTEL_EXPORTER_OTLP_CERTIFICATE or its client's", advice));
     } else {
-        builder.build()
+        let protocol = if protocol == Some("http/json") { Protocol::HttpJson } else { Protocol::HttpBinary };
+        builder.with_http().with_protocol(protocol).build()
     };
     built.map_err(|error| BadInput::new("the OTEL_EXPORTER_OTLP variables", error))
 }

@@ -37,8 +37,12 @@ pub fn log_only(level: fleetwright_actors::settings::LogLevel) {
 impl Telemetry {
     /// The exporter's connections run on `runtime`.
     pub fn start(settings: LiveSettings, runtime: &Handle) -> anyhow::Result<Self> {
-        let (counted, provider) = (start_counting()?, export::provider(runtime)?);
+        let mut warnings = Vec::new();
+        let (counted, provider) = (start_counting()?, export::provider(runtime, &mut warnings));
         tracing_subscriber::registry().with(provider.as_ref().map(traces::layer)).with(logs::layer(settings)).init();
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { counted, provider })
     }
 

@@ -83,7 +83,7 @@ fn a_bad_layer_is_named_with_its_key() {
 }
 
 #[test]
-fn run_refuses_tracing_options_that_it_cannot_follow() {
+fn run_warns_of_tracing_options_that_it_cannot_follow_and_goes_on() {
     for (name, value) in [
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift"),
         ("OTEL_TRACES_SAMPLER", "sometimes"),
@@ -92,11 +92,15 @@ fn run_refuses_tracing_options_that_it_cannot_follow() {
         ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
     ] {
         let mut command = fleetwright(&["run", "--cluster-name", "test", "--listen-address", "127.0.0.1"]);
+        command.envs([("METRICS_PORT", "0"), ("HEALTH_PROBE_PORT", "0"), ("VIEW_ADDRESS", "127.0.0.1:0")]);
         command.envs([
             ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1"),
             ("OTEL_TRACES_SAMPLER", "traceidratio"),
             (name, value),
         ]);
-        run(command, "").assert_bad_input(&[name, value]);
+        let ran = run(command, "");
+        let said = ran.out + &ran.errors;
+        assert!(said.lines().any(|line| ["WARN", name, value].iter().all(|word| line.contains(word))), "{said}");
+        assert!(said.contains("cannot find a cluster") && !said.contains("no spans are exported"), "{said}");
     }
 }

@@ -51,6 +51,10 @@ impl SettingsFile {
                 continue;
             }
             let problem = match &read {
+                // A write that was cut short must not lift the limits.
+                Ok(text) if text.trim().is_empty() => {
+                    Some(BadInput::in_file(&self.path, "has become empty; write {} for the defaults").to_string())
+                }
                 Ok(text) => {
                     input::parse_settings(&self.path, text).and_then(&apply).err().map(|error| error.to_string())
                 }
@@ -67,6 +71,27 @@ impl SettingsFile {
             metrics::gauge!(meters::SETTINGS_VALID).set(u8::from(problem.is_none()));
             report(problem);
             self.last_read = read;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_file_that_has_become_empty_is_rejected_and_an_empty_map_is_not() {
+        for (text, is_rejected) in [("", true), ("\n", true), ("{}", false)] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, "provisioner: {limits: {cpu: 8}}").unwrap();
+            let (opened, settings) = SettingsFile::open(file.path().to_owned()).unwrap();
+            std::fs::write(&file, text).unwrap();
+            let (live, (sender, mut reports)) = (LiveSettings::new(settings), tokio::sync::mpsc::unbounded_channel());
+            let problem = tokio::select! {
+                () = opened.follow(&live, |_| Ok(()), |problem| sender.send(problem).unwrap()) => None,
+                problem = reports.recv() => problem,
+            };
+            assert_eq!(problem.unwrap().is_some_and(|own| own.contains("has become empty")), is_rejected, "{text:?}");
         }
     }
 }
