@@ -15,7 +15,15 @@ use crate::error::FieldError;
 pub struct Budget {
     size: Size,
     reasons: Vec<DisruptionReason>,
-    window: Option<(Cron, Duration)>,
+    when: When,
+}
+
+#[derive(Clone, Debug)]
+enum When {
+    Always,
+    Window(Box<Cron>, Duration),
+    /// As on February 31. It is told apart once, since each search for its next time would go on for centuries.
+    Never,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,31 +38,37 @@ impl Budget {
             Some(percent) => percent.parse().map(Size::Percent),
             None => budget.nodes.parse().map(Size::Nodes),
         };
-        let window = match (&budget.schedule, &budget.duration) {
-            (None, None) => None,
+        let when = match (&budget.schedule, &budget.duration) {
+            (None, None) => When::Always,
             (Some(schedule), Some(length)) => {
-                Some((parse_schedule(schedule)?, duration::parse(length).map_err(|e| FieldError::new("duration", e))?))
+                let schedule = parse_schedule(schedule)?;
+                let length = duration::parse(length).map_err(|e| FieldError::new("duration", e))?;
+                match schedule.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned(TimeZone::UTC), true) {
+                    Ok(_) => When::Window(Box::new(schedule), length),
+                    Err(_) => When::Never,
+                }
             }
             _ => return Err(FieldError::new("schedule", "schedule and duration go together")),
         };
         let size = size.map_err(|_| FieldError::new("nodes", "must be a count or a percentage"))?;
-        Ok(Self { size, reasons: budget.reasons.clone(), window })
+        Ok(Self { size, reasons: budget.reasons.clone(), when })
     }
 
     /// The start of the window that is open at `now`, or else of the next one.
     fn window_start(&self, now: Timestamp) -> Option<Timestamp> {
-        let (schedule, length) = self.window.as_ref()?;
+        let When::Window(schedule, length) = &self.when else { return None };
         let earliest = now.checked_sub(*length).unwrap_or(Timestamp::UNIX_EPOCH).to_zoned(TimeZone::UTC);
         schedule.find_next_occurrence(&earliest, false).ok().map(|start| start.timestamp())
     }
 
     fn is_active(&self, now: Timestamp) -> bool {
-        self.window.is_none() || self.window_start(now).is_some_and(|start| start <= now)
+        matches!(self.when, When::Always) || self.window_start(now).is_some_and(|start| start <= now)
     }
 
     /// When this budget may next come into force or lapse.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let (start, length) = (self.window_start(now)?, self.window.as_ref()?.1);
+        let When::Window(_, length) = self.when else { return None };
+        let start = self.window_start(now)?;
         Some(if start > now { start } else { duration::after(start, length) })
     }
 }
@@ -116,6 +130,15 @@ mod tests {
         let next = |time: &str| budgets[0].next_change(time.parse().unwrap()).unwrap().to_string();
         assert_eq!(next("2026-01-04T12:00:00Z"), "2026-01-05T09:00:00Z");
         assert_eq!(next("2026-01-05T12:00:00.25Z"), "2026-01-05T17:00:00Z");
+    }
+
+    #[test]
+    fn a_date_that_never_comes_is_not_searched_for_again() {
+        for (schedule, is_never) in [("0 0 31 2 *", true), ("0 0 29 2 *", false)] {
+            let budgets = parse(json!([{"nodes": "0", "schedule": schedule, "duration": "1h"}]));
+            assert_eq!(matches!(budgets[0].when, When::Never), is_never, "{schedule}");
+            assert_eq!(empty_nodes_allowed(&budgets, 5, "2028-02-29T00:30:00Z"), if is_never { u64::MAX } else { 0 });
+        }
     }
 
     #[test]
