@@ -331,6 +331,14 @@ Resources:
             Resource: !GetAtt Queue.Arn
             Condition:
               ArnEquals: {aws:SourceArn: !GetAtt Notices.Arn}
+          # Within the account, a role's own policy would be enough without this.
+          - Sid: FromNoOneElse
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:SendMessage
+            Resource: !GetAtt Queue.Arn
+            Condition:
+              ArnNotEquals: {aws:SourceArn: !GetAtt Notices.Arn}
           - Sid: OnlyOverTls
             Effect: Deny
             Principal: "*"

@@ -18,7 +18,7 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
 use crate::aws::Aws;
-use crate::identity::ClusterIdentity;
+use crate::identity::{ClusterIdentity, Match};
 use crate::kube::Kube;
 use crate::launch::addresses::Addresses;
 use crate::node_class::Capacity;
@@ -118,6 +118,8 @@ pub struct Env {
     pub latest_claim_version: Latest<Option<u128>>,
     /// Since when some watch has yet to list. Until they all have, an object's absence means nothing.
     pub unsynced_since: Latest<Option<Timestamp>>,
+    /// Written by the index: some kind is being listed, so changes to it may be missing.
+    pub is_listing: Latest<bool>,
     /// Raised when the watches are to start afresh.
     pub relists: Latest<u64>,
     /// Written by the index.
@@ -150,6 +152,8 @@ pub struct Env {
     pub offerings_published: Latest<u64>,
     /// Written by the disruption actor: by pool, why nothing is disrupted in it.
     pub pauses: Latest<BTreeMap<Symbol, String>>,
+    /// Written by the actor for status checks: the claims whose instances have failed theirs for a while.
+    pub impaired: Latest<BTreeSet<Symbol>>,
     /// Written by the claims: the uids of pods whose eviction the index has yet to show.
     pub evicting: Latest<imbl::HashSet<String>>,
     /// Written by the claims: what a spot claim offers EC2 now that its first choice is unavailable.
@@ -169,6 +173,8 @@ pub struct Env {
     rng: Mutex<Xoshiro256PlusPlus>,
     /// What EKS last said, and until when that serves.
     pub eks: Latest<Option<(Timestamp, Arc<EksCluster>)>>,
+    /// Whether the API server is that of the EKS cluster.
+    pub cluster_match: Latest<Match>,
 }
 
 impl Env {
@@ -188,6 +194,9 @@ impl Env {
             digest: Latest::default(),
             latest_claim_version: Latest::default(),
             unsynced_since: Latest(RwLock::new(Some(clock.now()))),
+            is_listing: Latest::default(),
+            impaired: Latest::default(),
+            cluster_match: Latest::default(),
             relists: Latest::default(),
             clock,
             identity,
@@ -233,9 +242,14 @@ impl Env {
         self.unsynced_since.read(Option::is_none)
     }
 
-    /// Whether it has seen the whole cluster and the region's instance types.
+    /// Whether it has seen the whole cluster and the region's instance types, and the cluster is the right one.
     pub fn is_ready(&self) -> bool {
-        self.is_synced() && self.market.read(Option::is_some)
+        self.is_synced() && self.market.read(Option::is_some) && !self.is_misdirected()
+    }
+
+    /// Whether the view is known to be behind the cluster. No node is retired on such a view.
+    pub fn is_view_stale(&self) -> bool {
+        !self.is_synced() || self.is_listing.get() || self.kube.cluster.has_broken_watch()
     }
 
     /// Trusts nothing that the watches have shown, until they have listed again.
@@ -252,6 +266,7 @@ impl Env {
         self.buffer_refusals.clear();
         self.surges.change(BTreeMap::clear);
         self.pauses.change(BTreeMap::clear);
+        self.impaired.change(BTreeSet::clear);
         self.stand_in_seats.change(imbl::OrdMap::clear);
         self.eligible.change(Vec::clear);
         self.auctions.change(VecDeque::clear);

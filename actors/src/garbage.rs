@@ -1,23 +1,31 @@
-//! Ends instances that have no claim, and frees Nodes that have none.
+//! Deals with instances that have no claim. One that serves as a node gets a new claim, and any other is ended.
 //!
 //! The opposite case, a claim without its instance, is noticed by the claim's own actor.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use fleetwright_engine::error::decode;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Node;
 use fleetwright_engine::names;
+use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use crate::aws::Call;
 use crate::env::Env;
+use crate::identity::Match;
 use crate::kube::{ignore_not_found, set_finalizer};
 use crate::launch::record::{Record, State};
 use crate::ports::cloud::{self, CloudError, Filter, Instance, InstanceState};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
+use crate::recovery;
 use crate::runtime::{Behavior, Ctx};
 use crate::settings::LogLevel;
+
+/// Of the instances that have been nodes and have lost both their claim and their Node, so many are ended in a round.
+const MOST_FORMER_NODES: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -25,7 +33,7 @@ enum Error {
     Cloud(#[from] CloudError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
-    #[error("the API server lists no claims, but has {0}")]
+    #[error("the API server gives an empty list, but has {0}")]
     FalseList(Key),
 }
 
@@ -50,7 +58,7 @@ impl Behavior for Collector {
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
         ctx.perform(
-            async move { if env.is_synced() { collect(&env).await } else { Ok(()) } },
+            async move { if env.is_view_stale() { Ok(()) } else { collect(&env).await } },
             |collector, result, ctx| {
                 if let Err(error) = result {
                     tracing::warn!(%error, "garbage collection is put off");
@@ -117,6 +125,11 @@ async fn collect(env: &Env) -> Result<(), Error> {
         return Ok(());
     }
 
+    env.eks().await?;
+    if env.is_misdirected() {
+        return Ok(());
+    }
+
     // The index may lag, so nothing is ended on its word alone. Claims are read after instances, and so are newer.
     let mut owned = Owned::default();
     env.kube.visit(Kind::NodeClaim, Among::All, |claim| owned.add(&claim)).await?;
@@ -130,12 +143,8 @@ async fn collect(env: &Env) -> Result<(), Error> {
         tracing::warn!("the index lacks every claim, and may have started from empty lists; listing again");
         env.list_again();
     }
-    let terminations = instances.iter().filter(|instance| !owned.has(instance)).map(async |instance| {
-        tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
-        env.terminate(&instance.id).await
-    });
-    let ended = futures::future::join_all(terminations).await;
-    let mut outcome = ended.into_iter().collect::<Result<(), _>>().map_err(Error::from);
+    instances.retain(|instance| !owned.has(instance));
+    let mut outcome = if instances.is_empty() { Ok(()) } else { settle(env, &instances).await };
     for node in nodes {
         if let Some(id) =
             node.provider_id.as_deref().and_then(cloud::instance_id).filter(|id| !owned.instances.contains(*id))
@@ -144,6 +153,63 @@ async fn collect(env: &Env) -> Result<(), Error> {
         }
     }
     outcome
+}
+
+async fn settle(env: &Env, orphans: &[Instance]) -> Result<(), Error> {
+    let nodes = nodes_in_service(env, orphans).await?;
+    let (serving, idle): (Vec<_>, Vec<_>) = orphans.iter().partition(|instance| nodes.contains_key(&instance.id));
+    let (mut former_nodes, mut ending): (Vec<_>, Vec<_>) =
+        idle.into_iter().partition(|instance| instance.tags.contains_key(names::NODE_CLAIM));
+    if env.cluster_match.get() != Match::Same {
+        for instance in former_nodes.drain(..) {
+            tracing::warn!(
+                instance = instance.id,
+                "an instance without a NodeClaim stays, as it may be another cluster's node"
+            );
+        }
+    }
+    ending.extend(former_nodes.into_iter().take(MOST_FORMER_NODES));
+    let terminations = ending.into_iter().map(async |instance| {
+        tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
+        env.terminate(&instance.id).await.map_err(Error::from)
+    });
+    let recoveries = serving.into_iter().map(|instance| recover(env, instance, &nodes[&instance.id]));
+    let (ended, recovered) =
+        futures::join!(futures::future::join_all(terminations), futures::future::join_all(recoveries));
+    ended.into_iter().chain(recovered).collect()
+}
+
+/// By instance, its Node if that has been open to pods or has any, by the API server's own account.
+async fn nodes_in_service(env: &Env, instances: &[Instance]) -> Result<BTreeMap<String, core::Node>, Error> {
+    let by_id = BTreeMap::from_iter(instances.iter().map(|instance| (instance.id.as_str(), instance)));
+    let (snapshot, mut found, mut listed) = (env.snapshot(), BTreeMap::new(), 0);
+    let mut take = |object: &Value| {
+        let instance = by_id.get(object["spec"]["providerID"].as_str().and_then(cloud::instance_id)?)?;
+        let whole: core::Node = decode(object).ok()?;
+        let node = Node::of(&whole).ok().filter(|node| node.provider_id.is_some())?;
+        let is_its_own = node.named_address().is_none_or(|named| instance.private_address == Some(named));
+        let serves =
+            node.labels.get(names::REGISTERED).is_some() || snapshot.pods_on(&node.name).any(|pod| pod.occupies());
+        (is_its_own && serves).then(|| found.insert(instance.id.clone(), whole))
+    };
+    let each = |object| {
+        listed += 1;
+        take(&object);
+    };
+    env.kube.visit(Kind::Node, Among::All, each).await?;
+    let known = snapshot.nodes().keys().filter(|_| listed == 0).map(|name| Key::new(Kind::Node, name));
+    env.kube.survivor(known).await?.map_or(Ok(found), |key| Err(Error::FalseList(key)))
+}
+
+async fn recover(env: &Env, instance: &Instance, node: &core::Node) -> Result<(), Error> {
+    let pool =
+        instance.tags.get(names::NODE_POOL).and_then(|name| env.snapshot().pools.get(&Symbol::from(name)).cloned());
+    let claim = recovery::claim_for(instance, node, pool.as_ref().map(|entry| &*entry.object));
+    tracing::warn!(instance = instance.id, claim = claim.name(), "a node has lost its NodeClaim, and gets another");
+    match env.kube.create(Kind::NodeClaim, &claim).await {
+        Ok(_) | Err(ClusterError::Conflict(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Removes a Node whose claim was taken away by hand, once its instance is gone.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_engine::api::{NodeClass, Tags};
 use fleetwright_engine::names;
 
@@ -18,9 +19,61 @@ pub struct ClusterIdentity {
     pub interruption_queue: Option<String>,
     /// What serves if EKS refuses to tell, as of a cluster that is not its own.
     pub fallback: Option<EksCluster>,
+    pub api_server: ApiServerIdentity,
+}
+
+/// The API server that the controller talks to.
+#[derive(Clone, Debug, Default)]
+pub struct ApiServerIdentity {
+    pub url: String,
+    /// The certificates that it is trusted by, in DER.
+    pub authorities: Vec<Vec<u8>>,
+}
+
+/// Whether that is the API server of the EKS cluster whose name is on the instances.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Match {
+    #[default]
+    Unknown,
+    Same,
+    Other,
+}
+
+impl ApiServerIdentity {
+    fn compare(&self, cluster: &EksCluster) -> Match {
+        let bundle = BASE64_STANDARD.decode(&cluster.certificate_authority).unwrap_or_default();
+        let theirs = pem::parse_many(bundle).unwrap_or_default();
+        if self.url.trim_end_matches('/').eq_ignore_ascii_case(&cluster.endpoint)
+            || theirs.iter().any(|their| self.authorities.iter().any(|own| own == their.contents()))
+        {
+            Match::Same
+        } else if self.authorities.is_empty() {
+            Match::Unknown
+        } else {
+            Match::Other
+        }
+    }
 }
 
 impl Env {
+    /// Whether the kubeconfig is for one cluster and the name for another, whose instances would all look abandoned.
+    pub fn is_misdirected(&self) -> bool {
+        self.cluster_match.get() == Match::Other
+    }
+
+    async fn ask_eks(&self) -> CloudResult<EksCluster> {
+        let ClusterIdentity { name, api_server, .. } = &self.identity;
+        let found = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(name)).await?;
+        if self.cluster_match.replace(api_server.compare(&found)) && self.is_misdirected() {
+            tracing::error!(
+                cluster = name,
+                api_server = api_server.url,
+                "the API server is not that of this EKS cluster, so nothing is launched or ended; check the kubeconfig and the cluster's name"
+            );
+        }
+        Ok(found)
+    }
+
     /// How nodes reach the cluster. The last answer serves while EKS gives none.
     pub async fn eks(&self) -> CloudResult<Arc<EksCluster>> {
         let cached = self.eks.get();
@@ -28,7 +81,7 @@ impl Env {
             return Ok(cluster.clone());
         }
         let calls = &self.settings().calls;
-        let asked = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(&self.identity.name));
+        let asked = self.ask_eks();
         let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
             None => (asked.await?, calls.eks_cached_for),
             Some(stand_in) => match tokio::time::timeout(calls.aws_timeout, asked).await {
@@ -59,5 +112,26 @@ impl Env {
         tags.insert(names::CLUSTER_NAME_TAG.to_owned(), cluster.clone());
         tags.insert(names::NODE_CLASS.to_owned(), class.name().to_owned());
         tags
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_api_server_is_known_by_its_authority_or_its_address() {
+        let bundle = pem::encode_many(&[b"old", b"new"].map(|der| pem::Pem::new("CERTIFICATE", *der)));
+        let (endpoint, certificate_authority) = ("https://AB.eks.invalid".to_owned(), BASE64_STANDARD.encode(bundle));
+        let cluster = EksCluster { endpoint, certificate_authority, ..EksCluster::default() };
+        for (url, authority, expected) in [
+            ("https://10.96.0.1/", Some(b"new"), Match::Same),
+            ("https://ab.eks.invalid/", None, Match::Same),
+            ("https://10.96.0.1/", Some(b"odd"), Match::Other),
+            ("http://127.0.0.1:8001/", None, Match::Unknown),
+        ] {
+            let own = ApiServerIdentity { url: url.to_owned(), authorities: Vec::from_iter(authority.map(Vec::from)) };
+            assert_eq!(own.compare(&cluster), expected, "{url}");
+        }
     }
 }

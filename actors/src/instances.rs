@@ -49,6 +49,9 @@ impl Env {
     }
 
     pub async fn terminate(&self, id: &str) -> CloudResult<()> {
+        if self.is_misdirected() {
+            return Err(CloudError::refused("WrongCluster", "the API server is not that of this EKS cluster"));
+        }
         self.ask_instances(|reply| Message::Terminate(id.to_owned(), reply)).await
     }
 

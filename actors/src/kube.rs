@@ -97,6 +97,10 @@ impl Kube {
         for key in keys.into_iter().take(WITNESSES) {
             match self.call("GET", key.kind, self.cluster.get(&key)).await {
                 Err(ClusterError::NotFound) => {}
+                // No watch lists these.
+                Ok(pod)
+                    if key.kind == Kind::Pod
+                        && matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) => {}
                 found => return found.map(|_| Some(key)),
             }
         }

@@ -145,6 +145,10 @@ impl Observer {
         self.0.is_ready()
     }
 
+    pub fn is_misdirected(&self) -> bool {
+        self.0.is_misdirected()
+    }
+
     pub fn is_synced(&self) -> bool {
         self.0.is_synced()
     }

@@ -4,13 +4,13 @@
 //! nominated node first, and keeps room for the pod there, but each failed attempt clears the nomination. So a new node
 //! is held with a cordon, which daemons tolerate, and opened right after its pods have been nominated.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Node, Pod, PodId, Snapshot};
+use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Snapshot};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use futures::{StreamExt, TryStreamExt};
@@ -28,12 +28,29 @@ use crate::settings::LogLevel;
 /// The nodes that are opened together, by their claims.
 type Wave = BTreeMap<Symbol, Arc<Node>>;
 
-/// Whether other pods could take the room of those that the claim was bought for. Pods of one class may swap freely.
-pub fn is_worth_holding(claim: &Claim, snapshot: &Snapshot) -> bool {
+/// Whether other pods could take the room of the node's daemons, or of those that the claim was bought for.
+pub fn is_worth_holding(claim: &Claim, node: &Node, snapshot: &Snapshot) -> bool {
+    // Such a daemon gets its pod only once the node has booted, just as the workloads get theirs.
+    if snapshot.daemons_due_on(claim, node).any(|daemon| !daemon.class.placement.tolerates(&node.taints)) {
+        return true;
+    }
+    // Pods of one class may swap freely, unless they would then share a zone.
     let mut classes = snapshot.pending().values().map(|pod| &pod.class);
     claim.replacement.is_none()
         && (1..snapshot.pending().len()).contains(&claim.bought_for.pods())
-        && classes.next().is_some_and(|first| classes.any(|class| class != first))
+        && (classes.next().is_some_and(|first| classes.any(|class| class != first))
+            || classes_to_spread(snapshot).iter().any(|class| claim.bought_for.0.contains_key(class)))
+}
+
+/// The pending pods' classes that prefer a spread over zones or the like. kube-scheduler would put them all on the
+/// first node that opens.
+fn classes_to_spread(snapshot: &Snapshot) -> BTreeSet<ClassKey> {
+    let choosy = snapshot.pending().values().map(|pod| &pod.class).filter(|class| !class.preferences.is_empty());
+    let classes = HashSet::<_>::from_iter(choosy).into_iter();
+    classes
+        .filter(|class| class.soft_spreads().any(|own| own.key.as_str() != names::HOSTNAME))
+        .map(|class| class.key())
+        .collect()
 }
 
 /// A node that someone else has cordoned is not Fleetwright's to open.
@@ -57,11 +74,13 @@ pub struct Usher {
     gathering_since: Option<Timestamp>,
     /// The uids of the nodes that were dealt with, until the index shows them open.
     done: BTreeSet<String>,
+    /// By the uid of a held node, since when it has been up.
+    booted_at: BTreeMap<String, Timestamp>,
 }
 
 impl Usher {
     pub fn new(env: Arc<Env>) -> Self {
-        Self { env, is_busy: false, gathering_since: None, done: BTreeSet::new() }
+        Self { env, is_busy: false, gathering_since: None, done: BTreeSet::new(), booted_at: BTreeMap::new() }
     }
 }
 
@@ -79,13 +98,25 @@ impl Behavior for Usher {
             return;
         }
         let booting = snapshot.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
-        let (mut ready, mut done, mut are_more_due) = (Vec::new(), BTreeSet::new(), false);
+        let (mut ready, mut done, mut unready) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let booted_at = std::mem::take(&mut self.booted_at);
         for claim in booting.filter(|claim| !claim.is_retiring()) {
             match snapshot.node_of(claim).filter(|_| claim.is(NodeClaimStatus::REGISTERED)) {
                 Some(node) if !node.is_held => {}
                 Some(node) if self.done.contains(&node.uid) => _ = done.insert(node.uid.clone()),
-                Some(node) if claim.unfinished_boot(node).is_none() => ready.push((claim, node)),
-                _ => are_more_due = true,
+                Some(node) if claim.unfinished_boot(node).is_none() => {
+                    let since = booted_at.get(&node.uid).copied().unwrap_or(env.now());
+                    self.booted_at.insert(node.uid.clone(), since);
+                    let lacks_daemons =
+                        snapshot.daemons_due_on(claim, node).any(|own| own.class.placement.tolerates(&node.taints));
+                    if lacks_daemons && env.clock.since(since) < settings.usher.patience {
+                        ctx.wake_in(settings.usher.recheck_after);
+                        unready.push(claim);
+                    } else {
+                        ready.push((claim, node));
+                    }
+                }
+                _ => unready.push(claim),
             }
         }
         self.done = done;
@@ -94,8 +125,13 @@ impl Behavior for Usher {
             return;
         }
         // Each node that opens has kube-scheduler try every pending pod again, which clears the others' nominations.
-        let due = duration::after(*self.gathering_since.get_or_insert(env.now()), settings.usher.gather_for);
-        if are_more_due && env.now() < due {
+        let is_divided = classes_to_spread(&snapshot).iter().any(|class| {
+            let is_for = |claim: &Claim| claim.bought_for.0.contains_key(class);
+            ready.iter().any(|(claim, _)| is_for(claim)) && unready.iter().any(|claim| is_for(claim))
+        });
+        let wait = if is_divided { settings.usher.patience } else { settings.usher.gather_for };
+        let due = duration::after(*self.gathering_since.get_or_insert(env.now()), wait);
+        if !unready.is_empty() && env.now() < due {
             return ctx.wake_in(env.clock.until(due));
         }
         let mut pods = 0;
@@ -180,14 +216,18 @@ fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Ite
     let mut counted = BTreeSet::new();
     promised.into_iter().filter(move |(claim, pod)| {
         let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
-        (!pod.class.roams() || is_alone())
+        pod.steerable_version.is_some()
+            && (!pod.class.roams() || is_alone())
             && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
     })
 }
 
 async fn nominate(env: &Env, pod: &Pod, node: &Node) -> ClusterResult<()> {
     let key = Key::pod(&pod.id);
-    let patch = json!({"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node.name}});
+    // kube-scheduler may have nominated it since.
+    let version = pod.steerable_version.map(|version| version.to_string());
+    let patch =
+        json!({"metadata": {"uid": pod.uid, "resourceVersion": version}, "status": {"nominatedNodeName": node.name}});
     match env.kube.patch(&key, Part::Status, &patch).await {
         Err(error @ ClusterError::Refused { code: 403, .. }) => Err(error),
         // The pod may be gone or bound by now. If it still waits, the next attempt finds it.

@@ -13,7 +13,7 @@ use fleetwright_benches::workloads::Replicas;
 use fleetwright_engine::names;
 use fleetwright_sim::aws::{self, SimulatedAws};
 use fleetwright_sim::cluster::{Client, Link, Manager, MemoryCluster, Writer};
-use fleetwright_sim::kubelet::{Heartbeat, Kubelets};
+use fleetwright_sim::kubelet::{Heartbeat, Kubelets, Timing};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -28,10 +28,10 @@ pub async fn grow(nodes: usize) -> anyhow::Result<(MemoryCluster, Arc<SimulatedA
     let (cluster, aws) =
         (MemoryCluster::new(clock), Arc::new(SimulatedAws::new(aws::market()?, eks.clone(), clock, 1)));
     let client = |writer| Arc::new(Client::new(cluster.clone(), writer, Link::default(), 1));
-    let (boot_time, heartbeat) = (Duration::from_secs(45), Heartbeat::Implied(Box::new(|_| {})));
+    let (timing, heartbeat) = (Timing::with_boot(Duration::from_secs(45)), Heartbeat::Implied(Box::new(|_| {})));
     let mut tasks = JoinSet::new();
-    tasks.spawn(Manager::new(cluster.clone()).0.run());
-    tasks.spawn(Kubelets { cluster: client(Writer::Other), eks, clock, boot_time, heartbeat }.run(aws.listen()));
+    tasks.spawn(Manager::new(cluster.clone(), Duration::ZERO).0.run());
+    tasks.spawn(Kubelets { cluster: client(Writer::Other), eks, clock, timing, heartbeat }.run(aws.listen()));
     let controller = Controller::start(Wiring {
         cluster: client(Writer::Controller),
         cloud: aws.clone(),

@@ -81,10 +81,15 @@ impl Pass {
         let bidder = pools.bidder(&pool).context("the pool is not Ready")?;
         let offerings = OfferingsByClass([((bidder.pool.class_name.clone(), None), bidder.offerings.clone())].into());
         let scene = Scene {
+            impaired: Default::default(),
             snapshot: cluster.snapshot.clone(),
             circumstances: Circumstances { now: NOW, offerings, ..Circumstances::default() },
             policy: Policy::default(),
-            terms: [(pool.clone(), Terms { min_savings: 0.05, max_unhealthy: 0.2, ..Terms::default() })].into(),
+            terms: [(
+                pool.clone(),
+                Terms { min_savings: 0.05, max_unhealthy: 0.2, replaces_spot_with_spot: true, ..Terms::default() },
+            )]
+            .into(),
             spared: Default::default(),
             ordered: Default::default(),
         };

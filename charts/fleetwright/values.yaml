@@ -12,7 +12,8 @@ imagePullSecrets: []
 # One leads, and all share the work on NodeClaims.
 replicas: 2
 
-# Only report what would be done: one replica, with read-only RBAC, and no Leases, CRDs or alert rules.
+# Only report what would be done: one replica, with read-only RBAC, and no Leases or alert rules. CRDs only with
+# crds.install: true.
 shadow: false
 
 # The AWS region. Default: the one that EKS puts in the pod's environment along with its role.
@@ -37,7 +38,8 @@ settings:
   #   amiRefreshInterval, batchIdleDuration, batchMaxDuration, disableClusterStateObservability, disableDryRun,
   #   enableZonalShift, isolatedVPC, minValuesPolicy, preferencePolicy, reservedENIs, subnetRefreshInterval,
   #   vmMemoryOverheadPercent
-  # The same goes for the gates capacityBuffer, nodeOverlay, nodeRepair, reservedCapacity and staticCapacity.
+  # The same goes for the gates capacityBuffer, nodeOverlay, nodeRepair, reservedCapacity, spotToSpotConsolidation
+  # and staticCapacity.
   featureGates: {}
 # Beats config.log.level in the same way.
 logLevel: ""
@@ -78,6 +80,8 @@ crds:
   annotations: {}
 
 rbac:
+  # Narrow the grants on Leases to Fleetwright's own, and that on pods/status to nominations.
+  admissionPolicy: true
   # Grant `create` on pods, for dry runs that show what webhooks add to a daemon's requests before any pod of it runs.
   # RBAC cannot limit that to dry runs, and who can create any pod can use any ServiceAccount.
   dryRunPods: false

@@ -125,7 +125,7 @@ pub struct Suspension {
     pub until: Timestamp,
     /// The claim that is trying the scope now.
     pub trial: Option<Symbol>,
-    stage: Stage,
+    pub stage: Stage,
     strikes: u32,
     began: Timestamp,
     last_strike: Timestamp,

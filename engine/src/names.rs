@@ -100,12 +100,20 @@ pub const SHORTAGES: &str = "fleetwright.io/shortages";
 pub const FAILURE: &str = "fleetwright.io/failure";
 /// On a NodeClaim: the last version on which an order was called off.
 pub const CALLED_OFF: &str = "fleetwright.io/called-off";
+/// On a NodeClaim: when EC2's maintenance of its instance begins.
+pub const MAINTENANCE: &str = "fleetwright.io/maintenance";
+/// On a NodeClaim: why EC2 may end its instance soon.
+pub const AT_RISK: &str = "fleetwright.io/at-risk";
+/// On a NodeClaim: it was made for a node whose first claim was lost.
+pub const RECOVERED: &str = "fleetwright.io/recovered";
+/// On a NodeClaim: how often the leader Lease had changed hands when the claim was planned.
+pub const LEADER_TERM: &str = "fleetwright.io/leader-term";
 /// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
 pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: what it alone knows, for the others' live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 15] = [
+pub const OF_CLAIM_ONLY: [&str; 19] = [
     BOUGHT_FOR,
     LAUNCH,
     SPOT_CHOICE,
@@ -121,6 +129,10 @@ pub const OF_CLAIM_ONLY: [&str; 15] = [
     SHORTAGES,
     FAILURE,
     CALLED_OFF,
+    MAINTENANCE,
+    AT_RISK,
+    RECOVERED,
+    LEADER_TERM,
 ];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";

@@ -138,6 +138,11 @@ impl Toleration {
             && (self.value == ValueTest::Any || self.value == other.value)
     }
 
+    /// Whether it is meant for this very taint, rather than for any.
+    pub fn names(&self, taint: &Taint) -> bool {
+        self.key.is_some() && self.tolerates(taint)
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.effect.is_none_or(|effect| effect == taint.effect)

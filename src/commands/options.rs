@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use crate::input::BadInput;
 
 /// Each gate's section and key.
-const GATES: [(&str, &str, &str); 5] = [
+const GATES: [(&str, &str, &str); 6] = [
     ("NodeRepair", "disruption", "nodeRepair"),
     ("ReservedCapacity", "features", "reservedCapacity"),
     ("StaticCapacity", "features", "staticCapacity"),
+    ("SpotToSpotConsolidation", "features", "spotToSpotConsolidation"),
     ("NodeOverlay", "features", "nodeOverlay"),
     ("CapacityBuffer", "features", "capacityBuffer"),
 ];
@@ -109,7 +110,7 @@ pub struct Options {
     /// Overrides the setting offerings.zonalShift
     #[arg(long, env = "ENABLE_ZONAL_SHIFT", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     enable_zonal_shift: Option<bool>,
-    /// As NAME=BOOL,… NodeRepair, ReservedCapacity, StaticCapacity, NodeOverlay and CapacityBuffer override their settings
+    /// As NAME=BOOL,… NodeRepair, ReservedCapacity, StaticCapacity, SpotToSpotConsolidation, NodeOverlay and CapacityBuffer override their settings
     #[arg(long, env = "FEATURE_GATES", value_delimiter = ',')]
     feature_gates: Vec<String>,
     /// Overrides the settings metrics.perPod and metrics.perNode with its opposite
@@ -190,13 +191,14 @@ mod tests {
     fn karpenters_flags_become_settings_or_are_named_as_being_in_vain() {
         let (settings, in_vain) = read(
             "run --disable-dry-run --enable-zonal-shift=true --ami-refresh-interval 5m --memory-limit -1 --enable-profiling \
-             --feature-gates StaticCapacity=true,ReservedCapacity=False,SpotToSpotConsolidation=false",
+             --feature-gates StaticCapacity=true,ReservedCapacity=False,SpotToSpotConsolidation=false,Other=true",
         )
         .unwrap();
         assert!(!settings.node_class.dry_run && settings.offerings.zonal_shift);
         assert!(settings.features.static_capacity && !settings.features.reserved_capacity);
         assert_eq!(settings.node_class.ami_refresh_interval.as_secs(), 300);
-        assert_eq!(in_vain, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate SpotToSpotConsolidation"]);
+        assert_eq!(in_vain, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate Other"]);
+        assert!(!settings.features.spot_to_spot_consolidation);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use fleetwright_engine::catalog::Market;
 use fleetwright_engine::duration;
 use fleetwright_sim::aws::{self, InstanceSummary};
 use fleetwright_sim::faults::Fault;
+use fleetwright_sim::kubelet::Timing;
 use fleetwright_sim::sandbox::{Folder, FolderError, Refused, SAMPLE, Sandbox, control};
 use serde_json::Value;
 
@@ -35,6 +36,9 @@ pub struct Args {
     /// How long an instance takes to become a Ready node
     #[arg(long, default_value = "5s", value_parser = duration::parse)]
     boot_time: Duration,
+    /// The longest that a pod takes to stop [default: its whole grace period]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pod_stop_time: Option<Duration>,
     /// A CSV whose columns instance_type and on_demand_usd override on-demand prices
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
@@ -138,7 +142,8 @@ async fn run_sandbox(args: &Args) -> anyhow::Result<()> {
     };
     let serve = async {
         let cluster = Arc::new(ApiServer::connect_to_sandbox(&sandbox.kubeconfig()).await?);
-        sandbox.start_kubelets(cluster.clone(), args.boot_time);
+        let pod_stop = args.pod_stop_time.unwrap_or(Duration::MAX);
+        sandbox.start_kubelets(cluster.clone(), Timing { pod_stop, ..Timing::with_boot(args.boot_time) });
         for (file, objects) in &manifests {
             output::tell(format_args!("Applying {file}"));
             sandbox.apply(file, objects).await?;

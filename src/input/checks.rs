@@ -81,7 +81,7 @@ impl Manifest {
         let typed = match (self.group(), self.kind()) {
             ("karpenter.sh", "NodePool") => {
                 let pool = self.custom::<NodePoolSpec>()?;
-                Pool::of(&pool)?;
+                Pool::of(&pool)?.disruption_problem.map_or(Ok(()), Err)?;
                 for name in pool.spec.limits.keys().filter(|name| *name != "nodes" && Resource::named(name).is_none()) {
                     output::tell(format_args!(
                         "notice: {self}: spec.limits.{name} limits nothing, as no node has such a resource"

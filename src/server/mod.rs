@@ -7,10 +7,11 @@ mod state;
 mod view;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -25,8 +26,10 @@ use tokio::sync::Semaphore;
 pub use self::listeners::{Addresses, Listeners};
 use crate::adapters::kubernetes::Watches;
 
-/// A scraper that reads slowly must not keep the others waiting for longer.
+/// A scraper that reads slowly keeps its answer in memory for no longer.
 const LONGEST_SCRAPE: Duration = Duration::from_secs(60);
+/// An answer that is still being read serves other scrapers until this age, which bounds how many are in memory.
+const SHARED_FOR: Duration = Duration::from_secs(5);
 /// Histograms hold their samples until then, and the core actors are pinged this often.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -39,6 +42,8 @@ pub struct Sources {
     settings_problem: Mutex<Option<String>>,
     /// One answer that walks the whole cluster is made at a time, however many are asked for.
     turn: Arc<Semaphore>,
+    /// The last metrics, and when they were made.
+    last_scrape: Mutex<Option<(Instant, Weak<Vec<Bytes>>)>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -54,6 +59,7 @@ impl Sources {
             prices: Mutex::default(),
             settings_problem: Mutex::default(),
             turn: Arc::new(Semaphore::new(1)),
+            last_scrape: Mutex::default(),
         }
     }
 
@@ -68,6 +74,18 @@ impl Sources {
             format!("the watch of {} has had no answer for {} s", kind.names().2, silence.as_secs())
         });
         self.controller.stalls().into_iter().chain(watches).collect()
+    }
+
+    fn exposition(&self) -> Arc<Vec<Bytes>> {
+        let mut last = lock(&self.last_scrape);
+        let shared = last.as_ref().filter(|(made, _)| made.elapsed() < SHARED_FOR).and_then(|(_, text)| text.upgrade());
+        shared.unwrap_or_else(|| {
+            let mut chunks = vec![self.counted.render().into()];
+            state::render(self, &mut |text| chunks.push(text.into()));
+            let text = Arc::new(chunks);
+            *last = Some((Instant::now(), Arc::downgrade(&text)));
+            text
+        })
     }
 
     async fn render<R: IntoResponse>(self: Arc<Self>, render: impl FnOnce(&Self) -> R + Send + 'static) -> Response {
@@ -122,24 +140,25 @@ async fn sample_prices(sources: Arc<Sources>) {
     }
 }
 
+/// The answer is made whole before any of it is sent, so that a slow reader holds up no other.
 async fn metrics(State(sources): State<Arc<Sources>>) -> Response {
-    let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    let (turn, runtime) = (sources.turn.clone().acquire_owned().await, tokio::runtime::Handle::current());
-    let (sender, chunks) = tokio::sync::mpsc::channel(2);
-    tokio::task::spawn_blocking(move || {
-        let (_held, began, mut is_heard) = (turn, std::time::Instant::now(), true);
-        let patience = || LONGEST_SCRAPE.saturating_sub(began.elapsed());
-        let mut send = |chunk| is_heard = is_heard && runtime.block_on(sender.send_timeout(chunk, patience())).is_ok();
-        send(Some(sources.counted.render()));
-        state::render(&sources, &mut |text| send(Some(text)));
-        send(None);
-    });
-    // An answer that breaks off must not pass for a whole one.
-    let body = futures::stream::try_unfold(chunks, async |mut chunks| match chunks.recv().await {
-        Some(chunk) => Ok(chunk.map(|text| (text, chunks))),
-        None => Err("the scrape was given up"),
-    });
-    (kind, axum::body::Body::from_stream(body)).into_response()
+    let runtime = Handle::current();
+    let answer = move |sources: &Sources| {
+        let (text, (sender, chunks)) = (sources.exposition(), tokio::sync::mpsc::channel(2));
+        runtime.spawn(tokio::time::timeout(LONGEST_SCRAPE, async move {
+            for chunk in text.iter().cloned().map(Some).chain([None]) {
+                sender.send(chunk).await.ok()?;
+            }
+            Some(())
+        }));
+        // An answer that breaks off must not pass for a whole one.
+        let body = futures::stream::try_unfold(chunks, async |mut chunks| match chunks.recv().await {
+            Some(chunk) => Ok(chunk.map(|text| (text, chunks))),
+            None => Err("the scrape was given up"),
+        });
+        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body))
+    };
+    sources.render(answer).await
 }
 
 fn verdict(problems: &[String]) -> (StatusCode, String) {
@@ -158,6 +177,7 @@ async fn readiness(State(sources): State<Arc<Sources>>) -> (StatusCode, String) 
     let lacking = [
         (controller.is_synced(), "the cluster has not been listed yet"),
         (controller.market().is_some(), "the instance types have not been loaded yet"),
+        (!controller.is_misdirected(), "the API server is not that of the EKS cluster with this name"),
     ];
     verdict(&Vec::from_iter(lacking.into_iter().filter(|(is_done, _)| !is_done).map(|(_, problem)| problem.to_owned())))
 }

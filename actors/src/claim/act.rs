@@ -6,8 +6,8 @@ use std::time::Duration;
 use fleetwright_engine::api::{Finding, NodeClaim, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::{Claim, Pod, Role};
-use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
+use fleetwright_engine::{duration, names};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
 use tokio::sync::Notify;
@@ -98,6 +98,15 @@ impl Task {
             Step::RecordNetwork => self.record_network().await,
             Step::RecordAddress => self.record_address().await,
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
+            Step::WarnOfBoot => self.warn_of_boot(),
+            Step::Withdraw => self.withdraw().await,
+            Step::LeavePinToNode => {
+                self.update(Part::Main, |claim| {
+                    _ = claim.metadata.annotations.get_or_insert_default().remove(names::DO_NOT_DISRUPT);
+                })
+                .await
+            }
+            Step::Taint => self.taint().await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
             Step::Annotate(more) => self.annotate(more).await,
@@ -200,7 +209,12 @@ impl Task {
 
     async fn register(&mut self) -> StepResult {
         let holds = !self.facts.settings.claim.longest_hold.is_zero()
-            && usher::is_worth_holding(&self.claim, &self.facts.snapshot);
+            && !self.claim.is_recovered()
+            && self
+                .facts
+                .node
+                .as_ref()
+                .is_some_and(|node| usher::is_worth_holding(&self.claim, node, &self.facts.snapshot));
         self.edit_node(|node| stamp(&self.claim, holds, node)).await?;
         let name = self.node_name().to_owned();
         let findings = [
@@ -227,7 +241,33 @@ impl Task {
         self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
         self.end_stage(Status::REGISTERED);
         self.env.note(&self.claim.object, "Initialized", format!("Node {} is ready for its pods", self.node_name()));
+        self.warn_of_short_life();
         Ok(())
+    }
+
+    fn warn_of_short_life(&self) {
+        let (claim, pools) = (&self.claim, &self.facts.snapshot.pools);
+        if let Some(((created, life), end)) = claim.created().zip(claim.expire_after).zip(claim.expires_at())
+            && duration::after(created, life) < end
+            && let Some(pool) = claim.pool.as_ref().and_then(|name| pools.get(name))
+        {
+            let message = "Its expireAfter leaves its nodes little time after their boot, so they are kept for longer";
+            self.env.warn(&*pool.object, "ExpiresTooSoon", message);
+        }
+    }
+
+    fn warn_of_boot(&mut self) -> StepResult {
+        let why = self.claim.object.status.conditions.get(Status::INITIALIZED).map_or("", |own| &own.message);
+        let message = format!("The node is overdue to be initialized, and stays as it is in use: {why}");
+        self.env.warn(&self.claim.object, "NotInitialized", message);
+        self.memory.has_warned_of_boot = true;
+        Ok(())
+    }
+
+    /// Its create may have landed so late that the present leader has bought for the same pods.
+    async fn withdraw(&mut self) -> StepResult {
+        self.env.kube.delete_unchanged(&self.key(), &self.claim.object).await?;
+        self.note_deletion("the leader that planned it has lost its Lease").await
     }
 
     pub(super) fn instance_id(&self) -> Option<String> {

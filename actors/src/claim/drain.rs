@@ -2,21 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::duration;
-use fleetwright_engine::model::{Pod, Role};
+use fleetwright_engine::model::{Blocker, Pod, Role};
 use fleetwright_engine::schedule::{Batch, Circumstances};
 use jiff::Timestamp;
 
-use super::step::Facts;
+use super::step::{BINDING_LANDS_WITHIN, Facts};
 use crate::runtime::Backoff;
 use crate::settings::Retry;
+
+/// A budget that is closed for less than this is waiting for the last evicted pod's successor.
+const FIRST_ASK_AFTER: Duration = Duration::from_secs(10);
+/// A volume that takes longer to detach is said to block the drain.
+const USUAL_DETACH: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 enum Attempt {
     /// The index will soon show the pod as terminating.
     Accepted,
+    /// It has been deleted with what time was left.
+    Forced,
     Refused {
         reason: String,
         retry_at: Timestamp,
@@ -33,6 +41,11 @@ pub struct Drain {
     /// The size of the pods last evicted, and when smaller ones may follow.
     head_start: Option<(u32, Timestamp)>,
     waits_for_volumes_since: Option<Timestamp>,
+    waits_for_binding_since: Option<Timestamp>,
+    /// When the pod that was being bound will have landed.
+    binding_lands_by: Option<Timestamp>,
+    /// By the uid of a pod that a budget holds, when its eviction is next asked for all the same.
+    asks: BTreeMap<String, Timestamp>,
     /// By pod uid, since when it has had no place to go.
     without_room: BTreeMap<String, Timestamp>,
 }
@@ -49,16 +62,32 @@ pub enum Progress {
     Done,
 }
 
-/// Whether the drain must see the pod go. One that long outlives its grace has a kubelet that will never confirm its end.
-pub fn must_leave(pod: &Pod, now: Timestamp, facts: &Facts) -> bool {
-    pod.is_drainable()
-        && pod.deleted_by.is_none_or(|deadline| now < duration::after(deadline, facts.settings.claim.stuck_after))
+impl Facts {
+    /// Whether the drain must see the pod go.
+    pub fn must_leave(&self, pod: &Pod) -> bool {
+        let serves = pod.deleted_by.is_none() && (pod.is_ready || pod.is_protected(self.now));
+        pod.is_drainable() && !self.is_stuck(pod) && (serves || !self.has_returned(pod))
+    }
+
+    /// One that long outlives its grace has a kubelet that will never confirm its end.
+    pub fn is_stuck(&self, pod: &Pod) -> bool {
+        pod.deleted_by.is_some_and(|end| duration::after(end, self.settings.claim.stuck_after) <= self.now)
+    }
+
+    /// Whether the pod has come since the drain began. No taint keeps its like off the node, so waiting for each to stop
+    /// would never end. It is evicted last if it has turned Ready, so that its budget holds, and the instance ends at once.
+    fn has_returned(&self, pod: &Pod) -> bool {
+        let began = self.claim.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
+    }
 }
 
 /// What one look at a node's pods finds.
 #[derive(Default)]
 struct Look {
     due: Vec<Arc<Pod>>,
+    /// Those whose eviction is expected to be refused.
+    asks: Vec<Arc<Pod>>,
     times: Vec<Timestamp>,
     blocker: Option<String>,
     is_moving: bool,
@@ -67,6 +96,10 @@ struct Look {
 impl Drain {
     pub fn accepted(&mut self, pod: &Pod) {
         self.attempts.insert(pod.uid.clone(), Attempt::Accepted);
+    }
+
+    pub fn forced(&mut self, pod: &Pod) {
+        self.attempts.insert(pod.uid.clone(), Attempt::Forced);
     }
 
     pub fn refused(&mut self, pod: &Pod, reason: String, now: Timestamp, bounds: Retry) {
@@ -78,21 +111,32 @@ impl Drain {
         self.attempts.insert(pod.uid.clone(), Attempt::Refused { reason, retry_at, backoff });
     }
 
-    /// Ordinary pods go first, then critical ones, then daemons, since each kind may need the later ones while it stops.
+    /// Ordinary pods go first, then critical ones, then those that could come back, then daemons, since each kind may need
+    /// the later ones while it stops.
     /// A pod that cannot be evicted holds back only the daemons.
     pub fn progress(&mut self, facts: &Facts) -> Progress {
         let (claim, now) = (&facts.claim, facts.now);
         if claim.drain_deadline().is_some_and(|deadline| deadline <= now) {
             return Progress::Done;
         }
-        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| must_leave(pod, now, facts)).collect();
-        let is_there =
-            |pod: &Pod| pod.deleted_by.is_none() && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted));
+        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| facts.must_leave(pod)).collect();
+        let is_there = |pod: &Pod| {
+            pod.deleted_by.is_none()
+                && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted | Attempt::Forced))
+        };
         let is_forced = |pod: &&&Arc<Pod>| is_there(pod) && claim.forces_at(pod).is_some_and(|time| time <= now);
         // With a long grace period of its own a pod is due at once, and still gets the chance to go by eviction.
         let was_tried =
             |pod: &&&Arc<Pod>| self.attempts.contains_key(&pod.uid) || facts.snapshot.blocker(pod, now).is_some();
-        let forced: Vec<_> = pods.iter().filter(is_forced).filter(was_tried).map(|pod| Arc::clone(pod)).collect();
+        // Behind a long preStop hook, it would else never get its SIGTERM.
+        let stops_too_late = |pod: &&&Arc<Pod>| {
+            pod.deleted_by
+                .zip(claim.drain_deadline())
+                .is_some_and(|(end, deadline)| duration::until(deadline, end).as_secs() > 1)
+                && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Forced))
+        };
+        let forced = pods.iter().filter(|pod| (is_forced(pod) && was_tried(pod)) || stops_too_late(pod));
+        let forced = Vec::from_iter(forced.map(|pod| Arc::clone(pod)));
         if !forced.is_empty() {
             return Progress::Force(forced);
         }
@@ -103,34 +147,41 @@ impl Drain {
                 .chain([claim.drain_deadline()])
                 .flatten(),
         );
-        let (workloads, daemons): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| pod.role == Role::Workload);
-        if workloads.is_empty() && !self.waits_for_volumes(facts, &mut look) {
-            if daemons.is_empty() {
-                return Progress::Done;
+        let (returned, others): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| facts.has_returned(pod));
+        let (workloads, daemons): (Vec<_>, Vec<_>) = others.into_iter().partition(|pod| pod.role == Role::Workload);
+        if !workloads.is_empty() {
+            self.look_at(&workloads, facts, &mut look);
+        } else if !self.waits_for_binding(facts, &mut look) && !self.waits_for_volumes(facts, &mut look) {
+            match [daemons, returned].into_iter().find(|pods| !pods.is_empty()) {
+                Some(pods) => self.look_at(&pods, facts, &mut look),
+                None => return Progress::Done,
             }
-            self.look_at(&daemons, facts, &mut look);
         }
-        self.look_at(&workloads, facts, &mut look);
-        if claim.cause().is_some() {
+        if claim.drains_gently() {
             self.wait_for_room(facts, &mut look);
             self.keep_to_order(facts, &mut look);
         }
-        if look.due.is_empty() {
-            let until = look.times.into_iter().filter(|time| now < *time && *time < Timestamp::MAX).min();
-            return Progress::Waiting { until, blocker: look.blocker.filter(|_| !look.is_moving) };
+        if !look.due.is_empty() {
+            return Progress::Evict(look.due);
         }
-        Progress::Evict(look.due)
+        if !look.asks.is_empty() {
+            let again = duration::after(now, facts.settings.claim.eviction_retry.longest);
+            self.asks.extend(look.asks.iter().map(|pod| (pod.uid.clone(), again)));
+            return Progress::Evict(look.asks);
+        }
+        let until = look.times.into_iter().filter(|time| now < *time && *time < Timestamp::MAX).min();
+        Progress::Waiting { until, blocker: look.blocker.filter(|_| !look.is_moving) }
     }
 
     fn look_at(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
-        for is_critical in [false, true] {
+        for turn in [(false, false), (false, true), (true, false), (true, true)] {
             if look.is_moving || !look.due.is_empty() {
                 return;
             }
-            for &pod in pods.iter().filter(|pod| pod.critical == is_critical) {
+            for &pod in pods.iter().filter(|pod| (pod.tolerates_drain(), pod.critical) == turn) {
                 let blocker = facts.snapshot.blocker(pod, facts.now);
                 let why = match (pod.deleted_by, self.attempts.get(&pod.uid).cloned(), blocker) {
-                    (Some(_), ..) | (_, Some(Attempt::Accepted), _) => {
+                    (Some(_), ..) | (_, Some(Attempt::Accepted | Attempt::Forced), _) => {
                         look.times.extend(
                             pod.deleted_by.map(|deadline| duration::after(deadline, facts.settings.claim.stuck_after)),
                         );
@@ -141,6 +192,9 @@ impl Drain {
                         // The index tells when the blocker changes, and the next try is then at once.
                         self.attempts.remove(&pod.uid);
                         look.times.extend(pod.protected_until);
+                        if blocker != Blocker::DoNotDisrupt {
+                            self.ask_anyway(pod, facts, look);
+                        }
                         blocker.to_string()
                     }
                     (_, Some(Attempt::Refused { reason, retry_at, .. }), None) if facts.now < retry_at => {
@@ -158,11 +212,18 @@ impl Drain {
         }
     }
 
+    /// Admission runs before the budget is checked, and some operators move a pod only when they see that it is to be evicted.
+    fn ask_anyway(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) {
+        let due = *self.asks.entry(pod.uid.clone()).or_insert(duration::after(facts.now, FIRST_ASK_AFTER));
+        look.asks.extend((due <= facts.now).then(|| pod.clone()));
+        look.times.push(due);
+    }
+
     /// Whether the pod is kept for now, as the last Ready one of a workload that has others.
     fn holds_as_last(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) -> bool {
         let is_service =
             pod.role == Role::Workload && pod.owner.as_ref().is_some_and(|owner| owner.kind.as_str() != "Job");
-        if facts.claim.cause().is_none() || !pod.is_ready || !is_service {
+        if !facts.claim.drains_gently() || !pod.is_ready || !is_service {
             return false;
         }
         let due: BTreeSet<_> = look.due.iter().map(|pod| &pod.uid).collect();
@@ -222,20 +283,36 @@ impl Drain {
         }
     }
 
+    /// kube-scheduler gives up on a volume after ten minutes, which is the default of `claim.detachTimeout`.
+    fn waits_for_binding(&mut self, facts: &Facts, look: &mut Look) -> bool {
+        let until = if facts.node.as_ref().is_some_and(|node| facts.snapshot.binding_to(&node.name).is_some()) {
+            self.binding_lands_by = None;
+            duration::after(*self.waits_for_binding_since.get_or_insert(facts.now), facts.settings.claim.detach_timeout)
+        } else if self.waits_for_binding_since.is_some() {
+            *self.binding_lands_by.get_or_insert(duration::after(facts.now, BINDING_LANDS_WITHIN))
+        } else {
+            return false;
+        };
+        look.times.push(until);
+        facts.now < until
+    }
+
     /// The storage driver is a daemon, and a volume that is still attached when its instance ends is slow to come free.
     fn waits_for_volumes(&mut self, facts: &Facts, look: &mut Look) -> bool {
-        let staying = facts.tenants.pods.values().filter(|pod| pod.role != Role::Workload || !pod.is_drainable());
+        let stays = |pod: &&Arc<Pod>| pod.role != Role::Workload || !facts.must_leave(pod) || facts.has_returned(pod);
+        let staying = facts.tenants.pods.values().filter(stays);
         let attached = facts
             .node
             .as_ref()
             .and_then(|node| facts.snapshot.storage().left_attached(&node.name, staying.map(Arc::as_ref)));
         let Some(volume) = attached else { return false };
-        let until = duration::after(
-            *self.waits_for_volumes_since.get_or_insert(facts.now),
-            facts.settings.claim.detach_timeout,
-        );
-        look.times.push(until);
-        look.blocker = Some(format!("PersistentVolume {volume} is still attached")).filter(|_| facts.now < until);
-        look.blocker.is_some()
+        let since = *self.waits_for_volumes_since.get_or_insert(facts.now);
+        let [slow_from, until] =
+            [USUAL_DETACH, facts.settings.claim.detach_timeout].map(|wait| duration::after(since, wait));
+        look.times.extend([slow_from, until]);
+        if (slow_from..until).contains(&facts.now) {
+            look.blocker = Some(format!("PersistentVolume {volume} is still attached"));
+        }
+        facts.now < until
     }
 }

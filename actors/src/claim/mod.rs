@@ -10,19 +10,24 @@ mod upkeep;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::names;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use self::act::Task;
+use self::act::{StepError, Task};
 use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx, Mandate};
 use crate::settings::LogLevel;
+
+/// A wait that has lasted this long is told in an Event.
+const SILENT_WAIT: Duration = Duration::from_secs(30);
 
 pub struct ClaimActor {
     env: Arc<Env>,
@@ -35,6 +40,8 @@ pub struct ClaimActor {
     news: Arc<Notify>,
     retry: Backoff,
     not_before: Timestamp,
+    /// Since when no step has succeeded.
+    failing_since: Option<Timestamp>,
 }
 
 impl PerObject for ClaimActor {
@@ -48,6 +55,7 @@ impl PerObject for ClaimActor {
             news: Arc::default(),
             retry: Backoff::default(),
             not_before: Timestamp::MIN,
+            failing_since: None,
         }
     }
 
@@ -84,7 +92,10 @@ impl Behavior for ClaimActor {
         let settings = env.settings_of(claim.pool.as_ref());
         let evicting = env.evicting.get().union(evicted_elsewhere(&env, &claim, &snapshot));
         let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.circumstances(&snapshot));
+        let term = claim.object.annotation(names::LEADER_TERM).and_then(|term| term.parse::<i32>().ok());
         let facts = Facts {
+            is_view_stale: env.is_view_stale(),
+            is_from_former_leader: term.zip(env.leader_term()).is_some_and(|(own, present)| own < present),
             launches_wait_until: env.aws.launches_wait_until(env.now()),
             room,
             settings,
@@ -117,7 +128,7 @@ impl Behavior for ClaimActor {
 /// The uids of the pods that other replicas may be evicting unseen. Of two drains that would each count on the other's
 /// pod, the one whose claim sorts later gives way.
 fn evicted_elsewhere(env: &Env, claim: &Claim, snapshot: &Snapshot) -> imbl::HashSet<String> {
-    if !claim.is_deleting() || claim.cause().is_none() || env.serves_all_shards() {
+    if !claim.is_deleting() || !claim.drains_gently() || env.serves_all_shards() {
         return imbl::HashSet::new();
     }
     let earlier = snapshot.claims().range(..claim.name.clone()).map(|(_, other)| other);
@@ -131,8 +142,15 @@ impl ClaimActor {
         self.news = task.news.clone();
         ctx.perform(task.run(step), |actor, (task, result), ctx| {
             match result {
-                Ok(()) => actor.retry.reset(),
+                Ok(()) => {
+                    actor.retry.reset();
+                    actor.failing_since = None;
+                }
                 Err(error) => {
+                    let waited = actor.env.clock.since(*actor.failing_since.get_or_insert(actor.env.now()));
+                    if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
+                        actor.env.warn(&task.claim.object, "Waiting", format!("The claim cannot go on: {error}"));
+                    }
                     tracing::debug!(%error, "step failed; trying again");
                     actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
                 }

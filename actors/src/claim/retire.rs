@@ -1,18 +1,19 @@
 //! The steps that take a node's pods off it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::Cause;
-use fleetwright_engine::model::{Blocker, Pod};
+use fleetwright_engine::model::{self, Blocker, Pod, Role};
 use fleetwright_engine::taints::Taint;
-use fleetwright_engine::{error, names};
+use fleetwright_engine::{duration, error, names};
 use futures::StreamExt;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tracing::{Instrument, Span};
 
 use super::act::{StepError, StepResult, Task};
-use super::drain;
 use super::step::VOLUMES_DETACHED;
 use crate::kube::{ignore_not_found, set_taint};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
@@ -30,23 +31,28 @@ impl Task {
             .map_err(|error| StepError::NotYet(format!("a pod on the node cannot be read: {error}")))
     }
 
-    /// Taints first and looks second, so that no pod can land unseen between the look and the deletion.
+    pub(super) async fn taint(&mut self) -> StepResult {
+        self.memory.is_uncordoned = false;
+        self.edit_node(|node| set_taint(node, &Taint::disrupted(), true)).await?;
+        self.memory.tainted_at = Some(self.env.now());
+        Ok(())
+    }
+
+    /// The node has had its taint for a while, so that no pod can land unseen between the look and the deletion.
     pub(super) async fn retire(&mut self) -> StepResult {
         let order =
             self.claim.object.status.conditions.get(Status::DISRUPTION_REASON).map(|order| order.message.clone());
-        if self.facts.node.is_some() {
-            self.memory.is_uncordoned = false;
-            self.edit_node(|node| set_taint(node, &Taint::disrupted(), true)).await?;
-            if let Some(objection) = self.objection().await? {
-                self.uncordon().await?;
-                self.env.note(&self.claim.object, "DisruptionBlocked", format!("The node stays, as {objection}"));
-                let withdraw = |status: &mut Status| {
-                    _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
-                };
-                trace::fail(&Span::current(), "Withdrawn");
-                self.set_status(withdraw, []).await?;
-                return self.forget_retirement().await;
-            }
+        if let Some(node) = &self.facts.node
+            && let Some(objection) = self.objection(node).await?
+        {
+            self.uncordon().await?;
+            self.env.note(&self.claim.object, "DisruptionBlocked", format!("The node stays, as {objection}"));
+            let withdraw = |status: &mut Status| {
+                _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
+            };
+            trace::fail(&Span::current(), "Withdrawn");
+            self.set_status(withdraw, []).await?;
+            return self.forget_retirement().await;
         }
         // The claim may have been shielded, or its order taken back, since the watch showed it.
         self.env.kube.delete_unchanged(&self.key(), &self.claim.object).await?;
@@ -54,7 +60,16 @@ impl Task {
     }
 
     /// What forbids carrying out the order, by the API server's own account.
-    async fn objection(&self) -> Result<Option<String>, StepError> {
+    async fn objection(&self, seen: &model::Node) -> Result<Option<String>, StepError> {
+        let (pods, snapshot) = (self.fresh_pods().await?, self.env.snapshot());
+        let loss = snapshot.loss_with(seen, pods.iter());
+        if self.claim.is_forced() {
+            let must_end = self.claim.order().is_some_and(|reason| self.claim.must_end_for(reason));
+            return Ok(loss.filter(|_| !must_end).map(|loss| loss.to_string()));
+        }
+        if let Some(hold) = loss.or_else(|| snapshot.arrival_on(&seen.name)) {
+            return Ok(Some(hold.to_string()));
+        }
         let node: Node = self.env.kube.get(&Key::new(Kind::Node, self.node_name())).await?;
         let is_pinned = |all: &Option<std::collections::BTreeMap<String, String>>| {
             all.iter().flatten().any(|(key, value)| key == names::DO_NOT_DISRUPT && value == "true")
@@ -64,11 +79,16 @@ impl Task {
         }
         // An order that another controller left behind has no capacity behind it, and holds only for an empty node.
         let cause = self.claim.cause().filter(|_| self.is_own_order()).unwrap_or(Cause::Empty);
-        let (snapshot, now, ordered_at) =
-            (self.env.snapshot(), self.env.now(), self.claim.since(Status::DISRUPTION_REASON));
+        let (now, ordered_at) = (self.env.now(), self.claim.since(Status::DISRUPTION_REASON));
+        let is_stopping = |pod: &Pod| {
+            pod.role == Role::Workload && pod.deleted_by.is_some() && seen.is_ready() && !self.facts.is_stuck(pod)
+        };
         let objection = |pod: &Pod| match snapshot.blocker(pod, now).filter(|_| pod.deleted_by.is_none()) {
             _ if cause == Cause::Empty && pod.occupies() => Some(format!("pod {} runs on it", pod.id)),
-            _ if cause.is_pressing() && self.claim.grace_period.is_some() => None,
+            _ if is_stopping(pod) && (cause == Cause::Empty || pod.will_return()) => {
+                Some(format!("pod {} is stopping, and may come back", pod.id))
+            }
+            _ if cause.overrides_protection(&self.claim) => None,
             // Other drains of the same wave use up a budget for a while.
             Some(Blocker::Budget(_))
                 if !pod.heeds_budget()
@@ -77,10 +97,9 @@ impl Task {
                 None
             }
             Some(blocker) => Some(format!("pod {} cannot be evicted: {blocker}", pod.id)),
-            None => (!cause.is_pressing() && pod.occupies() && pod.owner.is_none())
-                .then(|| format!("nothing would make pod {} again", pod.id)),
+            None => None,
         };
-        Ok(self.fresh_pods().await?.iter().find_map(objection))
+        Ok(pods.iter().find_map(objection))
     }
 
     /// Karpenter gives the reason again as its message.
@@ -91,7 +110,7 @@ impl Task {
 
     pub(super) async fn uncordon(&mut self) -> StepResult {
         ignore_not_found(self.edit_node(|node| set_taint(node, &Taint::disrupted(), false)).await)?;
-        self.memory.is_uncordoned = true;
+        (self.memory.is_uncordoned, self.memory.tainted_at) = (true, None);
         Ok(())
     }
 
@@ -105,6 +124,7 @@ impl Task {
         };
         ignore_not_found(self.edit_node(cordon).await)?;
         self.memory.is_cordoned = true;
+        self.memory.tainted_at.get_or_insert(self.env.now());
         Ok(())
     }
 
@@ -151,8 +171,12 @@ impl Task {
     }
 
     pub(super) async fn force(&mut self, pods: Vec<Arc<Pod>>) -> StepResult {
-        let left = self.claim.drain_deadline().map_or(u64::MAX, |deadline| self.env.clock.until(deadline).as_secs());
+        let deadline = self.claim.drain_deadline().unwrap_or(Timestamp::MAX);
         for pod in pods {
+            // A shorter grace period counts from the first deletion.
+            let own = Duration::from_secs(pod.grace_seconds.into());
+            let began = pod.deleted_by.map_or(self.env.now(), |end| duration::before(end, own));
+            let left = duration::until(began, deadline).as_secs();
             // With no grace at all, the pod would be made again while its containers still ran.
             let grace = u64::from(pod.grace_seconds).min(left).max(1) as u32;
             self.env.kube.delete_within(&Key::pod(&pod.id), Some(&pod.uid), Some(grace)).await?;
@@ -161,7 +185,7 @@ impl Task {
                 "Disrupted",
                 format!("Deleted with {grace} s to stop, as node {} must end then", self.node_name()),
             );
-            self.memory.drain.accepted(&pod);
+            self.memory.drain.forced(&pod);
         }
         Ok(())
     }
@@ -169,9 +193,7 @@ impl Task {
     pub(super) async fn confirm_drained(&mut self) -> StepResult {
         let now = self.env.now();
         let has_time = self.claim.drain_deadline().is_none_or(|deadline| now < deadline);
-        match if has_time { self.fresh_pods().await? } else { Vec::new() }
-            .iter()
-            .find(|pod| drain::must_leave(pod, now, &self.facts))
+        match if has_time { self.fresh_pods().await? } else { Vec::new() }.iter().find(|pod| self.facts.must_leave(pod))
         {
             Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
             None => {

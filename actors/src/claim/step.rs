@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::{Claim, Node, Pod, Snapshot, Tenants};
+use fleetwright_engine::model::{Claim, Node, Pod, Role, Snapshot, Tenants};
 use fleetwright_engine::schedule::Circumstances;
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
@@ -23,6 +23,13 @@ use crate::settings::Settings;
 /// Karpenter calls a node drained while it still waits for this.
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 
+/// kube-scheduler binds a pod some time after it has chosen the node, and no taint stops that.
+pub const BINDING_LANDS_WITHIN: Duration = Duration::from_secs(5);
+/// How often a step that waits for a fresh view looks again.
+const STALE_VIEW_POLL: Duration = Duration::from_secs(1);
+/// How often an overdue node that is in use is looked at, since no change to a volume wakes its claim.
+const IN_USE_POLL: Duration = Duration::from_secs(60);
+
 pub struct Facts {
     pub claim: Arc<Claim>,
     pub node: Option<Arc<Node>>,
@@ -33,11 +40,14 @@ pub struct Facts {
     pub class: Option<Arc<Published>>,
     /// The uids of pods that some drain is evicting, or may be.
     pub evicting: imbl::HashSet<String>,
-    /// For a drain by choice that can no longer count on its plan: what tells whether a pod has a place now.
+    /// For a gentle drain that cannot count on a plan: what tells whether a pod has a place now.
     pub room: Option<Circumstances>,
     /// When the last launch that AWS's rate limits held back goes ahead, or went.
     pub launches_wait_until: Option<Timestamp>,
     pub snapshot: Snapshot,
+    pub is_view_stale: bool,
+    /// A leader that has since lost its Lease planned it.
+    pub is_from_former_leader: bool,
     pub settings: Arc<Settings>,
     pub now: Timestamp,
 }
@@ -55,7 +65,10 @@ pub struct Memory {
     pub instance_is_down: bool,
     /// The instance has ended.
     pub instance_is_gone: bool,
+    /// Since when the node has had the taint, by this actor's own write.
+    pub tainted_at: Option<Timestamp>,
     pub is_cordoned: bool,
+    pub has_warned_of_boot: bool,
     /// The taint of an order that was withdrawn has been lifted.
     pub is_uncordoned: bool,
     /// The node's hold has been ended here.
@@ -76,7 +89,9 @@ impl Memory {
             address: None,
             instance_is_down: false,
             instance_is_gone: false,
+            tainted_at: None,
             is_cordoned: false,
+            has_warned_of_boot: false,
             is_uncordoned: false,
             is_opened: false,
             absent: None,
@@ -109,7 +124,15 @@ pub enum Step {
     RecordAddress,
     /// Count a failure against the pool, and delete the claim.
     Fail(Stage, Finding),
-    /// Carry out an order that was given by choice, unless something has come up since that forbids it.
+    /// Say that the node stays although it is not initialized.
+    WarnOfBoot,
+    /// Delete a claim that has never been launched, so that its pods are looked at anew.
+    Withdraw,
+    /// Take `do-not-disrupt` off the claim, so that it can be lifted on the Node.
+    LeavePinToNode,
+    /// Keep new pods off a node that has an order.
+    Taint,
+    /// Carry out an order, unless something has come up since that forbids it.
     Retire,
     Uncordon,
     Annotate(Vec<(String, String)>),
@@ -168,6 +191,7 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
             Step::Launch { deadline: duration::after(facts.now, timeout) }
         }
         _ if claim.is_deleting() => Step::Release,
+        (None, None) if facts.is_from_former_leader && claim.replacement.is_none() => Step::Withdraw,
         _ if facts.is_orphan && facts.now < deadline => {
             once_absent(Kind::NodePool, claim.pool.as_deref(), memory, Step::Delete("its pool is gone"))
         }
@@ -202,10 +226,8 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     match claim.order() {
         Some(Status::INTERRUPTED) => return Next::Do(Step::Delete("its instance is being interrupted")),
         Some(Status::UNHEALTHY) => return Next::Do(Step::Delete("its node is unhealthy")),
-        _ if claim.expires_at().is_some_and(|time| time <= facts.now) => {
-            return Next::Do(Step::Delete("it has expired"));
-        }
-        Some(_) => return Next::Do(Step::Retire),
+        Some(_) if facts.node.is_some() && memory.tainted_at.is_none() => return Next::Do(Step::Taint),
+        Some(_) => return once_all_is_seen(facts, memory, Step::Retire),
         None if !memory.is_uncordoned
             && facts.node.as_ref().is_some_and(|node| node.taints.contains(&Taint::disrupted())) =>
         {
@@ -216,6 +238,9 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     if let annotations @ [_, ..] = &facts.adoption()[..] {
         return Next::Do(Step::Annotate(annotations.to_vec()));
     }
+    if facts.has_pin_of_template() {
+        return Next::Do(Step::LeavePinToNode);
+    }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
     let is_held = facts.node.as_ref().is_some_and(|node| node.is_held) && !memory.is_opened;
     let hold_ends =
@@ -225,7 +250,10 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     }
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
         (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
-        (Some(node), _) if node.deleting => return Next::Do(Step::Delete("its Node is being deleted")),
+        // Kubernetes has deleted a recovered claim's Node for the loss of its owner, which is nobody's wish.
+        (Some(node), _) if node.deleting && !claim.is_recovered() => {
+            return Next::Do(Step::Delete("its Node is being deleted"));
+        }
         (Some(_), false) => return Next::Do(Step::Register),
         // Before the deadline, as the Node may have joined while no controller ran.
         (None, false)
@@ -238,16 +266,16 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
         (Some(node), true) => {
-            if !is_initialized && claim.shortcoming(node).is_none() {
+            let pods = Vec::from_iter(facts.tenants.pods.values().filter(|_| !is_initialized).map(Arc::as_ref));
+            if !is_initialized
+                && (claim.shortcoming(node).is_none() || claim.serves_without_resources(node, pods.into_iter()))
+            {
                 return Next::Do(Step::Initialize);
             }
             if let Some(step) = change_status(facts, |status| observe(facts, node, status)) {
                 return step;
             }
-            // Karpenter has no such deadline, so a node of its own may have served like this for weeks.
-            let is_in_use = || claim.is_pinned(node) || facts.tenants.pods.values().any(|pod| pod.occupies());
-            let is_spared = is_initialized || (claim.is_inherited() && is_in_use());
-            (!is_spared).then(|| {
+            (!is_initialized).then(|| {
                 (
                     started(Status::REGISTERED),
                     settings.initialization_timeout,
@@ -257,7 +285,18 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
             })
         }
     };
-    let due = deadline.map(|(start, timeout, ..)| duration::after(start, timeout));
+    let mut due = deadline.map(|(start, timeout, ..)| duration::after(start, timeout));
+    if due.is_some_and(|due| due <= facts.now) {
+        if facts.is_view_stale {
+            return Next::Wait(Some(duration::after(facts.now, STALE_VIEW_POLL)));
+        }
+        if claim.is(Status::REGISTERED) && is_in_use(facts) {
+            if !memory.has_warned_of_boot {
+                return Next::Do(Step::WarnOfBoot);
+            }
+            due = Some(duration::after(facts.now, IN_USE_POLL));
+        }
+    }
     if let Some((_, timeout, kind, reason)) = deadline.filter(|_| due.is_some_and(|due| due <= facts.now)) {
         let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
@@ -268,7 +307,26 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     if ask_at.is_some_and(|time| time <= facts.now) {
         return Next::Do(Step::RecordNetwork);
     }
-    probe_or_wait(facts, memory, due.into_iter().chain(claim.expires_at()).chain(ask_at).chain(hold_ends).min())
+    probe_or_wait(facts, memory, due.into_iter().chain(ask_at).chain(hold_ends).min())
+}
+
+fn is_in_use(facts: &Facts) -> bool {
+    let Facts { claim, tenants, snapshot, now, .. } = facts;
+    let is_live = |pod: &Arc<Pod>| pod.occupies() || (pod.role == Role::Workload && !facts.is_stuck(pod));
+    tenants.pods.values().any(is_live)
+        || tenants.last_departure.is_some_and(|time| *now < duration::after(time, Tenants::LONGEST_GAP))
+        || facts.node.as_ref().is_some_and(|node| claim.is_pinned(node) || snapshot.hold_on(node).is_some())
+}
+
+/// Takes the step once every pod that was on its way to the node before the taint can be seen.
+fn once_all_is_seen(facts: &Facts, memory: &Memory, step: Step) -> Next {
+    let landed = memory.tainted_at.map(|time| duration::after(time, BINDING_LANDS_WITHIN));
+    let fresh = facts.is_view_stale.then(|| duration::after(facts.now, STALE_VIEW_POLL));
+    let deadline = facts.claim.drain_deadline().filter(|_| facts.claim.is_deleting()).unwrap_or(Timestamp::MAX);
+    match landed.max(fresh).map(|time| time.min(deadline)) {
+        Some(time) if facts.now < time => Next::Wait(Some(time)),
+        _ => Next::Do(step),
+    }
 }
 
 /// Brings the conditions that mirror the node up to date.
@@ -284,14 +342,14 @@ fn observe(facts: &Facts, node: &Node, status: &mut Status) {
             .for_each(|(reason, message)| set(Finding::pending(Status::INITIALIZED, reason, message)));
     }
     if facts.tenants.pods.values().any(|pod| pod.occupies()) {
+        status.last_pod_event_time = facts.pod_event_to_store().map(Time).or(status.last_pod_event_time.take());
         return status.conditions.remove(Status::EMPTY);
     }
     set(Finding::holds(Status::EMPTY));
     // Stored times have whole seconds. Rounding up keeps a node from going early.
     let whole = |time: Timestamp| time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).ok();
-    let recorded = status.last_pod_event_time.as_ref().map(|time| time.0);
     let emptied = if claim.is(Status::EMPTY) { facts.tenants.last_departure } else { Some(facts.now) };
-    status.last_pod_event_time = recorded.max(emptied.and_then(whole)).map(Time);
+    status.last_pod_event_time = claim.last_pod_event().max(emptied.and_then(whole)).map(Time);
 }
 
 /// A node that is interrupted or not Ready may have lost its instance, which nothing else would tell.
@@ -336,9 +394,14 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     if !memory.is_cordoned {
         return Next::Do(Step::Cordon);
     }
+    // The pods of an unhealthy node that is down cannot be counted on to stop, so its drain has no time at all.
+    let is_down = !facts.is_view_stale && facts.node.as_ref().is_some_and(|node| !node.is_ready());
+    if claim.order() == Some(Status::UNHEALTHY) && is_down && !is_overdue {
+        return Next::Do(Step::Annotate(vec![(names::TERMINATION_TIMESTAMP.to_owned(), format!("{:.0}", facts.now))]));
+    }
     match memory.drain.progress(facts) {
         Progress::Force(pods) => Next::Do(Step::Force(pods)),
-        Progress::Done => Next::Do(Step::ConfirmDrained),
+        Progress::Done => once_all_is_seen(facts, memory, Step::ConfirmDrained),
         Progress::Evict(pods) => Next::Do(Step::Evict(pods)),
         Progress::Waiting { until, blocker } => {
             let finding = match blocker {

@@ -1,9 +1,12 @@
-//! Keeps what a claim says of its own future up to date: its hashes and its drift.
+//! Keeps what a claim says of its own future up to date: its hashes, its drift and when its pods last changed.
+
+use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift::{self, Resolved};
 use fleetwright_engine::model::Pool;
-use fleetwright_engine::names;
+use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::act::{StepError, StepResult, Task, unless_called_away};
@@ -22,12 +25,35 @@ impl Facts {
         of_pool.into_iter().chain(of_class).flatten().collect()
     }
 
+    /// Whether the claim and its Node both have `do-not-disrupt` from their pool's template.
+    pub(super) fn has_pin_of_template(&self) -> bool {
+        let pool = self.claim.pool.as_ref().and_then(|name| self.snapshot.pools.get(name));
+        self.claim.object.annotation(names::DO_NOT_DISRUPT).is_some()
+            && self.node.as_ref().is_some_and(|node| node.do_not_disrupt)
+            && pool.is_some_and(|entry| {
+                entry.object.spec.template.metadata.annotations.contains_key(names::DO_NOT_DISRUPT)
+            })
+    }
+
+    /// When a pod last came or went, if that is news which a restart must not lose.
+    pub(super) fn pod_event_to_store(&self) -> Option<Timestamp> {
+        /// Under a shorter `consolidateAfter`, that is not worth a write.
+        const LEAST_WAIT: Duration = Duration::from_secs(60);
+        const RESOLUTION: Duration = Duration::from_secs(10);
+        self.pool()?.consolidate_after.filter(|wait| *wait > LEAST_WAIT)?;
+        let latest = self.tenants.last_arrival.max(self.tenants.last_departure)?;
+        self.claim.last_pod_event().is_none_or(|stored| duration::after(stored, RESOLUTION) < latest).then_some(latest)
+    }
+
     pub(super) fn note_prospects(&self, status: &mut Status) {
         let (claim, conditions) = (&self.claim, &mut status.conditions);
         let generation = claim.object.metadata.generation;
         let resolved =
             self.class.as_ref().map(|own| Resolved { class: &own.class, hash: &own.hash, offerings: &own.offerings });
-        let found = self.pool().and_then(|pool| drift::from_pool(claim, pool));
+        let maintenance = claim
+            .maintenance_at()
+            .map(|time| ("ScheduledMaintenance", format!("EC2 has scheduled maintenance for {time}")));
+        let found = maintenance.or_else(|| drift::from_pool(claim, self.pool()?));
         match found.or_else(|| drift::from_class(claim, resolved.as_ref()?)) {
             Some((reason, message)) => conditions.set(
                 Finding::new(Status::DRIFTED, ConditionStatus::True, reason, message),

@@ -43,6 +43,8 @@ pub struct Disruption {
     /// The ids of the moves that were ended before they lapsed.
     abandoned: BTreeSet<String>,
     stays: stays::Stays,
+    /// By claim that must go, what it was last told holds that up.
+    waits: BTreeMap<Symbol, String>,
 }
 
 impl Behavior for Disruption {
@@ -56,20 +58,21 @@ impl Behavior for Disruption {
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (env, now) = (self.env.clone(), self.env.now());
         self.is_survey_owed = true;
-        if !env.is_synced() {
-            return;
+        if env.is_view_stale() || env.is_misdirected() {
+            return ctx.wake_in(env.settings().disruption.search.sweep_interval);
         }
         if let Some(wait) = self.sweeps.wait(&env.clock, env.settings().disruption.search.sweep_interval) {
             return ctx.wake_in(wait);
         }
-        let Sweep { due, surges, unhealthy, pauses, alarm } = self.scene().sweep();
+        let Sweep { due, surges, forced, held_back, pauses, alarm } = self.scene().sweep();
         alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         telemetry::time_search(Cause::Empty, 1, env.clock.since(now));
         for (claim, cause) in due {
             telemetry::count(meters::DECISIONS, "delete", cause, 1);
             self.order(claim, cause, None, ctx);
         }
-        unhealthy.into_iter().for_each(|(claim, ailment)| self.order_repair(claim, ailment, ctx));
+        forced.into_iter().for_each(|(claim, why)| self.force(claim, &why, ctx));
+        self.tell_of_waits(held_back);
         if env.pauses.replace(pauses) | env.surges.replace(surges) {
             env.actors.pools.all().iter().for_each(|pool| pool.wake());
         }
@@ -104,6 +107,7 @@ impl Env {
                 .map(|pool| (pool.clone(), self.settings_of(Some(pool)).disruption_terms()))
                 .collect(),
             spared: snapshot.claims().values().map(spared_until).collect(),
+            impaired: self.impaired.get(),
             ordered,
             snapshot,
         }
@@ -124,6 +128,7 @@ impl Disruption {
             records,
             abandoned: BTreeSet::new(),
             stays: stays::Stays::default(),
+            waits: BTreeMap::new(),
         }
     }
 

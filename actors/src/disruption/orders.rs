@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::Cause;
+use fleetwright_engine::disruption::{Cause, Necessity};
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use tracing::Span;
@@ -27,10 +26,26 @@ impl Disruption {
         self.write_order(claim.clone(), cause.name(), message.to_owned(), span, ctx);
     }
 
-    pub(super) fn order_repair(&mut self, claim: Arc<Claim>, ailment: String, ctx: &mut Ctx<'_, Self>) {
-        self.env.warn(&claim.object, "NodeRepair", format!("Replacing the node, as {ailment}"));
-        let span = self.env.retirement_span(&claim, NodeClaimStatus::UNHEALTHY, None);
-        self.write_order(claim, NodeClaimStatus::UNHEALTHY, ailment, span, ctx);
+    pub(super) fn force(&mut self, claim: Arc<Claim>, why: &Necessity, ctx: &mut Ctx<'_, Self>) {
+        match why {
+            Necessity::Impaired => self.env.warn(&claim.object, "InstanceUnhealthy", why.message()),
+            Necessity::Ailing(what) => {
+                self.env.warn(&claim.object, "NodeRepair", format!("Replacing the node, as {what}"));
+            }
+            _ => {}
+        }
+        let span = self.env.retirement_span(&claim, why.order(), None);
+        self.write_order(claim, why.order(), why.message().to_owned(), span, ctx);
+    }
+
+    pub(super) fn tell_of_waits(&mut self, held_back: Vec<(Arc<Claim>, String)>) {
+        let told = std::mem::take(&mut self.waits);
+        for (claim, why) in held_back {
+            if told.get(&claim.name) != Some(&why) {
+                self.env.warn(&claim.object, "DisruptionBlocked", format!("The node stays for now: {why}"));
+            }
+            self.waits.insert(claim.name.clone(), why);
+        }
     }
 
     fn write_order(

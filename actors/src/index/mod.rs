@@ -95,6 +95,7 @@ impl Behavior for Index {
                 ctx.consume(events, move |index, event, _| index.take(kind, event));
             }
         }
+        self.note_listing();
         env.snapshot()
             .pools
             .iter()
@@ -159,9 +160,14 @@ impl Index {
                 }
             }
         }
+        self.note_listing();
         if kind == Kind::NodeClaim && !self.unconfirmed.contains_key(&kind) {
             self.env.latest_claim_version.replace(self.claim_version);
         }
+    }
+
+    fn note_listing(&self) {
+        self.env.is_listing.replace(!self.unconfirmed.is_empty() || !self.never_listed.is_empty());
     }
 
     /// Stores an object, or with `None` removes it.
@@ -196,7 +202,7 @@ impl Index {
         self.env.wake_deciders();
         match kind {
             Kind::DaemonSet | Kind::LimitRange | Kind::RuntimeClass => env.actors.daemons.wake(),
-            Kind::PodDisruptionBudget | Kind::VolumeAttachment => self.wake_drains(),
+            Kind::PodDisruptionBudget | Kind::VolumeAttachment | Kind::VolumeClaim => self.wake_drains(),
             Kind::CsiNode => env.actors.offerings.all().iter().for_each(|offerings| offerings.wake()),
             _ => {}
         }
@@ -216,9 +222,12 @@ impl Index {
             (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
         let (is_ready, occupies) =
             pod.as_ref().map_or((false, false), |pod| (pod.is_ready && pod.owner.is_some(), pod.occupies()));
+        // A pod of the first list has not just arrived, or each restart would put every consolidation off.
+        let is_first_list = !self.env.is_synced() && self.env.view.read(|view| view.pod(id).is_none());
+        let created = pod.as_ref().and_then(|pod| pod.created).filter(|_| is_first_list);
         let (old, has_lost_victims) = self.env.view.change(|view| {
             let pending = view.pending().len();
-            (view.set_pod(id, pod, self.env.now()), view.pending().len() > pending)
+            (view.set_pod(id, pod, created.unwrap_or(self.env.now())), view.pending().len() > pending)
         });
         if let Some(old) = old.as_ref().filter(|_| !occupies) {
             self.env.evicting.change(|uids| uids.remove(&old.uid));
@@ -231,7 +240,7 @@ impl Index {
         if is_pending || has_lost_victims || old.as_ref().is_some_and(|old| old.needs_node()) {
             self.env.actors.provisioner.wake();
         }
-        for node in [node, old.and_then(|old| old.node.clone())].iter().flatten() {
+        for node in [node, old.and_then(|old| old.node.clone().or(old.nominated.clone()))].iter().flatten() {
             if let Some(claim) = self.env.view.read(|view| view.claim_of(view.nodes().get(node)?).cloned()) {
                 self.env.actors.claims.wake(&claim.name);
                 self.outcomes.look_at_tenants(&self.env, &claim);

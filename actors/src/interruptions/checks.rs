@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::interrupt;
-use super::notice::Notice;
+use jiff::Timestamp;
+
+use super::respond;
 use crate::aws::Call;
 use crate::env::Env;
 use crate::meters;
@@ -60,34 +61,41 @@ impl Behavior for StatusChecks {
     }
 }
 
+async fn list(env: &Env, filter: Filter) -> CloudResult<Vec<InstanceHealth>> {
+    let filters = [filter];
+    env.aws.list(Call::DescribeInstanceStatus, |cloud, page| cloud.describe_instance_status(&filters, page)).await
+}
+
+/// When EC2 says that the instance's maintenance begins.
+pub async fn maintenance_of(env: &Env, instance: &str) -> CloudResult<Option<Timestamp>> {
+    let found = list(env, Filter::new("event.code", EVENTS)).await?;
+    Ok(found.into_iter().filter(|own| own.id == instance).flat_map(|own| own.events).min())
+}
+
 async fn check(env: &Env) -> CloudResult<Unhealthy> {
-    let mut unhealthy = Unhealthy::new();
+    let (mut unhealthy, mut impaired) = (Unhealthy::new(), BTreeSet::new());
     if !env.is_synced() || env.view.read(|view| view.claims().is_empty()) {
         return Ok(unhealthy);
     }
-    for (category, filter) in [
-        ("InstanceStatus", Filter::new("instance-status.status", ["impaired"])),
-        ("SystemStatus", Filter::new("system-status.status", ["impaired"])),
-        ("EventStatus", Filter::new("event.code", EVENTS)),
-    ] {
-        let filters = [filter];
-        let found = env
-            .aws
-            .list(Call::DescribeInstanceStatus, |cloud, page| cloud.describe_instance_status(&filters, page))
-            .await?;
-        for InstanceHealth { id, impaired_since, events } in found {
-            let notice = match (impaired_since, events.into_iter().min()) {
-                (Some(since), _) if env.clock.since(since) >= env.settings().status_checks.impaired_for => {
-                    Notice::Impaired
-                }
-                (_, Some(begins)) => Notice::Maintenance(Some(begins).filter(|begins| *begins > env.now())),
-                _ => continue,
-            };
-            unhealthy.insert((id.clone(), category));
-            if let Err(error) = interrupt(env, &id, &notice).await {
-                tracing::warn!(%error, instance = id, "cannot act on a status check yet");
+    for (category, status) in [("InstanceStatus", "instance-status.status"), ("SystemStatus", "system-status.status")] {
+        for InstanceHealth { id, impaired_since, .. } in list(env, Filter::new(status, ["impaired"])).await? {
+            if impaired_since.is_some_and(|since| env.clock.since(since) >= env.settings().status_checks.impaired_for) {
+                impaired.extend(respond::claim_of(env, &id).map(|claim| claim.name.clone()));
+                unhealthy.insert((id, category));
             }
         }
+    }
+    if env.impaired.replace(impaired) {
+        env.actors.disruption.wake();
+    }
+    for InstanceHealth { id, events, .. } in list(env, Filter::new("event.code", EVENTS)).await? {
+        let Some(begins) = events.into_iter().min() else { continue };
+        if let Some(claim) = respond::claim_of(env, &id)
+            && let Err(error) = respond::maintenance(env, claim, Some(begins), true).await
+        {
+            tracing::warn!(%error, instance = id, "cannot act on scheduled maintenance yet");
+        }
+        unhealthy.insert((id, "EventStatus"));
     }
     Ok(unhealthy)
 }

@@ -16,7 +16,6 @@ pub enum Notice {
     Spot(Timestamp),
     /// The same, for an instance in a reservation that its owner takes back.
     Reclaimed(Timestamp),
-    Impaired,
     Stopping(InstanceState),
     /// With the time at which it begins, if that is given.
     Maintenance(Option<Timestamp>),
@@ -29,7 +28,6 @@ impl Notice {
         match self {
             Self::Spot(_) => "spot_interrupted",
             Self::Reclaimed(_) => "capacity_reservation_interrupted",
-            Self::Impaired => "instance_status",
             Self::Stopping(state) if state.is_ending() => "instance_terminated",
             Self::Stopping(_) => "instance_stopped",
             Self::Maintenance(_) => "scheduled_change",

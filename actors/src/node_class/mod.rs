@@ -11,7 +11,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClass};
+use fleetwright_engine::api::{ConditionStatus, Conditions, Finding, NodeClass};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::names;
 use futures::TryFutureExt;
@@ -118,13 +118,14 @@ impl Behavior for NodeClassActor {
             return ctx.wake_in(env.clock.until(*due));
         }
         let leadership = env.leadership();
-        if leadership.is_some()
-            && class.is_deleting()
-            && snapshot.claims().values().any(|claim| claim.class_name() == class.name())
-        {
+        let is_in_use =
+            class.is_deleting() && snapshot.claims().values().any(|claim| claim.class_name() == class.name());
+        let looks_ready = class.status.conditions.is_true(Conditions::READY);
+        if leadership.is_some() && is_in_use && !looks_ready {
             return env.note(&*class, "WaitingOnNodeClaimTermination", "The class stays until its NodeClaims are gone");
         }
         self.is_busy = true;
+        let is_leading = leadership.is_some();
         if self.last.as_ref().is_none_or(|(last, _)| *last != version) {
             self.done.clear();
         }
@@ -135,6 +136,9 @@ impl Behavior for NodeClassActor {
         let work = async move {
             let done = match leadership {
                 None => return resolve::follow(&env, &class, due).await,
+                Some(mandate) if is_in_use => {
+                    mandate.during(mark_deleting(&env, &class).map_ok(|()| Chores::new())).await
+                }
                 Some(mandate) if class.is_deleting() => {
                     mandate.during(clean_up(&env, &class).map_ok(|()| Chores::new())).await
                 }
@@ -147,7 +151,12 @@ impl Behavior for NodeClassActor {
                 Ok(done) => {
                     actor.retry.reset();
                     actor.done.extend(done.into_iter().map(|chore| (chore, actor.env.now())));
-                    actor.env.settings().node_class.refresh_interval
+                    let settings = &actor.env.settings().node_class;
+                    if is_in_use && looks_ready && is_leading {
+                        settings.retry.first
+                    } else {
+                        settings.refresh_interval
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "node class is not settled; trying again");
@@ -158,6 +167,12 @@ impl Behavior for NodeClassActor {
             actor.wake(ctx);
         });
     }
+}
+
+async fn mark_deleting(env: &Env, class: &NodeClass) -> Result<(), Error> {
+    let finding = Finding::fails(Conditions::READY, "Deleting", "it is being deleted, once its NodeClaims are gone");
+    let mark = |class: &mut NodeClass| class.status.conditions.set(finding, class.metadata.generation, env.now());
+    Ok(ignore_not_found(env.kube.update(class, Part::Status, mark).await.map(drop))?)
 }
 
 async fn clean_up(env: &Env, class: &NodeClass) -> Result<(), Error> {

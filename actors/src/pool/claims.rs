@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::disruption::{Replacement, drift};
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{BoughtFor, Claim, PodId};
+use fleetwright_engine::model::{BoughtFor, Claim, Pod, PodId};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
 use tracing::{Instrument, Span};
@@ -18,6 +19,9 @@ use crate::ports::cluster::{ClusterError, Key, Kind};
 use crate::replicas::Shard;
 use crate::runtime::{Backoff, Ctx};
 use crate::{meters, trace};
+
+/// A claim that could not be created for this long is given up, since its pods may have gone or found room meanwhile.
+const PLAN_HOLDS_FOR: Duration = Duration::from_secs(20);
 
 impl PoolActor {
     /// Keeps the nodes that the limits and suspensions allow as they are now, and plans a claim for each.
@@ -55,14 +59,13 @@ impl PoolActor {
 
     pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
         let reason = format!("to replace {} ({})", some_of(&replacement.claims), replacement.cause.name());
+        let snapshot = self.env.snapshot();
+        // A trial may have given a pod further rules, and so another class.
+        let class = |pod: &Arc<Pod>| (snapshot.pod(&pod.id).unwrap_or(pod).class.key(), 1);
         let wanted: Vec<_> = purchases
             .iter()
             .map(|own| {
-                (
-                    &own.node,
-                    own.pods.iter().filter(|pod| !pod.is_stand_in()).map(|pod| (pod.class.key(), 1)).collect(),
-                    reason.clone(),
-                )
+                (&own.node, own.pods.iter().filter(|pod| !pod.is_stand_in()).map(class).collect(), reason.clone())
             })
             .collect();
         self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
@@ -119,6 +122,7 @@ impl PoolActor {
                     fleetwright.price_per_hour = node.price.dollars(),
                     "host.type" = node.instance_types[0].as_str(),
                 );
+                annotations.extend(env.leader_term().map(|term| (names::LEADER_TERM.to_owned(), term.to_string())));
                 annotations.insert(names::REASON.to_owned(), reason.clone());
                 annotations.extend(env.tracer.traceparent(&span).map(|context| (names::TRACE.to_owned(), context)));
                 self.claim_spans.insert(name.clone(), span);
@@ -167,9 +171,10 @@ fn count_creation(claim: &Claim) {
 /// Ends when the claim is no longer planned: the index has it, or it is known not to exist.
 async fn create(env: Arc<Env>, claim: Arc<Claim>, mut span: Span) {
     let settings = env.settings_of(claim.pool.as_ref());
-    let (mut backoff, mut exists) = (Backoff::default(), false);
+    let (mut backoff, mut exists, planned_at) = (Backoff::default(), false, env.now());
     while env.planned.contains_key(&claim.name) {
-        let result = match exists {
+        let only_looks = exists || env.clock.since(planned_at) > PLAN_HOLDS_FOR;
+        let result = match only_looks {
             false => env.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await.map(drop),
             true => env.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await.map(drop),
         };
@@ -186,7 +191,7 @@ async fn create(env: Arc<Env>, claim: Arc<Claim>, mut span: Span) {
                 backoff.next_delay(settings.pool.retry)
             }
             Err(error) => {
-                if !exists {
+                if !only_looks {
                     trace::fail(&span, &error.code());
                     let _in_its_trace = span.enter();
                     env.report_failure(&claim, Stage::Launch, format!("the API server refused the NodeClaim: {error}"));

@@ -50,7 +50,7 @@ impl PoolActor {
             let demands = vec![Demand::for_empty_nodes((wanted - present).min(max_at_once) as u32)];
             self.awards.push_back(Award { demands, examples: Vec::new(), reply: None, span: self.award_span(None) });
             self.pack_next(ctx);
-        } else if present > most && now < duration::after(since, surplus_lasts) {
+        } else if present > most && (now < duration::after(since, surplus_lasts) || env.is_view_stale()) {
             // An order that retires a node is seen a moment after its replacement is no longer asked for.
             self.scaling.surplus_since = Some(since);
             ctx.wake_in(surplus_lasts);

@@ -1,8 +1,8 @@
 //! A pool's status: what it has, and whether it can launch.
 
-use fleetwright_engine::api::{ConditionStatus, Finding, NodePoolStatus as Status};
+use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus, NodePoolStatus as Status};
 use fleetwright_engine::disruption::drift;
-use fleetwright_engine::health::Suspension;
+use fleetwright_engine::health::{Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
@@ -41,6 +41,11 @@ impl PoolActor {
         lapsing.min().into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
+        }
+        let problem = entry.parsed.as_ref().map_or_else(Some, |pool| pool.disruption_problem.as_ref());
+        if let Some(problem) = problem.filter(|_| status.conditions != object.status.conditions) {
+            let stops = if entry.parsed.is_ok() { "retires no node by choice" } else { "launches nothing" };
+            env.warn(&*object, "Invalid", format!("The pool {stops} until this is mended: {problem}"));
         }
         self.status_writer.is_writing = true;
         ctx.perform(
@@ -121,18 +126,25 @@ impl PoolActor {
         let holdings = published.map(|published| Holdings::of(snapshot, &self.name, &published.offerings));
         let spot = holdings.filter(|holdings| !holdings.is_empty()).map(|holdings| self.spot_diversity(&holdings));
         let pause = self.env.pauses.read(|pauses| pauses.get(&self.name).cloned());
-        let pause =
-            pause.map(|why| Finding::new(Status::DISRUPTION_PAUSED, ConditionStatus::True, "ManyNodesUnhealthy", why));
+        let is_invalid = entry.parsed.as_ref().is_ok_and(|own| own.disruption_problem.is_some());
+        let reason = if is_invalid { "Invalid" } else { "ManyNodesUnhealthy" };
+        let pause = pause.map(|why| Finding::new(Status::DISRUPTION_PAUSED, ConditionStatus::True, reason, why));
         for (kind, _) in [(Status::SPOT_DIVERSIFIED, &spot), (Status::DISRUPTION_PAUSED, &pause)]
             .iter()
             .filter(|(_, finding)| finding.is_none())
         {
             status.conditions.remove(kind);
         }
-        for finding in [validation, class_ready, self.launch_health(), self.settings_applied(entry)]
-            .into_iter()
-            .chain(spot)
-            .chain(pause)
+        for finding in [
+            validation,
+            class_ready,
+            self.launch_health(),
+            self.registration_health(snapshot, entry),
+            self.settings_applied(entry),
+        ]
+        .into_iter()
+        .chain(spot)
+        .chain(pause)
         {
             status.conditions.set(finding, pool.metadata.generation, now);
         }
@@ -163,6 +175,17 @@ impl PoolActor {
             return Finding::holds(Status::LAUNCHES_HEALTHY);
         }
         Finding::fails(Status::LAUNCHES_HEALTHY, "Suspended", suspensions.join(". "))
+    }
+
+    fn registration_health(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Finding {
+        let kind = Status::NODE_REGISTRATION_HEALTHY;
+        let has_joined = entry.object.status.conditions.is_true(kind)
+            || snapshot.claims_of(&self.name).any(|claim| claim.is(NodeClaimStatus::REGISTERED));
+        match self.health.suspensions().find(|own| own.stage == Stage::Boot) {
+            Some(suspension) => Finding::fails(kind, "RegistrationFailed", suspension),
+            None if has_joined => Finding::holds(kind),
+            None => Finding::pending(kind, "AwaitingReconciliation", "no node of the pool has joined yet"),
+        }
     }
 
     fn settings_applied(&self, entry: &PoolEntry) -> Finding {

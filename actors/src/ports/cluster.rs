@@ -240,6 +240,11 @@ pub trait Cluster: Send + Sync {
     /// Lists and then follows every object of a kind. The stream mends itself and never ends.
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
 
+    /// Whether some watch is known to have lost its connection, so that it may be missing changes.
+    fn has_broken_watch(&self) -> bool {
+        false
+    }
+
     async fn get(&self, key: &Key) -> ClusterResult<Value>;
 
     /// One page of a consistent list, and the token for the next.

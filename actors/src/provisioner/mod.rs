@@ -12,7 +12,7 @@ use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Pod, PodId, Snapshot};
 use fleetwright_engine::names;
-use fleetwright_engine::schedule::{Auction, Batch, Placed};
+use fleetwright_engine::schedule::{Auction, Batch, Circumstances, Placed};
 use jiff::Timestamp;
 use tracing::Span;
 use tracing::field::Empty;
@@ -254,7 +254,7 @@ impl Provisioner {
 
     fn place(&mut self, snapshot: Snapshot, pods: Vec<Arc<Pod>>, turn: Turn, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
-        let mut circumstances = env.circumstances(&snapshot);
+        let mut circumstances = Circumstances { awaits_stopping_pods: true, ..env.circumstances(&snapshot) };
         circumstances.promises.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
             Status::Promised(claim) => Some((pod.id.clone(), claim.clone())),
             _ => None,

@@ -28,6 +28,8 @@ pub struct Duties {
     pub peers: Vec<Peer>,
     /// The holder of the leader Lease, if that is another kind of controller.
     pub rival: Option<String>,
+    /// How often the leader Lease has changed hands.
+    pub(super) leader_term: Option<i32>,
 }
 
 /// New claims go to the same shard for this many seconds, so that they can share a call to EC2.
@@ -46,6 +48,10 @@ impl Env {
     pub fn is_led(&self) -> bool {
         self.duties
             .read(|duties| duties.rival.is_some() || duties.peers.iter().any(|peer| peer.is_leader && !peer.is_self))
+    }
+
+    pub fn leader_term(&self) -> Option<i32> {
+        self.duties.read(|duties| duties.leader_term)
     }
 
     pub fn leading_since(&self) -> Option<Timestamp> {

@@ -247,6 +247,8 @@ impl Member {
         }
         let leader = self.roll.get(&self.election.lease);
         let holder = leader.filter(|seen| seen.exists).and_then(Sighting::holder).map(str::to_owned);
+        let term = leader.and_then(|seen| seen.lease.spec.as_ref()?.lease_transitions);
+        self.env.duties.change(|duties| duties.leader_term = term);
         let is_ours = holder.as_ref().is_some_and(|holder| holder.starts_with(IDENTITY_PREFIX));
         // Karpenter cannot have the leader Lease before then.
         let until = present_until.min(leader.filter(|_| is_ours).and_then(Sighting::holds_until));

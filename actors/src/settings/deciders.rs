@@ -54,7 +54,7 @@ section!(ProvisionerSettings {
     retell_after: Duration as Period = minutes(30);
     /// `Respect`, or `Ignore` to pass over all preferences.
     preference_policy: PreferencePolicy as Plain = PreferencePolicy::Respect;
-    /// What preferences may add to the price of a batch.
+    /// What preferences may add to the price of a batch, other than those about zones and capacity types.
     max_preference_premium: f64 as Percent = 0.1;
     /// Limits for all pools together, such as `{cpu: 1000, nodes: 200}`.
     limits: Headroom as Limits = Headroom::UNLIMITED;
@@ -120,9 +120,9 @@ section!(ClaimSettings {
     launch_timeout: Duration as Period = seconds(30);
     /// From launch until the Node must have joined.
     registration_timeout: Duration as Period = minutes(15);
-    /// From joining until it must be initialized.
+    /// From joining until it must be initialized, unless it runs pods.
     initialization_timeout: Duration as Period = minutes(30);
-    /// For how long after joining a node may stay cordoned, so that its pods can be nominated first. 0s turns that off.
+    /// For how long after joining a node may stay cordoned, so that its daemons and its own pods come first. 0s turns that off.
     longest_hold: Duration as Span = seconds(90);
     /// How long a lapsed node keeps the pods promised to it.
     not_ready_grace: Duration as Span = Patience::default().grace;
@@ -199,14 +199,16 @@ section!(DisruptionSettings {
     min_savings: f64 as Share = 0.05;
     /// A blocked drain stops counting against the budgets after this long without progress.
     stalled_after: Duration as Span = minutes(2);
-    /// How long before `expireAfter` a node is replaced, within the budgets.
-    expiry_lead: Duration as Span = Duration::ZERO;
-    /// How long a voluntary drain keeps a workload's last Ready pod.
+    /// How long before `expireAfter` a node is replaced, within the budgets. Unset, it is a twentieth of `expireAfter`.
+    expiry_lead: Option<Duration> as OptionalSpan = None;
+    /// How long a drain that can wait keeps a workload's last Ready pod.
     last_replica_wait: Duration as Span = minutes(2);
     /// Replace unhealthy nodes.
     node_repair: bool as Plain = false;
     /// With more of the pool's or the cluster's nodes unhealthy, none is repaired or retired by choice.
     max_unhealthy: f64 as Percent = 0.2;
+    /// The share of a pool's nodes, rounded up, that may be drained at once for expiry, bad health or a lost claim.
+    max_forced: f64 as Portion = 0.1;
     /// Drain a spot node on EC2's rebalance advice.
     drain_on_rebalance: bool as Plain = false;
     /// After this long with no pod arriving on a move's new nodes, its old nodes are judged afresh.

@@ -74,7 +74,7 @@ macro_rules! leaves {
     )*};
 }
 
-leaves!(Plain, Span, Period, Count, Percent, Share, Portion, Dollars, Limits, Buckets);
+leaves!(Plain, Span, OptionalSpan, Period, Count, Percent, Share, Portion, Dollars, Limits, Buckets);
 
 /// Declares a section. Each key has its meaning, its type, the form that it is written in, and its default.
 macro_rules! section {
@@ -174,6 +174,23 @@ impl Leaf<Duration> for Span {
 
     fn schema() -> Value {
         json!({"anyOf": [{"type": "string", "pattern": r"^(0|([0-9.]+(h|m|s|ms|us|µs|ns))+)$"}, {"const": 0}]})
+    }
+}
+
+/// A duration that is worked out unless it is given.
+pub struct OptionalSpan;
+
+impl Leaf<Option<Duration>> for OptionalSpan {
+    fn read(given: &Value) -> Result<Option<Duration>, String> {
+        Span::read(given).map(Some)
+    }
+
+    fn show(held: &Option<Duration>) -> Value {
+        held.as_ref().map_or(Value::Null, Span::show)
+    }
+
+    fn schema() -> Value {
+        Span::schema()
     }
 }
 

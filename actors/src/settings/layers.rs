@@ -152,7 +152,9 @@ impl Settings {
 }
 
 fn parse_yaml(yaml: &str) -> Result<Value, SettingsError> {
-    let options = serde_saphyr::options! { with_snippet: false };
+    // All the settings together are a tenth of this, and nested aliases multiply.
+    let limits = serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 };
+    let options = serde_saphyr::options! { with_snippet: false, alias_limits: limits };
     serde_saphyr::from_str_with_options(yaml, options).map_err(|error| match error.to_string() {
         said if said.contains("from_str_multiple") => {
             SettingsError::Syntax("settings are one YAML document, and this has several".to_owned())

@@ -46,6 +46,8 @@ section!(Features {
     reserved_capacity: bool as Plain = true;
     /// Serve pools with `replicas`.
     static_capacity: bool as Plain = false;
+    /// Replace spot nodes with other spot nodes, to save money or to spread them over types.
+    spot_to_spot_consolidation: bool as Plain = true;
     /// Serve NodeOverlays.
     node_overlay: bool as Plain = false;
     /// Serve CapacityBuffers.
@@ -58,8 +60,8 @@ section!(LogSettings {
 });
 
 section!(MetricsSettings {
-    /// Serve `karpenter_pods_state`, which has a series for each pod.
-    per_pod: bool as Plain = true;
+    /// Serve `karpenter_pods_state`, which has a series for each pod. It shows their names to whoever can reach the port.
+    per_pod: bool as Plain = false;
     /// Serve the series for each node.
     per_node: bool as Plain = true;
     /// Serve the series for each instance type and offering.

@@ -43,7 +43,17 @@ impl Sections {
             move_lapses_after,
             ..
         } = self.disruption;
-        Terms { min_savings, stalled_after, expiry_lead, repairs_nodes: node_repair, max_unhealthy, move_lapses_after }
+        Terms {
+            min_savings,
+            stalled_after,
+            stuck_after: self.claim.stuck_after,
+            expiry_lead,
+            repairs_nodes: node_repair,
+            replaces_spot_with_spot: self.features.spot_to_spot_consolidation,
+            max_forced: self.disruption.max_forced,
+            max_unhealthy,
+            move_lapses_after,
+        }
     }
 
     pub fn patience(&self) -> Patience {

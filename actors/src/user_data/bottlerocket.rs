@@ -11,16 +11,19 @@ use super::{Bootstrap, UserDataError};
 /// The keys of `settings.kubernetes` that are passed on. A node does not boot with one that it does not know, and
 /// manifests that were written for Karpenter can count on others being dropped.
 const KNOWN: &str = "\
-    allowed-unsafe-sysctls api-server cloud-provider cluster-certificate cluster-dns-ip cluster-domain cluster-name \
-    container-log-max-files container-log-max-size container-log-max-workers container-log-monitor-interval \
-    cpu-cfs-quota-enforced cpu-manager-policy cpu-manager-policy-options cpu-manager-reconcile-period \
-    credential-providers device-ownership-from-security-context event-burst event-qps eviction-hard \
-    eviction-max-pod-grace-period eviction-soft eviction-soft-grace-period hostname-override-source ids-per-pod \
-    image-gc-high-threshold-percent image-gc-low-threshold-percent kube-api-burst kube-api-qps kube-reserved \
-    log-level max-pods memory-manager-policy node-labels node-taints pod-pids-limit registry-burst registry-qps \
-    seccomp-default server-tls-bootstrap shutdown-grace-period shutdown-grace-period-for-critical-pods \
-    single-process-oom-kill static-pods system-reserved topology-manager-policy topology-manager-policy-options \
-    topology-manager-scope";
+    allowed-unsafe-sysctls api-server authentication-mode bootstrap-token cloud-provider cluster-certificate \
+    cluster-dns-ip cluster-domain cluster-name container-log-max-files container-log-max-size \
+    container-log-max-workers container-log-monitor-interval cpu-cfs-quota-enforced cpu-manager-policy \
+    cpu-manager-policy-options cpu-manager-reconcile-period credential-providers \
+    device-ownership-from-security-context event-burst event-qps eviction-hard eviction-max-pod-grace-period \
+    eviction-soft eviction-soft-grace-period fail-cgroup-v1 fail-cgroupv1 hostname-override hostname-override-source \
+    ids-per-pod image-gc-high-threshold-percent image-gc-low-threshold-percent image-maximum-gc-age \
+    image-minimum-gc-age kube-api-burst kube-api-qps kube-reserved log-level max-parallel-image-pulls max-pods \
+    memory-manager-policy memory-manager-reserved-memory memory-swap-behavior node-ip node-labels node-taints \
+    pod-infra-container-image pod-pids-limit provider-id registry-burst registry-qps reserved-cpus seccomp-default \
+    server-certificate server-key server-tls-bootstrap shutdown-grace-period shutdown-grace-period-for-critical-pods \
+    single-process-oom-kill standalone-mode static-pods static-pods-enabled system-reserved topology-manager-policy \
+    topology-manager-policy-options topology-manager-scope";
 /// From this release on, a node knows by itself what belongs on its instance store.
 const BINDS_BY_DEFAULT: (u32, u32) = (1, 46);
 

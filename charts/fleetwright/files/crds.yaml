@@ -794,7 +794,7 @@ spec:
                 description: The AMI that the instance booted from.
                 type: string
               lastPodEventTime:
-                description: When the node last became empty, daemons aside.
+                description: When a pod last came to the node or left it, daemons aside.
                 format: date-time
                 type: string
               nodeName:

@@ -5,7 +5,7 @@
 {{- $election := include "fleetwright.election" . | fromYaml -}}
 
 {{- $gates := list -}}
-{{- range $gate, $on := omit ($settings.featureGates | default dict) "spotToSpotConsolidation" -}}
+{{- range $gate, $on := $settings.featureGates | default dict -}}
   {{- if not (kindIs "invalid" $on) -}}
     {{- $gates = append $gates (printf "%s=%v" (title $gate) $on) -}}
   {{- end -}}

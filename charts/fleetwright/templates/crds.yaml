@@ -7,7 +7,10 @@
 {{- end -}}
 {{- end -}}
 
-{{- $mode := ternary "false" (toString .Values.crds.install) .Values.shadow -}}
+{{- $mode := toString .Values.crds.install -}}
+{{- if and .Values.shadow (eq $mode "auto") -}}
+  {{- $mode = "false" -}}
+{{- end -}}
 {{- /* Whoever owns the NodePool's may add the others later, and must not find them taken. */ -}}
 {{- if and (eq $mode "auto") (include "fleetwright.isForeignCrd" (dict "root" . "name" "nodepools.karpenter.sh")) -}}
   {{- $mode = "false" -}}

@@ -88,7 +88,7 @@ rules:
   - apiGroups: [""]
     resources: [events, pods/eviction]
     verbs: [create]
-  # To nominate pods to their nodes.
+  # To nominate pods to their nodes. The admission policy allows no more.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -109,7 +109,7 @@ rules:
 {{- if $election.enabled }}
 ---
 {{ include "fleetwright.boundRole" (dict "root" . "suffix" "-leases" "namespace" $election.namespace) }}
-# Each replica's own Lease has a random name, so this cannot be limited by name.
+# Each replica's own Lease has a random name, so only the admission policy can limit this by name.
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

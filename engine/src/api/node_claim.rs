@@ -91,7 +91,7 @@ pub struct NodeClaimStatus {
     /// The part of the capacity that is expected to be open to pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub allocatable: ResourceList,
-    /// When the node last became empty, daemons aside.
+    /// When a pod last came to the node or left it, daemons aside.
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub last_pod_event_time: Option<Time>,
     /// Ready, the steps that lead to it, and the steps of termination.
@@ -112,6 +112,11 @@ impl NodeClaimStatus {
     pub const INTERRUPTED: &'static str = "Interrupted";
     /// The reason of an order to replace a node that has been unhealthy for too long.
     pub const UNHEALTHY: &'static str = "Unhealthy";
+    /// The reason of an order to replace a node that EC2 may end soon.
+    pub const AT_RISK: &'static str = "AtRisk";
+    /// The reason of an order to replace a node whose first claim was lost.
+    pub const ORPHANED: &'static str = "Orphaned";
+    pub const EXPIRED: &'static str = "Expired";
     /// Present while the node is not what its pool would launch.
     pub const DRIFTED: &'static str = "Drifted";
     /// Why the node was not retired when it was last considered.

@@ -197,6 +197,8 @@ pub struct NodePoolStatus {
 impl NodePoolStatus {
     pub const VALIDATION_SUCCEEDED: &'static str = "ValidationSucceeded";
     pub const NODE_CLASS_READY: &'static str = "NodeClassReady";
+    /// False while its nodes fail to join.
+    pub const NODE_REGISTRATION_HEALTHY: &'static str = "NodeRegistrationHealthy";
     /// Informs only: false while failures keep the pool from launching some of its offerings.
     pub const LAUNCHES_HEALTHY: &'static str = "LaunchesHealthy";
     /// Informs only: present while so many nodes look unhealthy that none is retired by choice.

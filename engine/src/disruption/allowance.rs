@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Alarm, Cause, Scene};
+use super::{Alarm, Cause, Scene, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
 use crate::model::{Claim, Pool};
@@ -66,9 +66,9 @@ impl Scene {
 
     pub(super) fn allowances_with(&self, alarm: &mut Alarm) -> BTreeMap<Symbol, Allowance> {
         let too_many = |pool: &Symbol, whose: &str, unhealthy: u64, nodes: u64| {
-            // Rounded, since 20% of 15 is a little over 3 in floating point.
-            let percent = (self.terms.get(pool)?.max_unhealthy * 1e8).round() / 1e6;
-            (unhealthy as f64 > (nodes as f64 * percent / 100.0).ceil()).then(|| {
+            let share = self.terms.get(pool)?.max_unhealthy;
+            (unhealthy > share_of(nodes, share)).then(|| {
+                let percent = (share * 1e8).round() / 1e6;
                 format!(
                     "Over {percent}% of the nodes of {whose} look unhealthy, so none is repaired or retired by choice"
                 )
@@ -87,17 +87,24 @@ impl Scene {
                 let node = self.snapshot.node_of(claim);
                 own.nodes += 1;
                 if self.is_leaving(claim) {
-                    own.leaving += u64::from(!self.has_stalled(claim, alarm));
+                    // A drain by choice that has a deadline will force its pods out, so the next must wait for it.
+                    let will_force = claim.cause().is_some() && claim.drain_deadline().is_some();
+                    own.leaving += u64::from(will_force || !self.has_stalled(claim, alarm));
                 } else {
                     own.down += u64::from(node.is_none_or(|node| !node.is_ready()));
-                    unhealthy += u64::from(node.is_some_and(|node| node.ailment.is_some()));
+                    let is_ailing = node.is_some_and(|node| node.ailment.is_some());
+                    unhealthy += u64::from(is_ailing || self.impaired.contains(&claim.name));
                 }
             }
             pool.budgets
                 .iter()
                 .filter_map(|budget| budget.next_change(self.now()))
                 .for_each(|time| _ = alarm.has_come(time));
-            own.pause = too_many(&pool.name, &format!("pool {}", pool.name), unhealthy, own.nodes);
+            let problem = pool
+                .disruption_problem
+                .as_ref()
+                .map(|error| format!("No node is repaired or retired by choice, because of {error}"));
+            own.pause = problem.or_else(|| too_many(&pool.name, &format!("pool {}", pool.name), unhealthy, own.nodes));
             in_cluster = (in_cluster.0 + unhealthy, in_cluster.1 + own.nodes);
             all.insert(pool.name.clone(), own);
         }

@@ -6,10 +6,13 @@ use jiff::Timestamp;
 
 use super::{Alarm, Cause, Scene, Stay};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
-use crate::model::{Claim, Node, Pod, Pool};
+use crate::model::{Claim, Node, Pod, Pool, Role};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::{duration, names};
+
+/// By default a node is replaced in the last twentieth of its life, which is 36 hours of the usual 30 days.
+const LEADS_IN_A_LIFE: u32 = 20;
 
 #[derive(Clone, Debug)]
 pub(super) struct Candidate {
@@ -47,13 +50,12 @@ impl Scene {
 
     /// Why the node must go sooner or later, if it must.
     pub(super) fn pressing_cause(&self, claim: &Claim, alarm: &mut Alarm) -> Option<Cause> {
-        // A lead as long as the node's life would replace each replacement at once.
-        let early = claim
-            .created()
-            .zip(claim.expire_after)
-            .map(|(born, life)| duration::after(born, life - self.terms_of(claim).expiry_lead.min(life / 2)));
-        let is_expiring =
-            !self.terms_of(claim).expiry_lead.is_zero() && early.is_some_and(|early| alarm.has_come(early));
+        let early = claim.expires_at().zip(claim.expire_after).map(|(end, life)| {
+            // A lead as long as the node's life would replace each replacement at once.
+            let lead = self.terms_of(claim).expiry_lead.unwrap_or(life / LEADS_IN_A_LIFE).min(life / 2);
+            duration::before(end, lead)
+        });
+        let is_expiring = early.is_some_and(|early| alarm.has_come(early));
         claim.drift().map(|_| Cause::Drifted).or(is_expiring.then_some(Cause::Expiring))
     }
 
@@ -65,6 +67,17 @@ impl Scene {
         })
     }
 
+    /// The workloads' pods that are stopping on the node, each with when it counts as stuck. On a node that is down, none stops.
+    pub(super) fn stopping_on(&self, claim: &Claim, node: &Node) -> impl Iterator<Item = (&Arc<Pod>, Timestamp)> {
+        let (stuck_after, is_ready) = (self.terms_of(claim).stuck_after, node.is_ready());
+        let workloads = self.snapshot.pods_on(&node.name).filter(move |pod| is_ready && pod.role == Role::Workload);
+        workloads.filter_map(move |pod| Some((pod, duration::after(pod.deleted_by?, stuck_after))))
+    }
+
+    fn is_not_held(&self, node: &Node) -> Result<(), Stay> {
+        self.snapshot.hold_on(node).map_or(Ok(()), |hold| Err(hold.into()))
+    }
+
     /// An initialized claim that is not leaving, as a candidate for the given cause.
     pub(super) fn candidate(&self, claim: &Arc<Claim>, cause: Cause, alarm: &mut Alarm) -> Result<Candidate, Stay> {
         let (snapshot, now) = (&self.snapshot, self.now());
@@ -74,6 +87,12 @@ impl Scene {
         if claim.is_pinned(node) {
             return Err(Stay::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
         }
+        self.is_not_held(node)?;
+        // Its successor does not exist yet, so no move would keep a place for it.
+        let is_restarting = |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !alarm.has_come(*stuck_at);
+        if let Some((pod, _)) = self.stopping_on(claim, node).find(is_restarting) {
+            return Err(Stay::new(Stay::RECENTLY_CHANGED, format!("pod {} is stopping, and may come back", pod.id)));
+        }
         // Pods that get no capacity ahead do get it as long as nothing shows that a new node would work.
         let is_unproven = std::cell::LazyCell::new(|| self.is_unproven(claim, pool));
         let mut pods = Vec::new();
@@ -81,16 +100,13 @@ impl Scene {
             pod.protected_until.into_iter().for_each(|until| _ = alarm.has_come(until));
             match snapshot.blocker(pod, now).filter(|_| pod.heeds_budget() || pod.is_protected(now)) {
                 // It gets its capacity when the grace period is about to force it.
-                Some(_) if cause.is_pressing() && claim.grace_period.is_some() => {
+                Some(_) if cause.overrides_protection(claim) => {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
                 }
                 Some(blocker) => {
                     return Err(Stay::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
                 }
-                None if !pod.occupies() => {}
-                None if pod.owner.is_some() => pods.push(pod.clone()),
-                None if cause.is_pressing() => pods.extend(is_unproven.then(|| pod.clone())),
-                None => return Err(Stay::new("Blocked", format!("nothing would make pod {} again", pod.id))),
+                None => pods.extend(pod.occupies().then(|| pod.clone())),
             }
         }
         let known = self.price_and_cost(claim).or(cause.is_pressing().then(Default::default));
@@ -103,13 +119,14 @@ impl Scene {
             claim: claim.clone(),
             pool: pool.clone(),
             cause,
-            pods,
+            pods: pods.iter().map(|pod| self.keeping_spread(pod, claim, node, pool)).collect(),
         })
     }
 
     /// Whether the pool's policy lets the node be consolidated now.
     pub(super) fn is_ripe(&self, claim: &Claim, node: &Node, pool: &Pool, alarm: &mut Alarm) -> Result<(), Stay> {
         let wait = pool.consolidate_after.ok_or_else(|| Stay::new("Policy", "its pool's consolidateAfter is Never"))?;
+        self.is_not_held(node)?;
         let tenants = self.snapshot.tenants(&node.name);
         if !tenants.is_some_and(|tenants| tenants.pods.values().any(|pod| pod.occupies())) {
             return Err(Stay::new("Empty", "it is empty, and goes after consolidateAfter as the budgets allow"));
@@ -118,7 +135,7 @@ impl Scene {
             return Err(Stay::new("Policy", "its pool removes only empty nodes"));
         }
         let events = tenants.into_iter().flat_map(|tenants| [tenants.last_arrival, tenants.last_departure]).flatten();
-        let quiet_at = duration::after(events.fold(Timestamp::MIN, Ord::max), wait);
+        let quiet_at = duration::after(events.chain(claim.last_pod_event()).fold(Timestamp::MIN, Ord::max), wait);
         match alarm.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
             true => Ok(()),
             false => {

@@ -11,6 +11,7 @@ use super::screen::{Outlook, Screen};
 use super::trial::cost_of;
 use super::{Cause, Move, Search, Stay};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
+use crate::catalog::CapacityType;
 use crate::labels::Symbol;
 use crate::model::{Claim, Node};
 use crate::names;
@@ -188,10 +189,20 @@ impl<'a> Search<'a> {
         found.into_iter().for_each(|found| self.adopt(found));
     }
 
+    /// Whether it is a spot node that no other spot node may replace.
+    fn keeps_its_spot(&self, own: &Candidate) -> bool {
+        own.claim.labels.is(names::CAPACITY_TYPE, "spot") && !self.scene.terms_of(&own.claim).replaces_spot_with_spot
+    }
+
     /// The move that replaces these nodes for less. Those that it would only swap for their like are left out of it.
     fn cheaper_than<'c>(&self, mut set: Vec<&'c Candidate>) -> Result<(Move, Vec<&'c Candidate>), Stay> {
         while !set.is_empty() {
             let found = self.replacement(&set, Some(self.ceiling(&set)), i64::MAX)?;
+            if found.new.iter().any(|new| new.node.capacity_type == CapacityType::Spot)
+                && set.iter().all(|own| self.keeps_its_spot(own))
+            {
+                return Err(Stay::new("Policy", "the feature gate SpotToSpotConsolidation is off"));
+            }
             let before = set.len();
             for new in &found.new {
                 set.iter().rposition(|old| is_like(&old.claim, new)).into_iter().for_each(|at| _ = set.remove(at));
@@ -251,7 +262,10 @@ impl<'a> Search<'a> {
             let holdings = Holdings::of(&self.scene.snapshot, pool, &bidder.offerings);
             let Some(kind) = holdings.concentrated(&bidder.flexibility.spot) else { continue };
             let of_kind = ranked.iter().filter(|own| {
-                own.pool.name == *pool && is_spot(own) && own.claim.labels.is(names::INSTANCE_TYPE, kind)
+                own.pool.name == *pool
+                    && is_spot(own)
+                    && !self.keeps_its_spot(own)
+                    && own.claim.labels.is(names::INSTANCE_TYPE, kind)
             });
             let is_better = |found: &Move| {
                 let lessens = |other: &Symbol, size: i64| holdings.of_type(other) + size < holdings.of_type(kind);

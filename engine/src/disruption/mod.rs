@@ -1,9 +1,10 @@
 //! Which nodes should go, and what should take their place.
 //!
-//! [`Scene::sweep`] is cheap, and finds the empty and the unhealthy nodes. A [`Survey`] sorts the rest into groups of
+//! [`Scene::sweep`] is cheap, and finds the nodes that are empty or must go. A [`Survey`] sorts the rest into groups of
 //! pools that share pods, and a [`Search`] looks for the moves in one group.
 
 mod allowance;
+mod brake;
 mod candidates;
 mod consolidation;
 pub mod drift;
@@ -12,6 +13,7 @@ mod replacement;
 mod roll;
 mod screen;
 mod search;
+mod spreads;
 mod static_pool;
 mod survey;
 mod sweep;
@@ -24,6 +26,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use self::allowance::Allowance;
+pub use self::brake::Necessity;
 pub use self::handover::Misfit;
 pub use self::replacement::{Handover, Replacement};
 pub use self::search::{Findings, Licence, Move, Search};
@@ -32,7 +35,7 @@ pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
 use crate::api::DisruptionReason;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pool, Snapshot};
+use crate::model::{Claim, Hold, Pool, Snapshot};
 use crate::schedule::{Circumstances, Policy};
 
 /// Why a node is retired of Fleetwright's own accord.
@@ -73,7 +76,12 @@ impl Cause {
         }
     }
 
-    /// Whether the node must go sooner or later, so that its `terminationGracePeriod` overrides its pods' protection.
+    /// Whether a `terminationGracePeriod` overrides its pods' protection. An expiry does so only once it has come.
+    pub fn overrides_protection(self, claim: &Claim) -> bool {
+        self == Self::Drifted && claim.grace_period.is_some()
+    }
+
+    /// Whether the node must go sooner or later.
     pub fn is_pressing(self) -> bool {
         self.budget() == DisruptionReason::Drifted
     }
@@ -85,7 +93,13 @@ pub struct Terms {
     /// The share of the removed nodes' price that a move must save.
     pub min_savings: f64,
     pub stalled_after: Duration,
-    pub expiry_lead: Duration,
+    /// A pod that outlives its grace period by this much no longer keeps its node.
+    pub stuck_after: Duration,
+    /// `None` is a share of the node's life.
+    pub expiry_lead: Option<Duration>,
+    pub replaces_spot_with_spot: bool,
+    /// The share of its nodes that may be forced out at once.
+    pub max_forced: f64,
     pub repairs_nodes: bool,
     /// With more than this share of nodes unhealthy, the fault is more likely in the cluster than in the nodes.
     pub max_unhealthy: f64,
@@ -112,6 +126,18 @@ impl Stay {
     }
 }
 
+impl From<Hold> for Stay {
+    fn from(hold: Hold) -> Self {
+        Self::new(hold.reason(), hold)
+    }
+}
+
+/// Rounded up.
+fn share_of(nodes: u64, share: f64) -> u64 {
+    // Rounded first, since 20% of 15 is a little over 3 in floating point.
+    ((nodes as f64 * share * 1e6).round() / 1e6).ceil() as u64
+}
+
 /// All that a decision rests on.
 #[derive(Clone)]
 pub struct Scene {
@@ -123,6 +149,8 @@ pub struct Scene {
     pub terms: BTreeMap<Symbol, Terms>,
     /// By claim: until when it is left alone, as pods may be on their way to it.
     pub spared: BTreeMap<Symbol, Timestamp>,
+    /// Claims whose instances have failed their status checks for a while.
+    pub impaired: BTreeSet<Symbol>,
     /// Claims with an order that the snapshot does not show yet.
     pub ordered: BTreeSet<Symbol>,
 }

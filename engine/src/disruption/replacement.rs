@@ -62,7 +62,9 @@ impl Scene {
         let under_way = |(replacement, new): (&Replacement, Vec<Arc<Claim>>)| {
             let present = replacement.claims.iter().filter_map(|name| snapshot.claims().get(&Symbol::from(name)));
             let holds_pods = |claim: &Claim| {
-                snapshot.node_of(claim).is_some_and(|node| snapshot.pods_on(&node.name).any(|pod| pod.occupies()))
+                snapshot
+                    .node_of(claim)
+                    .is_some_and(|node| snapshot.pods_on(&node.name).any(|pod| pod.occupies() || pod.will_return()))
             };
             let (leaving, old): (Vec<_>, Vec<_>) = present.cloned().partition(|claim| self.is_leaving(claim));
             if old.is_empty() && !leaving.iter().any(|claim| holds_pods(claim) && !self.has_stalled(claim, alarm)) {

@@ -55,7 +55,8 @@ pub fn by_dispensability<'a>(snapshot: &'a Snapshot, pool: &Symbol, now: Timesta
     claims.sort_by_cached_key(|claim| {
         let node = snapshot.node_of(claim);
         let pods = || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-        let is_protected = node.is_some_and(|node| claim.is_pinned(node)) || pods().any(|pod| pod.is_protected(now));
+        let is_protected = node.is_some_and(|node| claim.is_pinned(node) || snapshot.hold_on(node).is_some())
+            || pods().any(|pod| pod.is_protected(now));
         let hurt = (1000.0 * upheaval(pods())) as u64;
         let (is_up, is_paid_for) = (claim.is(Status::INITIALIZED), claim.pin(names::RESERVATION).is_some());
         (is_protected, claim.provider_id().is_some(), is_up, claim.drift().is_none(), hurt, is_paid_for)

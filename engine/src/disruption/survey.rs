@@ -16,7 +16,7 @@ use crate::price::Price;
 use crate::resources::Resources;
 use crate::schedule::may_serve;
 
-/// An empty node that goes within this time might be gone by the end of a search that counts on it.
+/// An empty node that is unwanted within this time might be gone by the end of a search that counts on it.
 const SEARCH_LASTS: Duration = Duration::from_secs(10);
 
 pub struct Survey {
@@ -171,7 +171,7 @@ impl Scene {
             .flat_map(|own| own.old.iter().chain(&own.new))
             .map(|claim| claim.name.clone())
             .collect();
-        for handover in group.handovers.iter().filter(|handover| !handover.old.is_empty()) {
+        for handover in Vec::from_iter(group.awaited().cloned()) {
             let slow_from = |new: &Arc<Claim>| Some(duration::after(new.created()?, self.terms_of(new).stalled_after));
             if !handover.is_ready
                 && handover.new.iter().filter_map(slow_from).max().is_some_and(|time| alarm.has_come(time))
@@ -210,8 +210,8 @@ impl Scene {
             group.doomed.extend(cause.map(|_| name.clone()));
             let is_spared = self.spared.get(name).is_some_and(|until| !alarm.has_come(*until));
             let may_go = group.allowances.get(&pool.name).is_some_and(|own| own.left(Cause::Empty) > 0);
-            let goes_at = self.removable_from(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
-            let is_going = goes_at.is_some_and(|(_, from)| from <= duration::after(self.now(), SEARCH_LASTS));
+            let vacancy = self.vacancy(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
+            let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
                 _ if pool.replicas.is_some() => Err(Stay::new("Static", "its pool keeps a fixed number of nodes")),

@@ -1,86 +1,89 @@
-//! The nodes that can go with no search: the empty ones and the unhealthy ones.
+//! The nodes that can go with no search: the empty ones, and those that must.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Cause, Scene, Surge};
+use super::{Alarm, Cause, Necessity, Scene, Surge};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Claim, Node, Pool, Standing};
+use crate::model::{Claim, Node, Pool, Standing, Tenants};
 
 pub struct Sweep {
     /// The empty nodes, and those of static pools that have their replacement.
     pub due: Vec<(Arc<Claim>, Cause)>,
     /// By static pool.
     pub surges: BTreeMap<Symbol, Surge>,
-    /// Each with what ails it.
-    pub unhealthy: Vec<(Arc<Claim>, String)>,
+    /// Those that must go, and may now.
+    pub forced: Vec<(Arc<Claim>, Necessity)>,
+    /// Those that must go and may not yet, each with why.
+    pub held_back: Vec<(Arc<Claim>, String)>,
     /// By pool, why nothing is disrupted in it.
     pub pauses: BTreeMap<Symbol, String>,
     pub alarm: Alarm,
 }
 
+/// The times of a node that has no pod left but those that are stopping.
+pub(super) struct Vacancy {
+    since: Timestamp,
+    /// From when its pool would have it go.
+    pub unwanted_from: Timestamp,
+    /// From when it may, as no pod is coming back to it.
+    removable_from: Timestamp,
+}
+
 impl Scene {
     pub fn sweep(&self) -> Sweep {
         let mut alarm = Alarm::new(self.now());
-        let allowances = self.allowances_with(&mut alarm);
-        let awaited: BTreeSet<_> = self
-            .handovers(&mut alarm)
-            .into_iter()
-            .flat_map(|handover| handover.new)
-            .map(|claim| claim.name.clone())
-            .collect();
-        let mut sweep =
-            Sweep { due: Vec::new(), surges: BTreeMap::new(), unhealthy: Vec::new(), pauses: BTreeMap::new(), alarm };
+        let (allowances, handovers) = (self.allowances_with(&mut alarm), self.handovers(&mut alarm));
+        let name = |claim: &Arc<Claim>| claim.name.clone();
+        let awaited = BTreeSet::from_iter(handovers.iter().flat_map(|handover| &handover.new).map(name));
+        let (due, surges, forced, held_back, pauses) = Default::default();
+        let mut sweep = Sweep { due, surges, forced, held_back, pauses, alarm };
+        self.brake(&handovers.iter().flat_map(|handover| &handover.old).map(name).collect(), &allowances, &mut sweep);
         for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
+            // They count against the budgets from now on, and the next sweep knows that.
+            let has_new_orders = sweep.forced.iter().any(|(claim, _)| claim.pool.as_ref() == Some(&pool.name));
+            sweep.pauses.extend(allowance.pause.clone().map(|pause| (pool.name.clone(), pause)));
             if let Some(replicas) = pool.replicas {
-                self.roll_static(pool, replicas, allowance.clone(), &mut sweep);
+                self.roll_static(pool, replicas, allowance, &mut sweep);
+            } else {
+                let mut due = self.empty_nodes(pool, &awaited, &mut sweep.alarm);
+                due.retain(|(is_ready, _)| allowance.take(Cause::Empty, *is_ready));
+                sweep.due.extend(due.into_iter().map(|(_, claim)| (claim.clone(), Cause::Empty)));
             }
-            if let Some(pause) = allowance.pause {
-                sweep.pauses.insert(pool.name.clone(), pause);
-                continue;
-            }
-            let mut due = Vec::new();
-            for claim in self
-                .snapshot
-                .claims_of(&pool.name)
-                .filter(|claim| claim.is(Status::INITIALIZED) && !self.is_leaving(claim))
-            {
-                let Some(node) = self.snapshot.node_of(claim) else { continue };
-                if let Some((from, what)) = node.ailment.as_ref().filter(|_| self.terms_of(claim).repairs_nodes)
-                    && sweep.alarm.has_come(*from)
-                {
-                    sweep.unhealthy.push((claim.clone(), what.clone()));
-                } else if let Some((emptied, from)) =
-                    self.removable_from(pool, claim, node).filter(|_| !awaited.contains(&claim.name))
-                    && sweep.alarm.has_come(from)
-                {
-                    due.push((node.is_ready(), emptied, claim));
-                }
-            }
-            if pool.replicas.is_some() {
-                continue;
-            }
-            due.sort_by_key(|(is_ready, emptied, _)| (*is_ready, *emptied));
-            due.retain(|(is_ready, ..)| allowance.take(Cause::Empty, *is_ready));
-            sweep.due.extend(due.into_iter().map(|(.., claim)| (claim.clone(), Cause::Empty)));
+            sweep.due.retain(|(claim, _)| !has_new_orders || claim.pool.as_ref() != Some(&pool.name));
         }
         sweep
     }
 
-    /// When the node became empty and from when it may go, if it is empty and nothing forbids that.
-    pub(super) fn removable_from(&self, pool: &Pool, claim: &Claim, node: &Node) -> Option<(Timestamp, Timestamp)> {
+    /// Each with whether it is Ready, in the order in which they go.
+    fn empty_nodes(&self, pool: &Pool, awaited: &BTreeSet<Symbol>, alarm: &mut Alarm) -> Vec<(bool, &Arc<Claim>)> {
+        let mut due = Vec::new();
+        for claim in self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED)) {
+            if let Some(node) = self.snapshot.node_of(claim).filter(|_| !self.is_leaving(claim))
+                && let Some(vacancy) = self.vacancy(pool, claim, node).filter(|_| !awaited.contains(&claim.name))
+                && alarm.has_come(vacancy.removable_from)
+            {
+                due.push((node.is_ready(), vacancy.since, claim));
+            }
+        }
+        due.sort_by_key(|(is_ready, since, _)| (*is_ready, *since));
+        due.into_iter().map(|(is_ready, _, claim)| (is_ready, claim)).collect()
+    }
+
+    /// `None` unless the node is empty, and nothing forbids its removal.
+    pub(super) fn vacancy(&self, pool: &Pool, claim: &Claim, node: &Node) -> Option<Vacancy> {
         let (snapshot, now) = (&self.snapshot, self.now());
         let condition = claim.since(Status::EMPTY)?;
-        if claim.is_pinned(node) || node.deleting || snapshot.pods_on(&node.name).any(|pod| pod.occupies()) {
+        let is_in_use = snapshot.pods_on(&node.name).any(|pod| pod.occupies()) || snapshot.hold_on(node).is_some();
+        if claim.is_pinned(node) || node.deleting || is_in_use {
             return None;
         }
-        let recorded = claim.object.status.last_pod_event_time.as_ref().map(|time| time.0);
         let seen = snapshot.tenants(&node.name).and_then(|tenants| tenants.last_departure);
-        let emptied = [recorded, seen].into_iter().flatten().fold(condition, Timestamp::max);
+        let since = [claim.last_pod_event(), seen].into_iter().flatten().fold(condition, Timestamp::max);
         let patience = self.circumstances.patience.get(&pool.name).copied().unwrap_or_default();
         let excused = match claim.standing(Some(node), &patience, now) {
             Standing::Excused { until, .. } => Some(until),
@@ -89,6 +92,10 @@ impl Scene {
         let protected =
             snapshot.pods_on(&node.name).filter(|pod| pod.is_protected(now)).filter_map(|pod| pod.protected_until);
         let others = protected.chain(excused).chain(self.spared.get(&claim.name).copied());
-        Some((emptied, others.fold(duration::after(emptied, pool.consolidate_after?), Timestamp::max)))
+        let unwanted_from = others.fold(duration::after(since, pool.consolidate_after?), Timestamp::max);
+        let stopping = self.stopping_on(claim, node).map(|(_, stuck_at)| stuck_at);
+        let removable_from =
+            stopping.fold(duration::after(since, Tenants::LONGEST_GAP).max(unwanted_from), Timestamp::max);
+        Some(Vacancy { since, unwanted_from, removable_from })
     }
 }

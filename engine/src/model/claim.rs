@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{ClassKey, Node};
+use super::{ClassKey, Node, Pod};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
 use crate::disruption::Replacement;
 use crate::duration;
@@ -79,6 +79,7 @@ pub struct Claim {
 
 impl Claim {
     pub(super) const NOT_READY: &'static str = "NodeNotReady";
+    const NO_RESOURCE: &'static str = "ResourceNotRegistered";
 
     pub fn of(mut object: NodeClaim) -> Self {
         object.metadata.managed_fields = None;
@@ -138,6 +139,20 @@ impl Claim {
     /// Whether it has an order that no pod and no budget can undo.
     pub fn is_interrupted(&self) -> bool {
         matches!(self.order(), Some(NodeClaimStatus::INTERRUPTED | NodeClaimStatus::UNHEALTHY))
+    }
+
+    /// Whether it has an order that no budget has a say in, and that has no deadline of AWS's behind it.
+    pub fn is_forced(&self) -> bool {
+        use NodeClaimStatus as Status;
+        matches!(self.order(), Some(Status::UNHEALTHY | Status::AT_RISK | Status::ORPHANED | Status::EXPIRED))
+    }
+
+    pub fn is_recovered(&self) -> bool {
+        self.object.annotation(names::RECOVERED).is_some()
+    }
+
+    pub fn last_pod_event(&self) -> Option<Timestamp> {
+        self.object.status.last_pod_event_time.as_ref().map(|time| time.0)
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -200,14 +215,24 @@ impl Claim {
         if let Some(taint) = node.taints.iter().find(|taint| self.sheds(taint)) {
             return Some(("StartupTaintsExist", format!("the node has the taint {taint}")));
         }
+        self.lacking_resources(node).next().map(|name| (Self::NO_RESOURCE, format!("the node reports no {name}")))
+    }
+
+    /// Whether the node lacks only resources that a pod has got there all the same, as from a DRA driver.
+    pub fn serves_without_resources<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod> + Clone) -> bool {
+        let has = |pod: &Pod, name: &str| {
+            let is_known = Resource::named(name).is_some_and(|resource| pod.class.requests[resource] > 0);
+            pod.has_started && (is_known || pod.class.extended.keys().any(|own| own.as_str() == name))
+        };
+        self.shortcoming(node).is_some_and(|(reason, _)| reason == Self::NO_RESOURCE)
+            && self.lacking_resources(node).all(|name| pods.clone().any(|pod| has(pod, name)))
+    }
+
+    fn lacking_resources<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a str> {
         let late = Resource::DEVICES.into_iter().chain(Resource::OPTIONAL);
         let known = late.filter(|own| self.requests[*own] > 0 && node.allocatable[*own] <= 0).map(Resource::name);
         let extended = self.extended.keys().filter(|name| !node.extended.contains_key(*name)).map(Symbol::as_str);
-        known
-            .map(|name| -> &str { name })
-            .chain(extended)
-            .next()
-            .map(|name| ("ResourceNotRegistered", format!("the node reports no {name}")))
+        known.map(|name| -> &str { name }).chain(extended)
     }
 
     /// The value that a label has, or that the requirements have fixed it at.

@@ -127,6 +127,15 @@ impl PodClass {
         self.rules.iter().filter_map(|rule| if let Rule::Spread(spread) = rule { Some(spread) } else { None })
     }
 
+    /// Its preferences to be apart from other pods, each as a spread.
+    pub fn soft_spreads(&self) -> impl Iterator<Item = Spread> {
+        self.preferences.iter().filter_map(|preference| match preference {
+            Preference::Pods(Rule::Spread(spread)) => Some(spread.clone()),
+            Preference::Pods(Rule::Avoid(key, pods)) => Some(Spread::even(key, pods)),
+            _ => None,
+        })
+    }
+
     /// If it must share a host with another pod, the selectors that must all select that one.
     pub fn host_affinity(&self) -> Option<&[PodSelector]> {
         self.rules.iter().find_map(|rule| match rule {

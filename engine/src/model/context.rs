@@ -52,7 +52,7 @@ fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldE
 }
 
 /// Returns whether that changes the map.
-fn put<K: Ord + Clone, V: Clone + PartialEq>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> bool {
+pub(super) fn put<K: Ord + Clone, V: Clone + PartialEq>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> bool {
     if map.get(key) == value.as_ref() {
         return false;
     }
@@ -79,10 +79,8 @@ impl Snapshot {
                     |namespace: Namespace| name_label(name).with(namespace.metadata.labels.unwrap_or_default());
                 put(&mut self.namespaces, name, read(object)?.map(labels))
             }
-            ContextKind::VolumeClaim => put(&mut self.storage.claims, id, read(object)?.as_ref().map(VolumeClaim::of)),
-            ContextKind::Volume => {
-                put(&mut self.storage.volumes, name, read(object)?.as_ref().map(Volume::of).transpose()?)
-            }
+            ContextKind::VolumeClaim => self.storage.set_claim(id, read(object)?.as_ref().map(VolumeClaim::of)),
+            ContextKind::Volume => self.storage.set_volume(name, read(object)?.as_ref().map(Volume::of).transpose()?),
             ContextKind::StorageClass => put(&mut self.storage.classes, name, read(object)?.as_ref().map(Class::of)),
             ContextKind::CsiNode => {
                 put(&mut self.storage.limits, name, read(object)?.as_ref().map(storage::attach_limits))

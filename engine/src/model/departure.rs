@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::{Claim, Node, Pod, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
 use crate::disruption::Cause;
-use crate::{duration, names};
+use crate::duration::{self, before};
+use crate::names;
 
 /// About what it takes to bring up a node.
 const REPLACEMENT_LEAD: Duration = Duration::from_secs(120);
@@ -16,11 +17,16 @@ const REPLACEMENT_LEAD: Duration = Duration::from_secs(120);
 /// After this long, the room that a move found for its pods may have gone to others.
 const PLAN_HOLDS_FOR: Duration = Duration::from_secs(120);
 
-fn before(time: Timestamp, lead: Duration) -> Timestamp {
-    time.checked_sub(lead).unwrap_or(Timestamp::MIN)
-}
+/// However short its `expireAfter`, a node serves this many times as long as it took to boot, up to `LONGEST_REPRIEVE`.
+const SERVES_BOOTS: u32 = 3;
+const LONGEST_REPRIEVE: Duration = Duration::from_mins(30);
+/// A node that is not initialized is taken to be booting until this age.
+const LONGEST_BOOT: Duration = Duration::from_hours(1);
 
 impl Claim {
+    /// From this long before its maintenance, a node is drained whatever the budgets say.
+    pub const MAINTENANCE_LEAD: Duration = Duration::from_hours(1);
+
     /// Why it is retired, if that is by choice.
     pub fn cause(&self) -> Option<Cause> {
         Cause::named(self.order()?)
@@ -29,7 +35,8 @@ impl Claim {
     /// Why it is retired, in one word.
     pub fn end_cause(&self, now: Timestamp) -> &str {
         let began = self.object.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0);
-        self.order().unwrap_or(if self.expires_at().is_some_and(|time| time <= began) { "Expired" } else { "Deleted" })
+        let has_expired = self.expires_at().is_some_and(|time| time <= began);
+        self.order().unwrap_or(if has_expired { Status::EXPIRED } else { "Deleted" })
     }
 
     pub fn drift(&self) -> Option<&api::Condition> {
@@ -45,7 +52,26 @@ impl Claim {
     }
 
     pub fn expires_at(&self) -> Option<Timestamp> {
-        Some(duration::after(self.created()?, self.expire_after?))
+        let created = self.created()?;
+        let has_served = self.since(Status::INITIALIZED).map_or(duration::after(created, LONGEST_BOOT), |booted| {
+            duration::after(booted, duration::until(created, booted).saturating_mul(SERVES_BOOTS).min(LONGEST_REPRIEVE))
+        });
+        Some(duration::after(created, self.expire_after?).max(has_served))
+    }
+
+    pub fn maintenance_at(&self) -> Option<Timestamp> {
+        self.object.annotation(names::MAINTENANCE)?.parse().ok()
+    }
+
+    /// Whether an order with this reason holds even if data or a pod is lost by it. With a `terminationGracePeriod`, the
+    /// user has said how long after its expiry the node must be gone.
+    pub fn must_end_for(&self, reason: &str) -> bool {
+        reason == Status::EXPIRED && self.grace_period.is_some()
+    }
+
+    /// Whether its drain has the time to wait for a place for each pod.
+    pub fn drains_gently(&self) -> bool {
+        self.cause().is_some() || self.is_forced()
     }
 
     /// Since when its drain has had nothing to do but wait for what blocks it.
@@ -54,10 +80,10 @@ impl Claim {
         (drained.status == ConditionStatus::False).then_some(drained.last_transition_time.0)
     }
 
-    /// Until when a drain by choice can count on the room that was found for its pods.
+    /// Until when a gentle drain can count on the room that was found for its pods. A forced one has found none.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
-        let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.cause().is_some())?;
-        Some(duration::after(began.0, PLAN_HOLDS_FOR))
+        let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.drains_gently())?;
+        Some(if self.is_forced() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
     }
 
     /// When the instance ends, whatever still runs on it.
@@ -65,9 +91,7 @@ impl Claim {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         let by_grace = began.zip(self.grace_period).map(|(began, grace)| duration::after(began, grace));
         let stated = self.object.annotation(names::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
-        // The pods of an unhealthy node cannot be counted on to stop, so its drain has no time at all.
-        let of_repair = self.since(Status::DISRUPTION_REASON).filter(|_| self.order() == Some(Status::UNHEALTHY));
-        by_grace.into_iter().chain(stated).chain(of_repair).min()
+        by_grace.into_iter().chain(stated).min()
     }
 
     /// When a pod that cannot be evicted is deleted, so that it still has its own grace period.
@@ -111,10 +135,12 @@ impl Snapshot {
         })
     }
 
-    /// Those of them that no move has found a place for.
+    /// Those of them that no move has found a place for. A StatefulSet's pod that is stopping is among them, so that a
+    /// place is kept until its successor exists.
     pub fn displaced(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
         let was_planned_for = move |claim: &Claim, pod: &Pod| {
-            claim.plan_lapses_at().is_some_and(|time| now < time)
+            pod.deleted_by.is_none()
+                && claim.plan_lapses_at().is_some_and(|time| now < time)
                 && claim.displaces_at(pod).is_none_or(|time| now < time)
         };
         self.departing(now).filter(move |(claim, pod)| !was_planned_for(claim, pod)).map(|(_, pod)| pod)

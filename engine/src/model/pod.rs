@@ -49,6 +49,9 @@ pub struct Pod {
     pub unschedulable: bool,
     /// The node that kube-scheduler tries first, and where it keeps room for the pod.
     pub nominated: Option<Symbol>,
+    /// Its resource version, while it has no node and Fleetwright may nominate it. kube-scheduler never clears the
+    /// nomination of a pod that may not preempt, and another scheduler may not know of nominations.
+    pub steerable_version: Option<u64>,
     /// When its grace period ends, once it is being deleted.
     pub deleted_by: Option<Timestamp>,
     /// Until when `karpenter.sh/do-not-disrupt` shields it.
@@ -107,7 +110,15 @@ impl Pod {
         }
         let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
         let conditions = || status.into_iter().flat_map(|status| status.conditions.iter().flatten());
+        let is_steerable = node.is_none()
+            && spec.preemption_policy.as_deref() != Some("Never")
+            && spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler");
         Ok(Some(Self {
+            steerable_version: meta
+                .resource_version
+                .as_ref()
+                .filter(|_| is_steerable)
+                .and_then(|text| text.parse().ok()),
             class: ArcIntern::new(class),
             limits: ArcIntern::new(requests::limits(spec)),
             id: PodId { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
@@ -156,9 +167,18 @@ impl Pod {
         self.deleted_by.is_none() && self.protected_until.is_some_and(|until| now < until)
     }
 
-    /// Whether a drain evicts the pod. One that tolerates the drain's taint would only come back.
+    /// Whether a drain evicts the pod. A workload stays only if it names the drain's taint, as many tolerate every taint.
     pub fn is_drainable(&self) -> bool {
-        self.role != Role::Mirror && !self.class.placement.tolerates(&[Taint::disrupted()])
+        match self.role {
+            Role::Workload => !self.class.placement.tolerations.iter().any(|own| own.names(&Taint::disrupted())),
+            Role::Daemon(_) => !self.tolerates_drain(),
+            Role::Mirror => false,
+        }
+    }
+
+    /// Whether it, or its successor, can be bound to a node that is being drained.
+    pub fn tolerates_drain(&self) -> bool {
+        self.class.placement.tolerates(&[Taint::disrupted()])
     }
 
     /// Whether its budget can keep its node. A workload that is not evicted still ends with the instance.

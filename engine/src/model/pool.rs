@@ -54,6 +54,8 @@ pub struct Pool {
     pub consolidate_after: Option<Duration>,
     pub policy: api::ConsolidationPolicy,
     pub budgets: Vec<Budget>,
+    /// What is wrong with its `disruption` block. The pool then disrupts nothing, and goes on launching.
+    pub disruption_problem: Option<FieldError>,
     /// Of its template.
     pub hash: String,
     /// What Fleetwright does not serve, such as a class of another kind. The pool then launches nothing.
@@ -78,9 +80,8 @@ impl Pool {
             let key = names::canonical(&item.key);
             Some((key.into(), item.min_values.filter(|_| names::is_offering_label(key))?.try_into().ok()?))
         });
-        let budgets = spec.disruption.budgets.iter().enumerate().map(|(at, budget)| {
-            Budget::parse(budget).map_err(|error| error.under(format_args!("spec.disruption.budgets[{at}]")))
-        });
+        let disruption = parse_disruption(object);
+        let (consolidate_after, budgets) = disruption.clone().unwrap_or_default();
         Ok(Self {
             name: object.name().into(),
             class_name: class_name.into(),
@@ -90,16 +91,29 @@ impl Pool {
             limits: Headroom::parse(&spec.limits).map_err(|error| error.under("spec.limits"))?,
             replicas: spec.replicas.map(|count| count.try_into().unwrap_or(0)),
             min_values: min_values.filter(|(_, count)| *count > 1).collect(),
-            consolidate_after: duration::parse_or_never(&spec.disruption.consolidate_after)
-                .map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
+            consolidate_after,
             policy: spec.disruption.consolidation_policy,
             hash: crate::disruption::drift::pool_hash(object),
-            budgets: budgets.collect::<Result<_, _>>()?,
+            budgets,
+            disruption_problem: disruption.err(),
             unsupported: api::support::check_class_ref(&template.spec.node_class_ref)
                 .err()
                 .map(|error| error.under("spec.template.spec")),
         })
     }
+}
+
+/// Its `consolidateAfter` and its budgets.
+fn parse_disruption(pool: &NodePool) -> Result<(Option<Duration>, Vec<Budget>), FieldError> {
+    let given = &pool.spec.disruption;
+    let budgets = given.budgets.iter().enumerate().map(|(at, budget)| {
+        Budget::parse(budget).map_err(|error| error.under(format_args!("spec.disruption.budgets[{at}]")))
+    });
+    let wait = duration::parse_or_never(&given.consolidate_after);
+    Ok((
+        wait.map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
+        budgets.collect::<Result<_, _>>()?,
+    ))
 }
 
 /// The capacity that counts against a pool's limits.

@@ -42,6 +42,20 @@ pub struct Spread {
     pub honors_taints: bool,
 }
 
+impl Spread {
+    /// The nearest that more pods than domains can come to an anti-affinity.
+    pub fn even(key: &Symbol, pods: &PodSelector) -> Self {
+        Self {
+            key: key.clone(),
+            pods: pods.clone(),
+            max_skew: 1,
+            min_domains: 1,
+            honors_affinity: true,
+            honors_taints: false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
     /// Anti-affinity: no such pod in the node's domain of this key. It binds those pods in turn.

@@ -1,6 +1,7 @@
 //! The cluster at one moment. Its maps share structure, so a clone costs a few pointers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
@@ -13,15 +14,21 @@ use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::Resources;
+use crate::taints::Taint;
 
 /// The pods that are bound to one node.
 #[derive(Clone, Debug, Default)]
 pub struct Tenants {
     pub pods: OrdMap<PodId, Arc<Pod>>,
-    /// When a pod other than a daemon last left, if that was seen.
+    /// When a pod other than a daemon last began to stop or was gone, if that was seen.
     pub last_departure: Option<Timestamp>,
     /// When one was last seen for the first time.
     pub last_arrival: Option<Timestamp>,
+}
+
+impl Tenants {
+    /// A node may be without a pod for this long between two steps of a workflow, or between a pod and its successor.
+    pub const LONGEST_GAP: Duration = Duration::from_secs(15);
 }
 
 /// The names of the objects that share a key.
@@ -61,7 +68,7 @@ pub struct Snapshot {
     pub stand_ins: OrdMap<PodId, Arc<Pod>>,
     pods: OrdMap<PodId, Arc<Pod>>,
     pending: OrdMap<PodId, Arc<Pod>>,
-    /// The pods that need a node and are nominated to one, by that node.
+    /// The workloads' pods that are nominated to a node, by that node.
     nominees: OrdSet<(Symbol, PodId)>,
     /// The bound pods that have required anti-affinity.
     repelling: OrdMap<PodId, Arc<Pod>>,
@@ -106,7 +113,10 @@ impl Snapshot {
             && let Some(tenants) = self.tenants.get_mut(node)
         {
             tenants.pods.remove(id);
-            if old.occupies() && !pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node) {
+            let has_stopped = old.role == Role::Workload && pod.as_ref().is_none_or(|pod| pod.uid != old.uid);
+            if has_stopped
+                || (old.occupies() && !pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node))
+            {
                 tenants.last_departure = Some(now);
             }
             self.forget_tenants_if_gone(node);
@@ -121,29 +131,29 @@ impl Snapshot {
                 let tenants = self.tenants.entry(node.clone()).or_default();
                 tenants.pods.insert(id.clone(), pod.clone());
                 if pod.occupies() && old.as_ref().is_none_or(|old| old.node != pod.node) {
-                    tenants.last_arrival = Some(now);
+                    tenants.last_arrival = tenants.last_arrival.max(Some(now));
                 }
                 if pod.class.rules.iter().any(|rule| matches!(rule, Rule::Avoid(..))) {
                     self.repelling.insert(id.clone(), pod.clone());
                 }
-            } else if pod.needs_node() {
+            } else if pod.occupies() {
                 self.nominees.extend(pod.nominated.clone().map(|node| (node, id.clone())));
                 self.review_pending(pod.clone());
             }
             self.pods.insert(id.clone(), pod);
         }
         for node in ending_on.into_iter().flatten() {
-            let from = self.nominees.range((node.clone(), PodId::default())..);
-            let nominees = from.take_while(|(theirs, _)| *theirs == node).filter_map(|(_, id)| self.pods.get(id));
-            Vec::from_iter(nominees.cloned()).into_iter().for_each(|pod| self.review_pending(pod));
+            Vec::from_iter(self.nominees_of(&node).cloned()).into_iter().for_each(|pod| self.review_pending(pod));
         }
         old
     }
 
     /// A nomination alone does not tell of preemption: it may be Fleetwright's, or have outlived its node.
     fn review_pending(&mut self, pod: Arc<Pod>) {
-        let is_being_cleared = |node| self.pods_on(node).any(|other| other.deleted_by.is_some());
-        _ = match pod.nominated.as_ref().is_some_and(is_being_cleared) {
+        let is_being_cleared = |node| {
+            self.pods_on(node).any(|other| other.deleted_by.is_some() && other.class.priority < pod.class.priority)
+        };
+        _ = match !pod.needs_node() || pod.nominated.as_ref().is_some_and(is_being_cleared) {
             true => self.pending.remove(&pod.id),
             false => self.pending.insert(pod.id.clone(), pod),
         };
@@ -255,6 +265,11 @@ impl Snapshot {
         self.pending.values().chain(self.displaced(now)).chain(self.stand_ins.values())
     }
 
+    pub fn nominees_of<'a>(&'a self, node: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let from = self.nominees.range((node.clone(), PodId::default())..);
+        from.take_while(move |(theirs, _)| theirs == node).filter_map(|(_, id)| self.pods.get(id))
+    }
+
     pub fn repelling(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.repelling.values()
     }
@@ -333,10 +348,13 @@ impl Snapshot {
         usage
     }
 
-    /// Nodes that only their label ties to the pool, as in manifests.
+    /// Nodes that only their label ties to the pool, as in manifests. One that has yet to be registered is counted with its claim.
     pub fn unclaimed_nodes_of(&self, pool: &Symbol) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.values().filter(move |node| {
-            !node.deleting && node.labels.get(names::NODE_POOL) == Some(pool) && self.claim_of(node).is_none()
+            !node.deleting
+                && node.labels.get(names::NODE_POOL) == Some(pool)
+                && self.claim_of(node).is_none()
+                && !node.taints.contains(&Taint::unregistered())
         })
     }
 }

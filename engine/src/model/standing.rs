@@ -74,8 +74,8 @@ impl Claim {
             return Standing::Lost;
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
-            // Only another controller's node can outstay this, and no pod should wait for it any longer.
-            let is_overdue = |joined| self.is_inherited() && duration::after(joined, patience.initialization) <= now;
+            // Only a node that is in use outstays this, and no other pod should wait for it any longer.
+            let is_overdue = |joined| duration::after(joined, patience.initialization) <= now;
             let has_booted = initialized || self.since(NodeClaimStatus::REGISTERED).is_some_and(is_overdue);
             return if has_booted { Standing::Running } else { Standing::Booting };
         };

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec};
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 
-use super::{Pod, PodId};
+use super::context::put;
+use super::{Node, Pod, PodId};
 use crate::error::FieldError;
 use crate::labels::Symbol;
 use crate::names;
@@ -133,6 +134,13 @@ impl Volume {
         let free_in = spec.storage_class_name.filter(|_| spec.claim_ref.is_none()).map(Symbol::from);
         Ok(Self { source: Source { terms, driver }, free_in })
     }
+
+    /// The values in its affinity that may be a node's name. Drivers of local storage have labels of their own for that.
+    fn host_names(&self) -> impl Iterator<Item = &Symbol> {
+        let all = self.source.terms.iter().flat_map(Requirements::iter);
+        let narrow = all.filter(|(key, _)| !key.ends_with("/zone") && !key.ends_with("/region"));
+        narrow.filter_map(|(_, requirement)| requirement.listed()).flatten()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -193,8 +201,14 @@ pub struct VolumeNeeds {
 
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
-    pub(super) claims: OrdMap<PodId, VolumeClaim>,
-    pub(super) volumes: OrdMap<Symbol, Volume>,
+    claims: OrdMap<PodId, VolumeClaim>,
+    volumes: OrdMap<Symbol, Volume>,
+    /// Each volume with the claim that is bound to it.
+    bindings: OrdSet<(Symbol, PodId)>,
+    /// Each host's name with the volumes that name it.
+    local_volumes: OrdSet<(Symbol, Symbol)>,
+    /// Each node with the claims whose volumes are being made for it.
+    selections: OrdSet<(Symbol, PodId)>,
     pub(super) classes: OrdMap<Symbol, Class>,
     /// By node.
     pub limits: OrdMap<Symbol, AttachLimits>,
@@ -202,7 +216,52 @@ pub struct Storage {
     pub(super) attachments: OrdMap<Symbol, (Symbol, Symbol)>,
 }
 
+fn first_with<'a>(pairs: &'a OrdSet<(Symbol, PodId)>, name: &Symbol) -> Option<&'a PodId> {
+    let (own, claim) = pairs.range((name.clone(), PodId::default())..).next()?;
+    (own == name).then_some(claim)
+}
+
 impl Storage {
+    /// Returns whether that changes anything.
+    pub(super) fn set_claim(&mut self, id: &PodId, claim: Option<VolumeClaim>) -> bool {
+        let binding = |claim: &VolumeClaim| Some((claim.volume.clone()?, id.clone()));
+        if let Some(old) = self.claims.get(id).and_then(binding) {
+            self.bindings.remove(&old);
+        }
+        self.bindings.extend(claim.as_ref().and_then(binding));
+        let selection = |claim: &VolumeClaim| {
+            Some((claim.selected_node.clone().filter(|_| claim.volume.is_none() && claim.flaw.is_none())?, id.clone()))
+        };
+        if let Some(old) = self.claims.get(id).and_then(selection) {
+            self.selections.remove(&old);
+        }
+        self.selections.extend(claim.as_ref().and_then(selection));
+        put(&mut self.claims, id, claim)
+    }
+
+    /// Returns whether that changes anything.
+    pub(super) fn set_volume(&mut self, name: &Symbol, volume: Option<Volume>) -> bool {
+        for host in self.volumes.get(name).into_iter().flat_map(Volume::host_names) {
+            self.local_volumes.remove(&(host.clone(), name.clone()));
+        }
+        self.local_volumes.extend(volume.iter().flat_map(Volume::host_names).map(|host| (host.clone(), name.clone())));
+        put(&mut self.volumes, name, volume)
+    }
+
+    /// A PersistentVolumeClaim whose data would be lost with the node.
+    pub fn claim_stored_on(&self, node: &Node) -> Option<&PodId> {
+        let hosts = [Some(&node.name), node.labels.get(names::HOSTNAME)].into_iter().flatten();
+        let mut volumes = hosts.flat_map(|host| {
+            self.local_volumes.range((host.clone(), Symbol::default())..).take_while(move |(own, _)| own == host)
+        });
+        volumes.find_map(|(_, volume)| first_with(&self.bindings, volume))
+    }
+
+    /// A PersistentVolumeClaim whose volume is being made for the node.
+    pub fn claim_awaited_on(&self, node: &Symbol) -> Option<&PodId> {
+        first_with(&self.selections, node)
+    }
+
     /// Fails with the reason why kube-scheduler would put the pod on no node.
     pub fn needs(&self, pod: &Pod) -> Result<VolumeNeeds, String> {
         let mut needs = VolumeNeeds::default();

@@ -15,7 +15,7 @@ use super::refusal::Refusal;
 use super::tallies::{Check, Tallies, Tally, Ties};
 use crate::extensions::Extensions;
 use crate::labels::Symbol;
-use crate::model::{Pod, PodClass, PodId, Preference, Snapshot, VolumeNeeds};
+use crate::model::{Pod, PodClass, PodId, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
 use crate::taints::Effect;
@@ -179,6 +179,14 @@ fn checks_of(class: &PodClass, snapshot: &Snapshot, tallies: &mut Tallies) -> (V
         Preference::Nodes(term) => Wish::Nodes(term.clone()),
         Preference::Pods(rule) => Wish::Pods(tallies.check(rule, class)),
     }));
+    // With more pods than zones an anti-affinity cannot be met, and an even spread still can.
+    for preference in &class.preferences {
+        if let Preference::Pods(Rule::Avoid(key, pods)) = preference
+            && key.as_str() != names::HOSTNAME
+        {
+            wishes.push(Wish::Pods(tallies.check(&Rule::Spread(Spread::even(key, pods)), class)));
+        }
+    }
     let mut taints =
         snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.taints);
     if taints.any(|taint| taint.effect == Effect::PreferNoSchedule && !class.placement.tolerates_softly(taint)) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use internment::ArcIntern;
@@ -13,6 +14,7 @@ use super::menu;
 use super::site::Site;
 use super::tallies::{Purpose, Tally, Ties};
 use crate::api::NodeClaimStatus;
+use crate::duration::after;
 use crate::extensions::Extensions;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Claim, Node, Patience, Pod, PodClass, PodId, Role, Snapshot, Standing};
@@ -45,6 +47,21 @@ pub struct Circumstances {
     pub closed: BTreeSet<Symbol>,
     /// Claims that are taken to be gone. Their domains stay, so that no spread collapses to save money.
     pub leaving: BTreeSet<Symbol>,
+    /// Whether a pod should rather wait for the room of one that is stopping than get a new node.
+    pub awaits_stopping_pods: bool,
+}
+
+impl Circumstances {
+    /// Whether the pod will have left its room for good before a new node would be up.
+    fn will_soon_be_gone(&self, pod: &Pod) -> bool {
+        const BOOT: Duration = Duration::from_secs(60);
+        /// A kubelet confirms the end of a pod within this time of its grace period.
+        const OVERRUN: Duration = Duration::from_secs(10);
+        self.awaits_stopping_pods
+            && pod.deleted_by.is_some_and(|end| end <= after(self.now, BOOT) && self.now < after(end, OVERRUN))
+            && pod.role == Role::Workload
+            && !pod.will_return()
+    }
 }
 
 /// A host before its pods are set aside. With no room, it only counts for topology.
@@ -183,10 +200,13 @@ impl<'a> Census<'a> {
         std::mem::take(&mut self.expected).into_iter().for_each(|shell| self.add(shell, layout));
     }
 
-    fn add(&mut self, Shell { node, mut venue, room }: Shell<'_>, layout: &mut Layout) {
+    fn add(&mut self, Shell { node, mut venue, room }: Shell<'a>, layout: &mut Layout) {
         let (snapshot, Circumstances { now, extensions, .. }) = (self.snapshot, self.circumstances);
         let bound = node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-        let staying = Vec::from_iter(bound.filter(|pod| !self.moving.contains(&pod.id)));
+        let staying = bound.filter(|pod| !self.moving.contains(&pod.id) && !self.circumstances.will_soon_be_gone(pod));
+        // kube-scheduler keeps room for these. The nominees that are pending are placed with their batch.
+        let nominees = node.into_iter().flat_map(|node| snapshot.nominees_of(&node.name));
+        let staying = Vec::from_iter(staying.chain(nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id))));
         let tenants = || staying.iter().copied();
         let is_leaving =
             node.is_some_and(|node| node.deleting) || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());

@@ -22,7 +22,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn lasting(reason: impl Into<Arc<str>>) -> Self {
-        Self { reason: reason.into(), is_lasting: true }
+        Self { reason: shortened(reason.into()), is_lasting: true }
     }
 
     pub fn of_static(pool: &str) -> Self {
@@ -30,15 +30,26 @@ impl Refusal {
     }
 
     pub fn for_now(reason: impl Into<Arc<str>>) -> Self {
-        Self { reason: reason.into(), is_lasting: false }
+        Self { reason: shortened(reason.into()), is_lasting: false }
     }
+}
+
+/// A reason quotes the pod, whose names may be of any length. Its end says what is wrong with them.
+fn shortened(reason: Arc<str>) -> Arc<str> {
+    const KEPT_AT_EACH_END: usize = 1000;
+    if reason.len() <= 2 * KEPT_AT_EACH_END {
+        return reason;
+    }
+    let (head, tail) =
+        (reason.floor_char_boundary(KEPT_AT_EACH_END), reason.ceil_char_boundary(reason.len() - KEPT_AT_EACH_END));
+    format!("{}…{}", &reason[..head], &reason[tail..]).into()
 }
 
 /// Narrows the pool's offerings one constraint at a time, and names the one that leaves nothing.
 pub(super) fn explain(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Refusal {
     match holding(bidder, demand, workspace) {
         Ok(holding) => by_circumstance(bidder, &holding),
-        Err(reason) => Refusal { reason: reason.into(), is_lasting: !bidder.is_provisional },
+        Err(reason) => Refusal { reason: shortened(reason.into()), is_lasting: !bidder.is_provisional },
     }
 }
 

@@ -166,6 +166,7 @@ impl SimulatedAws {
         let template = &state.templates[&chosen.entry.template];
         let machine = Arc::new(Machine {
             id: id.clone(),
+            node_name: super::instances::node_name(&id, state.instances.len()),
             kind: chosen.kind.clone(),
             zone_id: self.market.zones.get(&place.zone).and_then(|zone| zone.id.clone()),
             price: chosen.price,

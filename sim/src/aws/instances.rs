@@ -19,8 +19,10 @@ use super::filters::{Filters, page};
 use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
 use crate::faults::{Fault, FaultKind};
 
-/// Only the port in memory tells of addresses, so nothing can dial one.
-const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
+/// In a range that is never routed. No Node reports its address, so nothing dials one.
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+/// One node in so many is named for its instance, and the others for their address, as most are on EKS.
+const NAMED_FOR_ID_ONE_IN: usize = 5;
 const PENDING_FOR: Duration = Duration::from_secs(1);
 const UNLISTED_FOR: Duration = Duration::from_secs(2);
 const SHUTTING_DOWN_FOR: Duration = Duration::from_secs(2);
@@ -38,6 +40,8 @@ pub struct Place {
 #[derive(Debug)]
 pub struct Machine {
     pub id: String,
+    /// The name that its kubelet registers under.
+    pub node_name: String,
     pub place: Place,
     pub kind: InstanceType,
     pub zone_id: Option<String>,
@@ -118,6 +122,21 @@ pub struct InstanceSummary {
     pub launch_template: Option<Arc<BTreeMap<String, String>>>,
 }
 
+/// That of the instance which was launched after so many others.
+fn address(at: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + at as u32)
+}
+
+pub(super) fn node_name(id: &str, at: usize) -> String {
+    dns_name(id, (!at.is_multiple_of(NAMED_FOR_ID_ONE_IN)).then(|| address(at)))
+}
+
+/// EC2's private DNS name for an instance: by its address if that is given, or else by its id.
+pub(crate) fn dns_name(id: &str, address: Option<Ipv4Addr>) -> String {
+    let host = address.map_or(id.to_owned(), |address| format!("ip-{address}").replace('.', "-"));
+    format!("{host}.ec2.internal")
+}
+
 pub(super) fn no_instance(id: &str) -> CloudError {
     CloudError::refused("InvalidInstanceID.NotFound", format!("There is no instance {id}"))
 }
@@ -156,7 +175,7 @@ impl State {
                 },
                 image_id: template.image_id.clone(),
                 subnet_id: record.machine.subnet_id.clone(),
-                private_address: Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + at as u32)),
+                private_address: Some(address(at)),
                 security_group_ids: template.security_group_ids.clone(),
                 reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
                 state,
@@ -267,6 +286,7 @@ impl SimulatedAws {
         let kind = self.market.instance_type(&place.instance_type).unwrap().clone();
         Machine {
             id: id.to_owned(),
+            node_name: dns_name(id, None),
             price: self.market.price(&kind, &place.zone, place.capacity_type).unwrap(),
             kind,
             place,

@@ -37,6 +37,7 @@ use tokio::sync::{Notify, mpsc};
 pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, cluster_in_memory, market};
 pub(crate) use self::account::{ROLE, discovery_tags, security_group};
 pub use self::images::{Image, System};
+pub(crate) use self::instances::dns_name;
 pub use self::instances::{InstanceSummary, Machine, Place};
 use self::queue::Queue;
 pub use self::template::Template;

@@ -8,6 +8,7 @@ use super::generate::{Maker, TYPES, pruned};
 use crate::aws::{CLUSTER_NAME, ZONES};
 use crate::cases::{is_in, merged};
 use crate::dice::Dice;
+use crate::volumes::LOCAL_PROVISIONER;
 
 fn object(version: &str, kind: &str, name: &str, rest: &Value) -> Value {
     merged(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}}), rest)
@@ -28,7 +29,9 @@ impl Maker {
         (0..self.one(&[1, 1, 2, 2, 3])).for_each(|at| self.pool(at, classes));
         if self.chance(60) {
             let (labels, requests) = (json!({"app": "agent"}), json!({"cpu": self.one(&["50m", "300m"])}));
-            let spec = json!({"tolerations": [{"operator": "Exists"}], "containers": containers(&requests)});
+            // One that does not tolerate a booting node gets its pod only as the workloads get theirs.
+            let tolerations = self.chance(75).then(|| json!([{"operator": "Exists"}]));
+            let spec = pruned(&json!({"tolerations": tolerations, "containers": containers(&requests)}));
             let set = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
             self.manifests.push(object("apps/v1", "DaemonSet", "agent", &json!({"spec": set})));
         }
@@ -36,7 +39,7 @@ impl Maker {
         if self.chance(12) {
             self.follower();
         }
-        if self.chance(15) {
+        if self.chance(30) {
             self.database();
         }
         if self.chance(15) {
@@ -124,7 +127,15 @@ impl Maker {
             containers[0]["resources"]["limits"] = json!({"nvidia.com/gpu": "1"});
         }
         let apart = json!([{"topologyKey": names::HOSTNAME, "labelSelector": selector}]);
-        let spread = json!([{"maxSkew": 1, "topologyKey": names::ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]);
+        let affinity = match self.chance(65) {
+            true => json!({"requiredDuringSchedulingIgnoredDuringExecution": apart}),
+            false => {
+                json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart[0]}]})
+            }
+        };
+        let otherwise = self.one(&["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"]);
+        let spread = json!([{"maxSkew": 1, "topologyKey": names::ZONE, "whenUnsatisfiable": otherwise, "labelSelector": selector}]);
+        let tolerated = self.chance(85).then_some("special");
         let places = [(names::ZONE, ZONES[1]), (names::CAPACITY_TYPE, "on-demand"), (names::ARCH, "amd64")];
         let protection = self.chance(15).then(|| json!({names::DO_NOT_DISRUPT: self.one(&["true", "true", "5m"])}));
         pruned(&json!({
@@ -132,9 +143,12 @@ impl Maker {
             "spec": {
                 "containers": containers,
                 "nodeSelector": self.chance(20).then(|| self.one(&places)).map(|(key, value)| json!({key: value})),
-                "tolerations": self.chance(40).then(|| json!([{"key": "special", "operator": "Exists"}])),
-                "affinity": self.chance(20).then(|| json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}})),
-                "topologySpreadConstraints": self.chance(20).then_some(spread),
+                "tolerations": self.chance(40).then(|| json!([pruned(&json!({"key": tolerated, "operator": "Exists"}))])),
+                "affinity": self.chance(30).then(|| json!({"podAntiAffinity": affinity})),
+                "topologySpreadConstraints": self.chance(30).then_some(spread),
+                "priority": self.chance(15).then_some(1000),
+                "preemptionPolicy": self.chance(10).then_some("Never"),
+                "terminationGracePeriodSeconds": self.chance(30).then(|| self.one(&[2, 90])),
             },
         }))
     }
@@ -165,7 +179,8 @@ impl Maker {
     }
 
     fn database(&mut self) {
-        let storage = json!({"provisioner": names::EBS_DRIVER, "volumeBindingMode": "WaitForFirstConsumer"});
+        let provisioner = self.one(&[names::EBS_DRIVER, LOCAL_PROVISIONER]);
+        let storage = json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"});
         let claim = json!({"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
         let own = json!({"spec": {"serviceName": "db", "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}});
         let set = merged(self.workload("db", 3), &own);

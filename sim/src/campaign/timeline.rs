@@ -65,7 +65,7 @@ impl Maker {
         let mark = self.rng.random_range(0..1000).to_string();
         let pool = |spec: Value| Self::patch("NodePool", "pool*", json!({"spec": spec}));
         let class = |spec: Value| Self::patch("EC2NodeClass", "*", json!({"spec": spec}));
-        match self.rng.random_range(0..22) {
+        match self.rng.random_range(0..26) {
             0..9 => Self::on_one("scale", "Deployment", "app*", &json!({"replicas": self.one(&[0, 1, 2, 4, 7, 10])})),
             9 => Self::patch(
                 "Deployment",
@@ -84,6 +84,12 @@ impl Maker {
                 Self::patch("NodePool", "fixed", json!({"spec": {"replicas": self.one(&[0, 1, 3])}}))
             }
             18 | 19 => json!({"fault": {"kind": "NewImage"}}),
+            20 | 21 => Self::patch(
+                "StatefulSet",
+                "db",
+                json!({"spec": {"template": {"metadata": {"labels": {"release": mark}}}}}),
+            ),
+            22 | 23 => Self::on_one("scale", "StatefulSet", "db", &json!({"replicas": self.one(&[0, 1, 3])})),
             _ => {
                 let mut own = self.manifests.clone();
                 own.retain(|object| object["kind"] == "NodePool" || object["kind"] == "EC2NodeClass");
@@ -95,7 +101,8 @@ impl Maker {
     fn trouble(&mut self) -> Value {
         match self.rng.random_range(0..100) {
             0..38 => json!({"fault": self.fault()}),
-            38..64 => self.mishap(),
+            38..61 => self.mishap(),
+            61..64 => json!({"throttledLists": {"percent": self.one(&[20, 60, 95]), "for": self.span()}}),
             64..68 => json!({"flakyApi": {"percent": self.one(&[10, 40, 100]), "for": self.span()}}),
             68..73 => {
                 let kind = self.one(&[
@@ -185,6 +192,7 @@ impl Maker {
             json!({"kind": "Terminate", "count": count, "announced": coin}),
             json!({"kind": "SpotInterruption", "count": count}),
             json!({"kind": "Maintenance", "delay": delay, "count": count, "announced": coin}),
+            json!({"kind": "Maintenance", "delay": "336h", "count": count, "announced": coin}),
             json!({"kind": "RebalanceAdvice", "count": count}),
             json!({"kind": "Impaired", "count": count}),
             json!({"kind": "KubeletRestart", "down": down, "delay": delay, "retaint": coin, "count": count}),

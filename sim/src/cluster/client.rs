@@ -1,37 +1,23 @@
 //! The [`Cluster`] port over the store, with the delays and repeats of a network.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
-use fleetwright_engine::duration::after;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
-use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Change, MemoryCluster, Store, Writer};
+use super::watch::{Link, Watch};
+use super::{MemoryCluster, Store, Writer};
 
 const PAGE_SIZE: usize = 100;
 const LONGEST_TRIP_MILLIS: u64 = 5;
-pub const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
-/// Of the replays, the share that are a whole new list rather than one event twice.
-const RELIST_SHARE: f64 = 0.1;
-
-/// How a client's watches fare.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Link {
-    /// Each event is late by up to this much. Each kind keeps its own order, but not its order with the others.
-    pub watch_delay: Duration,
-    /// The chance that an event is replayed.
-    pub replay: f64,
-}
 
 /// A client's way to the API server, which can be cut.
 #[derive(Clone, Default)]
@@ -51,7 +37,7 @@ impl Line {
     }
 
     /// Returns whether it had to wait.
-    async fn restored(&self) -> bool {
+    pub(super) async fn restored(&self) -> bool {
         let was_cut = self.is_cut();
         while let Some(time) = self.restored_at() {
             tokio::time::sleep_until(time).await;
@@ -62,15 +48,18 @@ impl Line {
 
 pub struct Client {
     pub line: Line,
-    cluster: MemoryCluster,
-    writer: Writer,
-    link: Link,
+    pub(super) cluster: MemoryCluster,
+    pub(super) writer: Writer,
+    pub(super) link: Link,
+    /// Each watch that waits to connect again holds a copy.
+    pub(super) reconnecting: Arc<()>,
     rng: Mutex<Xoshiro256PlusPlus>,
 }
 
 impl Client {
     pub fn new(cluster: MemoryCluster, writer: Writer, link: Link, seed: u64) -> Self {
-        Self { line: Line::default(), cluster, writer, link, rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)) }
+        let rng = Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed));
+        Self { line: Line::default(), cluster, writer, link, reconnecting: Arc::default(), rng }
     }
 
     /// The effect comes between the way there and the way back, so a crash can lose the answer alone.
@@ -93,81 +82,16 @@ impl Client {
     }
 }
 
-struct Watch {
-    line: Line,
-    cluster: MemoryCluster,
-    kind: Kind,
-    reader: Writer,
-    link: Link,
-    rng: Xoshiro256PlusPlus,
-    ready: VecDeque<WatchEvent>,
-    /// `None` when a list is due.
-    changes: Option<mpsc::UnboundedReceiver<Change>>,
-}
-
-impl Watch {
-    async fn next(&mut self) -> WatchEvent {
-        loop {
-            if let Some(event) = self.ready.pop_front() {
-                return event;
-            }
-            let delay = self.link.watch_delay.mul_f64(self.rng.random());
-            let change = match &mut self.changes {
-                Some(changes) => changes.recv().await,
-                None => None,
-            };
-            let due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
-            let stale_until = self.cluster.troubles().stale_until.get(&self.kind).copied();
-            let due = stale_until
-                .filter(|_| self.reader == Writer::Controller && change.is_some())
-                .map_or(due, |end| end.max(due));
-            if due > self.cluster.clock.now() {
-                tokio::time::sleep(self.cluster.clock.until(due)).await;
-            }
-            if self.line.restored().await {
-                // A watch is the last to notice that its connection is back.
-                tokio::time::sleep(RECONNECTS_WITHIN.mul_f64(self.rng.random())).await;
-            }
-            match change {
-                Some(Change { new: Some(object), .. }) => self.deliver(WatchEvent::Applied(object)),
-                Some(Change { old: Some(object), .. }) => self.deliver(WatchEvent::Deleted(object)),
-                _ => self.list(),
-            }
-        }
-    }
-
-    fn deliver(&mut self, event: WatchEvent) {
-        match self.rng.random::<f64>() / self.link.replay {
-            // What happened since the last event is then seen only by its result.
-            draw if draw < RELIST_SHARE => self.changes = None,
-            draw if draw < 1.0 => self.ready.extend([event.clone(), event]),
-            _ => self.ready.push_back(event),
-        }
-    }
-
-    fn list(&mut self) {
-        let mut store = self.cluster.store();
-        let objects = store.list(self.kind).map(|(_, object)| WatchEvent::Applied(object.clone()));
-        self.ready.extend([WatchEvent::Listing].into_iter().chain(objects).chain([WatchEvent::Listed]));
-        self.changes = Some(store.subscribe(Some(self.kind)));
-    }
-}
-
 #[async_trait]
 impl Cluster for Client {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let rng = Xoshiro256PlusPlus::seed_from_u64(crate::lock(&self.rng).random());
-        let watch = Watch {
-            line: self.line.clone(),
-            cluster: self.cluster.clone(),
-            kind,
-            reader: self.writer,
-            link: self.link,
-            rng,
-            ready: VecDeque::new(),
-            changes: None,
-        };
+        let watch = Watch::new(self, kind, rng);
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    }
+
+    fn has_broken_watch(&self) -> bool {
+        Arc::strong_count(&self.reconnecting) > 1
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value> {
@@ -180,7 +104,14 @@ impl Cluster for Client {
         among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
+        let share = self.cluster.troubles().throttled_share(self.cluster.clock.now());
+        let is_struck = self.writer == Writer::Controller && share > 0.0 && crate::lock(&self.rng).random_bool(share);
         self.call(|store| {
+            if is_struck {
+                let (code, message) =
+                    if page.is_some() { (410, "the list has expired") } else { (429, "too many requests") };
+                return Err(ClusterError::Refused { code, message: message.to_owned() });
+            }
             let last = page
                 .as_deref()
                 .and_then(|last| last.split_once('/'))

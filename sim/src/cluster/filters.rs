@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Node, Pod, PodSelector, Rule, Snapshot, Spread, VolumeNeeds};
+use fleetwright_engine::model::{Node, Pod, PodSelector, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 
 /// A topology key, and the values of it that matter.
 type Domains = (Symbol, BTreeSet<Symbol>);
@@ -16,6 +16,21 @@ pub struct Filters<'a> {
     forbidden: Vec<Domains>,
     /// `None` allows any value of the key.
     required: Vec<(Symbol, Option<BTreeSet<Symbol>>)>,
+}
+
+/// What a pod's preferences make of the nodes. All have the same weight here.
+pub struct Preferences<'a> {
+    pod: &'a Pod,
+    /// By topology key and domain, the pods there that attract it, less those that repel it.
+    weights: BTreeMap<(&'a Symbol, &'a Symbol), i64>,
+}
+
+impl Preferences<'_> {
+    pub fn score(&self, node: &Node) -> i64 {
+        let is_met = |own: &&Preference| matches!(own, Preference::Nodes(term) if term.matches(&node.labels));
+        let of_pods = self.weights.iter().filter(|((key, domain), _)| node.labels.get(key) == Some(domain));
+        of_pods.map(|(_, weight)| weight).sum::<i64>() + self.pod.class.preferences.iter().filter(is_met).count() as i64
+    }
 }
 
 fn is_selected_by(node: &Node, pod: &Pod) -> bool {
@@ -105,15 +120,25 @@ impl<'a> Filters<'a> {
             .collect()
     }
 
-    /// All but the fit of the pod's requests.
-    pub fn pass(&self, node: &Node) -> bool {
-        self.pod.class.placement.tolerates(&node.taints)
-            && is_selected_by(node, self.pod)
-            && self.pass_beside_others(node)
+    pub fn preferences(&self) -> Preferences<'a> {
+        let mut weights = BTreeMap::new();
+        for preference in &self.pod.class.preferences {
+            let (key, selectors, weight) = match preference {
+                Preference::Pods(Rule::Spread(spread)) => (&spread.key, std::slice::from_ref(&spread.pods), -1),
+                Preference::Pods(Rule::Avoid(key, pods)) => (key, std::slice::from_ref(pods), -1),
+                Preference::Pods(Rule::Join(keys, all)) => (&keys[0], &all[..], 1),
+                Preference::Nodes(_) => continue,
+            };
+            let selected = self.bound().filter(|(_, pod)| selectors.iter().all(|own| self.selects(own, pod)));
+            for domain in selected.filter_map(|(node, _)| node.labels.get(key)) {
+                *weights.entry((key, domain)).or_default() += weight;
+            }
+        }
+        Preferences { pod: self.pod, weights }
     }
 
-    /// Those that depend on other pods, and on volumes.
-    pub fn pass_beside_others(&self, node: &Node) -> bool {
+    /// All but the fit of the pod's requests.
+    pub fn pass(&self, node: &Node) -> bool {
         let (pod, tenants) = (self.pod, || self.model.pods_on(&node.name));
         let is_in =
             |key: &Symbol, domains: &BTreeSet<Symbol>| node.labels.get(key).is_some_and(|own| domains.contains(own));
@@ -123,9 +148,12 @@ impl<'a> Filters<'a> {
                 || self.model.storage().attached(tenants().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0);
             limit.is_none_or(|limit| attached() + more <= *limit)
         };
-        self.required.iter().all(|(key, domains)| {
-            domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
-        }) && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
+        pod.class.placement.tolerates(&node.taints)
+            && is_selected_by(node, pod)
+            && self.required.iter().all(|(key, domains)| {
+                domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
+            })
+            && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
             && !pod
                 .class
                 .ports

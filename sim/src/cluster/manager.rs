@@ -26,6 +26,7 @@ enum Work {
     Orphans(String),
     Dependents(String),
     Workload(Key),
+    Bind,
     Schedule,
     /// Those of a namespace.
     Budgets(String),
@@ -37,13 +38,14 @@ pub struct Manager {
     silences: mpsc::UnboundedReceiver<String>,
     due: BTreeMap<Work, Timestamp>,
     unbound: BTreeSet<PodId>,
+    bind_delay: Duration,
 }
 
 impl Manager {
     /// The sender takes the names of nodes whose kubelet has fallen silent.
-    pub fn new(cluster: MemoryCluster) -> (Self, mpsc::UnboundedSender<String>) {
+    pub fn new(cluster: MemoryCluster, bind_delay: Duration) -> (Self, mpsc::UnboundedSender<String>) {
         let (changes, (sender, silences)) = (cluster.store().subscribe(None), mpsc::unbounded_channel());
-        (Self { cluster, changes, silences, due: BTreeMap::new(), unbound: BTreeSet::new() }, sender)
+        (Self { cluster, changes, silences, due: BTreeMap::new(), unbound: BTreeSet::new(), bind_delay }, sender)
     }
 
     pub async fn run(mut self) {
@@ -83,6 +85,11 @@ impl Manager {
                 let is_unbound = change.new.is_some() && object["spec"]["nodeName"].is_null();
                 _ = if is_unbound { self.unbound.insert(id) } else { self.unbound.remove(&id) };
                 let was_bound = !is_unbound && change.old.as_ref().is_some_and(|old| old["spec"]["nodeName"].is_null());
+                if let Some(node) = object["spec"]["nodeName"].as_str().filter(|_| was_bound)
+                    && self.cluster.store().get(&Key::new(Kind::Node, node)).is_err()
+                {
+                    self.plan(Work::Orphans(node.to_owned()), after(change.at, ORPHANS_COLLECTED_AFTER));
+                }
                 if change.old.is_none() || change.new.is_none() || was_bound || change.starts_deletion() {
                     self.plan(Work::Schedule, soon);
                 }
@@ -115,6 +122,11 @@ impl Manager {
         }
     }
 
+    fn bind(&mut self, store: &mut Store) {
+        store.bind_due();
+        store.next_binding().into_iter().for_each(|time| self.plan(Work::Bind, time));
+    }
+
     fn work(&mut self, now: Timestamp) {
         let cluster = self.cluster.clone();
         let store: &mut Store = &mut cluster.store();
@@ -132,7 +144,13 @@ impl Manager {
                 }
                 Work::Workload(key) => workloads::reconcile(store, key),
                 Work::Budgets(namespace) => store.review_budgets(namespace),
-                Work::Schedule => scheduler::schedule(store, &self.unbound),
+                Work::Bind => self.bind(store),
+                Work::Schedule => {
+                    // What has changed may be a volume that a pod waits for, or end the wait.
+                    store.bind_due();
+                    scheduler::schedule(store, &self.unbound, self.bind_delay);
+                    self.bind(store);
+                }
             }
         }
     }

@@ -1,5 +1,6 @@
 //! A Kubernetes cluster in memory: an API server, a scheduler, and the controllers that matter to an autoscaler.
 
+mod binding;
 mod client;
 mod eviction;
 mod filters;
@@ -8,6 +9,7 @@ mod nodes;
 mod scheduler;
 mod store;
 mod troubles;
+mod watch;
 mod workloads;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,12 +17,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fleetwright_actors::ports::Clock;
 use serde_json::Value;
 
-pub use self::client::{Client, Line, Link, RECONNECTS_WITHIN};
+pub use self::client::{Client, Line};
 pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};
 use self::troubles::Troubles;
-pub(crate) use self::workloads::runs_on;
+pub use self::watch::{Link, RECONNECTS_WITHIN};
 
 #[derive(Clone)]
 pub struct MemoryCluster {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::Clock;
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
 use fleetwright_engine::api::CapacityBuffer;
+use fleetwright_engine::duration::after;
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::binding::Assumed;
 use super::{is_deleting, items, uid};
 
 const DEFAULT_GRACE_SECONDS: u64 = 30;
@@ -48,6 +50,8 @@ impl Change {
 pub struct Store {
     /// The same objects, parsed.
     pub model: Snapshot,
+    /// kube-scheduler's cache of the pods that it has yet to bind.
+    pub assumed: BTreeMap<PodId, Assumed>,
     objects: BTreeMap<Key, Arc<Value>>,
     /// By their owner's uid.
     dependents: BTreeMap<String, BTreeSet<Key>>,
@@ -64,8 +68,8 @@ fn invalid(problem: impl ToString) -> ClusterError {
 
 impl Store {
     pub(super) fn new(clock: Clock) -> Self {
-        let (model, objects, dependents, subscribers) = Default::default();
-        Self { model, objects, dependents, event_names: BTreeSet::new(), subscribers, version: 0, clock }
+        let (model, assumed, objects, dependents, subscribers) = Default::default();
+        Self { model, assumed, objects, dependents, event_names: BTreeSet::new(), subscribers, version: 0, clock }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -101,7 +105,7 @@ impl Store {
     }
 
     /// A new object as it would be stored.
-    pub(super) fn admitted(&self, kind: Kind, mut object: Value) -> ClusterResult<(Key, Value)> {
+    pub(crate) fn admitted(&self, kind: Kind, mut object: Value) -> ClusterResult<(Key, Value)> {
         let meta = object
             .get_mut("metadata")
             .and_then(Value::as_object_mut)
@@ -145,6 +149,11 @@ impl Store {
         let mut spec: k8s_openapi::api::core::v1::PodSpec =
             decode(&pod["spec"]).map_err(|error| error.under("spec"))?;
         self.model.admission().admit(&key.namespace, &mut spec);
+        if let Some(class) =
+            spec.priority_class_name.as_ref().and_then(|name| self.get(&Key::new(Kind::PriorityClass, name)).ok())
+        {
+            spec.preemption_policy = spec.preemption_policy.or(class["preemptionPolicy"].as_str().map(str::to_owned));
+        }
         let tolerations = spec.tolerations.get_or_insert_default();
         for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
             let covers = |own: &k8s_openapi::api::core::v1::Toleration| {
@@ -243,11 +252,16 @@ impl Store {
         let own_grace = old["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE_SECONDS);
         let is_bound_pod = key.kind == Kind::Pod && old["spec"]["nodeName"].is_string();
         let grace = if is_bound_pod { grace_seconds.map_or(own_grace, u64::from) } else { 0 };
-        if old["metadata"]["deletionGracePeriodSeconds"].as_u64().is_some_and(|earlier| earlier <= grace) {
+        let earlier = old["metadata"]["deletionGracePeriodSeconds"].as_u64();
+        if earlier.is_some_and(|earlier| earlier <= grace) {
             return Ok(());
         }
+        // A shorter grace period counts from the first deletion.
+        let end = old["metadata"]["deletionTimestamp"].as_str().and_then(|end| end.parse::<Timestamp>().ok());
+        let began = end.zip(earlier).and_then(|(end, earlier)| end.checked_sub(Duration::from_secs(earlier)).ok());
+        let end = after(began.unwrap_or(self.now()), Duration::from_secs(grace)).max(self.now());
         let mut new = Value::clone(&old);
-        new["metadata"]["deletionTimestamp"] = json!(Time(self.clock.after(Duration::from_secs(grace))));
+        new["metadata"]["deletionTimestamp"] = json!(Time(end));
         new["metadata"]["deletionGracePeriodSeconds"] = json!(grace);
         self.replace(key, new, by).map(drop)
     }

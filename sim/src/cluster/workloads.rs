@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::{Store, Writer, is_deleting, is_ready, items, uid};
 
+const REVISION: &str = "controller-revision-hash";
+
 pub fn controller_of(key: &Key, object: &Value) -> Option<Key> {
     let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
     Some(Key::namespaced(Kind::named(owner["kind"].as_str()?)?, &key.namespace, owner["name"].as_str()?))
@@ -49,7 +51,7 @@ pub fn reconcile(store: &mut Store, key: &Key) {
 /// A new template replaces all pods at once.
 fn deployment(store: &mut Store, key: &Key, deployment: &Value) {
     let spec = &deployment["spec"];
-    let name = format!("{}-{:06x}", key.name, stable_hash(&spec["template"].to_string()) >> 40);
+    let name = format!("{}-{}", key.name, revision(deployment));
     let set = json!({
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",
@@ -82,20 +84,28 @@ fn replica_set(store: &mut Store, key: &Key, set: &Value) {
     pods.iter().skip(replicas(set)).for_each(|(pod, _)| _ = store.delete(pod, "", None, Writer::Other));
 }
 
-/// A pod is made again only once the last of its name is gone.
+fn revision(workload: &Value) -> String {
+    format!("{:06x}", stable_hash(&workload["spec"]["template"].to_string()) >> 40)
+}
+
+/// A pod is made again only once the last of its name is gone. A new template restarts them in turn, the last first.
 fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
     let wanted: Vec<_> = (0..replicas(set)).map(|ordinal| format!("{}-{ordinal}", key.name)).collect();
     for (surplus, _) in store.dependents(uid(set)).iter().filter(|(pod, _)| !wanted.contains(&pod.name)) {
         _ = store.delete(surplus, "", None, Writer::Other);
     }
+    let (mut outdated, mut are_all_up) = (None, true);
     for name in &wanted {
         let existing = store.get(&Key::namespaced(Kind::Pod, &key.namespace, name));
         let current = existing.or_else(|_| create_with_volumes(store, key, set, name));
-        if set["spec"]["podManagementPolicy"] != "Parallel"
-            && !current.is_ok_and(|pod| is_ready(&pod) && !is_deleting(&pod))
-        {
+        are_all_up &= current.as_ref().is_ok_and(|pod| is_ready(pod) && !is_deleting(pod));
+        if !are_all_up && set["spec"]["podManagementPolicy"] != "Parallel" {
             return;
         }
+        outdated = current.ok().filter(|pod| pod["metadata"]["labels"][REVISION] != revision(set)).or(outdated);
+    }
+    if let Some(pod) = outdated.filter(|_| are_all_up && set["spec"]["updateStrategy"]["type"] != "OnDelete") {
+        _ = store.delete(&Key::of(Kind::Pod, &pod), "", None, Writer::Other);
     }
 }
 
@@ -110,7 +120,10 @@ fn create_with_volumes(store: &mut Store, key: &Key, set: &Value, name: &str) ->
         _ = store.create(Kind::VolumeClaim, object, Writer::Other);
         volumes.push(json!({"name": own, "persistentVolumeClaim": {"claimName": claim}}));
     }
-    json_patch::merge(&mut pod, &json!({"spec": {"volumes": volumes}}));
+    json_patch::merge(
+        &mut pod,
+        &json!({"metadata": {"labels": {REVISION: revision(set)}}, "spec": {"volumes": volumes}}),
+    );
     store.create(Kind::Pod, pod, Writer::Other)
 }
 
@@ -119,7 +132,7 @@ pub fn daemon_pod(set: &Key, node: &str) -> Key {
 }
 
 /// Whether the DaemonSet makes a pod for the node.
-pub fn runs_on(daemon: &Daemon, node: &Node) -> bool {
+fn runs_on(daemon: &Daemon, node: &Node) -> bool {
     let placement = &daemon.class.placement;
     placement.terms.iter().any(|term| term.matches(&node.labels)) && placement.tolerates(&node.taints)
 }

@@ -123,7 +123,7 @@ fn labels(machine: &Machine, kubelet: &Value) -> Result<BTreeMap<String, String>
     }) {
         return Err(format!("a kubelet may not give itself the label {key}"));
     }
-    let (name, kind, zone) = (super::node_name(&machine.id), machine.kind.name.as_str(), machine.place.zone.as_str());
+    let (name, kind, zone) = (&machine.node_name, machine.kind.name.as_str(), machine.place.zone.as_str());
     let (arch, mut os) = (machine.kind.arch.label(), "linux");
     if let System::Windows(build) = machine.image.system {
         os = "windows";

@@ -1,6 +1,5 @@
 //! One kubelet, from its boot to the removal of its Node.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::boot::Hardware;
-use super::{Heartbeat, Kubelets, node_name};
+use super::pods::Pods;
+use super::{Heartbeat, Kubelets, settled};
 use crate::aws::Machine;
 use crate::faults::{Fault, FaultKind};
 
@@ -25,6 +25,7 @@ const NODE_OUTLIVES_BY: Duration = Duration::from_secs(90);
 pub enum Message {
     /// A pod to start or to stop.
     Pod(Arc<Value>),
+    PodGone(Key),
     StartupTaints(Vec<Value>),
     Restart(Fault),
     Ends(Timestamp),
@@ -40,6 +41,7 @@ pub struct Kubelet {
     shared: Arc<Kubelets>,
     hardware: Hardware,
     node: Key,
+    instance_id: String,
     registers_at: Timestamp,
     ready_at: Timestamp,
     devices_at: Timestamp,
@@ -47,7 +49,7 @@ pub struct Kubelet {
     ends_at: Timestamp,
     renews_at: Timestamp,
     startup_taints: Vec<Value>,
-    pods: BTreeMap<Key, Arc<Value>>,
+    pods: Pods,
     /// What the API server has been told. The uid is known once the Node exists.
     uid: Option<String>,
     reported: Report,
@@ -57,19 +59,9 @@ pub struct Kubelet {
     is_silent: bool,
 }
 
-/// An object that is gone, or was made already, needs no more work.
-fn settled<T>(result: ClusterResult<T>) -> ClusterResult<()> {
-    match result {
-        Ok(_) | Err(ClusterError::NotFound | ClusterError::Conflict(_) | ClusterError::Refused { code: 422, .. }) => {
-            Ok(())
-        }
-        Err(error) => Err(error),
-    }
-}
-
 impl Kubelet {
     pub fn new(shared: Arc<Kubelets>, machine: &Machine, hardware: Hardware) -> Self {
-        let ready_at = after(machine.launched_at, shared.boot_time);
+        let ready_at = after(machine.launched_at, shared.timing.boot);
         let slowness = machine
             .faults
             .iter()
@@ -78,15 +70,16 @@ impl Kubelet {
             .max();
         let whole_at = after(ready_at, slowness.unwrap_or_default().0);
         Self {
-            node: Key::new(Kind::Node, &node_name(&machine.id)),
-            registers_at: after(machine.launched_at, shared.boot_time - shared.boot_time / 5),
+            node: Key::new(Kind::Node, &machine.node_name),
+            instance_id: machine.id.clone(),
+            registers_at: after(machine.launched_at, shared.timing.boot - shared.timing.boot / 5),
             ready_at,
             devices_at: whole_at,
             untainted_at: whole_at,
             ends_at: Timestamp::MAX,
             renews_at: if matches!(shared.heartbeat, Heartbeat::Lease) { Timestamp::MIN } else { Timestamp::MAX },
             startup_taints: Vec::new(),
-            pods: BTreeMap::new(),
+            pods: Pods::new(shared.clone(), machine.node_name.clone()),
             uid: None,
             reported: Report { is_ready: false, has_devices: false },
             ready_changed_at: machine.launched_at,
@@ -97,8 +90,8 @@ impl Kubelet {
         }
     }
 
-    /// Returns the node's name.
-    pub async fn live(mut self, mut mail: mpsc::UnboundedReceiver<Message>) -> String {
+    /// Returns the instance's id and the node's name.
+    pub async fn live(mut self, mut mail: mpsc::UnboundedReceiver<Message>) -> [String; 2] {
         let clock = self.shared.clock;
         while clock.now() < self.ends_at {
             let now = clock.now();
@@ -120,6 +113,7 @@ impl Kubelet {
             ];
             let next = times
                 .into_iter()
+                .chain(self.pods.times())
                 .filter(|time| *time > now)
                 .fold(after(now, Duration::from_secs(86_400)), Timestamp::min);
             if let Ok(Some(first)) = tokio::time::timeout(clock.until(next), mail.recv()).await {
@@ -130,13 +124,19 @@ impl Kubelet {
         }
         drop(mail);
         self.fall_silent();
-        tokio::time::sleep(NODE_OUTLIVES_BY).await;
+        let detach = self.shared.timing.detach.min(NODE_OUTLIVES_BY);
+        tokio::time::sleep(detach).await;
+        self.pods.abandon();
+        while self.pods.detach_due(clock.now()).await.is_err() {
+            tokio::time::sleep(RENEW_EVERY).await;
+        }
+        tokio::time::sleep(NODE_OUTLIVES_BY - detach).await;
         while let Some(uid) = &self.uid
             && settled(self.shared.cluster.delete(&self.node, uid, None).await).is_err()
         {
             tokio::time::sleep(RENEW_EVERY).await;
         }
-        self.node.name
+        [self.instance_id, self.node.name]
     }
 
     fn fall_silent(&mut self) {
@@ -148,7 +148,8 @@ impl Kubelet {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Pod(pod) => _ = self.pods.insert(Key::of(Kind::Pod, &pod), pod),
+            Message::Pod(pod) => self.pods.update(pod),
+            Message::PodGone(pod) => self.pods.remove(&pod, self.reported.is_ready),
             Message::StartupTaints(taints) => self.startup_taints = taints,
             Message::Ends(at) => self.ends_at = at,
             Message::Restart(_) if self.uid.is_none() || self.is_silent => {}
@@ -186,14 +187,11 @@ impl Kubelet {
         if !self.startup_taints.is_empty() && self.is_tainted != (now < self.untainted_at) {
             self.set_startup_taints(!self.is_tainted).await?;
         }
-        while report.is_ready
-            && let Some((key, pod)) = self.pods.first_key_value()
-        {
-            self.run_or_stop(key, pod, now).await?;
-            self.pods.pop_first();
+        for pod in self.pods.due(now).iter().filter(|_| report.is_ready) {
+            self.pods.advance(pod).await?;
             self.renew_lease().await?;
         }
-        Ok(())
+        self.pods.detach_due(now).await
     }
 
     fn status(&self, report: Report, now: Timestamp) -> Value {
@@ -302,31 +300,5 @@ impl Kubelet {
         }
         self.is_tainted = present;
         Ok(())
-    }
-
-    async fn run_or_stop(&self, key: &Key, pod: &Value, now: Timestamp) -> ClusterResult<()> {
-        let uid = pod["metadata"]["uid"].as_str().unwrap_or_default();
-        if pod["metadata"]["deletionTimestamp"].is_string() {
-            return settled(self.shared.cluster.delete(key, uid, Some(0)).await);
-        }
-        let started = pod["status"]["startTime"].as_str().map_or_else(|| json!(Time(now)), Value::from);
-        let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
-            .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": Time(now)}));
-        let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
-            json!({
-                "name": container["name"],
-                "image": container["image"],
-                "imageID": "",
-                "ready": true,
-                "started": true,
-                "restartCount": 0,
-                "state": {"running": {"startedAt": started}},
-            })
-        });
-        let status = json!({"phase": "Running", "startTime": started, "conditions": conditions, "containerStatuses": containers.collect::<Vec<_>>()});
-        // The uid keeps this from starting a later pod of the same name.
-        settled(
-            self.shared.cluster.patch(key, Part::Status, &json!({"metadata": {"uid": uid}, "status": status})).await,
-        )
     }
 }

@@ -2,6 +2,7 @@
 
 mod boot;
 mod life;
+mod pods;
 pub mod user_data;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_actors::ports::cloud::{self, EksCluster};
-use fleetwright_actors::ports::cluster::{Kind, WatchEvent};
+use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, WatchEvent};
 use fleetwright_actors::ports::{Clock, Cluster};
 use futures::StreamExt;
 use serde_json::Value;
@@ -20,6 +21,7 @@ use self::boot::Hardware;
 pub(crate) use self::boot::Room;
 use self::life::{Kubelet, Message};
 use crate::aws::Happening;
+use crate::cluster::{is_deleting, is_ready};
 
 /// How the control plane learns that a kubelet lives.
 pub enum Heartbeat {
@@ -28,17 +30,45 @@ pub enum Heartbeat {
     Implied(Box<dyn Fn(&str) + Send + Sync>),
 }
 
+/// How long things take on a node.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// From launch to Ready.
+    pub boot: Duration,
+    /// From a pod's start until it is Ready.
+    pub pod_start: Duration,
+    /// A pod takes this long to stop, or its grace period if that is less.
+    pub pod_stop: Duration,
+    /// To make a volume.
+    pub volume: Duration,
+    /// From a pod's end until its volumes are detached.
+    pub detach: Duration,
+}
+
+impl Timing {
+    /// In proportion to the boot. Pods take their whole grace period to stop.
+    pub fn with_boot(boot: Duration) -> Self {
+        Self { boot, pod_start: boot / 8, pod_stop: Duration::MAX, volume: boot.saturating_mul(3), detach: boot / 2 }
+    }
+}
+
 /// What all kubelets share.
 pub struct Kubelets {
     pub cluster: Arc<dyn Cluster>,
     pub eks: EksCluster,
     pub clock: Clock,
-    pub boot_time: Duration,
+    pub timing: Timing,
     pub heartbeat: Heartbeat,
 }
 
-pub fn node_name(instance_id: &str) -> String {
-    format!("{instance_id}.ec2.internal")
+/// An object that is gone, or was made already, needs no more work.
+fn settled<T>(result: ClusterResult<T>) -> ClusterResult<()> {
+    match result {
+        Ok(_) | Err(ClusterError::NotFound | ClusterError::Conflict(_) | ClusterError::Refused { code: 422, .. }) => {
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl Kubelets {
@@ -46,10 +76,11 @@ impl Kubelets {
     pub async fn run(self, mut happenings: mpsc::UnboundedReceiver<Happening>) {
         let shared = Arc::new(self);
         let (mut pods, mut claims) = (shared.cluster.watch(Kind::Pod), shared.cluster.watch(Kind::NodeClaim));
-        let mut by_node = BTreeMap::<String, mpsc::UnboundedSender<Message>>::new();
+        // Each is here under its node's name, and under its instance's id.
+        let mut kubelets = BTreeMap::<String, mpsc::UnboundedSender<Message>>::new();
         let mut tasks = JoinSet::new();
         let mut provisioner = JoinSet::new();
-        provisioner.spawn(crate::volumes::provision_all(shared.cluster.clone()));
+        provisioner.spawn(crate::volumes::provision_all(shared.cluster.clone(), shared.timing.volume));
         loop {
             let delivery = tokio::select! {
                 biased;
@@ -58,23 +89,26 @@ impl Kubelets {
                         match Hardware::boot(&machine, &shared.eks) {
                             Ok(hardware) => {
                                 let (sender, mail) = mpsc::unbounded_channel();
-                                by_node.insert(node_name(&machine.id), sender);
+                                kubelets.extend([&machine.id, &machine.node_name].map(|name| (name.clone(), sender.clone())));
                                 tasks.spawn(Kubelet::new(shared.clone(), &machine, hardware).live(mail));
                             }
                             Err(reason) => tracing::warn!(instance = machine.id, "the instance does not join: {reason}"),
                         }
                         None
                     }
-                    Happening::Ends { id, at, .. } => Some((node_name(&id), Message::Ends(at))),
-                    Happening::KubeletRestart { id, fault } => Some((node_name(&id), Message::Restart(fault))),
+                    Happening::Ends { id, at, .. } => Some((id, Message::Ends(at))),
+                    Happening::KubeletRestart { id, fault } => Some((id, Message::Restart(fault))),
                 },
-                Some(Ok(name)) = tasks.join_next() => by_node.remove(&name).and(None),
+                Some(Ok(names)) = tasks.join_next() => {
+                    names.iter().for_each(|name| _ = kubelets.remove(name));
+                    None
+                }
                 Some(event) = claims.next() => applied(event).and_then(|claim| startup_taints(&claim)),
-                Some(event) = pods.next() => applied(event).and_then(pod_to_act_on),
+                Some(event) = pods.next() => pod_to_act_on(event),
                 else => return,
             };
             if let Some((node, message)) = delivery
-                && let Some(kubelet) = by_node.get(&node)
+                && let Some(kubelet) = kubelets.get(&node)
             {
                 _ = kubelet.send(message);
             }
@@ -89,16 +123,15 @@ fn applied(event: WatchEvent) -> Option<Arc<Value>> {
 /// All that is read from a claim: in a real cluster, the agents that lift these taints know them.
 fn startup_taints(claim: &Value) -> Option<(String, Message)> {
     let instance = cloud::instance_id(claim["status"]["providerID"].as_str()?)?;
-    Some((node_name(instance), Message::StartupTaints(claim["spec"]["startupTaints"].as_array()?.clone())))
+    Some((instance.to_owned(), Message::StartupTaints(claim["spec"]["startupTaints"].as_array()?.clone())))
 }
 
-fn pod_to_act_on(pod: Arc<Value>) -> Option<(String, Message)> {
-    let node = pod["spec"]["nodeName"].as_str()?.to_owned();
-    let is_ready = pod["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|c| c["type"] == "Ready" && c["status"] == "True");
+fn pod_to_act_on(event: WatchEvent) -> Option<(String, Message)> {
+    let node_of = |pod: &Value| pod["spec"]["nodeName"].as_str().map(str::to_owned);
+    if let WatchEvent::Deleted(pod) = &event {
+        return Some((node_of(pod)?, Message::PodGone(Key::of(Kind::Pod, pod))));
+    }
+    let pod = applied(event)?;
     let should_run = matches!(pod["status"]["phase"].as_str(), Some("Pending" | "Running"));
-    (pod["metadata"]["deletionTimestamp"].is_string() || (should_run && !is_ready)).then_some((node, Message::Pod(pod)))
+    (is_deleting(&pod) || (should_run && !is_ready(&pod))).then_some((node_of(&pod)?, Message::Pod(pod)))
 }

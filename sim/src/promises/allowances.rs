@@ -6,65 +6,51 @@ use serde::Serialize;
 
 use super::Promise;
 
-/// `docs/promises.md` says what each excuses, and its cap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Allowance {
-    QueuedEvent,
-    DroppedEvent,
-    LostEvent,
-    LatePodWatch,
-    SecondPurchase,
-    SpoiltPurchase,
-    FullPartner,
-    NewRoom,
-    BadBootWait,
-    LostRefusal,
-    Outage,
-    EarlierLimit,
-    Overshoot,
-    LateBudgetWatch,
-    StalledDrain,
-    Expiry,
-    Roll,
-    LostNode,
-    Saving,
-    SpotSpread,
-    BadBoot,
-    Trial,
-    VainReplacement,
-    StrippedFinalizer,
-    CopiedFinalizer,
+/// Declares each allowance with its promise, so that none can go uncounted.
+macro_rules! allowances {
+    ($($name:ident: $promise:ident,)*) => {
+        /// `docs/promises.md` says what each excuses, and its cap.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Allowance {
+            $($name,)*
+        }
+
+        impl Allowance {
+            pub const ALL: [(Self, Promise); [$(Self::$name),*].len()] = [$((Self::$name, Promise::$promise)),*];
+        }
+    };
 }
 
-impl Allowance {
-    pub const ALL: [(Self, Promise); 25] = [
-        (Self::QueuedEvent, Promise::NoGlobalWait),
-        (Self::DroppedEvent, Promise::NoGlobalWait),
-        (Self::LostEvent, Promise::NoGlobalWait),
-        (Self::LatePodWatch, Promise::OneHome),
-        (Self::SecondPurchase, Promise::OneHome),
-        (Self::SpoiltPurchase, Promise::OneHome),
-        (Self::FullPartner, Promise::Progress),
-        (Self::NewRoom, Promise::Progress),
-        (Self::BadBootWait, Promise::Progress),
-        (Self::LostRefusal, Promise::Progress),
-        (Self::Outage, Promise::NoLeak),
-        (Self::EarlierLimit, Promise::Limits),
-        (Self::Overshoot, Promise::Limits),
-        (Self::LateBudgetWatch, Promise::Consent),
-        (Self::StalledDrain, Promise::Consent),
-        (Self::Expiry, Promise::FixedPoint),
-        (Self::Roll, Promise::FixedPoint),
-        (Self::LostNode, Promise::FixedPoint),
-        (Self::Saving, Promise::FixedPoint),
-        (Self::SpotSpread, Promise::FixedPoint),
-        (Self::BadBoot, Promise::FixedPoint),
-        (Self::Trial, Promise::FixedPoint),
-        (Self::VainReplacement, Promise::FixedPoint),
-        (Self::StrippedFinalizer, Promise::CrashOnly),
-        (Self::CopiedFinalizer, Promise::Ownership),
-    ];
+allowances! {
+    QueuedEvent: NoGlobalWait,
+    DroppedEvent: NoGlobalWait,
+    LostEvent: NoGlobalWait,
+    UnknownAddress: NoGlobalWait,
+    LatePodWatch: OneHome,
+    SecondPurchase: OneHome,
+    SpoiltPurchase: OneHome,
+    FullPartner: Progress,
+    NewRoom: Progress,
+    BadBootWait: Progress,
+    LostRefusal: Progress,
+    Outage: NoLeak,
+    EarlierLimit: Limits,
+    Overshoot: Limits,
+    LateBudgetWatch: Consent,
+    StalledDrain: Consent,
+    Expiry: FixedPoint,
+    Roll: FixedPoint,
+    LostNode: FixedPoint,
+    Saving: FixedPoint,
+    SpotSpread: FixedPoint,
+    BadBoot: FixedPoint,
+    Trial: FixedPoint,
+    VainReplacement: FixedPoint,
+    StrippedFinalizer: CrashOnly,
+    CopiedFinalizer: Ownership,
+    StalledEnding: NoHarm,
+    ReturnedPod: NoHarm,
 }
 
 impl std::fmt::Display for Allowance {

@@ -12,11 +12,12 @@ use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::model::ClassKey;
+use fleetwright_engine::names;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 
 use super::oracle::sizes;
-use super::records::{Claim, Pod};
+use super::records::{Claim, Pod, annotation, span};
 use super::vain_moves::{Rounds, VainMoves};
 use super::world::BAD_BOOTS;
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
@@ -159,6 +160,9 @@ impl FixedPoint {
             && !records.claim_before.as_ref().is_some_and(Claim::is_doomed)
             && claim.budget_reason().is_none()
         {
+            self.weigh(claim, "Forced", world);
+        }
+        if is_queued(claim) && !records.claim_before.as_ref().is_some_and(is_queued) {
             self.weigh(claim, "Forced", world);
         }
         if let Some(machine) = claim.instance.as_ref().and_then(|id| self.unclaimed.remove(id)) {
@@ -329,17 +333,24 @@ fn complaint(what: &str, world: &World<'_>) -> String {
     format!("{what} {} s after the last change", world.since(world.conditions.disturbed_at).as_secs())
 }
 
+/// Whether it is marked as one that must go when its turn comes.
+fn is_queued(claim: &Claim) -> bool {
+    [names::AT_RISK, names::RECOVERED].iter().any(|key| annotation(&claim.object, key).is_some())
+}
+
 fn is_on_its_way_out(claim: &str, world: &World<'_>) -> bool {
     let records = world.records;
     let Some(claim) = records.claims.get(claim) else { return false };
     claim.is_retiring()
+        || is_queued(claim)
         || claim.has("Drifted", "True")
         || records.node_of(claim).is_some_and(|node| node.down_since.is_some())
         || records.moves.under_way_since(world.now).any(|own| own.stated.claims.contains(&claim.name))
 }
 
 fn is_expiring(claim: &Claim, world: &World<'_>) -> bool {
-    let lead = world.settings_of(&claim.pool).disruption.expiry_lead;
+    let life = span(&claim.object["spec"]["expireAfter"]).unwrap_or_default();
+    let lead = world.settings_of(&claim.pool).disruption.expiry_lead.unwrap_or(life / 20);
     claim.expires_at.is_some_and(|time| time <= after(world.latest(), lead))
 }
 

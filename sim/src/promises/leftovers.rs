@@ -8,7 +8,7 @@ use fleetwright_engine::names;
 use jiff::Timestamp;
 
 use super::records::{Claim, annotation};
-use super::{Allowances, BYSTANDER, Check, Step, Verdict, World};
+use super::{Allowances, BYSTANDER, Check, Step, Verdict, World, drains};
 use crate::cluster::is_deleting;
 
 /// Longer than any of these states lasts in the usual course.
@@ -73,7 +73,7 @@ fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
         return Some("has outlived its instance");
     }
     if claim.is_retiring() {
-        let is_held_up = claim.has("Drained", "False") && records.is_blocked(claim, world.now);
+        let is_held_up = claim.has("Drained", "False") && drains::is_blocked(claim, world);
         return (!is_held_up).then_some("is still being retired, and no pod blocks that");
     }
     let node = records.node_of(claim)?;

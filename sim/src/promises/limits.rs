@@ -10,7 +10,6 @@ use super::oracle::{budgets, sizes};
 use super::records::{Amounts, Claim, amounts};
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::aws::{Happening, Machine};
-use crate::kubelet::node_name;
 
 /// A claim that was made under earlier limits may be launched for as long as its token lives.
 const EARLIER_LIMITS_LAST: Duration = Duration::from_secs(300);
@@ -157,8 +156,7 @@ impl<'a> Launch<'a> {
         let mut size = sizes::nominal(&machine.kind);
         let least = sizes::least_memory(&machine.kind, &world.conditions.settings, world.records.least_memory_share);
         size.insert("memory".to_owned(), least);
-        if let Some(node) =
-            world.records.nodes.get(&node_name(&machine.id)).filter(|node| node.joined_at < self.decided_at)
+        if let Some(node) = world.records.nodes.get(&machine.node_name).filter(|node| node.joined_at < self.decided_at)
         {
             size.extend(node.capacity().into_iter().filter(|(_, amount)| *amount > 0));
         }

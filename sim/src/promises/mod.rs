@@ -1,16 +1,18 @@
 //! The controller's promises, each as a check on what really happens in a simulation.
 //!
 //! The checks read the objects' JSON and the simulated account. They see none of the controller's state, and work out
-//! budgets, limits and offerings by themselves, so that an error there cannot excuse itself. They do use the engine to
-//! parse objects, and the simulated kube-scheduler for a pod's rules about other pods and volumes.
+//! budgets, limits, offerings and where a pod may run by themselves, so that an error there cannot excuse itself. They use
+//! the engine only to parse objects.
 
 mod allowances;
 mod consent;
 mod crash_only;
+mod drains;
 mod fixed_point;
 mod leftovers;
 mod limits;
 mod no_global_wait;
+mod no_harm;
 mod no_leak;
 mod one_home;
 mod oracle;
@@ -46,6 +48,7 @@ pub enum Promise {
     CrashOnly,
     Ownership,
     NoLeftovers,
+    NoHarm,
 }
 
 impl std::fmt::Display for Promise {
@@ -102,7 +105,7 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub fn new() -> Self {
-        let checks: [(Promise, Box<dyn Check>); 10] = [
+        let checks: [(Promise, Box<dyn Check>); 11] = [
             (Promise::NoGlobalWait, Box::<no_global_wait::NoGlobalWait>::default()),
             (Promise::OneHome, Box::<one_home::OneHome>::default()),
             (Promise::Progress, Box::<progress::Progress>::default()),
@@ -113,6 +116,7 @@ impl Checks {
             (Promise::CrashOnly, Box::<crash_only::CrashOnly>::default()),
             (Promise::Ownership, Box::new(ownership::Ownership)),
             (Promise::NoLeftovers, Box::<leftovers::NoLeftovers>::default()),
+            (Promise::NoHarm, Box::<no_harm::NoHarm>::default()),
         ];
         let entries = checks.into_iter().map(|(promise, check)| Entry { promise, check, violation: None }).collect();
         Self { entries, allowances: Allowances::default(), has_synced: false }

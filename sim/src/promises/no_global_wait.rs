@@ -7,6 +7,7 @@ use fleetwright_engine::model::{ClassKey, PodId};
 use jiff::Timestamp;
 
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
+use crate::faults::Fault;
 
 const SLACK: Duration = Duration::from_secs(10);
 /// The longest back-off after a failed call.
@@ -27,6 +28,8 @@ pub struct NoGlobalWait {
     /// stood in for a dropped Event.
     places: BTreeMap<ClassKey, (u64, u64)>,
     unregistered: BTreeMap<String, Timestamp>,
+    /// When EC2 last failed to describe instances.
+    undescribed_at: Option<Timestamp>,
 }
 
 impl Check for NoGlobalWait {
@@ -57,10 +60,16 @@ impl Check for NoGlobalWait {
         if self.undecided.len() > world.conditions.settings.events.mailbox {
             self.flooded_at = world.now;
         }
+        let hides_addresses = |fault: &Fault| {
+            fault.kind.strikes_calls() && fault.action.as_ref().is_none_or(|own| own == "DescribeInstances")
+        };
+        if matches!(step, Step::Tick) && world.aws.active_faults().iter().any(hides_addresses) {
+            self.undescribed_at = Some(world.now);
+        }
         let (Step::Tick, Some(synced_at)) = (step, world.conditions.synced_at) else { return Ok(()) };
         let watch_delay = world.conditions.watch_delay.saturating_mul(3).saturating_add(world.lag());
         self.check_pods(synced_at, watch_delay, world, allowances)?;
-        self.check_nodes(synced_at, watch_delay, world)
+        self.check_nodes(synced_at, watch_delay, world, allowances)
     }
 
     fn unjudged(&self, world: &World<'_>) -> Option<String> {
@@ -113,7 +122,13 @@ impl NoGlobalWait {
         allowances.covers(Allowance::DroppedEvent, id, *taken, *bought)
     }
 
-    fn check_nodes(&mut self, synced_at: Timestamp, watch_delay: Duration, world: &World<'_>) -> Verdict {
+    fn check_nodes(
+        &mut self,
+        synced_at: Timestamp,
+        watch_delay: Duration,
+        world: &World<'_>,
+        allowances: &mut Allowances,
+    ) -> Verdict {
         let booting =
             world.records.claims.values().filter(|claim| claim.initialized_at.is_none() && !claim.is_retiring());
         let waiting =
@@ -121,8 +136,16 @@ impl NoGlobalWait {
         let since = |name: &String| self.unregistered.get(name).copied().unwrap_or(world.now).max(synced_at);
         self.unregistered = waiting.map(|claim| (claim.name.clone(), since(&claim.name))).collect();
         for (claim, since) in &self.unregistered {
-            let waited = world.since(*since);
-            if waited > (RETRY + SLACK).saturating_add(watch_delay) {
+            let (waited, limit) = (world.since(*since), (RETRY + SLACK).saturating_add(watch_delay));
+            // Only EC2 can tell whether a Node that is named for an address is the instance that it states.
+            let node = world.records.claims.get(claim).and_then(|own| own.node.as_ref());
+            let hidden_at = self.undescribed_at.filter(|_| node.is_some_and(|name| name.starts_with("ip-")));
+            let cap = limit.saturating_add(world.conditions.settings.calls.aws_timeout.saturating_mul(2)).as_secs();
+            if waited > limit
+                && !hidden_at.is_some_and(|at| {
+                    allowances.covers(Allowance::UnknownAddress, claim, world.since(at).as_secs(), cap)
+                })
+            {
                 return Err(format!("the Node of {claim} has not been registered for {} s", waited.as_secs()));
             }
         }

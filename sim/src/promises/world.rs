@@ -56,6 +56,19 @@ impl Conditions {
         self.stale_watches.iter().any(|(_, end)| now < *end)
     }
 
+    /// How old the controller's view of the cluster may be, in what it does now.
+    fn lag(&self, now: Timestamp) -> Duration {
+        /// What was decided on a stale view is carried out within this time.
+        const AFTERMATH: Duration = Duration::from_secs(30);
+        let stale = self.stale_watches.iter().filter(|(_, end)| until(*end, now) <= AFTERMATH);
+        stale.map(|(from, _)| until(*from, now)).max().unwrap_or_default().saturating_add(self.watch_delay)
+    }
+
+    /// The longest from a change in the cluster until the last write that was decided without it.
+    pub fn deciding_time(&self, now: Timestamp) -> Duration {
+        self.lag(now).saturating_add(Duration::from_secs(5))
+    }
+
     pub fn disturb_until(&mut self, time: Timestamp) {
         self.disturbed_at = self.disturbed_at.max(time);
     }
@@ -91,17 +104,12 @@ impl World<'_> {
         self.conditions.events_lost_at.filter(|time| waiting_since <= after(*time, RESTART))
     }
 
-    /// How old the controller's view of the cluster may be, in what it does now.
     pub fn lag(&self) -> Duration {
-        /// What was decided on a stale view is carried out within this time.
-        const AFTERMATH: Duration = Duration::from_secs(30);
-        let stale = self.conditions.stale_watches.iter().filter(|(_, end)| self.since(*end) <= AFTERMATH);
-        stale.map(|(from, _)| self.since(*from)).max().unwrap_or_default().saturating_add(self.conditions.watch_delay)
+        self.conditions.lag(self.now)
     }
 
-    /// The longest from a change in the cluster until the last write that was decided without it.
     pub fn deciding_time(&self) -> Duration {
-        self.lag().saturating_add(Duration::from_secs(5))
+        self.conditions.deciding_time(self.now)
     }
 
     /// Whether the controller may still act as if what happened then had not.

@@ -31,6 +31,8 @@ impl ControlPlane {
             ("ca.crt", &credentials.authority),
             ("server.crt", &credentials.server_certificate),
             ("server.key", &credentials.server_key),
+            ("etcd.crt", &credentials.etcd_certificate),
+            ("etcd.key", &credentials.etcd_key),
             ("signing.key", &credentials.signing_key),
             ("verifying.key", &credentials.verifying_key),
             ("tokens.csv", &format!("{},admin,admin,system:masters\n", credentials.admin_token)),
@@ -93,7 +95,7 @@ struct Launch<'a> {
 impl Launch<'_> {
     async fn run(&self) -> anyhow::Result<ControlPlane> {
         let [client_port, peer_port, api_port] = ports::reserve_three().context("cannot listen on loopback")?;
-        let [client_url, peer_url] = [client_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let [client_url, peer_url] = [client_port, peer_port].map(|port| format!("https://127.0.0.1:{port}"));
         let mut cluster = EksCluster {
             arn: crate::aws::CLUSTER_ARN.to_owned(),
             endpoint: format!("https://127.0.0.1:{api_port}"),
@@ -175,6 +177,14 @@ impl Launch<'_> {
             format!("--listen-peer-urls={peer_url}"),
             format!("--initial-advertise-peer-urls={peer_url}"),
             format!("--initial-cluster=default={peer_url}"),
+            "--client-cert-auth".to_owned(),
+            self.file("trusted-ca-file", "ca.crt"),
+            self.file("cert-file", "etcd.crt"),
+            self.file("key-file", "etcd.key"),
+            "--peer-client-cert-auth".to_owned(),
+            self.file("peer-trusted-ca-file", "ca.crt"),
+            self.file("peer-cert-file", "etcd.crt"),
+            self.file("peer-key-file", "etcd.key"),
         ];
         self.start("etcd", &flags)
     }
@@ -196,6 +206,9 @@ impl Launch<'_> {
         ];
         let own = [
             format!("--etcd-servers={etcd_url}"),
+            self.file("etcd-cafile", "ca.crt"),
+            self.file("etcd-certfile", "etcd.crt"),
+            self.file("etcd-keyfile", "etcd.key"),
             format!("--secure-port={port}"),
             format!("--service-cluster-ip-range={SERVICE_CIDR}"),
             self.file("tls-cert-file", "server.crt"),

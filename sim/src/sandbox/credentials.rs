@@ -7,6 +7,9 @@ pub struct Credentials {
     pub authority: String,
     pub server_certificate: String,
     pub server_key: String,
+    /// For etcd and for the API server as its client, since etcd lets in whoever has a certificate of the authority.
+    pub etcd_certificate: String,
+    pub etcd_key: String,
     pub signing_key: String,
     pub verifying_key: String,
     pub admin_token: String,
@@ -22,9 +25,14 @@ impl Credentials {
         let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
         server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
         server.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
-        let (server_key, signing_key) = (KeyPair::generate()?, KeyPair::generate()?);
+        let mut etcd = server.clone();
+        etcd.distinguished_name.push(DnType::CommonName, "etcd");
+        etcd.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+        let (server_key, etcd_key, signing_key) = (KeyPair::generate()?, KeyPair::generate()?, KeyPair::generate()?);
         Ok(Self {
             server_certificate: server.signed_by(&server_key, &authority)?.pem(),
+            etcd_certificate: etcd.signed_by(&etcd_key, &authority)?.pem(),
+            etcd_key: etcd_key.serialize_pem(),
             authority: authority.pem(),
             server_key: server_key.serialize_pem(),
             signing_key: signing_key.serialize_pem(),

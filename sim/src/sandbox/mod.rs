@@ -32,7 +32,7 @@ use self::control_plane::ControlPlane;
 pub use self::folder::{Folder, FolderError};
 pub use self::ports::reserve_port;
 use crate::aws::{self, SimulatedAws};
-use crate::kubelet::{Heartbeat, Kubelets};
+use crate::kubelet::{Heartbeat, Kubelets, Timing};
 
 /// What a sandbox without arguments applies.
 pub const SAMPLE: &str = include_str!("sample.yaml");
@@ -97,9 +97,9 @@ impl Sandbox {
         self.folder.kubeconfig()
     }
 
-    pub fn start_kubelets(&mut self, cluster: Arc<dyn Cluster>, boot_time: Duration) {
+    pub fn start_kubelets(&mut self, cluster: Arc<dyn Cluster>, timing: Timing) {
         let eks = self.aws.cluster.clone();
-        let kubelets = Kubelets { cluster, eks, clock: Clock::System, boot_time, heartbeat: Heartbeat::Lease };
+        let kubelets = Kubelets { cluster, eks, clock: Clock::System, timing, heartbeat: Heartbeat::Lease };
         self.tasks.spawn(kubelets.run(self.aws.listen()));
     }
 

@@ -39,6 +39,7 @@ impl Action {
             Self::Mishap(Mishap::CutOff, ..) => "cutOff".to_owned(),
             Self::Mishap(Mishap::Panic(_), ..) => "panic".to_owned(),
             Self::FlakyApi { .. } => "flakyApi".to_owned(),
+            Self::ThrottledLists { .. } => "throttledLists".to_owned(),
             Self::StaleWatch(..) => "staleWatch".to_owned(),
             Self::Bystander(kind, _) => format!("{kind:?}"),
             Self::Expect(_) => "expect".to_owned(),
@@ -111,6 +112,13 @@ impl Run<'_> {
                 self.observer.conditions.synced_at = None;
                 let detail = format!("{:.0}% of calls fail for {}", share * 100.0, duration::display(*lasts));
                 self.observer.note("FlakyApi", "", detail);
+            }
+            Action::ThrottledLists { share, lasts } => {
+                self.cluster.troubles().throttled = (*share, self.clock.after(*lasts));
+                self.observer.conditions.synced_at = None;
+                self.observer.conditions.stale_watches.push((self.clock.now(), self.clock.after(*lasts)));
+                let detail = format!("{:.0}% of pages for {}", share * 100.0, duration::display(*lasts));
+                self.observer.note("ThrottledLists", "", detail);
             }
             Action::StaleWatch(kind, lasts) => {
                 self.cluster.troubles().stale_until.insert(*kind, self.clock.after(*lasts));

@@ -7,10 +7,9 @@ use fleetwright_engine::names;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::aws::{CLUSTER_NAME, SimulatedAws};
+use crate::aws::{CLUSTER_NAME, SimulatedAws, dns_name};
 use crate::cases::merged;
 use crate::cluster::{Store, Writer};
-use crate::kubelet::node_name;
 use crate::promises::BYSTANDER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -58,7 +57,7 @@ impl Bystander {
         };
         let own = aws.add_bystander(tags(CLUSTER_NAME, &[("eks:nodegroup-name", "system")]));
         let address = own.private_address.filter(|_| self == Self::CopiesProviderIdByAddress);
-        let name = node_name(&address.map_or(own.id.clone(), |address| format!("ip-{address}").replace('.', "-")));
+        let name = dns_name(&own.id, address);
         Some(join(store, &name, &metadata, &stated.unwrap_or_else(|| id_of(&own))).map(|()| name))
     }
 }

@@ -18,6 +18,7 @@ use super::expectation::Expectation;
 use super::replicas::{ACTORS, Mishap, Which};
 use crate::cluster::Link;
 use crate::faults::{Fault, Span};
+use crate::kubelet::Timing;
 
 const VERSION: u32 = 1;
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
@@ -56,6 +57,11 @@ struct File {
     clock_skew: Vec<String>,
     instance_types: Option<Vec<String>>,
     boot_time: Option<Span>,
+    pod_start_time: Option<Span>,
+    pod_stop_time: Option<Span>,
+    bind_delay: Option<Span>,
+    volume_time: Option<Span>,
+    detach_time: Option<Span>,
     watch_delay: Option<Span>,
     watch_replay_percent: Option<f64>,
     #[serde(default)]
@@ -85,6 +91,7 @@ struct Entry {
     cut_off: Option<Absence>,
     panic: Option<Panic>,
     flaky_api: Option<FlakyApi>,
+    throttled_lists: Option<FlakyApi>,
     stale_watch: Option<StaleWatch>,
     bystander: Option<Visit>,
     expect: Option<Vec<Expectation>>,
@@ -167,6 +174,10 @@ pub(super) enum Action {
         share: f64,
         lasts: Duration,
     },
+    ThrottledLists {
+        share: f64,
+        lasts: Duration,
+    },
     StaleWatch(Kind, Duration),
     /// With the time after which its Node is deleted.
     Bystander(Bystander, Option<Duration>),
@@ -203,7 +214,8 @@ pub struct Scenario {
     /// By replica, how far its clock is ahead.
     pub(super) clock_skew: Vec<SignedDuration>,
     pub(super) ends_once_settled_for: Option<Duration>,
-    pub(super) boot_time: Duration,
+    pub(super) timing: Timing,
+    pub(super) bind_delay: Duration,
     pub(super) link: Link,
     pub(super) settings: Settings,
     /// In order. The last is at the end of the run.
@@ -238,6 +250,7 @@ impl Scenario {
             return Err(FieldError::new("start", "must be from 1970 to the year 8000"));
         }
 
+        let (timing, bind_delay) = (file.timing(), given_or(file.bind_delay, Duration::from_millis(500)));
         let clock_skew = clock_skew(&file.clock_skew, file.replicas.unwrap_or(1))?;
         let market = narrowed(market, file.instance_types.as_deref())?;
 
@@ -269,13 +282,41 @@ impl Scenario {
             replicas: file.replicas,
             clock_skew,
             ends_once_settled_for: file.ends_once_settled_for.map(|span| span.0),
-            boot_time: file.boot_time.map_or(Duration::from_secs(40), |time| time.0),
+            timing,
+            bind_delay,
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
             settings: Settings::default()
                 .overlaid(&file.settings, &Origin::File)
                 .map_err(|error| FieldError::new("settings", error))?,
             steps,
         })
+    }
+}
+
+fn given_or(given: Option<Span>, default: Duration) -> Duration {
+    given.map_or(default, |span| span.0.min(LONGEST))
+}
+
+impl File {
+    fn timing(&self) -> Timing {
+        let usual = Timing::with_boot(Duration::from_secs(40));
+        Timing {
+            boot: given_or(self.boot_time, usual.boot),
+            pod_start: given_or(self.pod_start_time, usual.pod_start),
+            pod_stop: given_or(self.pod_stop_time, usual.pod_stop),
+            volume: given_or(self.volume_time, usual.volume),
+            detach: given_or(self.detach_time, usual.detach),
+        }
+    }
+}
+
+impl FlakyApi {
+    /// The share that is struck, and for how long.
+    fn checked(&self, action: &str) -> Result<(f64, Duration), FieldError> {
+        match (0.0..=100.0).contains(&self.percent) {
+            true => Ok((self.percent / 100.0, self.lasts.0.min(LONGEST))),
+            false => Err(FieldError::new(format!("{action}.percent"), "must be from 0 to 100")),
+        }
     }
 }
 
@@ -326,10 +367,9 @@ impl Entry {
                 Some(kind) => Ok(Action::Mishap(Mishap::Panic(kind), replica, Duration::ZERO)),
                 None => Err(FieldError::new("panic.actor", format!("{actor:?} is none of {}", ACTORS.join(", ")))),
             }),
-            self.flaky_api.map(|FlakyApi { percent, lasts }| match (0.0..=100.0).contains(&percent) {
-                true => Ok(Action::FlakyApi { share: percent / 100.0, lasts: lasts.0.min(LONGEST) }),
-                false => Err(FieldError::new("flakyApi.percent", "must be from 0 to 100")),
-            }),
+            self.flaky_api.map(|own| own.checked("flakyApi").map(|(share, lasts)| Action::FlakyApi { share, lasts })),
+            self.throttled_lists
+                .map(|own| own.checked("throttledLists").map(|(share, lasts)| Action::ThrottledLists { share, lasts })),
             self.stale_watch.map(|StaleWatch { kind, lasts }| {
                 Ok(Action::StaleWatch(
                     kind_named(&kind).map_err(|error| error.under("staleWatch"))?,
@@ -348,7 +388,7 @@ impl Entry {
             _ => Err(FieldError::new(
                 "at",
                 "must go with one of apply, scale, delete, patch, fault, crash, stop, cutOff, panic, flakyApi, \
-                 staleWatch, bystander and expect",
+                 throttledLists, staleWatch, bystander and expect",
             )),
         }
     }

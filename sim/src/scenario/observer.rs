@@ -62,7 +62,7 @@ impl Observer {
 
     pub fn observe(&mut self, step: Step<'_>) {
         let now = self.cluster.store().now();
-        self.records.follow(step, &self.conditions.settings, now);
+        self.records.follow(step, &self.conditions, now);
         self.history.terminations = self.records.terminations;
         match step {
             Step::Cluster(change) => self.record_change(change),
@@ -133,6 +133,8 @@ impl Observer {
     fn record_change(&mut self, change: &Change) {
         match (change.key.kind, &change.new) {
             (Kind::Event, Some(event)) => self.record_event(event),
+            // A StatefulSet that is coming up makes its next pod only now, which is new input for the controller.
+            (Kind::Volume, Some(_)) if change.old.is_none() => self.conditions.disturb_until(change.at),
             (Kind::Pod, pod) => {
                 let now = self.elapsed();
                 if change.by == Writer::Eviction && change.starts_deletion() {

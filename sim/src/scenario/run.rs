@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
-use fleetwright_actors::{ClusterIdentity, Controller, Election, Role, Wiring};
+use fleetwright_actors::{ApiServerIdentity, ClusterIdentity, Controller, Election, Role, Wiring};
 use fleetwright_engine::duration::after;
 use fleetwright_engine::error::FieldError;
 use jiff::Timestamp;
@@ -94,12 +94,12 @@ impl<'a> Run<'a> {
             MemoryCluster::new(clock),
             Arc::new(SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random())),
         );
-        let (manager, silences) = Manager::new(cluster.clone());
+        let (manager, silences) = Manager::new(cluster.clone(), scenario.bind_delay);
         let kubelets = Kubelets {
             cluster: Arc::new(Client::new(cluster.clone(), Writer::Other, Link::default(), rng.random())),
             eks,
             clock,
-            boot_time: scenario.boot_time,
+            timing: scenario.timing,
             heartbeat: Heartbeat::Implied(Box::new(move |node| _ = silences.send(node.to_owned()))),
         };
         let mut tasks = JoinSet::new();
@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
         let conditions = Conditions {
             watch_delay: scenario.link.watch_delay,
             clock_skew: scenario.clock_skew.iter().map(|skew| skew.unsigned_abs()).max().unwrap_or_default(),
-            ..Conditions::new(scenario.settings.clone(), scenario.boot_time, start)
+            ..Conditions::new(scenario.settings.clone(), scenario.timing.boot, start)
         };
         let changes = cluster.store().subscribe(None);
         Self {
@@ -224,6 +224,7 @@ impl<'a> Run<'a> {
             identity: ClusterIdentity {
                 name: aws::CLUSTER_NAME.to_owned(),
                 interruption_queue: Some(aws::QUEUE_NAME.to_owned()),
+                api_server: ApiServerIdentity { url: self.aws.cluster.endpoint.clone(), authorities: Vec::new() },
                 ..ClusterIdentity::default()
             },
             role: self.scenario.replicas.map_or(Role::Alone, |_| Role::Replica(election)),
@@ -235,7 +236,9 @@ impl<'a> Run<'a> {
 
     fn tick(&mut self, now: Timestamp) {
         let (conditions, faults) = (&mut self.observer.conditions, self.aws.active_faults());
-        let is_flaky = self.cluster.troubles().failing_share(now) > 0.0;
+        let troubles = self.cluster.troubles();
+        let is_flaky = troubles.failing_share(now) + troubles.throttled_share(now) > 0.0;
+        drop(troubles);
         let is_synced = self.replicas.are_at_work() && !is_flaky;
         conditions.synced_at = is_synced.then(|| conditions.synced_at.unwrap_or(now));
         let is_away = !self.replicas.any_runs() || is_flaky || conditions.is_stale(now);

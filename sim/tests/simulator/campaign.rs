@@ -12,8 +12,8 @@ use crate::examples::FAULT_KINDS;
 use crate::read;
 
 const FIXED_SET: Range<u64> = 0..100;
-const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, staleWatch, \
-    patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, \
+const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, throttledLists, staleWatch, \
+    patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, patch StatefulSet, \
     delete NodePool, delete EC2NodeClass, delete NodeClaim, delete Node, delete Pod, \
     force NodePool, force EC2NodeClass, force NodeClaim, force Node, \
     OtherCluster, Unmanaged, CopiesLabels, CopiesProviderId, CopiesProviderIdByAddress, NamesOtherCluster";
@@ -55,6 +55,9 @@ fn the_fixed_set_has_every_circumstance() {
         r#""pollInterval""#,
         r#""watchReplayPercent":20"#,
         "StatefulSet",
+        "local-path",
+        "ScheduleAnyway",
+        r#""priority""#,
         "staticCapacity",
         "podAffinity",
         r#""provisioner":{"limits""#,

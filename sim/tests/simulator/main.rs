@@ -8,6 +8,7 @@ mod classes;
 mod drains;
 mod examples;
 mod gates;
+mod harm;
 mod host_affinity;
 mod moves;
 mod replicas;

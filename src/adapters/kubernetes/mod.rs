@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use axum::http::HeaderValue;
 use axum::http::header::USER_AGENT;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use fleetwright_actors::ApiServerIdentity;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};
@@ -28,8 +29,7 @@ const PAGE_SIZE: u32 = 250;
 
 pub struct ApiServer {
     client: Client,
-    /// The certificates that it is trusted by, in DER.
-    authorities: Vec<Vec<u8>>,
+    pub own: ApiServerIdentity,
     settings: LiveSettings,
     watches: Watches,
 }
@@ -53,10 +53,13 @@ impl ApiServer {
         config.default_retry = false;
         // The API server names the field manager after it too.
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("fleetwright/", env!("CARGO_PKG_VERSION")))));
-        let authorities = config.root_cert.clone().unwrap_or_default();
+        let own = ApiServerIdentity {
+            url: config.cluster_url.to_string(),
+            authorities: config.root_cert.clone().unwrap_or_default(),
+        };
         Ok(Self {
             client: Client::try_from(config).context("cannot make a Kubernetes client")?,
-            authorities,
+            own,
             settings: LiveSettings::default(),
             watches: Watches::default(),
         })
@@ -92,7 +95,7 @@ impl ApiServer {
             let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
             format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
         };
-        let certificate_authority = BASE64_STANDARD.encode(self.authorities.iter().map(armour).collect::<String>());
+        let certificate_authority = BASE64_STANDARD.encode(self.own.authorities.iter().map(armour).collect::<String>());
         let version = format!("{}.{}", version.major, version.minor.trim_end_matches('+'));
         Some(EksCluster { certificate_authority, version, ..EksCluster::default() })
     }
@@ -162,6 +165,10 @@ impl Cluster for ApiServer {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let watch = Watch::new(self, kind);
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    }
+
+    fn has_broken_watch(&self) -> bool {
+        self.watches.any_is_broken()
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value> {

@@ -1,5 +1,6 @@
 //! A watch that mends itself, and tells when it last had an answer.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -20,16 +21,22 @@ use super::{ApiServer, PAGE_SIZE, of_kind, resource};
 /// However long the API server asks a client to wait.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 
+/// The API server keeps 75 s of history, and a watch starts at the version at which its list began.
+const SLOW_LIST: Duration = Duration::from_secs(30);
+
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
 struct Pulse {
     kind: Kind,
     last: Mutex<Instant>,
+    /// A call has failed since then.
+    is_broken: AtomicBool,
 }
 
 impl Pulse {
     fn beat(&self) {
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        self.is_broken.store(false, Ordering::Relaxed);
     }
 }
 
@@ -38,11 +45,16 @@ pub struct Watches(Arc<Mutex<Vec<Weak<Pulse>>>>);
 
 impl Watches {
     fn add(&self, kind: Kind) -> Arc<Pulse> {
-        let pulse = Arc::new(Pulse { kind, last: Mutex::new(Instant::now()) });
+        let pulse = Arc::new(Pulse { kind, last: Mutex::new(Instant::now()), is_broken: AtomicBool::new(false) });
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&pulse));
         pulse
+    }
+
+    pub fn any_is_broken(&self) -> bool {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter().filter_map(Weak::upgrade).any(|pulse| pulse.is_broken.load(Ordering::Relaxed))
     }
 
     /// For each watch, the time since the API server last sent an event or let it resume.
@@ -60,14 +72,24 @@ pub struct Watch {
     settings: LiveSettings,
     events: Events,
     is_listing: bool,
+    list_began: Instant,
+    /// The last list was slow, and the watch has had no event since.
+    may_be_too_late: bool,
+    /// It asks for the list and the watch in one stream, which cannot expire in between.
+    streams: bool,
     /// The last call has failed.
     must_back_off: bool,
     retry: Backoff,
 }
 
-fn start(api: &Api<Slim>, settings: &LiveSettings) -> Events {
-    let seconds = settings.get().index.watch_timeout.as_secs();
-    watcher(api.clone(), watcher::Config::default().timeout(seconds as u32).page_size(PAGE_SIZE)).boxed()
+fn start(api: &Api<Slim>, kind: Kind, streams: bool, settings: &LiveSettings) -> Events {
+    // A streamed list must be over before its watch times out, and kube allows no longer than this.
+    let seconds = if streams { 290 } else { settings.get().index.watch_timeout.as_secs() as u32 };
+    let mut config = watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE);
+    if kind == Kind::Pod {
+        config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
+    }
+    watcher(api.clone(), if streams { config.streaming_lists() } else { config }).boxed()
 }
 
 /// kube's watcher would start a whole list again for one page that fails, so that a long one might never end.
@@ -110,13 +132,36 @@ impl Watch {
         });
         let (api, settings) = (Api::all_with(Client::new(listening, ""), &resource(kind)), server.settings.clone());
         Self {
-            events: start(&api, &settings),
+            events: start(&api, kind, false, &settings),
+            list_began: Instant::now(),
+            may_be_too_late: false,
+            streams: false,
             api,
             pulse,
             settings,
             is_listing: true,
             must_back_off: false,
             retry: Backoff::default(),
+        }
+    }
+
+    fn restart(&mut self) {
+        (self.events, self.is_listing) = (start(&self.api, self.pulse.kind, self.streams, &self.settings), true);
+    }
+
+    /// Lists in the other way from now on, if this one cannot work.
+    fn recover_from(&mut self, error: &watcher::Error) {
+        let code = match error {
+            watcher::Error::WatchError(status) => status.code,
+            watcher::Error::WatchStartFailed(kube::Error::Api(status))
+            | watcher::Error::WatchFailed(kube::Error::Api(status)) => status.code,
+            _ => return,
+        };
+        // Servers before 1.34 may not stream.
+        let cannot_work = if self.streams { matches!(code, 400 | 422) } else { code == 410 && self.may_be_too_late };
+        if cannot_work {
+            self.streams = !self.streams;
+            self.restart();
         }
     }
 
@@ -141,17 +186,20 @@ impl Watch {
                     return WatchEvent::Listed;
                 }
                 Ok(Some(Err(watcher::Error::WatchStartFailed(error)))) if lacks_crd(kind, &error) => {
-                    (self.events, self.is_listing, self.must_back_off) = (start(&self.api, &self.settings), true, true);
+                    self.restart();
+                    self.must_back_off = true;
                     continue;
                 }
                 Ok(Some(Err(error))) => {
                     tracing::warn!(%error, kind = kind.name(), "cannot watch; trying again");
+                    self.pulse.is_broken.store(true, Ordering::Relaxed);
+                    self.recover_from(&error);
                     self.must_back_off = true;
                     continue;
                 }
                 Ok(None) | Err(_) => {
                     tracing::warn!(kind = kind.name(), "a list has stalled; starting it again");
-                    (self.events, self.is_listing) = (start(&self.api, &self.settings), true);
+                    self.restart();
                     continue;
                 }
             };
@@ -160,6 +208,10 @@ impl Watch {
                 self.pulse.beat();
                 self.retry.reset();
             }
+            if matches!(event, watcher::Event::Init) {
+                self.list_began = Instant::now();
+            }
+            self.may_be_too_late = matches!(event, watcher::Event::InitDone) && self.list_began.elapsed() > SLOW_LIST;
             self.is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
             return match event {
                 watcher::Event::Init => WatchEvent::Listing,
@@ -227,6 +279,22 @@ mod tests {
         assert_events(&mut watch, &["listing", "a", "b", "listed"]).await;
         let is_continued = Vec::from_iter(asked.lock().unwrap().iter().map(|query| query.contains("continue=on")));
         assert_eq!(is_continued, [false, true, true, true]);
+    }
+
+    #[tokio::test]
+    async fn a_list_that_was_too_slow_to_watch_from_is_streamed_if_the_server_can() {
+        let expired = (200, json!({"type": "ERROR", "object": refusal(410).1}));
+        let (mut watch, asked) = watch(Kind::Pod, vec![page("a", ""), expired, refusal(422), page("b", "")]).await;
+        assert_events(&mut watch, &["listing", "a"]).await;
+        watch.list_began -= 2 * SLOW_LIST;
+        assert_events(&mut watch, &["listed"]).await;
+        while !matches!(watch.next().await, WatchEvent::Applied(_)) {
+            assert!(watch.pulse.is_broken.load(Ordering::Relaxed));
+        }
+        assert!(!watch.pulse.is_broken.load(Ordering::Relaxed));
+        let streams =
+            Vec::from_iter(asked.lock().unwrap().iter().map(|query| query.contains("sendInitialEvents=true")));
+        assert_eq!(streams, [false, false, true, false]);
     }
 
     #[tokio::test]

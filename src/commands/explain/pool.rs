@@ -110,6 +110,7 @@ fn add_unavailable(answer: &mut Answer, Bulletin { unavailable, omitted, .. }: &
 
 fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
     let scene = Scene {
+        impaired: Default::default(),
         snapshot: world.snapshot.clone(),
         circumstances: Circumstances { now: Timestamp::now(), ..Circumstances::default() },
         policy: Default::default(),

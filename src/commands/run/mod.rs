@@ -65,16 +65,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let listeners = args.addresses.bind()?;
     let mut identity = ClusterIdentity {
-        fallback: None,
         name: args.cluster_name,
         endpoint: given(args.cluster_endpoint),
         ca_bundle: given(args.cluster_ca_bundle),
         interruption_queue: given(args.interruption_queue),
+        ..ClusterIdentity::default()
     };
     let system = actix::System::new();
     system.block_on(async {
         let interrupted = super::interrupted()?;
         let (cluster, cloud) = (Arc::new(ApiServer::connect(live.clone()).await?), Arc::new(Sdk::connect(None).await?));
+        identity.api_server = cluster.own.clone();
         if identity.endpoint.is_some() {
             identity.fallback = cluster.identity().await;
         }

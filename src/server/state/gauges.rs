@@ -40,6 +40,8 @@ pub const POOL_CONDITION: Gauge = Gauge("fleetwright_nodepool_condition", "1 whi
 pub const SPOT_SHARE: Gauge = Gauge("fleetwright_spot_type_share_ratio", "A type's share of its pool's spot vCPUs.");
 pub const SPOT_CONCENTRATION: Gauge = Gauge("fleetwright_spot_concentration_ratio", "The largest of those shares.");
 pub const DRAINS: Gauge = Gauge("fleetwright_drains", "Nodes that are being drained.");
+pub const RETAINED: Gauge =
+    Gauge("fleetwright_nodes_retained", "Nodes that stay, by why, and by whether they have drifted.");
 pub const BLOCKED_DRAINS: Gauge =
     Gauge("fleetwright_drains_blocked", "Those with nothing to do but wait for a blocker.");
 pub const LONGEST_BLOCK: Gauge =

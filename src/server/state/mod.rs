@@ -5,7 +5,7 @@ mod objects;
 
 use std::collections::BTreeMap;
 
-use fleetwright_engine::api::ConditionStatus;
+use fleetwright_engine::api::{ConditionStatus, NodeClaimStatus};
 use fleetwright_engine::duration::until;
 use fleetwright_engine::model::{Headroom, PoolEntry, Snapshot};
 use fleetwright_engine::names;
@@ -101,6 +101,16 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
     out.set(DRAINS, &labels, drains.len() as f64);
     out.set(BLOCKED_DRAINS, &labels, blocked.len() as f64);
     out.set(LONGEST_BLOCK, &labels, blocked.iter().min().map_or(0.0, |since| until(*since, now).as_secs_f64()));
+
+    let mut retained = BTreeMap::<_, u32>::new();
+    for claim in snapshot.claims_of(name).filter(|claim| !claim.is_retiring()) {
+        if let Some(stay) = claim.object.status.conditions.get(NodeClaimStatus::RETAINED) {
+            *retained.entry((&stay.reason, claim.drift().is_some())).or_default() += 1;
+        }
+    }
+    for ((reason, has_drifted), count) in retained {
+        out.set(RETAINED, &with("reason", reason).and("drifted", &has_drifted.to_string()), count.into());
+    }
 
     let Ok(pool) = &entry.parsed else { return };
     let offerings = controller.offerings(&pool.class_name, Some(name)).map(|(offerings, _)| offerings);

@@ -9,6 +9,7 @@ use super::foresight::Hazards;
 use super::seat::{Seat, Strategy};
 use super::{Auction, Purchase, Stage};
 use crate::model::ClassKey;
+use crate::names;
 use crate::price::Price;
 use crate::schedule::lot::{Demand, Lot, Wish};
 use crate::schedule::tallies::Check;
@@ -74,7 +75,7 @@ impl Auction {
         let mut granted = Vec::new();
         if self.policy.max_preference_premium.is_some() && fresh.iter().any(|lot| !self.lots[*lot].wishes.is_empty()) {
             let baseline = baseline.unwrap_or_else(|| self.rehearse_with(&fresh, &[], true));
-            granted = self.affordable_wishes(&fresh, &baseline);
+            granted = self.affordable_wishes(&fresh, baseline);
         }
         self.enact(&fresh, &granted);
         let has_hazards = !hazards.is_empty() || (!granted.is_empty() && !self.hazards().is_empty());
@@ -218,9 +219,8 @@ impl Auction {
         [Strategy::InBulk].into_iter().chain(together).filter(is_new).take(MOST_FAVOURED_POOLS).collect()
     }
 
-    /// Tries all wishes together, and halves a group that costs too much, leaves a pod without a node or upsets a spot mix.
-    fn affordable_wishes(&self, fresh: &[usize], baseline: &Score) -> Vec<Plea> {
-        let ceiling = self.with_premium(baseline.price);
+    /// The wishes about zones and capacity types are met at any price, and the others within the premium on top of that.
+    fn affordable_wishes(&self, fresh: &[usize], baseline: Score) -> Vec<Plea> {
         let mut pleas = Vec::new();
         for &at in fresh.iter().filter(|lot| !baseline.unplaced.contains_key(&self.lots[**lot].shape.key)) {
             let lot = &self.lots[at];
@@ -230,21 +230,51 @@ impl Auction {
             );
         }
         pleas.sort_by_key(|(order, _)| *order);
-        let pleas: Vec<_> = pleas.into_iter().map(|(_, plea)| plea).collect();
-        let (mut granted, mut groups) = (Vec::new(), vec![&pleas[..]]);
+        let (vital, others): (Vec<_>, Vec<_>) =
+            pleas.into_iter().map(|(_, plea)| plea).partition(|(_, wish)| self.bears_on_availability(wish));
+        let mut granted = Vec::new();
+        let with_vital = self.grant(fresh, &vital, &mut granted, |score| score.places_as_many_as(&baseline));
+        let baseline = with_vital.unwrap_or(baseline);
+        let ceiling = self.with_premium(baseline.price);
+        self.grant(fresh, &others, &mut granted, |score| {
+            let keeps_mix = !self.concentrates(score) || self.concentrates(&baseline);
+            score.places_as_many_as(&baseline) && score.price <= ceiling && keeps_mix
+        });
+        granted
+    }
+
+    /// Tries all the pleas together, and halves a group whose score will not do. Returns that of the last one granted.
+    fn grant(
+        &self,
+        fresh: &[usize],
+        pleas: &[Plea],
+        granted: &mut Vec<Plea>,
+        will_do: impl Fn(&Score) -> bool,
+    ) -> Option<Score> {
+        let (mut groups, mut last) = (vec![pleas], None);
         for _ in 0..(EFFORT / self.lots.len()).clamp(*PLAYS.start(), *PLAYS.end()) {
             let Some(group) = groups.pop().filter(|group| !group.is_empty()) else { break };
             let more = [&granted[..], group].concat();
             let score = self.rehearse(fresh, &more);
-            let keeps_mix = !self.concentrates(&score) || self.concentrates(baseline);
-            if score.places_as_many_as(baseline) && score.price <= ceiling && keeps_mix {
-                granted = more;
+            if will_do(&score) {
+                (*granted, last) = (more, Some(score));
             } else if group.len() > 1 {
                 let (first, second) = group.split_at(group.len() / 2);
                 groups.extend([second, first]);
             }
         }
-        granted
+        last
+    }
+
+    /// Whether the wish is about zones or capacity types alone, which decide what fails together.
+    fn bears_on_availability(&self, wish: &Wish) -> bool {
+        let is_domain = |key: &str| [names::ZONE, names::ZONE_ID, names::CAPACITY_TYPE].contains(&key);
+        let key_of = |tally: &usize| self.layout.ledger.tallies.all[*tally].wide_key();
+        match wish {
+            Wish::Nodes(term) => term.iter().all(|(key, _)| is_domain(key)),
+            Wish::Pods(check) => check.tallies().iter().all(|tally| key_of(tally).is_some_and(|key| is_domain(key))),
+            Wish::NoSoftTaint => false,
+        }
     }
 
     fn with_premium(&self, price: Price) -> Price {
@@ -263,11 +293,10 @@ impl Auction {
         narrowed.grant(wish);
         let demand = [Demand { count: lot.count(), keys: Vec::new(), ..narrowed.demand() }];
         let Some(plain) = self.leader(at).and_then(|(_, seat)| seat.quote(at)) else { return false };
+        let is_cheap = |price: Price| self.bears_on_availability(wish) || price <= self.with_premium(plain.price);
         let is_affordable = |seat: &Seat| {
             let quotes = seat.bid().map(|bid| bid.bidder.quotes(&demand)).unwrap_or_default();
-            quotes
-                .iter()
-                .any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| quote.price <= self.with_premium(plain.price)))
+            quotes.iter().any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| is_cheap(quote.price)))
         };
         self.seats.values().any(is_affordable)
     }

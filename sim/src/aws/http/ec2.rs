@@ -184,7 +184,6 @@ fn health(InstanceHealth { id, impaired_since, events }: InstanceHealth) -> Valu
     json!({"instanceId": id, "instanceState": state(InstanceState::Running), "instanceStatus": check(impaired_since), "systemStatus": check(None), "eventsSet": events})
 }
 
-/// It has no address, as nothing runs there.
 fn instance(aws: &SimulatedAws, instance: Instance) -> Value {
     let machine = aws.state().instances.iter().map(|record| &record.machine).find(|own| own.id == instance.id).cloned();
     let (machine, template) = (machine.as_deref(), machine.as_ref().map(|own| &own.template));
@@ -195,6 +194,7 @@ fn instance(aws: &SimulatedAws, instance: Instance) -> Value {
         "instanceType": instance.instance_type,
         "imageId": instance.image_id,
         "instanceState": state(instance.state),
+        "privateIpAddress": instance.private_address,
         "launchTime": instance.launched_at,
         "placement": {
             "availabilityZone": instance.zone,

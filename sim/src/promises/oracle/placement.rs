@@ -1,4 +1,4 @@
-//! Whether some pool could launch a node for a pod. Every offering is put to the simulated kube-scheduler's filters.
+//! Whether some pool could launch a node for a pod. Every offering is put to kube-scheduler's filters.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,16 +6,19 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Daemon, Node, Pod, PodId, Role, Rule, Snapshot};
+use fleetwright_engine::model::{Node, Pod, PodId};
 use fleetwright_engine::names;
 use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::json;
 
+use super::filters::{self, Host, Layout, Tenant};
 use super::offerings::{self, Offering, PoolOfferings};
 use super::{selectors, sizes};
-use crate::cluster::{Filters, is_deleting, items};
+use crate::cluster::{Store, is_deleting, items};
 use crate::faults::{Fault, FaultKind};
 use crate::promises::World;
 use crate::promises::records::{Amounts, amounts};
@@ -68,8 +71,8 @@ fn servable_followers(world: &World<'_>) -> BTreeSet<PodId> {
     let pending = Vec::from_iter(world.records.pending.iter().filter_map(|id| model.pod(id)));
     let supplies = LazyCell::new(|| Supplies::new(world, &no_sights));
     let is_servable = |pod: &Pod| {
-        let partner = pending.iter().find(|other| other.id != pod.id && follows(pod, other, model));
-        partner.is_some_and(|partner| !supplies.serve_together(model, pod, slice::from_ref(partner)).nodes.is_empty())
+        let partner = pending.iter().find(|other| other.id != pod.id && follows(pod, other, world.store));
+        partner.is_some_and(|partner| !supplies.serve_together(pod, slice::from_ref(partner)).nodes.is_empty())
     };
     pending.iter().filter(|pod| is_servable(pod)).map(|pod| pod.id.clone()).collect()
 }
@@ -90,6 +93,7 @@ pub struct Supplies<'a> {
     cluster_limits: Amounts,
     cluster_usage: Amounts,
     faults: Vec<Fault>,
+    daemons: Vec<Tenant>,
 }
 
 impl<'a> Supplies<'a> {
@@ -109,26 +113,24 @@ impl<'a> Supplies<'a> {
             pools.push(Supply { pool: name.clone(), offerings, limits, usage: usage.remove(name).unwrap_or_default() });
         }
         let cluster_limits = sizes::cluster_limits(&world.conditions.settings);
-        Self { world, sights, pools, cluster_limits, cluster_usage, faults: world.aws.active_faults() }
+        let (faults, daemons) = (world.aws.active_faults(), daemons(world.store));
+        Self { world, sights, pools, cluster_limits, cluster_usage, faults, daemons }
     }
 
     /// A pod that must share a host with another can be served only together with that one. So it also counts as
     /// servable if its partner's node was bought while it waited, and a node could hold them both, then and now.
     pub fn serve(&self, pod: &Pod) -> Answer {
-        let model = &self.world.store.model;
-        let mut answer = self.serve_together(model, pod, &[]);
+        let (store, model) = (self.world.store, &self.world.store.model);
+        let mut answer = self.serve_together(pod, &[]);
         for (partner, node) in self.partners_bought_meanwhile(pod) {
             if !answer.nodes.is_empty() {
                 break;
             }
-            let company = company_of(pod, partner, node, model);
-            let mut without = model.clone();
-            company.iter().for_each(|other| _ = without.set_pod(&other.id, None, self.world.now));
-            answer = self.serve_together(&without, pod, &company);
+            answer = self.serve_together(pod, &company_of(pod, partner, node, store));
             answer.nodes.values_mut().for_each(|node| *node += &format!(" that also holds its partner {}", partner.id));
         }
         let mut bound = model.nodes().keys().flat_map(|node| model.pods_on(node));
-        answer.has_full_partner = pod.class.host_affinity().is_some() && bound.any(|other| follows(pod, other, model));
+        answer.has_full_partner = bound.any(|other| follows(pod, other, store));
         answer
     }
 
@@ -141,7 +143,9 @@ impl<'a> Supplies<'a> {
             let Some(tenants) = model.tenants(node).filter(|own| own.last_arrival >= Some(waiting_since)) else {
                 continue;
             };
-            let Some(partner) = model.pods_on(node).find(|other| follows(pod, other, model)) else { continue };
+            let Some(partner) = model.pods_on(node).find(|other| follows(pod, other, self.world.store)) else {
+                continue;
+            };
             let Some(claim) = records.claim_of_node(node) else { return Vec::new() };
             let class = partner.class.key();
             let present = model.pods_on(node).filter(|other| other.class.key() == class).count();
@@ -164,14 +168,16 @@ impl<'a> Supplies<'a> {
     }
 
     /// `company` must run on the same new node.
-    fn serve_together(&self, model: &Snapshot, pod: &Pod, company: &[Arc<Pod>]) -> Answer {
+    fn serve_together(&self, pod: &Pod, company: &[Arc<Pod>]) -> Answer {
         let mut answer = Answer::default();
         let mut keys = pod.class.placement.terms.iter().flat_map(|term| term.iter()).map(|(key, _)| key);
         if let Some(key) = keys.find(|key| offerings::is_unknown_label(key)) {
             answer.unknown = Some(format!("the label {key}"));
             return answer;
         }
-        let spec = self.spec_of(pod);
+        let store = self.world.store;
+        let pods = Vec::from_iter(company.iter().map(Arc::as_ref).chain([pod]).map(|own| Tenant::of(own, store)));
+        let spec = &pods[company.len()].object["spec"];
         // The simulated scheduler binds no such pod.
         if ["schedulingGates", "resourceClaims"].iter().any(|field| !items(&spec[field]).is_empty()) {
             return answer;
@@ -181,8 +187,9 @@ impl<'a> Supplies<'a> {
             answer.unknown = self.world.conditions.settings.features.node_overlay.then(|| "overlays".to_owned());
             return answer;
         }
-        let Some(filters) = Filters::new(model, company.first().map_or(pod, |first| first)) else { return answer };
-        let requests = pod.class.requests + company.iter().map(|other| other.class.requests).sum();
+        let mut layout = Layout::of(store);
+        pods.iter().for_each(|own| layout.remove(own));
+        let requests: Resources = pods.iter().map(|own| own.requests).sum();
         for supply in &self.pools {
             let offerings = match &supply.offerings {
                 Ok(offerings) => offerings,
@@ -194,12 +201,7 @@ impl<'a> Supplies<'a> {
             let mut suitable = Vec::new();
             for offering in offerings.all.iter().filter(|offering| requests.fits_in(&offering.allocatable)) {
                 let Some(node) = self.launch(supply, offerings, offering) else { continue };
-                let taken: Resources = daemons_on(model, &node).map(|daemon| daemon.class.requests).sum();
-                if (requests + taken).fits_in(&node.allocatable)
-                    && selectors::suits(spec, &node)
-                    && filters.pass_beside_others(&node)
-                    && self.binds(model, node, company, pod)
-                {
+                if self.binds(&layout, node, &pods) {
                     suitable.push(offering);
                     if has_variety(&suitable, &offerings.min_values) {
                         let place = &offering.place;
@@ -211,10 +213,6 @@ impl<'a> Supplies<'a> {
             }
         }
         answer
-    }
-
-    fn spec_of(&self, pod: &Pod) -> &'a Value {
-        self.world.records.pods.get(&pod.id).map_or(&Value::Null, |own| &own.object["spec"])
     }
 
     /// The node as it would be once it is Ready. `None` if a limit or a fault stands against it.
@@ -251,28 +249,14 @@ impl<'a> Supplies<'a> {
     }
 
     /// Whether the pods pass the filters one after the other, with the node's daemons in place.
-    fn binds(&self, model: &Snapshot, node: Node, company: &[Arc<Pod>], pod: &Pod) -> bool {
-        let mut model = model.clone();
-        let bind = |model: &mut Snapshot, pod: Pod| {
-            model.set_pod(&pod.id.clone(), Some(Pod { node: Some(NEW_NODE.into()), ..pod }), self.world.now);
-        };
-        model.set_node(&node.name, Some(node.clone()));
-        for daemon in Vec::from_iter(daemons_on(&model, &node).cloned()) {
-            let id = PodId {
-                namespace: daemon.id.namespace.clone(),
-                name: format!("{} of {NEW_NODE}", daemon.id.name).into(),
-            };
-            let (class, labels) = (daemon.class.clone().into(), daemon.labels.clone());
-            let role = Role::Daemon(daemon.id.name.clone());
-            bind(&mut model, Pod { id, class, labels, role, volumes: Vec::new(), ..pod.clone() });
-        }
-        for next in company.iter().map(Arc::as_ref).chain([pod]) {
-            if !selectors::suits(self.spec_of(next), &node)
-                || !Filters::new(&model, next).is_some_and(|filters| filters.pass_beside_others(&node))
-            {
+    fn binds(&self, layout: &Layout<'_>, node: Node, pods: &[Tenant]) -> bool {
+        let daemons = self.daemons.iter().filter(|daemon| selectors::suits(&daemon.object["spec"], &node));
+        let mut host = Host { pods: daemons.cloned().collect(), node: Arc::new(node) };
+        for pod in pods {
+            if !layout.admits(&host, pod) {
                 return false;
             }
-            bind(&mut model, next.clone());
+            host.pods.push(pod.clone());
         }
         true
     }
@@ -280,14 +264,10 @@ impl<'a> Supplies<'a> {
 
 /// Whether kube-scheduler would find no other node for the pod's successor.
 pub fn has_nowhere_to_go(id: &PodId, world: &World<'_>) -> bool {
-    let mut model = world.store.model.clone();
-    let Some(pod) = model.pod(id).cloned() else { return false };
-    model.set_pod(id, None, world.now);
-    let Some(filters) = Filters::new(&model, &pod) else { return true };
-    !model.nodes().values().filter(|node| Some(&node.name) != pod.node.as_ref()).any(|node| {
-        let taken: Resources = model.pods_on(&node.name).map(|other| other.class.requests).sum();
-        (taken + pod.class.requests).fits_in(&node.allocatable) && filters.pass(node)
-    })
+    let Some(pod) = world.store.model.pod(id) else { return false };
+    let (tenant, mut layout) = (Tenant::of(pod, world.store), Layout::of(world.store));
+    layout.remove(&tenant);
+    !layout.hosts.iter().any(|host| Some(&host.node.name) != pod.node.as_ref() && layout.admits(host, &tenant))
 }
 
 /// A claim that has not delivered an instance holds no room here, or it could excuse a pod for ever.
@@ -312,8 +292,16 @@ fn usage_by_pool(world: &World<'_>) -> BTreeMap<String, Amounts> {
     usage
 }
 
-fn daemons_on<'a>(model: &'a Snapshot, node: &'a Node) -> impl Iterator<Item = &'a Arc<Daemon>> {
-    model.daemons().iter().filter(|daemon| crate::cluster::runs_on(daemon, node))
+/// A pod of each DaemonSet, as the API server would admit it.
+fn daemons(store: &Store) -> Vec<Tenant> {
+    let pods = store.list(Kind::DaemonSet).filter_map(|(key, set)| {
+        let template = &set["spec"]["template"];
+        let metadata = json!({"name": NEW_NODE, "namespace": key.namespace, "labels": template["metadata"]["labels"]});
+        let (_, pod) = store.admitted(Kind::Pod, json!({"metadata": metadata, "spec": template["spec"]})).ok()?;
+        let requests = Pod::of(&decode(&pod).ok()?).ok()??.class.requests;
+        Some(Tenant { object: Arc::new(pod), requests })
+    });
+    pods.collect()
 }
 
 /// Whether the offerings that share the last one's capacity type have enough values of each label.
@@ -325,30 +313,22 @@ fn has_variety(offerings: &[&Offering], min_values: &[(String, usize)]) -> bool 
         .all(|(key, least)| BTreeSet::from_iter(alike().filter_map(|own| own.labels.get(key))).len() >= *least)
 }
 
-/// Whether `other` meets the pod's required affinity by host name.
-fn follows(pod: &Pod, other: &Pod, model: &Snapshot) -> bool {
-    let namespace = &other.id.namespace;
-    pod.class.rules.iter().any(|rule| match rule {
-        Rule::Join(keys, selectors) => {
-            keys.iter().any(|key| key.as_str() == names::HOSTNAME)
-                && selectors.iter().all(|own| own.selects(namespace, &model.namespace_labels(namespace), &other.labels))
-        }
-        _ => false,
-    })
+fn follows(pod: &Pod, other: &Pod, store: &Store) -> bool {
+    filters::follows(&Tenant::of(pod, store).object, &Tenant::of(other, store).object, store)
 }
 
 /// The partner and the pods that affinity ties to it on its node, each after one that it follows.
-fn company_of(pod: &Pod, partner: &Arc<Pod>, node: &Symbol, model: &Snapshot) -> Vec<Arc<Pod>> {
-    let mut company = vec![partner.clone()];
+fn company_of(pod: &Pod, partner: &Arc<Pod>, node: &Symbol, store: &Store) -> Vec<Arc<Pod>> {
+    let (model, mut company) = (&store.model, vec![partner.clone()]);
     let is_new = |company: &[Arc<Pod>], other: &Pod| other.id != pod.id && company.iter().all(|own| own.id != other.id);
     while let Some(leader) =
-        model.pods_on(node).find(|other| is_new(&company, other) && follows(&company[0], other, model))
+        model.pods_on(node).find(|other| is_new(&company, other) && follows(&company[0], other, store))
     {
         company.insert(0, leader.clone());
     }
     while let Some(follower) = model
         .pods_on(node)
-        .find(|other| is_new(&company, other) && company.iter().any(|own| follows(other, own, model)))
+        .find(|other| is_new(&company, other) && company.iter().any(|own| follows(other, own, store)))
     {
         company.push(follower.clone());
     }

@@ -2,6 +2,7 @@
 
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::model::Node;
+use fleetwright_engine::names;
 use fleetwright_engine::taints::{Effect, Taint};
 use serde_json::Value;
 
@@ -37,20 +38,35 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
         && items(&selector["matchExpressions"]).iter().all(|own| meets(own, labels[key_of(own)].as_str()))
 }
 
+/// A node that is yet to be launched has each label under its current name only.
+pub fn label<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+    node.labels.get(key).or_else(|| node.labels.get(names::canonical(key))).map(|value| value.as_str())
+}
+
 /// Whether a pod with this spec selects the node, and tolerates its taints.
 pub fn suits(spec: &Value, node: &Node) -> bool {
-    let label = |key: &str| node.labels.get(key).map(|value| value.as_str());
+    is_selected(spec, node) && is_tolerated(spec, node)
+}
+
+pub fn is_selected(spec: &Value, node: &Node) -> bool {
+    spec["nodeSelector"].as_object().into_iter().flatten().all(|(key, value)| label(node, key) == value.as_str())
+        && matches_a_term(&spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], node)
+}
+
+/// An affinity that is absent allows any node.
+pub fn matches_a_term(required: &Value, node: &Node) -> bool {
     let is_met = |term: &Value| {
         let (labels, fields) = (items(&term["matchExpressions"]), items(&term["matchFields"]));
         labels.len() + fields.len() > 0
-            && labels.iter().all(|own| meets(own, label(key_of(own))))
+            && labels.iter().all(|own| meets(own, label(node, key_of(own))))
             && fields.iter().all(|own| meets(own, Some(&node.name)))
     };
-    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    let is_tolerated = |taint: &Taint| items(&spec["tolerations"]).iter().any(|own| tolerates(own, taint));
-    spec["nodeSelector"].as_object().into_iter().flatten().all(|(key, value)| label(key) == value.as_str())
-        && (required.is_null() || items(&required["nodeSelectorTerms"]).iter().any(is_met))
-        && node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).all(is_tolerated)
+    required.is_null() || items(&required["nodeSelectorTerms"]).iter().any(is_met)
+}
+
+pub fn is_tolerated(spec: &Value, node: &Node) -> bool {
+    let mut taints = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
+    taints.all(|taint| items(&spec["tolerations"]).iter().any(|own| tolerates(own, taint)))
 }
 
 fn tolerates(toleration: &Value, taint: &Taint) -> bool {

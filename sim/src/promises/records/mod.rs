@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
-use fleetwright_actors::settings::Settings;
 use fleetwright_engine::model::{ClassKey, PodId};
 use fleetwright_engine::names;
 use jiff::Timestamp;
@@ -15,12 +14,11 @@ use serde_json::Value;
 
 pub(super) use self::moves::Move;
 use self::moves::Moves;
-pub(super) use self::objects::{Amounts, Claim, Node, Pod, Pool, Replaces, amounts, annotation, span};
-use super::Step;
+pub(super) use self::objects::{Amounts, Claim, Node, Pod, Pool, Replaces, amounts, annotation, span, time};
 use super::oracle::selectors;
+use super::{Conditions, Step};
 use crate::aws::{Happening, Machine};
 use crate::cluster::{Change, is_ready};
-use crate::kubelet::node_name;
 
 pub(super) fn pod_id(key: &Key) -> PodId {
     PodId { namespace: (&key.namespace).into(), name: (&key.name).into() }
@@ -69,6 +67,8 @@ pub struct Records {
     /// The same, for the ends that AWS has decided on.
     pub(super) notices: BTreeMap<String, Timestamp>,
     pub terminations: usize,
+    /// By instance, the name that its kubelet registers under.
+    pub(super) node_names: BTreeMap<String, String>,
     /// By node name, the id of the instance that runs.
     instances_by_node: BTreeMap<String, String>,
     /// When a node that a fault spoils was last launched, by its pool and by the classes of pods that it was bought for.
@@ -93,18 +93,20 @@ fn launch_ids(claim: &Claim) -> impl Iterator<Item = &str> {
 
 impl Records {
     /// An instance that ends with this very step is still there for the checks to see.
-    pub fn follow(&mut self, step: Step<'_>, settings: &Settings, now: Timestamp) {
+    pub fn follow(&mut self, step: Step<'_>, conditions: &Conditions, now: Timestamp) {
+        let settings = &conditions.settings;
         for (id, _) in self.ends.extract_if(.., |_, end| *end <= now) {
             self.machines.remove(&id);
             self.notices.remove(&id);
-            self.instances_by_node.remove(&node_name(&id));
+            self.node_names.get(&id).map(|node| self.instances_by_node.remove(node));
             self.terminations += 1;
         }
         match step {
-            Step::Cluster(change) => self.follow_change(change, settings),
+            Step::Cluster(change) => self.follow_change(change, conditions),
             Step::Cloud(Happening::Launched(machine)) => {
                 self.machines.insert(machine.id.clone(), machine.clone());
-                self.instances_by_node.insert(node_name(&machine.id), machine.id.clone());
+                self.instances_by_node.insert(machine.node_name.clone(), machine.id.clone());
+                self.node_names.insert(machine.id.clone(), machine.node_name.clone());
                 if machine.is_spoilt() {
                     self.spoilt_pools.insert(machine.pool().to_owned(), now);
                     let classes =
@@ -127,11 +129,11 @@ impl Records {
         }
     }
 
-    fn follow_change(&mut self, change: &Change, settings: &Settings) {
-        let name = &change.key.name;
+    fn follow_change(&mut self, change: &Change, conditions: &Conditions) {
+        let (name, settings) = (&change.key.name, &conditions.settings);
         match (change.key.kind, &change.new) {
             (Kind::Pod, _) => self.follow_pod(change),
-            (Kind::NodeClaim, _) => self.follow_claim(change),
+            (Kind::NodeClaim, _) => self.follow_claim(change, conditions),
             (Kind::Node, None) => _ = self.nodes.remove(name),
             (Kind::Node, Some(object)) => {
                 let node = Node::read(object, self.nodes.get(name), change.at);
@@ -177,7 +179,7 @@ impl Records {
         self.pods.insert(id, pod);
     }
 
-    fn follow_claim(&mut self, change: &Change) {
+    fn follow_claim(&mut self, change: &Change, conditions: &Conditions) {
         let name = &change.key.name;
         self.claim_before = self.claims.remove(name);
         if let Some(before) = &self.claim_before {
@@ -185,7 +187,8 @@ impl Records {
             launch_ids(before).for_each(|id| self.claims_by_launch.remove(id, name));
         }
         let Some(object) = &change.new else { return };
-        let claim = Claim::read(object, self.claim_before.as_ref(), change.at);
+        let view_age = conditions.deciding_time(change.at);
+        let claim = Claim::read(object, self.claim_before.as_ref(), &self.node_names, view_age, change.at);
         claim.node.iter().for_each(|node| self.claims_by_node.add(node, name));
         launch_ids(&claim).for_each(|id| self.claims_by_launch.add(id, name));
         if change.old.is_none() {
@@ -209,7 +212,7 @@ impl Records {
     }
 
     pub(super) fn claim_of(&self, machine: &Machine) -> Option<&Claim> {
-        self.claim_of_node(&node_name(&machine.id))
+        self.claim_of_node(&machine.node_name)
     }
 
     /// The claims without an instance whose launch record leads to this one.

@@ -15,7 +15,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{is_deleting, is_ready, items, readiness};
-use crate::kubelet::node_name;
 
 /// By resource name. CPU is in millicores, and the rest in whole units.
 pub type Amounts = BTreeMap<String, i64>;
@@ -94,6 +93,9 @@ pub struct Claim {
     pub deleted_at: Option<Timestamp>,
     /// From its order or its deletion.
     pub retiring_since: Option<Timestamp>,
+    /// How far behind the controller may have been then.
+    pub view_age_at_order: Duration,
+    pub drained_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
     pub bought_for: BTreeMap<ClassKey, u32>,
     pub replaces: Option<Replaces>,
@@ -102,7 +104,14 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn read(object: &Arc<Value>, before: Option<&Self>, now: Timestamp) -> Self {
+    /// `node_names` is by instance, and `view_age` is how far behind the controller may be now.
+    pub fn read(
+        object: &Arc<Value>,
+        before: Option<&Self>,
+        node_names: &BTreeMap<String, String>,
+        view_age: Duration,
+        now: Timestamp,
+    ) -> Self {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let instance = object["status"]["providerID"].as_str().and_then(|id| id.rsplit('/').next());
         let order = condition(object, "DisruptionReason", "True").and_then(|order| text(&order["reason"]));
@@ -118,12 +127,18 @@ impl Claim {
             pool: text(&object["metadata"]["labels"][names::NODE_POOL]).unwrap_or_default(),
             created_at: before.map_or(now, |before| before.created_at),
             instance: instance.map(str::to_owned),
-            node: instance.map(node_name),
+            node: instance.and_then(|id| node_names.get(id)).cloned(),
             initialized_at: since(is_initialized, before.and_then(|own| own.initialized_at), now),
             deleted_at: since(is_deleting(object), before.and_then(|own| own.deleted_at), now),
             retiring_since: since(
                 is_deleting(object) || order.is_some(),
                 before.and_then(|own| own.retiring_since),
+                now,
+            ),
+            view_age_at_order: before.filter(|own| own.is_retiring()).map_or(view_age, |own| own.view_age_at_order),
+            drained_at: since(
+                condition(object, "Drained", "True").is_some(),
+                before.and_then(|own| own.drained_at),
                 now,
             ),
             order,
@@ -185,6 +200,7 @@ pub struct Node {
     pub object: Arc<Value>,
     pub joined_at: Timestamp,
     pub is_ready: bool,
+    pub ready_since: Option<Timestamp>,
     /// Since when it has not been Ready, once it has been or its kubelet has fallen silent.
     pub down_since: Option<Timestamp>,
     pub last_down_at: Option<Timestamp>,
@@ -199,6 +215,7 @@ impl Node {
             object: object.clone(),
             joined_at: before.map_or(now, |before| before.joined_at),
             is_ready: is_ready(object),
+            ready_since: since(is_ready(object), before.and_then(|own| own.ready_since), now),
             down_since: since(is_down, down_before, now),
             last_down_at: if is_down || down_before.is_some() {
                 Some(now)
@@ -224,6 +241,8 @@ pub struct Pod {
     pub class: ClassKey,
     pub requests: Resources,
     pub node: Option<String>,
+    pub bound_at: Option<Timestamp>,
+    pub ready_since: Option<Timestamp>,
     /// It is neither a daemon nor a static pod.
     pub is_workload: bool,
     pub is_deleting: bool,
@@ -251,6 +270,8 @@ impl Pod {
             id,
             class,
             requests,
+            bound_at: since(node.is_some(), before.and_then(|own| own.bound_at), now),
+            ready_since: since(is_ready(object), before.and_then(|own| own.ready_since), now),
             node,
             is_workload,
             is_deleting: is_deleting(object),
@@ -283,6 +304,12 @@ impl Pod {
             (Some(lasts), None) => !lasts.is_zero(),
             (None, _) => value == "true",
         }
+    }
+
+    /// Whether it has asked to stay on a node that is being drained.
+    pub fn names_drain(&self) -> bool {
+        self.tolerates_drain()
+            && items(&self.object["spec"]["tolerations"]).iter().any(|own| own["key"] == names::DISRUPTED_TAINT)
     }
 
     /// Whether it could come back to a node that is being drained.

@@ -25,6 +25,7 @@ async fn play(allowance: Allowance, rig: &mut Rig, beyond: u64) -> &'static str 
         Allowance::QueuedEvent => queued_event(rig, beyond).await,
         Allowance::DroppedEvent => dropped_event(rig, beyond).await,
         Allowance::LostEvent => lost_event(rig, beyond).await,
+        Allowance::UnknownAddress => unknown_address(rig, beyond).await,
         Allowance::LatePodWatch => late_pod_watch(rig, beyond).await,
         Allowance::SecondPurchase => second_purchase(rig, beyond),
         Allowance::SpoiltPurchase => spoilt_purchase(rig, beyond),
@@ -47,6 +48,8 @@ async fn play(allowance: Allowance, rig: &mut Rig, beyond: u64) -> &'static str 
         Allowance::VainReplacement => vain_replacement(rig, beyond).await,
         Allowance::StrippedFinalizer => stripped_finalizer(rig, beyond),
         Allowance::CopiedFinalizer => copied_finalizer(rig, beyond),
+        Allowance::StalledEnding => stalled_ending(rig, beyond).await,
+        Allowance::ReturnedPod => returned_pod(rig, beyond).await,
     }
 }
 
@@ -324,4 +327,39 @@ fn copied_finalizer(rig: &mut Rig, beyond: u64) -> &'static str {
     }
     rig.patch(&key, &json!({"metadata": {"finalizers": []}}), Writer::Controller);
     "is a bystander, and was changed"
+}
+
+async fn stalled_ending(rig: &mut Rig, beyond: u64) -> &'static str {
+    rig.busy_node("first", "1", &json!({}));
+    rig.busy_node("second", "500m", &json!({}));
+    rig.patch_pod("first", &json!({"metadata": {"annotations": {names::DO_NOT_DISRUPT: "true"}}}));
+    rig.wait(10).await;
+    rig.order("first", "Expired");
+    rig.delete(&claim_key("first"), Writer::Controller);
+    rig.wait(120 - 5 * beyond).await;
+    rig.order("second", "Expired");
+    "ends 2 nodes that serve at once"
+}
+
+async fn returned_pod(rig: &mut Rig, beyond: u64) -> &'static str {
+    rig.node("old", &json!({}));
+    rig.delete(&claim_key("old"), Writer::Other);
+    rig.wait(5).await;
+    rig.pod_with("edge", "1", &json!({"spec": {"tolerations": [{"operator": "Exists"}]}}));
+    rig.bind("edge", "old");
+    rig.wait(5 * beyond).await;
+    rig.happen(&Happening::Ends { id: instance("old"), at: rig.now(), was_asked: true });
+    "was terminated under pod"
+}
+
+/// The last tick of the outage is at 55 s, and the cap is 80 s.
+async fn unknown_address(rig: &mut Rig, beyond: u64) -> &'static str {
+    const NODE: &str = "ip-198-18-0-1.ec2.internal";
+    rig.start_fault(json!({"kind": "Outage", "action": "DescribeInstances", "for": "1m"}));
+    rig.node_name = Some(NODE.to_owned());
+    rig.claim("new", &json!({}));
+    rig.launch("new");
+    rig.create(Kind::Node, NODE, &json!({}), Writer::Other);
+    rig.wait(135 + 5 * beyond).await;
+    "has not been registered"
 }

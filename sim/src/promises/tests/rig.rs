@@ -15,10 +15,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::aws::{self, Happening, Machine, Place, SimulatedAws, ZONES};
+use crate::aws::{self, Happening, Machine, Place, SimulatedAws, ZONES, dns_name};
 use crate::cases::merged;
 use crate::cluster::{Change, MemoryCluster, Writer, items};
-use crate::kubelet::node_name;
 use crate::promises::{Allowance, Conditions, Promise, PromiseResult, Step};
 use crate::scenario::Observer;
 
@@ -30,6 +29,7 @@ pub struct Rig {
     /// What the next launch gets.
     pub place: Place,
     pub fault: Option<Value>,
+    pub node_name: Option<String>,
     cluster: MemoryCluster,
     aws: Arc<SimulatedAws>,
     clock: Clock,
@@ -51,7 +51,7 @@ pub fn instance(claim: &str) -> String {
 }
 
 pub fn node_key(claim: &str) -> Key {
-    Key::new(Kind::Node, &node_name(&instance(claim)))
+    Key::new(Kind::Node, &dns_name(&instance(claim), None))
 }
 
 /// The metadata of a replacement.
@@ -87,6 +87,7 @@ impl Rig {
                 capacity_type: CapacityType::OnDemand,
             },
             fault: None,
+            node_name: None,
             cluster,
             aws,
             clock,
@@ -240,6 +241,7 @@ impl Rig {
             (names::LAUNCH, claim),
         ];
         let machine = Machine {
+            node_name: self.node_name.take().unwrap_or_else(|| dns_name(id, None)),
             tags: BTreeMap::from(tags.map(|(key, value)| (key.to_owned(), value.to_owned()))),
             faults: self.fault.iter().map(|fault| serde_json::from_value(fault.clone()).unwrap()).collect(),
             ..self.aws.bare_machine(id, self.place.clone())

@@ -1,0 +1,127 @@
+//! The one place that ends nodes which must go whatever the budgets say, and caps how many that serve go at once.
+//!
+//! Only the user's own deletion, and an end that AWS has set a time for, do not come through here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Alarm, Allowance, Scene, Sweep, share_of};
+use crate::api::NodeClaimStatus as Status;
+use crate::labels::Symbol;
+use crate::model::{Claim, Role};
+use crate::{duration, names};
+
+/// Why a node must go. The most urgent comes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Necessity {
+    /// It fails EC2's status checks.
+    Impaired,
+    /// With the Node's condition that is bad.
+    Ailing(String),
+    /// EC2 may end it soon, and has confirmed no time.
+    AtRisk(String),
+    /// Its claim was lost, and Kubernetes has deleted its Node for that.
+    Orphaned,
+    Expired,
+}
+
+impl Necessity {
+    /// The reason of the order.
+    pub fn order(&self) -> &'static str {
+        match self {
+            Self::Impaired | Self::Ailing(_) => Status::UNHEALTHY,
+            Self::AtRisk(_) => Status::AT_RISK,
+            Self::Orphaned => Status::ORPHANED,
+            Self::Expired => Status::EXPIRED,
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Impaired => "the instance fails its status checks",
+            Self::Ailing(what) | Self::AtRisk(what) => what,
+            Self::Orphaned => "its first claim was lost",
+            Self::Expired => "it has expired",
+        }
+    }
+}
+
+impl Scene {
+    /// `being_replaced` are the claims whose replacements are on their way.
+    pub(super) fn brake(
+        &self,
+        being_replaced: &BTreeSet<Symbol>,
+        allowances: &BTreeMap<Symbol, Allowance>,
+        sweep: &mut Sweep,
+    ) {
+        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+        for claim in self.snapshot.claims().values().filter(|claim| claim.provider_id().is_some()) {
+            by_pool.entry(claim.pool.as_ref()).or_default().push(claim);
+        }
+        for (pool, claims) in by_pool {
+            let is_paused = pool.and_then(|pool| allowances.get(pool)).is_some_and(|own| own.pause.is_some());
+            let staying = claims.iter().copied().filter(|claim| !self.is_leaving(claim));
+            let mut due = Vec::from_iter(
+                staying.filter_map(|claim| Some((self.necessity(claim, is_paused, &mut sweep.alarm)?, claim))),
+            );
+            due.retain(|(why, claim)| *why != Necessity::Expired || !being_replaced.contains(&claim.name));
+            due.sort_by_key(|(why, claim)| (why.clone(), claim.created()));
+            let Some((_, first)) = due.first() else { continue };
+            let most = share_of(claims.len() as u64, self.terms_of(first).max_forced).max(1);
+            let mut under_way =
+                claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.alarm)).count() as u64;
+            for (why, claim) in due {
+                let node = self.snapshot.node_of(claim);
+                let pods = node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).map(Arc::as_ref);
+                let loss = node.and_then(|node| self.snapshot.loss_with(node, pods));
+                let serves = node.is_some_and(|node| node.is_ready()) && self.pods_of(claim).next().is_some();
+                let obstacle = match loss.filter(|_| !claim.must_end_for(why.order())) {
+                    Some(loss) => loss.to_string(),
+                    None if serves && under_way >= most => "other nodes of its pool go first".to_owned(),
+                    None => {
+                        under_way += u64::from(serves);
+                        sweep.forced.push((claim.clone(), why));
+                        continue;
+                    }
+                };
+                sweep.held_back.push((claim.clone(), format!("{}, but {obstacle}", why.message())));
+            }
+        }
+    }
+
+    fn necessity(&self, claim: &Claim, is_paused: bool, alarm: &mut Alarm) -> Option<Necessity> {
+        let (node, terms) = (self.snapshot.node_of(claim), self.terms_of(claim));
+        let ailment = node.and_then(|node| node.ailment.as_ref());
+        let ailment = ailment.filter(|_| terms.repairs_nodes && claim.is(Status::INITIALIZED));
+        if !is_paused && self.impaired.contains(&claim.name) {
+            Some(Necessity::Impaired)
+        } else if let Some((_, what)) = ailment.filter(|(from, _)| !is_paused && alarm.has_come(*from)) {
+            Some(Necessity::Ailing(what.clone()))
+        } else if let Some(advice) = claim.object.annotation(names::AT_RISK) {
+            Some(Necessity::AtRisk(advice.to_owned()))
+        } else if claim.maintenance_at().is_some_and(|at| alarm.has_come(duration::before(at, Claim::MAINTENANCE_LEAD)))
+        {
+            Some(Necessity::AtRisk("its maintenance is near".to_owned()))
+        } else if claim.is_recovered() && (node.is_some_and(|node| node.deleting) || self.lacks_pool(claim)) {
+            Some(Necessity::Orphaned)
+        } else {
+            claim.expires_at().filter(|time| alarm.has_come(*time)).map(|_| Necessity::Expired)
+        }
+    }
+
+    fn lacks_pool(&self, claim: &Claim) -> bool {
+        claim.pool.as_ref().is_none_or(|pool| !self.snapshot.pools.contains_key(pool))
+    }
+
+    /// Whether its drain counts against the cap. One that a pod blocks for good must not keep all the others.
+    fn is_being_forced(&self, claim: &Claim, alarm: &mut Alarm) -> bool {
+        let node = self.snapshot.node_of(claim).filter(|_| claim.is_forced() && !claim.is(Status::DRAINED));
+        let workloads = || {
+            node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.role == Role::Workload)
+        };
+        let is_blocked = claim.drain_deadline().is_none()
+            && workloads().any(|pod| pod.occupies() && self.snapshot.blocker(pod, self.now()).is_some());
+        self.ordered.contains(&claim.name)
+            || (workloads().next().is_some() && !(is_blocked && self.has_stalled(claim, alarm)))
+    }
+}

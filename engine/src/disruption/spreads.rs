@@ -1,0 +1,53 @@
+//! Keeps a move from bringing together pods that prefer to be apart.
+//!
+//! For a trial, the preference becomes a rule that asks for no more than the pod has now. kube-scheduler scores the
+//! preference above free room, so it takes the places that the trial has found, or better ones.
+
+use std::sync::Arc;
+
+use internment::ArcIntern;
+
+use super::Scene;
+use crate::labels::Symbol;
+use crate::model::{Claim, Node, Pod, PodClass, Pool, Rule, Spread};
+use crate::names;
+
+impl Scene {
+    /// The pod with rules that keep it in its zone, and off a node with more of its like than it leaves.
+    pub(super) fn keeping_spread(&self, pod: &Arc<Pod>, claim: &Claim, node: &Node, pool: &Pool) -> Arc<Pod> {
+        if pod.class.preferences.is_empty() || self.policy.max_preference_premium.is_none() {
+            return pod.clone();
+        }
+        let (snapshot, mut class) = (&self.snapshot, PodClass::clone(&pod.class));
+        for wanted in pod.class.soft_spreads() {
+            let is_selected = |other: &&Arc<Pod>| {
+                let namespace = &other.id.namespace;
+                other.occupies() && wanted.pods.selects(namespace, &snapshot.namespace_labels(namespace), &other.labels)
+            };
+            if !is_selected(&pod) {
+                continue;
+            }
+            if wanted.key.as_str() == names::HOSTNAME {
+                let here = snapshot.pods_on(&node.name).filter(is_selected).count() as u32;
+                class.rules.push(Rule::Spread(Spread { max_skew: here.max(wanted.max_skew), ..wanted }));
+            } else if snapshot.siblings(pod).filter(is_selected).nth(wanted.max_skew as usize - 1).is_some()
+                && has_future(&wanted.key, claim, node, pool)
+            {
+                class.placement =
+                    ArcIntern::new(class.placement.pinned(std::slice::from_ref(&wanted.key), &node.labels));
+            }
+        }
+        Arc::new(Pod { class: ArcIntern::new(class), ..Pod::clone(pod) })
+    }
+}
+
+/// Whether the pool still launches in the node's domain. A node may have drifted because it does not.
+fn has_future(key: &Symbol, claim: &Claim, node: &Node, pool: &Pool) -> bool {
+    let is_allowed = match pool.requirements.get(key) {
+        Some(requirement) => requirement.allows(node.labels.get(key)),
+        None => names::is_offering_label(key),
+    };
+    let is_withdrawn =
+        |reason: &str| ["RequirementsDrifted", "SubnetDrift", "CapacityReservationDrift"].contains(&reason);
+    is_allowed && !claim.drift().is_some_and(|found| is_withdrawn(&found.reason))
+}

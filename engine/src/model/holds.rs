@@ -1,0 +1,76 @@
+//! What still needs a node, beyond the pods that could run elsewhere.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Claim, Daemon, Node, Pod, PodId, Role, Snapshot};
+use crate::labels::Symbol;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    /// A PersistentVolumeClaim whose volume is on the node.
+    Data(PodId),
+    /// A pod without a controller.
+    BarePod(PodId),
+    /// A PersistentVolumeClaim whose pod is bound to the node as soon as its volume has been made.
+    Provisioning(PodId),
+    /// A pod that has preempted others there, or is being bound.
+    Nominee(PodId),
+}
+
+impl Hold {
+    /// For the condition `Retained`.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Data(_) => "LocalVolume",
+            Self::BarePod(_) => "Blocked",
+            Self::Provisioning(_) | Self::Nominee(_) => "PodArriving",
+        }
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Data(claim) => write!(f, "the data of PersistentVolumeClaim {claim} is on it"),
+            Self::BarePod(pod) => write!(f, "nothing would make pod {pod} again"),
+            Self::Provisioning(claim) => write!(f, "a pod comes to it once PersistentVolumeClaim {claim} is bound"),
+            Self::Nominee(pod) => write!(f, "pod {pod} is nominated to it"),
+        }
+    }
+}
+
+impl Snapshot {
+    /// What would be lost for good with a node that has these pods.
+    pub fn loss_with<'a>(&self, node: &Node, mut pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
+        let data = self.storage().claim_stored_on(node).cloned().map(Hold::Data);
+        data.or_else(|| pods.find(|pod| pod.occupies() && pod.owner.is_none()).map(|pod| Hold::BarePod(pod.id.clone())))
+    }
+
+    /// A pod that kube-scheduler has chosen the node for. No taint stops its Binding any more.
+    pub fn binding_to(&self, node: &Symbol) -> Option<Hold> {
+        let nominee = || self.nominees_of(node).find(|pod| !pod.unschedulable).map(|pod| Hold::Nominee(pod.id.clone()));
+        self.storage().claim_awaited_on(node).cloned().map(Hold::Provisioning).or_else(nominee)
+    }
+
+    /// The same, or a pod for which room is kept there.
+    pub fn arrival_on(&self, node: &Symbol) -> Option<Hold> {
+        self.binding_to(node).or_else(|| Some(Hold::Nominee(self.nominees_of(node).next()?.id.clone())))
+    }
+
+    /// What keeps the node from going by choice, wherever its other pods could run.
+    pub fn hold_on(&self, node: &Node) -> Option<Hold> {
+        self.loss_with(node, self.pods_on(&node.name).map(Arc::as_ref)).or_else(|| self.arrival_on(&node.name))
+    }
+
+    /// The daemons that will run on the claim's node once it has booted, and have no pod there yet.
+    pub fn daemons_due_on<'a>(&'a self, claim: &'a Claim, node: &'a Node) -> impl Iterator<Item = &'a Arc<Daemon>> {
+        let labels = claim.labels.with(node.labels.iter());
+        self.daemons().iter().filter(move |daemon| {
+            let (placement, role) = (&daemon.class.placement, Role::Daemon(daemon.id.name.clone()));
+            placement.tolerates(&claim.taints)
+                && placement.terms.iter().any(|term| term.matches(&labels))
+                && !self.pods_on(&node.name).any(|pod| pod.role == role && pod.id.namespace == daemon.id.namespace)
+        })
+    }
+}

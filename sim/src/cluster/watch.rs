@@ -1,0 +1,145 @@
+//! A watch that is late, repeats itself, and lists page by page.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use fleetwright_actors::ports::cluster::{Kind, WatchEvent};
+use fleetwright_engine::duration::after;
+use jiff::Timestamp;
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::{Change, Client, Line, MemoryCluster, Writer};
+
+pub const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
+/// Of the replays, the share that are a whole new list rather than one event twice.
+const RELIST_SHARE: f64 = 0.1;
+/// So small that a small cluster has long lists too.
+const PAGE_SIZE: usize = 5;
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// The history that the API server keeps. A list that takes longer cannot be watched from, and is made again.
+const LIST_EXPIRES_AFTER: Duration = Duration::from_secs(75);
+
+/// How a client's watches fare.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Link {
+    /// Each event is late by up to this much. Each kind keeps its own order, but not its order with the others.
+    pub watch_delay: Duration,
+    /// The chance that an event is replayed.
+    pub replay: f64,
+}
+
+pub(super) struct Watch {
+    line: Line,
+    cluster: MemoryCluster,
+    kind: Kind,
+    reader: Writer,
+    link: Link,
+    rng: Xoshiro256PlusPlus,
+    ready: VecDeque<WatchEvent>,
+    /// `None` when a list is due.
+    changes: Option<mpsc::UnboundedReceiver<Change>>,
+    /// The pages that are left of the list that is under way, and when it began.
+    listing: Option<(VecDeque<Arc<Value>>, Timestamp)>,
+    /// The end of the last throttling that has made this watch expire.
+    expired_for: Timestamp,
+    reconnecting: Weak<()>,
+}
+
+impl Watch {
+    pub fn new(client: &Client, kind: Kind, rng: Xoshiro256PlusPlus) -> Self {
+        Self {
+            line: client.line.clone(),
+            cluster: client.cluster.clone(),
+            kind,
+            reader: client.writer,
+            link: client.link,
+            rng,
+            ready: VecDeque::new(),
+            changes: None,
+            listing: None,
+            expired_for: Timestamp::MIN,
+            reconnecting: Arc::downgrade(&client.reconnecting),
+        }
+    }
+
+    pub async fn next(&mut self) -> WatchEvent {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return event;
+            }
+            if self.listing.is_some() {
+                self.next_page().await;
+                continue;
+            }
+            let delay = self.link.watch_delay.mul_f64(self.rng.random());
+            let change = match &mut self.changes {
+                Some(changes) => changes.recv().await,
+                None => None,
+            };
+            let due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
+            let stale_until = self.cluster.troubles().stale_until.get(&self.kind).copied();
+            let due = stale_until
+                .filter(|_| self.reader == Writer::Controller && change.is_some())
+                .map_or(due, |end| end.max(due));
+            if due > self.cluster.clock.now() {
+                tokio::time::sleep(self.cluster.clock.until(due)).await;
+            }
+            if self.line.restored().await {
+                // A watch is the last to notice that its connection is back.
+                let _waiting = self.reconnecting.upgrade();
+                tokio::time::sleep(RECONNECTS_WITHIN.mul_f64(self.rng.random())).await;
+            }
+            let throttled_until = self.cluster.troubles().throttled.1;
+            let expires = self.throttled_share() > 0.0 && self.expired_for != throttled_until;
+            self.expired_for = throttled_until;
+            match change.filter(|_| !expires) {
+                Some(Change { new: Some(object), .. }) => self.deliver(WatchEvent::Applied(object)),
+                Some(Change { old: Some(object), .. }) => self.deliver(WatchEvent::Deleted(object)),
+                _ => self.list(),
+            }
+        }
+    }
+
+    fn deliver(&mut self, event: WatchEvent) {
+        match self.rng.random::<f64>() / self.link.replay {
+            // What happened since the last event is then seen only by its result.
+            draw if draw < RELIST_SHARE => self.changes = None,
+            draw if draw < 1.0 => self.ready.extend([event.clone(), event]),
+            _ => self.ready.push_back(event),
+        }
+    }
+
+    fn list(&mut self) {
+        let mut store = self.cluster.store();
+        self.listing = Some((store.list(self.kind).map(|(_, object)| object.clone()).collect(), store.now()));
+        self.ready.push_back(WatchEvent::Listing);
+        self.changes = Some(store.subscribe(Some(self.kind)));
+    }
+
+    fn throttled_share(&self) -> f64 {
+        let share = self.cluster.troubles().throttled_share(self.cluster.clock.now());
+        if self.reader == Writer::Controller { share } else { 0.0 }
+    }
+
+    async fn next_page(&mut self) {
+        while let share = self.throttled_share()
+            && share > 0.0
+            && self.rng.random_bool(share)
+        {
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+        let Some((mut left, began)) = self.listing.take() else { return };
+        self.ready.extend(left.drain(..left.len().min(PAGE_SIZE)).map(WatchEvent::Applied));
+        if self.cluster.clock.since(began) > LIST_EXPIRES_AFTER {
+            self.list();
+        } else if left.is_empty() {
+            self.ready.push_back(WatchEvent::Listed);
+        } else {
+            self.listing = Some((left, began));
+        }
+    }
+}
