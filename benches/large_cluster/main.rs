@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use self::objects::PODS_ON_A_NODE;
-use self::server::Server;
+use self::server::{Server, Tally};
 
 const NODES: usize = 5000;
 /// How often a kubelet reports a status that has not changed.
@@ -45,7 +45,7 @@ impl Controller {
         });
         std::fs::create_dir_all(&folder)?;
         std::fs::write(folder.join("kubeconfig"), kubeconfig.to_string())?;
-        std::fs::write(folder.join("settings.yaml"), "{}")?;
+        std::fs::write(folder.join("settings.yaml"), "metrics: {perPod: true}")?;
         let (metrics_port, probe_port, mut command) = (free_port()?, free_port()?, Command::new(binary));
         command.args(["run", "--config=settings.yaml"]).current_dir(&folder).env_clear().envs([
             ("KUBECONFIG", "kubeconfig"),
@@ -120,7 +120,24 @@ fn newcomers(server: &Server, first: usize, mut meanwhile: impl FnMut()) -> anyh
     Ok(waits)
 }
 
+/// The time until a replica is Ready while one call in a hundred is throttled, against the time while none is.
+fn compare_starts(binary: &Path, server: &Server, api_port: u16, aws_port: u16) -> anyhow::Result<()> {
+    let time = |throttles_every| {
+        *server.tally() = Tally { throttles_every, ..Tally::default() };
+        let (began, _controller) = (Instant::now(), Controller::start(binary, api_port, aws_port)?);
+        anyhow::Ok(began.elapsed().as_secs_f64())
+    };
+    let (plain, throttled) = (time(None)?, time(Some(100))?);
+    let Tally { calls, throttled: refused, .. } = std::mem::take(&mut *server.tally());
+    println!(
+        "ready after {plain:.1} s, and after {throttled:.1} s with {refused} of {calls} calls throttled: {:.2} times",
+        throttled / plain
+    );
+    Ok(())
+}
+
 fn measure(binary: &Path, server: &Server, api_port: u16, aws_port: u16) -> anyhow::Result<()> {
+    compare_starts(binary, server, api_port, aws_port)?;
     let (began, controller) = (Instant::now(), Controller::start(binary, api_port, aws_port)?);
     let (pods, nodes) = (server.pods.count(), server.pods.count() / PODS_ON_A_NODE);
     let pod_bytes = server.tally().pod_bytes / pods;

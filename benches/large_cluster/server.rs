@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::{Method, StatusCode, Uri};
+use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
 use fleetwright_sim::cluster::{Change, MemoryCluster, Writer};
@@ -31,6 +31,10 @@ pub struct Tally {
     pub writes: BTreeMap<String, usize>,
     pub pods_listed: usize,
     pub pod_bytes: usize,
+    /// One call in so many is throttled.
+    pub throttles_every: Option<usize>,
+    pub calls: usize,
+    pub throttled: usize,
 }
 
 pub struct Server {
@@ -61,6 +65,14 @@ impl Server {
 
     pub fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn throttles(&self) -> bool {
+        let mut tally = self.tally();
+        tally.calls += 1;
+        let is_throttled = tally.throttles_every.is_some_and(|every| tally.calls.is_multiple_of(every));
+        tally.throttled += usize::from(is_throttled);
+        is_throttled
     }
 
     fn record(&self, Change { key, old, new, .. }: &Change) {
@@ -157,6 +169,12 @@ fn route(path: &str) -> Option<(Key, Option<&str>)> {
 }
 
 async fn answer(State(server): State<Arc<Server>>, method: Method, uri: Uri, body: Bytes) -> Response {
+    if server.throttles() {
+        // As priority and fairness answers.
+        let mut refusal = status(429, "Too many requests, please try again later.");
+        refusal["details"] = json!({"retryAfterSeconds": 1});
+        return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], refusal.to_string()).into_response();
+    }
     let query = BTreeMap::from_iter(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()));
     let number = |name: &str| query.get(name).and_then(|text| text.parse::<usize>().ok());
     let result = match route(uri.path()) {

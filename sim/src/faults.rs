@@ -69,6 +69,7 @@ pub enum FaultKind {
     SpotInterruption,
     Maintenance,
     RebalanceAdvice,
+    FalseNotice,
     NewImage,
     NeverJoins,
     SlowBoot,
@@ -101,7 +102,7 @@ impl FaultKind {
             Self::LaunchError => (&["code"], &[]),
             Self::Throttle | Self::Outage | Self::LostReply | Self::EmptyLists => (&[], &["action"]),
             Self::Terminate => (&[], &["count", "announced"]),
-            Self::SpotInterruption | Self::RebalanceAdvice | Self::Impaired => (&[], &["count"]),
+            Self::SpotInterruption | Self::RebalanceAdvice | Self::FalseNotice | Self::Impaired => (&[], &["count"]),
             Self::Maintenance => (&["delay"], &["count", "announced"]),
             Self::SlowBoot => (&["delay"], &[]),
             Self::KubeletRestart => (&[], &["down", "delay", "retaint", "count"]),
@@ -117,6 +118,7 @@ impl FaultKind {
                 | Self::SpotInterruption
                 | Self::Maintenance
                 | Self::RebalanceAdvice
+                | Self::FalseNotice
                 | Self::NewImage
                 | Self::KubeletRestart
                 | Self::Impaired

@@ -61,6 +61,13 @@ fn no_tool_that_prunes_may_take_the_crds() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_return_to_shadow_mode_keeps_the_crds_that_were_asked_for() {
+    let objects = render(&json!({"shadow": true, "crds": {"install": true}}));
+    assert_eq!(objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition").count(), 5);
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
     let all = json!({"serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}});
     for values in [json!({}), json!({"shadow": true}), all] {
@@ -80,15 +87,18 @@ fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
 fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
     let config = json!({"provisioner": {"batchIdle": "3s", "batchMax": "7s"}});
     let objects = render(
-        &json!({"config": config, "settings": {"batchMaxDuration": "9s", "featureGates": {"nodeRepair": true}}}),
+        &json!({"config": config, "settings": {"batchMaxDuration": "9s", "featureGates": {"nodeRepair": true, "spotToSpotConsolidation": false}}}),
     );
     let mut command = fleetwright(&["config", "--config", "-"]);
     let container = &only(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
     command.envs(items(&container["env"]).iter().filter_map(|own| own["name"].as_str().zip(own["value"].as_str())));
     let settings = run(command, only(&objects, "ConfigMap")["data"]["settings.yaml"].as_str().unwrap()).text();
-    for (key, value) in
-        [("provisioner.batchIdle", "3s"), ("provisioner.batchMax", "9s"), ("disruption.nodeRepair", "true")]
-    {
+    for (key, value) in [
+        ("provisioner.batchIdle", "3s"),
+        ("provisioner.batchMax", "9s"),
+        ("disruption.nodeRepair", "true"),
+        ("features.spotToSpotConsolidation", "false"),
+    ] {
         assert!(settings.lines().any(|line| line.split_whitespace().take(2).eq([key, value])), "{key} in {settings}");
     }
 }

@@ -98,3 +98,32 @@ fn bad_input_is_named_by_file_object_and_field() {
     run(fleetwright(&["plan", "-f", "absent.yaml"]), "").assert_bad_input(&["absent.yaml"]);
     run(fleetwright(&["plan", "-f", "manifests/web.yaml", "--region", "mars-1"]), "").assert_bad_input(&["mars-1"]);
 }
+
+#[test]
+fn room_that_is_kept_for_a_preemptor_is_promised_to_no_other_pod() {
+    let cluster = "
+---
+{apiVersion: v1, kind: Node, metadata: {name: old}, status: {allocatable: {cpu: 4, memory: 8Gi, pods: 20}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: victim, deletionTimestamp: '2099-01-01T00:00:00Z'}
+spec: {nodeName: old, containers: [{name: main, resources: {requests: {cpu: 1}}}]}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: urgent}
+spec: {priority: 1000, containers: [{name: main, resources: {requests: {cpu: 3500m}}}]}
+status: {nominatedNodeName: old, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}
+";
+    let found = plan(manifest("fleet").replace("replicas: 10", "replicas: 1") + cluster).json();
+    assert_eq!((pods_launched(&found), &found["existing"]), (vec!["default/app-0"], &json!([])));
+}
+
+#[test]
+fn a_refusal_does_not_repeat_the_whole_of_a_long_name() {
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "x".repeat(400_000)}}]);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "odd"}, "spec": {"volumes": volumes, "containers": []}});
+    let ran = plan(format!("{}\n---\n{pod}", manifest("fleet")));
+    assert!(ran.out.contains("default/odd") && ran.out.len() < 10_000, "{} bytes", ran.out.len());
+}

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::Cause;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{self, Blocker, Pod, Role};
+use fleetwright_engine::schedule::{Batch, Circumstances};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, error, names};
 use futures::StreamExt;
@@ -99,7 +101,35 @@ impl Task {
             Some(blocker) => Some(format!("pod {} cannot be evicted: {blocker}", pod.id)),
             None => None,
         };
-        Ok(pods.iter().find_map(objection))
+        match (pods.iter().find_map(objection), ordered_at) {
+            (None, Some(since)) => Ok(self.loss_of_room(&seen.name, since).await),
+            (found, _) => Ok(found),
+        }
+    }
+
+    /// Says so if pods that have come since the order have taken room that the node's own were to get.
+    async fn loss_of_room(&self, node: &Symbol, ordered_at: Timestamp) -> Option<String> {
+        let (mut snapshot, node) = (self.env.snapshot(), node.clone());
+        let leaving = [self.claim.name.clone()].into();
+        let room = Circumstances { leaving, ..self.env.circumstances(&snapshot) };
+        let look = move || {
+            let own = Vec::from_iter(snapshot.pods_on(&node).filter(|pod| pod.occupies()).cloned());
+            let others =
+                snapshot.nodes().keys().filter(|name| **name != node).filter_map(|name| snapshot.tenants(name));
+            let changed = others.filter(|tenants| !own.is_empty() && tenants.last_arrival >= Some(ordered_at));
+            let newcomers =
+                changed.flat_map(|tenants| tenants.pods.values()).filter(|pod| pod.created >= Some(ordered_at));
+            let newcomers = Vec::from_iter(newcomers.map(|pod| pod.id.clone()));
+            if newcomers.is_empty() {
+                return None;
+            }
+            let stranded = Batch::scatter(&snapshot, &own, &room).into_iter().next()?;
+            // A pod that finds no place without them either has not lost one, and the order was given in that knowledge.
+            newcomers.iter().for_each(|id| _ = snapshot.set_pod(id, None, room.now));
+            let had_room = Batch::scatter(&snapshot, &own, &room).is_empty();
+            had_room.then(|| format!("other pods have taken the room for pod {}", stranded.id))
+        };
+        self.env.compute(look).await
     }
 
     /// Karpenter gives the reason again as its message.

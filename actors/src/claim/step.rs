@@ -389,6 +389,10 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
         return Next::Do(Step::Terminate);
     }
     if facts.node.is_none() {
+        if facts.is_view_stale && !claim.is(Status::REGISTERED) {
+            // Its Node may have joined unseen, and have pods.
+            return Next::Wait(Some(duration::after(facts.now, STALE_VIEW_POLL)));
+        }
         return Next::Do(without_node(claim, memory, Step::Terminate));
     }
     if !memory.is_cordoned {

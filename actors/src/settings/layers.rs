@@ -207,6 +207,14 @@ mod tests {
     }
 
     #[test]
+    fn aliases_that_multiply_are_refused_early() {
+        let level = |at: usize| format!("a{at}: &a{at} {{<<: [{}]}}\n", vec![format!("*a{}", at - 1); 9].join(", "));
+        let yaml = format!("a0: &a0 {{x: 1}}\n{}", String::from_iter((1..5).map(level)));
+        let error = Settings::parse(&yaml).unwrap_err().to_string();
+        assert!(error.contains("alias") && error.contains("10000"), "{error}");
+    }
+
+    #[test]
     fn a_bad_value_is_named_by_its_key() {
         for (yaml, start) in [
             ("claim: {launchTimeot: 1s}", "claim.launchTimeot: unknown field"),

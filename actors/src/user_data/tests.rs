@@ -132,6 +132,17 @@ fn in_toml_labels_merge_and_generated_keys_win() {
 }
 
 #[test]
+fn the_kubelet_settings_that_bottlerocket_knows_are_passed_on() {
+    let own = "[settings.kubernetes]\nimage-maximum-gc-age = '24h'\nmax-parallel-image-pulls = 4\n\
+        [settings.kubernetes.memory-manager-reserved-memory.0]\nenabled = true\nmemory = '674Mi'";
+    let [given, rendered] = [own, &render("Bottlerocket", own).unwrap()]
+        .map(|text| basic_toml::from_str::<Value>(text).unwrap()["settings"]["kubernetes"].take());
+    for (key, value) in given.as_object().unwrap() {
+        assert_eq!(&rendered[key], value, "{key}");
+    }
+}
+
+#[test]
 fn what_could_not_boot_is_refused() {
     for (family, own, words) in [
         ("AL2023", "MIME-Version: 1.0\nContent-Type: text/plain\n\nx", "not multipart"),

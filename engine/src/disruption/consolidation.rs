@@ -282,7 +282,12 @@ impl<'a> Search<'a> {
                 )
                 .ok()
             });
-            if let Some(found) = options.find(is_better) {
+            if let Some(mut found) = options.find(is_better) {
+                // Without the old node its type may be under its share, and EC2 would choose it again.
+                for Purchase { node, .. } in &mut found.new {
+                    node.spot_choice.iter_mut().for_each(|choice| choice.types.retain(|own| own != kind.as_str()));
+                    node.instance_types.retain(|own| own != kind || !bidder.pool.min_values.is_empty());
+                }
                 self.adopt(Move { cause: Cause::Concentrated, ..found });
             }
         }

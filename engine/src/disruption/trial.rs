@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidates::Candidate;
 use super::{Move, Search, Stay};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, PodId, Usage};
+use crate::model::{Claim, Pod, PodId, PodSelector, Snapshot, Usage};
 use crate::price::Price;
 use crate::schedule::{Auction, Circumstances, Outcome, Policy, Purchase, Refusal};
 
@@ -15,6 +15,16 @@ const MOST_PADDINGS: usize = 4;
 
 fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
     nodes.iter().flat_map(|node| &node.pods).cloned().collect()
+}
+
+/// Whether a pod of the node must share a host with another of them. Evicted pods are not steered, so in the gaps of other
+/// nodes its partner may land where it has no room, and no new node would then help it.
+fn has_follower(node: &Candidate, snapshot: &Snapshot) -> bool {
+    let is_selected = |other: &Pod, selector: &PodSelector| {
+        selector.selects(&other.id.namespace, &snapshot.namespace_labels(&other.id.namespace), &other.labels)
+    };
+    let mut wanted = node.pods.iter().filter_map(|pod| pod.class.host_affinity());
+    wanted.any(|all| node.pods.iter().any(|other| all.iter().all(|selector| is_selected(other, selector))))
 }
 
 pub(super) fn cost_of(nodes: &[&Candidate]) -> Price {
@@ -63,10 +73,14 @@ impl Search<'_> {
         self.roster().scatter(&pods, &circumstances, &claims)
     }
 
+    fn needs_a_new_node(&self, nodes: &[&Candidate]) -> bool {
+        nodes.iter().any(|node| !node.cause.is_pressing() && has_follower(node, &self.scene.snapshot))
+    }
+
     /// The move that only removes the nodes, if that strands no pod.
     pub(super) fn deletion(&self, nodes: &[&Candidate]) -> Option<Move> {
-        let found =
-            Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(|_| self.stranded(nodes, &[]).is_empty())?;
+        let is_safe = |_: &Move| !self.needs_a_new_node(nodes) && self.stranded(nodes, &[]).is_empty();
+        let found = Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(is_safe)?;
         Some(Move { scattered: pods_of(nodes), ..found })
     }
 
@@ -132,6 +146,12 @@ impl Search<'_> {
                 .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.cost).sum::<Price>() > ceiling)
             {
                 return Err(Stay::not_cheaper());
+            }
+            if purchases.is_empty() && self.needs_a_new_node(nodes) {
+                return Err(Stay::new(
+                    "NoPlace",
+                    "some of its pods must share a host, and could be parted on other nodes",
+                ));
             }
             let stranded = self.stranded(nodes, &purchases);
             if stranded.is_empty() {

@@ -274,6 +274,12 @@ impl SimulatedAws {
                     state.end_instance(*at, begins, false);
                 }
                 FaultKind::RebalanceAdvice => state.queue.rebalance_advice(&id, now),
+                FaultKind::FalseNotice => {
+                    state.queue.state_change(&id, "stopping", now);
+                    if state.instances[*at].machine.place.capacity_type != CapacityType::Spot {
+                        state.queue.spot_notice(&id, now);
+                    }
+                }
                 FaultKind::Impaired => state.instances[*at].impaired_since = Some(now),
                 FaultKind::Terminate => {
                     if fault.announced == Some(true) {

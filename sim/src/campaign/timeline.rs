@@ -194,6 +194,7 @@ impl Maker {
             json!({"kind": "Maintenance", "delay": delay, "count": count, "announced": coin}),
             json!({"kind": "Maintenance", "delay": "336h", "count": count, "announced": coin}),
             json!({"kind": "RebalanceAdvice", "count": count}),
+            json!({"kind": "FalseNotice", "count": count}),
             json!({"kind": "Impaired", "count": count}),
             json!({"kind": "KubeletRestart", "down": down, "delay": delay, "retaint": coin, "count": count}),
             json!({"kind": "ReservationEnds"}),

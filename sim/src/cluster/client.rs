@@ -36,13 +36,10 @@ impl Line {
         self.restored_at().is_some()
     }
 
-    /// Returns whether it had to wait.
-    pub(super) async fn restored(&self) -> bool {
-        let was_cut = self.is_cut();
+    pub(super) async fn restored(&self) {
         while let Some(time) = self.restored_at() {
             tokio::time::sleep_until(time).await;
         }
-        was_cut
     }
 }
 

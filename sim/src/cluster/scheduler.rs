@@ -98,7 +98,13 @@ impl<'a> Pass<'a> {
         let kept = ahead.filter(|other| other.class.priority >= pod.class.priority).map(|other| other.class.requests);
         pod.class.requests.fits_in(free)
             && pod.class.requests.fits_in(&(*free - kept.sum()))
+            && pod.class.extended.iter().all(|(name, amount)| *amount <= self.left_of(name, node))
             && (!node.is_held || pod.class.placement.tolerates(&[Taint::cordon()]))
+    }
+
+    fn left_of(&self, extended: &Symbol, node: &Node) -> i64 {
+        let taken = self.model.pods_on(&node.name).filter_map(|pod| pod.class.extended.get(extended));
+        taken.fold(node.extended.get(extended).copied().unwrap_or(0), |left, own| left.saturating_sub(*own))
     }
 
     fn best_node(&self, pod: &Pod) -> Option<usize> {

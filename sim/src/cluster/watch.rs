@@ -15,6 +15,8 @@ use tokio::sync::mpsc;
 use super::{Change, Client, Line, MemoryCluster, Writer};
 
 pub const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
+/// A watch that hangs shows only by not resuming after its timeout.
+const HANGS_UNSEEN_FOR: Duration = Duration::from_secs(70);
 /// Of the replays, the share that are a whole new list rather than one event twice.
 const RELIST_SHARE: f64 = 0.1;
 /// So small that a small cluster has long lists too.
@@ -88,9 +90,11 @@ impl Watch {
             if due > self.cluster.clock.now() {
                 tokio::time::sleep(self.cluster.clock.until(due)).await;
             }
-            if self.line.restored().await {
-                // A watch is the last to notice that its connection is back.
+            if self.line.is_cut() {
+                _ = tokio::time::timeout(HANGS_UNSEEN_FOR, self.line.restored()).await;
                 let _waiting = self.reconnecting.upgrade();
+                self.line.restored().await;
+                // A watch is the last to notice that its connection is back.
                 tokio::time::sleep(RECONNECTS_WITHIN.mul_f64(self.rng.random())).await;
             }
             let throttled_until = self.cluster.troubles().throttled.1;

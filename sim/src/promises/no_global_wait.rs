@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetwright_engine::model::{ClassKey, PodId};
 use jiff::Timestamp;
 
+use super::records::Pod;
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::faults::Fault;
 
@@ -81,6 +82,14 @@ impl Check for NoGlobalWait {
     }
 }
 
+/// Whether kube-scheduler is making room for the pod, which then needs no node.
+fn is_preempting(pod: &Pod, world: &World<'_>) -> bool {
+    let priority = |pod: &Pod| pod.object["spec"]["priority"].as_i64().unwrap_or(0);
+    let mut others =
+        pod.object["status"]["nominatedNodeName"].as_str().into_iter().flat_map(|node| world.records.pods_on(node));
+    others.any(|other| other.is_deleting && priority(other) < priority(pod))
+}
+
 impl NoGlobalWait {
     fn check_pods(
         &mut self,
@@ -96,6 +105,10 @@ impl NoGlobalWait {
         let is_writing = world.since(self.last_decision) < Duration::from_secs(1);
         let queue_time = (self.longest_queue as u64).div_ceil(EVENTS_A_SECOND);
         for (id, since) in self.undecided.clone() {
+            if world.records.pods.get(&id).is_some_and(|pod| is_preempting(pod, world)) {
+                self.undecided.insert(id, world.now);
+                continue;
+            }
             let waited = world.since(since.max(synced_at));
             if waited <= limit {
                 continue;

@@ -24,6 +24,11 @@ pub fn deployment(name: &str, replicas: u32, cpu: &str, extra: &Value) -> Value 
     })
 }
 
+/// The workload, with an annotation on its pods.
+pub fn annotated(workload: Value, key: &str, value: &str) -> Value {
+    merged(workload, json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}}))
+}
+
 /// The pool of `fleet.yaml`, with `spec` laid over its own.
 pub fn fleet_pool(spec: Value) -> Value {
     merged(manifests("fleet").remove(0), json!({"spec": spec}))
@@ -46,4 +51,9 @@ pub fn equals(measure: &str, value: impl Into<Value>) -> Value {
 /// Expects so many conditions of this type and reason.
 pub fn conditions(kind: &str, reason: &str, count: u32) -> Value {
     json!({"measure": "conditions", "where": {"type": kind, "reason": reason}, "equals": count})
+}
+
+/// Expects an Event with this reason on an object of this kind.
+pub fn events(kind: &str, reason: &str) -> Value {
+    json!({"measure": "events", "where": {"kind": kind, "reason": reason}, "atLeast": 1})
 }

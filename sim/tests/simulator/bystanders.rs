@@ -50,7 +50,7 @@ fn registered(count: u32) -> Value {
 
 #[test]
 fn a_node_that_is_named_for_its_instances_address_registers_even_while_ec2_is_silent() {
-    for (name, count) in [("ip-10-0-0-1.ec2.internal", 1), ("ip-10-0-0-2.ec2.internal", 0)] {
+    for (name, count) in [("ip-198-18-0-1.ec2.internal", 1), ("ip-198-18-0-2.ec2.internal", 0)] {
         let mut document = with_joiner(name, json!({"at": "30s", "fault": {"kind": "Outage"}}));
         document["expect"] = json!([registered(count)]);
         passing_run(&document, 1);
@@ -60,7 +60,7 @@ fn a_node_that_is_named_for_its_instances_address_registers_even_while_ec2_is_si
 #[test]
 fn a_node_that_is_named_for_its_address_and_joined_while_no_controller_ran_is_not_timed_out() {
     let down = json!({"at": "20s", "crash": {"for": "90s"}});
-    let mut document = with_joiner("ip-10-0-0-1.ec2.internal", down);
+    let mut document = with_joiner("ip-198-18-0-1.ec2.internal", down);
     document["settings"] = json!({"claim": {"registrationTimeout": "1m"}});
     document["expect"] = json!([registered(1), {"measure": "events", "where": {"kind": "NodeClaim", "reason": "FailedLaunch"}, "equals": 3}]);
     passing_run(&document, 1);

@@ -49,7 +49,8 @@ fn a_grace_period_forces_a_pinned_pod_out_to_a_node_that_was_bought_just_before(
         let expect = json!([equals("launches", 2), equals("instances", 1), {"measure": "longestWaitSeconds", "since": "5m", "atMost": 2}]);
         let report = passing_run(&merged(with_base(own, timeline, expect), json!({"duration": "32m"})), 1);
         // The pod has its own 30 seconds before the deadline.
-        assert!(matches!(times_of(&report, "Disrupted")[..], [at] if (1768.0..1773.0).contains(&at)));
+        let due = times_of(&report, "DisruptionTerminating")[0] + 570.0;
+        assert!(matches!(times_of(&report, "Disrupted")[..], [at] if (at - due).abs() < 2.0));
     }
 }
 
@@ -135,7 +136,8 @@ fn a_protected_pod_that_lands_at_the_last_moment_keeps_its_node() {
     };
     let deleted_at = (times_of(&run(&[], json!([])), "DisruptionTerminating")[0] * 1000.0) as u64;
     let mut cancelled = 0;
-    for at in (deleted_at - 400..deleted_at + 100).step_by(25) {
+    // Around the taint, which comes five seconds before the deletion. A pod is bound half a second after it is made.
+    for at in (deleted_at - 5900..deleted_at - 4900).step_by(50) {
         let land = json!({"at": format!("{at}ms"), "scale": {"name": "late", "replicas": 1}});
         let expect = json!([
             equals("runningPods", 1),
@@ -149,7 +151,7 @@ fn a_protected_pod_that_lands_at_the_last_moment_keeps_its_node() {
 }
 
 #[test]
-fn the_budget_of_a_pod_that_no_drain_would_evict_keeps_its_node() {
+fn the_budget_of_a_pod_that_tolerates_every_taint_keeps_its_node() {
     let db = deployment("db", 1, "1", &json!({"tolerations": [{"operator": "Exists"}]}));
     let edited = fleet_pool(json!({"template": {"metadata": {"labels": {"edited": "yes"}}}}));
     let timeline = json!([
@@ -177,9 +179,9 @@ fn a_workloads_last_ready_pod_waits_for_another_but_not_for_good() {
         let own = report.timeline.iter().filter(|entry| entry.what == "Evicted" && entry.subject.starts_with(app));
         Vec::from_iter(own.map(|entry| entry.at - times_of(&report, "Evicted")[0]))
     };
-    // Calls that go out together are answered within 20 ms, and a simulated pod is Ready soon after it is made.
+    // Calls that go out together are answered within 20 ms, and a simulated pod is Ready 5.5 s after it is made.
     let (pair, single, lame) = (evicted("Pod pair"), evicted("Pod single"), evicted("Pod lame"));
-    assert!(single[0] < 0.02 && pair[0] < 0.02 && (0.05..5.0).contains(&pair[1]), "{pair:?} {single:?}");
+    assert!(single[0] < 0.02 && pair[0] < 0.02 && (5.0..7.0).contains(&pair[1]), "{pair:?} {single:?}");
     assert!((119.0..121.0).contains(&lame[0]), "{lame:?}");
 }
 

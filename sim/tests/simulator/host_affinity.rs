@@ -37,7 +37,9 @@ fn every_pod_runs_beside_a_partner_and_is_left_there() {
         let all = equals("runningPods", 2 * count as u32 * replicas);
         let timeline = json!([{"at": "2m", "expect": [all]}]);
         let calm = json!({"measure": "evictions", "since": "15m", "equals": 0});
-        passing_run(&scenario(pairs(count, replicas), timeline, json!([all, calm])), 1);
+        for seed in 1..=3 {
+            passing_run(&scenario(pairs(count, replicas), timeline.clone(), json!([all, calm])), seed);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs the real actors through scenarios.
 #![cfg(test)]
 
+mod brake;
 mod building;
 mod bystanders;
 mod campaign;
@@ -11,6 +12,7 @@ mod gates;
 mod harm;
 mod host_affinity;
 mod moves;
+mod preferences;
 mod replicas;
 mod rolls;
 mod sabotage;

@@ -142,12 +142,17 @@ fn the_policy_balanced_passes_over_a_small_saving() {
 }
 
 #[test]
-fn a_spot_fleet_on_one_type_is_spread_once_there_are_others() {
+fn a_spot_fleet_on_one_type_is_spread_once_there_are_others_unless_the_gate_is_off() {
     let types = ["m5.large", "m5a.large", "m6i.large", "m6a.large", "c5.large"];
     let timeline = json!([{"at": "3m", "apply": [fleet_pool(of_types("spot", &types))]}]);
     let expect = json!([{"measure": "mostOfOneType", "atMost": 4}, equals("instances", 12), {"measure": "launches", "since": "40m", "equals": 0}]);
     let document = with_base(vec![fleet_pool(of_types("spot", &types[..1])), app(12)], timeline, expect);
-    passing_run(&merged(document, json!({"duration": "2h"})), 1);
+    passing_run(&merged(document.clone(), json!({"duration": "2h"})), 1);
+    let gate = json!({"features": {"spotToSpotConsolidation": false}});
+    passing_run(
+        &merged(document, json!({"settings": gate, "expect": [equals("evictions", 0), equals("launches", 12)]})),
+        1,
+    );
 }
 
 #[test]
@@ -188,5 +193,6 @@ fn a_move_is_dropped_when_its_room_was_taken_during_the_search() {
         report.expectations.iter().position(|count| count.actual > Some(0.0)).map(|at| 240 + at as u64)
     };
     let unhindered = first_eviction(None).unwrap();
-    assert_eq!(first_eviction(Some(unhindered - 4)), None);
+    // During the search, and between the taint and the look.
+    assert_eq!([9, 4].map(|lead| first_eviction(Some(unhindered - lead))), [None, None]);
 }

@@ -16,7 +16,9 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde_json::{Value, json};
 
-use crate::building::{deployment, merged, with_base};
+use crate::brake::{expiring, ten_nodes};
+use crate::building::{budget, deployment, fleet_pool, merged, with_base};
+use crate::harm::{database, never_initialized, scale_database, with_new_volume};
 use crate::host_affinity::beside;
 use crate::moves::pool_of;
 use crate::unused_replacements::{new_image, smaller, tight};
@@ -261,6 +263,7 @@ fn crash_only_catches_a_launch_that_no_object_records() {
 fn ownership_catches_a_collector_that_takes_another_cluster_for_its_own() {
     let confused = |mut wiring: Wiring| {
         "other".clone_into(&mut wiring.identity.name);
+        wiring.identity.fallback = Some(aws::cluster_in_memory());
         wiring
     };
     let document = json!({"duration": "5m", "timeline": [{"at": "0s", "bystander": {"kind": "OtherCluster"}}]});
@@ -297,6 +300,83 @@ fn no_leftovers_catches_nodes_that_are_never_let_go() {
         }
     });
     assert_caught(&document, with(idle), Promise::NoLeftovers, "has outlived its instance");
+}
+
+#[test]
+fn no_harm_catches_a_node_that_goes_as_empty_under_a_pod_that_is_stopping() {
+    let hasty = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            *pod = Value::Null;
+        }
+    });
+    let document = with_base(database(), json!([scale_database("5m", 0)]), json!([]));
+    assert_caught(&document, with(hasty), Promise::NoHarm, "went as empty");
+}
+
+#[test]
+fn no_harm_catches_an_instance_that_ends_with_local_data() {
+    let blind = Defect::Misreads(Kind::Volume, |volume| volume["spec"]["nodeAffinity"] = Value::Null);
+    let document = with_base(with_new_volume("rancher.io/local-path"), json!([scale_database("8m", 0)]), json!([]));
+    assert_caught(&document, with(blind), Promise::NoHarm, "with the data of");
+}
+
+#[test]
+fn no_harm_catches_an_instance_that_ends_while_a_pod_is_being_bound() {
+    let blind = Defect::Misreads(Kind::VolumeClaim, |claim| claim["metadata"]["annotations"] = json!({}));
+    let timeline = json!([{"at": "90s", "delete": {"kind": "NodeClaim", "name": "*"}}]);
+    let unseen = |wiring| {
+        let no_nominee = Defect::Misreads(Kind::Pod, |pod| pod["status"]["nominatedNodeName"] = Value::Null);
+        with(no_nominee)(with(blind)(wiring))
+    };
+    let document = with_base(with_new_volume("ebs.csi.aws.com"), timeline, json!([]));
+    assert_caught(&document, unseen, Promise::NoHarm, "was being bound");
+}
+
+#[test]
+fn no_harm_catches_the_eviction_of_a_pod_that_nothing_makes_again() {
+    let careless = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["metadata"]["name"] == "notebook" {
+            let owner =
+                json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "a", "controller": true});
+            pod["metadata"]["ownerReferences"] = json!([owner]);
+        }
+    });
+    let spec = deployment("notebook", 1, "1", &json!({}))["spec"]["template"]["spec"].take();
+    let bare = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "notebook"}, "spec": spec});
+    let document = with_base(vec![fleet_pool(json!({})), bare], json!([new_image()]), json!([]));
+    assert_caught(&document, with(careless), Promise::NoHarm, "nothing will make it again");
+}
+
+#[test]
+fn no_harm_catches_a_node_in_use_that_is_given_up_as_a_failed_launch() {
+    let blind = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["spec"]["nodeName"].is_string() {
+            *pod = Value::Null;
+        }
+    });
+    assert_caught(&never_initialized(json!([])), with(blind), Promise::NoHarm, "given up as a failed launch");
+}
+
+#[test]
+fn no_harm_catches_an_instance_that_ends_under_a_pod_that_tolerates_every_taint() {
+    let spares = Defect::Misreads(Kind::Pod, |pod| {
+        if pod["metadata"]["labels"]["app"] == "edge" {
+            pod["spec"]["tolerations"] = json!([{"key": "karpenter.sh/disrupted", "operator": "Exists"}]);
+        }
+    });
+    let edge = deployment("edge", 1, "1", &json!({"tolerations": [{"operator": "Exists"}]}));
+    let document = with_base(vec![fleet_pool(json!({})), edge, budget("edge", 1)], json!([new_image()]), json!([]));
+    assert_caught(&document, with(spares), Promise::NoHarm, "terminated under pod");
+}
+
+#[test]
+fn no_harm_catches_a_mass_ending() {
+    let unbraked = |mut wiring: Wiring| {
+        wiring.settings.disruption.max_forced = 0.2;
+        wiring
+    };
+    let document = ten_nodes(expiring(), json!([]), json!([]));
+    assert_caught(&document, unbraked, Promise::NoHarm, "ends 2 nodes that serve at once, and may end 1");
 }
 
 #[test]

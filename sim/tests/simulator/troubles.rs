@@ -43,11 +43,11 @@ fn a_stale_watch_and_a_skewed_clock_reach_the_controller() {
         1,
     );
 
-    let expiry = json!({"spec": {"template": {"spec": {"expireAfter": "10m"}}}});
+    let expiry = json!({"spec": {"template": {"spec": {"expireAfter": "30m"}}}});
     let timeline = json!([{"at": "0s", "patch": {"kind": "NodePool", "name": "*", "with": expiry}}]);
-    for (skew, launches) in [("0s", 4), ("3m", 8)] {
+    for (skew, launches) in [("0s", 4), ("3m", 5)] {
         let mut document = with_base(manifests("workers"), timeline.clone(), json!([equals("launches", launches)]));
-        (document["duration"], document["clockSkew"]) = (json!("9m"), json!([skew]));
+        (document["duration"], document["clockSkew"]) = (json!("26m"), json!([skew]));
         passing_run(&document, 1);
     }
 }
@@ -114,7 +114,8 @@ fn a_question_that_ec2_leaves_unanswered_holds_up_no_registration() {
         timeline.iter().rfind(|entry| entry.what == "Registered").unwrap().at
     };
     let undisturbed = last_registration(&document);
-    document["timeline"] = json!([{"at": "10s", "fault": {"kind": "LostReply", "action": "DescribeInstances"}}]);
+    // The first question tells the addresses, which most Nodes are named for.
+    document["timeline"] = json!([{"at": "20s", "fault": {"kind": "LostReply", "action": "DescribeInstances"}}]);
     assert!(last_registration(&document) <= undisturbed + 3.0);
 }
 

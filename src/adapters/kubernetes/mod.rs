@@ -168,7 +168,7 @@ impl Cluster for ApiServer {
     }
 
     fn has_broken_watch(&self) -> bool {
-        self.watches.any_is_broken()
+        self.watches.any_is_broken(self.settings.get().index.watch_timeout)
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value> {

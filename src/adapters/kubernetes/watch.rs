@@ -24,6 +24,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 /// The API server keeps 75 s of history, and a watch starts at the version at which its list began.
 const SLOW_LIST: Duration = Duration::from_secs(30);
 
+const RESUMES_WITHIN: Duration = Duration::from_secs(10);
+
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
 struct Pulse {
@@ -52,9 +54,11 @@ impl Watches {
         pulse
     }
 
-    pub fn any_is_broken(&self) -> bool {
+    /// A watch that hangs has no error. It shows by not resuming after its timeout.
+    pub fn any_is_broken(&self, watch_timeout: Duration) -> bool {
+        let is_hanging = self.silences().iter().any(|(_, silence)| *silence > watch_timeout + RESUMES_WITHIN);
         let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().filter_map(Weak::upgrade).any(|pulse| pulse.is_broken.load(Ordering::Relaxed))
+        is_hanging || all.iter().filter_map(Weak::upgrade).any(|pulse| pulse.is_broken.load(Ordering::Relaxed))
     }
 
     /// For each watch, the time since the API server last sent an event or let it resume.
@@ -279,6 +283,15 @@ mod tests {
         assert_events(&mut watch, &["listing", "a", "b", "listed"]).await;
         let is_continued = Vec::from_iter(asked.lock().unwrap().iter().map(|query| query.contains("continue=on")));
         assert_eq!(is_continued, [false, true, true, true]);
+    }
+
+    #[test]
+    fn a_watch_that_does_not_resume_counts_as_broken() {
+        let (watches, timeout) = (Watches::default(), Duration::from_secs(1));
+        let pulse = watches.add(Kind::Pod);
+        assert!(!watches.any_is_broken(timeout));
+        *pulse.last.lock().unwrap() -= 2 * RESUMES_WITHIN;
+        assert!(watches.any_is_broken(timeout));
     }
 
     #[tokio::test]

@@ -50,7 +50,7 @@ fn live_a_little(sandbox: &Sandbox) {
 
 #[test]
 fn the_series_are_those_of_the_manual() {
-    let sandbox = Sandbox::start(&[]);
+    let sandbox = Sandbox::start_set_to("metrics: {perPod: true}", &[]);
     live_a_little(&sandbox);
     let metrics = sandbox.metrics();
     let value = |name, labels: &[&str]| sum_of(&metrics, name, labels);
@@ -95,7 +95,7 @@ fn the_series_are_those_of_the_manual() {
 fn the_series_pass_promtool_and_every_panel_has_data() {
     need_program("prometheus");
     need_program("promtool");
-    let sandbox = Sandbox::start(&[]);
+    let sandbox = Sandbox::start_set_to("metrics: {perPod: true}", &[]);
     let prometheus = Prometheus::start(&sandbox);
     live_a_little(&sandbox);
     let mut lint = Command::new("promtool");

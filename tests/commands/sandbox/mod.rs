@@ -10,6 +10,7 @@ mod explain;
 mod faults;
 mod gates;
 mod handover;
+mod harm;
 mod http;
 mod lifecycle;
 mod metrics;
@@ -105,6 +106,10 @@ impl Sandbox {
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join("output")).unwrap();
         let mut command = fleetwright(&["sandbox", "--dir", dir.path().to_str().unwrap()]);
+        // Few tests are about the time that a pod takes to stop, and the others would only wait for it.
+        if !arguments.contains(&"--pod-stop-time") {
+            command.arg("--pod-stop-time=1s");
+        }
         let process = command
             .args(arguments)
             .envs(variables.iter().copied())

@@ -169,3 +169,22 @@ fn the_releases_role_suffices_for_every_kind_of_work() {
     pod.stop();
     release.assert_nothing_was_forbidden();
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_release_may_change_only_its_own_leases_and_a_pods_nomination() {
+    let sandbox = Sandbox::start(&["--no-controller"]);
+    let release = sandbox.install("fleetwright", &json!({}));
+    sandbox.kubectl(&["run", "web", "--image=pause"], "").text();
+    let own = format!("--kubeconfig={}", release.folder.join("kubeconfig").display());
+    let attempt = |command: &str| sandbox.kubectl(&Vec::from_iter(command.split(' ').chain([own.as_str()])), "");
+    let patch = |patch: Value| attempt(&format!("patch pod web --subresource=status --type=merge -p {patch}"));
+    sandbox.until("the policy is in force", || {
+        attempt("delete lease kube-scheduler -n kube-system --dry-run=server").errors.contains("only its own Leases")
+    });
+    for change in [json!({"status": {"podIP": "192.0.2.1"}}), json!({"metadata": {"labels": {"run": "other"}}})] {
+        let ran = patch(change);
+        assert!(ran.errors.contains("only a pod's nominatedNodeName"), "{}", ran.errors);
+    }
+    patch(json!({"status": {"nominatedNodeName": "node"}})).text();
+}

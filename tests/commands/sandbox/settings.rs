@@ -41,6 +41,7 @@ fn a_change_reaches_one_pool_or_all_and_a_bad_one_reaches_none() {
         .replace("replicas: 4", "replicas: 1");
     sandbox.apply(&format!("{workers}---\n{}", workers.replace("worker", "helper")));
     sandbox.until_running(2);
+    assert!(!sandbox.metrics().contains("karpenter_pods_state"));
     ["worker", "helper"].into_iter().for_each(|app| sandbox.scale(app, 0));
     sandbox.until("both nodes are empty", || {
         sandbox.list("nodeclaims").iter().filter(|claim| condition(claim, "Empty")["status"] == "True").count() == 2
@@ -60,15 +61,16 @@ fn a_change_reaches_one_pool_or_all_and_a_bad_one_reaches_none() {
     until_in_force(&sandbox, "helpers", "disruption.nominationWindow 1h file");
     assert_eq!(sandbox.alive().len(), 1);
 
+    assert!(sandbox.metrics().contains("karpenter_nodes_allocatable"));
     annotate(&sandbox, "disruption: {nominationWindow: 5m, minSavins: 1%}");
     publish(
         folder.path(),
         "3",
-        "{disruption: {nominationWindow: 1s}, metrics: {perPod: false}, features: {nodeOverlay: true}}",
+        "{disruption: {nominationWindow: 1s}, metrics: {perNode: false}, features: {nodeOverlay: true}}",
     );
     sandbox.until("the other node is gone", || sandbox.list("nodeclaims").is_empty());
     let (metrics, log) = (sandbox.metrics(), sandbox.log());
-    assert!(!metrics.contains("karpenter_pods_state") && metrics.contains(r#"kind="NodeOverlay""#));
+    assert!(!metrics.contains("karpenter_nodes_allocatable") && metrics.contains(r#"kind="NodeOverlay""#));
     let has_logged_its_end = |log: &[serde_json::Value], pool| {
         log.iter().any(|line| {
             line["fields"]["reason"] == "DisruptionTerminating" && line["object"].to_string().contains(pool)
