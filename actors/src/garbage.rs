@@ -118,7 +118,7 @@ async fn collect(env: &Env) -> Result<(), Error> {
             && env.clock.since(instance.launched_at) >= env.settings().garbage.min_age
     });
     let is_stray = |node: &&Arc<Node>| {
-        node.has_finalizer && snapshot.claim_of(node).is_none() && (node.deleting || !node.is_ready())
+        node.has_finalizer && snapshot.claim_of(node).is_none() && (node.is_deleting() || !node.is_ready())
     };
     let nodes: Vec<_> = snapshot.nodes().values().filter(is_stray).collect();
     if instances.is_empty() && nodes.is_empty() {
@@ -160,8 +160,8 @@ async fn settle(env: &Env, orphans: &[Instance]) -> Result<(), Error> {
     let (serving, idle): (Vec<_>, Vec<_>) = orphans.iter().partition(|instance| nodes.contains_key(&instance.id));
     let (mut former_nodes, mut ending): (Vec<_>, Vec<_>) =
         idle.into_iter().partition(|instance| instance.tags.contains_key(names::NODE_CLAIM));
-    if env.cluster_match.get() != Match::Same {
-        for instance in former_nodes.drain(..) {
+    if env.cluster_match.get() != Match::Same && !former_nodes.is_empty() {
+        for instance in former_nodes.drain(..).chain(ending.drain(..)) {
             tracing::warn!(
                 instance = instance.id,
                 "an instance without a NodeClaim stays, as it may be another cluster's node"

@@ -103,7 +103,7 @@ impl FaultKind {
             Self::Throttle | Self::Outage | Self::LostReply | Self::EmptyLists => (&[], &["action"]),
             Self::Terminate => (&[], &["count", "announced"]),
             Self::SpotInterruption | Self::RebalanceAdvice | Self::FalseNotice | Self::Impaired => (&[], &["count"]),
-            Self::Maintenance => (&["delay"], &["count", "announced"]),
+            Self::Maintenance => (&["delay"], &["count", "announced", "code"]),
             Self::SlowBoot => (&["delay"], &[]),
             Self::KubeletRestart => (&[], &["down", "delay", "retaint", "count"]),
             Self::SmallerNode | Self::UnknownDaemon => (&["percent"], &[]),

@@ -18,6 +18,8 @@ use crate::settings::Retry;
 const FIRST_ASK_AFTER: Duration = Duration::from_secs(10);
 /// A volume that takes longer to detach is said to block the drain.
 const USUAL_DETACH: Duration = Duration::from_secs(60);
+/// For each pod that a drain has evicted, it evicts so many that have come back.
+const RETURNS: usize = 3;
 
 #[derive(Clone, Debug)]
 enum Attempt {
@@ -41,6 +43,7 @@ pub struct Drain {
     /// The size of the pods last evicted, and when smaller ones may follow.
     head_start: Option<(u32, Timestamp)>,
     waits_for_volumes_since: Option<Timestamp>,
+    evictions_before_returns: Option<usize>,
     waits_for_binding_since: Option<Timestamp>,
     /// When the pod that was being bound will have landed.
     binding_lands_by: Option<Timestamp>,
@@ -63,22 +66,16 @@ pub enum Progress {
 }
 
 impl Facts {
-    /// Whether the drain must see the pod go.
+    /// Whether the drain must see the pod go. Waiting for each that has come back to stop would never end, so such a pod
+    /// is evicted last if it has turned Ready, which keeps its budget, and the instance ends at once.
     pub fn must_leave(&self, pod: &Pod) -> bool {
         let serves = pod.deleted_by.is_none() && (pod.is_ready || pod.is_protected(self.now));
-        pod.is_drainable() && !self.is_stuck(pod) && (serves || !self.has_returned(pod))
+        pod.is_drainable() && !self.is_stuck(pod) && (serves || !self.claim.has_got_back(pod))
     }
 
     /// One that long outlives its grace has a kubelet that will never confirm its end.
     pub fn is_stuck(&self, pod: &Pod) -> bool {
         pod.deleted_by.is_some_and(|end| duration::after(end, self.settings.claim.stuck_after) <= self.now)
-    }
-
-    /// Whether the pod has come since the drain began. No taint keeps its like off the node, so waiting for each to stop
-    /// would never end. It is evicted last if it has turned Ready, so that its budget holds, and the instance ends at once.
-    fn has_returned(&self, pod: &Pod) -> bool {
-        let began = self.claim.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
     }
 }
 
@@ -91,6 +88,21 @@ struct Look {
     times: Vec<Timestamp>,
     blocker: Option<String>,
     is_moving: bool,
+}
+
+/// Whether the pod can wait for another look, and still have its grace period before the node's deadline.
+fn has_time(pod: &Pod, facts: &Facts) -> bool {
+    let next_look = duration::after(facts.now, facts.settings.claim.room_poll);
+    facts.claim.forces_at(pod).is_none_or(|time| next_look < time)
+}
+
+/// Holds the pods while as many of the pool's nodes are being forced out as may be.
+fn wait_for_turn(facts: &Facts, look: &mut Look) {
+    let share = facts.settings.disruption.max_forced;
+    if !look.due.is_empty() && facts.snapshot.must_give_way(&facts.claim, share, facts.now) {
+        look.due.retain(|pod| !has_time(pod, facts));
+        look.times.push(duration::after(facts.now, facts.settings.claim.room_poll));
+    }
 }
 
 impl Drain {
@@ -147,17 +159,19 @@ impl Drain {
                 .chain([claim.drain_deadline()])
                 .flatten(),
         );
-        let (returned, others): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| facts.has_returned(pod));
+        let (returned, others): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| facts.claim.has_got_back(pod));
         let (workloads, daemons): (Vec<_>, Vec<_>) = others.into_iter().partition(|pod| pod.role == Role::Workload);
         if !workloads.is_empty() {
             self.look_at(&workloads, facts, &mut look);
         } else if !self.waits_for_binding(facts, &mut look) && !self.waits_for_volumes(facts, &mut look) {
-            match [daemons, returned].into_iter().find(|pods| !pods.is_empty()) {
-                Some(pods) => self.look_at(&pods, facts, &mut look),
-                None => return Progress::Done,
+            match (&daemons[..], &returned[..]) {
+                ([], []) => return Progress::Done,
+                ([], _) => self.look_at_returned(&returned, facts, &mut look),
+                _ => self.look_at(&daemons, facts, &mut look),
             }
         }
         if claim.drains_gently() {
+            wait_for_turn(facts, &mut look);
             self.wait_for_room(facts, &mut look);
             self.keep_to_order(facts, &mut look);
         }
@@ -212,6 +226,17 @@ impl Drain {
         }
     }
 
+    /// Under a budget, enough of them may keep coming back for the node never to be free. They are then left in peace.
+    fn look_at_returned(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
+        let is_evicted = |attempt: &&Attempt| matches!(attempt, Attempt::Accepted);
+        let evictions = self.attempts.values().filter(is_evicted).count();
+        let before = *self.evictions_before_returns.get_or_insert(evictions);
+        if evictions < (1 + RETURNS) * before.max(1) || !has_time(pods[0], facts) {
+            return self.look_at(pods, facts, look);
+        }
+        look.blocker = Some(format!("pod {} tolerates every taint, and its like keep coming back", pods[0].id));
+    }
+
     /// Admission runs before the budget is checked, and some operators move a pod only when they see that it is to be evicted.
     fn ask_anyway(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) {
         let due = *self.asks.entry(pod.uid.clone()).or_insert(duration::after(facts.now, FIRST_ASK_AFTER));
@@ -259,7 +284,7 @@ impl Drain {
         let room = Circumstances { closed: booting.map(|claim| claim.name.clone()).collect(), ..room.clone() };
         for pod in Batch::scatter(&facts.snapshot, &returning, &room) {
             let since = *self.without_room.entry(pod.uid.clone()).or_insert(facts.now);
-            if facts.now < duration::after(since, facts.settings.claim.registration_timeout) {
+            if facts.now < duration::after(since, facts.settings.claim.registration_timeout) && has_time(&pod, facts) {
                 look.due.retain(|due| due.uid != pod.uid);
                 look.times.push(duration::after(facts.now, facts.settings.claim.room_poll));
                 look.blocker.get_or_insert_with(|| format!("pod {} waits for a node to move to", pod.id));
@@ -299,7 +324,8 @@ impl Drain {
 
     /// The storage driver is a daemon, and a volume that is still attached when its instance ends is slow to come free.
     fn waits_for_volumes(&mut self, facts: &Facts, look: &mut Look) -> bool {
-        let stays = |pod: &&Arc<Pod>| pod.role != Role::Workload || !facts.must_leave(pod) || facts.has_returned(pod);
+        let stays =
+            |pod: &&Arc<Pod>| pod.role != Role::Workload || !facts.must_leave(pod) || facts.claim.has_got_back(pod);
         let staying = facts.tenants.pods.values().filter(stays);
         let attached = facts
             .node

@@ -64,7 +64,7 @@ impl Task {
     /// What forbids carrying out the order, by the API server's own account.
     async fn objection(&self, seen: &model::Node) -> Result<Option<String>, StepError> {
         let (pods, snapshot) = (self.fresh_pods().await?, self.env.snapshot());
-        let loss = snapshot.loss_with(seen, pods.iter());
+        let loss = snapshot.risk_with(seen, pods.iter());
         if self.claim.is_forced() {
             let must_end = self.claim.order().is_some_and(|reason| self.claim.must_end_for(reason));
             return Ok(loss.filter(|_| !must_end).map(|loss| loss.to_string()));

@@ -225,7 +225,9 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     }
     match claim.order() {
         Some(Status::INTERRUPTED) => return Next::Do(Step::Delete("its instance is being interrupted")),
-        Some(Status::UNHEALTHY) => return Next::Do(Step::Delete("its node is unhealthy")),
+        Some(Status::UNHEALTHY) if !facts.node.as_ref().is_some_and(|node| node.is_ready()) => {
+            return Next::Do(Step::Delete("its node is unhealthy"));
+        }
         Some(_) if facts.node.is_some() && memory.tainted_at.is_none() => return Next::Do(Step::Taint),
         Some(_) => return once_all_is_seen(facts, memory, Step::Retire),
         None if !memory.is_uncordoned
@@ -250,8 +252,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     }
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
         (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
-        // Kubernetes has deleted a recovered claim's Node for the loss of its owner, which is nobody's wish.
-        (Some(node), _) if node.deleting && !claim.is_recovered() => {
+        (Some(node), _) if node.is_deleting() && !claim.has_lost(node) => {
             return Next::Do(Step::Delete("its Node is being deleted"));
         }
         (Some(_), false) => return Next::Do(Step::Register),

@@ -16,6 +16,8 @@ use crate::settings::LogLevel;
 
 const EVENTS: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
+/// After the others the instance runs on, with its disks.
+const FINAL_EVENTS: [&str; 2] = ["instance-retirement", "instance-stop"];
 
 /// Instances, each with the category of what was found.
 type Unhealthy = BTreeSet<(String, &'static str)>;
@@ -70,6 +72,11 @@ async fn list(env: &Env, filter: Filter) -> CloudResult<Vec<InstanceHealth>> {
 pub async fn maintenance_of(env: &Env, instance: &str) -> CloudResult<Option<Timestamp>> {
     let found = list(env, Filter::new("event.code", EVENTS)).await?;
     Ok(found.into_iter().filter(|own| own.id == instance).flat_map(|own| own.events).min())
+}
+
+/// Whether the instance's maintenance will be its end.
+pub async fn ends_in_maintenance(env: &Env, instance: &str) -> CloudResult<bool> {
+    Ok(list(env, Filter::new("event.code", FINAL_EVENTS)).await?.iter().any(|own| own.id == instance))
 }
 
 async fn check(env: &Env) -> CloudResult<Unhealthy> {

@@ -50,6 +50,10 @@ pub async fn to_message(env: &Env, instance: &str, notice: &Notice) -> Result<()
     let Some(claim) = claim_of(env, instance) else { return Ok(()) };
     let is = |terms: CapacityType| claim.labels.is(names::CAPACITY_TYPE, terms.name());
     match notice {
+        // It would leave no time for a drain, so it is believed only of an instance that has ended.
+        Notice::Spot(ends) | Notice::Reclaimed(ends) if *ends <= env.now() && !is_ending(&claim) => {
+            stopping(env, claim, instance).await?;
+        }
         Notice::Spot(ends) if is(CapacityType::Spot) => {
             let loss = report_loss(env, &claim, Scarcity::Interruption, CapacityType::Spot);
             let message = "EC2 takes the spot instance back within two minutes";
@@ -98,7 +102,9 @@ pub async fn maintenance(
     is_confirmed: bool,
 ) -> ClusterResult<()> {
     let ahead = begins.filter(|begins| *begins > env.now());
-    if let Some(deadline) = ahead.filter(|_| is_confirmed && is_near(env, ahead)) {
+    if let Some(deadline) = ahead.filter(|_| is_confirmed && is_near(env, ahead))
+        && !keeps_data_through_maintenance(env, &claim).await
+    {
         return interrupt(env, claim, ("InstanceUnhealthy", MAINTENANCE), deadline, None).await;
     }
     let is_rescheduled =
@@ -108,6 +114,16 @@ pub async fn maintenance(
         env.warn(&claim.object, "InstanceUnhealthy", MAINTENANCE);
     }
     Ok(())
+}
+
+/// A drain would end the instance, and so lose what a reboot does not.
+async fn keeps_data_through_maintenance(env: &Env, claim: &Claim) -> bool {
+    let has_data =
+        env.view.read(|view| view.node_of(claim).is_some_and(|node| view.storage().claim_stored_on(node).is_some()));
+    match claim.provider_id().and_then(cloud::instance_id).filter(|_| has_data) {
+        Some(instance) => !checks::ends_in_maintenance(env, instance).await.unwrap_or(false),
+        None => false,
+    }
 }
 
 async fn advise(env: &Env, claim: &Claim) -> ClusterResult<()> {

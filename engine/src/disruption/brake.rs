@@ -5,10 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{Alarm, Allowance, Scene, Sweep, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
-use crate::model::{Claim, Role};
+use crate::model::{Claim, Pod, Role, Snapshot};
 use crate::{duration, names};
 
 /// Why a node must go. The most urgent comes first.
@@ -46,6 +48,32 @@ impl Necessity {
     }
 }
 
+/// How many nodes that serve may be forced out at once, of a pool with these claims.
+fn cap<'a>(claims: impl Iterator<Item = &'a Arc<Claim>>, share: f64) -> usize {
+    // Those that are leaving would be counted twice, with the nodes that were bought for their pods.
+    share_of(claims.filter(|claim| !claim.is_retiring()).count() as u64, share).max(1) as usize
+}
+
+impl Snapshot {
+    /// Whether a forced drain must wait for others. Drains that were blocked do not count against the cap, and what
+    /// blocked them may end for all at once.
+    pub fn must_give_way(&self, claim: &Claim, share: f64, now: Timestamp) -> bool {
+        // Those whose pods are stopping come first. `None` is a drain that can move no pod.
+        let rank = |own: &Claim| {
+            let began = own.object.metadata.deletion_timestamp.as_ref()?.0;
+            let node =
+                self.node_of(own).filter(|node| node.is_ready() && own.is_forced() && !own.is(Status::DRAINED))?;
+            let pods = || self.pods_on(&node.name).filter(|pod| pod.role == Role::Workload && !own.has_got_back(pod));
+            let is_moving = pods().any(|pod| pod.deleted_by.is_some());
+            let can_move = pods().any(|pod| pod.is_drainable() && self.blocker(pod, now).is_none());
+            (is_moving || can_move).then(|| (!is_moving, began, own.name.clone()))
+        };
+        let Some(own) = rank(claim) else { return false };
+        let of_pool = || self.claims().values().filter(|other| other.pool == claim.pool);
+        of_pool().filter_map(|other| rank(other)).filter(|other| *other < own).count() >= cap(of_pool(), share)
+    }
+}
+
 impl Scene {
     /// `being_replaced` are the claims whose replacements are on their way.
     pub(super) fn brake(
@@ -67,19 +95,18 @@ impl Scene {
             due.retain(|(why, claim)| *why != Necessity::Expired || !being_replaced.contains(&claim.name));
             due.sort_by_key(|(why, claim)| (why.clone(), claim.created()));
             let Some((_, first)) = due.first() else { continue };
-            let most = share_of(claims.len() as u64, self.terms_of(first).max_forced).max(1);
-            let mut under_way =
-                claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.alarm)).count() as u64;
+            let most = cap(claims.iter().copied(), self.terms_of(first).max_forced);
+            let mut under_way = claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.alarm)).count();
             for (why, claim) in due {
                 let node = self.snapshot.node_of(claim);
                 let pods = node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).map(Arc::as_ref);
-                let loss = node.and_then(|node| self.snapshot.loss_with(node, pods));
+                let loss = node.and_then(|node| self.snapshot.risk_with(node, pods));
                 let serves = node.is_some_and(|node| node.is_ready()) && self.pods_of(claim).next().is_some();
                 let obstacle = match loss.filter(|_| !claim.must_end_for(why.order())) {
                     Some(loss) => loss.to_string(),
                     None if serves && under_way >= most => "other nodes of its pool go first".to_owned(),
                     None => {
-                        under_way += u64::from(serves);
+                        under_way += usize::from(serves);
                         sweep.forced.push((claim.clone(), why));
                         continue;
                     }
@@ -93,7 +120,10 @@ impl Scene {
         let (node, terms) = (self.snapshot.node_of(claim), self.terms_of(claim));
         let ailment = node.and_then(|node| node.ailment.as_ref());
         let ailment = ailment.filter(|_| terms.repairs_nodes && claim.is(Status::INITIALIZED));
-        if !is_paused && self.impaired.contains(&claim.name) {
+        let has_expired = claim.expires_at().is_some_and(|time| alarm.has_come(time));
+        if has_expired && claim.must_end_for(Status::EXPIRED) {
+            Some(Necessity::Expired)
+        } else if !is_paused && self.impaired.contains(&claim.name) {
             Some(Necessity::Impaired)
         } else if let Some((_, what)) = ailment.filter(|(from, _)| !is_paused && alarm.has_come(*from)) {
             Some(Necessity::Ailing(what.clone()))
@@ -102,10 +132,10 @@ impl Scene {
         } else if claim.maintenance_at().is_some_and(|at| alarm.has_come(duration::before(at, Claim::MAINTENANCE_LEAD)))
         {
             Some(Necessity::AtRisk("its maintenance is near".to_owned()))
-        } else if claim.is_recovered() && (node.is_some_and(|node| node.deleting) || self.lacks_pool(claim)) {
+        } else if node.is_some_and(|node| claim.has_lost(node)) || (claim.is_recovered() && self.lacks_pool(claim)) {
             Some(Necessity::Orphaned)
         } else {
-            claim.expires_at().filter(|time| alarm.has_come(*time)).map(|_| Necessity::Expired)
+            has_expired.then_some(Necessity::Expired)
         }
     }
 
@@ -119,8 +149,8 @@ impl Scene {
         let workloads = || {
             node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.role == Role::Workload)
         };
-        let is_blocked = claim.drain_deadline().is_none()
-            && workloads().any(|pod| pod.occupies() && self.snapshot.blocker(pod, self.now()).is_some());
+        let stays = |pod: &Pod| claim.has_got_back(pod) || self.snapshot.blocker(pod, self.now()).is_some();
+        let is_blocked = claim.drain_deadline().is_none() && workloads().any(|pod| pod.occupies() && stays(pod));
         self.ordered.contains(&claim.name)
             || (workloads().next().is_some() && !(is_blocked && self.has_stalled(claim, alarm)))
     }

@@ -82,7 +82,8 @@ impl Scene {
     pub(super) fn candidate(&self, claim: &Arc<Claim>, cause: Cause, alarm: &mut Alarm) -> Result<Candidate, Stay> {
         let (snapshot, now) = (&self.snapshot, self.now());
         let pool = self.pool_of(claim).ok_or_else(|| Stay::new("PoolNotReady", "its pool cannot be read"))?;
-        let node = snapshot.node_of(claim).filter(|node| !node.deleting && (node.is_ready() || cause.is_pressing()));
+        let node =
+            snapshot.node_of(claim).filter(|node| !node.is_deleting() && (node.is_ready() || cause.is_pressing()));
         let node = node.ok_or_else(|| Stay::new("NodeNotReady", "its node is not Ready"))?;
         if claim.is_pinned(node) {
             return Err(Stay::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));

@@ -12,6 +12,9 @@ use crate::labels::Symbol;
 use crate::model::{Claim, Node, Pod, PodClass, Pool, Rule, Spread};
 use crate::names;
 
+/// A namespace with more pods is not searched for those that a spread counts, and is taken to have some.
+const MOST_NEIGHBOURS: usize = 1000;
+
 impl Scene {
     /// The pod with rules that keep it in its zone, and off a node with more of its like than it leaves.
     pub(super) fn keeping_spread(&self, pod: &Arc<Pod>, claim: &Claim, node: &Node, pool: &Pool) -> Arc<Pod> {
@@ -27,11 +30,18 @@ impl Scene {
             if !is_selected(&pod) {
                 continue;
             }
+            // A spread over no more pods than its skew is met wherever they are.
+            let has_company = || {
+                let neighbours = || snapshot.pods_in(&pod.id.namespace).filter(|other| other.id != pod.id);
+                neighbours().nth(MOST_NEIGHBOURS).is_some()
+                    || neighbours().filter(is_selected).nth(wanted.max_skew as usize - 1).is_some()
+            };
             if wanted.key.as_str() == names::HOSTNAME {
                 let here = snapshot.pods_on(&node.name).filter(is_selected).count() as u32;
                 class.rules.push(Rule::Spread(Spread { max_skew: here.max(wanted.max_skew), ..wanted }));
-            } else if snapshot.siblings(pod).filter(is_selected).nth(wanted.max_skew as usize - 1).is_some()
-                && has_future(&wanted.key, claim, node, pool)
+            } else if has_future(&wanted.key, claim, node, pool)
+                && (snapshot.siblings(pod).filter(is_selected).nth(wanted.max_skew as usize - 1).is_some()
+                    || has_company())
             {
                 class.placement =
                     ArcIntern::new(class.placement.pinned(std::slice::from_ref(&wanted.key), &node.labels));

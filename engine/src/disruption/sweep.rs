@@ -79,7 +79,7 @@ impl Scene {
         let (snapshot, now) = (&self.snapshot, self.now());
         let condition = claim.since(Status::EMPTY)?;
         let is_in_use = snapshot.pods_on(&node.name).any(|pod| pod.occupies()) || snapshot.hold_on(node).is_some();
-        if claim.is_pinned(node) || node.deleting || is_in_use {
+        if claim.is_pinned(node) || node.is_deleting() || is_in_use {
             return None;
         }
         let seen = snapshot.tenants(&node.name).and_then(|tenants| tenants.last_departure);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Claim, Node, Pod, Snapshot};
+use super::{Claim, Node, Pod, Role, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
 use crate::disruption::Cause;
 use crate::duration::{self, before};
@@ -16,6 +16,11 @@ const REPLACEMENT_LEAD: Duration = Duration::from_secs(120);
 
 /// After this long, the room that a move found for its pods may have gone to others.
 const PLAN_HOLDS_FOR: Duration = Duration::from_secs(120);
+
+/// With no more notice than this, pods leave at once and do not wait for new nodes.
+const SHORT_NOTICE: Duration = Duration::from_mins(10);
+/// Kubernetes deletes an object within this time of its owner's going.
+const COLLECTED_WITHIN: Duration = Duration::from_mins(1);
 
 /// However short its `expireAfter`, a node serves this many times as long as it took to boot, up to `LONGEST_REPRIEVE`.
 const SERVES_BOOTS: u32 = 3;
@@ -64,14 +69,28 @@ impl Claim {
     }
 
     /// Whether an order with this reason holds even if data or a pod is lost by it. With a `terminationGracePeriod`, the
-    /// user has said how long after its expiry the node must be gone.
+    /// user has said that an expired node must go, whatever is on it.
     pub fn must_end_for(&self, reason: &str) -> bool {
         reason == Status::EXPIRED && self.grace_period.is_some()
     }
 
     /// Whether its drain has the time to wait for a place for each pod.
     pub fn drains_gently(&self) -> bool {
-        self.cause().is_some() || self.is_forced()
+        let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        let notice = began.zip(self.drain_deadline()).map(|(began, deadline)| duration::until(began, deadline));
+        self.cause().is_some() || self.is_forced() || (self.is_interrupted() && notice > Some(SHORT_NOTICE))
+    }
+
+    /// Whether the pod has come since the drain began. No taint keeps its like off the node.
+    pub fn has_got_back(&self, pod: &Pod) -> bool {
+        let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
+    }
+
+    /// Whether Kubernetes has deleted the Node for the loss of its first claim, which is nobody's wish.
+    pub fn has_lost(&self, node: &Node) -> bool {
+        let collected_by = self.created().map(|recovered| duration::after(recovered, COLLECTED_WITHIN));
+        self.is_recovered() && node.deleted_at.is_some_and(|time| Some(time) <= collected_by)
     }
 
     /// Since when its drain has had nothing to do but wait for what blocks it.
@@ -80,10 +99,10 @@ impl Claim {
         (drained.status == ConditionStatus::False).then_some(drained.last_transition_time.0)
     }
 
-    /// Until when a gentle drain can count on the room that was found for its pods. A forced one has found none.
+    /// Until when a gentle drain can count on the room that was found for its pods. Only a move has found any.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
         let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.drains_gently())?;
-        Some(if self.is_forced() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
+        Some(if self.cause().is_none() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
     }
 
     /// When the instance ends, whatever still runs on it.

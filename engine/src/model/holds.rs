@@ -42,9 +42,14 @@ impl fmt::Display for Hold {
 
 impl Snapshot {
     /// What would be lost for good with a node that has these pods.
-    pub fn loss_with<'a>(&self, node: &Node, mut pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
+    fn loss_with<'a>(&self, node: &Node, mut pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
         let data = self.storage().claim_stored_on(node).cloned().map(Hold::Data);
         data.or_else(|| pods.find(|pod| pod.occupies() && pod.owner.is_none()).map(|pod| Hold::BarePod(pod.id.clone())))
+    }
+
+    /// The same, or a pod that is being bound to it, and may bring such data.
+    pub fn risk_with<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
+        self.loss_with(node, pods).or_else(|| self.binding_to(&node.name).filter(|_| node.is_ready()))
     }
 
     /// A pod that kube-scheduler has chosen the node for. No taint stops its Binding any more.

@@ -30,7 +30,7 @@ pub struct Node {
     pub ready: Option<bool>,
     /// What is wrong with it, if anything, and from when that calls for its replacement.
     pub ailment: Option<(Timestamp, String)>,
-    pub deleting: bool,
+    pub deleted_at: Option<Timestamp>,
     pub has_finalizer: bool,
     pub do_not_disrupt: bool,
 }
@@ -96,7 +96,7 @@ impl Node {
             ),
             ready: ready.map(|condition| condition.status == "True"),
             ailment: status.iter().flat_map(|status| status.conditions.iter().flatten()).filter_map(ailment).min(),
-            deleting: meta.deletion_timestamp.is_some(),
+            deleted_at: meta.deletion_timestamp.as_ref().map(|time| time.0),
             has_finalizer: meta.finalizers.iter().flatten().any(|name| name == names::TERMINATION_FINALIZER),
             do_not_disrupt: meta.annotations.iter().flatten().any(|(k, v)| k == names::DO_NOT_DISRUPT && v == "true"),
         })
@@ -105,6 +105,10 @@ impl Node {
     /// Its kubelet has fallen silent.
     pub fn is_unreachable(&self) -> bool {
         self.taints.iter().any(|taint| taint.key.as_str() == "node.kubernetes.io/unreachable")
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deleted_at.is_some()
     }
 
     pub fn is_ready(&self) -> bool {

@@ -265,6 +265,11 @@ impl Snapshot {
         self.pending.values().chain(self.displaced(now)).chain(self.stand_ins.values())
     }
 
+    pub fn pods_in<'a>(&'a self, namespace: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let from = self.pods.range(PodId { namespace: namespace.clone(), name: Symbol::default() }..);
+        from.take_while(move |(id, _)| id.namespace == *namespace).map(|(_, pod)| pod)
+    }
+
     pub fn nominees_of<'a>(&'a self, node: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
         let from = self.nominees.range((node.clone(), PodId::default())..);
         from.take_while(move |(theirs, _)| theirs == node).filter_map(|(_, id)| self.pods.get(id))
@@ -351,7 +356,7 @@ impl Snapshot {
     /// Nodes that only their label ties to the pool, as in manifests. One that has yet to be registered is counted with its claim.
     pub fn unclaimed_nodes_of(&self, pool: &Symbol) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.values().filter(move |node| {
-            !node.deleting
+            !node.is_deleting()
                 && node.labels.get(names::NODE_POOL) == Some(pool)
                 && self.claim_of(node).is_none()
                 && !node.taints.contains(&Taint::unregistered())

@@ -70,7 +70,7 @@ impl Claim {
             return Standing::Lost;
         }
         let Some(node) = node else { return if initialized { Standing::Lost } else { Standing::Booting } };
-        if node.deleting {
+        if node.is_deleting() {
             return Standing::Lost;
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {

@@ -68,6 +68,8 @@ pub(super) struct VolumeClaim {
     /// The node that kube-scheduler has asked a volume for. It puts the claim's pods on no other meanwhile.
     selected_node: Option<Symbol>,
     is_exclusive: bool,
+    /// It goes with its pod, or is being deleted, so nobody wants its data kept.
+    is_scratch: bool,
     flaw: Option<&'static str>,
 }
 
@@ -82,6 +84,8 @@ impl VolumeClaim {
             class: old_class.or(spec.storage_class_name.as_ref()).map(Symbol::from),
             selected_node: annotation(names::SELECTED_NODE).map(Symbol::from),
             is_exclusive: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
+            is_scratch: claim.metadata.deletion_timestamp.is_some()
+                || claim.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
             flaw: (claim.metadata.deletion_timestamp.as_ref().map(|_| "is being deleted"))
                 .or(is_lost.then_some("has lost its volume")),
         }
@@ -224,7 +228,7 @@ fn first_with<'a>(pairs: &'a OrdSet<(Symbol, PodId)>, name: &Symbol) -> Option<&
 impl Storage {
     /// Returns whether that changes anything.
     pub(super) fn set_claim(&mut self, id: &PodId, claim: Option<VolumeClaim>) -> bool {
-        let binding = |claim: &VolumeClaim| Some((claim.volume.clone()?, id.clone()));
+        let binding = |claim: &VolumeClaim| Some((claim.volume.clone().filter(|_| !claim.is_scratch)?, id.clone()));
         if let Some(old) = self.claims.get(id).and_then(binding) {
             self.bindings.remove(&old);
         }

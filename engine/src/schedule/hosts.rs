@@ -96,7 +96,7 @@ fn shell<'a>(
     keys: &[Symbol],
 ) -> Option<Shell<'a>> {
     let Some(claim) = claim else {
-        return node.map(|node| as_reported(node, None, !node.deleting && node.ready != Some(false)));
+        return node.map(|node| as_reported(node, None, !node.is_deleting() && node.ready != Some(false)));
     };
     if circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name) {
         return node.map(|node| as_reported(node, Some(claim), false));
@@ -208,8 +208,8 @@ impl<'a> Census<'a> {
         let nominees = node.into_iter().flat_map(|node| snapshot.nominees_of(&node.name));
         let staying = Vec::from_iter(staying.chain(nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id))));
         let tenants = || staying.iter().copied();
-        let is_leaving =
-            node.is_some_and(|node| node.deleting) || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());
+        let is_leaving = node.is_some_and(|node| node.is_deleting())
+            || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());
         if is_leaving && !tenants().any(|pod| pod.occupies()) {
             return;
         }

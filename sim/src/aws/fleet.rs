@@ -186,7 +186,7 @@ impl SimulatedAws {
             ends_at: None,
             tags,
             impaired_since: None,
-            maintenance_at: None,
+            maintenance: None,
         });
         state.announce(&Happening::Launched(machine));
         if let Some(end) = block_ends.and_then(|end| end.0.checked_sub(capacity::BLOCK_RECLAIMED_BEFORE).ok()) {

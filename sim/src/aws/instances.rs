@@ -84,7 +84,8 @@ pub(super) struct Record {
     pub ends_at: Option<Timestamp>,
     pub tags: Arc<Tags>,
     pub impaired_since: Option<Timestamp>,
-    pub maintenance_at: Option<Timestamp>,
+    /// When it begins, and the code of its event.
+    pub maintenance: Option<(Timestamp, String)>,
 }
 
 impl Record {
@@ -198,16 +199,14 @@ impl State {
     ) -> CloudResult<Page<InstanceHealth>> {
         let filters = Filters::new(filters, ["instance-status.status", "system-status.status", "event.code"])?;
         let describe = |record: &Record| {
-            let fields = [
-                record.impaired_since.map_or("ok", |_| "impaired"),
-                "ok",
-                record.maintenance_at.map_or("", |_| "instance-retirement"),
-            ];
+            let maintenance = record.maintenance.as_ref().filter(|(begins, _)| now <= *begins);
+            let fields =
+                [record.impaired_since.map_or("ok", |_| "impaired"), "ok", maintenance.map_or("", |(_, code)| code)];
             (filters.pass(fields, &Tags::new()) && record.state(now) == InstanceState::Running).then(|| {
                 InstanceHealth {
                     id: record.machine.id.clone(),
                     impaired_since: record.impaired_since,
-                    events: Vec::from_iter(record.maintenance_at),
+                    events: Vec::from_iter(maintenance.map(|(begins, _)| *begins)),
                 }
             })
         };

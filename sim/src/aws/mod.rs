@@ -267,11 +267,14 @@ impl SimulatedAws {
                 }
                 FaultKind::Maintenance => {
                     let begins = duration::after(now, fault.delay.unwrap_or_default().0);
-                    state.instances[*at].maintenance_at = Some(begins);
+                    let code = fault.code.as_deref().unwrap_or("instance-retirement");
+                    state.instances[*at].maintenance = Some((begins, code.to_owned()));
                     if fault.announced != Some(false) {
                         state.queue.maintenance(&id, begins, now);
                     }
-                    state.end_instance(*at, begins, false);
+                    if !code.ends_with("-reboot") {
+                        state.end_instance(*at, begins, false);
+                    }
                 }
                 FaultKind::RebalanceAdvice => state.queue.rebalance_advice(&id, now),
                 FaultKind::FalseNotice => {

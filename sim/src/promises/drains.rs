@@ -112,7 +112,7 @@ impl Drains {
 /// A drain that the controller has begun of its own accord also waits for a pod that has no node to move to.
 pub fn is_blocked(claim: &Claim, world: &World<'_>) -> bool {
     let mut pods = world.records.workloads_of(claim);
-    let waits_for_room = claim.order.as_deref().is_some_and(|order| order != "Interrupted");
+    let waits_for_room = claim.order.is_some();
     world.records.is_blocked(claim, world.now) || (waits_for_room && pods.any(|pod| has_nowhere_to_go(&pod.id, world)))
 }
 

@@ -74,9 +74,29 @@ fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
     }
     if claim.is_retiring() {
         let is_held_up = claim.has("Drained", "False") && drains::is_blocked(claim, world);
-        return (!is_held_up).then_some("is still being retired, and no pod blocks that");
+        return (!is_held_up && !waits_its_turn(claim, world))
+            .then_some("is still being retired, and no pod blocks that");
     }
     let node = records.node_of(claim)?;
     let is_tainted = node.taints().iter().any(|taint| taint["key"] == names::DISRUPTED_TAINT);
     (is_tainted || annotation(&node.object, names::HELD).is_some()).then_some("stays, and its node is still closed")
+}
+
+/// Whether it is forced out, and another such drain of its pool began before it or has a pod that is stopping.
+fn waits_its_turn(claim: &Claim, world: &World<'_>) -> bool {
+    let is_forced = |own: &Claim| {
+        own.deleted_at.is_some()
+            && matches!(own.order.as_deref(), Some("Expired" | "Unhealthy" | "AtRisk" | "Orphaned"))
+    };
+    let is_ahead = |other: &Claim| {
+        let is_moving = other.node.iter().flat_map(|node| world.records.pods_on(node)).any(|pod| pod.is_deleting);
+        is_moving
+            || ((other.deleted_at, &other.name) < (claim.deleted_at, &claim.name)
+                && !world.records.is_blocked(other, world.now))
+    };
+    is_forced(claim)
+        && world
+            .records
+            .claims_of(&claim.pool)
+            .any(|other| other.name != claim.name && is_forced(other) && is_ahead(other))
 }

@@ -180,3 +180,30 @@ fn a_pool_with_a_bad_schedule_says_so_stops_disrupting_and_goes_on_launching() {
     ]);
     passing_run(&with_base(own, timeline, json!([equals("instances", 1)])), 1);
 }
+
+#[test]
+fn drains_that_one_budget_has_blocked_do_not_all_go_on_at_once() {
+    let timeline = json!([
+        {"at": "0s", "apply": [budget("app", 0)]},
+        {"at": "54m", "expect": [equals("taintedNodes", 10)]},
+        {"at": "55m", "delete": {"kind": "PodDisruptionBudget", "name": "app"}},
+    ]);
+    let document = ten_nodes(expiring(), timeline, json!([equals("runningPods", 10)]));
+    assert_one_at_a_time(&passing_run(&merged(document, json!({"duration": "70m"})), 1));
+}
+
+#[test]
+fn maintenance_within_the_hour_still_leaves_the_time_to_buy_room_first() {
+    let timeline = json!([{"at": "5m", "fault": {"kind": "Maintenance", "delay": "40m"}}]);
+    let expect = json!([equals("evictions", 10), {"measure": "longestWaitSeconds", "since": "4m", "atMost": 5}]);
+    passing_run(&ten_nodes(json!({}), timeline, expect), 1);
+}
+
+#[test]
+fn a_pod_that_waits_for_room_still_gets_its_grace_period_before_the_deadline() {
+    let pool = fleet_pool(json!({"template": {"spec": {"expireAfter": "10m", "terminationGracePeriod": "3m"}}}));
+    let timeline = json!([{"at": "5m", "fault": {"kind": "NoCapacity"}}]);
+    let own = vec![pool, deployment("app", 1, "1", &json!({}))];
+    let report = passing_run(&with_base(own, timeline, json!([equals("evictions", 1)])), 1);
+    assert!(times_of(&report, "Evicted")[0] + 29.0 < times_of(&report, "InstanceTerminated")[0]);
+}

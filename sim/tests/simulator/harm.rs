@@ -271,3 +271,72 @@ fn a_device_that_a_node_does_not_list_counts_as_there_once_a_pod_has_got_it() {
     let own = vec![crate::moves::pool_of(&["g5.xlarge"]), gpu];
     run("45m", own, timeline, json!([equals("launches", 1), events("NodeClaim", "Initialized")]));
 }
+
+fn local(pool: Value) -> Vec<Value> {
+    let mut own = with_new_volume("rancher.io/local-path");
+    own[0] = fleet_pool(pool);
+    own
+}
+
+#[test]
+fn a_node_whose_local_volume_is_being_made_as_it_expires_keeps_it() {
+    let own = local(json!({"template": {"spec": {"expireAfter": "160s"}}}));
+    let document = with_base(own, json!([]), json!([equals("launches", 1), equals("runningPods", 1)]));
+    passing_run(&merged(document, json!({"volumeTime": "5m"})), 1);
+}
+
+#[test]
+fn a_failed_status_check_does_not_keep_a_node_beyond_its_deadline() {
+    let own = local(json!({"template": {"spec": {"expireAfter": "15m", "terminationGracePeriod": "5m"}}}));
+    let timeline =
+        json!([{"at": "5m", "fault": {"kind": "Impaired"}}, {"at": "14m", "expect": [equals("instances", 1)]}]);
+    run("22m", own, timeline, json!([equals("instances", 0)]));
+}
+
+#[test]
+fn local_data_outlasts_a_reboot_and_its_pod_is_evicted_before_a_retirement() {
+    for (code, evictions) in [("system-reboot", 0), ("instance-retirement", 1)] {
+        let timeline = json!([{"at": "5m", "fault": {"kind": "Maintenance", "delay": "5m", "code": code}}]);
+        run(
+            "15m",
+            local(json!({})),
+            timeline,
+            json!([equals("evictions", evictions), equals("instances", 1 - evictions)]),
+        );
+    }
+}
+
+#[test]
+fn a_local_volume_that_goes_with_its_pod_keeps_no_node() {
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "db-0", "uid": "its-own"});
+    let claim =
+        json!({"kind": "PersistentVolumeClaim", "name": "*", "with": {"metadata": {"ownerReferences": [owner]}}});
+    run(
+        "9m",
+        local(json!({})),
+        json!([{"at": "5m", "patch": claim}, scale_database("5m", 0)]),
+        json!([equals("instances", 0)]),
+    );
+}
+
+#[test]
+fn a_node_whose_claim_was_lost_long_ago_can_be_deleted_by_hand() {
+    let timeline = json!([
+        {"at": "5m", "crash": {"for": "10s"}},
+        {"at": "5m1s", "patch": {"kind": "Node", "name": "*", "with": {"metadata": {"ownerReferences": null}}}},
+        {"at": "5m2s", "delete": {"kind": "NodeClaim", "name": "*", "force": true}},
+        {"at": "15m", "expect": [equals("claims", 1), equals("runningPods", 1), equals("launches", 1)]},
+        {"at": "15m", "delete": {"kind": "Node", "name": "*"}},
+    ]);
+    run("18m", local(json!({})), timeline, json!([equals("instances", 0)]));
+}
+
+#[test]
+fn pods_that_keep_coming_back_to_a_draining_node_are_not_evicted_for_ever() {
+    let edge = deployment("edge", 4, "100m", &json!({"tolerations": [{"operator": "Exists"}]}));
+    let own = vec![fleet_pool(json!({})), edge, budget("edge", 1), deployment("web", 2, "600m", &json!({}))];
+    let told =
+        json!({"measure": "conditions", "where": {"type": "Drained", "contains": "keep coming back"}, "equals": 1});
+    let expect = json!([{"measure": "evictions", "atMost": 24}, equals("runningPods", 6), told]);
+    run("1h", own, json!([{"at": "5m", "fault": {"kind": "NewImage"}}]), expect);
+}

@@ -194,5 +194,5 @@ fn a_move_is_dropped_when_its_room_was_taken_during_the_search() {
     };
     let unhindered = first_eviction(None).unwrap();
     // During the search, and between the taint and the look.
-    assert_eq!([9, 4].map(|lead| first_eviction(Some(unhindered - lead))), [None, None]);
+    assert_eq!([12, 7].map(|lead| first_eviction(Some(unhindered - lead))), [None, None]);
 }

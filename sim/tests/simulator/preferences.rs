@@ -65,7 +65,7 @@ fn replicas_that_prefer_a_spread_over_zones_get_it_and_keep_it_through_a_roll() 
 #[test]
 fn a_preferred_capacity_type_is_bought_whatever_it_adds_and_is_kept() {
     let mut pool = pool();
-    pool["spec"]["template"]["spec"]["requirements"][0]["values"] = json!(["spot", "on-demand"]);
+    pool["spec"]["template"]["spec"]["requirements"][1]["values"] = json!(["spot", "on-demand"]);
     let on_demand = json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]});
     let term = json!({"weight": 1, "preference": {"matchExpressions": [on_demand]}});
     let wish = json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}});
@@ -78,4 +78,15 @@ fn a_preferred_capacity_type_is_bought_whatever_it_adds_and_is_kept() {
 fn sixty_small_pods_that_prefer_a_node_each_do_not_get_one_each() {
     let expect = json!([{"measure": "launches", "atMost": 4}, equals("runningPods", 60)]);
     passing_run(&with_base(vec![pool(), deployment("web", 60, "50m", &apart("web", HOST))], json!([]), expect), 1);
+}
+
+#[test]
+fn a_spread_over_the_pods_of_several_workloads_is_kept() {
+    let shard = |name: &str| {
+        let label = json!({"spec": {"template": {"metadata": {"labels": {"tier": "cache"}}}}});
+        let mut wish = spread(name, ZONE, "ScheduleAnyway");
+        wish["topologySpreadConstraints"][0]["labelSelector"] = json!({"matchLabels": {"tier": "cache"}});
+        merged(deployment(name, 1, "400m", &wish), label)
+    };
+    passing_run(&with_base(vec![pool(), shard("a"), shard("b"), shard("c")], json!([]), one_in_each_zone()), 1);
 }

@@ -24,6 +24,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 /// The API server keeps 75 s of history, and a watch starts at the version at which its list began.
 const SLOW_LIST: Duration = Duration::from_secs(30);
 
+/// A streamed list must be over before its watch times out, which must be before the liveness probe fails.
+const STREAM_TIMEOUT: Duration = Duration::from_secs(240);
 const RESUMES_WITHIN: Duration = Duration::from_secs(10);
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
@@ -33,9 +35,15 @@ struct Pulse {
     last: Mutex<Instant>,
     /// A call has failed since then.
     is_broken: AtomicBool,
+    /// It asks for the list and the watch in one stream, which cannot expire in between.
+    streams: AtomicBool,
 }
 
 impl Pulse {
+    fn silence(&self) -> Duration {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
     fn beat(&self) {
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
         self.is_broken.store(false, Ordering::Relaxed);
@@ -47,7 +55,8 @@ pub struct Watches(Arc<Mutex<Vec<Weak<Pulse>>>>);
 
 impl Watches {
     fn add(&self, kind: Kind) -> Arc<Pulse> {
-        let pulse = Arc::new(Pulse { kind, last: Mutex::new(Instant::now()), is_broken: AtomicBool::new(false) });
+        let pulse =
+            Arc::new(Pulse { kind, last: Mutex::new(Instant::now()), is_broken: false.into(), streams: false.into() });
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&pulse));
@@ -56,17 +65,17 @@ impl Watches {
 
     /// A watch that hangs has no error. It shows by not resuming after its timeout.
     pub fn any_is_broken(&self, watch_timeout: Duration) -> bool {
-        let is_hanging = self.silences().iter().any(|(_, silence)| *silence > watch_timeout + RESUMES_WITHIN);
         let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        is_hanging || all.iter().filter_map(Weak::upgrade).any(|pulse| pulse.is_broken.load(Ordering::Relaxed))
+        all.iter().filter_map(Weak::upgrade).any(|pulse| {
+            let timeout = if pulse.streams.load(Ordering::Relaxed) { STREAM_TIMEOUT } else { watch_timeout };
+            pulse.is_broken.load(Ordering::Relaxed) || pulse.silence() > timeout + RESUMES_WITHIN
+        })
     }
 
     /// For each watch, the time since the API server last sent an event or let it resume.
     pub fn silences(&self) -> Vec<(Kind, Duration)> {
         let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let silence =
-            |pulse: Arc<Pulse>| (pulse.kind, pulse.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed());
-        all.iter().filter_map(Weak::upgrade).map(silence).collect()
+        all.iter().filter_map(Weak::upgrade).map(|pulse| (pulse.kind, pulse.silence())).collect()
     }
 }
 
@@ -79,16 +88,13 @@ pub struct Watch {
     list_began: Instant,
     /// The last list was slow, and the watch has had no event since.
     may_be_too_late: bool,
-    /// It asks for the list and the watch in one stream, which cannot expire in between.
-    streams: bool,
     /// The last call has failed.
     must_back_off: bool,
     retry: Backoff,
 }
 
 fn start(api: &Api<Slim>, kind: Kind, streams: bool, settings: &LiveSettings) -> Events {
-    // A streamed list must be over before its watch times out, and kube allows no longer than this.
-    let seconds = if streams { 290 } else { settings.get().index.watch_timeout.as_secs() as u32 };
+    let seconds = if streams { STREAM_TIMEOUT } else { settings.get().index.watch_timeout }.as_secs() as u32;
     let mut config = watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE);
     if kind == Kind::Pod {
         config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
@@ -139,7 +145,6 @@ impl Watch {
             events: start(&api, kind, false, &settings),
             list_began: Instant::now(),
             may_be_too_late: false,
-            streams: false,
             api,
             pulse,
             settings,
@@ -150,7 +155,8 @@ impl Watch {
     }
 
     fn restart(&mut self) {
-        (self.events, self.is_listing) = (start(&self.api, self.pulse.kind, self.streams, &self.settings), true);
+        let streams = self.pulse.streams.load(Ordering::Relaxed);
+        (self.events, self.is_listing) = (start(&self.api, self.pulse.kind, streams, &self.settings), true);
     }
 
     /// Lists in the other way from now on, if this one cannot work.
@@ -162,9 +168,10 @@ impl Watch {
             _ => return,
         };
         // Servers before 1.34 may not stream.
-        let cannot_work = if self.streams { matches!(code, 400 | 422) } else { code == 410 && self.may_be_too_late };
+        let streams = self.pulse.streams.load(Ordering::Relaxed);
+        let cannot_work = if streams { matches!(code, 400 | 422) } else { code == 410 && self.may_be_too_late };
         if cannot_work {
-            self.streams = !self.streams;
+            self.pulse.streams.store(!streams, Ordering::Relaxed);
             self.restart();
         }
     }
@@ -292,6 +299,8 @@ mod tests {
         assert!(!watches.any_is_broken(timeout));
         *pulse.last.lock().unwrap() -= 2 * RESUMES_WITHIN;
         assert!(watches.any_is_broken(timeout));
+        pulse.streams.store(true, Ordering::Relaxed);
+        assert!(!watches.any_is_broken(timeout));
     }
 
     #[tokio::test]

@@ -63,6 +63,7 @@ pub fn stored_on<'a>(node: &'a str, store: &'a Store) -> impl Iterator<Item = (&
             .iter()
             .flat_map(|term| items(&term["matchExpressions"]).iter().chain(items(&term["matchFields"])))
             .any(|own| own["operator"] == "In" && items(&own["values"]).iter().any(|value| value == node));
-        is_local.then_some((key, volume))
+        let goes_with_a_pod = items(&claim["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Pod");
+        (is_local && !goes_with_a_pod && claim["metadata"]["deletionTimestamp"].is_null()).then_some((key, volume))
     })
 }

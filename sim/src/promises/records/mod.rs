@@ -278,8 +278,12 @@ impl Records {
         is_refused.then(|| covering.iter().map(|(_, changed_at)| *changed_at).fold(pod.changed_at, Timestamp::max))
     }
 
-    /// Whether a pod on the claim's node cannot be evicted.
+    /// Whether a pod on the claim's node cannot be evicted, or has come back to it although it is being drained.
     pub(super) fn is_blocked(&self, claim: &Claim, at: Timestamp) -> bool {
-        claim.node.iter().flat_map(|node| self.pods_on(node)).any(|pod| self.blocked_since(pod, at).is_some())
+        let has_returned = |pod: &Pod| {
+            pod.is_wanted() && pod.tolerates_drain() && claim.deleted_at.is_some_and(|began| pod.bound_at > Some(began))
+        };
+        let mut pods = claim.node.iter().flat_map(|node| self.pods_on(node));
+        pods.any(|pod| self.blocked_since(pod, at).is_some() || has_returned(pod))
     }
 }
