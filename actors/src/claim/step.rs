@@ -257,12 +257,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         }
         (Some(_), false) => return Next::Do(Step::Register),
         // Before the deadline, as the Node may have joined while no controller ran.
-        (None, false)
-            if claim.object.annotation(names::ADDRESS).is_none()
-                && facts.snapshot.applicants(claim).next().is_some() =>
-        {
-            return Next::Do(Step::RecordAddress);
-        }
+        (None, false) if facts.unmatched_nodes().next().is_some() => return Next::Do(Step::RecordAddress),
         (None, false) => {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
@@ -309,6 +304,13 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         return Next::Do(Step::RecordNetwork);
     }
     probe_or_wait(facts, memory, due.into_iter().chain(ask_at).chain(hold_ends).min())
+}
+
+impl Facts {
+    /// The Nodes that state its instance, while the address that would tell which is its own is not known.
+    fn unmatched_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.snapshot.applicants(&self.claim).filter(|_| self.claim.object.annotation(names::ADDRESS).is_none())
+    }
 }
 
 fn is_in_use(facts: &Facts) -> bool {
@@ -390,8 +392,11 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
         return Next::Do(Step::Terminate);
     }
     if facts.node.is_none() {
+        // Its Node may have joined unmatched or unseen, and have pods.
+        if facts.unmatched_nodes().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
+            return Next::Do(Step::RecordAddress);
+        }
         if facts.is_view_stale && !claim.is(Status::REGISTERED) {
-            // Its Node may have joined unseen, and have pods.
             return Next::Wait(Some(duration::after(facts.now, STALE_VIEW_POLL)));
         }
         return Next::Do(without_node(claim, memory, Step::Terminate));

@@ -15,6 +15,7 @@ use crate::catalog::CapacityType;
 use crate::labels::Symbol;
 use crate::model::{Claim, Node};
 use crate::names;
+use crate::offerings::NodeType;
 use crate::price::Price;
 use crate::resources::{Resource, Resources};
 use crate::schedule::Purchase;
@@ -267,12 +268,12 @@ impl<'a> Search<'a> {
                     && !self.keeps_its_spot(own)
                     && own.claim.labels.is(names::INSTANCE_TYPE, kind)
             });
+            let lessens = |other: &str| {
+                let after = |own: &NodeType| holdings.of_type(&own.name) + own.capacity[Resource::Cpu];
+                bidder.offerings.node_type(other).is_some_and(|own| after(own) < holdings.of_type(kind))
+            };
             let is_better = |found: &Move| {
-                let lessens = |other: &Symbol, size: i64| holdings.of_type(other) + size < holdings.of_type(kind);
-                found.new.iter().all(|new| {
-                    new.node.spot_choice.is_some()
-                        && lessens(&new.node.instance_types[0], new.node.allocatable[Resource::Cpu])
-                })
+                found.new.iter().all(|new| new.node.spot_choice.is_some() && lessens(&new.node.instance_types[0]))
             };
             let mut options = of_kind.take(*TRIALS.start()).filter_map(|own| {
                 self.replacement(
@@ -283,10 +284,10 @@ impl<'a> Search<'a> {
                 .ok()
             });
             if let Some(mut found) = options.find(is_better) {
-                // Without the old node its type may be under its share, and EC2 would choose it again.
+                // EC2 may choose any type that it is offered, and some would only call for the next move.
                 for Purchase { node, .. } in &mut found.new {
-                    node.spot_choice.iter_mut().for_each(|choice| choice.types.retain(|own| own != kind.as_str()));
-                    node.instance_types.retain(|own| own != kind || !bidder.pool.min_values.is_empty());
+                    node.spot_choice.iter_mut().for_each(|choice| choice.types.retain(|own| lessens(own)));
+                    node.instance_types.retain(|own| lessens(own) || !bidder.pool.min_values.is_empty());
                 }
                 self.adopt(Move { cause: Cause::Concentrated, ..found });
             }

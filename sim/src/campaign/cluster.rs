@@ -57,7 +57,7 @@ impl Maker {
             "amiSelectorTerms": [{"alias": self.one(&["al2023@latest", "al2023@latest", "bottlerocket@latest"])}],
             "subnetSelectorTerms": discovery(CLUSTER_NAME),
             "securityGroupSelectorTerms": discovery(CLUSTER_NAME),
-            "capacityReservationSelectorTerms": self.chance(30).then(|| discovery(self.one(&[CLUSTER_NAME, "sandbox-interruptible"]))),
+            "capacityReservationSelectorTerms": self.chance(60).then(|| discovery(self.one(&[CLUSTER_NAME, "sandbox-interruptible"]))),
         });
         self.manifests.push(object("karpenter.k8s.aws/v1", "EC2NodeClass", name, &json!({"spec": spec})));
     }

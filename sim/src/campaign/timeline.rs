@@ -197,6 +197,8 @@ impl Maker {
             json!({"kind": "FalseNotice", "count": count}),
             json!({"kind": "Impaired", "count": count}),
             json!({"kind": "KubeletRestart", "down": down, "delay": delay, "retaint": coin, "count": count}),
+            // Twice, since it seldom finds an instance to strike.
+            json!({"kind": "ReservationEnds"}),
             json!({"kind": "ReservationEnds"}),
             json!({"kind": "ZonalShift", "match": {"zone": self.one(&ZONES)}, "for": lasts}),
             json!({"kind": "Clear"}),

@@ -165,8 +165,9 @@ impl NoHarm {
 
     fn instance_ends(&self, id: &str, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let records = world.records;
-        // Without its Node, Kubernetes has given its pods up.
-        let Some(node) = records.node_names.get(id).filter(|node| records.nodes.contains_key(*node)) else {
+        // Without its Node, Kubernetes has given its pods up. Of one that has only just joined, nobody can know.
+        let is_known = |node: &&String| records.nodes.get(*node).is_some_and(|own| !world.is_news(own.joined_at));
+        let Some(node) = records.node_names.get(id).filter(is_known) else {
             return Ok(());
         };
         let claim = records.claim_of_node(node);

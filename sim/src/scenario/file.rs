@@ -440,9 +440,13 @@ impl Target {
     fn patch(self) -> Result<Action, FieldError> {
         let selection = self.selection("patch", None)?;
         let patch = Value::Object(self.with.ok_or_else(|| FieldError::new("with", "is required"))?);
-        let is_editable = |field: &String| ["labels", "annotations", "finalizers"].contains(&field.as_str());
+        let is_editable =
+            |field: &String| ["labels", "annotations", "finalizers", "ownerReferences"].contains(&field.as_str());
         if patch.get("metadata").is_some_and(|own| !own.as_object().is_some_and(|own| own.keys().all(is_editable))) {
-            return Err(FieldError::new("with.metadata", "takes only labels, annotations and finalizers"));
+            return Err(FieldError::new(
+                "with.metadata",
+                "takes only labels, annotations, finalizers and ownerReferences",
+            ));
         }
         if patch.get("status").is_some() {
             return Err(FieldError::new("with.status", "is for the object's controller to write"));

@@ -37,11 +37,11 @@ fn lose_claims() -> Value {
     json!([{"at": "5m", "delete": {"kind": "NodeClaim", "name": "*", "force": true}}])
 }
 
-/// Each pod takes 30 s to stop.
+/// Each pod takes 30 s to stop, and stored times are cut to the second.
 #[track_caller]
 fn assert_one_at_a_time(report: &Report) {
     let ends = times_of(report, "InstanceTerminated");
-    assert!(ends.len() >= 10 && ends.windows(2).all(|pair| pair[1] - pair[0] >= 30.0), "{ends:?}");
+    assert!(ends.len() >= 10 && ends.windows(2).all(|pair| pair[1] - pair[0] > 29.0), "{ends:?}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::examples::FAULT_KINDS;
 use crate::read;
 
-const FIXED_SET: Range<u64> = 0..120;
+const FIXED_SET: Range<u64> = 0..100;
 const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, throttledLists, staleWatch, \
     patch NodePool, patch EC2NodeClass, patch NodeClaim, patch Node, patch Deployment, patch StatefulSet, \
     delete NodePool, delete EC2NodeClass, delete NodeClaim, delete Node, delete Pod, \

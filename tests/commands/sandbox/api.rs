@@ -45,14 +45,14 @@ fn an_object_that_cannot_be_acted_on_says_why_and_affects_no_other() {
     sandbox.kubectl(&["annotate", "nodepool", "team", "fleetwright.io/config=claim: {launchTimeot: 1s}"], "").text();
     sandbox.scale("web", 0);
     sandbox.until_running(5);
-    for (kind, name, of, words) in [
-        ("ec2nodeclass", "odd", "Ready", "spec.userData"),
-        ("nodepool", "default", "Ready", "spec.disruption.budgets[0].schedule"),
-        ("nodepool", "team", "AllSettingsApplied", "launchTimeot"),
+    for (kind, name, (of, status), words) in [
+        ("ec2nodeclass", "odd", ("Ready", "False"), "spec.userData"),
+        ("nodepool", "default", ("DisruptionPaused", "True"), "spec.disruption.budgets[0].schedule"),
+        ("nodepool", "team", ("AllSettingsApplied", "False"), "launchTimeot"),
     ] {
         sandbox.until(&format!("{name} names {words}"), || {
             let object = sandbox.kubectl(&["get", kind, name, "-o", "json"], "").json();
-            condition(&object, of)["status"] == "False" && condition(&object, of)["message"].to_string().contains(words)
+            condition(&object, of)["status"] == status && condition(&object, of)["message"].to_string().contains(words)
         });
     }
 }

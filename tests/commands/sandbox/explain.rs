@@ -72,7 +72,7 @@ fn a_refused_pod_gets_a_line_for_each_pool_and_a_node_says_why_it_is_no_smaller(
             "t3.small",
             &price,
             "1 pod slot short (it has 4, and its daemons take 4)",
-            "consolidateAfter",
+            "nothing would make pod default/web again",
         ],
     );
     until_told(&sandbox, "nodepool", "team", &["cpu 2 of 100", "may retire 1 as Empty"]);

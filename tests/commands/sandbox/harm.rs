@@ -60,7 +60,10 @@ fn a_controller_with_another_clusters_kubeconfig_is_not_ready_and_ends_nothing()
     let astray =
         super::replica::Replica::start(&production, production.command("env", &run), "astray".to_owned(), "/healthz");
     production.until("it says what is wrong", || astray.has_logged("is not that of this EKS cluster"));
-    let lists = || astray.metric("karpenter_cloudprovider_duration_seconds_count", &["DescribeInstances"]);
+    let lists = || {
+        astray
+            .metric("karpenter_cloudprovider_duration_seconds_count", &[r#"controller="garbage""#, r#"method="List""#])
+    };
     production.until("it has looked for abandoned instances again and again", || lists() >= 10.0);
     assert_eq!((production.alive().len(), production.launched().len()), (4, 4));
     assert_eq!(astray.metric("karpenter_nodeclaims_created_total", &[]), 0.0);

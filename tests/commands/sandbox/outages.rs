@@ -119,7 +119,7 @@ fn no_expired_watch_or_bad_list_is_read_as_everything_being_gone() {
     drop(controller);
     relay.set(Some(Ailment::EmptyLists));
     let controller = start_controller(&sandbox, &relay, &flags);
-    sandbox.until("it has caught the list out", || controller.has_logged("lists no claims, but has NodeClaim"));
+    sandbox.until("it has caught the list out", || controller.has_logged("gives an empty list, but has NodeClaim"));
     relay.set(None);
     sandbox.scale("worker", 10);
     assert_exactly(&sandbox, 10);

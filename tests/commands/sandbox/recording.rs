@@ -173,6 +173,12 @@ impl Recording {
             let ready = sandbox.list("nodes").into_iter().filter(|node| condition(node, "Ready")["status"] == "True");
             ready.count() == self.instances.len()
         });
+        // The recorded nodes are named for their instances, and most of the new ones for their addresses.
+        for node in sandbox.list("nodes") {
+            let provider_id = node["spec"]["providerID"].as_str().unwrap();
+            let (_, id) = renames.0.iter().find(|(_, new)| provider_id.ends_with(new)).unwrap();
+            renames.0.push((format!("{id}.ec2.internal"), name_of(&node).to_owned()));
+        }
         for recorded in &self.objects {
             let object = renames.apply(recorded);
             match object["kind"].as_str().unwrap() {

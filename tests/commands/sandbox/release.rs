@@ -175,7 +175,17 @@ fn the_releases_role_suffices_for_every_kind_of_work() {
 fn the_release_may_change_only_its_own_leases_and_a_pods_nomination() {
     let sandbox = Sandbox::start(&["--no-controller"]);
     let release = sandbox.install("fleetwright", &json!({}));
-    sandbox.kubectl(&["run", "web", "--image=pause"], "").text();
+    // kubectl reads a subresource before it patches it.
+    for command in [
+        "run web --image=pause",
+        "create role reader --verb=get --resource=pods/status",
+        "create rolebinding reader --role=reader --serviceaccount=kube-system:fleetwright",
+    ] {
+        sandbox.kubectl(&Vec::from_iter(command.split(' ')), "").text();
+    }
+    sandbox.apply(
+        "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: kube-scheduler, namespace: kube-system}",
+    );
     let own = format!("--kubeconfig={}", release.folder.join("kubeconfig").display());
     let attempt = |command: &str| sandbox.kubectl(&Vec::from_iter(command.split(' ').chain([own.as_str()])), "");
     let patch = |patch: Value| attempt(&format!("patch pod web --subresource=status --type=merge -p {patch}"));
