@@ -123,7 +123,7 @@ status: {nominatedNodeName: old, conditions: [{type: PodScheduled, status: 'Fals
 #[test]
 fn a_refusal_does_not_repeat_the_whole_of_a_long_name() {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "x".repeat(400_000)}}]);
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "odd"}, "spec": {"volumes": volumes, "containers": []}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "odd"}, "spec": {"volumes": volumes, "containers": [{"name": "main"}]}});
     let ran = plan(format!("{}\n---\n{pod}", manifest("fleet")));
     assert!(ran.out.contains("default/odd") && ran.out.len() < 10_000, "{} bytes", ran.out.len());
 }

@@ -121,3 +121,33 @@ fn no_replica_acts_while_karpenter_holds_the_lease() {
     let document = with_base(manifests, timeline, json!([equals("launches", 24), equals("instances", 12)]));
     passing_run(&on_three(merged(document, json!({"duration": "10m"}))), 1);
 }
+
+#[test]
+fn a_claim_of_a_former_leader_is_not_launched() {
+    let claim = |name: &str, term: &str| {
+        let mut spec = fleet_pool(json!({}))["spec"]["template"]["spec"].take();
+        spec["resources"] = json!({"requests": {"cpu": "1"}});
+        let metadata = json!({
+            "name": name, "labels": {"karpenter.sh/nodepool": "fleet"}, "annotations": {"fleetwright.io/leader-term": term},
+        });
+        json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata, "spec": spec})
+    };
+    let timeline = json!([
+        {"at": "1m", "crash": {"replica": "leader", "for": "10s"}},
+        {"at": "3m", "apply": [claim("late", "0"), claim("present", "1")]},
+    ]);
+    let document =
+        with_base(vec![fleet_pool(json!({}))], timeline, json!([equals("launches", 1), equals("claims", 1)]));
+    passing_run(&on_three(merged(document, json!({"duration": "3m20s"}))), 1);
+}
+
+#[test]
+fn claims_that_were_planned_as_an_outage_began_are_not_made_for_pods_that_have_gone() {
+    let timeline = json!([
+        {"at": "20s", "apply": [app(4)]},
+        {"at": "20600ms", "cutOff": {"for": "2m"}},
+        {"at": "1m", "scale": {"name": "app", "replicas": 0}},
+    ]);
+    let document = with_base(vec![fleet_pool(json!({}))], timeline, json!([equals("launches", 0)]));
+    passing_run(&merged(document, json!({"replicas": 1, "duration": "6m"})), 1);
+}

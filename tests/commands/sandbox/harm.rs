@@ -49,14 +49,16 @@ fn an_eviction_is_asked_for_although_its_budget_will_refuse_it() {
 
 #[test]
 #[ignore = "slow: a control plane of its own"]
-fn a_controller_with_another_clusters_kubeconfig_is_not_ready_and_ends_nothing() {
+fn a_controller_with_another_clusters_kubeconfig_launches_and_ends_nothing() {
     let production = Sandbox::start(&["-f", "manifests/workers.yaml"]);
     let other = Sandbox::start(&["--no-controller", "-f", "manifests/fleet.yaml"]);
     production.until_running(4);
     let settings = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&settings, json!({"garbage": {"interval": "1s", "minAge": "1s"}}).to_string()).unwrap();
     let kubeconfig = format!("KUBECONFIG={}", other.kubeconfig().display());
-    let run = [&kubeconfig, env!("CARGO_BIN_EXE_fleetwright"), "run", "--config", settings.path().to_str().unwrap()];
+    // As it is not Ready it would take no Lease, and so never look for instances.
+    let config = format!("--config={}", settings.path().display());
+    let run = [&kubeconfig, env!("CARGO_BIN_EXE_fleetwright"), "run", "--disable-leader-election", &config];
     let astray =
         super::replica::Replica::start(&production, production.command("env", &run), "astray".to_owned(), "/healthz");
     production.until("it says what is wrong", || astray.has_logged("is not that of this EKS cluster"));

@@ -181,3 +181,29 @@ fn readiness_waits_for_the_sync_and_health_follows_the_watches() {
     kill(sandbox.pid("kube-apiserver"), Signal::SIGCONT).unwrap();
     until_probe("healthz", 200, "ok");
 }
+
+#[test]
+#[ignore = "slow: a control plane of its own"]
+fn a_scraper_that_stops_reading_holds_up_no_other() {
+    use std::io::{Read, Write};
+
+    // With a series for each offering, the answer is larger than a socket's buffers.
+    let sandbox = Sandbox::start(&["-f", "manifests/web.yaml"]);
+    sandbox.until("the offerings are served", || sandbox.metrics().len() > 1 << 20);
+    let address = sandbox.variable("FLEETWRIGHT_METRICS_URL").replace("http://", "");
+    let stalled = [(); 3].map(|()| {
+        let mut socket = std::net::TcpStream::connect(&address).unwrap();
+        // Answers queue up behind the first.
+        socket.write_all("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(20).as_bytes()).unwrap();
+        socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+        socket.read_exact(&mut [0]).unwrap();
+        socket
+    });
+    assert!(sandbox.metrics().len() > 1 << 20);
+    // Had the others waited for them to be given up, their answers would have broken off.
+    for mut socket in stalled {
+        let mut text = String::new();
+        socket.read_to_string(&mut text).unwrap();
+        assert_eq!(text.matches("\r\n0\r\n\r\n").count(), 21);
+    }
+}
