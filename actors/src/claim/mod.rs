@@ -22,6 +22,7 @@ use self::act::{StepError, Task};
 use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
+use crate::ports::cluster::ClusterError;
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx, Mandate};
 use crate::settings::LogLevel;
@@ -140,7 +141,7 @@ fn evicted_elsewhere(env: &Env, claim: &Claim, snapshot: &Snapshot) -> imbl::Has
 impl ClaimActor {
     fn start(&mut self, task: Task, step: Step, ctx: &mut Ctx<'_, Self>) {
         self.news = task.news.clone();
-        ctx.perform(task.run(step), |actor, (task, result), ctx| {
+        ctx.perform(task.run(step), |actor, (mut task, result), ctx| {
             match result {
                 Ok(()) => {
                     actor.retry.reset();
@@ -150,6 +151,14 @@ impl ClaimActor {
                     let waited = actor.env.clock.since(*actor.failing_since.get_or_insert(actor.env.now()));
                     if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
                         actor.env.warn(&task.claim.object, "Waiting", format!("The claim cannot go on: {error}"));
+                    }
+                    let is_outage = matches!(
+                        error,
+                        StepError::Cluster(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. })
+                    );
+                    if is_outage && task.claim.provider_id().is_none() {
+                        // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.
+                        task.memory.since = actor.env.now();
                     }
                     tracing::debug!(%error, "step failed; trying again");
                     actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));

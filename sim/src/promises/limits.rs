@@ -132,14 +132,17 @@ impl<'a> Launch<'a> {
             true => replaced.contains(&claim.name),
             false => claim.replaces.is_some() && claim.created_at >= self.decided_at,
         };
-        let mut usage = Usage::default();
+        let (mut usage, mut undealt) = (Usage::default(), BTreeMap::<_, usize>::new());
         for machine in records.machines.values().filter(|machine| counts(machine)) {
             let claims = match records.claim_of(machine) {
                 Some(claim) if claim.is_deleting() => continue,
                 Some(claim) => vec![claim],
                 None => records.recorded_on(machine).collect(),
             };
-            if claims.is_empty() {
+            // A batch that has lost a claim has an instance too many, which belongs to no pool.
+            let counted = undealt.entry(claims.first().map(|claim| &claim.name)).or_default();
+            *counted += 1;
+            if *counted > claims.len() {
                 continue;
             }
             let size = self.size_of(machine, world);
