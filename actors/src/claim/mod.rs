@@ -152,16 +152,16 @@ impl ClaimActor {
                     if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
                         actor.env.warn(&task.claim.object, "Waiting", format!("The claim cannot go on: {error}"));
                     }
+                    tracing::debug!(%error, "step failed; trying again");
+                    actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
                     let is_outage = matches!(
                         error,
                         StepError::Cluster(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. })
                     );
                     if is_outage && task.claim.provider_id().is_none() {
                         // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.
-                        task.memory.since = actor.env.now();
+                        task.memory.since = actor.not_before;
                     }
-                    tracing::debug!(%error, "step failed; trying again");
-                    actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
                 }
             }
             if actor.claim.as_ref().is_some_and(|held| held.object.metadata.uid == task.claim.object.metadata.uid) {

@@ -10,6 +10,7 @@ use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::drains::ROUNDING;
 use super::records::{Claim, Node, Pod, Replaces, amounts};
 use super::world::BAD_BOOTS;
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
@@ -228,6 +229,7 @@ impl OneHome {
         let is_lost = |(name, own): &(&String, &Places)| {
             let claim = world.records.claims.get(*name);
             own.has_booted
+                || claim.is_some_and(|claim| is_overdue(claim, world))
                 || claim.is_some_and(|claim| has_lost_room(claim, world) || self.may_have_gone_to_others(claim, world))
         };
         let lost = Vec::from_iter(self.places.iter().filter(holds).filter(is_lost).map(|(name, _)| name.clone()));
@@ -338,4 +340,10 @@ fn judge_replacement(new: &Claim, replaces: &Replaces, world: &World<'_>) -> Ver
         }
     }
     Ok(())
+}
+
+/// Whether its node has had its time to boot. One that is in use stays, but no pod waits for it any longer.
+fn is_overdue(claim: &Claim, world: &World<'_>) -> bool {
+    let timeout = world.settings_of(&claim.pool).claim.initialization_timeout.saturating_sub(ROUNDING);
+    world.records.node_of(claim).is_some_and(|node| after(node.joined_at, timeout) <= world.latest())
 }

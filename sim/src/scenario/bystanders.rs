@@ -67,7 +67,7 @@ fn join(store: &mut Store, name: &str, metadata: &Value, provider_id: &str) -> C
     let (marked, size) =
         (json!({"name": name, "annotations": {BYSTANDER: "true"}}), json!({"cpu": "2", "memory": "8Gi", "pods": "29"}));
     let node = json!({
-        "apiVersion": "v1", "kind": "Node", "metadata": merged(marked.clone(), metadata),
+        "apiVersion": "v1", "kind": "Node", "metadata": merged(merged(marked.clone(), metadata), &json!({"labels": {names::HOSTNAME: name}})),
         "spec": {"providerID": provider_id, "taints": [{"key": BYSTANDER, "effect": "NoSchedule"}]},
         "status": {"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]},
     });
