@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fleetwright_engine::api::{NodeClaim, NodeClass, NodePool};
 use fleetwright_engine::disruption::{Replacement, drift};
-use fleetwright_engine::model::Snapshot;
+use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::spot::SpotChoice;
 use serde::Serialize;
@@ -71,6 +71,9 @@ fn custom_resources_and_their_annotations_lose_nothing() {
                 names::FAILURE => assert_opens_whole::<Report<Setback>>(text),
                 names::POOL_BULLETIN => assert_opens_whole::<Bulletin>(text),
                 names::DIGEST => assert_opens_whole::<Digest>(text),
+                names::MAINTENANCE => {
+                    assert!(Claim::of(serde_json::from_value(object.clone()).unwrap()).maintenance_at().is_some());
+                }
                 names::POOL_CONFIG => assert_ne!(Settings::default().for_pool(text).unwrap(), Settings::default()),
                 _ => {}
             }

@@ -17,15 +17,15 @@ fn pod(object: Value) -> Pod {
 fn a_nominated_pod_needs_a_node_unless_pods_are_making_way() {
     let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     let nominee = pod(json!({
-        "metadata": {"name": "nominee"}, "spec": {"containers": []},
+        "metadata": {"name": "nominee"}, "spec": {"containers": [], "priority": 1},
         "status": {"nominatedNodeName": "full", "conditions": [refused]},
     }));
-    let tenant = |ends: Value| {
-        pod(
-            json!({"metadata": {"name": "tenant", "deletionTimestamp": ends}, "spec": {"containers": [], "nodeName": "full"}}),
-        )
+    let tenant = |ends: Option<&str>, priority: i32| {
+        let spec = json!({"containers": [], "nodeName": "full", "priority": priority});
+        pod(json!({"metadata": {"name": "tenant", "deletionTimestamp": ends}, "spec": spec}))
     };
-    for (other, pending) in [(tenant(json!("2026-01-01T00:00:00Z")), 0), (tenant(Value::Null), 1)] {
+    let ends = Some("2026-01-01T00:00:00Z");
+    for (other, pending) in [(tenant(ends, 0), 0), (tenant(ends, 1), 1), (tenant(None, 0), 1)] {
         for order in [[&nominee, &other], [&other, &nominee]] {
             let mut snapshot = Snapshot::default();
             order.iter().for_each(|pod| _ = snapshot.set_pod(&pod.id, Some(Pod::clone(pod)), Timestamp::UNIX_EPOCH));

@@ -218,9 +218,10 @@ async fn stalled_drain(rig: &mut Rig, beyond: u64) -> &'static str {
     OVERDRAWN
 }
 
+/// It is expiring for the last twentieth of its life.
 async fn expiry(rig: &mut Rig, beyond: u64) -> &'static str {
     rig.busy_node("old", "1", &json!({"spec": {"expireAfter": "30m"}}));
-    rig.wait(1800 - 5 * beyond).await;
+    rig.wait(1710 - 5 * beyond).await;
     rig.remove("old");
     DRAINED
 }
@@ -344,7 +345,7 @@ async fn stalled_ending(rig: &mut Rig, beyond: u64) -> &'static str {
 async fn returned_pod(rig: &mut Rig, beyond: u64) -> &'static str {
     rig.node("old", &json!({}));
     rig.delete(&claim_key("old"), Writer::Other);
-    rig.wait(5).await;
+    rig.wait(15).await;
     rig.pod_with("edge", "1", &json!({"spec": {"tolerations": [{"operator": "Exists"}]}}));
     rig.bind("edge", "old");
     rig.wait(5 * beyond).await;
