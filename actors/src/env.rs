@@ -25,6 +25,7 @@ use crate::node_class::Capacity;
 use crate::observer::AuctionNote;
 use crate::offerings::Published;
 use crate::ports::cloud::EksCluster;
+use crate::ports::cluster::Kind;
 use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
 use crate::registry::Registry;
 use crate::replicas::Duties;
@@ -249,7 +250,13 @@ impl Env {
 
     /// Whether the view is known to be behind the cluster. No node is retired on such a view.
     pub fn is_view_stale(&self) -> bool {
-        !self.is_synced() || self.is_listing.get() || self.kube.cluster.has_broken_watch()
+        !self.is_synced() || self.is_listing.get() || !self.kube.cluster.broken_watches().is_empty()
+    }
+
+    /// Whether it may be missing which pods wait, what was bought or what the limits are. Other kinds hold up no purchase.
+    pub fn is_too_stale_to_buy(&self) -> bool {
+        let broken = self.kube.cluster.broken_watches();
+        [Kind::Pod, Kind::NodeClaim, Kind::NodePool].iter().any(|kind| broken.contains(kind))
     }
 
     /// Trusts nothing that the watches have shown, until they have listed again.

@@ -111,7 +111,7 @@ async fn write(env: &Env, event: &Value) -> ClusterResult<()> {
     let (mut backoff, gives_up_at) = (Backoff::default(), env.clock.after(TRIED_FOR));
     loop {
         match env.kube.create(Kind::Event, event).await {
-            Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) if env.now() < gives_up_at => {
+            Err(error) if error.is_transient() && env.now() < gives_up_at => {
                 tokio::time::sleep(backoff.next_delay(RETRY)).await;
             }
             // The name is drawn at random, so a conflict is an earlier try whose answer was lost.

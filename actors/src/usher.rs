@@ -53,6 +53,15 @@ fn classes_to_spread(snapshot: &Snapshot) -> BTreeSet<ClassKey> {
         .collect()
 }
 
+/// The classes of the pending pods with which others that are pending must share a host.
+fn classes_with_followers(snapshot: &Snapshot) -> BTreeSet<ClassKey> {
+    let pending = || snapshot.pending().values();
+    let followers =
+        HashSet::<_>::from_iter(pending().map(|pod| &pod.class).filter(|own| own.host_affinity().is_some()));
+    let partners = pending().filter(|pod| followers.iter().any(|class| snapshot.follows(class, pod)));
+    partners.map(|pod| pod.class.key()).collect()
+}
+
 /// A node that someone else has cordoned is not Fleetwright's to open.
 pub fn hold(node: &mut core::Node) {
     if node.spec.get_or_insert_default().unschedulable.replace(true) != Some(true) {
@@ -129,7 +138,16 @@ impl Behavior for Usher {
             let is_for = |claim: &Claim| claim.bought_for.0.contains_key(class);
             ready.iter().any(|(claim, _)| is_for(claim)) && unready.iter().any(|claim| is_for(claim))
         });
-        let wait = if is_divided { settings.usher.patience } else { settings.usher.gather_for };
+        // The pods of a node that opens later would take the room of followers, which no new node can then help.
+        let has_followers = || {
+            let partners = classes_with_followers(&snapshot);
+            ready.iter().any(|(claim, _)| claim.bought_for.0.keys().any(|class| partners.contains(class)))
+        };
+        let wait = if is_divided || (!unready.is_empty() && has_followers()) {
+            settings.usher.patience
+        } else {
+            settings.usher.gather_for
+        };
         let due = duration::after(*self.gathering_since.get_or_insert(env.now()), wait);
         if !unready.is_empty() && env.now() < due {
             return ctx.wake_in(env.clock.until(due));
@@ -208,16 +226,18 @@ async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
 /// kube-scheduler counts a node's nominees against a spread before they are bound, so it would refuse two of one spread.
 ///
 /// It also admits the pods of a spread over zones only as their turn comes, which matters only if several of them wait.
+/// Beside followers they are nominated all the same, since a follower whose room is taken has no other.
 fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
     let mut waiting = BTreeMap::<_, usize>::new();
     for spread in snapshot.pending().values().flat_map(|pod| pod.class.spreads()) {
         *waiting.entry((&spread.key, &spread.pods)).or_default() += 1;
     }
+    let has_followers = snapshot.pending().values().any(|pod| pod.class.host_affinity().is_some());
     let mut counted = BTreeSet::new();
     promised.into_iter().filter(move |(claim, pod)| {
         let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
         pod.steerable_version.is_some()
-            && (!pod.class.roams() || is_alone())
+            && (!pod.class.roams() || has_followers || is_alone())
             && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
     })
 }

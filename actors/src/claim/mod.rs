@@ -22,7 +22,6 @@ use self::act::{StepError, Task};
 use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
-use crate::ports::cluster::ClusterError;
 use crate::registry::PerObject;
 use crate::runtime::{Backoff, Behavior, Ctx, Mandate};
 use crate::settings::LogLevel;
@@ -156,7 +155,7 @@ impl ClaimActor {
                     actor.not_before = actor.env.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
                     let is_outage = matches!(
                         error,
-                        StepError::Cluster(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. })
+                        StepError::Cluster(ref error) if error.is_transient()
                     );
                     if is_outage && task.claim.provider_id().is_none() {
                         // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.

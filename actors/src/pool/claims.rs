@@ -187,9 +187,7 @@ async fn create(env: Arc<Env>, claim: Arc<Claim>, mut span: Span) {
                 span = Span::none();
                 settings.pool.recheck_interval
             }
-            Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) => {
-                backoff.next_delay(settings.pool.retry)
-            }
+            Err(error) if error.is_transient() => backoff.next_delay(settings.pool.retry),
             Err(error) => {
                 if !only_looks {
                     trace::fail(&span, &error.code());

@@ -206,6 +206,11 @@ impl ClusterError {
         matches!(self, Self::Refused { .. } | Self::Unknown(_))
     }
 
+    /// Whether the same call may work a little later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unknown(_) | Self::Refused { code: 429, .. })
+    }
+
     /// The HTTP status, if there was an answer.
     pub fn code(&self) -> String {
         match self {
@@ -240,9 +245,9 @@ pub trait Cluster: Send + Sync {
     /// Lists and then follows every object of a kind. The stream mends itself and never ends.
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
 
-    /// Whether some watch is known to have lost its connection, so that it may be missing changes.
-    fn has_broken_watch(&self) -> bool {
-        false
+    /// The kinds whose watches are known to have lost their connection, so that they may be missing changes.
+    fn broken_watches(&self) -> Vec<Kind> {
+        Vec::new()
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value>;

@@ -7,6 +7,7 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
@@ -25,6 +26,9 @@ use crate::observer::{BidOutcome, WaitingPods};
 use crate::runtime::{Behavior, Ctx, Reply, Throttle};
 use crate::settings::{LogLevel, Settings};
 use crate::trace;
+
+/// A watch that resumes with nothing to report wakes nobody.
+const BROKEN_WATCH_POLL: Duration = Duration::from_secs(1);
 
 pub enum Message {
     /// A claim has failed, and the pods that were promised to it should hear why.
@@ -112,6 +116,9 @@ impl Behavior for Provisioner {
         }
         if let Some(wait) = self.looks.wait(&env.clock, env.settings().provisioner.look_interval) {
             return ctx.wake_in(wait);
+        }
+        if env.is_too_stale_to_buy() {
+            return ctx.wake_in(BROKEN_WATCH_POLL);
         }
         let snapshot = env.outlook();
         self.look(&snapshot, now);

@@ -155,7 +155,7 @@ section!(UsherSettings {
     attempts: usize as Count = 5;
     /// The wait before each further attempt, and before a node that could not be opened is tried again.
     recheck_after: Duration as Period = millis(200);
-    /// How long a node waits for its daemons, for the other nodes of a spread, and for its pods' nominations.
+    /// How long a node waits for its daemons, for other nodes that must open with it, and for its pods' nominations.
     patience: Duration as Period = seconds(15);
     /// This actor's log level, in place of `log.level`.
     log_level: Option<LogLevel> as Plain = None;

@@ -23,10 +23,7 @@ impl Scene {
         }
         let (snapshot, mut class) = (&self.snapshot, PodClass::clone(&pod.class));
         for wanted in pod.class.soft_spreads() {
-            let is_selected = |other: &&Arc<Pod>| {
-                let namespace = &other.id.namespace;
-                other.occupies() && wanted.pods.selects(namespace, &snapshot.namespace_labels(namespace), &other.labels)
-            };
+            let is_selected = |other: &&Arc<Pod>| other.occupies() && snapshot.selects(&wanted.pods, other);
             if !is_selected(&pod) {
                 continue;
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidates::Candidate;
 use super::{Move, Search, Stay};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, PodId, PodSelector, Snapshot, Usage};
+use crate::model::{Claim, Pod, PodId, Snapshot, Usage};
 use crate::price::Price;
 use crate::schedule::{Auction, Circumstances, Outcome, Policy, Purchase, Refusal};
 
@@ -20,11 +20,8 @@ fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
 /// Whether a pod of the node must share a host with another of them. Evicted pods are not steered, so in the gaps of other
 /// nodes its partner may land where it has no room, and no new node would then help it.
 fn has_follower(node: &Candidate, snapshot: &Snapshot) -> bool {
-    let is_selected = |other: &Pod, selector: &PodSelector| {
-        selector.selects(&other.id.namespace, &snapshot.namespace_labels(&other.id.namespace), &other.labels)
-    };
-    let mut wanted = node.pods.iter().filter_map(|pod| pod.class.host_affinity());
-    wanted.any(|all| node.pods.iter().any(|other| all.iter().all(|selector| is_selected(other, selector))))
+    let mut followers = node.pods.iter().filter(|pod| pod.class.host_affinity().is_some());
+    followers.any(|pod| node.pods.iter().any(|other| snapshot.follows(&pod.class, other)))
 }
 
 pub(super) fn cost_of(nodes: &[&Candidate]) -> Price {

@@ -9,6 +9,7 @@ use super::{Claim, Node, Pod, Role, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
 use crate::disruption::Cause;
 use crate::duration::{self, before};
+use crate::labels::Symbol;
 use crate::names;
 
 /// About what it takes to bring up a node.
@@ -132,6 +133,12 @@ impl Snapshot {
     fn draining(&self) -> impl Iterator<Item = (&Arc<Claim>, &Arc<Node>)> {
         let draining = self.claims().values().filter(|claim| claim.is_deleting() || claim.is_interrupted());
         draining.filter_map(|claim| Some((claim, self.node_of(claim)?)))
+    }
+
+    /// Whether the claim is bought to replace nodes, none of which has begun to leave.
+    pub fn is_awaited(&self, claim: &Claim) -> bool {
+        let stays = |name: &String| self.claims().get(&Symbol::from(name)).is_some_and(|old| !old.is_retiring());
+        claim.replacement.as_ref().is_some_and(|replacement| replacement.claims.iter().all(stays))
     }
 
     /// When time alone may next add to the pods that are [displaced](Self::displaced).

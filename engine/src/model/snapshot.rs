@@ -7,7 +7,8 @@ use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 
 use super::{
-    Admission, Claim, ContextKind, Daemons, Node, Owner, Pod, PodBudget, PodId, PoolEntry, Role, Rule, Storage, Usage,
+    Admission, Claim, ContextKind, Daemons, Node, Owner, Pod, PodBudget, PodClass, PodId, PodSelector, PoolEntry, Role,
+    Rule, Storage, Usage,
 };
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
@@ -268,6 +269,15 @@ impl Snapshot {
     pub fn pods_in<'a>(&'a self, namespace: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
         let from = self.pods.range(PodId { namespace: namespace.clone(), name: Symbol::default() }..);
         from.take_while(move |(id, _)| id.namespace == *namespace).map(|(_, pod)| pod)
+    }
+
+    pub fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
+        selector.selects(&pod.id.namespace, &self.namespace_labels(&pod.id.namespace), &pod.labels)
+    }
+
+    /// Whether pods of the class must share a host with such a pod as this.
+    pub fn follows(&self, class: &PodClass, partner: &Pod) -> bool {
+        class.host_affinity().is_some_and(|all| all.iter().all(|selector| self.selects(selector, partner)))
     }
 
     pub fn nominees_of<'a>(&'a self, node: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {

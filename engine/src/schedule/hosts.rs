@@ -250,6 +250,7 @@ impl<'a> Census<'a> {
                 venue.owed.entry(pod.class.key()).and_modify(|count| *count = count.saturating_sub(1));
             }
         }
+        venue.is_reserved = venue.is_expected && venue.claim.as_ref().is_some_and(|claim| snapshot.is_awaited(claim));
         layout.add_room(Room { venue: Arc::new(venue), free: room - used, marks, pods: Vec::new() });
     }
 

@@ -45,6 +45,8 @@ pub(super) struct Venue {
     pub claim: Option<Arc<Claim>>,
     /// Whether it takes pods that were not promised to it.
     pub is_open: bool,
+    /// It is on its way to replace nodes.
+    pub is_reserved: bool,
     /// It is counted as what it will be, so kube-scheduler has yet to have its say.
     pub is_expected: bool,
     /// EC2 has yet to choose the offering.
@@ -53,6 +55,13 @@ pub(super) struct Venue {
     pub owed: BTreeMap<ClassKey, u32>,
     /// If it was bought in this auction: its place among the purchases, and its pool's weight.
     pub purchase: Option<(usize, i32)>,
+}
+
+impl Venue {
+    /// A pod that is still running can wait for a node of its own. In a replacement's room, it would undo that move.
+    pub fn is_kept_from(&self, lot: &Lot) -> bool {
+        self.is_reserved && lot.pods.front().is_some_and(|pod| pod.node.is_some())
+    }
 }
 
 #[derive(Clone)]
@@ -259,7 +268,7 @@ impl Layout {
         // Every type that an undecided claim lists was chosen to hold its own pods, whatever their minimum says.
         let space = if room.venue.is_undecided { shape.marks.room_beside(&room.marks) } else { room.space_for(lot) };
         let (wanted, mut taken) = (space.min(most).min(lot.count()), 0);
-        if wanted == 0 || !room.venue.site.may_suit(&shape.placement) {
+        if wanted == 0 || room.venue.is_kept_from(lot) || !room.venue.site.may_suit(&shape.placement) {
             return 0;
         }
         let is_allowed = |layout: &Self| {

@@ -84,6 +84,7 @@ impl Seating {
             let is_decided = || !site.open_keys.iter().any(|key| lot.shape.keys.contains(key));
             if candidate.space_for(lot) > 0
                 && venue.is_open
+                && !venue.is_kept_from(lot)
                 && may_use(venue)
                 && is_decided()
                 && site.suits(&lot.shape.placement)

@@ -20,6 +20,13 @@ fn beside(app: &str, millicores: usize) -> Value {
     merged(plain(millicores), rule("podAffinity", app))
 }
 
+fn spread(app: &str) -> Value {
+    let selector = json!({"matchLabels": {"app": app}});
+    let rule =
+        json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    json!({"topologySpreadConstraints": [rule]})
+}
+
 fn four_cores() -> Cluster {
     Cluster::new().pool("p", &["c5.xlarge", "m5.xlarge"], json!({}))
 }
@@ -111,17 +118,19 @@ fn followers_of_a_partner_on_a_full_node_go_with_its_next_replica_or_are_told_wh
 
 #[test]
 fn followers_with_a_spread_over_zones_have_their_partners_launched_in_each() {
-    let spread = |app: &str| {
-        let selector = json!({"matchLabels": {"app": app}});
-        let rule =
-            json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
-        json!({"topologySpreadConstraints": [rule]})
-    };
     for partners_rule in [json!({}), rule("podAntiAffinity", "db"), spread("db")] {
         for (partners, followers) in [(5, 2), (3, 3), (3, 6), (6, 9)] {
             let cluster = four_cores().pods("db", partners, merged(plain(250), partners_rule.clone()));
             let plan = cluster.pods("web", followers, merged(beside("db", 1500), spread("web"))).plan();
             assert_all_placed(&plan, partners + followers);
         }
+    }
+}
+
+#[test]
+fn followers_with_a_spread_over_zones_go_to_the_one_zone_of_their_partners() {
+    for zone in ["us-east-1a", "us-east-1b", "us-east-1c"] {
+        let cluster = four_cores().pods("db", 2, merged(plain(250), json!({"nodeSelector": {ZONE: zone}})));
+        assert_all_placed(&cluster.pods("web", 3, merged(beside("db", 1500), spread("web"))).plan(), 5);
     }
 }

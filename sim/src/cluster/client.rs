@@ -1,5 +1,6 @@
 //! The [`Cluster`] port over the store, with the delays and repeats of a network.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -48,15 +49,15 @@ pub struct Client {
     pub(super) cluster: MemoryCluster,
     pub(super) writer: Writer,
     pub(super) link: Link,
-    /// Each watch that waits to connect again holds a copy.
-    pub(super) reconnecting: Arc<()>,
+    /// By kind, a token that its watch holds while it waits to connect again.
+    reconnecting: Mutex<BTreeMap<Kind, Arc<()>>>,
     rng: Mutex<Xoshiro256PlusPlus>,
 }
 
 impl Client {
     pub fn new(cluster: MemoryCluster, writer: Writer, link: Link, seed: u64) -> Self {
         let rng = Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed));
-        Self { line: Line::default(), cluster, writer, link, reconnecting: Arc::default(), rng }
+        Self { line: Line::default(), cluster, writer, link, reconnecting: Mutex::default(), rng }
     }
 
     /// The effect comes between the way there and the way back, so a crash can lose the answer alone.
@@ -83,12 +84,14 @@ impl Client {
 impl Cluster for Client {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let rng = Xoshiro256PlusPlus::seed_from_u64(crate::lock(&self.rng).random());
-        let watch = Watch::new(self, kind, rng);
+        let watch =
+            Watch::new(self, kind, rng, Arc::downgrade(crate::lock(&self.reconnecting).entry(kind).or_default()));
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 
-    fn has_broken_watch(&self) -> bool {
-        Arc::strong_count(&self.reconnecting) > 1
+    fn broken_watches(&self) -> Vec<Kind> {
+        let tokens = crate::lock(&self.reconnecting);
+        tokens.iter().filter(|(_, token)| Arc::strong_count(token) > 1).map(|(kind, _)| *kind).collect()
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value> {

@@ -52,7 +52,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(client: &Client, kind: Kind, rng: Xoshiro256PlusPlus) -> Self {
+    pub fn new(client: &Client, kind: Kind, rng: Xoshiro256PlusPlus, reconnecting: Weak<()>) -> Self {
         Self {
             line: client.line.clone(),
             cluster: client.cluster.clone(),
@@ -64,7 +64,7 @@ impl Watch {
             changes: None,
             listing: None,
             expired_for: Timestamp::MIN,
-            reconnecting: Arc::downgrade(&client.reconnecting),
+            reconnecting,
         }
     }
 

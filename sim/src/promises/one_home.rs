@@ -45,6 +45,8 @@ pub struct OneHome {
     waiting: BTreeMap<ClassKey, BTreeSet<PodId>>,
     stopped_waiting: VecDeque<(Timestamp, ClassKey)>,
     departures: Vec<Departure>,
+    /// The pods that have left their node, and that a StatefulSet makes again only once those before them are Ready.
+    awaiting_turn: BTreeMap<PodId, ClassKey>,
     last_deletion: BTreeMap<ClassKey, Timestamp>,
     /// By claim.
     places: BTreeMap<String, Places>,
@@ -57,9 +59,11 @@ impl Check for OneHome {
         let records = world.records;
         if let Some((id, change)) = step.pod() {
             if let Some(before) = records.pod_before.as_ref().filter(|_| change.starts_deletion())
-                && let Some(claim) = before.node.as_ref().and_then(|node| records.claim_of_node(node))
+                && let Some(node) = &before.node
             {
-                self.departures.push(Departure { at: world.now, class: before.class, claim: claim.name.clone() });
+                let departure =
+                    |claim: &Claim| Departure { at: world.now, class: before.class, claim: claim.name.clone() };
+                self.departures.extend(records.claim_of_node(node).map(departure));
                 self.last_deletion.insert(before.class, world.now);
             }
             self.follow_pod(&id, world);
@@ -95,6 +99,10 @@ impl OneHome {
 
     fn follow_pod(&mut self, id: &PodId, world: &World<'_>) {
         let (pod, before) = (world.records.pods.get(id), world.records.pod_before.as_ref());
+        match before.filter(|before| pod.is_none() && before.node.is_some() && is_owed(id, world)) {
+            Some(before) => self.awaiting_turn.insert(id.clone(), before.class),
+            None => self.awaiting_turn.remove(id),
+        };
         let waits = |pod: &&Pod| pod.node.is_none() && pod.is_wanted();
         match (before.filter(waits), pod.filter(waits)) {
             (None, Some(pod)) => {
@@ -215,6 +223,16 @@ impl OneHome {
                 }
             }
         }
+        need.certain += self.awaiting_turn.iter().filter(|(id, own)| **own == class && is_owed(id, world)).count();
+        // A Node that is being deleted is drained once it has a claim again.
+        let orphans = records
+            .nodes
+            .iter()
+            .filter(|(name, node)| is_deleting(&node.object) && records.claim_of_node(name).is_none());
+        let may_leave = |pod: &&Pod| {
+            pod.class == class && pod.has_controller() && records.blocked_since(pod, world.latest()).is_none()
+        };
+        need.certain += orphans.flat_map(|(name, _)| records.pods_on(name)).filter(may_leave).count();
         let is_doomed = |claim: &String| records.claims.get(claim).is_none_or(Claim::is_doomed);
         need.apparent += self.departures.iter().filter(|own| own.class == class && is_doomed(&own.claim)).count();
         need.apparent += self.stopped_waiting.iter().filter(|(_, own)| *own == class).count();
@@ -268,6 +286,15 @@ struct Need {
     certain: usize,
     /// Those that did so a moment ago, which a late watch may still show.
     apparent: usize,
+}
+
+/// Whether a StatefulSet wants a pod of this name.
+fn is_owed(id: &PodId, world: &World<'_>) -> bool {
+    let Some((set, ordinal)) = id.name.rsplit_once('-') else { return false };
+    let set = world.store.get(&Key::namespaced(Kind::StatefulSet, &id.namespace, set));
+    set.is_ok_and(|set| {
+        ordinal.parse().is_ok_and(|ordinal: u64| ordinal < set["spec"]["replicas"].as_u64().unwrap_or(1))
+    })
 }
 
 fn is_about_to_be_forced(pod: &Pod, claim: &Claim, world: &World<'_>) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::building::{conditions, deployment, equals, fleet_pool, manifests, merged, with_base};
+use crate::building::{conditions, deployment, equals, events, fleet_pool, manifests, merged, with_base};
 use crate::moves::{app, pool_of};
 use crate::passing_run;
 
@@ -209,4 +209,16 @@ fn a_thousand_nodes_are_launched_within_the_token_buckets() {
     let warnings = json!({"measure": "events", "where": {"type": "Warning"}, "equals": 0});
     let expect = json!([equals("launches", 1000), equals("runningPods", 1000), equals("throttledCalls", 0), warnings]);
     passing_run(&json!({"duration": "4m", "manifests": own, "expect": expect}), 1);
+}
+
+#[test]
+fn a_claim_that_waits_for_more_than_half_a_minute_has_an_event() {
+    let waits = |lasts: &str, expectation: Value| {
+        let fault = json!({"kind": "LaunchError", "code": "InvalidLaunchTemplateName.NotFoundException", "for": lasts});
+        let expect = json!([expectation, equals("runningPods", 1)]);
+        let document = with_base(vec![fleet_pool(json!({})), app(1)], json!([{"at": "0s", "fault": fault}]), expect);
+        passing_run(&merged(document, json!({"settings": {"claim": {"launchTimeout": "5m"}}})), 1);
+    };
+    waits("10s", json!({"measure": "events", "where": {"reason": "Waiting"}, "equals": 0}));
+    waits("2m", events("NodeClaim", "Waiting"));
 }

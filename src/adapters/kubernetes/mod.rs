@@ -167,8 +167,8 @@ impl Cluster for ApiServer {
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 
-    fn has_broken_watch(&self) -> bool {
-        self.watches.any_is_broken(self.settings.get().index.watch_timeout)
+    fn broken_watches(&self) -> Vec<Kind> {
+        self.watches.broken(self.settings.get().index.watch_timeout)
     }
 
     async fn get(&self, key: &Key) -> ClusterResult<Value> {

@@ -64,12 +64,13 @@ impl Watches {
     }
 
     /// A watch that hangs has no error. It shows by not resuming after its timeout.
-    pub fn any_is_broken(&self, watch_timeout: Duration) -> bool {
+    pub fn broken(&self, watch_timeout: Duration) -> Vec<Kind> {
         let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().filter_map(Weak::upgrade).any(|pulse| {
+        let is_broken = |pulse: &Arc<Pulse>| {
             let timeout = if pulse.streams.load(Ordering::Relaxed) { STREAM_TIMEOUT } else { watch_timeout };
             pulse.is_broken.load(Ordering::Relaxed) || pulse.silence() > timeout + RESUMES_WITHIN
-        })
+        };
+        all.iter().filter_map(Weak::upgrade).filter(is_broken).map(|pulse| pulse.kind).collect()
     }
 
     /// For each watch, the time since the API server last sent an event or let it resume.
@@ -296,11 +297,11 @@ mod tests {
     fn a_watch_that_does_not_resume_counts_as_broken() {
         let (watches, timeout) = (Watches::default(), Duration::from_secs(1));
         let pulse = watches.add(Kind::Pod);
-        assert!(!watches.any_is_broken(timeout));
+        assert_eq!(watches.broken(timeout), []);
         *pulse.last.lock().unwrap() -= 2 * RESUMES_WITHIN;
-        assert!(watches.any_is_broken(timeout));
+        assert_eq!(watches.broken(timeout), [Kind::Pod]);
         pulse.streams.store(true, Ordering::Relaxed);
-        assert!(!watches.any_is_broken(timeout));
+        assert_eq!(watches.broken(timeout), []);
     }
 
     #[tokio::test]

@@ -35,6 +35,21 @@ fn a_stateful_sets_pod_that_takes_forty_seconds_to_stop_comes_back_to_its_node()
 
 #[test]
 #[ignore = "slow: a control plane of its own"]
+fn the_sandboxs_etcd_answers_only_a_client_with_its_certificate() {
+    let sandbox = Sandbox::start(&["--no-controller"]);
+    let flags = std::fs::read_to_string(format!("/proc/{}/cmdline", sandbox.pid("etcd"))).unwrap();
+    let flag = |name: &str| flags.split('\0').find_map(|flag| flag.strip_prefix(name)).unwrap();
+    let file = |name: &str| std::fs::read(flag(name)).unwrap();
+    let authority = reqwest::Certificate::from_pem(&file("--trusted-ca-file=")).unwrap();
+    let client = || reqwest::blocking::Client::builder().no_proxy().tls_certs_only([authority.clone()]);
+    let identity = reqwest::Identity::from_pem(&[file("--cert-file="), file("--key-file=")].concat()).unwrap();
+    let url = format!("{}/version", flag("--listen-client-urls="));
+    assert!(client().identity(identity).build().unwrap().get(&url).send().unwrap().status().is_success());
+    assert!(client().build().unwrap().get(&url).send().is_err());
+}
+
+#[test]
+#[ignore = "slow: a control plane of its own"]
 fn an_eviction_is_asked_for_although_its_budget_will_refuse_it() {
     let sandbox = Sandbox::start(&["-f", "manifests/workers.yaml"]);
     sandbox.kubectl(&["create", "pdb", "worker", "--selector=app=worker", "--max-unavailable=0"], "").text();

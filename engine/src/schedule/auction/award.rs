@@ -172,6 +172,7 @@ impl Auction {
             Arc::new(Cell { pool: pool.clone(), weight: self.seats[pool].weight(), price, site })
         };
         let mut cells: Vec<_> = best.into_iter().map(cell).collect();
+        cells.retain(|cell| self.may_have_partner_in(lot, cell));
         cells.sort_by_cached_key(|cell| (cell.price, self.layout.hosts_like(&cell.site)));
         cells
     }

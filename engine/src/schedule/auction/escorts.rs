@@ -9,6 +9,7 @@ use internment::ArcIntern;
 use super::bundles::{Bundle, Bundler, Member};
 use super::{Auction, Stage};
 use crate::labels::Labels;
+use crate::requirements::Requirements;
 use crate::schedule::lot::{Demand, Escort, Lot};
 use crate::schedule::seating::{self, Cell, Seating, Target};
 use crate::schedule::tallies::Check;
@@ -70,6 +71,24 @@ impl Auction {
         bundler.finish()
     }
 
+    /// The pods without a place that those of the lot could share a host with.
+    fn waiting_partners(&self, lot: &Lot) -> impl Iterator<Item = &Lot> {
+        let tally = lot.host_partners(&self.layout.ledger);
+        let lots =
+            tally.into_iter().flat_map(|tally| self.lots.iter().filter(move |other| other.ties.counts_in(tally)));
+        lots.filter(|other| !other.pods.is_empty())
+    }
+
+    /// A follower gets a new node only where one of its waiting partners may go.
+    pub(super) fn may_have_partner_in(&self, lot: &Lot, cell: &Cell) -> bool {
+        let may_go = |partner: &Lot| {
+            let pinned = partner.shape.placement.pinned(&lot.shape.keys, &cell.site.labels);
+            pinned.terms.iter().any(Requirements::is_satisfiable)
+        };
+        let mut partners = self.waiting_partners(lot).peekable();
+        partners.peek().is_none() || partners.any(may_go)
+    }
+
     /// Divides the pods of a lot over domains as its wider rules would, with no more domains than it has partners.
     fn followers_by_domain(&self, at: usize) -> Vec<Demand> {
         let lot = &self.lots[at];
@@ -79,9 +98,7 @@ impl Auction {
         if !lot.is_topological() || alone.ties.checks.is_empty() {
             return vec![whole];
         }
-        let tally = lot.host_partners(&self.layout.ledger);
-        let partners = self.lots.iter().filter(|other| tally.is_some_and(|tally| other.ties.counts_in(tally)));
-        let partners: usize = partners.map(|other| other.pods.len()).sum();
+        let partners: usize = self.waiting_partners(lot).map(|other| other.pods.len()).sum();
         let mut cells = self.cells(at);
         let mut counts = self.seat_in(&alone, cells.clone());
         if counts.len() > partners {
