@@ -58,7 +58,10 @@ fn classes_with_followers(snapshot: &Snapshot) -> BTreeSet<ClassKey> {
     let pending = || snapshot.pending().values();
     let followers =
         HashSet::<_>::from_iter(pending().map(|pod| &pod.class).filter(|own| own.host_affinity().is_some()));
-    let partners = pending().filter(|pod| followers.iter().any(|class| snapshot.follows(class, pod)));
+    let mut seen = HashSet::new();
+    let unlike =
+        pending().filter(|pod| !followers.is_empty() && seen.insert((&pod.class, &pod.id.namespace, &pod.labels)));
+    let partners = unlike.filter(|pod| followers.iter().any(|class| snapshot.follows(class, pod)));
     partners.map(|pod| pod.class.key()).collect()
 }
 
@@ -70,10 +73,19 @@ pub fn hold(node: &mut core::Node) {
 }
 
 pub fn open(node: &mut core::Node) {
+    set_taint(node, &Taint::reserved(), false);
     if node.metadata.annotations.as_mut().and_then(|all| all.remove(names::HELD)).is_some() {
         node.spec.get_or_insert_default().unschedulable = None;
         set_taint(node, &Taint::cordon(), false);
     }
+}
+
+/// kube-scheduler drops the nomination of a follower that it tries before the partner. Pods that are not steered would
+/// then take its room, so a soft taint sends them to the other nodes first. The claim removes it.
+fn open_for_followers(node: &mut core::Node) {
+    let was_held = node.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::HELD));
+    open(node);
+    set_taint(node, &Taint::reserved(), was_held);
 }
 
 pub struct Usher {
@@ -139,15 +151,10 @@ impl Behavior for Usher {
             ready.iter().any(|(claim, _)| is_for(claim)) && unready.iter().any(|claim| is_for(claim))
         });
         // The pods of a node that opens later would take the room of followers, which no new node can then help.
-        let has_followers = || {
-            let partners = classes_with_followers(&snapshot);
-            ready.iter().any(|(claim, _)| claim.bought_for.0.keys().any(|class| partners.contains(class)))
-        };
-        let wait = if is_divided || (!unready.is_empty() && has_followers()) {
-            settings.usher.patience
-        } else {
-            settings.usher.gather_for
-        };
+        let partners = classes_with_followers(&snapshot);
+        let is_for_partners = |claim: &Claim| claim.bought_for.0.keys().any(|class| partners.contains(class));
+        let has_followers = ready.iter().any(|(claim, _)| is_for_partners(claim));
+        let wait = if is_divided || has_followers { settings.usher.patience } else { settings.usher.gather_for };
         let due = duration::after(*self.gathering_since.get_or_insert(env.now()), wait);
         if !unready.is_empty() && env.now() < due {
             return ctx.wake_in(env.clock.until(due));
@@ -160,7 +167,7 @@ impl Behavior for Usher {
         });
         let wave = Wave::from_iter(fitting.map(|(claim, node)| (claim.name.clone(), node.clone())));
         self.is_busy = true;
-        ctx.perform(async move { admit(&env, wave).await }, |usher, opened, ctx| {
+        ctx.perform(async move { admit(&env, wave, partners).await }, |usher, opened, ctx| {
             usher.is_busy = false;
             match opened.is_empty() {
                 true => ctx.wake_in(usher.env.settings().usher.recheck_after),
@@ -174,13 +181,23 @@ impl Behavior for Usher {
 }
 
 /// Opens the nodes whatever has come of the nominations, and returns the uids of those that it could.
-async fn admit(env: &Env, wave: Wave) -> Vec<String> {
+async fn admit(env: &Env, wave: Wave, partners: BTreeSet<ClassKey>) -> Vec<String> {
     match tokio::time::timeout(env.settings().usher.patience, steer(env, &wave)).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::warn!(%error, "cannot nominate pods, so kube-scheduler may strand some"),
         Err(_) => tracing::info!(nodes = wave.len(), "opening nodes before all their pods are nominated"),
     }
-    let openings = wave.values().map(async |node| {
+    let snapshot = env.snapshot();
+    // The taint would send a partner that is not nominated elsewhere too.
+    let has_its_partners = |claim: &Symbol, node: &Node| {
+        let bought = snapshot.claims().get(claim).into_iter().flat_map(|claim| &claim.bought_for.0);
+        let due: u32 = bought.filter(|(class, _)| partners.contains(class)).map(|(_, count)| count).sum();
+        due > 0
+            && snapshot.nominees_of(&node.name).filter(|pod| partners.contains(&pod.class.key())).count()
+                >= due as usize
+    };
+    let openings = wave.iter().map(async |(claim, node)| {
+        let open = if has_its_partners(claim, node) { open_for_followers } else { open };
         let opened = ignore_not_found(env.kube.edit_node(&node.name, &node.uid, open).await);
         opened.inspect_err(|error| tracing::debug!(%error, node = %node.name, "cannot open the node yet")).ok()?;
         Some(node.uid.clone())
@@ -226,18 +243,17 @@ async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
 /// kube-scheduler counts a node's nominees against a spread before they are bound, so it would refuse two of one spread.
 ///
 /// It also admits the pods of a spread over zones only as their turn comes, which matters only if several of them wait.
-/// Beside followers they are nominated all the same, since a follower whose room is taken has no other.
+/// A follower is nominated all the same, as it has no other place.
 fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
     let mut waiting = BTreeMap::<_, usize>::new();
     for spread in snapshot.pending().values().flat_map(|pod| pod.class.spreads()) {
         *waiting.entry((&spread.key, &spread.pods)).or_default() += 1;
     }
-    let has_followers = snapshot.pending().values().any(|pod| pod.class.host_affinity().is_some());
     let mut counted = BTreeSet::new();
     promised.into_iter().filter(move |(claim, pod)| {
         let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
         pod.steerable_version.is_some()
-            && (!pod.class.roams() || has_followers || is_alone())
+            && (!pod.class.roams() || pod.class.host_affinity().is_some() || is_alone())
             && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
     })
 }

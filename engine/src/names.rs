@@ -108,6 +108,8 @@ pub const AT_RISK: &str = "fleetwright.io/at-risk";
 pub const RECOVERED: &str = "fleetwright.io/recovered";
 /// On a NodeClaim: how often the leader Lease had changed hands when the claim was planned.
 pub const LEADER_TERM: &str = "fleetwright.io/leader-term";
+/// On a Node that has just been opened: other pods should leave its room to those with affinity by host name.
+pub const RESERVED_TAINT: &str = "fleetwright.io/reserved";
 /// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
 pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: what it alone knows, for the others' live views.

@@ -45,6 +45,10 @@ impl Taint {
         Self::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule)
     }
 
+    pub fn reserved() -> Self {
+        Self::bare(names::RESERVED_TAINT, Effect::PreferNoSchedule)
+    }
+
     pub fn unregistered() -> Self {
         Self::bare(names::UNREGISTERED_TAINT, Effect::NoExecute)
     }

@@ -247,7 +247,14 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     let is_held = facts.node.as_ref().is_some_and(|node| node.is_held) && !memory.is_opened;
     let hold_ends =
         claim.since(Status::REGISTERED).filter(|_| is_held).map(|at| duration::after(at, settings.longest_hold));
-    if hold_ends.is_some_and(|time| is_initialized || time <= facts.now) {
+    let is_reserved = facts.node.as_ref().is_some_and(|node| node.is_reserved) && !memory.is_opened;
+    let reservation_ends = is_reserved.then(|| match claim.since(Status::INITIALIZED) {
+        Some(opened) => duration::after(opened, facts.settings.usher.patience),
+        None => duration::after(started(Status::REGISTERED), settings.longest_hold),
+    });
+    if hold_ends.is_some_and(|time| is_initialized || time <= facts.now)
+        || reservation_ends.is_some_and(|time| time <= facts.now)
+    {
         return Next::Do(Step::Open);
     }
     let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
@@ -303,7 +310,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     if ask_at.is_some_and(|time| time <= facts.now) {
         return Next::Do(Step::RecordNetwork);
     }
-    probe_or_wait(facts, memory, due.into_iter().chain(ask_at).chain(hold_ends).min())
+    probe_or_wait(facts, memory, due.into_iter().chain(ask_at).chain(hold_ends).chain(reservation_ends).min())
 }
 
 impl Facts {

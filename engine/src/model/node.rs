@@ -19,10 +19,12 @@ pub struct Node {
     pub provider_id: Option<Symbol>,
     /// Includes its name, under [`names::NODE_NAME_FIELD`].
     pub labels: Labels,
-    /// Without the cordon of a hold.
+    /// Without those that Fleetwright steers pods with.
     pub taints: Vec<Taint>,
     /// It is cordoned until its pods have been nominated to it.
     pub is_held: bool,
+    /// It has the taint [`names::RESERVED_TAINT`].
+    pub is_reserved: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub extended: Extended,
@@ -66,6 +68,7 @@ impl Node {
         } else if is_cordoned && !taints.contains(&cordon) {
             taints.push(cordon);
         }
+        let is_reserved = taints.extract_if(.., |taint| taint.key.as_str() == names::RESERVED_TAINT).count() > 0;
         let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))
             .map_err(|error| error.under("status.capacity"))?;
         let allocatable = match status.filter(|status| status.allocatable.is_some()) {
@@ -87,6 +90,7 @@ impl Node {
             name,
             taints,
             is_held,
+            is_reserved,
             capacity,
             allocatable,
             extended: extensions::extended(

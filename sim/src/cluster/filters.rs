@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Node, Pod, PodSelector, Preference, Rule, Snapshot, Spread, VolumeNeeds};
+use fleetwright_engine::taints::{Effect, Taint};
 
 /// A topology key, and the values of it that matter.
 type Domains = (Symbol, BTreeSet<Symbol>);
@@ -26,6 +27,13 @@ pub struct Preferences<'a> {
 }
 
 impl Preferences<'_> {
+    /// kube-scheduler weighs these above the pod's own preferences.
+    pub fn soft_taints(&self, node: &Node) -> usize {
+        let reserved = node.is_reserved.then(Taint::reserved);
+        let soft = node.taints.iter().chain(&reserved).filter(|taint| taint.effect == Effect::PreferNoSchedule);
+        soft.filter(|taint| !self.pod.class.placement.tolerates_softly(taint)).count()
+    }
+
     pub fn score(&self, node: &Node) -> i64 {
         let is_met = |own: &&Preference| matches!(own, Preference::Nodes(term) if term.matches(&node.labels));
         let of_pods = self.weights.iter().filter(|((key, domain), _)| node.labels.get(key) == Some(domain));

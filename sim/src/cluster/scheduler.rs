@@ -113,7 +113,12 @@ impl<'a> Pass<'a> {
         let suitable = all.filter(|(_, (node, free))| self.has_room(pod, node, free) && filters.pass(node));
         let best = suitable.max_by_key(|(_, (node, free))| {
             let is_nominated = pod.nominated.as_ref() == Some(&node.name);
-            (is_nominated, preferences.score(node), emptiness(node, &(*free - pod.class.requests)))
+            (
+                is_nominated,
+                Reverse(preferences.soft_taints(node)),
+                preferences.score(node),
+                emptiness(node, &(*free - pod.class.requests)),
+            )
         });
         best.map(|(at, _)| at)
     }

@@ -78,7 +78,10 @@ fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
             .then_some("is still being retired, and no pod blocks that");
     }
     let node = records.node_of(claim)?;
-    let is_tainted = node.taints().iter().any(|taint| taint["key"] == names::DISRUPTED_TAINT);
+    let is_tainted = node
+        .taints()
+        .iter()
+        .any(|taint| [names::DISRUPTED_TAINT, names::RESERVED_TAINT].iter().any(|key| taint["key"] == *key));
     (is_tainted || annotation(&node.object, names::HELD).is_some()).then_some("stays, and its node is still closed")
 }
 

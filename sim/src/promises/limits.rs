@@ -10,6 +10,7 @@ use super::oracle::{budgets, sizes};
 use super::records::{Amounts, Claim, amounts};
 use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::aws::{Happening, Machine};
+use crate::cluster::is_deleting;
 
 /// A claim that was made under earlier limits may be launched for as long as its token lives.
 const EARLIER_LIMITS_LAST: Duration = Duration::from_secs(300);
@@ -132,10 +133,14 @@ impl<'a> Launch<'a> {
             true => replaced.contains(&claim.name),
             false => claim.replaces.is_some() && claim.created_at >= self.decided_at,
         };
+        // A node that lost its claim while it was being drained is given another, which an earlier decision could not count.
+        let is_leaving =
+            |machine: &Machine| records.nodes.get(&machine.node_name).is_some_and(|node| is_deleting(&node.object));
         let (mut usage, mut undealt) = (Usage::default(), BTreeMap::<_, usize>::new());
         for machine in records.machines.values().filter(|machine| counts(machine)) {
             let claims = match records.claim_of(machine) {
                 Some(claim) if claim.is_deleting() => continue,
+                Some(claim) if claim.created_at >= self.decided_at && is_leaving(machine) => continue,
                 Some(claim) => vec![claim],
                 None => records.recorded_on(machine).collect(),
             };

@@ -58,6 +58,7 @@ impl Bystander {
         let own = aws.add_bystander(tags(CLUSTER_NAME, &[("eks:nodegroup-name", "system")]));
         let address = own.private_address.filter(|_| self == Self::CopiesProviderIdByAddress);
         let name = dns_name(&own.id, address);
+        let metadata = merged(json!({"labels": {names::ZONE: own.zone}}), &metadata);
         Some(join(store, &name, &metadata, &stated.unwrap_or_else(|| id_of(&own))).map(|()| name))
     }
 }

@@ -149,7 +149,10 @@ impl<'a> Supplies<'a> {
             let Some(claim) = records.claim_of_node(node) else { return Vec::new() };
             let class = partner.class.key();
             let present = model.pods_on(node).filter(|other| other.class.key() == class).count();
-            let is_as_planned = present <= claim.bought_for.get(&class).copied().unwrap_or(0) as usize;
+            // Room that was bought for the pod was open to all others before such a partner existed.
+            let came_late = claim.initialized_at.is_some_and(|time| Some(time) < partner.created)
+                && claim.bought_for.contains_key(&pod.class.key());
+            let is_as_planned = !came_late && present <= claim.bought_for.get(&class).copied().unwrap_or(0) as usize;
             let Some(sight) = self.sights.get(&claim.name) else { return Vec::new() };
             let is_of_one_batch = sight.has_whole_batch && pod.created <= partner.created;
             let was_seen = waiting_since <= if is_of_one_batch { claim.created_at } else { sight.reaches };
