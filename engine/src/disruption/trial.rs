@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidates::Candidate;
 use super::{Move, Search, Stay};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, PodId, Snapshot, Usage};
+use crate::model::{Claim, Pod, PodClass, PodId, Snapshot, Usage};
 use crate::price::Price;
 use crate::schedule::{Auction, Circumstances, Outcome, Policy, Purchase, Refusal};
 
@@ -62,12 +62,32 @@ impl Search<'_> {
         let (mut pods, mut circumstances) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
         for (claim, pod) in &self.seats {
-            if !circumstances.closed.contains(claim) && !circumstances.leaving.contains(claim) {
+            if circumstances.leaving.contains(claim) {
+                continue;
+            }
+            if !circumstances.closed.contains(claim) {
                 circumstances.promises.insert(pod.id.clone(), claim.clone());
+                pods.push(pod.clone());
+            } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
                 pods.push(pod.clone());
             }
         }
         self.roster().scatter(&pods, &circumstances, &claims)
+    }
+
+    /// Whether kube-scheduler could put a pod that consolidation evicts on the claim's node. It knows nothing of the
+    /// node's coming end, nor of a buffer's room.
+    fn would_attract(&self, claim: &Symbol, nodes: &[&Candidate]) -> bool {
+        let snapshot = &self.scene.snapshot;
+        let Some(node) = snapshot.claims().get(claim).and_then(|claim| snapshot.node_of(claim)) else { return false };
+        let real = snapshot.pods_on(&node.name).filter(|pod| !pod.is_stand_in());
+        let free = node.allocatable - real.map(|pod| pod.class.requests).sum();
+        let mut evicted = nodes.iter().filter(|old| !old.cause.is_pressing()).flat_map(|old| &old.pods);
+        evicted.any(|pod| {
+            let PodClass { requests, placement, .. } = &*pod.class;
+            let is_selected = placement.terms.iter().any(|term| term.matches(&node.labels));
+            !pod.is_stand_in() && requests.fits_in(&free) && placement.tolerates(&node.taints) && is_selected
+        })
     }
 
     fn needs_a_new_node(&self, nodes: &[&Candidate]) -> bool {

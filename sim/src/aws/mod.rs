@@ -201,7 +201,12 @@ impl SimulatedAws {
     }
 
     pub fn active_faults(&self) -> Vec<Fault> {
-        self.state().faults(self.clock.now()).cloned().collect()
+        self.faults_since(self.clock.now())
+    }
+
+    /// Those that are active, or were at some time since then.
+    pub fn faults_since(&self, time: Timestamp) -> Vec<Fault> {
+        self.state().faults(time).cloned().collect()
     }
 
     /// Returns how many instances it struck, if it is of a kind that strikes at once.

@@ -306,7 +306,9 @@ impl FixedPoint {
         let is_consolidation = matches!(cause, "Empty" | "Underutilized" | "Concentrated");
         let has_cause = self.weigh(claim, cause, world);
         let price = price_without(claim, world);
-        if is_consolidation && self.is_new_low(&claim.pool, price) {
+        // A pool that has yet to make up for a disturbance is cheap only because pods lack their nodes.
+        let is_whole = world.is_settled() || world.records.pending.is_empty();
+        if is_consolidation && is_whole && self.is_new_low(&claim.pool, price) {
             self.lowest.insert(claim.pool.clone(), price);
         }
         let classes = BTreeSet::from_iter(world.records.workloads_of(claim).map(|pod| pod.class));

@@ -69,7 +69,13 @@ impl Sight {
 fn servable_followers(world: &World<'_>) -> BTreeSet<PodId> {
     let (model, no_sights) = (&world.store.model, BTreeMap::new());
     let pending = Vec::from_iter(world.records.pending.iter().filter_map(|id| model.pod(id)));
-    let supplies = LazyCell::new(|| Supplies::new(world, &no_sights));
+    // The controller learns that a fault has ended only at its next trial.
+    let settings = &world.conditions.settings;
+    let tried_within = settings.pool.longest_backoff.max(settings.offerings.unavailable_for);
+    let supplies = LazyCell::new(|| Supplies {
+        faults: world.aws.faults_since(world.ago(tried_within)),
+        ..Supplies::new(world, &no_sights)
+    });
     let is_servable = |pod: &Pod| {
         let partner = pending.iter().find(|other| other.id != pod.id && follows(pod, other, world.store));
         partner.is_some_and(|partner| !supplies.serve_together(pod, slice::from_ref(partner)).nodes.is_empty())
