@@ -213,7 +213,7 @@ impl SimulatedAws {
     pub fn start_fault(&self, fault: Fault) -> Option<usize> {
         let (mut state, now) = (self.state(), self.clock.now());
         match fault.kind {
-            FaultKind::Clear => state.faults.clear(),
+            FaultKind::Clear => state.faults.iter_mut().for_each(|(_, ends)| *ends = now.min(*ends)),
             FaultKind::NewImage => state.release += 1,
             FaultKind::ReservationEnds => return Some(self.end_reservations(&mut state, &fault, now)),
             kind if kind.is_instant() => return Some(self.strike(&mut state, &fault, now)),
