@@ -38,6 +38,8 @@ struct Excuse {
     pool: String,
     /// Those of its pods.
     classes: BTreeSet<ClassKey>,
+    /// A buffer may get the room that it leaves under a limit for all pools. Such a launch is for no class.
+    may_serve_buffers: bool,
     cap: u64,
     used: u64,
     /// When the node was last seen on its way out.
@@ -46,7 +48,9 @@ struct Excuse {
 
 impl Excuse {
     fn concerns(&self, event: &Event) -> bool {
-        self.pool == event.pool || !self.classes.is_disjoint(&event.classes)
+        self.pool == event.pool
+            || !self.classes.is_disjoint(&event.classes)
+            || (self.may_serve_buffers && event.classes.is_empty())
     }
 
     fn is_by_choice(&self) -> bool {
@@ -199,6 +203,7 @@ impl FixedPoint {
             allowance,
             pool: claim.pool.clone(),
             classes: BTreeSet::new(),
+            may_serve_buffers: false,
             cap: 0,
             used: 0,
             active_at: world.now,
@@ -214,6 +219,7 @@ impl FixedPoint {
         let is_limited = !sizes::cluster_limits(&world.conditions.settings).is_empty();
         let may_gain = |pod: &&Pod| is_limited || pod.object["spec"]["topologySpreadConstraints"].is_array();
         excuse.classes.extend(records.pending_pods().filter(may_gain).map(|pod| pod.class));
+        excuse.may_serve_buffers = is_limited && world.store.list(Kind::CapacityBuffer).next().is_some();
         if !excuse.is_by_choice() {
             self.lowest.remove(&claim.pool);
         }

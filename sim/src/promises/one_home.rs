@@ -262,7 +262,7 @@ impl OneHome {
         most - left
     }
 
-    /// Between a pod's deletion and its successor, its place is free for a waiting pod that has none.
+    /// Between a pod's deletion and its successor, its place is free for any pod that needs one and has none.
     fn may_have_gone_to_others(&self, claim: &Claim, world: &World<'_>) -> bool {
         let had_gap = |class| {
             self.last_deletion.get(class).is_some_and(|time| claim.created_at <= after(*time, world.deciding_time()))
@@ -271,13 +271,15 @@ impl OneHome {
         let fits = |requests: &Resources| {
             Resource::BASIC.into_iter().all(|own| requests[own] <= room.get(own.name()).copied().unwrap_or(0))
         };
-        let wants_it = |(class, pods): (&ClassKey, &BTreeSet<PodId>)| {
-            let example = pods.first().and_then(|id| world.records.pods.get(id));
-            !claim.bought_for.contains_key(class)
-                && self.places_for(*class) < pods.len()
-                && example.is_some_and(|pod| fits(&pod.requests))
+        let wants_it = |pod: &Pod| {
+            !claim.bought_for.contains_key(&pod.class)
+                && fits(&pod.requests)
+                && self.places_for(pod.class) < self.need(pod.class, world).certain
         };
-        claim.bought_for.keys().any(had_gap) && self.waiting.iter().any(wants_it)
+        let records = world.records;
+        let waiting = self.waiting.values().filter_map(|pods| records.pods.get(pods.first()?));
+        let draining = records.claims.values().filter(|own| own.is_doomed()).flat_map(|own| records.workloads_of(own));
+        claim.bought_for.keys().any(had_gap) && waiting.chain(draining).any(wants_it)
     }
 }
 
