@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use dashmap::DashMap;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{Cause, Surge};
+use fleetwright_engine::disruption::Surge;
 use fleetwright_engine::labels::{Symbol, stable_hash};
-use fleetwright_engine::model::{Claim, Headroom, PodId, Snapshot};
+use fleetwright_engine::model::{Cause, Claim, Headroom, PodId, Snapshot};
 use fleetwright_engine::offerings::overlays::Overlays;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::{Circumstances, OfferingsByClass, Policy};

@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::Cause;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Cause, Claim, Snapshot};
 use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::Bid;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::{CapacityType, Market};
-use fleetwright_engine::disruption::drift;
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Claim, Snapshot, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::offerings::learned::{Build, Learned};
@@ -318,7 +317,7 @@ impl OfferingsActor {
         for (pool, offerings) in offerings {
             let published = Published {
                 class: class.clone(),
-                hash: drift::class_hash(class),
+                hash: hashes::class_hash(class),
                 offerings: offerings.clone(),
                 exclusions: exclusions.clone(),
                 full_subnets: self.full_subnets.keys().cloned().collect(),

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use fleetwright_engine::api::{NodeClaim, NodeClass, NodePool};
-use fleetwright_engine::disruption::{Replacement, drift};
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Claim, Replacement, Snapshot, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::spot::SpotChoice;
 use serde::Serialize;
@@ -89,11 +88,11 @@ fn custom_resources_and_their_annotations_lose_nothing() {
 fn hashes_and_the_keys_of_pod_classes_are_the_same() {
     for snapshot in versions().iter().map(|objects| snapshot(objects)) {
         for entry in snapshot.pools.values() {
-            let stamp = drift::POOL.annotations(&entry.parsed.as_ref().unwrap().hash);
+            let stamp = hashes::POOL.annotations(&entry.parsed.as_ref().unwrap().hash);
             assert!(stamp.iter().all(|(key, value)| entry.object.annotation(key) == Some(value)), "{stamp:?}");
         }
         for class in snapshot.classes.values() {
-            let stamp = drift::CLASS.annotations(&drift::class_hash(class));
+            let stamp = hashes::CLASS.annotations(&hashes::class_hash(class));
             assert!(stamp.iter().all(|(key, value)| class.annotation(key) == Some(value)), "{stamp:?}");
         }
         let keys = BTreeSet::from_iter(snapshot.pod_ids().map(|id| snapshot.pod(id).unwrap().class.key()));

@@ -8,6 +8,7 @@ use fleetwright_engine::disruption::drift;
 use fleetwright_engine::duration;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::{Labels, Symbol};
+use fleetwright_engine::model::hashes;
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::scarcity::Scarcity;
 use fleetwright_engine::resources::Resources;
@@ -149,7 +150,7 @@ impl Task {
             .zip(self.env.offerings_for(&self.claim))
             .map(|(subnet, published)| drift::network_of(subnet, &published.class));
         let price = self.price_of(&labels);
-        let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| drift::CLASS.annotations(hash));
+        let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
         let notes = [
             (names::NETWORK, network),
             (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone())),

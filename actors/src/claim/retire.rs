@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
-use fleetwright_engine::disruption::Cause;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{self, Blocker, Pod, Role};
+use fleetwright_engine::model::{self, Blocker, Cause, Pod, Role};
 use fleetwright_engine::schedule::{Batch, Circumstances};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, error, names};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift::{self, Resolved};
-use fleetwright_engine::model::Pool;
+use fleetwright_engine::model::{Pool, hashes};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,8 +20,8 @@ impl Facts {
 
     /// The annotations that a claim from another controller, or another version of the hash, is given.
     pub(super) fn adoption(&self) -> Vec<(String, String)> {
-        let of_pool = self.pool().and_then(|pool| drift::POOL.adoption(&self.claim, &pool.hash));
-        let of_class = self.class.as_ref().and_then(|published| drift::CLASS.adoption(&self.claim, &published.hash));
+        let of_pool = self.pool().and_then(|pool| hashes::POOL.adoption(&self.claim, &pool.hash));
+        let of_class = self.class.as_ref().and_then(|published| hashes::CLASS.adoption(&self.claim, &published.hash));
         of_pool.into_iter().chain(of_class).flatten().collect()
     }
 

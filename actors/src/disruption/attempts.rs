@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{Cause, Group, Misfit, Scene};
+use fleetwright_engine::disruption::{Group, Misfit, Scene};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Cause, Claim};
 
 /// A move whose new claims have been made.
 #[derive(Clone)]

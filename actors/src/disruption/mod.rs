@@ -12,10 +12,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Cause, Group, Scene, Search, Survey, Sweep};
+use fleetwright_engine::disruption::{Group, Scene, Search, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Cause, Claim, Snapshot};
 use jiff::Timestamp;
 
 use self::record::Record;

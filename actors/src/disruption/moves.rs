@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{Move, Replacement};
+use fleetwright_engine::disruption::Move;
 use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Replacement;
 use fleetwright_engine::schedule::Purchase;
 
 use tracing::{Instrument, Span};

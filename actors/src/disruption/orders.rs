@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{Cause, Necessity};
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::disruption::Necessity;
+use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::names;
 use tracing::Span;
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetwright_engine::disruption::{Cause, Findings, Group, Licence, Scene};
+use fleetwright_engine::disruption::{Findings, Group, Licence, Scene};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fleetwright_engine::api::DisruptionReason;
-use fleetwright_engine::disruption::{Cause, Move};
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::disruption::Move;
+use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::names;
 use tracing::Span;
 

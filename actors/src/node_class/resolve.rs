@@ -1,7 +1,7 @@
 //! Works out a class's status.
 
 use fleetwright_engine::api::{self, ConditionStatus, Finding, NodeClass, NodeClassStatus as Status};
-use fleetwright_engine::disruption::drift;
+use fleetwright_engine::model::hashes;
 use fleetwright_engine::names;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Service;
@@ -19,7 +19,7 @@ use crate::user_data;
 pub(super) async fn resolve(env: &Env, class: &NodeClass, mut due: Chores) -> Result<Chores, Error> {
     let class = env.kube.update(class, Part::Main, |class| {
         set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
-        let stamp = drift::CLASS.annotations(&drift::class_hash(class));
+        let stamp = hashes::CLASS.annotations(&hashes::class_hash(class));
         class.metadata.annotations.get_or_insert_default().extend(stamp);
     });
     let class = class.await?;

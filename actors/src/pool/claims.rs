@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaim;
-use fleetwright_engine::disruption::{Replacement, drift};
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{BoughtFor, Claim, Pod, PodId};
+use fleetwright_engine::model::{BoughtFor, Claim, Pod, PodId, Replacement, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
 use tracing::{Instrument, Span};
@@ -111,7 +110,7 @@ impl PoolActor {
             is_allowed.then(|| {
                 let mut claim = node.to_claim(object, &name, bought_for);
                 let annotations = claim.metadata.annotations.get_or_insert_default();
-                annotations.extend(drift::CLASS.annotations(&published.hash));
+                annotations.extend(hashes::CLASS.annotations(&published.hash));
                 annotations
                     .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
                 let span = trace::child!(

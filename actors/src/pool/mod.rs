@@ -9,10 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
-use fleetwright_engine::disruption::Replacement;
 use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Headroom, PodId, Pool, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, PodId, Pool, Replacement, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal, Surprise};
 use fleetwright_engine::{duration, names};

@@ -1,10 +1,9 @@
 //! A pool's status: what it has, and whether it can launch.
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus, NodePoolStatus as Status};
-use fleetwright_engine::disruption::drift;
 use fleetwright_engine::health::{Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{PoolEntry, Snapshot};
+use fleetwright_engine::model::{PoolEntry, Snapshot, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Exclusion;
 use fleetwright_engine::spot::Holdings;
@@ -34,7 +33,7 @@ impl PoolActor {
         _ = self.supply(&snapshot);
         let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
         // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
-        let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| drift::POOL.annotations(&pool.hash)));
+        let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| hashes::POOL.annotations(&pool.hash)));
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
         let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > env.now());
         let lapsing = lapsing.chain(self.lessons.in_force(env.now()).map(|(_, until)| until));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fleetwright_engine::disruption::Cause;
 use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Cause;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::Purchase;
 use jiff::Timestamp;

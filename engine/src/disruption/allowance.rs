@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Alarm, Cause, Scene, share_of};
+use super::{Alarm, Scene, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pool};
+use crate::model::{Cause, Claim, Pool};
 use crate::{budgets, duration};
 
 #[derive(Clone, Debug)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Cause, Scene, Stay};
+use super::{Alarm, Scene, Stay};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
-use crate::model::{Claim, Node, Pod, Pool, Role};
+use crate::model::{Cause, Claim, Node, Pod, Pool, Role};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::{duration, names};

@@ -28,64 +28,14 @@ use jiff::Timestamp;
 pub use self::allowance::Allowance;
 pub use self::brake::Necessity;
 pub use self::handover::Misfit;
-pub use self::replacement::{Handover, Replacement};
+pub use self::replacement::Handover;
 pub use self::search::{Findings, Licence, Move, Search};
 pub use self::static_pool::{Surge, by_dispensability};
 pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
-use crate::api::DisruptionReason;
 use crate::labels::Symbol;
 use crate::model::{Claim, Hold, Pool, Snapshot};
 use crate::schedule::{Circumstances, Policy};
-
-/// Why a node is retired of Fleetwright's own accord.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub enum Cause {
-    Empty,
-    Underutilized,
-    /// Its spot type has more than its share.
-    Concentrated,
-    Drifted,
-    /// It will expire within `expiryLead`.
-    Expiring,
-}
-
-impl Cause {
-    const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Concentrated, Self::Drifted, Self::Expiring];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|cause| cause.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::Underutilized => "Underutilized",
-            Self::Concentrated => "Concentrated",
-            Self::Drifted => "Drifted",
-            Self::Expiring => "Expiring",
-        }
-    }
-
-    /// The budgets that it draws on.
-    pub fn budget(self) -> DisruptionReason {
-        match self {
-            Self::Empty => DisruptionReason::Empty,
-            Self::Underutilized | Self::Concentrated => DisruptionReason::Underutilized,
-            Self::Drifted | Self::Expiring => DisruptionReason::Drifted,
-        }
-    }
-
-    /// Whether a `terminationGracePeriod` overrides its pods' protection. An expiry does so only once it has come.
-    pub fn overrides_protection(self, claim: &Claim) -> bool {
-        self == Self::Drifted && claim.grace_period.is_some()
-    }
-
-    /// Whether the node must go sooner or later.
-    pub fn is_pressing(self) -> bool {
-        self.budget() == DisruptionReason::Drifted
-    }
-}
 
 /// A pool's settings for disruption.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

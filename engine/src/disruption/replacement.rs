@@ -7,31 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Alarm, Cause, Scene};
+use super::{Alarm, Scene};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::Claim;
+use crate::model::{Cause, Claim, Replacement};
 
 /// The claims of one move are created within this time, or never.
 const CREATED_WITHIN: Duration = Duration::from_secs(30);
-
-/// Stored on each new claim of a move.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Replacement {
-    pub id: String,
-    pub cause: Cause,
-    /// The claims that it replaces.
-    pub claims: Vec<String>,
-    /// How many new claims the move has.
-    pub count: usize,
-    /// The W3C context of the span that decided on the move.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub traceparent: Option<String>,
-}
 
 /// A move that is under way.
 #[derive(Clone, Debug)]

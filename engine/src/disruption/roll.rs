@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::trial::cost_of;
-use super::{Cause, Move, Search, Stay};
+use super::{Move, Search, Stay};
 use crate::labels::Symbol;
-use crate::model::ClassKey;
+use crate::model::{Cause, ClassKey};
 use crate::price::Price;
 use crate::schedule::{Bid, Purchase};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Alarm, Allowance, Cause, Group, Misfit, Scene, Stay};
+use super::{Alarm, Allowance, Group, Misfit, Scene, Stay};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, Snapshot};
+use crate::model::{Cause, Claim, Pod, Snapshot};
 use crate::price::Price;
 use crate::schedule::{Batch, Bid, Circumstances, Purchase, Roster};
 

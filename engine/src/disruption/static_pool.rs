@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::candidates::upheaval;
-use super::{Allowance, Cause, Scene, Sweep};
+use super::{Allowance, Scene, Sweep};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pool, Snapshot};
+use crate::model::{Cause, Claim, Pool, Snapshot};
 use crate::names;
 
 /// The nodes that a static pool may have beyond its replicas.

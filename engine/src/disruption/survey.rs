@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::replacement::Handover;
-use super::{Alarm, Allowance, Cause, Scene, Stay};
+use super::{Alarm, Allowance, Scene, Stay};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, Pool};
+use crate::model::{Cause, Claim, Pod, Pool};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::schedule::may_serve;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Cause, Necessity, Scene, Surge};
+use super::{Alarm, Necessity, Scene, Surge};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Claim, Node, Pool, Standing, Tenants};
+use crate::model::{Cause, Claim, Node, Pool, Standing, Tenants};
 
 pub struct Sweep {
     /// The empty nodes, and those of static pools that have their replacement.

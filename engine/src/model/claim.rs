@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{ClassKey, Node, Pod};
+use super::{ClassKey, Node, Pod, Replacement};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
-use crate::disruption::Replacement;
 use crate::duration;
 use crate::error::FieldError;
 use crate::extensions::{self, Extended};

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Claim, Node, Pod, Role, Snapshot};
+use super::{Cause, Claim, Node, Pod, Role, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
-use crate::disruption::Cause;
 use crate::duration::{self, before};
 use crate::labels::Symbol;
 use crate::names;

@@ -2,12 +2,14 @@
 
 mod admission;
 mod buffer;
+mod cause;
 mod claim;
 mod class;
 mod context;
 mod daemon;
 mod departure;
 mod eviction;
+pub mod hashes;
 mod holds;
 mod identity;
 mod node;
@@ -20,6 +22,7 @@ mod standing;
 mod storage;
 
 pub use admission::Admission;
+pub use cause::{Cause, Replacement};
 pub use claim::{BoughtFor, Claim};
 pub use class::{ClassKey, Placement, PodClass};
 pub use context::ContextKind;

@@ -93,7 +93,7 @@ impl Pool {
             min_values: min_values.filter(|(_, count)| *count > 1).collect(),
             consolidate_after,
             policy: spec.disruption.consolidation_policy,
-            hash: crate::disruption::drift::pool_hash(object),
+            hash: super::hashes::pool_hash(object),
             budgets,
             disruption_problem: disruption.err(),
             unsupported: api::support::check_class_ref(&template.spec.node_class_ref)

@@ -3,45 +3,37 @@
 //! A [`Batch`] sorts pending pods into classes and places what it can on nodes that exist or are on their way. An
 //! [`Auction`] awards the rest to pools, each of which bids and packs through its [`Bidder`]. The actors do these steps
 //! by messages, and [`Offline`] does them in a row.
+//!
+//! Each layer uses only those above it:
+//!
+//! 1. `topology`: the rules between pods, as counts.
+//! 2. `demand` and `refusal`: what is asked of a pool, and why it says no.
+//! 3. `packing`: the cheapest nodes for some pods, as plain bin packing.
+//! 4. `placement`, on the nodes that there are, and `bidding`, for new ones. Neither uses the other.
+//! 5. `auction`: which pool gets which pods.
+//! 6. `planner`: all of it in one call.
 
 mod auction;
-mod batch;
-mod bidder;
-mod claiming;
-mod hosts;
-mod layout;
-mod ledger;
-mod lot;
-mod marks;
-mod menu;
-mod offline;
-mod options;
-mod pack;
-mod partners;
-mod rationing;
+mod bidding;
+mod demand;
+mod node_mismatch;
+mod packing;
+mod placement;
+mod planner;
 mod refusal;
-mod roster;
-mod scatter;
-mod seating;
-mod shelf;
-mod site;
-mod slack;
-mod surprises;
-mod tallies;
-mod variety;
-mod verdict;
-mod workspace;
+mod topology;
 
 pub use auction::{Auction, Award, Outcome, Policy, Purchase};
-pub use batch::Batch;
-pub use bidder::{Bid, Bidder, Packing};
-pub use hosts::{Circumstances, OfferingsByClass};
-pub use layout::{Host, Placed};
-pub use lot::{Demand, Lot};
-pub use menu::may_serve;
-pub use offline::Offline;
-pub use options::{Flexibility, NewNode};
+pub use bidding::bidder::{Bid, Bidder, Packing};
+pub use bidding::launch_options::{Flexibility, NewNode};
+pub use bidding::pool_offerings::may_serve;
+pub use bidding::verdict::Verdict;
+pub use demand::Demand;
+pub use node_mismatch::Surprise;
+pub use placement::batch::Batch;
+pub use placement::cluster_state::{Host, Placed};
+pub use placement::host_index::Roster;
+pub use placement::host_loader::{Circumstances, OfferingsByClass};
+pub use placement::pending_class::Lot;
+pub use planner::Offline;
 pub use refusal::Refusal;
-pub use roster::Roster;
-pub use surprises::Surprise;
-pub use verdict::Verdict;

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use internment::ArcIntern;
 
-use super::seat::{Seat, Stance, Strategy};
+use super::participant::{Seat, Stance, Strategy};
 use super::{Auction, Stage};
 use crate::labels::{Labels, Symbol};
 use crate::model::PodId;
 use crate::price::Price;
-use crate::schedule::bidder::Bid;
-use crate::schedule::lot::Demand;
-use crate::schedule::seating::{self, Cell, Seating, Target};
-use crate::schedule::site::Site;
+use crate::schedule::bidding::bidder::Bid;
+use crate::schedule::demand::Demand;
+use crate::schedule::placement::domain_assignment::{self, Cell, Seating, Target};
+use crate::schedule::topology::host_profile::Site;
 
 /// The classes that a pool has won. One whose pods were given domains has a demand for each.
 #[derive(Clone, Debug)]
@@ -206,7 +206,7 @@ impl Auction {
         };
         let seatings = lots.iter().map(seating).collect();
         let (mut turns, mut sure) = (BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new());
-        for (turn, step) in (0..).zip(seating::seat_all(&mut layout, &self.lots, seatings)) {
+        for (turn, step) in (0..).zip(domain_assignment::seat_all(&mut layout, &self.lots, seatings)) {
             let Target::New(cell) = step.target else { continue };
             // A pod is bought no node on the strength of a partner that another pool has yet to buy one for.
             let (lot, sure) =

@@ -11,10 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::labels::Symbol;
 use crate::price::Price;
-use crate::schedule::ledger::Ledger;
-use crate::schedule::lot::{Company, Demand, Lot};
-use crate::schedule::marks::Marks;
-use crate::schedule::workspace::Workspace;
+use crate::schedule::bidding::workspace::Workspace;
+use crate::schedule::demand::{Company, Demand};
+use crate::schedule::placement::pending_class::Lot;
+use crate::schedule::topology::counts::Ledger;
+use crate::schedule::topology::host_counters::Marks;
 
 /// A larger group is left to several nodes, rather than decide the size of one.
 const MOST_IN_ONE_BUNDLE: u32 = 16;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::rehearsal::Score;
+use super::what_if::Score;
 use super::{Auction, Purchase};
 use crate::resources::Resource;
 

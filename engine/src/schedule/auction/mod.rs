@@ -4,30 +4,30 @@
 
 mod award;
 mod bundles;
-mod escorts;
-mod foresight;
+mod host_affinity;
 mod leftovers;
-mod neighbours;
-mod rehearsal;
-mod seat;
+mod participant;
+mod spread_domains;
+mod what_if;
+mod zone_affinity;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::award::Award;
-use self::seat::{Seat, Stance, Strategy};
-use super::batch::Batch;
-use super::bidder::{Bid, Packing};
-use super::layout::{Layout, Placed, Room, Venue};
-use super::ledger::Objection;
-use super::lot::{Demand, Lot};
-use super::marks::Marks;
-use super::menu;
-use super::options::NewNode;
-use super::refusal::Refusal;
-use super::site::Site;
+use self::participant::{Seat, Stance, Strategy};
 use crate::labels::Symbol;
 use crate::model::{Headroom, Pod, Snapshot, Usage};
+use crate::schedule::bidding::bidder::{Bid, Packing};
+use crate::schedule::bidding::launch_options::NewNode;
+use crate::schedule::demand::Demand;
+use crate::schedule::placement::batch::Batch;
+use crate::schedule::placement::cluster_state::{Layout, Placed, Room, Venue};
+use crate::schedule::placement::pending_class::Lot;
+use crate::schedule::refusal::Refusal;
+use crate::schedule::topology::counts::Objection;
+use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::topology::host_profile::{Site, ready_labels};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
@@ -181,7 +181,7 @@ impl Auction {
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
         let (offerings, keys) = (&bidder.offerings, self.layout.keys.clone());
         let site = |requirements| {
-            Site::new(menu::ready_labels(&node.labels), bidder.pool.taints.clone()).among(
+            Site::new(ready_labels(&node.labels), bidder.pool.taints.clone()).among(
                 offerings.clone(),
                 offerings.matching(&requirements),
                 &keys,

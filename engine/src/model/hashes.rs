@@ -1,0 +1,124 @@
+//! The hashes of a pool and a class, by which a claim tells whether it was launched from them as they are now.
+
+use serde_json::{Value, json};
+
+use super::Claim;
+use crate::api::{NodeClass, NodePool};
+use crate::duration;
+use crate::labels::stable_hash;
+
+/// Karpenter compares hashes of equal versions only, and stamps all others anew. Under its version, a hash made in any
+/// other way would have it replace every node.
+pub const HASH_VERSION: &str = "fleetwright-1";
+
+/// The annotations that hold one hash.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    hash: &'static str,
+    version: &'static str,
+    pub(crate) reason: &'static str,
+}
+
+pub const POOL: Stamp = Stamp {
+    hash: "karpenter.sh/nodepool-hash",
+    version: "karpenter.sh/nodepool-hash-version",
+    reason: "NodePoolDrifted",
+};
+pub const CLASS: Stamp = Stamp {
+    hash: "karpenter.k8s.aws/ec2nodeclass-hash",
+    version: "karpenter.k8s.aws/ec2nodeclass-hash-version",
+    reason: "NodeClassDrift",
+};
+
+impl Stamp {
+    pub fn annotations(self, hash: &str) -> [(String, String); 2] {
+        [(self.hash.to_owned(), hash.to_owned()), (self.version.to_owned(), HASH_VERSION.to_owned())]
+    }
+
+    /// The hash on the claim, if it is of this version.
+    pub(crate) fn on(self, claim: &Claim) -> Option<&str> {
+        claim.object.annotation(self.hash).filter(|_| claim.object.annotation(self.version) == Some(HASH_VERSION))
+    }
+
+    /// The annotations for a claim that another version has stamped, or none. It is taken to be up to date, unless that
+    /// version has found otherwise.
+    pub fn adoption(self, claim: &Claim, hash: &str) -> Option<[(String, String); 2]> {
+        let has_drifted = claim.drift().is_some_and(|found| found.reason == self.reason);
+        self.on(claim).is_none().then(|| self.annotations(if has_drifted { "drifted" } else { hash }))
+    }
+}
+
+/// Empty parts are left out, so that a field which a later release adds changes no hash.
+fn pruned(value: Value) -> Value {
+    let is_empty = |value: &Value| value.is_null() || *value == json!({}) || *value == json!([]) || value == "";
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key, pruned(value))).filter(|(_, value)| !is_empty(value)).collect()
+        }
+        Value::Array(items) => {
+            let mut items: Vec<_> = items.into_iter().map(pruned).collect();
+            items.sort_by_cached_key(Value::to_string);
+            items.into()
+        }
+        other => other,
+    }
+}
+
+/// Of the template, without the requirements: those are held against each node's labels.
+pub fn pool_hash(pool: &NodePool) -> String {
+    let (meta, spec) = (&pool.spec.template.metadata, &pool.spec.template.spec);
+    let seconds = |text: &str| duration::parse(text).ok().map(|length| length.as_secs());
+    // As text, since a label with an empty value is still a label.
+    let [labels, annotations] = [&meta.labels, &meta.annotations]
+        .map(|all| Vec::from_iter(all.iter().map(|(key, value)| format!("{key}={value}"))));
+    let shaping = json!({
+        "labels": labels, "annotations": annotations,
+        "class": spec.node_class_ref.name, "taints": spec.taints, "startupTaints": spec.startup_taints,
+        "expireAfter": seconds(&spec.expire_after), "terminationGracePeriod": spec.termination_grace_period.as_deref().and_then(seconds),
+    });
+    stable_hash(&pruned(shaping).to_string()).to_string()
+}
+
+/// Of the spec, without the selectors: what those resolve to is held against each node.
+pub fn class_hash(class: &NodeClass) -> String {
+    let mut shaping = json!(class.spec);
+    for field in [
+        "subnetSelectorTerms",
+        "securityGroupSelectorTerms",
+        "amiSelectorTerms",
+        "capacityReservationSelectorTerms",
+        "ipPrefixCount",
+    ] {
+        shaping[field] = Value::Null;
+    }
+    let named = class.spec.ami_family.map(|family| format!("{family:?}").to_lowercase());
+    shaping["amiFamily"] = json!(named.or_else(|| Some(class.spec.alias()?.0.to_owned())));
+    stable_hash(&pruned(shaping).to_string()).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(extra: Value) -> String {
+        let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+        let mut spec = json!({"template": {"spec": {"nodeClassRef": class, "requirements": []}}});
+        json_patch::merge(&mut spec["template"], &extra);
+        pool_hash(&NodePool::new(Default::default(), serde_json::from_value(spec).unwrap()))
+    }
+
+    /// Claims store these, so a release that finds others would replace every node.
+    #[test]
+    fn the_hash_follows_meaning_and_not_spelling() {
+        let plain = stable_hash(r#"{"class":"default","expireAfter":2592000}"#).to_string();
+        let requirement = json!([{"key": "a", "operator": "Exists"}]);
+        for same in [json!({}), json!({"spec": {"expireAfter": "43200m", "taints": [], "requirements": requirement}})] {
+            assert_eq!(hash(same), plain);
+        }
+        for other in [json!({"spec": {"expireAfter": "Never"}}), json!({"metadata": {"labels": {"a": ""}}})] {
+            assert_ne!(hash(other), plain);
+        }
+        let labelled = |labels: Value| hash(json!({"metadata": {"labels": labels}}));
+        assert_ne!(labelled(json!({"a": "b"})), labelled(json!({"b": "a"})));
+    }
+}

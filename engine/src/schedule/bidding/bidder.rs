@@ -1,0 +1,174 @@
+//! A pool's side of the auction: what it would charge for each class, and the nodes for those it wins.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::launch_options::{self, Flexibility, Load, NewNode};
+use super::limits;
+use super::reasons;
+use super::slack;
+use super::workspace::Workspace;
+use crate::catalog::CapacityType;
+use crate::labels::Labels;
+use crate::model::{Daemon, Headroom, Pool};
+use crate::offerings::places::Stock;
+use crate::offerings::{Exclusion, OfferingSet, Offerings};
+use crate::price::Price;
+use crate::resources::Resource;
+use crate::schedule::demand::Demand;
+use crate::schedule::refusal::Refusal;
+use crate::spot::Mix;
+
+/// All that a pool needs in order to bid and pack. It can be sent to another thread.
+#[derive(Clone)]
+pub struct Bidder {
+    pub pool: Arc<Pool>,
+    pub offerings: Arc<Offerings>,
+    pub daemons: Vec<Arc<Daemon>>,
+    pub exclusions: Vec<Exclusion>,
+    pub headroom: Headroom,
+    pub flexibility: Flexibility,
+    pub mix: Mix,
+    pub stock: Stock,
+    /// Its picture of the pool holds lessons that will lapse, so no refusal of it is lasting.
+    pub is_provisional: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Quote {
+    /// For the pods by themselves. Like the others, it includes the nodes' upkeep.
+    pub price: Price,
+    /// For their share of nodes that other pods help to fill.
+    pub bulk_price: Price,
+    /// The values of the demand's topology keys that can be launched together, each with its cheapest node.
+    pub cells: Vec<(Labels, Price)>,
+}
+
+#[derive(Clone)]
+pub struct Bid {
+    /// For each demand.
+    pub(crate) quotes: Arc<Vec<Arc<Result<Quote, Refusal>>>>,
+    /// The terms behind the quotes, so that alternatives can be priced without asking again.
+    pub(crate) bidder: Arc<Bidder>,
+}
+
+impl Bid {
+    /// For each demand, the price of its pods by themselves, with the nodes' upkeep.
+    pub fn prices(&self) -> impl Iterator<Item = Result<Price, &Refusal>> {
+        self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
+    }
+
+    pub fn terms(&self) -> &Bidder {
+        &self.bidder
+    }
+}
+
+/// The nodes for an award. Pods that are on none of them go back to the auction.
+#[derive(Clone, Debug, Default)]
+pub struct Packing {
+    pub nodes: Vec<NewNode>,
+    /// Why pods were left out, if any were.
+    pub shortfall: String,
+}
+
+/// One way to pack some demands.
+pub(crate) struct Attempt<'a> {
+    pub loads: Vec<Load<'a>>,
+    pub headroom: Headroom,
+    pub stock: Stock,
+}
+
+impl Attempt<'_> {
+    pub fn placed(&self) -> u64 {
+        self.loads.iter().flat_map(|load| &load.pods).map(|(_, count)| u64::from(*count)).sum()
+    }
+
+    pub fn cost(&self) -> Price {
+        self.loads.iter().map(|load| load.menu.offerings.cost(load.offering)).sum()
+    }
+
+    /// Each spot node's millicores.
+    fn spot_sizes(&self) -> impl Iterator<Item = i64> {
+        let spot =
+            self.loads.iter().filter(|load| load.menu.offerings.get(load.offering).capacity_type == CapacityType::Spot);
+        spot.map(|load| load.menu.offerings.type_of(load.offering).capacity[Resource::Cpu])
+    }
+}
+
+impl Bidder {
+    pub fn bid(self, demands: &[Demand]) -> Bid {
+        Bid { quotes: Arc::new(self.quotes(demands)), bidder: Arc::new(self) }
+    }
+
+    /// The members of `set` that can be had now.
+    pub(crate) fn available(&self, set: OfferingSet) -> OfferingSet {
+        let mut set = self.offerings.without(set, &self.exclusions);
+        self.offerings
+            .reserved()
+            .filter(|at| self.stock.left(self.offerings.get(*at)) == 0)
+            .for_each(|at| set.remove(at));
+        set
+    }
+
+    /// Whether its limits and the cluster's allow so many nodes, be they all of the largest type.
+    pub(crate) fn has_headroom_for(&self, nodes: u32, cluster: &Headroom) -> bool {
+        let headroom = self.headroom.each_min(cluster);
+        let fits = |at: usize| self.offerings.type_of(at).capacity.times(nodes).fits_in(&headroom.resources);
+        !self.headroom.is_limited()
+            || (headroom.nodes >= nodes.into() && self.offerings.matching(&self.pool.requirements).ones().all(fits))
+    }
+
+    pub(crate) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
+        let (mut workspace, mut known) = (Workspace::new(self), HashMap::<_, Arc<_>>::default());
+        let mut quotes = Vec::with_capacity(demands.len());
+        // Lots of one size come together, and many differ in nothing that a quote depends on.
+        for alike in demands.chunk_by(|a, b| a.requests == b.requests) {
+            known.clear();
+            for demand in alike {
+                let Demand { count, placement, marks, company, is_fussy, keys, .. } = demand;
+                let quote = known.entry((count, placement, marks, company, is_fussy, keys)).or_insert_with(|| {
+                    Arc::new(workspace.quote(demand).ok_or_else(|| reasons::explain(self, demand, &mut workspace)))
+                });
+                quotes.push(quote.clone());
+            }
+        }
+        quotes
+    }
+
+    /// Chooses nodes for the demands, and counts them in this bidder's headroom and spot mix.
+    pub fn pack(&mut self, demands: &[Demand]) -> Packing {
+        let (mut workspace, mut mix, diversity) = (Workspace::new(self), self.mix.clone(), self.flexibility.spot);
+        let (mut granted, mut best) = limits::ration(demands, |demands| workspace.attempt(demands, i64::MAX));
+        if self.flexibility.slack > 0.0 && slack::is_called_for(&granted, &best) {
+            workspace.keeps_roamers_apart = true;
+            let padded = slack::padded(&granted, self.flexibility.slack);
+            match workspace.attempt(&padded, i64::MAX) {
+                loose if slack::pays(&granted, &best, &loose) => (granted, best) = (padded, loose),
+                _ => workspace.keeps_roamers_apart = false,
+            }
+        }
+        let mut largest = diversity.largest_node(mix.total + best.spot_sizes().sum::<i64>());
+        // A limit or the price may rule out nodes that small, and still allow smaller ones than these.
+        while diversity.is_on() && best.spot_sizes().any(|size| size > largest) {
+            let smaller = workspace.attempt(&granted, largest);
+            if smaller.placed() >= best.placed() && smaller.cost() <= diversity.ceiling(best.cost()) {
+                best = smaller;
+                break;
+            }
+            largest *= 2;
+        }
+        mix.total += best.spot_sizes().sum::<i64>();
+        // Alternatives come last, from the headroom that is left, so that they never cost another node its place.
+        let Attempt { mut loads, mut headroom, mut stock } = best;
+        loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut stock));
+        let nodes = launch_options::finish(loads, self, &mut mix, &mut headroom);
+        let shortfall = match (self.pool.limits.is_limited(), self.headroom.is_limited()) {
+            (true, _) => format!("the limits of pool {} are reached", self.pool.name),
+            (false, true) => "the cluster's limits are reached".to_owned(),
+            (false, false) => format!("the capacity reservations of pool {} are used up", self.pool.name),
+        };
+        (self.headroom, self.mix, self.stock) = (headroom, mix, stock);
+        Packing { nodes, shortfall }
+    }
+}

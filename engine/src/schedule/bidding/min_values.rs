@@ -1,0 +1,109 @@
+//! `minValues`: a node may hold only what enough different offerings can.
+
+use std::collections::BTreeSet;
+
+use super::bidder::Bidder;
+use super::pool_offerings::Menu;
+use crate::catalog::CapacityType;
+use crate::labels::Symbol;
+use crate::model::Headroom;
+use crate::names;
+use crate::offerings::{OfferingSet, Offerings};
+use crate::resources::Resources;
+use crate::schedule::packing::Bin;
+
+/// The pool's demands. A claim has one capacity type, so a demand on that cannot be put to it.
+pub(crate) fn demands(bidder: &Bidder) -> impl Iterator<Item = &(Symbol, usize)> {
+    bidder.pool.min_values.iter().filter(|(key, _)| key.as_str() != names::CAPACITY_TYPE)
+}
+
+pub(crate) fn distinct(offerings: &Offerings, among: impl Iterator<Item = usize>, key: &str) -> usize {
+    among.filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().len()
+}
+
+pub(crate) fn suffices<I: Iterator<Item = usize>>(bidder: &Bidder, among: impl Fn() -> I) -> bool {
+    bidder.flexibility.relaxes_min_values
+        || demands(bidder).all(|(key, wanted)| distinct(&bidder.offerings, among(), key) >= *wanted)
+}
+
+/// Gives each bin the companions that bring its claim up to the pool's `minValues`, and no more room than they have.
+pub(crate) fn bins(
+    bidder: &Bidder,
+    menu: &Menu<'_>,
+    lanes: &[OfferingSet],
+    plain: &[Bin],
+    sizes: &[(usize, Resources)],
+    headroom: &Headroom,
+) -> Vec<Bin> {
+    let variant = |bin: &Bin, lane: usize, target: &Resources| {
+        // A reservation is of one type in one zone, and needs no choice to be had.
+        if menu.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
+            return Some(bin.clone());
+        }
+        let companions = companions(bidder, menu, bin.offering, &lanes[lane], target, headroom)?;
+        let mut bin = bin.clone();
+        for &at in &companions {
+            bin.room = bin.room.each_min(&menu.room(at)?);
+            bin.capacity = bin.capacity.each_max(&menu.offerings.type_of(at).capacity);
+        }
+        bin.lanes = bin.lanes.ones().filter(|lane| companions.iter().all(|at| lanes[*lane].contains(*at))).collect();
+        Some(Bin { companions, ..bin })
+    };
+    let mut varied: Vec<Bin> = Vec::new();
+    for bin in plain {
+        for lane in bin.lanes.ones() {
+            let is_covered = varied
+                .iter()
+                .rev()
+                .take_while(|other| other.offering == bin.offering)
+                .any(|other| other.lanes.contains(lane));
+            varied.extend((!is_covered).then(|| variant(bin, lane, &bin.room)).flatten());
+        }
+    }
+    // Companions that are most like a whole bin may all be too small for one pod of an odd shape.
+    for (lane, size) in sizes {
+        let holds = |bin: &Bin| bin.lanes.contains(*lane) && size.fits_in(&bin.room);
+        if let Some(cheapest) = plain.iter().find(|bin| holds(bin)).filter(|_| !varied.iter().any(holds)) {
+            let relaxed = || bidder.flexibility.relaxes_min_values.then(|| cheapest.clone());
+            varied.extend(variant(cheapest, *lane, size).filter(holds).or_else(relaxed));
+        }
+    }
+    varied.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    varied
+}
+
+/// The offerings that come nearest to having the room of `target`, and among those the cheapest.
+fn companions(
+    bidder: &Bidder,
+    menu: &Menu<'_>,
+    offering: usize,
+    lane: &OfferingSet,
+    target: &Resources,
+    headroom: &Headroom,
+) -> Option<Vec<usize>> {
+    let (offerings, own) = (menu.offerings, menu.offerings.get(offering));
+    let shortfall = |at: usize| {
+        let room = menu.room(at)?;
+        let shares = target.present().map(|(resource, amount)| 1.0 - (room[resource] as f64 / amount as f64).min(1.0));
+        Some((shares.sum::<f64>() * 1e6) as u64)
+    };
+    let usable = lane
+        .ones()
+        .filter(|at| offerings.get(*at).has_terms_of(own) && headroom.allows(&offerings.type_of(*at).capacity));
+    let mut ranked: Vec<_> = usable.filter_map(|at| Some((shortfall(at)?, at))).collect();
+    ranked.sort_unstable();
+    let mut chosen = vec![offering];
+    for (key, wanted) in demands(bidder) {
+        let is_of_place = [names::ZONE, names::ZONE_ID].contains(&key.as_str());
+        // A claim lists types and zones apart, so a companion differs in only one of the two.
+        let is_comparable = |at: &usize| {
+            if is_of_place { offerings.get(*at).type_at == own.type_at } else { offerings.get(*at).zone == own.zone }
+        };
+        let mut values: BTreeSet<_> = chosen.iter().filter_map(|at| offerings.label(*at, key)).collect();
+        let mut candidates = ranked.iter().map(|(_, at)| *at).filter(is_comparable);
+        while values.len() < *wanted {
+            chosen.push(candidates.find(|at| offerings.label(*at, key).is_some_and(|value| values.insert(value)))?);
+        }
+    }
+    Some(chosen.split_off(1))
+}

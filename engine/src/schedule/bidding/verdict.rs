@@ -1,0 +1,100 @@
+//! What a pool makes of one pod, for people to read.
+
+use super::bidder::Bidder;
+use super::pool_offerings::{self, Menu};
+use super::reasons;
+use super::workspace::Workspace;
+use crate::names;
+use crate::price::Price;
+use crate::requirements::{Requirement, Requirements};
+use crate::schedule::demand::Demand;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// The node that it would launch.
+    Offered { offering: String, price: Price },
+    /// The one constraint that rules the pool out, and the offering that comes nearest.
+    Refused { reason: String, nearest_miss: Option<String> },
+}
+
+impl Bidder {
+    pub(crate) fn verdict(mut self, demand: &Demand) -> Verdict {
+        let mut workspace = Workspace::new(&self);
+        let refusal = workspace
+            .quote(demand)
+            .is_none()
+            .then(|| reasons::explain(&self, demand, &mut workspace).reason.to_string());
+        drop(workspace);
+        let nearest_miss = self
+            .nearest(demand, None)
+            .filter(|(_, lacks)| !lacks.is_empty())
+            .map(|(offering, lacks)| format!("{offering} {lacks}"));
+        if let Some(reason) = refusal {
+            return Verdict::Refused { reason, nearest_miss };
+        }
+        let packing = self.pack(std::slice::from_ref(demand));
+        match packing.nodes.first() {
+            Some(node) => Verdict::Offered {
+                offering: format!("{} ({}) in {}", node.instance_types[0], node.capacity_type, node.zone),
+                price: node.price,
+            },
+            None => Verdict::Refused { reason: packing.shortfall, nearest_miss },
+        }
+    }
+
+    /// The offering with the fewest wrong labels and then the least shortfall, and what it lacks, if anything.
+    pub(crate) fn nearest(&self, demand: &Demand, cheaper_than: Option<Price>) -> Option<(String, String)> {
+        let (offerings, mut workspace) = (&self.offerings, Workspace::new(self));
+        let own = offerings.matching(&self.pool.requirements);
+        let mut best: Option<((usize, f64), _, _, _)> = None;
+        for term in &demand.placement.terms {
+            let custom = pool_offerings::custom_requirements(&self.pool, term);
+            let is_labelled = custom.is_ok();
+            let menu = workspace.menu(
+                &custom.or_else(|_| pool_offerings::custom_requirements(&self.pool, &Requirements::default())).ok()?,
+            );
+            for at in own.ones().take_while(|at| cheaper_than.is_none_or(|price| offerings.get(*at).price < price)) {
+                let rank =
+                    (self.wrong_labels(term, at).count() + usize::from(!is_labelled), shortfall(&menu, demand, at));
+                if best.as_ref().is_none_or(|(least, ..)| rank < *least) {
+                    best = Some((rank, at, term, menu.clone()));
+                }
+            }
+        }
+        let (_, at, term, menu) = best?;
+        let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), *menu.overhead(at));
+        let custom = pool_offerings::custom_requirements(&self.pool, term).err().unwrap_or_default();
+        let wrong = self.wrong_labels(term, at).chain(custom.iter().map(|(key, _)| key.as_str()));
+        let mut lacks = Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(menu.labels.get(key)) {
+            Some(value) => format!("has {key}={value}"),
+            None => format!("has no label {key}"),
+        }));
+        for (resource, need) in
+            (demand.requests + daemons).present().filter(|(own, need)| *need > kind.allocatable[*own])
+        {
+            let [short, has, taken] =
+                [need - kind.allocatable[resource], kind.allocatable[resource], daemons[resource]];
+            let taken =
+                if taken > 0 { format!(", and its daemons take {}", resource.rounded(taken)) } else { String::new() };
+            lacks.push(format!(
+                "is {} short (it has {}{taken})",
+                resource.describe_rounded(short),
+                resource.rounded(has)
+            ));
+        }
+        Some((format!("{} ({}) in {}", kind.name, offering.capacity_type, offering.zone), lacks.join(" and ")))
+    }
+
+    fn wrong_labels<'a>(&'a self, term: &'a Requirements, at: usize) -> impl Iterator<Item = &'a str> {
+        let is_wrong = move |key: &str, wanted: &Requirement| {
+            names::is_offering_label(key) && !wanted.allows(self.offerings.label(at, key))
+        };
+        term.iter().filter(move |(key, wanted)| is_wrong(key, wanted)).map(|(key, _)| key.as_str())
+    }
+}
+
+/// The shares of what is needed that the offering lacks, added up.
+fn shortfall(menu: &Menu<'_>, demand: &Demand, at: usize) -> f64 {
+    let (needs, has) = (demand.requests + *menu.overhead(at), menu.offerings.type_of(at).allocatable);
+    needs.present().map(|(resource, need)| need.saturating_sub(has[resource]).max(0) as f64 / need as f64).sum()
+}

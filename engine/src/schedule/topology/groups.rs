@@ -1,0 +1,246 @@
+//! The sets of pods that some rule in a batch counts, each numbered once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use internment::ArcIntern;
+
+use super::host_counters::Marks;
+use super::host_profile::Site;
+use crate::labels::{Labels, Symbol};
+use crate::model::{HostPort, Placement, PodClass, PodId, PodSelector, Rule};
+use crate::names;
+
+/// Which nodes make up the domains of a spread.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reach {
+    /// A node must have the keys of all the pod's spreads.
+    keys: Vec<Symbol>,
+    pub selected_by: Option<ArcIntern<Placement>>,
+    pub tolerated_by: Option<ArcIntern<Placement>>,
+}
+
+impl Reach {
+    pub fn covers(&self, site: &Site) -> bool {
+        self.keys.iter().all(|key| site.labels.get(key).is_some())
+            && self.tolerated_by.as_ref().is_none_or(|placement| placement.tolerates(&site.taints))
+            && self.selected_by.as_ref().is_none_or(|placement| site.is_selected_by(placement))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Purpose {
+    Avoid,
+    Join,
+    Spread(Reach),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tally {
+    /// The pods that all the selectors select, by the domains of a key.
+    Pods {
+        key: Symbol,
+        selectors: Vec<PodSelector>,
+        purpose: Purpose,
+    },
+    /// The pods that share a claim which has no volume yet, by zone. The first to be bound decides where that will be.
+    Sharers {
+        key: Symbol,
+        claim: PodId,
+    },
+    Port(HostPort),
+    /// The volumes of a driver other than EBS's, which are a resource.
+    Volumes(Symbol),
+}
+
+impl Tally {
+    /// The key, unless the tally is kept by host.
+    pub fn wide_key(&self) -> Option<&Symbol> {
+        match self {
+            Self::Pods { key, .. } | Self::Sharers { key, .. } if key.as_str() != names::HOSTNAME => Some(key),
+            _ => None,
+        }
+    }
+
+    pub fn purpose(&self) -> Option<&Purpose> {
+        if let Self::Pods { purpose, .. } = self { Some(purpose) } else { None }
+    }
+
+    /// The labels that decide in which domain a pod with this placement counts, if in any.
+    pub fn deciding_keys(&self, placement: &Placement) -> Vec<Symbol> {
+        let mut keys = Vec::from_iter(self.wide_key().cloned());
+        if let (Some(Purpose::Spread(reach)), false) = (self.purpose(), keys.is_empty()) {
+            let theirs = reach.selected_by.iter().filter(|theirs| theirs.terms != placement.terms);
+            let selected = theirs.flat_map(|theirs| &theirs.terms).flat_map(|term| term.iter().map(|(key, _)| key));
+            let is_wide = |key: &&Symbol| ![names::HOSTNAME, names::NODE_NAME_FIELD].contains(&key.as_str());
+            keys.extend(reach.keys.iter().chain(selected).filter(is_wide).cloned());
+        }
+        keys
+    }
+}
+
+/// A rule, in terms of tallies.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Check {
+    Avoid(usize),
+    Join(Vec<usize>),
+    Spread { tally: usize, max_skew: u32, min_domains: u32 },
+}
+
+impl Check {
+    pub fn tallies(&self) -> &[usize] {
+        match self {
+            Self::Avoid(tally) | Self::Spread { tally, .. } => std::slice::from_ref(tally),
+            Self::Join(tallies) => tallies,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tallies {
+    pub all: Vec<Tally>,
+    numbers: BTreeMap<Tally, usize>,
+    /// Nearly every selector demands some label, so a pod is held against only the few that demand one of its own.
+    by_label: HashMap<(Symbol, Symbol), Vec<usize>>,
+    unindexed: Vec<usize>,
+    /// The spreads that are wider than a host, by all that decides their domains.
+    pub spreads: BTreeMap<(Symbol, Reach), Vec<usize>>,
+}
+
+impl Tallies {
+    pub fn find(&self, tally: &Tally) -> Option<usize> {
+        self.numbers.get(tally).copied()
+    }
+
+    pub fn number(&mut self, tally: Tally) -> usize {
+        if let Some(known) = self.find(&tally) {
+            return known;
+        }
+        let at = self.all.len();
+        let requirements = if let Tally::Pods { selectors, .. } = &tally { &selectors[..] } else { &[] };
+        let listed = (requirements.iter().flat_map(|selector| selector.labels.iter()))
+            .find_map(|(key, own)| Some((key, own.listed().filter(|_| !own.allows(None))?)));
+        match listed {
+            Some((key, values)) => {
+                values.iter().for_each(|value| self.by_label.entry((key.clone(), value.clone())).or_default().push(at));
+            }
+            None => self.unindexed.push(at),
+        }
+        if let (Some(key), Some(Purpose::Spread(reach))) = (tally.wide_key(), tally.purpose()) {
+            self.spreads.entry((key.clone(), reach.clone())).or_default().push(at);
+        }
+        self.numbers.insert(tally.clone(), at);
+        self.all.push(tally);
+        at
+    }
+
+    /// Labels of which a pod must have one to be counted. `None` if some tally may count any pod.
+    pub fn telling_labels(&self) -> Option<impl Iterator<Item = &(Symbol, Symbol)>> {
+        self.unindexed.is_empty().then(|| self.by_label.keys())
+    }
+
+    /// The tallies of the class's anti-affinity.
+    pub fn avoided_by(class: &PodClass) -> impl Iterator<Item = Tally> {
+        class.rules.iter().filter_map(|rule| match rule {
+            Rule::Avoid(key, pods) => Some(Self::of_avoidance(key, pods)),
+            _ => None,
+        })
+    }
+
+    fn of_avoidance(key: &Symbol, pods: &PodSelector) -> Tally {
+        Tally::Pods { key: key.clone(), selectors: vec![pods.clone()], purpose: Purpose::Avoid }
+    }
+
+    /// The check for one of the class's rules or preferences.
+    pub fn check(&mut self, rule: &Rule, class: &PodClass) -> Check {
+        match rule {
+            Rule::Avoid(key, pods) => Check::Avoid(self.number(Self::of_avoidance(key, pods))),
+            Rule::Join(keys, selectors) => {
+                let tally = |key: &Symbol| Tally::Pods {
+                    key: key.clone(),
+                    selectors: selectors.clone(),
+                    purpose: Purpose::Join,
+                };
+                Check::Join(keys.iter().map(|key| self.number(tally(key))).collect())
+            }
+            Rule::Spread(spread) => {
+                let siblings = class
+                    .rules
+                    .iter()
+                    .filter_map(|rule| if let Rule::Spread(other) = rule { Some(&other.key) } else { None });
+                let keys: BTreeSet<_> =
+                    siblings.chain([&spread.key]).filter(|key| key.as_str() != names::HOSTNAME).collect();
+                let reach = Reach {
+                    keys: keys.into_iter().cloned().collect(),
+                    selected_by: spread.honors_affinity.then(|| class.placement.clone()),
+                    tolerated_by: spread.honors_taints.then(|| class.placement.clone()),
+                };
+                let tally = Tally::Pods {
+                    key: spread.key.clone(),
+                    selectors: vec![spread.pods.clone()],
+                    purpose: Purpose::Spread(reach),
+                };
+                Check::Spread { tally: self.number(tally), max_skew: spread.max_skew, min_domains: spread.min_domains }
+            }
+        }
+    }
+
+    /// The tallies that count this pod, in order.
+    pub fn counting(
+        &self,
+        namespace: &Symbol,
+        namespace_labels: &Labels,
+        labels: &Labels,
+        ports: &[HostPort],
+    ) -> Vec<usize> {
+        let likely = labels.iter().filter_map(|label| self.by_label.get(&label)).flatten();
+        let counts = |at: &&usize| match &self.all[**at] {
+            Tally::Pods { selectors, .. } => {
+                selectors.iter().all(|selector| selector.selects(namespace, namespace_labels, labels))
+            }
+            Tally::Port(port) => ports.iter().any(|own| own.clashes(port)),
+            Tally::Sharers { .. } | Tally::Volumes(_) => false,
+        };
+        let mut found: Vec<_> = likely.chain(&self.unindexed).filter(counts).copied().collect();
+        found.sort_unstable();
+        found
+    }
+
+    /// The checks by which a pod that runs already binds newcomers: its anti-affinity and its ports.
+    pub fn lasting_checks(&self, class: &PodClass) -> Vec<Check> {
+        Self::avoided_by(class)
+            .chain(class.ports.iter().cloned().map(Tally::Port))
+            .filter_map(|tally| self.find(&tally))
+            .map(Check::Avoid)
+            .collect()
+    }
+
+    /// The part of a pod's ties that holds within a host.
+    pub fn marks(&self, ties: &Ties) -> Marks {
+        let (mut marks, is_by_host) = (Marks::default(), |tally: &&usize| self.all[**tally].wide_key().is_none());
+        ties.counted_in.iter().filter(is_by_host).for_each(|tally| marks.raise(*tally, 1));
+        for check in &ties.checks {
+            match check {
+                Check::Avoid(tally) if is_by_host(&tally) => marks.cap(*tally, ties.counts_in(*tally).into()),
+                // Any new host starts at zero, so the least count is taken as that.
+                Check::Spread { tally, max_skew, .. } if is_by_host(&tally) => marks.cap(*tally, *max_skew),
+                _ => {}
+            }
+        }
+        marks
+    }
+}
+
+/// How a pod bears on the tallies.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ties {
+    /// In order.
+    pub counted_in: Vec<usize>,
+    pub checks: Vec<Check>,
+}
+
+impl Ties {
+    pub fn counts_in(&self, tally: usize) -> bool {
+        self.counted_in.binary_search(&tally).is_ok()
+    }
+}
