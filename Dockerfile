@@ -7,7 +7,7 @@ RUN cargo build --release --locked --no-default-features
 # glibc, libgcc and CA certificates, with no shell.
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /source/target/release/fleetwright /fleetwright
-COPY LICENSE /LICENSE
+COPY LICENSE NOTICE /
 # By number, so that the kubelet can tell that it is not root.
 USER 65532:65532
 EXPOSE 8080 8081

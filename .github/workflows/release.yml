@@ -93,7 +93,7 @@ jobs:
         run: |
           rustup toolchain install 1.95 --profile minimal
           cargo +1.95 build --release --locked
-          tar --create --gzip --file "$ARCHIVE" LICENSE README.md --directory target/release fleetwright
+          tar --create --gzip --file "$ARCHIVE" LICENSE NOTICE README.md --directory target/release fleetwright
       - uses: actions/upload-artifact@v4
         with:
           name: binary-${{ matrix.arch }}

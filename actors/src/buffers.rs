@@ -1,4 +1,4 @@
-//! Turns each CapacityBuffer into stand-in pods, which the provisioner finds room for as for any other.
+//! Turns each CapacityBuffer into virtual pods, which the provisioner finds room for as for any other.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use fleetwright_engine::api::{
     CapacityBuffer, CapacityBufferStatus as Status, ConditionStatus, Finding, NodeClaimStatus,
 };
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Pod, PodId};
+use fleetwright_engine::model::{NamespacedName, Pod};
 use imbl::OrdMap;
 use serde_json::Value;
 
@@ -41,15 +41,16 @@ impl Behavior for Buffers {
         let (env, snapshot) = (self.env.clone(), self.env.snapshot());
         self.is_owed = true;
         env.buffer_refusals.retain(|id, _| snapshot.buffers.contains_key(id));
-        if self.is_busy || !env.is_synced() || (snapshot.buffers.is_empty() && snapshot.stand_ins.is_empty()) {
+        if self.is_busy || !env.is_synced() || (snapshot.buffers.is_empty() && snapshot.virtual_pods.is_empty()) {
             return;
         }
         (self.is_busy, self.is_owed) = (true, false);
         let round = async move {
             let all = futures::future::join_all(snapshot.buffers.values().map(|buffer| refresh(&env, buffer))).await;
-            let pods: OrdMap<PodId, Arc<Pod>> = all.into_iter().flatten().map(|pod| (pod.id.clone(), pod)).collect();
-            if pods != snapshot.stand_ins {
-                env.view.change(|view| view.stand_ins = pods);
+            let pods: OrdMap<NamespacedName, Arc<Pod>> =
+                all.into_iter().flatten().map(|pod| (pod.id.clone(), pod)).collect();
+            if pods != snapshot.virtual_pods {
+                env.view.change(|view| view.virtual_pods = pods);
                 env.actors.provisioner.wake();
             }
         };
@@ -77,7 +78,7 @@ async fn refresh(env: &Env, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
                     pod.id.namespace.as_str() == namespace
                         && pod.owner.as_ref().is_some_and(|owner| owner.name.as_str() == buffer.name())
                 };
-                return snapshot.stand_ins.values().filter(is_own).cloned().collect();
+                return snapshot.virtual_pods.values().filter(is_own).cloned().collect();
             }
         },
     };
@@ -88,10 +89,10 @@ async fn refresh(env: &Env, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
     let is_up =
         |claim: &Symbol| snapshot.claims().get(claim).is_some_and(|claim| claim.is(NodeClaimStatus::INITIALIZED));
     let has_room = |pod: &Arc<Pod>| {
-        env.stand_in_seats.read(|seats| seats.get(&pod.id).is_some_and(|claim| claim.as_ref().is_none_or(is_up)))
+        env.virtual_pod_hosts.read(|seats| seats.get(&pod.id).is_some_and(|claim| claim.as_ref().is_none_or(is_up)))
     };
-    let id = PodId { namespace: namespace.into(), name: buffer.name().into() };
-    if pods.iter().flatten().all(|pod| env.stand_in_seats.read(|seats| seats.contains_key(&pod.id))) {
+    let id = NamespacedName { namespace: namespace.into(), name: buffer.name().into() };
+    if pods.iter().flatten().all(|pod| env.virtual_pod_hosts.read(|seats| seats.contains_key(&pod.id))) {
         env.buffer_refusals.remove(&id);
     }
     let lack = env.buffer_refusals.get(&id).map_or_else(

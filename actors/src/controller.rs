@@ -20,7 +20,7 @@ use crate::observer::Observer;
 use crate::overlays::OverlayActor;
 use crate::provisioner::Provisioner;
 use crate::replicas::{Leases, Member};
-use crate::runtime::{Address, Behavior, Mandate};
+use crate::runtime::{Address, Behavior, LeaseGuard};
 use crate::settings::Settings;
 use crate::shadow::Shadow;
 use crate::tagger::Tagger;
@@ -34,22 +34,22 @@ impl Env {
     fn start<B: Behavior>(
         self: &Arc<Self>,
         address: &Address<B>,
-        mandate: &Mandate,
+        lease_guard: &LeaseGuard,
         create: impl Fn(Arc<Env>) -> B + 'static,
     ) {
         let shared = self.clone();
-        self.actors.supervisor.start(address, "", mandate.clone(), move || create(shared.clone()));
+        self.actors.supervisor.start(address, "", lease_guard.clone(), move || create(shared.clone()));
     }
 
-    pub(crate) fn start_leaders_actors(self: &Arc<Self>, mandate: &Mandate) {
-        self.start(&self.actors.provisioner, mandate, Provisioner::new);
-        self.start(&self.actors.disruption, mandate, Disruption::new);
-        self.start(&self.actors.usher, mandate, Usher::new);
-        self.start(&self.actors.buffers, mandate, Buffers::new);
-        self.start(&self.actors.tagger, mandate, Tagger::new);
-        self.start(&Address::new(0), mandate, StatusChecks::new);
-        self.start(&Address::new(0), mandate, Collector::new);
-        self.start(&Address::new(0), mandate, Interruptions::new);
+    pub(crate) fn start_leaders_actors(self: &Arc<Self>, lease_guard: &LeaseGuard) {
+        self.start(&self.actors.provisioner, lease_guard, Provisioner::new);
+        self.start(&self.actors.disruption, lease_guard, Disruption::new);
+        self.start(&self.actors.usher, lease_guard, Usher::new);
+        self.start(&self.actors.buffers, lease_guard, Buffers::new);
+        self.start(&self.actors.tagger, lease_guard, Tagger::new);
+        self.start(&Address::new(0), lease_guard, StatusChecks::new);
+        self.start(&Address::new(0), lease_guard, Collector::new);
+        self.start(&Address::new(0), lease_guard, Interruptions::new);
     }
 }
 
@@ -62,7 +62,7 @@ pub struct Controller {
 impl Controller {
     /// Must be called inside an actix system. The index starts the actors that belong to one object each.
     pub fn start(wiring: Wiring) -> Self {
-        let (env, always, mut member) = (Arc::new(Env::new(wiring)), &Mandate::default(), None);
+        let (env, always, mut member) = (Arc::new(Env::new(wiring)), &LeaseGuard::default(), None);
         if !env.is_shadow() {
             env.start(&env.actors.events, always, Recorder::new);
             env.start(&env.actors.launcher, always, Launcher::new);
@@ -78,7 +78,7 @@ impl Controller {
                 let member = member.insert(Arc::new(Mutex::new(Member::new(env.clone(), election)))).clone();
                 env.start(&Address::new(0), always, move |env| Leases::new(env, member.clone()));
             }
-            Role::Alone => env.take_all_duties(),
+            Role::Alone => env.own_everything(),
             Role::Shadow(reports) => {
                 env.start(&env.actors.shadow, always, move |env| Shadow::new(env, reports.clone()));
             }
@@ -108,8 +108,8 @@ impl Controller {
     }
 
     /// Has each actor of a kind panic, to try its supervision.
-    pub fn drill(&self, kind: &str) {
-        self.env.actors.supervisor.drill(kind);
+    pub fn inject_panic(&self, kind: &str) {
+        self.env.actors.supervisor.inject_panic(kind);
     }
 
     /// How often an actor has panicked, drills aside.

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::error::decode;
-use fleetwright_engine::model::{Admission, DaemonTemplate, Pod, PodId};
+use fleetwright_engine::model::{Admission, DaemonTemplate, NamespacedName, Pod};
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 use serde_json::json;
@@ -19,7 +19,7 @@ pub struct DryRuns {
     env: Arc<Env>,
     admission: Admission,
     /// The template that was last tried, and when it is due again.
-    tried: BTreeMap<PodId, (Arc<DaemonTemplate>, Timestamp)>,
+    tried: BTreeMap<NamespacedName, (Arc<DaemonTemplate>, Timestamp)>,
     has_warned: bool,
 }
 
@@ -28,7 +28,7 @@ impl DryRuns {
         Self { env, admission: Admission::default(), tried: BTreeMap::new(), has_warned: false }
     }
 
-    fn record(&mut self, id: &PodId, template: &DaemonTemplate, result: ClusterResult<Resources>) {
+    fn record(&mut self, id: &NamespacedName, template: &DaemonTemplate, result: ClusterResult<Resources>) {
         match result {
             Ok(requests) => {
                 self.env.view.change(|view| view.set_dry_run(id, template, requests));
@@ -78,7 +78,7 @@ impl Behavior for DryRuns {
     }
 }
 
-async fn dry_run(env: Arc<Env>, id: PodId, template: Arc<DaemonTemplate>) -> ClusterResult<Resources> {
+async fn dry_run(env: Arc<Env>, id: NamespacedName, template: Arc<DaemonTemplate>) -> ClusterResult<Resources> {
     let (own, name) = (template.pod.metadata.clone().unwrap_or_default(), id.name.as_str());
     // Webhooks such as the vertical autoscaler's find their workload by the owner.
     let owner =

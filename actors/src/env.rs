@@ -7,10 +7,10 @@ use dashmap::DashMap;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::disruption::Surge;
 use fleetwright_engine::labels::{Symbol, stable_hash};
-use fleetwright_engine::model::{Cause, Claim, Headroom, PodId, Snapshot};
+use fleetwright_engine::model::{Cause, Claim, Headroom, NamespacedName, Snapshot};
 use fleetwright_engine::offerings::overlays::Overlays;
 use fleetwright_engine::price::Price;
-use fleetwright_engine::schedule::{Circumstances, OfferingsByClass, Policy};
+use fleetwright_engine::schedule::{OfferingsByClass, PlacementContext, Policy};
 use fleetwright_engine::spot::SpotChoice;
 use jiff::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -23,12 +23,12 @@ use crate::kube::Kube;
 use crate::launch::addresses::Addresses;
 use crate::node_class::Capacity;
 use crate::observer::AuctionNote;
-use crate::offerings::Published;
+use crate::offerings::ClassOfferings;
 use crate::ports::cloud::EksCluster;
 use crate::ports::cluster::Kind;
 use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
 use crate::registry::Registry;
-use crate::replicas::Duties;
+use crate::replicas::Ownership;
 use crate::settings::{LiveSettings, Settings};
 
 /// Where the replicas' Leases are.
@@ -112,7 +112,7 @@ pub struct Env {
     pub process: String,
 
     /// Written by the leases' actor.
-    pub duties: Latest<Duties>,
+    pub ownership: Latest<Ownership>,
     /// Written by the leases' actor: what goes on this replica's Lease.
     pub digest: Latest<Option<String>>,
     /// Written by the index: it has every change to a claim up to this resource version.
@@ -129,8 +129,8 @@ pub struct Env {
     pub pool_settings: DashMap<Symbol, Arc<Settings>>,
     /// Written by the market actor.
     pub market: Latest<Option<Arc<Market>>>,
-    /// Written by each node class's offerings actor: for the class, and for each pool that has a variation of its own.
-    pub offerings: DashMap<(Symbol, Option<Symbol>), Arc<Published>>,
+    /// Written by each node class's offerings actor: for the class, and for each pool that overlays single out.
+    pub offerings: DashMap<(Symbol, Option<Symbol>), Arc<ClassOfferings>>,
     /// Written by each node class's actor.
     pub capacities: DashMap<Symbol, Capacity>,
     /// Written by the node classes' actors: the address of the Service kube-dns.
@@ -143,10 +143,10 @@ pub struct Env {
     pub shifted_zones: Latest<BTreeSet<String>>,
     /// Written by the disruption actor: by static pool, the replacements that it is to launch.
     pub surges: Latest<BTreeMap<Symbol, Surge>>,
-    /// Written by the provisioner: the stand-in pods that have room, with the claim of their host if it has one.
-    pub stand_in_seats: Latest<imbl::OrdMap<PodId, Option<Symbol>>>,
+    /// Written by the provisioner: the virtual pods that have room, with the claim of their host if it has one.
+    pub virtual_pod_hosts: Latest<imbl::OrdMap<NamespacedName, Option<Symbol>>>,
     /// Written by the provisioner: by buffer, why one of its pods last got no node.
-    pub buffer_refusals: DashMap<PodId, Arc<str>>,
+    pub buffer_refusals: DashMap<NamespacedName, Arc<str>>,
     /// Raised by the offerings actors: how often offerings have been built anew.
     pub offerings_built: Latest<u64>,
     /// The same, counting also each change to what is unavailable.
@@ -191,7 +191,7 @@ impl Env {
             actors: Registry::new(&settings),
             role,
             process: format!("{:x}", stable_hash(&seed.to_string())),
-            duties: Latest::default(),
+            ownership: Latest::default(),
             digest: Latest::default(),
             latest_claim_version: Latest::default(),
             unsynced_since: Latest(RwLock::new(Some(clock.now()))),
@@ -216,7 +216,7 @@ impl Env {
             overlays: Latest::default(),
             shifted_zones: Latest::default(),
             surges: Latest::default(),
-            stand_in_seats: Latest::default(),
+            virtual_pod_hosts: Latest::default(),
             buffer_refusals: DashMap::new(),
             offerings_built: Latest::default(),
             offerings_published: Latest::default(),
@@ -274,10 +274,10 @@ impl Env {
         self.surges.change(BTreeMap::clear);
         self.pauses.change(BTreeMap::clear);
         self.impaired.change(BTreeSet::clear);
-        self.stand_in_seats.change(imbl::OrdMap::clear);
+        self.virtual_pod_hosts.change(imbl::OrdMap::clear);
         self.eligible.change(Vec::clear);
         self.auctions.change(VecDeque::clear);
-        self.view.change(|view| view.stand_ins.clear());
+        self.view.change(|view| view.virtual_pods.clear());
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -285,7 +285,7 @@ impl Env {
     }
 
     /// The snapshot as it will be once the planned claims exist, for deciding what more to buy.
-    pub fn outlook(&self) -> Snapshot {
+    pub fn snapshot_with_planned(&self) -> Snapshot {
         let mut snapshot = self.snapshot();
         for planned in &self.planned {
             if !snapshot.claims().contains_key(planned.key()) {
@@ -303,17 +303,17 @@ impl Env {
         pool.and_then(|pool| self.pool_settings.get(pool)).map_or_else(|| self.settings(), |own| own.clone())
     }
 
-    pub fn offerings_of(&self, class: &str) -> Option<Arc<Published>> {
-        self.offerings.get(&(class.into(), None)).map(|published| published.clone())
+    pub fn offerings_of(&self, class: &str) -> Option<Arc<ClassOfferings>> {
+        self.offerings.get(&(class.into(), None)).map(|class_offerings| class_offerings.clone())
     }
 
     /// The class's offerings as the pool has them.
-    pub fn offerings_in(&self, class: &str, pool: Option<&Symbol>) -> Option<Arc<Published>> {
-        let own = self.offerings.get(&(class.into(), pool.cloned())).map(|published| published.clone());
+    pub fn offerings_in(&self, class: &str, pool: Option<&Symbol>) -> Option<Arc<ClassOfferings>> {
+        let own = self.offerings.get(&(class.into(), pool.cloned())).map(|class_offerings| class_offerings.clone());
         own.or_else(|| self.offerings_of(class))
     }
 
-    pub fn offerings_for(&self, claim: &Claim) -> Option<Arc<Published>> {
+    pub fn offerings_for(&self, claim: &Claim) -> Option<Arc<ClassOfferings>> {
         self.offerings_in(claim.class_name(), claim.pool.as_ref())
     }
 
@@ -326,7 +326,8 @@ impl Env {
     /// What the cluster's limits leave.
     pub fn cluster_headroom(&self, snapshot: &Snapshot) -> Headroom {
         let limits = self.settings().provisioner.limits;
-        let offerings_of = |class: &Symbol| self.offerings_of(class).map(|published| published.offerings.clone());
+        let offerings_of =
+            |class: &Symbol| self.offerings_of(class).map(|class_offerings| class_offerings.offerings.clone());
         if limits.is_limited() { limits.less(&snapshot.total_usage(offerings_of)) } else { limits }
     }
 
@@ -335,8 +336,8 @@ impl Env {
     }
 
     /// With no promises.
-    pub fn circumstances(&self, snapshot: &Snapshot) -> Circumstances {
-        Circumstances {
+    pub fn placement_context(&self, snapshot: &Snapshot) -> PlacementContext {
+        PlacementContext {
             now: self.now(),
             offerings: OfferingsByClass(
                 self.offerings.iter().map(|entry| (entry.key().clone(), entry.offerings.clone())).collect(),
@@ -347,7 +348,7 @@ impl Env {
                 .keys()
                 .map(|pool| (pool.clone(), self.settings_of(Some(pool)).patience()))
                 .collect(),
-            ..Circumstances::default()
+            ..PlacementContext::default()
         }
     }
 

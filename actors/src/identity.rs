@@ -84,10 +84,10 @@ impl Env {
         let asked = self.ask_eks();
         let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
             None => (asked.await?, calls.eks_cached_for),
-            Some(stand_in) => match tokio::time::timeout(calls.aws_timeout, asked).await {
+            Some(virtual_pod) => match tokio::time::timeout(calls.aws_timeout, asked).await {
                 Ok(Ok(found)) => (found, calls.eks_cached_for),
-                Ok(Err(CloudError::Refused { .. })) => (stand_in, calls.eks_cached_for),
-                _ => (stand_in, calls.eks_retry),
+                Ok(Err(CloudError::Refused { .. })) => (virtual_pod, calls.eks_cached_for),
+                _ => (virtual_pod, calls.eks_retry),
             },
         };
         let cluster = Arc::new(EksCluster {

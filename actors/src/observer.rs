@@ -171,7 +171,7 @@ impl Observer {
 
     /// Empty where no Leases are taken.
     pub fn replicas(&self) -> Vec<ReplicaNote> {
-        let peers = self.0.duties.read(|duties| duties.peers.clone()).into_iter();
+        let peers = self.0.ownership.read(|ownership| ownership.peers.clone()).into_iter();
         peers
             .map(|peer| ReplicaNote {
                 name: peer.name,
@@ -184,13 +184,13 @@ impl Observer {
 
     /// The holder of the leader Lease, if that is no replica of Fleetwright.
     pub fn rival(&self) -> Option<String> {
-        self.0.duties.read(|duties| duties.rival.clone())
+        self.0.ownership.read(|ownership| ownership.rival.clone())
     }
 
     /// The other replicas', or only the leader's.
     fn digests(&self, only_leader: bool) -> Vec<Digest> {
-        self.0.duties.read(|duties| {
-            let others = duties.peers.iter().filter(|peer| !peer.is_self && (peer.is_leader || !only_leader));
+        self.0.ownership.read(|ownership| {
+            let others = ownership.peers.iter().filter(|peer| !peer.is_self && (peer.is_leader || !only_leader));
             others.filter_map(|peer| serde_json::from_str(peer.digest.as_ref()?).ok()).collect()
         })
     }
@@ -213,7 +213,9 @@ impl Observer {
 
     /// A class's offerings as a pool has them, and what is unavailable.
     pub fn offerings(&self, class: &str, pool: Option<&Symbol>) -> Option<(Arc<Offerings>, Vec<Exclusion>)> {
-        self.0.offerings_in(class, pool).map(|published| (published.offerings.clone(), published.exclusions.clone()))
+        self.0
+            .offerings_in(class, pool)
+            .map(|class_offerings| (class_offerings.offerings.clone(), class_offerings.exclusions.clone()))
     }
 
     /// Today's price of its instance, or else that at its launch.
@@ -249,16 +251,16 @@ impl Observer {
     }
 
     pub fn own_actors(&self) -> Vec<ActorKind> {
-        by_kind(self.0.actors.supervisor.actors().into_iter().map(|vitals| {
-            let (waiting, capacity) = (vitals.depth(), vitals.capacity.load(Relaxed));
+        by_kind(self.0.actors.supervisor.actors().into_iter().map(|stats| {
+            let (waiting, capacity) = (stats.depth(), stats.capacity.load(Relaxed));
             ActorKind {
-                kind: vitals.kind.to_owned(),
+                kind: stats.kind.to_owned(),
                 count: 1,
                 waiting,
                 fullest: if capacity > 0 { waiting as f64 / capacity as f64 } else { 0.0 },
-                tasks: vitals.tasks.load(Relaxed),
-                handled: vitals.handled.load(Relaxed),
-                restarts: vitals.restarts.load(Relaxed),
+                tasks: stats.tasks.load(Relaxed),
+                handled: stats.handled.load(Relaxed),
+                restarts: stats.restarts.load(Relaxed),
             }
         }))
     }

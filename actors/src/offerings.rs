@@ -10,10 +10,10 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity::Sizing;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::offerings::learned::{Build, Learned};
-use fleetwright_engine::offerings::overlays::Variation;
-use fleetwright_engine::offerings::places::{PlacementGroup, Reservation, Stock};
-use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::overlays::OverlaySet;
+use fleetwright_engine::offerings::places::{PlacementGroup, Reservation, ReservationCapacity};
 use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::requirements::{Requirement, Requirements};
 use fleetwright_engine::resources::Resource;
@@ -27,7 +27,7 @@ use crate::runtime::{Behavior, Ctx, Throttle};
 use crate::settings::{LogLevel, Settings};
 
 /// What the other actors read.
-pub struct Published {
+pub struct ClassOfferings {
     /// The class, Ready, that the offerings were built from.
     pub class: Arc<NodeClass>,
     pub hash: String,
@@ -41,9 +41,9 @@ pub struct Published {
     pub learned: Learned,
 }
 
-impl Published {
-    pub fn stock(&self, snapshot: &Snapshot) -> Stock {
-        Stock::of(snapshot, &self.reservations, self.offerings.placement_group.as_ref())
+impl ClassOfferings {
+    pub fn reservations(&self, snapshot: &Snapshot) -> ReservationCapacity {
+        ReservationCapacity::of(snapshot, &self.reservations, self.offerings.placement_group.as_ref())
     }
 
     /// Whether the claim was launched from the class as it is now, so that its node says what the next will be.
@@ -59,7 +59,8 @@ impl Published {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Shortage {
-    pub scarcity: Scarcity,
+    #[serde(rename = "scarcity")]
+    pub capacity_error: CapacityError,
     pub types: Vec<String>,
     pub zone: String,
     pub subnet: String,
@@ -89,7 +90,7 @@ struct Basis {
     learned: Learned,
     placement_group: Option<PlacementGroup>,
     /// The class's own, and those of the pools that have another.
-    variations: BTreeMap<Option<Symbol>, Variation>,
+    overlay_sets: BTreeMap<Option<Symbol>, OverlaySet>,
 }
 
 impl Basis {
@@ -97,17 +98,18 @@ impl Basis {
         Arc::ptr_eq(&self.class, &other.class)
             && Arc::ptr_eq(&self.market, &other.market)
             && self.sizing == other.sizing
-            && (&self.learned, &self.placement_group, &self.variations)
-                == (&other.learned, &other.placement_group, &other.variations)
+            && (&self.learned, &self.placement_group, &self.overlay_sets)
+                == (&other.learned, &other.placement_group, &other.overlay_sets)
     }
 
     fn build(self) -> Built {
-        let Self { class, market, sizing, learned, placement_group, variations } = &self;
+        let Self { class, market, sizing, learned, placement_group, overlay_sets } = &self;
         let mut offerings = BTreeMap::<_, Arc<Offerings>>::new();
-        for (pool, variation) in variations {
-            let build =
-                || Arc::new(Offerings::resolved(market, class, *sizing, learned, variation, placement_group.as_ref()));
-            let same = offerings.values().find(|other| other.variation == *variation).cloned();
+        for (pool, overlay_set) in overlay_sets {
+            let build = || {
+                Arc::new(Offerings::resolved(market, class, *sizing, learned, overlay_set, placement_group.as_ref()))
+            };
+            let same = offerings.values().find(|other| other.overlay_set == *overlay_set).cloned();
             offerings.insert(pool.clone(), same.unwrap_or_else(build));
         }
         Built { basis: self, offerings }
@@ -133,7 +135,7 @@ pub struct OfferingsActor {
     interrupted: BTreeMap<(Symbol, Symbol), Timestamp>,
     /// By build with a report: when a node last confirmed it, and how often it has lapsed.
     reports: BTreeMap<Build, (Option<Timestamp>, u32)>,
-    lessons: Throttle,
+    corrections: Throttle,
 }
 
 impl PerObject for OfferingsActor {
@@ -151,7 +153,7 @@ impl PerObject for OfferingsActor {
             full_subnets,
             interrupted,
             reports,
-            lessons: Throttle::default(),
+            corrections: Throttle::default(),
         }
     }
 
@@ -193,13 +195,13 @@ impl Behavior for OfferingsActor {
         {
             self.learn(&snapshot, class, ctx);
             let (plain, pools) = (
-                overlays.variation(&self.name, None),
+                overlays.overlay_set(&self.name, None),
                 snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()),
             );
             let own = pools
                 .filter(|pool| pool.class_name == self.name)
-                .map(|pool| (Some(pool.name.clone()), overlays.variation(&self.name, Some(pool))));
-            let variations = own.filter(|(_, own)| *own != plain).chain([(None, plain.clone())]).collect();
+                .map(|pool| (Some(pool.name.clone()), overlays.overlay_set(&self.name, Some(pool))));
+            let overlay_sets = own.filter(|(_, own)| *own != plain).chain([(None, plain.clone())]).collect();
             self.build(
                 Basis {
                     class: class.clone(),
@@ -207,7 +209,7 @@ impl Behavior for OfferingsActor {
                     sizing: self.env.settings().sizing(),
                     learned: self.learned.clone(),
                     placement_group: capacity.placement_group,
-                    variations,
+                    overlay_sets,
                 },
                 ctx,
             );
@@ -218,14 +220,14 @@ impl Behavior for OfferingsActor {
         let until = self.env.clock.after(self.env.settings().offerings.unavailable_for);
         let Some(market) = self.env.market.get() else { return };
         let each = shortages.iter().flat_map(|shortage| shortage.types.iter().map(move |kind| (shortage, kind)));
-        for (Shortage { scarcity, zone, subnet, capacity_type, pins, cause, .. }, kind) in each {
+        for (Shortage { capacity_error, zone, subnet, capacity_type, pins, cause, .. }, kind) in each {
             let labels = market.instance_type(kind).map(|kind| kind.labels()).unwrap_or_default().with(pins.iter());
-            if let Some(scope) = scarcity.scope(&labels, zone, *capacity_type) {
+            if let Some(scope) = capacity_error.scope(&labels, zone, *capacity_type) {
                 let reason = format!("{cause} for {kind} ({capacity_type}) in {zone}, until {until:.0}");
                 self.unavailable.insert(scope, (until, reason));
-            } else if *scarcity == Scarcity::Subnet {
+            } else if *capacity_error == CapacityError::Subnet {
                 self.full_subnets.insert(subnet.clone(), until);
-            } else if *scarcity == Scarcity::Interruption {
+            } else if *capacity_error == CapacityError::Interruption {
                 let until = self.env.clock.after(self.env.settings().offerings.avoid_interrupted_for);
                 self.interrupted.insert((kind.into(), zone.into()), until);
             }
@@ -247,14 +249,14 @@ impl OfferingsActor {
     }
 
     fn learn(&mut self, snapshot: &Snapshot, class: &NodeClass, ctx: &mut Ctx<'_, Self>) {
-        let published = self.env.offerings_of(&self.name);
-        let Some(current) = published.filter(|published| published.class.spec == class.spec) else {
+        let class_offerings = self.env.offerings_of(&self.name);
+        let Some(current) = class_offerings.filter(|class_offerings| class_offerings.class.spec == class.spec) else {
             self.learned = Learned::default();
             return;
         };
         let claims = snapshot.claims().len().try_into().unwrap_or(u32::MAX);
         let pause = self.env.settings().offerings.look_interval_per_claim.saturating_mul(claims);
-        if let Some(wait) = self.lessons.wait(&self.env.clock, pause) {
+        if let Some(wait) = self.corrections.wait(&self.env.clock, pause) {
             return ctx.wake_in(wait);
         }
         let own = snapshot
@@ -315,7 +317,7 @@ impl OfferingsActor {
         let (exclusions, earlier) =
             (Vec::from_iter(marked.chain(crowded).chain(shifted)), self.env.offerings_of(&self.name));
         for (pool, offerings) in offerings {
-            let published = Published {
+            let class_offerings = ClassOfferings {
                 class: class.clone(),
                 hash: hashes::class_hash(class),
                 offerings: offerings.clone(),
@@ -325,7 +327,7 @@ impl OfferingsActor {
                 reservations: self.reservations.clone(),
                 learned: learned.clone(),
             };
-            self.env.offerings.insert((self.name.clone(), pool.clone()), Arc::new(published));
+            self.env.offerings.insert((self.name.clone(), pool.clone()), Arc::new(class_offerings));
         }
         self.env.offerings.retain(|(class, pool), _| *class != self.name || offerings.contains_key(pool));
         if earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.class, class)) {

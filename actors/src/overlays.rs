@@ -45,9 +45,9 @@ impl Behavior for OverlayActor {
             if env.overlays.replace(Some(overlays.clone())) {
                 env.actors.offerings.all().iter().for_each(|offerings| offerings.wake());
             }
-            let Some(mandate) = env.leadership() else { return true };
+            let Some(lease_guard) = env.leadership() else { return true };
             let reports = futures::future::join_all(objects.values().map(|object| report(&env, object, &overlays)));
-            mandate.during(reports).await.iter().flatten().all(Result::is_ok)
+            lease_guard.during(reports).await.iter().flatten().all(Result::is_ok)
         };
         ctx.perform(round, |actor, is_written, ctx| {
             actor.is_busy = false;

@@ -19,7 +19,7 @@ use crate::offerings::OfferingsActor;
 use crate::overlays::OverlayActor;
 use crate::pool::PoolActor;
 use crate::provisioner::Provisioner;
-use crate::runtime::{Address, Behavior, Ctx, Mandate, Supervisor};
+use crate::runtime::{Address, Behavior, Ctx, LeaseGuard, Supervisor};
 use crate::settings::{LiveSettings, Settings};
 use crate::shadow::Shadow;
 use crate::tagger::Tagger;
@@ -74,8 +74,8 @@ impl Registry {
 
     pub fn dismiss_lapsed(&self) {
         self.supervisor.dismiss_lapsed();
-        self.pools.0.retain(|_, (_, mandate)| mandate.holds());
-        self.claims.0.retain(|_, (_, mandate)| mandate.holds());
+        self.pools.0.retain(|_, (_, lease_guard)| lease_guard.holds());
+        self.claims.0.retain(|_, (_, lease_guard)| lease_guard.holds());
     }
 
     pub fn resize_mailboxes(&self, settings: &Settings) {
@@ -92,8 +92,8 @@ pub trait PerObject: Behavior {
     fn new(env: Arc<Env>, name: Symbol) -> Self;
 
     /// `None` if the object is not this replica's to serve.
-    fn mandate(_env: &Env, _name: &Symbol) -> Option<Mandate> {
-        Some(Mandate::default())
+    fn lease_guard(_env: &Env, _name: &Symbol) -> Option<LeaseGuard> {
+        Some(LeaseGuard::default())
     }
 
     /// How many letters may wait. An actor that only wakes takes none.
@@ -102,7 +102,7 @@ pub trait PerObject: Behavior {
     }
 }
 
-pub struct Family<B: Behavior>(DashMap<Symbol, (Address<B>, Mandate)>);
+pub struct Family<B: Behavior>(DashMap<Symbol, (Address<B>, LeaseGuard)>);
 
 impl<B: PerObject> Family<B> {
     pub fn get(&self, name: &Symbol) -> Option<Address<B>> {
@@ -124,11 +124,11 @@ impl<B: PerObject> Family<B> {
         if let Some(address) = self.get(name) {
             return address.wake();
         }
-        let Some(mandate) = B::mandate(env, name) else { return };
+        let Some(lease_guard) = B::lease_guard(env, name) else { return };
         let address = Address::new(B::mailbox(&env.settings_of(Some(name))));
-        self.0.insert(name.clone(), (address.clone(), mandate.clone()));
+        self.0.insert(name.clone(), (address.clone(), lease_guard.clone()));
         let (shared, own) = (env.clone(), name.clone());
-        env.actors.supervisor.start(&address, name, mandate, move || B::new(shared.clone(), own.clone()));
+        env.actors.supervisor.start(&address, name, lease_guard, move || B::new(shared.clone(), own.clone()));
     }
 
     /// Called by an actor whose object is gone.

@@ -18,14 +18,14 @@ impl Topic for Vec<Shortage> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Setback {
+pub struct LaunchFailure {
     pub stage: Stage,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
 }
 
-impl Topic for Setback {
+impl Topic for LaunchFailure {
     const ANNOTATION: &'static str = names::FAILURE;
 }
 

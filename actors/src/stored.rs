@@ -14,7 +14,7 @@ use crate::launch::record::Record;
 use crate::offerings::Shortage;
 use crate::ports::cluster::Kind;
 use crate::replicas::Digest;
-use crate::reports::{Report, Setback};
+use crate::reports::{LaunchFailure, Report};
 use crate::settings::Settings;
 use crate::{Bulletin, Loader};
 
@@ -67,7 +67,7 @@ fn custom_resources_and_their_annotations_lose_nothing() {
                 names::SPOT_CHOICE => assert_opens_whole::<SpotChoice>(text),
                 names::REPLACES => assert_opens_whole::<Replacement>(text),
                 names::SHORTAGES => assert_opens_whole::<Report<Vec<Shortage>>>(text),
-                names::FAILURE => assert_opens_whole::<Report<Setback>>(text),
+                names::FAILURE => assert_opens_whole::<Report<LaunchFailure>>(text),
                 names::POOL_BULLETIN => assert_opens_whole::<Bulletin>(text),
                 names::DIGEST => assert_opens_whole::<Digest>(text),
                 names::MAINTENANCE => {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, ClassKey, Node, Pod, PodId, Snapshot};
+use fleetwright_engine::model::{Claim, ClassKey, NamespacedName, Node, Pod, Snapshot};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use futures::{StreamExt, TryStreamExt};
@@ -211,7 +211,7 @@ async fn admit(env: &Env, wave: Wave, partners: BTreeSet<ClassKey>) -> Vec<Strin
 /// looks. Nodes that opened before that round's end would be filled at random. So attempts are counted for each pod.
 async fn steer(env: &Env, wave: &Wave) -> ClusterResult<()> {
     let settings = &env.settings().usher;
-    let (mut attempts, mut looks) = (BTreeMap::<PodId, usize>::new(), 0);
+    let (mut attempts, mut looks) = (BTreeMap::<NamespacedName, usize>::new(), 0);
     loop {
         let ask = |reply| Message::Promised(wave.keys().cloned().collect(), reply);
         let promised = env.actors.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
@@ -253,7 +253,7 @@ fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Ite
     promised.into_iter().filter(move |(claim, pod)| {
         let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
         pod.steerable_version.is_some()
-            && (!pod.class.roams() || pod.class.host_affinity().is_some() || is_alone())
+            && (!pod.class.has_wide_spread() || pod.class.host_affinity().is_some() || is_alone())
             && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
     })
 }

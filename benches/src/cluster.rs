@@ -6,9 +6,9 @@ use anyhow::Context;
 use fleetwright_engine::api::{self, NodeClass, NodePoolSpec};
 use fleetwright_engine::catalog::{Catalog, Market};
 use fleetwright_engine::error::decode;
-use fleetwright_engine::model::{ContextKind, Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{ContextKind, NamespacedName, Pod, PoolEntry, Snapshot};
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::schedule::{Flexibility, Offline, Outcome, Policy};
+use fleetwright_engine::schedule::{Flexibility, Outcome, Planner, Policy};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ impl Cluster {
         for (name, millicores, mebibytes) in [("network", 125, 128), ("storage", 40, 128), ("logs", 115, 192)] {
             let spec = Replicas { millicores, mebibytes, ..Replicas::default() }.pod_spec();
             let set = json!({"metadata": {"name": name}, "spec": {"selector": {}, "template": {"spec": spec}}});
-            let id = PodId { namespace: "kube-system".into(), name: name.into() };
+            let id = NamespacedName { namespace: "kube-system".into(), name: name.into() };
             cluster.snapshot.set_context(ContextKind::DaemonSet, &id, Some(&set))?;
         }
         Ok(cluster)
@@ -113,19 +113,19 @@ impl Cluster {
             let model = Pod::of(&decode(&json!({"metadata": metadata, "spec": set.pod_spec()}))?)?;
             let model = model.context("a pod without a status has not finished")?;
             for replica in 0..set.count {
-                let id = PodId { name: format!("pod-{at}-{replica}").into(), ..model.id.clone() };
+                let id = NamespacedName { name: format!("pod-{at}-{replica}").into(), ..model.id.clone() };
                 self.snapshot.set_pod(&id.clone(), Some(Pod { id, unschedulable: true, ..model.clone() }), NOW);
             }
         }
         Ok(self)
     }
 
-    pub fn pools(&self, market: &Market) -> Offline {
-        Offline::new(&self.snapshot, market, self.sizing, |_| Flexibility::default())
+    pub fn pools(&self, market: &Market) -> Planner {
+        Planner::new(&self.snapshot, market, self.sizing, |_| Flexibility::default())
     }
 
     /// Fails unless every pod gets a new node.
-    pub fn plan(&self, pools: Offline) -> anyhow::Result<Outcome> {
+    pub fn plan(&self, pools: Planner) -> anyhow::Result<Outcome> {
         let outcome = pools.plan(&self.snapshot, Policy::default(), NOW);
         let placed: usize = outcome.purchases.iter().map(|purchase| purchase.pods.len()).sum();
         let reason = outcome.unschedulable.first().map(|(_, refusal)| &refusal.reason);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Context;
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{Findings, Licence, Scene, Search, Terms};
+use fleetwright_engine::disruption::{DisruptionInput, Findings, PoolSettings, Search, SearchLimits};
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Node, Pod, PodId, Role};
-use fleetwright_engine::schedule::{Bid, Circumstances, OfferingsByClass, Policy, Purchase};
+use fleetwright_engine::model::{Claim, NamespacedName, Node, Pod, Role};
+use fleetwright_engine::schedule::{Bid, OfferingsByClass, PlacementContext, Policy, Purchase};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -45,7 +45,7 @@ impl Cluster {
 
             let model = Pod::clone(pods.first().context("a node has no pod")?);
             let daemons = bidder.daemons.iter().map(|daemon| Pod {
-                id: PodId { name: format!("{}-{at}", daemon.id.name).into(), ..daemon.id.clone() },
+                id: NamespacedName { name: format!("{}-{at}", daemon.id.name).into(), ..daemon.id.clone() },
                 labels: daemon.labels.clone(),
                 class: daemon.class.clone().into(),
                 role: Role::Daemon(daemon.id.name.clone()),
@@ -61,7 +61,7 @@ impl Cluster {
 
     /// Removes one in so many of the pods other than daemons.
     pub fn thinned(mut self, one_in: usize) -> Self {
-        let is_workload = |id: &&PodId| self.snapshot.pod(id).is_some_and(|pod| pod.role == Role::Workload);
+        let is_workload = |id: &&NamespacedName| self.snapshot.pod(id).is_some_and(|pod| pod.role == Role::Workload);
         for id in Vec::from_iter(self.snapshot.pod_ids().filter(is_workload).step_by(one_in).cloned()) {
             self.snapshot.set_pod(&id, None, LONG_AGO);
         }
@@ -71,7 +71,7 @@ impl Cluster {
 
 /// What the controller has at hand when it looks for nodes to retire from the pool `default`.
 pub struct Pass {
-    scene: Scene,
+    input: DisruptionInput,
     bids: BTreeMap<Symbol, Bid>,
 }
 
@@ -80,28 +80,33 @@ impl Pass {
         let (pool, pools) = (Symbol::from("default"), cluster.pools(market));
         let bidder = pools.bidder(&pool).context("the pool is not Ready")?;
         let offerings = OfferingsByClass([((bidder.pool.class_name.clone(), None), bidder.offerings.clone())].into());
-        let scene = Scene {
+        let input = DisruptionInput {
             impaired: Default::default(),
             snapshot: cluster.snapshot.clone(),
-            circumstances: Circumstances { now: NOW, offerings, ..Circumstances::default() },
+            placement_context: PlacementContext { now: NOW, offerings, ..PlacementContext::default() },
             policy: Policy::default(),
             terms: [(
                 pool.clone(),
-                Terms { min_savings: 0.05, max_unhealthy: 0.2, replaces_spot_with_spot: true, ..Terms::default() },
+                PoolSettings {
+                    min_savings: 0.05,
+                    max_unhealthy: 0.2,
+                    replaces_spot_with_spot: true,
+                    ..PoolSettings::default()
+                },
             )]
             .into(),
             spared: Default::default(),
             ordered: Default::default(),
         };
-        Ok(Self { scene, bids: [(pool, bidder.clone().bid(&[]))].into() })
+        Ok(Self { input, bids: [(pool, bidder.clone().bid(&[]))].into() })
     }
 
     /// A sweep, a survey and a search. Fails unless every node with pods is a candidate.
     pub fn run(&self) -> anyhow::Result<Findings> {
-        std::hint::black_box(self.scene.sweep());
-        let group = self.scene.survey().groups.pop().context("the survey has no group")?;
-        let kept = group.stays.values().filter(|stay| stay.reason != "Empty");
-        anyhow::ensure!(kept.count() == 0, "some nodes are no candidates: {:?}", group.stays);
-        Ok(Search::run(&self.scene, &group, &self.bids, &Licence::default()))
+        std::hint::black_box(self.input.sweep());
+        let group = self.input.survey().groups.pop().context("the survey has no group")?;
+        let kept = group.retain_reasons.values().filter(|stay| stay.reason != "Empty");
+        anyhow::ensure!(kept.count() == 0, "some nodes are no candidates: {:?}", group.retain_reasons);
+        Ok(Search::run(&self.input, &group, &self.bids, &SearchLimits::default()))
     }
 }

@@ -8,7 +8,7 @@ use fleetwright_benches::fleet::Pass;
 use fleetwright_benches::workloads::{self, Replicas};
 use fleetwright_engine::model::{Pod, Role};
 use fleetwright_engine::price::Price;
-use fleetwright_engine::schedule::{Batch, Circumstances, Roster};
+use fleetwright_engine::schedule::{Batch, HostIndex, PlacementContext};
 use serde_json::json;
 
 fn of_types(types: &[&str], workload: &[Replicas]) -> Cluster {
@@ -62,7 +62,7 @@ fn one_pass_finds_the_one_node_among_hundreds_that_can_be_cheaper() {
 }
 
 #[test]
-fn a_roster_places_pods_as_a_fresh_count_of_the_cluster_does() {
+fn a_host_index_places_pods_as_a_fresh_count_of_the_cluster_does() {
     let market = cluster::market().unwrap();
     let names = |pods: &[Arc<Pod>]| Vec::from_iter(pods.iter().map(|pod| pod.id.to_string()));
     let hosts = |batch: Batch| Vec::from_iter(batch.placed().into_iter().map(|own| (own.host, names(&own.pods))));
@@ -70,16 +70,17 @@ fn a_roster_places_pods_as_a_fresh_count_of_the_cluster_does() {
     for workload in [workloads::constrained(1000, 1), workloads::entangled(300, 1)] {
         let cluster = Cluster::with_daemons().unwrap().pool("default", &on_demand(&general_families(), 16), json!({}));
         let snapshot = cluster.unwrap().pods(&workload).unwrap().launch(&market).unwrap().thinned(12).snapshot;
-        let circumstances = Circumstances { now: cluster::NOW, ..Circumstances::default() };
-        let roster = Roster::new(&snapshot, &circumstances);
+        let placement_context = PlacementContext { now: cluster::NOW, ..PlacementContext::default() };
+        let host_index = HostIndex::new(&snapshot, &placement_context);
         for nodes in Vec::from_iter(snapshot.nodes().keys().cloned()).windows(3) {
             let (leaving, closed) = (nodes[..2].iter().cloned().collect(), [nodes[2].clone()].into());
-            let trial = Circumstances { leaving, closed, ..circumstances.clone() };
+            let trial = PlacementContext { leaving, closed, ..placement_context.clone() };
             let pods = nodes[..2].iter().flat_map(|node| snapshot.pods_on(node));
             let pods = Vec::from_iter(pods.filter(|pod| pod.role == Role::Workload).cloned());
-            let (taken, left) = (hosts(Batch::new(&snapshot, &pods, &trial)), Batch::scatter(&snapshot, &pods, &trial));
-            assert_eq!(hosts(roster.batch(&pods, &trial)), taken);
-            assert_eq!(names(&roster.scatter(&pods, &trial, &[])), names(&left));
+            let (taken, left) =
+                (hosts(Batch::new(&snapshot, &pods, &trial)), Batch::simulate_kube_scheduler(&snapshot, &pods, &trial));
+            assert_eq!(hosts(host_index.batch(&pods, &trial)), taken);
+            assert_eq!(names(&host_index.simulate_kube_scheduler(&pods, &trial, &[])), names(&left));
             (placed, stranded) = (placed + taken.len(), stranded + left.len());
         }
     }

@@ -7,7 +7,7 @@ use fleetwright_engine::api::{
 };
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::{self, Labels};
-use fleetwright_engine::model::{ContextKind, Node, PodClass, PodId, PodVolume, Pool, Snapshot};
+use fleetwright_engine::model::{ContextKind, NamespacedName, Node, PodClass, PodVolume, Pool, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::overlays::Overlay;
 use fleetwright_engine::requirements::Requirements;
@@ -121,7 +121,7 @@ impl Manifest {
                     ContextKind::Volume => _ = strict::<core::PersistentVolume>(object)?,
                     _ => {}
                 }
-                let id = PodId { namespace: self.namespace().into(), name: self.name().into() };
+                let id = NamespacedName { namespace: self.namespace().into(), name: self.name().into() };
                 Snapshot::default().set_context(kind, &id, Some(object))?;
                 Typed::Context(kind)
             }

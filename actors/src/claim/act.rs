@@ -18,7 +18,7 @@ use crate::env::Env;
 use crate::kube::{ignore_not_found, set_finalizer, set_taint};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::reports::{Report, Setback};
+use crate::reports::{LaunchFailure, Report};
 use crate::{instances, meters, trace, usher};
 
 #[derive(Debug, thiserror::Error)]
@@ -320,7 +320,7 @@ impl Task {
         let message = format!("{}: {}", finding.reason, finding.message);
         trace::fail(&Span::current(), &finding.reason);
         let traceparent = self.env.tracer.traceparent(&Span::current());
-        self.annotate([Report::annotation(&self.env, Setback { stage, message: message.clone(), traceparent })])
+        self.annotate([Report::annotation(&self.env, LaunchFailure { stage, message: message.clone(), traceparent })])
             .await?;
         let reason = if stage == Stage::Capacity { "InsufficientCapacityError" } else { "FailedLaunch" };
         self.env.warn(&self.claim.object, reason, &message);
@@ -366,7 +366,7 @@ impl Task {
     /// Pods that died with the instance are made again only once they are gone. Kubernetes would take most of a
     /// minute over that, and still does if a call fails here.
     async fn clear_dead_pods(&self) {
-        let dead = self.facts.tenants.pods.values().filter(|pod| pod.role == Role::Workload).cloned();
+        let dead = self.facts.bound_pods.pods.values().filter(|pod| pod.role == Role::Workload).cloned();
         let clear = async |pod: Arc<Pod>| {
             let key = Key::pod(&pod.id);
             _ = self.env.kube.delete_within(&key, Some(&pod.uid), Some(0)).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::duration;
 use fleetwright_engine::model::{Blocker, Pod, Role};
-use fleetwright_engine::schedule::{Batch, Circumstances};
+use fleetwright_engine::schedule::{Batch, PlacementContext};
 use jiff::Timestamp;
 
 use super::step::{BINDING_LANDS_WITHIN, Facts};
@@ -131,7 +131,7 @@ impl Drain {
         if claim.drain_deadline().is_some_and(|deadline| deadline <= now) {
             return Progress::Done;
         }
-        let pods: Vec<_> = facts.tenants.pods.values().filter(|pod| facts.must_leave(pod)).collect();
+        let pods: Vec<_> = facts.bound_pods.pods.values().filter(|pod| facts.must_leave(pod)).collect();
         let is_there = |pod: &Pod| {
             pod.deleted_by.is_none()
                 && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted | Attempt::Forced))
@@ -281,8 +281,8 @@ impl Drain {
             return look.times.extend(facts.claim.plan_lapses_at());
         };
         let booting = facts.snapshot.claims().values().filter(|claim| !claim.is(NodeClaimStatus::INITIALIZED));
-        let room = Circumstances { closed: booting.map(|claim| claim.name.clone()).collect(), ..room.clone() };
-        for pod in Batch::scatter(&facts.snapshot, &returning, &room) {
+        let room = PlacementContext { closed: booting.map(|claim| claim.name.clone()).collect(), ..room.clone() };
+        for pod in Batch::simulate_kube_scheduler(&facts.snapshot, &returning, &room) {
             let since = *self.without_room.entry(pod.uid.clone()).or_insert(facts.now);
             if facts.now < duration::after(since, facts.settings.claim.registration_timeout) && has_time(&pod, facts) {
                 look.due.retain(|due| due.uid != pod.uid);
@@ -326,7 +326,7 @@ impl Drain {
     fn waits_for_volumes(&mut self, facts: &Facts, look: &mut Look) -> bool {
         let stays =
             |pod: &&Arc<Pod>| pod.role != Role::Workload || !facts.must_leave(pod) || facts.claim.has_got_back(pod);
-        let staying = facts.tenants.pods.values().filter(stays);
+        let staying = facts.bound_pods.pods.values().filter(stays);
         let attached = facts
             .node
             .as_ref()

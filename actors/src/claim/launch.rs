@@ -10,7 +10,7 @@ use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::{Labels, Symbol};
 use fleetwright_engine::model::hashes;
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::resources::Resources;
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -78,7 +78,8 @@ impl Task {
                 self.wait_for("LaunchRefused", summary(&errors)).await
             }
             Outcome::Refused(errors) => {
-                let is_scarce = !errors.is_empty() && errors.iter().all(|error| Scarcity::of(&error.code).is_some());
+                let is_scarce =
+                    !errors.is_empty() && errors.iter().all(|error| CapacityError::of(&error.code).is_some());
                 // What the claim offered first was only a part of what it allows.
                 let is_first_try =
                     Record::of(&self.claim.object).is_ok_and(|record| record.is_some_and(|record| record.attempt == 1));
@@ -105,10 +106,10 @@ impl Task {
     async fn prepare(&mut self) -> Result<Option<Prepared>, StepError> {
         let (env, name) = (self.env.clone(), self.claim.class_name().to_owned());
         let class = env.view.read(|view| view.classes.get(&Symbol::from(&name)).cloned());
-        let published = env
+        let class_offerings = env
             .offerings_for(&self.claim)
-            .filter(|published| class.as_ref().is_some_and(|class| class.spec == published.class.spec));
-        let (stage, reason, message) = match (class.as_deref().map(readiness), published) {
+            .filter(|class_offerings| class.as_ref().is_some_and(|class| class.spec == class_offerings.class.spec));
+        let (stage, reason, message) = match (class.as_deref().map(readiness), class_offerings) {
             (None, _) => {
                 return self.wait_for("NodeClassNotReady", format!("EC2NodeClass {name} does not exist")).await;
             }
@@ -118,9 +119,9 @@ impl Task {
             (Some(Readiness::Unresolved), _) | (_, None) => {
                 return self.wait_for("NodeClassNotReady", format!("EC2NodeClass {name} is being resolved")).await;
             }
-            (Some(Readiness::Ready), Some(published)) => {
+            (Some(Readiness::Ready), Some(class_offerings)) => {
                 let cluster = if let Some(known) = env.known_eks() { known } else { env.eks().await? };
-                match order::prepare(&env, &self.claim, &published, &cluster) {
+                match order::prepare(&env, &self.claim, &class_offerings, &cluster) {
                     Ok(prepared) => return Ok(Some(prepared)),
                     Err(error @ Unlaunchable::Unavailable) => {
                         (Stage::Capacity, "InsufficientCapacity", error.to_string())
@@ -148,7 +149,7 @@ impl Task {
         self.env.addresses.change(|addresses| addresses.settle(&self.claim.name, subnet));
         let network = subnet
             .zip(self.env.offerings_for(&self.claim))
-            .map(|(subnet, published)| drift::network_of(subnet, &published.class));
+            .map(|(subnet, class_offerings)| drift::network_of(subnet, &class_offerings.class));
         let price = self.price_of(&labels);
         let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
         let notes = [
@@ -201,8 +202,10 @@ impl Task {
     }
 
     pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
-        let published = self.env.offerings_for(&self.claim);
-        let kind = published.as_ref().and_then(|published| published.offerings.node_type(&instance.instance_type));
+        let class_offerings = self.env.offerings_for(&self.claim);
+        let kind = class_offerings
+            .as_ref()
+            .and_then(|class_offerings| class_offerings.offerings.node_type(&instance.instance_type));
         let size = match kind {
             Some(kind) => (kind.capacity, kind.allocatable),
             // Just after a restart. Without its size, the claim would count as no room and its pods be bought again.

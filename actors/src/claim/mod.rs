@@ -23,7 +23,7 @@ use self::step::{Facts, Memory, Next, Step};
 use crate::env::Env;
 use crate::kube::is_newer;
 use crate::registry::PerObject;
-use crate::runtime::{Backoff, Behavior, Ctx, Mandate};
+use crate::runtime::{Backoff, Behavior, Ctx, LeaseGuard};
 use crate::settings::LogLevel;
 
 /// A wait that has lasted this long is told in an Event.
@@ -59,8 +59,8 @@ impl PerObject for ClaimActor {
         }
     }
 
-    fn mandate(env: &Env, name: &Symbol) -> Option<Mandate> {
-        env.mandate_over(name)
+    fn lease_guard(env: &Env, name: &Symbol) -> Option<LeaseGuard> {
+        env.lease_guard_for(name)
     }
 }
 
@@ -80,18 +80,18 @@ impl Behavior for ClaimActor {
         }
         let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return self.news.notify_one() };
         let node = snapshot.node_of(&claim).cloned();
-        let tenants = node.as_ref().and_then(|node| snapshot.tenants(&node.name)).cloned().unwrap_or_default();
+        let bound_pods = node.as_ref().and_then(|node| snapshot.bound_pods(&node.name)).cloned().unwrap_or_default();
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
-        let class = env.offerings_for(&claim).filter(|published| {
+        let class = env.offerings_for(&claim).filter(|class_offerings| {
             snapshot
                 .classes
                 .get(&Symbol::from(claim.class_name()))
-                .is_some_and(|class| Arc::ptr_eq(class, &published.class))
+                .is_some_and(|class| Arc::ptr_eq(class, &class_offerings.class))
         });
         let settings = env.settings_of(claim.pool.as_ref());
         let evicting = env.evicting.get().union(evicted_elsewhere(&env, &claim, &snapshot));
-        let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.circumstances(&snapshot));
+        let room = claim.plan_lapses_at().filter(|time| *time <= env.now()).map(|_| env.placement_context(&snapshot));
         let term = claim.object.annotation(names::LEADER_TERM).and_then(|term| term.parse::<i32>().ok());
         let facts = Facts {
             is_view_stale: env.is_view_stale(),
@@ -101,7 +101,7 @@ impl Behavior for ClaimActor {
             settings,
             claim,
             node,
-            tenants,
+            bound_pods,
             is_orphan,
             class,
             evicting,
@@ -132,7 +132,7 @@ fn evicted_elsewhere(env: &Env, claim: &Claim, snapshot: &Snapshot) -> imbl::Has
         return imbl::HashSet::new();
     }
     let earlier = snapshot.claims().range(..claim.name.clone()).map(|(_, other)| other);
-    let foreign = earlier.filter(|other| other.is_retiring() && env.mandate_over(&other.name).is_none());
+    let foreign = earlier.filter(|other| other.is_retiring() && env.lease_guard_for(&other.name).is_none());
     let pods = foreign.filter_map(|other| snapshot.node_of(other)).flat_map(|node| snapshot.pods_on(&node.name));
     pods.map(|pod| pod.uid.clone()).collect()
 }

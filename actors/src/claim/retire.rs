@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{self, Blocker, Cause, Pod, Role};
-use fleetwright_engine::schedule::{Batch, Circumstances};
+use fleetwright_engine::schedule::{Batch, PlacementContext};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, error, names};
 use futures::StreamExt;
@@ -93,7 +93,7 @@ impl Task {
             // Other drains of the same wave use up a budget for a while.
             Some(Blocker::Budget(_))
                 if !pod.heeds_budget()
-                    || (self.facts.tenants.pods.contains_key(&pod.id) && pod.created < ordered_at) =>
+                    || (self.facts.bound_pods.pods.contains_key(&pod.id) && pod.created < ordered_at) =>
             {
                 None
             }
@@ -110,22 +110,22 @@ impl Task {
     async fn loss_of_room(&self, node: &Symbol, ordered_at: Timestamp) -> Option<String> {
         let (mut snapshot, node) = (self.env.snapshot(), node.clone());
         let leaving = [self.claim.name.clone()].into();
-        let room = Circumstances { leaving, ..self.env.circumstances(&snapshot) };
+        let room = PlacementContext { leaving, ..self.env.placement_context(&snapshot) };
         let look = move || {
             let own = Vec::from_iter(snapshot.pods_on(&node).filter(|pod| pod.occupies()).cloned());
             let others =
-                snapshot.nodes().keys().filter(|name| **name != node).filter_map(|name| snapshot.tenants(name));
-            let changed = others.filter(|tenants| !own.is_empty() && tenants.last_arrival >= Some(ordered_at));
+                snapshot.nodes().keys().filter(|name| **name != node).filter_map(|name| snapshot.bound_pods(name));
+            let changed = others.filter(|bound_pods| !own.is_empty() && bound_pods.last_arrival >= Some(ordered_at));
             let newcomers =
-                changed.flat_map(|tenants| tenants.pods.values()).filter(|pod| pod.created >= Some(ordered_at));
+                changed.flat_map(|bound_pods| bound_pods.pods.values()).filter(|pod| pod.created >= Some(ordered_at));
             let newcomers = Vec::from_iter(newcomers.map(|pod| pod.id.clone()));
             if newcomers.is_empty() {
                 return None;
             }
-            let stranded = Batch::scatter(&snapshot, &own, &room).into_iter().next()?;
+            let stranded = Batch::simulate_kube_scheduler(&snapshot, &own, &room).into_iter().next()?;
             // A pod that finds no place without them either has not lost one, and the order was given in that knowledge.
             newcomers.iter().for_each(|id| _ = snapshot.set_pod(id, None, room.now));
-            let had_room = Batch::scatter(&snapshot, &own, &room).is_empty();
+            let had_room = Batch::simulate_kube_scheduler(&snapshot, &own, &room).is_empty();
             had_room.then(|| format!("other pods have taken the room for pod {}", stranded.id))
         };
         self.env.compute(look).await

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::{Claim, Node, Pod, Role, Snapshot, Tenants};
-use fleetwright_engine::schedule::Circumstances;
+use fleetwright_engine::model::{BoundPods, Claim, Node, Pod, Role, Snapshot};
+use fleetwright_engine::schedule::PlacementContext;
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
@@ -16,7 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::drain::{Drain, Progress};
 use super::telemetry::Marks;
 use crate::launch::record::{Launched, Record, State};
-use crate::offerings::Published;
+use crate::offerings::ClassOfferings;
 use crate::ports::cluster::{Key, Kind};
 use crate::settings::Settings;
 
@@ -33,15 +33,15 @@ const IN_USE_POLL: Duration = Duration::from_secs(60);
 pub struct Facts {
     pub claim: Arc<Claim>,
     pub node: Option<Arc<Node>>,
-    pub tenants: Tenants,
+    pub bound_pods: BoundPods,
     /// The pool that bought it no longer exists.
     pub is_orphan: bool,
     /// Its class, if that is resolved as it is now.
-    pub class: Option<Arc<Published>>,
+    pub class: Option<Arc<ClassOfferings>>,
     /// The uids of pods that some drain is evicting, or may be.
     pub evicting: imbl::HashSet<String>,
     /// For a gentle drain that cannot count on a plan: what tells whether a pod has a place now.
-    pub room: Option<Circumstances>,
+    pub room: Option<PlacementContext>,
     /// When the last launch that AWS's rate limits held back goes ahead, or went.
     pub launches_wait_until: Option<Timestamp>,
     pub snapshot: Snapshot,
@@ -269,7 +269,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
         (Some(node), true) => {
-            let pods = Vec::from_iter(facts.tenants.pods.values().filter(|_| !is_initialized).map(Arc::as_ref));
+            let pods = Vec::from_iter(facts.bound_pods.pods.values().filter(|_| !is_initialized).map(Arc::as_ref));
             if !is_initialized
                 && (claim.shortcoming(node).is_none() || claim.serves_without_resources(node, pods.into_iter()))
             {
@@ -321,10 +321,10 @@ impl Facts {
 }
 
 fn is_in_use(facts: &Facts) -> bool {
-    let Facts { claim, tenants, snapshot, now, .. } = facts;
+    let Facts { claim, bound_pods, snapshot, now, .. } = facts;
     let is_live = |pod: &Arc<Pod>| pod.occupies() || (pod.role == Role::Workload && !facts.is_stuck(pod));
-    tenants.pods.values().any(is_live)
-        || tenants.last_departure.is_some_and(|time| *now < duration::after(time, Tenants::LONGEST_GAP))
+    bound_pods.pods.values().any(is_live)
+        || bound_pods.last_departure.is_some_and(|time| *now < duration::after(time, BoundPods::LONGEST_GAP))
         || facts.node.as_ref().is_some_and(|node| claim.is_pinned(node) || snapshot.hold_on(node).is_some())
 }
 
@@ -351,14 +351,14 @@ fn observe(facts: &Facts, node: &Node, status: &mut Status) {
             .into_iter()
             .for_each(|(reason, message)| set(Finding::pending(Status::INITIALIZED, reason, message)));
     }
-    if facts.tenants.pods.values().any(|pod| pod.occupies()) {
+    if facts.bound_pods.pods.values().any(|pod| pod.occupies()) {
         status.last_pod_event_time = facts.pod_event_to_store().map(Time).or(status.last_pod_event_time.take());
         return status.conditions.remove(Status::EMPTY);
     }
     set(Finding::holds(Status::EMPTY));
     // Stored times have whole seconds. Rounding up keeps a node from going early.
     let whole = |time: Timestamp| time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).ok();
-    let emptied = if claim.is(Status::EMPTY) { facts.tenants.last_departure } else { Some(facts.now) };
+    let emptied = if claim.is(Status::EMPTY) { facts.bound_pods.last_departure } else { Some(facts.now) };
     status.last_pod_event_time = claim.last_pod_event().max(emptied.and_then(whole)).map(Time);
 }
 

@@ -48,13 +48,13 @@ fn step_span(env: &Env, claim: &Claim, name: &str, traceparent: &str) -> Span {
 /// Ends the trace of a purchase once its pods are bound, or have had their time. Returns when that time is up.
 pub fn trace_binding(
     env: &Env,
-    Facts { claim, tenants, settings, now, .. }: &Facts,
+    Facts { claim, bound_pods, settings, now, .. }: &Facts,
     memory: &mut Memory,
 ) -> Option<Timestamp> {
     let traceparent = claim.object.annotation(names::TRACE).filter(|_| !memory.marks.is_binding_traced)?;
     let initialized = memory.marks.stage_began.max(Some(claim.since(Status::INITIALIZED)?))?;
     let due = duration::after(initialized, settings.disruption.nomination_window);
-    let bound = Vec::from_iter(tenants.pods.values().filter(|pod| pod.occupies()));
+    let bound = Vec::from_iter(bound_pods.pods.values().filter(|pod| pod.occupies()));
     if *now < due && bound.len() < claim.bought_for.pods() {
         return Some(due);
     }

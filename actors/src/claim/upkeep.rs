@@ -21,7 +21,8 @@ impl Facts {
     /// The annotations that a claim from another controller, or another version of the hash, is given.
     pub(super) fn adoption(&self) -> Vec<(String, String)> {
         let of_pool = self.pool().and_then(|pool| hashes::POOL.adoption(&self.claim, &pool.hash));
-        let of_class = self.class.as_ref().and_then(|published| hashes::CLASS.adoption(&self.claim, &published.hash));
+        let of_class =
+            self.class.as_ref().and_then(|class_offerings| hashes::CLASS.adoption(&self.claim, &class_offerings.hash));
         of_pool.into_iter().chain(of_class).flatten().collect()
     }
 
@@ -41,7 +42,7 @@ impl Facts {
         const LEAST_WAIT: Duration = Duration::from_secs(60);
         const RESOLUTION: Duration = Duration::from_secs(10);
         self.pool()?.consolidate_after.filter(|wait| *wait > LEAST_WAIT)?;
-        let latest = self.tenants.last_arrival.max(self.tenants.last_departure)?;
+        let latest = self.bound_pods.last_arrival.max(self.bound_pods.last_departure)?;
         self.claim.last_pod_event().is_none_or(|stored| duration::after(stored, RESOLUTION) < latest).then_some(latest)
     }
 
@@ -89,7 +90,7 @@ impl Task {
             .as_ref()
             .and_then(|name| snapshot.pools.get(name))
             .map(|entry| (Kind::NodePool, &entry.object.metadata));
-        let class = self.facts.class.as_ref().map(|published| (Kind::NodeClass, &published.class.metadata));
+        let class = self.facts.class.as_ref().map(|class_offerings| (Kind::NodeClass, &class_offerings.class.metadata));
         for (kind, seen) in pool.into_iter().chain(class).filter(|_| !self.env.is_leading()) {
             let key = Key::new(kind, seen.name.as_deref().unwrap_or_default());
             if self.env.kube.get::<Value>(&key).await?["metadata"]["generation"].as_i64() != seen.generation {

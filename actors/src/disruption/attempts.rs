@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{Group, Misfit, Scene};
+use fleetwright_engine::disruption::{DisruptionInput, Group, Misfit};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim};
 
@@ -35,9 +35,9 @@ impl Attempt {
         Self { cause, old, new, is_up: false, misfit: None }
     }
 
-    fn ending(&self, scene: &Scene, is_under_way: bool) -> Option<Ending> {
-        let snapshot = &scene.snapshot;
-        let staying = |name: &Symbol| snapshot.claims().get(name).filter(|claim| !scene.is_leaving(claim));
+    fn ending(&self, input: &DisruptionInput, is_under_way: bool) -> Option<Ending> {
+        let snapshot = &input.snapshot;
+        let staying = |name: &Symbol| snapshot.claims().get(name).filter(|claim| !input.is_leaving(claim));
         if !self.is_up
             && let Some(lost) = self.new.iter().find(|name| staying(name).is_none())
         {
@@ -52,7 +52,7 @@ impl Attempt {
         if self.old.iter().any(|claim| staying(&claim.name).is_none()) {
             return Some(Ending::Success);
         }
-        let has_pods = |name: &Symbol| staying(name).is_some_and(|claim| scene.pods_of(claim).next().is_some());
+        let has_pods = |name: &Symbol| staying(name).is_some_and(|claim| input.pods_of(claim).next().is_some());
         Some(self.new.iter().find(|name| !has_pods(name)).cloned().map_or(Ending::Overtaken, Ending::Unused))
     }
 }
@@ -82,7 +82,7 @@ impl Attempts {
     }
 
     /// Takes out those that have ended.
-    pub fn review(&mut self, scene: &Scene, group: &Group) -> Vec<(Attempt, Ending)> {
+    pub fn review(&mut self, input: &DisruptionInput, group: &Group) -> Vec<(Attempt, Ending)> {
         let awaited = BTreeMap::from_iter(group.awaited().map(|handover| (&handover.id, handover)));
         // These include the moves of an earlier leader.
         for handover in awaited.values().filter(|handover| handover.is_ready) {
@@ -92,7 +92,7 @@ impl Attempts {
         }
         let mut ended = Vec::new();
         for (id, attempt) in std::mem::take(&mut self.0) {
-            match attempt.ending(scene, awaited.contains_key(&id)) {
+            match attempt.ending(input, awaited.contains_key(&id)) {
                 Some(ending) => ended.push((attempt, ending)),
                 None => self.begin(id, attempt),
             }

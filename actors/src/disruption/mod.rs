@@ -4,7 +4,7 @@ mod attempts;
 mod moves;
 mod orders;
 mod record;
-mod stays;
+mod retain_reasons;
 mod telemetry;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClaimStatus;
-use fleetwright_engine::disruption::{Group, Scene, Search, Survey, Sweep};
+use fleetwright_engine::disruption::{DisruptionInput, Group, Search, Survey, Sweep};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim, Snapshot};
@@ -42,7 +42,7 @@ pub struct Disruption {
     records: BTreeMap<Symbol, Record>,
     /// The ids of the moves that were ended before they lapsed.
     abandoned: BTreeSet<String>,
-    stays: stays::Stays,
+    retain_reasons: retain_reasons::RetainReasons,
     /// By claim that must go, what it was last told holds that up.
     waits: BTreeMap<Symbol, String>,
 }
@@ -64,8 +64,8 @@ impl Behavior for Disruption {
         if let Some(wait) = self.sweeps.wait(&env.clock, env.settings().disruption.search.sweep_interval) {
             return ctx.wake_in(wait);
         }
-        let Sweep { due, surges, forced, held_back, pauses, alarm } = self.scene().sweep();
-        alarm.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
+        let Sweep { due, surges, forced, held_back, pauses, next_deadline } = self.disruption_input().sweep();
+        next_deadline.at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
         telemetry::time_search(Cause::Empty, 1, env.clock.since(now));
         for (claim, cause) in due {
             telemetry::count(meters::DECISIONS, "delete", cause, 1);
@@ -76,13 +76,13 @@ impl Behavior for Disruption {
         if env.pauses.replace(pauses) | env.surges.replace(surges) {
             env.actors.pools.all().iter().for_each(|pool| pool.wake());
         }
-        self.write_stays(ctx);
+        self.write_retain_reasons(ctx);
         self.survey(ctx);
     }
 }
 
 impl Env {
-    pub(crate) fn scene(&self, snapshot: Snapshot, ordered: BTreeSet<Symbol>) -> Scene {
+    pub(crate) fn disruption_input(&self, snapshot: Snapshot, ordered: BTreeSet<Symbol>) -> DisruptionInput {
         // Promises die with the leader, so under a new one every node is spared until they have been made again.
         let spared_until = |claim: &Arc<Claim>| {
             let wanted = [self.nominated.get(&claim.name).map(|at| *at), claim.since(NodeClaimStatus::INITIALIZED)];
@@ -98,8 +98,8 @@ impl Env {
                 ),
             )
         };
-        Scene {
-            circumstances: self.circumstances(&snapshot),
+        DisruptionInput {
+            placement_context: self.placement_context(&snapshot),
             policy: self.policy(&snapshot),
             terms: snapshot
                 .pools
@@ -127,15 +127,15 @@ impl Disruption {
             searching,
             records,
             abandoned: BTreeSet::new(),
-            stays: stays::Stays::default(),
+            retain_reasons: retain_reasons::RetainReasons::default(),
             waits: BTreeMap::new(),
         }
     }
 
-    fn scene(&mut self) -> Scene {
-        let (env, mut snapshot) = (&self.env, self.env.outlook());
-        for (pod, claim) in env.stand_in_seats.get() {
-            claim.inspect(|claim| snapshot.seat_stand_in(&pod, claim));
+    fn disruption_input(&mut self) -> DisruptionInput {
+        let (env, mut snapshot) = (&self.env, self.env.snapshot_with_planned());
+        for (pod, claim) in env.virtual_pod_hosts.get() {
+            claim.inspect(|claim| snapshot.place_virtual_pod(&pod, claim));
         }
         self.ordered.retain(|name, old| {
             snapshot
@@ -144,7 +144,7 @@ impl Disruption {
                 .is_some_and(|new| old.as_ref().is_none_or(|old| !is_newer(&new.object, &old.object)))
         });
         self.release_abandoned(&mut snapshot);
-        self.env.scene(snapshot, self.ordered.keys().cloned().collect())
+        self.env.disruption_input(snapshot, self.ordered.keys().cloned().collect())
     }
 
     /// Makes the new claims of the abandoned moves claims like any other, which take pods or go as empty.
@@ -172,53 +172,53 @@ impl Disruption {
         if let Some(wait) = self.surveys.wait(&env.clock, pause) {
             return ctx.wake_in(wait);
         }
-        let scene = Arc::new(self.scene());
+        let input = Arc::new(self.disruption_input());
         (self.is_surveying, self.is_survey_owed) = (true, false);
-        let (surveyed, was_searching) = (scene.clone(), self.searching.clone());
+        let (surveyed, was_searching) = (input.clone(), self.searching.clone());
         ctx.perform(
             async move { env.compute(move || surveyed.survey()).await },
-            move |actor, Survey { groups, alarm }, ctx| {
+            move |actor, Survey { groups, next_deadline }, ctx| {
                 actor.is_surveying = false;
-                alarm.at.into_iter().for_each(|time| ctx.wake_in(actor.env.clock.until(time)));
-                actor.records.retain(|pool, _| scene.snapshot.pools.contains_key(pool));
+                next_deadline.at.into_iter().for_each(|time| ctx.wake_in(actor.env.clock.until(time)));
+                actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
                 actor.env.eligible.change(|all| *all = groups.iter().flat_map(Group::eligible).collect());
-                // A search that has ended meanwhile may have made moves that this scene lacks.
+                // A search that has ended meanwhile may have made moves that this input lacks.
                 groups
                     .into_iter()
                     .filter(|group| group.pools.is_disjoint(&was_searching))
-                    .for_each(|group| actor.search(&scene, group, ctx));
+                    .for_each(|group| actor.search(&input, group, ctx));
                 actor.survey(ctx);
             },
         );
     }
 
-    fn search(&mut self, scene: &Arc<Scene>, group: Group, ctx: &mut Ctx<'_, Self>) {
-        let (env, scene) = (self.env.clone(), scene.clone());
-        self.publish(group.stays.clone(), ctx);
+    fn search(&mut self, input: &Arc<DisruptionInput>, group: Group, ctx: &mut Ctx<'_, Self>) {
+        let (env, input) = (self.env.clone(), input.clone());
+        self.publish(group.retain_reasons.clone(), ctx);
         let Some(key) = group.pools.first().cloned() else { return };
         let record = self.records.entry(key.clone()).or_default();
-        let (licence, again_at) = record.licence(&env, &scene, &group);
+        let (search_limits, again_at) = record.search_limits(&env, &input, &group);
         again_at.into_iter().for_each(|time| ctx.wake_in(env.clock.until(time)));
-        let Some(licence) = licence.filter(|_| group.has_work()) else { return };
+        let Some(search_limits) = search_limits.filter(|_| group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
-        let (began, searched) = (env.now(), scene.clone());
+        let (began, searched) = (env.now(), input.clone());
         let work = async move {
             let ask = async |pool: &Symbol| Some((pool.clone(), env.ask_for_bid(pool, Arc::new([])).await.ok()?));
             let bids: BTreeMap<_, _> =
                 futures::future::join_all(group.pools.iter().map(ask)).await.into_iter().flatten().collect();
-            env.compute(move || (Search::run(&scene, &group, &bids, &licence), group)).await
+            env.compute(move || (Search::run(&input, &group, &bids, &search_limits), group)).await
         };
         ctx.perform(work, move |actor, (mut findings, group), ctx| {
             let present = actor.env.snapshot();
             findings.moves.retain(|found| found.still_holds(&searched, &group, &present));
-            let cause = group.eligible().max_by_key(|cause| cause.is_pressing()).unwrap_or(Cause::Underutilized);
+            let cause = group.eligible().max_by_key(|cause| cause.is_eventual()).unwrap_or(Cause::Underutilized);
             telemetry::time_search(cause, group.eligible().count(), actor.env.clock.since(began));
             metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")
                 .increment(findings.partial.is_some().into());
             actor.records.entry(key.clone()).or_default().note_search(&actor.env, &group, &findings);
             actor.abandoned.extend(findings.misfits.into_iter().filter(|own| own.is_final).map(|own| own.id));
             actor.carry_out(key, group.pools, findings.moves, ctx);
-            actor.publish(findings.stays, ctx);
+            actor.publish(findings.retain_reasons, ctx);
         });
     }
 }

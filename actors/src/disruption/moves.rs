@@ -47,9 +47,9 @@ impl Disruption {
 
     /// The budgets are counted again, since empty nodes may have been ordered while the search ran.
     fn retire(&mut self, deletions: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
-        let scene = self.scene();
-        let mut allowances = scene.allowances();
-        let moves = scene
+        let input = self.disruption_input();
+        let mut allowances = input.allowances();
+        let moves = input
             .snapshot
             .claims()
             .values()
@@ -67,12 +67,12 @@ impl Disruption {
             .zip(&traces)
             .flat_map(|(found, trace)| found.old.iter().map(move |old| (found.cause, old, trace)));
         for (cause, old, trace) in all {
-            let claim = scene
+            let claim = input
                 .snapshot
                 .claims()
                 .get(&old.name)
-                .filter(|claim| !claim.is_retiring() && !scene.ordered.contains(&claim.name));
-            let Some((claim, node)) = claim.and_then(|claim| Some((claim, scene.snapshot.node_of(claim)?))) else {
+                .filter(|claim| !claim.is_retiring() && !input.ordered.contains(&claim.name));
+            let Some((claim, node)) = claim.and_then(|claim| Some((claim, input.snapshot.node_of(claim)?))) else {
                 continue;
             };
             if claim

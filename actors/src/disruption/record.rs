@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetwright_engine::disruption::{Findings, Group, Licence, Scene};
+use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, SearchLimits};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim};
@@ -20,7 +20,7 @@ use crate::runtime::Backoff;
 pub struct Record {
     /// What the last search that found nothing had to go on.
     searched: Option<(u64, u64, usize)>,
-    /// When that search is repeated even so, as it rested on lessons that lapse.
+    /// When that search is repeated even so, as it rested on corrections that lapse.
     repeat_at: Option<Timestamp>,
     offset: usize,
     /// How many candidates the searches since the last change have looked into.
@@ -43,8 +43,8 @@ pub struct Record {
     ratchet: Option<(Resources, Price, usize)>,
 }
 
-fn demand_on(claim: &Claim, scene: &Scene) -> Resources {
-    scene.pods_of(claim).map(|pod| pod.class.requests).sum()
+fn demand_on(claim: &Claim, input: &DisruptionInput) -> Resources {
+    input.pods_of(claim).map(|pod| pod.class.requests).sum()
 }
 
 impl Record {
@@ -70,14 +70,14 @@ impl Record {
         }
     }
 
-    fn count_in_vain(&mut self, scene: &Scene, attempt: &Attempt) {
+    fn count_in_vain(&mut self, input: &DisruptionInput, attempt: &Attempt) {
         for claim in &attempt.old {
-            let (_, moves) = self.in_vain.entry(claim.name.clone()).or_insert((demand_on(claim, scene), 0));
+            let (_, moves) = self.in_vain.entry(claim.name.clone()).or_insert((demand_on(claim, input), 0));
             *moves += 1;
         }
     }
 
-    fn conclude(&mut self, env: &Env, scene: &Scene, attempt: &Attempt, ending: Ending) {
+    fn conclude(&mut self, env: &Env, input: &DisruptionInput, attempt: &Attempt, ending: Ending) {
         match ending {
             Ending::Success => {
                 let is_proven = |pool: &Symbol| attempt.old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
@@ -86,7 +86,7 @@ impl Record {
             Ending::Lost(new) => self.fail(env, attempt, &format!("the replacement {new} has failed")),
             Ending::Unused(new) => {
                 let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
-                self.count_in_vain(scene, attempt);
+                self.count_in_vain(input, attempt);
                 for claim in &attempt.old {
                     env.warn(&claim.object, "DisruptionFailed", format!("The replacement {new} went unused: {why}"));
                 }
@@ -94,28 +94,33 @@ impl Record {
             }
             Ending::Overtaken => {}
         }
-        for (claim, surprises) in attempt.misfit.iter().flat_map(|misfit| &misfit.surprises) {
-            env.report_surprises(claim, surprises.clone());
+        for (claim, mismatches) in attempt.misfit.iter().flat_map(|misfit| &misfit.mismatches) {
+            env.report_mismatches(claim, mismatches.clone());
         }
     }
 
     /// What a search may do, unless none is due; and when that may change.
-    pub fn licence(&mut self, env: &Env, scene: &Scene, group: &Group) -> (Option<Licence>, Option<Timestamp>) {
+    pub fn search_limits(
+        &mut self,
+        env: &Env,
+        input: &DisruptionInput,
+        group: &Group,
+    ) -> (Option<SearchLimits>, Option<Timestamp>) {
         let (now, pace) = (env.now(), &env.settings().disruption.search);
         if self.input != group.input {
             self.input = group.input;
             self.in_vain.clear();
         }
-        for (attempt, ending) in self.attempts.review(scene, group) {
-            self.conclude(env, scene, &attempt, ending);
+        for (attempt, ending) in self.attempts.review(input, group) {
+            self.conclude(env, input, &attempt, ending);
         }
         if self.repeat_at.take_if(|time| *time <= now).is_some() {
             self.forget_search();
         }
         self.halts.retain(|_, (until, _)| now < *until);
-        self.unlucky.retain(|claim, _| scene.snapshot.claims().contains_key(claim));
+        self.unlucky.retain(|claim, _| input.snapshot.claims().contains_key(claim));
         self.in_vain.retain(|claim, (demand, _)| {
-            scene.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, scene) == *demand)
+            input.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, input) == *demand)
         });
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
             self.calm_at = duration::after(now, pace.cool_down);
@@ -132,7 +137,7 @@ impl Record {
             demand == group.demand && group.price >= least && rounds >= pace.max_vain_rounds
         });
         let given_up = self.in_vain.iter().filter(|(_, (_, moves))| *moves >= pace.max_vain_rounds);
-        let licence = Licence {
+        let search_limits = SearchLimits {
             halts: self.halts.iter().map(|(pool, (_, why))| (pool.clone(), why.clone())).collect(),
             cautious: self.failures.keys().cloned().collect(),
             failures: self.unlucky.clone(),
@@ -143,7 +148,7 @@ impl Record {
             offset: self.offset,
         };
         (
-            (self.searched != Some(self.basis(env, group))).then_some(licence),
+            (self.searched != Some(self.basis(env, group))).then_some(search_limits),
             self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min(),
         )
     }
@@ -182,7 +187,7 @@ impl Record {
         }
         // One pool has made its claims, and the next could not.
         if !attempt.new.is_empty() {
-            self.count_in_vain(&env.scene(env.snapshot(), BTreeSet::new()), &attempt);
+            self.count_in_vain(&env.disruption_input(env.snapshot(), BTreeSet::new()), &attempt);
         }
         self.fail(env, &attempt, "a pool could not launch a replacement");
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use fleetwright_engine::api::{CapacityBuffer, NodeClaim, NodeClass, NodeOverlay, NodePool, support};
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{Claim, NamespacedName, Node, Pod, PoolEntry, Snapshot};
 use fleetwright_engine::names;
 use futures::stream::{AbortHandle, abortable};
 use serde::de::DeserializeOwned;
@@ -52,7 +52,7 @@ pub const WATCHED: [Kind; 15] = [
 pub struct Index {
     env: Arc<Env>,
     /// For each kind that is being listed, the objects that the list has yet to confirm.
-    unconfirmed: BTreeMap<Kind, BTreeSet<PodId>>,
+    unconfirmed: BTreeMap<Kind, BTreeSet<NamespacedName>>,
     never_listed: BTreeSet<Kind>,
     watches: BTreeMap<Kind, AbortHandle>,
     /// The last of the requests to start the watches afresh that was met.
@@ -108,8 +108,8 @@ impl Behavior for Index {
     }
 }
 
-fn id_of(key: &Key) -> PodId {
-    PodId { namespace: (&key.namespace).into(), name: (&key.name).into() }
+fn id_of(key: &Key) -> NamespacedName {
+    NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }
 }
 
 fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldError> {
@@ -171,7 +171,7 @@ impl Index {
     }
 
     /// Stores an object, or with `None` removes it.
-    fn store(&mut self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
+    fn store(&mut self, kind: Kind, id: &NamespacedName, object: Option<&Value>) -> Result<(), FieldError> {
         let object = object.filter(|object| !is_foreign(kind, object));
         match kind {
             Kind::Pod => self.store_pod(id, read(object)?.as_ref().map(Pod::of).transpose()?.flatten()),
@@ -194,7 +194,7 @@ impl Index {
         Ok(())
     }
 
-    fn store_context(&self, kind: Kind, id: &PodId, object: Option<&Value>) -> Result<(), FieldError> {
+    fn store_context(&self, kind: Kind, id: &NamespacedName, object: Option<&Value>) -> Result<(), FieldError> {
         let (env, Some(context)) = (&self.env, kind.as_context()) else { return Ok(()) };
         if !env.view.change(|view| view.set_context(context, id, object))? {
             return Ok(());
@@ -213,7 +213,7 @@ impl Index {
         self.env.snapshot().deleting_claims().for_each(|claim| self.env.actors.claims.wake(claim));
     }
 
-    fn store_pod(&mut self, id: &PodId, pod: Option<Pod>) {
+    fn store_pod(&mut self, id: &NamespacedName, pod: Option<Pod>) {
         if self.env.view.read(|view| view.pod(id).map(Arc::as_ref) == pod.as_ref()) {
             return;
         }
@@ -243,7 +243,7 @@ impl Index {
         for node in [node, old.and_then(|old| old.node.clone().or(old.nominated.clone()))].iter().flatten() {
             if let Some(claim) = self.env.view.read(|view| view.claim_of(view.nodes().get(node)?).cloned()) {
                 self.env.actors.claims.wake(&claim.name);
-                self.outcomes.look_at_tenants(&self.env, &claim);
+                self.outcomes.look_at_bound_pods(&self.env, &claim);
                 if claim.is_deleting() {
                     self.env.actors.provisioner.wake();
                 }
@@ -383,8 +383,8 @@ impl Env {
 }
 
 /// The objects of a kind that the snapshot holds.
-fn known(view: &Snapshot, kind: Kind) -> BTreeSet<PodId> {
-    let unscoped = |name: &Symbol| PodId { namespace: Symbol::default(), name: name.clone() };
+fn known(view: &Snapshot, kind: Kind) -> BTreeSet<NamespacedName> {
+    let unscoped = |name: &Symbol| NamespacedName { namespace: Symbol::default(), name: name.clone() };
     match kind {
         Kind::Pod => view.pod_ids().cloned().collect(),
         Kind::Node => view.nodes().keys().map(unscoped).collect(),

@@ -10,7 +10,7 @@ use fleetwright_engine::model::Claim;
 
 use crate::env::Env;
 use crate::offerings::Shortage;
-use crate::reports::{Report, Setback};
+use crate::reports::{LaunchFailure, Report};
 use crate::trace;
 
 const SHORTAGE_REPORTS_KEPT: usize = 32;
@@ -38,7 +38,7 @@ impl Outcomes {
             self.heard.push_front(report);
             self.heard.truncate(SHORTAGE_REPORTS_KEPT);
         }
-        if let Some(Report { what: Setback { stage, message, traceparent }, .. }) =
+        if let Some(Report { what: LaunchFailure { stage, message, traceparent }, .. }) =
             Report::news(env, old, new).filter(|_| env.is_leading())
         {
             let span = traceparent.map_or_else(tracing::Span::none, |parent| {
@@ -53,10 +53,10 @@ impl Outcomes {
                 env.report_pass(new, stage);
             }
         }
-        self.look_at_tenants(env, new);
+        self.look_at_bound_pods(env, new);
     }
 
-    pub fn look_at_tenants(&mut self, env: &Env, claim: &Claim) {
+    pub fn look_at_bound_pods(&mut self, env: &Env, claim: &Claim) {
         let has_pods = || {
             env.view
                 .read(|view| view.node_of(claim).is_some_and(|node| view.pods_on(&node.name).any(|pod| pod.occupies())))

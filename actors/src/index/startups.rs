@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 
-use fleetwright_engine::model::{Pod, PodId};
+use fleetwright_engine::model::{NamespacedName, Pod};
 
 use crate::env::Env;
 use crate::meters;
 
 /// The pods that were seen Pending and have not been Ready since.
 #[derive(Default)]
-pub struct Startups(HashSet<PodId>);
+pub struct Startups(HashSet<NamespacedName>);
 
 impl Startups {
-    pub fn observe(&mut self, id: &PodId, pod: Option<&Pod>, env: &Env) {
+    pub fn observe(&mut self, id: &NamespacedName, pod: Option<&Pod>, env: &Env) {
         match pod {
             None => _ = self.0.remove(id),
             Some(pod) if !pod.has_started => _ = self.0.insert(id.clone()),

@@ -10,7 +10,7 @@ use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
 use jiff::Timestamp;
 use serde_json::{Map, json};
 use tracing::Instrument;
@@ -55,13 +55,13 @@ pub async fn to_message(env: &Env, instance: &str, notice: &Notice) -> Result<()
             stopping(env, claim, instance).await?;
         }
         Notice::Spot(ends) if is(CapacityType::Spot) => {
-            let loss = report_loss(env, &claim, Scarcity::Interruption, CapacityType::Spot);
+            let loss = report_loss(env, &claim, CapacityError::Interruption, CapacityType::Spot);
             let message = "EC2 takes the spot instance back within two minutes";
             interrupt(env, claim, ("SpotInterrupted", message), *ends, Some(loss)).await?;
         }
         // A node is relabelled as on-demand once its reservation has ended.
         Notice::Reclaimed(ends) if is(CapacityType::Reserved) || runs_in_reservation(env, instance).await? => {
-            let loss = report_loss(env, &claim, Scarcity::Offering, CapacityType::Reserved);
+            let loss = report_loss(env, &claim, CapacityError::Offering, CapacityType::Reserved);
             let event = ("CapacityReservationInstanceInterrupted", "the reservation's owner takes the instance back");
             interrupt(env, claim, event, *ends, Some(loss)).await?;
         }
@@ -131,7 +131,7 @@ async fn advise(env: &Env, claim: &Claim) -> ClusterResult<()> {
     if !env.settings_of(claim.pool.as_ref()).disruption.drain_on_rebalance {
         env.note(&claim.object, reason, message);
     } else if claim.object.annotation(names::AT_RISK).is_none() {
-        let loss = report_loss(env, claim, Scarcity::Interruption, CapacityType::Spot);
+        let loss = report_loss(env, claim, CapacityError::Interruption, CapacityType::Spot);
         mark(env, claim, [(names::AT_RISK.to_owned(), message.to_owned()), loss]).await?;
         env.warn(&claim.object, reason, message);
     }
@@ -150,12 +150,17 @@ async fn stopping(env: &Env, claim: Arc<Claim>, instance: &str) -> Result<(), Er
 }
 
 /// Keeps launches off the claim's offering, and returns the annotation that tells the other replicas.
-fn report_loss(env: &Env, claim: &Claim, scarcity: Scarcity, capacity_type: CapacityType) -> (String, String) {
+fn report_loss(
+    env: &Env,
+    claim: &Claim,
+    capacity_error: CapacityError,
+    capacity_type: CapacityType,
+) -> (String, String) {
     let label = |key| claim.labels.get(key).map(ToString::to_string).unwrap_or_default();
     let mut pins = claim.labels.to_map();
     pins.retain(|key, _| names::PINS.contains(&key.as_str()));
     let (types, zone, cause) = (vec![label(names::INSTANCE_TYPE)], label(names::ZONE), "an interruption".to_owned());
-    let shortages = vec![Shortage { scarcity, types, zone, subnet: String::new(), capacity_type, pins, cause }];
+    let shortages = vec![Shortage { capacity_error, types, zone, subnet: String::new(), capacity_type, pins, cause }];
     env.report_shortages(&shortages);
     Report::annotation(env, shortages)
 }

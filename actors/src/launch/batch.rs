@@ -8,7 +8,7 @@ use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
 use futures::future::join_all;
 
 use super::record::{Batch, Launched, Order, Record, State};
@@ -63,15 +63,15 @@ impl Settlement {
     pub fn shortages(&self, order: &Order) -> Vec<Shortage> {
         let mut types = BTreeMap::<_, Vec<_>>::new();
         for FleetError { code, message, tried } in self.errors() {
-            if let Some((scarcity, tried)) = Scarcity::of_error(code, message).zip(tried.as_ref()) {
+            if let Some((capacity_error, tried)) = CapacityError::of_error(code, message).zip(tried.as_ref()) {
                 types
-                    .entry((scarcity, code, &tried.zone, &tried.subnet_id))
+                    .entry((capacity_error, code, &tried.zone, &tried.subnet_id))
                     .or_default()
                     .push(tried.instance_type.clone());
             }
         }
-        let shortages = types.into_iter().map(|((scarcity, code, zone, subnet), types)| Shortage {
-            scarcity,
+        let shortages = types.into_iter().map(|((capacity_error, code, zone, subnet), types)| Shortage {
+            capacity_error,
             types,
             zone: zone.clone(),
             subnet: subnet.clone(),

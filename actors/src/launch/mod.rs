@@ -24,7 +24,7 @@ use crate::ports::cloud::FleetError;
 use crate::ports::template::LaunchTemplate;
 use crate::replicas::Shard;
 use crate::reports::Report;
-use crate::runtime::{Behavior, Ctx, Mandate, Reply};
+use crate::runtime::{Behavior, Ctx, LeaseGuard, Reply};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
 
@@ -74,7 +74,7 @@ pub struct Launcher {
     env: Arc<Env>,
     gathering: BTreeMap<(Shard, Order), Gathering>,
     /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
-    in_flight: BTreeMap<String, (Mandate, Vec<Waiter>)>,
+    in_flight: BTreeMap<String, (LeaseGuard, Vec<Waiter>)>,
     /// By batch, when and why it was abandoned. A write that failed may have left every record open, and taking such a
     /// batch up would launch for the members that are closing theirs at that moment.
     abandoned: BTreeMap<String, (Timestamp, String)>,
@@ -119,7 +119,7 @@ impl Behavior for Launcher {
                 ctx.wake_in(self.env.settings().launcher.batch_window);
             }
             Message::Settle(id, batch, claim, reply) => {
-                let Some(mandate) = self.env.mandate_over(&claim) else { return };
+                let Some(lease_guard) = self.env.lease_guard_for(&claim) else { return };
                 if let Some((_, reason)) = self.abandoned.get(&id) {
                     _ = reply.send(Verdict { outcome: Outcome::Abandoned(reason.clone()), batch: id, shortages: None });
                     return;
@@ -128,9 +128,9 @@ impl Behavior for Launcher {
                     waiters.retain(|(_, reply)| !reply.is_closed());
                     return waiters.push((claim, reply));
                 }
-                self.in_flight.insert(id.clone(), (mandate.clone(), vec![(claim, reply)]));
+                self.in_flight.insert(id.clone(), (lease_guard.clone(), vec![(claim, reply)]));
                 let (env, key, order) = (self.env.clone(), id.clone(), batch.order.clone());
-                let work = async move { mandate.during(batch::recover(&env, &key, &batch)).await };
+                let work = async move { lease_guard.during(batch::recover(&env, &key, &batch)).await };
                 let span = trace::child!("fleet", fleetwright.batch = id);
                 ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
             }
@@ -170,7 +170,9 @@ impl Launcher {
     }
 
     fn open(&mut self, order: Order, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
-        let Some(mandate) = members.first().and_then(|first| self.env.mandate_over(&first.claim.name)) else { return };
+        let Some(lease_guard) = members.first().and_then(|first| self.env.lease_guard_for(&first.claim.name)) else {
+            return;
+        };
         let id = format!("fleetwright-{}", self.env.random_name(24));
         let next_attempt =
             |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
@@ -190,7 +192,7 @@ impl Launcher {
             .into_iter()
             .map(|Member { claim, reply, .. }| (claim.clone(), (claim.name.to_string(), reply)))
             .unzip();
-        self.in_flight.insert(id.clone(), (mandate.clone(), waiters));
+        self.in_flight.insert(id.clone(), (lease_guard.clone(), waiters));
         let (env, key) = (self.env.clone(), id.clone());
         let work = async move {
             match futures::future::try_join_all(templates).await {
@@ -198,13 +200,15 @@ impl Launcher {
                 Err(error) => Settlement::without_template(error),
             }
         };
-        let work = async move { mandate.during(work).await };
+        let work = async move { lease_guard.during(work).await };
         ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
     }
 
     fn close(&mut self, id: &str, order: &Order, settlement: Option<Settlement>) {
-        // With its mandate gone, the batch is for the shard's next holder to settle.
-        let Some(settlement) = settlement else { return self.in_flight.retain(|_, (mandate, _)| mandate.holds()) };
+        // With its Lease gone, the batch is for the shard's next holder to settle.
+        let Some(settlement) = settlement else {
+            return self.in_flight.retain(|_, (lease_guard, _)| lease_guard.holds());
+        };
         if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
             trace::fail(&Span::current(), &error.code);
         }

@@ -13,7 +13,7 @@ use fleetwright_engine::resources::Resource;
 use super::record::{Choice, Order};
 use super::template::Shape;
 use crate::env::Env;
-use crate::offerings::Published;
+use crate::offerings::ClassOfferings;
 use crate::ports::cloud::EksCluster;
 use crate::ports::template::LaunchTemplate;
 use crate::user_data::UserDataError;
@@ -43,12 +43,12 @@ pub fn own_labels(claim: &Claim) -> Labels {
 pub fn prepare(
     env: &Env,
     claim: &Claim,
-    published: &Published,
+    class_offerings: &ClassOfferings,
     cluster: &EksCluster,
 ) -> Result<Prepared, Unlaunchable> {
-    let (class, offerings) = (&published.class, &published.offerings);
+    let (class, offerings) = (&class_offerings.class, &class_offerings.offerings);
     let (mut fitting, requests) =
-        (offerings.none(), offerings.variation.extensions.fill(claim.requests, &claim.extended));
+        (offerings.none(), offerings.overlay_set.extensions.fill(claim.requests, &claim.extended));
     fitting.extend(
         offerings
             .matching(&claim.requirements)
@@ -58,13 +58,13 @@ pub fn prepare(
     if fitting.is_clear() {
         return Err(Unlaunchable::NoOffering);
     }
-    let available = env.keep_to_mix(claim, published, offerings.without(fitting, &published.exclusions));
+    let available = env.keep_to_mix(claim, class_offerings, offerings.without(fitting, &class_offerings.exclusions));
     let first = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?);
     let mut alike = offerings.none();
     alike.extend(available.ones().filter(|at| offerings.get(*at).has_terms_of(first)));
 
     let (subnets, max_types) =
-        (subnets_for(env, claim, published, &alike), env.settings_of(claim.pool.as_ref()).pool.max_types);
+        (subnets_for(env, claim, class_offerings, &alike), env.settings_of(claim.pool.as_ref()).pool.max_types);
     let (mut subnets_by_type, mut ranking) = (BTreeMap::<&Symbol, BTreeMap<String, String>>::new(), Vec::new());
     for at in alike.ones() {
         let (name, zone) = (&offerings.type_of(at).name, offerings.get(at).zone.as_str());
@@ -73,7 +73,7 @@ pub fn prepare(
         {
             subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.clone());
             ranking.extend(
-                Some(name.to_string()).filter(|name| offerings.variation.has_prices() && !ranking.contains(name)),
+                Some(name.to_string()).filter(|name| offerings.overlay_set.has_prices() && !ranking.contains(name)),
             );
         }
     }
@@ -124,7 +124,7 @@ pub fn prepare(
             ranking,
             context,
             profile,
-            class_hash: Some(published.hash.clone()),
+            class_hash: Some(class_offerings.hash.clone()),
         },
         templates,
     })
@@ -132,17 +132,22 @@ pub fn prepare(
 
 /// For each zone of the offerings, its subnet with the most addresses left, on which the claim then has a hold. Zones
 /// that lack the addresses for its pods are left out, unless all do.
-fn subnets_for(env: &Env, claim: &Claim, published: &Published, offerings: &OfferingSet) -> BTreeMap<String, String> {
+fn subnets_for(
+    env: &Env,
+    claim: &Claim,
+    class_offerings: &ClassOfferings,
+    offerings: &OfferingSet,
+) -> BTreeMap<String, String> {
     let (now, needed) = (env.now(), claim.requests[Resource::Pods].saturating_add(1));
-    let is_wanted = |zone: &str| offerings.ones().any(|at| published.offerings.get(at).zone.as_str() == zone);
+    let is_wanted = |zone: &str| offerings.ones().any(|at| class_offerings.offerings.get(at).zone.as_str() == zone);
     let lasts = env.settings_of(claim.pool.as_ref()).claim.hold_addresses_for;
     env.addresses.change(|addresses| {
-        let usable = published
+        let usable = class_offerings
             .class
             .status
             .subnets
             .iter()
-            .filter(|own| is_wanted(&own.zone) && !published.full_subnets.contains(&own.id));
+            .filter(|own| is_wanted(&own.zone) && !class_offerings.full_subnets.contains(&own.id));
         let mut ranked = Vec::from_iter(usable.rev().map(|own| (addresses.left(&own.id, &claim.name, now), own)));
         ranked.sort_by_key(|(left, _)| *left);
         let least = if ranked.last().is_some_and(|(most, _)| *most >= needed) { needed } else { i64::MIN };

@@ -105,7 +105,7 @@ impl Behavior for NodeClassActor {
     }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (env, snapshot) = (self.env.clone(), self.env.outlook());
+        let (env, snapshot) = (self.env.clone(), self.env.snapshot_with_planned());
         let Some(class) = snapshot.classes.get(&self.name).cloned() else {
             env.capacities.remove(&self.name);
             return env.actors.classes.leave(&self.name, ctx);
@@ -136,13 +136,13 @@ impl Behavior for NodeClassActor {
         let work = async move {
             let done = match leadership {
                 None => return resolve::follow(&env, &class, due).await,
-                Some(mandate) if is_in_use => {
-                    mandate.during(mark_deleting(&env, &class).map_ok(|()| Chores::new())).await
+                Some(lease_guard) if is_in_use => {
+                    lease_guard.during(mark_deleting(&env, &class).map_ok(|()| Chores::new())).await
                 }
-                Some(mandate) if class.is_deleting() => {
-                    mandate.during(clean_up(&env, &class).map_ok(|()| Chores::new())).await
+                Some(lease_guard) if class.is_deleting() => {
+                    lease_guard.during(clean_up(&env, &class).map_ok(|()| Chores::new())).await
                 }
-                Some(mandate) => mandate.during(resolve::resolve(&env, &class, due)).await,
+                Some(lease_guard) => lease_guard.during(resolve::resolve(&env, &class, due)).await,
             };
             done.unwrap_or(Ok(Chores::new()))
         };

@@ -57,7 +57,7 @@ pub async fn ensure(env: &Env, class: &NodeClass, doubts_status: bool) -> CloudR
 
 /// Deletes the profiles of earlier roles, once no claim has one.
 pub async fn delete_unused(env: &Env, class: &NodeClass) -> CloudResult<()> {
-    let snapshot = env.outlook();
+    let snapshot = env.snapshot_with_planned();
     let claims = snapshot.claims().values().filter(|claim| claim.class_name() == class.name());
     // A claim that does not say which it has may have any.
     let used = claims

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{BoughtFor, Claim, Pod, PodId, Replacement, hashes};
+use fleetwright_engine::model::{BoughtFor, Claim, NamespacedName, Pod, Replacement, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
 use tracing::{Instrument, Span};
@@ -30,10 +30,10 @@ impl PoolActor {
         &mut self,
         mut packing: Packing,
         demands: &[Demand],
-        examples: &[Option<PodId>],
+        examples: &[Option<NamespacedName>],
     ) -> (Packing, Vec<Symbol>) {
         let bought_for = |node: &NewNode| {
-            let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_stand_in());
+            let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_virtual());
             real.flat_map(|(at, count)| demands[*at].classes(*count)).collect()
         };
         let reason = |node: &NewNode| {
@@ -64,7 +64,7 @@ impl PoolActor {
         let wanted: Vec<_> = purchases
             .iter()
             .map(|own| {
-                (&own.node, own.pods.iter().filter(|pod| !pod.is_stand_in()).map(class).collect(), reason.clone())
+                (&own.node, own.pods.iter().filter(|pod| !pod.is_virtual()).map(class).collect(), reason.clone())
             })
             .collect();
         self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
@@ -76,22 +76,23 @@ impl PoolActor {
         wanted: &[(&NewNode, BoughtFor, String)],
         replacement: Option<&Replacement>,
     ) -> Result<Vec<Option<Symbol>>, NoBid> {
-        let (env, mut snapshot) = (self.env.clone(), self.env.outlook());
-        let (pool, published) = self.supply(&snapshot)?;
+        let (env, mut snapshot) = (self.env.clone(), self.env.snapshot_with_planned());
+        let (pool, class_offerings) = self.supply(&snapshot)?;
         // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
         if let Some(replacement) = replacement {
-            let others = env.scene(snapshot.clone(), BTreeSet::new()).being_replaced();
+            let others = env.disruption_input(snapshot.clone(), BTreeSet::new()).being_replaced();
             for old in replacement.claims.iter().map(Symbol::from).chain(others) {
                 snapshot.forget_node_of(&old);
             }
         }
-        let (object, mut headroom) = (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &published));
+        let (object, mut headroom) =
+            (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &class_offerings));
         if replacement.is_some() {
             // A part of a move would be bought in vain, so it is allowed as a whole, and counts as one trial.
             let mut left = headroom;
             for (node, ..) in wanted {
                 if !left.allows(&node.charge)
-                    || !self.health.allows(&Scope::of_node(node, &published.offerings), env.now())
+                    || !self.health.allows(&Scope::of_node(node, &class_offerings.offerings), env.now())
                 {
                     return Ok(Vec::new());
                 }
@@ -105,12 +106,12 @@ impl PoolActor {
                 Shard::of(name) == shard && !snapshot.claims().contains_key(name) && !env.planned.contains_key(name)
             })?;
             let is_allowed = headroom.allows(&node.charge)
-                && (self.health.admit(&name, || Scope::of_node(node, &published.offerings), env.now())
+                && (self.health.admit(&name, || Scope::of_node(node, &class_offerings.offerings), env.now())
                     || replacement.is_some());
             is_allowed.then(|| {
                 let mut claim = node.to_claim(object, &name, bought_for);
                 let annotations = claim.metadata.annotations.get_or_insert_default();
-                annotations.extend(hashes::CLASS.annotations(&published.hash));
+                annotations.extend(hashes::CLASS.annotations(&class_offerings.hash));
                 annotations
                     .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
                 let span = trace::child!(

@@ -1,7 +1,7 @@
 //! One actor for each NodePool. It bids, packs what it wins, and alone decides what fits its limits.
 
 mod claims;
-mod lessons;
+mod corrections;
 mod replicas;
 mod status;
 
@@ -11,21 +11,21 @@ use std::sync::Arc;
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
 use fleetwright_engine::health::{Failure, Health, Scope, Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Headroom, PodId, Pool, Replacement, Snapshot};
+use fleetwright_engine::model::{Claim, Headroom, NamespacedName, Pool, Replacement, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bid, Bidder, Demand, Packing, Purchase, Refusal, Surprise};
+use fleetwright_engine::schedule::{Bid, Bidder, Demand, NodeMismatch, Packing, Purchase, Refusal};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use tracing::Span;
 use tracing::field::Empty;
 
-use self::lessons::Lessons;
+use self::corrections::NodeCorrections;
 use crate::env::Env;
 use crate::node_class::{Readiness, readiness};
 use crate::observer::BidNote;
-use crate::offerings::Published;
+use crate::offerings::ClassOfferings;
 use crate::registry::PerObject;
-use crate::runtime::{Behavior, Ctx, MailError, Mandate, Reply};
+use crate::runtime::{Behavior, Ctx, LeaseGuard, MailError, Reply};
 use crate::settings::{LogLevel, Settings};
 use crate::{meters, provisioner, trace};
 
@@ -35,7 +35,7 @@ type AwardReply = Reply<(Packing, Vec<Symbol>)>;
 struct Award {
     demands: Vec<Demand>,
     /// By demand, one of its pods.
-    examples: Vec<Option<PodId>>,
+    examples: Vec<Option<NamespacedName>>,
     /// A static pool's own award has none.
     reply: Option<AwardReply>,
     span: Span,
@@ -44,13 +44,13 @@ struct Award {
 pub enum Message {
     Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
     /// With a pod of each demand. The answer has the nodes that were claimed, and the name of each one's claim.
-    Award(Vec<Demand>, Vec<Option<PodId>>, AwardReply),
+    Award(Vec<Demand>, Vec<Option<NamespacedName>>, AwardReply),
     /// Nodes that were packed on the terms of its bid. The answer has the claims of those that it accepts.
     Replace(Vec<Purchase>, Arc<Replacement>, Reply<Vec<Symbol>>),
     Failed(Arc<Claim>, Failure),
     Passed(Stage, Scope, Timestamp),
     /// Why a replacement could not take the pods of its move.
-    Surprised(Arc<Claim>, Vec<Surprise>),
+    Surprised(Arc<Claim>, Vec<NodeMismatch>),
 }
 
 #[derive(Clone, Debug)]
@@ -86,8 +86,8 @@ impl Env {
         );
     }
 
-    pub fn report_surprises(&self, claim: &Arc<Claim>, surprises: Vec<Surprise>) {
-        self.tell_pool(claim, Message::Surprised(claim.clone(), surprises));
+    pub fn report_mismatches(&self, claim: &Arc<Claim>, mismatches: Vec<NodeMismatch>) {
+        self.tell_pool(claim, Message::Surprised(claim.clone(), mismatches));
     }
 
     fn tell_pool(&self, claim: &Claim, message: Message) {
@@ -101,8 +101,12 @@ impl Env {
     /// The offering that the claim got, or those that it could have got.
     fn scope_of(&self, claim: &Claim) -> Scope {
         match self.offerings_for(claim).filter(|_| claim.provider_id().is_none()) {
-            Some(published) => Scope::of(
-                published.offerings.matching(&claim.requirements).ones().map(|at| published.offerings.labels_of(at)),
+            Some(class_offerings) => Scope::of(
+                class_offerings
+                    .offerings
+                    .matching(&claim.requirements)
+                    .ones()
+                    .map(|at| class_offerings.offerings.labels_of(at)),
             ),
             None => Scope::of([claim.labels.clone()]),
         }
@@ -113,7 +117,7 @@ pub struct PoolActor {
     env: Arc<Env>,
     name: Symbol,
     health: Health,
-    lessons: Lessons,
+    corrections: NodeCorrections,
     /// The uid and generation of the pool and of its class. What was learned of other versions no longer holds.
     version: Vec<(Option<String>, Option<i64>)>,
     /// The planned claims that this life of the actor is creating.
@@ -129,12 +133,12 @@ pub struct PoolActor {
 
 impl PerObject for PoolActor {
     fn new(env: Arc<Env>, name: Symbol) -> Self {
-        let (health, lessons, version, creating, status_writer, awards, scaling, is_packing) = Default::default();
+        let (health, corrections, version, creating, status_writer, awards, scaling, is_packing) = Default::default();
         Self {
             env,
             name,
             health,
-            lessons,
+            corrections,
             version,
             creating,
             status_writer,
@@ -145,7 +149,7 @@ impl PerObject for PoolActor {
         }
     }
 
-    fn mandate(env: &Env, _: &Symbol) -> Option<Mandate> {
+    fn lease_guard(env: &Env, _: &Symbol) -> Option<LeaseGuard> {
         env.leadership()
     }
 
@@ -215,7 +219,7 @@ impl Behavior for PoolActor {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
             }
-            Message::Surprised(claim, surprises) => self.learn_from(&env.outlook(), &claim, surprises),
+            Message::Surprised(claim, mismatches) => self.learn_from(&env.snapshot_with_planned(), &claim, mismatches),
             Message::Passed(stage, scope, claimed_at) => {
                 for lifted in self.health.succeed(stage, scope, claimed_at, env.now()) {
                     self.with_object(|pool| {
@@ -280,9 +284,9 @@ impl PoolActor {
         }
     }
 
-    fn headroom(&self, pool: &Pool, snapshot: &Snapshot, published: &Published) -> Headroom {
+    fn headroom(&self, pool: &Pool, snapshot: &Snapshot, class_offerings: &ClassOfferings) -> Headroom {
         pool.limits
-            .less(&snapshot.usage(&self.name, Some(&published.offerings)))
+            .less(&snapshot.usage(&self.name, Some(&class_offerings.offerings)))
             .each_min(&self.env.cluster_headroom(snapshot))
     }
 
@@ -311,11 +315,11 @@ impl PoolActor {
             None => format!("{what}: {unavailable}. Its pods go to other offerings or to the next pool by weight"),
         };
         self.with_object(|pool| env.warn(pool, "FailedLaunch", &message));
-        _ = env.actors.provisioner.tell(provisioner::Message::Setback { claim: claim.name.clone(), message });
+        _ = env.actors.provisioner.tell(provisioner::Message::LaunchFailure { claim: claim.name.clone(), message });
     }
 
     /// The pool and its class's offerings, if it can launch.
-    fn supply(&mut self, snapshot: &Snapshot) -> Result<(Arc<Pool>, Arc<Published>), NoBid> {
+    fn supply(&mut self, snapshot: &Snapshot) -> Result<(Arc<Pool>, Arc<ClassOfferings>), NoBid> {
         let name = &self.name;
         let out = |why: String| NoBid::Out(format!("pool {name} is not Ready: {why}"));
         let entry = snapshot
@@ -333,23 +337,24 @@ impl PoolActor {
         let version =
             [&entry.object.metadata, &class.metadata].map(|meta| (meta.uid.clone(), meta.generation)).to_vec();
         if std::mem::replace(&mut self.version, version) != self.version {
-            (self.health, self.lessons) = Default::default();
+            (self.health, self.corrections) = Default::default();
         }
-        let variation = self.env.overlays.get().map(|overlays| overlays.variation(class_name, Some(&pool)));
-        let is_current =
-            |own: &Arc<Published>| own.class.spec == class.spec && Some(&own.offerings.variation) == variation.as_ref();
-        let published = self.env.offerings_in(class_name, Some(name)).filter(is_current);
-        match (readiness(class), published) {
+        let overlay_set = self.env.overlays.get().map(|overlays| overlays.overlay_set(class_name, Some(&pool)));
+        let is_current = |own: &Arc<ClassOfferings>| {
+            own.class.spec == class.spec && Some(&own.offerings.overlay_set) == overlay_set.as_ref()
+        };
+        let class_offerings = self.env.offerings_in(class_name, Some(name)).filter(is_current);
+        match (readiness(class), class_offerings) {
             (Readiness::NotReady(why), _) => Err(out(format!("EC2NodeClass {class_name} is not Ready: {why}"))),
-            (Readiness::Ready, Some(published)) => Ok((pool, published)),
+            (Readiness::Ready, Some(class_offerings)) => Ok((pool, class_offerings)),
             _ => Err(NoBid::NotYet(format!("pool {name} waits for EC2NodeClass {class_name} to be resolved"))),
         }
     }
 
     fn bidder(&mut self, demands: &[Demand]) -> Result<Bidder, NoBid> {
-        let (snapshot, now) = (self.env.outlook(), self.env.now());
-        let (pool, published) = self.supply(&snapshot)?;
-        if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &published)) {
+        let (snapshot, now) = (self.env.snapshot_with_planned(), self.env.now());
+        let (pool, class_offerings) = self.supply(&snapshot)?;
+        if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &class_offerings)) {
             return Err(NoBid::NotYet(format!("pool {} is taking in the size of a new node", self.name)));
         }
         let trial_lasts = self.env.settings_of(Some(&self.name)).pool.trial_ends_after;
@@ -359,31 +364,31 @@ impl PoolActor {
             };
             snapshot.claims().get(name).is_some_and(|claim| !claim.is_retiring() && is_settling(claim))
         });
-        self.look_for_surprises(&snapshot, demands);
+        self.look_for_mismatches(&snapshot, demands);
         let suspended =
             self.health.suspensions().filter(|suspension| !suspension.awaits_trial(now)).map(Suspension::exclusion);
         let mut bidder = Bidder {
-            offerings: published.offerings.clone(),
+            offerings: class_offerings.offerings.clone(),
             daemons: snapshot.daemons().iter().cloned().collect(),
-            exclusions: published.exclusions.iter().cloned().chain(suspended).collect(),
-            headroom: self.headroom(&pool, &snapshot, &published),
-            mix: self.env.spot_mix(&snapshot, &self.name, &published),
-            stock: published.stock(&snapshot),
+            exclusions: class_offerings.exclusions.iter().cloned().chain(suspended).collect(),
+            headroom: self.headroom(&pool, &snapshot, &class_offerings),
+            mix: self.env.spot_mix(&snapshot, &self.name, &class_offerings),
+            reservations: class_offerings.reservations(&snapshot),
             is_provisional: false,
             flexibility: self.env.settings_of(Some(&self.name)).flexibility(),
             pool,
         };
-        self.lessons.teach(&mut bidder, now);
+        self.corrections.teach(&mut bidder, now);
         Ok(bidder)
     }
 }
 
 /// Whether the claim's node is smaller than the offerings say. Bidding on them would buy the same node again.
-fn is_unlearned(snapshot: &Snapshot, claim: &Claim, published: &Published) -> bool {
-    let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| published.offerings.node_type(name));
+fn is_unlearned(snapshot: &Snapshot, claim: &Claim, class_offerings: &ClassOfferings) -> bool {
+    let kind = claim.labels.get(names::INSTANCE_TYPE).and_then(|name| class_offerings.offerings.node_type(name));
     let Some((kind, node)) = kind.zip(snapshot.node_of(claim)) else { return false };
-    claim.class_name() == published.class.name()
-        && published.is_typical(claim)
+    claim.class_name() == class_offerings.class.name()
+        && class_offerings.is_typical(claim)
         && claim.object.status.image_id.as_deref() == Some(kind.image_id.as_str())
         && Learned::falls_short(node, &kind.allocatable)
 }

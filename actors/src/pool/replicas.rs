@@ -37,7 +37,7 @@ impl PoolActor {
         }
         let ReplicaSettings { interval, max_at_once, surplus_lasts } = env.settings_of(Some(&self.name)).pool.replicas;
         let (snapshot, surge) =
-            (env.outlook(), env.surges.read(|all| all.get(&self.name).copied()).unwrap_or_default());
+            (env.snapshot_with_planned(), env.surges.read(|all| all.get(&self.name).copied()).unwrap_or_default());
         let held = if self.scaling.size.0 == replicas { self.scaling.size.1.min(surge.outdated) } else { 0 };
         self.scaling.size = (replicas, held.max(surge.wanted));
         let (wanted, most) = (replicas + surge.wanted, replicas + self.scaling.size.1);

@@ -36,7 +36,7 @@ impl PoolActor {
         let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| hashes::POOL.annotations(&pool.hash)));
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
         let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > env.now());
-        let lapsing = lapsing.chain(self.lessons.in_force(env.now()).map(|(_, until)| until));
+        let lapsing = lapsing.chain(self.corrections.in_force(env.now()).map(|(_, until)| until));
         lapsing.min().into_iter().for_each(|until| ctx.wake_in(env.clock.until(until)));
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
@@ -70,17 +70,17 @@ impl PoolActor {
             self.health.suspensions().filter(|own| !own.awaits_trial(self.env.now())).map(Suspension::exclusion);
         let (mut unavailable, mut placement_group, mut reservations) = (Vec::from_iter(suspended), None, Vec::new());
         if let Ok(pool) = &entry.parsed
-            && let Some(published) = self.env.offerings_in(&pool.class_name, Some(&self.name))
+            && let Some(class_offerings) = self.env.offerings_in(&pool.class_name, Some(&self.name))
         {
             let bears_on_pool =
-                |own: &&Exclusion| !published.offerings.matching(&own.scope.and(&pool.requirements)).is_clear();
-            unavailable.extend(published.exclusions.iter().filter(bears_on_pool).cloned());
-            reservations.clone_from(&published.reservations);
-            placement_group.clone_from(&published.offerings.placement_group);
+                |own: &&Exclusion| !class_offerings.offerings.matching(&own.scope.and(&pool.requirements)).is_clear();
+            unavailable.extend(class_offerings.exclusions.iter().filter(bears_on_pool).cloned());
+            reservations.clone_from(&class_offerings.reservations);
+            placement_group.clone_from(&class_offerings.offerings.placement_group);
         }
         let now = self.env.now();
         let untried = self.health.suspensions().filter(|own| own.awaits_trial(now)).map(ToString::to_string);
-        let notes = untried.chain(self.lessons.in_force(now).map(|(said, _)| said));
+        let notes = untried.chain(self.corrections.in_force(now).map(|(said, _)| said));
         Bulletin {
             placement_group,
             reservations,
@@ -91,8 +91,10 @@ impl PoolActor {
     fn status(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Status {
         let (pool, now) = (&entry.object, self.env.now());
         let class_name = &pool.spec.template.spec.node_class_ref.name;
-        let (class, published) = (snapshot.classes.get(&Symbol::from(class_name)), self.env.offerings_of(class_name));
-        let usage = snapshot.usage(&self.name, published.as_ref().map(|published| &*published.offerings));
+        let (class, class_offerings) =
+            (snapshot.classes.get(&Symbol::from(class_name)), self.env.offerings_of(class_name));
+        let usage =
+            snapshot.usage(&self.name, class_offerings.as_ref().map(|class_offerings| &*class_offerings.offerings));
         let mut status = Status {
             resources: usage.resources.to_list(),
             nodes: usage.nodes,
@@ -122,7 +124,8 @@ impl PoolActor {
             ),
             Some(Readiness::Ready) => Finding::holds(Status::NODE_CLASS_READY),
         };
-        let holdings = published.map(|published| Holdings::of(snapshot, &self.name, &published.offerings));
+        let holdings =
+            class_offerings.map(|class_offerings| Holdings::of(snapshot, &self.name, &class_offerings.offerings));
         let spot = holdings.filter(|holdings| !holdings.is_empty()).map(|holdings| self.spot_diversity(&holdings));
         let pause = self.env.pauses.read(|pauses| pauses.get(&self.name).cloned());
         let is_invalid = entry.parsed.as_ref().is_ok_and(|own| own.disruption_problem.is_some());

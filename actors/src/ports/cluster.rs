@@ -3,7 +3,7 @@
 use std::fmt;
 
 use async_trait::async_trait;
-use fleetwright_engine::model::{ContextKind, PodId};
+use fleetwright_engine::model::{ContextKind, NamespacedName};
 use futures::stream::BoxStream;
 use serde_json::Value;
 
@@ -159,7 +159,7 @@ impl Key {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    pub fn pod(id: &PodId) -> Self {
+    pub fn pod(id: &NamespacedName) -> Self {
         Self::namespaced(Kind::Pod, &id.namespace, &id.name)
     }
 

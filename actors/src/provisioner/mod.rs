@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use fleetwright_engine::api::Conditions;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Pod, PodId, Snapshot};
+use fleetwright_engine::model::{NamespacedName, Pod, Snapshot};
 use fleetwright_engine::names;
-use fleetwright_engine::schedule::{Auction, Batch, Circumstances, Placed};
+use fleetwright_engine::schedule::{Auction, Batch, Placed, PlacementContext};
 use jiff::Timestamp;
 use tracing::Span;
 use tracing::field::Empty;
@@ -32,7 +32,7 @@ const BROKEN_WATCH_POLL: Duration = Duration::from_secs(1);
 
 pub enum Message {
     /// A claim has failed, and the pods that were promised to it should hear why.
-    Setback {
+    LaunchFailure {
         claim: Symbol,
         message: String,
     },
@@ -45,12 +45,12 @@ pub enum Message {
 #[derive(Clone, Copy, PartialEq)]
 enum Turn {
     RealPods,
-    StandIns,
+    VirtualPods,
 }
 
 impl Turn {
     fn is_for(self, pod: &Pod) -> bool {
-        pod.is_stand_in() == (self == Self::StandIns)
+        pod.is_virtual() == (self == Self::VirtualPods)
     }
 }
 
@@ -83,10 +83,10 @@ pub struct Provisioner {
     env: Arc<Env>,
     waiting: Waiting,
     /// Pods in an auction that is still running. Other batches go ahead without them.
-    at_auction: BTreeSet<PodId>,
+    at_auction: BTreeSet<NamespacedName>,
     is_placing: bool,
-    /// Real pods must not be placed by pods that do not exist, so stand-ins get a batch of their own after each.
-    is_turn_of_stand_ins: bool,
+    /// Real pods must not be placed by pods that do not exist, so virtual pods get a batch of their own after each.
+    is_turn_of_virtual_pods: bool,
     /// For pods that have not been refused.
     window: Window,
     looks: Throttle,
@@ -98,7 +98,7 @@ pub struct Provisioner {
     /// By pool, the auctions in a row that it has been late for.
     lateness: BTreeMap<Symbol, usize>,
     /// The traces of the failures whose pods come back in the next batch.
-    setbacks: Vec<String>,
+    launch_failures: Vec<String>,
 }
 
 impl Behavior for Provisioner {
@@ -120,7 +120,7 @@ impl Behavior for Provisioner {
         if env.is_too_stale_to_buy() {
             return ctx.wake_in(BROKEN_WATCH_POLL);
         }
-        let snapshot = env.outlook();
+        let snapshot = env.snapshot_with_planned();
         self.look(&snapshot, now);
         snapshot.next_displacement(now).inspect(|time| ctx.wake_in(env.clock.until(*time)));
         for (pod, reason) in self.waiting.take_untold(env.settings().provisioner.refusals_per_look) {
@@ -133,19 +133,19 @@ impl Behavior for Provisioner {
         let (batch, retry) = (self.window.closes_at(), (self.waiting.blocked() > 0).then_some(self.next_retry));
         match [batch, retry].into_iter().flatten().fold(self.next_doubt, Timestamp::min) {
             due if due <= now => self.start_batch(snapshot, batch.is_some_and(|due| due <= now), ctx),
-            _ if self.is_turn_of_stand_ins => self.start_batch_of_stand_ins(snapshot, ctx),
+            _ if self.is_turn_of_virtual_pods => self.start_batch_of_virtual_pods(snapshot, ctx),
             due => ctx.wake_in(env.clock.until(due)),
         }
     }
 
     fn handle(&mut self, message: Message, _: &mut Ctx<'_, Self>) {
         match message {
-            Message::Setback { claim, message } => {
+            Message::LaunchFailure { claim, message } => {
                 let promise = Status::Promised(claim);
                 let promised =
-                    self.waiting.active.values().filter(|entry| entry.status == promise && !entry.pod.is_stand_in());
+                    self.waiting.active.values().filter(|entry| entry.status == promise && !entry.pod.is_virtual());
                 if promised.inspect(|entry| self.env.warn(&*entry.pod, "FailedLaunch", &message)).count() > 0 {
-                    self.setbacks.extend(self.env.tracer.traceparent(&Span::current()));
+                    self.launch_failures.extend(self.env.tracer.traceparent(&Span::current()));
                 }
             }
             Message::Promised(claims, reply) => {
@@ -169,7 +169,7 @@ impl Provisioner {
             waiting,
             at_auction,
             is_placing,
-            is_turn_of_stand_ins: false,
+            is_turn_of_virtual_pods: false,
             window,
             looks: Throttle::default(),
             next_retry,
@@ -177,7 +177,7 @@ impl Provisioner {
             next_doubt,
             supply,
             lateness,
-            setbacks: Vec::new(),
+            launch_failures: Vec::new(),
         }
     }
 
@@ -194,8 +194,8 @@ impl Provisioner {
             env.nominated.retain(|claim, _| snapshot.claims().contains_key(claim));
             self.doubt_refusals();
         }
-        let seated = env.stand_in_seats.get();
-        seated.keys().filter(|id| !snapshot.stand_ins.contains_key(*id)).for_each(|id| self.seat(id, None));
+        let seated = env.virtual_pod_hosts.get();
+        seated.keys().filter(|id| !snapshot.virtual_pods.contains_key(*id)).for_each(|id| self.seat(id, None));
         self.waiting.retell_after = env.settings().provisioner.retell_after;
         if self.waiting.update(snapshot, now) {
             self.window.arrival(now, &env.settings().provisioner);
@@ -241,16 +241,15 @@ impl Provisioner {
             self.waiting.recall(|_| true);
             (self.last_retry, self.next_retry) = (env.now(), retry_at);
         }
-        let pods =
-            self.free_pods(|entry| !entry.pod.is_stand_in() && (is_window_closed || entry.status != Status::New));
+        let pods = self.free_pods(|entry| !entry.pod.is_virtual() && (is_window_closed || entry.status != Status::New));
         self.place(snapshot, pods, Turn::RealPods, ctx);
     }
 
     /// The real pods that have a place take part, so that their room is not counted twice.
-    fn start_batch_of_stand_ins(&mut self, snapshot: Snapshot, ctx: &mut Ctx<'_, Self>) {
-        self.is_turn_of_stand_ins = false;
-        let pods = self.free_pods(|entry| entry.pod.is_stand_in() || entry.status != Status::New);
-        self.place(snapshot, pods, Turn::StandIns, ctx);
+    fn start_batch_of_virtual_pods(&mut self, snapshot: Snapshot, ctx: &mut Ctx<'_, Self>) {
+        self.is_turn_of_virtual_pods = false;
+        let pods = self.free_pods(|entry| entry.pod.is_virtual() || entry.status != Status::New);
+        self.place(snapshot, pods, Turn::VirtualPods, ctx);
     }
 
     /// Those of the active pods that are in no auction.
@@ -261,18 +260,20 @@ impl Provisioner {
 
     fn place(&mut self, snapshot: Snapshot, pods: Vec<Arc<Pod>>, turn: Turn, ctx: &mut Ctx<'_, Self>) {
         let env = self.env.clone();
-        let mut circumstances = Circumstances { awaits_stopping_pods: true, ..env.circumstances(&snapshot) };
-        circumstances.promises.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
-            Status::Promised(claim) => Some((pod.id.clone(), claim.clone())),
-            _ => None,
-        }));
+        let mut placement_context = PlacementContext { awaits_stopping_pods: true, ..env.placement_context(&snapshot) };
+        placement_context.promises.extend(pods.iter().filter_map(
+            |pod| match &self.waiting.active.get(&pod.id)?.status {
+                Status::Promised(claim) => Some((pod.id.clone(), claim.clone())),
+                _ => None,
+            },
+        ));
 
         let (span, began) = (self.batch_span(&snapshot, &pods, turn), env.now());
         let ids = Vec::from_iter(pods.iter().filter(|pod| turn.is_for(pod)).map(|pod| pod.id.clone()));
         let policy = env.policy(&snapshot);
         let place = move || {
-            let mut batch = Batch::new(&snapshot, &pods, &circumstances);
-            batch.lots.retain(|lot| lot.pods.front().is_some_and(|pod| turn.is_for(pod)));
+            let mut batch = Batch::new(&snapshot, &pods, &placement_context);
+            batch.classes.retain(|lot| lot.pods.front().is_some_and(|pod| turn.is_for(pod)));
             let auction = Auction::new(batch, &snapshot, policy);
             (auction.placed(), auction)
         };
@@ -294,7 +295,7 @@ impl Provisioner {
     fn start_auction(
         &mut self,
         auction: Auction,
-        pods: Vec<PodId>,
+        pods: Vec<NamespacedName>,
         turn: Turn,
         began: Timestamp,
         ctx: &mut Ctx<'_, Self>,
@@ -321,8 +322,8 @@ impl Provisioner {
                 provisioner.note_auction(&report, pods.len(), began);
             }
             provisioner.record_auction(report, turn);
-            provisioner.is_turn_of_stand_ins |=
-                turn == Turn::RealPods && provisioner.env.view.read(|view| !view.stand_ins.is_empty());
+            provisioner.is_turn_of_virtual_pods |=
+                turn == Turn::RealPods && provisioner.env.view.read(|view| !view.virtual_pods.is_empty());
             if provisioner.supply != supply {
                 provisioner.doubt_refusals();
             }
@@ -331,9 +332,9 @@ impl Provisioner {
         self.wake(ctx);
     }
 
-    /// Publishes where a stand-in pod has room, if it has any.
-    fn seat(&self, pod: &PodId, host: Option<Option<Symbol>>) {
-        let earlier = self.env.stand_in_seats.change(|seats| match host.clone() {
+    /// Publishes where a virtual pod has room, if it has any.
+    fn seat(&self, pod: &NamespacedName, host: Option<Option<Symbol>>) {
+        let earlier = self.env.virtual_pod_hosts.change(|seats| match host.clone() {
             Some(claim) => seats.insert(pod.clone(), claim),
             None => seats.remove(pod),
         });
@@ -345,14 +346,14 @@ impl Provisioner {
     fn record_placements(&mut self, placed: Vec<Placed>, turn: Turn) {
         for Placed { host, mut pods } in placed {
             pods.retain(|pod| turn.is_for(pod));
-            if let Some(claim) = host.claim.as_ref().filter(|_| pods.iter().any(|pod| !pod.is_stand_in())) {
+            if let Some(claim) = host.claim.as_ref().filter(|_| pods.iter().any(|pod| !pod.is_virtual())) {
                 self.env.nominated.insert(claim.clone(), self.env.now());
             }
             let kind = if host.node.is_some() { "node" } else { "NodeClaim" };
             for pod in pods {
                 let is_news =
                     self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised));
-                if pod.is_stand_in() {
+                if pod.is_virtual() {
                     self.seat(&pod.id, Some(host.claim.clone()));
                 } else if is_news {
                     self.env.note(&*pod, "Nominated", format!("The pod should schedule on {kind} {}", host.name()));
@@ -370,7 +371,7 @@ impl Provisioner {
             tracing::info!(%claim, %pool, pods = purchase.pods.len(), price = %node.price, "claimed {offering}");
             for pod in &purchase.pods {
                 self.waiting.set_status(pod, Status::Promised(claim.clone()));
-                if pod.is_stand_in() {
+                if pod.is_virtual() {
                     self.seat(&pod.id, Some(Some(claim.clone())));
                     continue;
                 }
@@ -382,10 +383,10 @@ impl Provisioner {
             }
         }
         for (pod, refusal) in outcome.unschedulable.iter().filter(|(pod, _)| turn.is_for(pod)) {
-            if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.is_stand_in()) {
+            if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.is_virtual()) {
                 self.seat(&pod.id, None);
                 env.buffer_refusals
-                    .insert(PodId { name: buffer.name.clone(), ..pod.id.clone() }, refusal.reason.clone());
+                    .insert(NamespacedName { name: buffer.name.clone(), ..pod.id.clone() }, refusal.reason.clone());
             }
             self.waiting.refuse(pod, refusal, env.now());
         }

@@ -29,9 +29,9 @@ impl Provisioner {
         let drain_of = |pod: &Pod| {
             snapshot.claim_of(snapshot.nodes().get(pod.node.as_ref()?)?)?.object.annotation(names::RETIREMENT_TRACE)
         };
-        let setbacks = std::mem::take(&mut self.setbacks);
+        let launch_failures = std::mem::take(&mut self.launch_failures);
         let causes = BTreeSet::from_iter(
-            homeless.iter().filter_map(|pod| drain_of(pod)).chain(setbacks.iter().map(String::as_str)),
+            homeless.iter().filter_map(|pod| drain_of(pod)).chain(launch_failures.iter().map(String::as_str)),
         );
         causes.into_iter().for_each(|cause| self.env.tracer.link(&span, cause));
         span

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::{Labels, Symbol};
-use fleetwright_engine::model::{Pod, PodClass, PodId, Snapshot};
+use fleetwright_engine::model::{NamespacedName, Pod, PodClass, Snapshot};
 use fleetwright_engine::schedule::Refusal;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
@@ -42,15 +42,15 @@ fn likeness(pod: &Pod) -> Option<Likeness> {
 #[derive(Default)]
 pub struct Waiting {
     pub retell_after: Duration,
-    seen: OrdMap<PodId, Arc<Pod>>,
-    pub active: BTreeMap<PodId, Entry>,
+    seen: OrdMap<NamespacedName, Arc<Pod>>,
+    pub active: BTreeMap<NamespacedName, Entry>,
     /// Refused for a reason that may pass at any time, such as a limit.
-    blocked: BTreeMap<PodId, Entry>,
+    blocked: BTreeMap<NamespacedName, Entry>,
     /// Refused until the pools, their offerings, the daemons or the volumes change.
-    stuck: BTreeMap<PodId, Entry>,
+    stuck: BTreeMap<NamespacedName, Entry>,
     hopeless: HashMap<Likeness, Refusal>,
     /// Refusals that have yet to be written as Events.
-    untold: VecDeque<(PodId, Arc<str>)>,
+    untold: VecDeque<(NamespacedName, Arc<str>)>,
 }
 
 impl Waiting {
@@ -58,7 +58,7 @@ impl Waiting {
     pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) -> bool {
         let mut homeless = snapshot.pending().clone();
         homeless.extend(
-            snapshot.displaced(now).chain(snapshot.stand_ins.values()).map(|pod| (pod.id.clone(), pod.clone())),
+            snapshot.displaced(now).chain(snapshot.virtual_pods.values()).map(|pod| (pod.id.clone(), pod.clone())),
         );
         let (before, mut has_news) = (std::mem::replace(&mut self.seen, homeless.clone()), false);
         for change in before.diff(&homeless) {
@@ -85,7 +85,7 @@ impl Waiting {
         has_news
     }
 
-    fn remove(&mut self, id: &PodId) {
+    fn remove(&mut self, id: &NamespacedName) {
         _ = (self.active.remove(id), self.blocked.remove(id), self.stuck.remove(id));
     }
 
@@ -104,7 +104,7 @@ impl Waiting {
             .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= self.retell_after)
         {
             entry.told = Some((refusal.reason.clone(), now));
-            self.untold.extend((!pod.is_stand_in()).then(|| (pod.id.clone(), refusal.reason.clone())));
+            self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), refusal.reason.clone())));
         }
         entry.status = Status::Waiting;
         if refusal.is_lasting {
@@ -141,9 +141,9 @@ impl Waiting {
 
     /// The real pods, grouped by workload and by what they wait for, the refused and the largest first.
     pub fn groups(&self) -> Vec<WaitingPods> {
-        let mut groups = BTreeMap::<_, (usize, &PodId)>::new();
+        let mut groups = BTreeMap::<_, (usize, &NamespacedName)>::new();
         let all = self.active.values().chain(self.blocked.values()).chain(self.stuck.values());
-        for Entry { pod, status, told } in all.filter(|entry| !entry.pod.is_stand_in()) {
+        for Entry { pod, status, told } in all.filter(|entry| !entry.pod.is_virtual()) {
             let (state, reason) = match (status, told) {
                 (Status::Promised(_), _) => ("promised", "a node has room for it, or is on its way"),
                 (_, Some((reason, _))) => ("refused", &**reason),
@@ -152,11 +152,8 @@ impl Waiting {
             };
             groups.entry((&pod.id.namespace, &pod.owner, state, reason)).or_insert((0, &pod.id)).0 += 1;
         }
-        let group = |((_, _, state, reason), (count, example)): ((_, _, &str, &str), (_, &PodId))| WaitingPods {
-            example: example.to_string(),
-            count,
-            state: state.to_owned(),
-            reason: reason.to_owned(),
+        let group = |((_, _, state, reason), (count, example)): ((_, _, &str, &str), (_, &NamespacedName))| {
+            WaitingPods { example: example.to_string(), count, state: state.to_owned(), reason: reason.to_owned() }
         };
         let mut groups = Vec::from_iter(groups.into_iter().map(group));
         groups.sort_by_key(|group| (group.state != "refused", std::cmp::Reverse(group.count)));
@@ -166,7 +163,7 @@ impl Waiting {
     /// Up to `most` pods that have yet to hear their refusal.
     pub fn take_untold(&mut self, most: usize) -> Vec<(Arc<Pod>, Arc<str>)> {
         let lists = [&self.active, &self.blocked, &self.stuck];
-        let is_current = |(id, reason): (PodId, Arc<str>)| {
+        let is_current = |(id, reason): (NamespacedName, Arc<str>)| {
             let entry = lists.iter().find_map(|list| list.get(&id))?;
             entry.told.as_ref().is_some_and(|(told, _)| *told == reason).then(|| (entry.pod.clone(), reason))
         };

@@ -14,14 +14,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::duties::Peer;
+use super::ownership::Peer;
 use super::roll::{Roll, Sighting};
 use super::shard::{Shard, deal};
 use crate::env::{Election, Env};
 use crate::kube::Kube;
 use crate::meters;
 use crate::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part};
-use crate::runtime::Mandate;
+use crate::runtime::LeaseGuard;
 
 /// It tells a Fleetwright leader from Karpenter.
 const IDENTITY_PREFIX: &str = "fleetwright/";
@@ -49,12 +49,12 @@ pub struct Member {
     /// Its last identity, of which it alone knows that it acts no more.
     former: Option<String>,
     /// `None` until it has joined.
-    presence: Option<Mandate>,
-    leadership: Option<Mandate>,
+    presence: Option<LeaseGuard>,
+    leadership: Option<LeaseGuard>,
     /// By shard, the version of its Lease at which it was passed on. That write may land late.
     given_up: BTreeMap<Shard, String>,
     /// A leadership that has yet to be taken up.
-    pub won: Option<Mandate>,
+    pub won: Option<LeaseGuard>,
     has_left: bool,
     /// The last holder of the leader Lease that was logged.
     last_leader: Option<String>,
@@ -237,25 +237,25 @@ impl Member {
         self.put_all(&changes).await
     }
 
-    /// Brings the mandates into line with the Leases.
+    /// Brings the lease guards into line with the Leases.
     fn review(&mut self) {
         let present_until = self.own(&self.identity.lease).and_then(Sighting::holds_until);
         match &self.presence {
             Some(presence) if !presence.set_end(present_until) => return self.start_over(),
             Some(_) => {}
-            None => self.presence = present_until.map(Mandate::until).filter(Mandate::holds),
+            None => self.presence = present_until.map(LeaseGuard::until).filter(LeaseGuard::holds),
         }
         let leader = self.roll.get(&self.election.lease);
         let holder = leader.filter(|seen| seen.exists).and_then(Sighting::holder).map(str::to_owned);
         let term = leader.and_then(|seen| seen.lease.spec.as_ref()?.lease_transitions);
-        self.env.duties.change(|duties| duties.leader_term = term);
+        self.env.ownership.change(|ownership| ownership.leader_term = term);
         let is_ours = holder.as_ref().is_some_and(|holder| holder.starts_with(IDENTITY_PREFIX));
         // Karpenter cannot have the leader Lease before then.
         let until = present_until.min(leader.filter(|_| is_ours).and_then(Sighting::holds_until));
 
         let leads_until = until.filter(|_| self.own(&self.election.lease).is_some());
         if !self.leadership.as_ref().is_some_and(|held| held.set_end(leads_until)) {
-            self.leadership = leads_until.map(Mandate::until).filter(Mandate::holds);
+            self.leadership = leads_until.map(LeaseGuard::until).filter(LeaseGuard::holds);
             self.won.clone_from(&self.leadership);
         }
         let held = Shard::all().filter(|shard| self.holds(*shard));

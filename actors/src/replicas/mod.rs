@@ -1,8 +1,8 @@
 //! Shares the work among replicas: one leads, and each has some shards of the claims.
 
 mod digest;
-mod duties;
 mod member;
+mod ownership;
 mod roll;
 mod shard;
 
@@ -13,8 +13,8 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 pub use self::digest::Digest;
-pub use self::duties::Duties;
 pub use self::member::Member;
+pub use self::ownership::Ownership;
 pub use self::shard::{SHARDS, Shard};
 use crate::env::Env;
 use crate::kube::ordinal;
@@ -66,10 +66,14 @@ impl Behavior for Leases {
             if let Some(error) = trouble.as_ref().filter(|_| trouble != actor.trouble) {
                 tracing::warn!(%error, "cannot read or write the Leases; without them this replica does not act");
             }
-            if let Some(mandate) = won {
+            if let Some(lease_guard) = won {
                 let env = actor.env.clone();
-                let ready = async move { mandate.during(catch_up(&env)).await.map(|()| mandate.clone()) };
-                ctx.perform(ready, |actor, mandate, _| _ = mandate.inspect(|mandate| actor.env.lead(mandate)));
+                let ready = async move { lease_guard.during(catch_up(&env)).await.map(|()| lease_guard.clone()) };
+                ctx.perform(ready, |actor, lease_guard, _| {
+                    if let Some(guard) = &lease_guard {
+                        actor.env.lead(guard);
+                    }
+                });
             }
             ctx.wake_in(if trouble.is_some() { actor.env.settings().leases.poll_interval } else { pause });
             actor.trouble = trouble;
@@ -110,7 +114,7 @@ async fn catch_up(env: &Env) {
 
 async fn keep_digest(env: Arc<Env>) {
     loop {
-        let has_readers = env.duties.read(|duties| duties.peers.len() > 1);
+        let has_readers = env.ownership.read(|ownership| ownership.peers.len() > 1);
         let digest = if has_readers { Some(Digest::of(&Observer(env.clone())).await) } else { None };
         env.digest.replace(digest.map(|digest| serde_json::json!(digest).to_string()));
         tokio::time::sleep(DIGEST_INTERVAL).await;

@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::shell::{Mail, Shell};
-use super::{Behavior, Vitals};
+use super::host::{ActorHost, Mail};
+use super::{ActorStats, Behavior};
 use crate::meters;
 
 pub type Reply<T> = oneshot::Sender<T>;
@@ -28,8 +28,8 @@ pub enum MailError {
 pub struct Address<B: Behavior>(Arc<Slot<B>>);
 
 struct Slot<B: Behavior> {
-    current: RwLock<Option<Addr<Shell<B>>>>,
-    vitals: Arc<Vitals>,
+    current: RwLock<Option<Addr<ActorHost<B>>>>,
+    stats: Arc<ActorStats>,
 }
 
 impl<B: Behavior> Clone for Address<B> {
@@ -41,56 +41,56 @@ impl<B: Behavior> Clone for Address<B> {
 impl<B: Behavior> Address<B> {
     /// An address with no actor behind it yet.
     pub fn new(capacity: usize) -> Self {
-        let vitals = Arc::new(Vitals { kind: B::KIND, capacity: capacity.into(), ..Vitals::default() });
-        Self(Arc::new(Slot { current: RwLock::new(None), vitals }))
+        let stats = Arc::new(ActorStats { kind: B::KIND, capacity: capacity.into(), ..ActorStats::default() });
+        Self(Arc::new(Slot { current: RwLock::new(None), stats }))
     }
 
-    pub(super) fn vitals(&self) -> &Arc<Vitals> {
-        &self.0.vitals
+    pub(super) fn stats(&self) -> &Arc<ActorStats> {
+        &self.0.stats
     }
 
     /// Letters that wait already stay.
     pub fn set_capacity(&self, capacity: usize) {
-        self.0.vitals.capacity.store(capacity, Ordering::SeqCst);
+        self.0.stats.capacity.store(capacity, Ordering::SeqCst);
     }
 
     /// Asks for a sign of life, and returns for how long earlier pings have had none.
     pub fn ping(&self) -> Duration {
-        let silent_for = self.0.vitals.ping().get_or_insert_with(Instant::now).elapsed();
-        self.shell().inspect(|shell| shell.do_send(Mail::Ping));
+        let silent_for = self.0.stats.ping().get_or_insert_with(Instant::now).elapsed();
+        self.host().inspect(|host| host.do_send(Mail::Ping));
         silent_for
     }
 
-    pub(super) fn point_at(&self, shell: Option<Addr<Shell<B>>>) {
-        *self.0.current.write().unwrap_or_else(PoisonError::into_inner) = shell;
+    pub(super) fn point_at(&self, host: Option<Addr<ActorHost<B>>>) {
+        *self.0.current.write().unwrap_or_else(PoisonError::into_inner) = host;
         self.wake_arrived();
     }
 
     pub(super) fn wake_arrived(&self) {
-        self.0.vitals.wake_is_queued.store(false, Ordering::SeqCst);
+        self.0.stats.wake_is_queued.store(false, Ordering::SeqCst);
     }
 
-    fn shell(&self) -> Option<Addr<Shell<B>>> {
+    fn host(&self) -> Option<Addr<ActorHost<B>>> {
         self.0.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Says that state has changed. Any number of calls take one place in the mailbox, and none is refused:
     /// an actor that is down wakes when it starts.
     pub fn wake(&self) {
-        if let Some(shell) = self.shell()
-            && !self.0.vitals.wake_is_queued.swap(true, Ordering::SeqCst)
+        if let Some(host) = self.host()
+            && !self.0.stats.wake_is_queued.swap(true, Ordering::SeqCst)
         {
-            shell.do_send(Mail::Wake(Instant::now()));
+            host.do_send(Mail::Wake(Instant::now()));
         }
     }
 
     pub fn tell(&self, message: B::Message) -> Result<(), MailError> {
-        let shell = self.shell().ok_or(MailError::Down(B::KIND))?;
-        let Some(place) = self.0.vitals.take_place() else {
+        let host = self.host().ok_or(MailError::Down(B::KIND))?;
+        let Some(place) = self.0.stats.take_place() else {
             metrics::counter!(meters::MAIL_REFUSED, "actor" => B::KIND).increment(1);
             return Err(MailError::Full(B::KIND));
         };
-        shell.do_send(Mail::Letter { message, sender: Span::current(), sent: Instant::now(), _place: place });
+        host.do_send(Mail::Letter { message, sender: Span::current(), sent: Instant::now(), _place: place });
         Ok(())
     }
 

@@ -1,26 +1,26 @@
 //! What actix lacks: bounded mail, spans that cross mailboxes, and supervision that survives a panic.
 //!
-//! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, the shell, hosts it.
+//! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, `ActorHost`, runs it.
 
 mod acting;
 mod address;
 mod backoff;
-mod mandate;
-mod shell;
+mod host;
+mod lease_guard;
+mod stats;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod throttle;
-mod vitals;
 
 pub use acting::Acting;
 pub use address::{Address, MailError, Reply};
 pub use backoff::Backoff;
-pub use mandate::Mandate;
-pub use shell::{Behavior, Ctx};
+pub use host::{Behavior, Ctx};
+pub use lease_guard::LeaseGuard;
+pub use stats::ActorStats;
 pub use supervisor::Supervisor;
 pub use throttle::Throttle;
-pub use vitals::Vitals;
 
 /// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.
 pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> std::io::Result<T> {

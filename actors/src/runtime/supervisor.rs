@@ -10,8 +10,8 @@ use actix::AsyncContext;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::shell::{Life, Lifeline, Shell};
-use super::{Address, Backoff, Behavior, Mandate, Vitals};
+use super::host::{ActorHost, Life, Lifeline};
+use super::{ActorStats, Address, Backoff, Behavior, LeaseGuard};
 use crate::meters;
 use crate::settings::LiveSettings;
 
@@ -32,8 +32,8 @@ struct Children {
 
 struct Child {
     task: AbortHandle,
-    mandate: Mandate,
-    vitals: Arc<Vitals>,
+    lease_guard: LeaseGuard,
+    stats: Arc<ActorStats>,
     wake: Box<dyn Fn() + Send>,
 }
 
@@ -43,19 +43,19 @@ impl Supervisor {
     }
 
     /// Each actor that has not finished.
-    pub fn actors(&self) -> Vec<Arc<Vitals>> {
-        self.children().tasks.values().map(|child| child.vitals.clone()).collect()
+    pub fn actors(&self) -> Vec<Arc<ActorStats>> {
+        self.children().tasks.values().map(|child| child.stats.clone()).collect()
     }
 
     /// Has each actor of a kind panic.
-    pub fn drill(&self, kind: &str) {
-        for child in self.children().tasks.values().filter(|child| child.vitals.kind == kind) {
-            child.vitals.panic_is_due.store(true, Ordering::SeqCst);
+    pub fn inject_panic(&self, kind: &str) {
+        for child in self.children().tasks.values().filter(|child| child.stats.kind == kind) {
+            child.stats.panic_is_due.store(true, Ordering::SeqCst);
             (child.wake)();
         }
     }
 
-    /// How many there have been that were no drill.
+    /// How many there have been that nobody injected.
     pub fn panics(&self) -> usize {
         self.children().panics
     }
@@ -64,12 +64,12 @@ impl Supervisor {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs an actor at `address` until it finishes or its mandate ends. After a panic, `create` makes it anew.
+    /// Runs an actor at `address` until it finishes or its Lease is lost. After a panic, `create` makes it anew.
     pub fn start<B: Behavior>(
         &self,
         address: &Address<B>,
         name: &str,
-        mandate: Mandate,
+        lease_guard: LeaseGuard,
         create: impl Fn() -> B + 'static,
     ) {
         let mut children = self.children();
@@ -78,8 +78,8 @@ impl Supervisor {
         }
         children.started += 1;
         let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Arc::<str>::from(name));
-        let (own, vitals, woken) = (mandate.clone(), address.vitals().clone(), address.clone());
-        *vitals.ping() = None;
+        let (own, stats, woken) = (lease_guard.clone(), address.stats().clone(), address.clone());
+        *stats.ping() = None;
         // So that the first restart shows as an increase.
         let restarts = metrics::counter!(meters::RESTARTS, "actor" => B::KIND);
         // The first mailbox opens now, so that mail can follow at once.
@@ -90,7 +90,7 @@ impl Supervisor {
                 let (born, life) = (Instant::now(), Lifeline::under(own.clone()));
                 if let Ok(behavior) = catch_unwind(AssertUnwindSafe(&create)) {
                     let mut actor =
-                        context.into_future(Shell::new(behavior, address.clone(), name.clone(), life.clone()));
+                        context.into_future(ActorHost::new(behavior, address.clone(), name.clone(), life.clone()));
                     let _silenced_before_the_actor_drops = EndOnDrop(life.clone());
                     (&mut actor).await;
                 }
@@ -99,13 +99,13 @@ impl Supervisor {
                     break;
                 }
                 restarts.increment(1);
-                address.vitals().restarts.fetch_add(1, Ordering::Relaxed);
+                address.stats().restarts.fetch_add(1, Ordering::Relaxed);
                 let settings = supervisor.settings.get();
                 if born.elapsed() >= settings.supervisor.healthy_after {
                     backoff.reset();
                 }
                 let delay = backoff.next_delay(settings.supervisor.restart);
-                if !address.vitals().panic_is_due.swap(false, Ordering::SeqCst) {
+                if !address.stats().panic_is_due.swap(false, Ordering::SeqCst) {
                     supervisor.children().panics += 1;
                     tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
                 }
@@ -116,13 +116,13 @@ impl Supervisor {
         });
         children
             .tasks
-            .insert(id, Child { task: task.abort_handle(), mandate, vitals, wake: Box::new(move || woken.wake()) });
+            .insert(id, Child { task: task.abort_handle(), lease_guard, stats, wake: Box::new(move || woken.wake()) });
     }
 
-    /// Frees the actors whose mandate has ended. They act no more in any case.
+    /// Frees the actors whose Lease is lost. They act no more in any case.
     pub fn dismiss_lapsed(&self) {
         let mut children = self.children();
-        children.tasks.extract_if(.., |_, child| !child.mandate.holds()).for_each(|(_, child)| child.task.abort());
+        children.tasks.extract_if(.., |_, child| !child.lease_guard.holds()).for_each(|(_, child)| child.task.abort());
     }
 
     /// Stops every actor where it stands, as `kill -9` would.
@@ -133,7 +133,7 @@ impl Supervisor {
     }
 }
 
-fn open_mailbox<B: Behavior>(address: &Address<B>) -> actix::Context<Shell<B>> {
+fn open_mailbox<B: Behavior>(address: &Address<B>) -> actix::Context<ActorHost<B>> {
     let context = actix::Context::new();
     address.point_at(Some(context.address()));
     context

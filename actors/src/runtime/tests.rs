@@ -65,7 +65,7 @@ fn ancestry() -> Vec<&'static str> {
 
 fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Address<Probe> {
     let (address, ticks) = (Address::new(2), ticks.clone());
-    supervisor.start(&address, "probe", Mandate::default(), move || Probe { wakes: 0, ticks: ticks.clone() });
+    supervisor.start(&address, "probe", LeaseGuard::default(), move || Probe { wakes: 0, ticks: ticks.clone() });
     address
 }
 
@@ -100,7 +100,7 @@ fn a_full_mailbox_refuses_letters_and_wakes_coalesce() {
         probe.set_capacity(3);
         assert_eq!(probe.tell(Order::Tick), Ok(()));
         (0..1000).for_each(|_| probe.wake());
-        assert_eq!(probe.vitals().depth(), 4);
+        assert_eq!(probe.stats().depth(), 4);
         sleep(SECOND).await;
         assert_eq!(probe.ask(SECOND, Order::Wakes).await, Ok(2));
     });
@@ -125,12 +125,12 @@ fn pings_go_unanswered_while_an_actor_is_down() {
         sleep(SECOND).await;
         probe.ping();
         sleep(SECOND).await;
-        assert_eq!((probe.ping(), probe.vitals().restarts.load(Ordering::SeqCst)), (Duration::ZERO, 1));
+        assert_eq!((probe.ping(), probe.stats().restarts.load(Ordering::SeqCst)), (Duration::ZERO, 1));
     });
 }
 
 #[test]
-fn only_the_earliest_alarm_rings() {
+fn only_the_earliest_deadline_wakes() {
     with_probe(async |probe, _, _| {
         probe.tell(Order::Alarm(9 * SECOND)).unwrap();
         probe.tell(Order::Alarm(SECOND)).unwrap();
@@ -155,18 +155,18 @@ fn a_halt_ends_work_in_flight() {
 }
 
 #[test]
-fn an_actor_does_nothing_once_its_mandate_has_lapsed_and_none_can_revive_it() {
+fn an_actor_does_nothing_once_its_lease_has_lapsed_and_none_can_revive_it() {
     let (now, ticks) = (tokio::time::Instant::now, Arc::<AtomicU32>::default());
     in_virtual_time(async {
-        let (mandate, address, counted) = (Mandate::until(now() + 10 * SECOND), Address::new(2), ticks.clone());
+        let (lease_guard, address, counted) = (LeaseGuard::until(now() + 10 * SECOND), Address::new(2), ticks.clone());
         Supervisor::default()
-            .start(&address, "probe", mandate.clone(), move || Probe { wakes: 0, ticks: counted.clone() });
+            .start(&address, "probe", lease_guard.clone(), move || Probe { wakes: 0, ticks: counted.clone() });
         address.tell(Order::Tick).unwrap();
         sleep(9 * SECOND + SECOND / 2).await;
-        // This one is under way when the mandate lapses.
+        // This one is under way when the Lease lapses.
         address.tell(Order::Tick).unwrap();
         sleep(5 * SECOND).await;
-        assert!(!mandate.set_end(Some(now() + 60 * SECOND)));
+        assert!(!lease_guard.set_end(Some(now() + 60 * SECOND)));
         assert_eq!(address.ask(SECOND, Order::Wakes).await, Err(MailError::Down("probe")));
         assert_eq!(ticks.load(Ordering::SeqCst), 1);
     })

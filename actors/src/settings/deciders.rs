@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::forms::*;
 use super::{LogLevel, Retry, millis, minutes, seconds};
-use fleetwright_engine::model::{Headroom, Patience};
+use fleetwright_engine::model::{Headroom, NodeTimeouts};
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::schedule::Flexibility;
@@ -125,9 +125,9 @@ section!(ClaimSettings {
     /// For how long after joining a node may stay cordoned, so that its daemons and its own pods come first. 0s turns that off.
     longest_hold: Duration as Span = seconds(90);
     /// How long a lapsed node keeps the pods promised to it.
-    not_ready_grace: Duration as Span = Patience::default().grace;
+    not_ready_grace: Duration as Span = NodeTimeouts::default().grace;
     /// Until this age, a lapsed node also counts as room for new pods.
-    young_for: Duration as Span = Patience::default().young_for;
+    young_for: Duration as Span = NodeTimeouts::default().young_for;
     /// How often EC2 is asked about the instance of a node that is not Ready.
     probe_interval: Duration as Period = seconds(15);
     /// How long a launch counts against its subnet's free addresses.

@@ -98,7 +98,7 @@ section!(Sections {
     tagger: TaggerSettings as Nested = Default::default();
     /// Works out the NodeOverlays in force.
     overlays: OverlaysSettings as Nested = Default::default();
-    /// Turns CapacityBuffers into stand-in pods.
+    /// Turns CapacityBuffers into virtual pods.
     buffers: BuffersSettings as Nested = Default::default();
     /// Holds the Leases that share the work among replicas.
     leases: LeasesSettings as Nested = Default::default();

@@ -1,7 +1,7 @@
 //! The settings in the forms that the engine takes.
 
-use fleetwright_engine::disruption::Terms;
-use fleetwright_engine::model::Patience;
+use fleetwright_engine::disruption::PoolSettings;
+use fleetwright_engine::model::NodeTimeouts;
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::schedule::{Flexibility, Policy};
 use fleetwright_engine::spot::Diversity;
@@ -33,7 +33,7 @@ impl Sections {
         }
     }
 
-    pub fn disruption_terms(&self) -> Terms {
+    pub fn disruption_terms(&self) -> PoolSettings {
         let DisruptionSettings {
             min_savings,
             stalled_after,
@@ -43,7 +43,7 @@ impl Sections {
             move_lapses_after,
             ..
         } = self.disruption;
-        Terms {
+        PoolSettings {
             min_savings,
             stalled_after,
             stuck_after: self.claim.stuck_after,
@@ -56,8 +56,8 @@ impl Sections {
         }
     }
 
-    pub fn patience(&self) -> Patience {
-        Patience {
+    pub fn patience(&self) -> NodeTimeouts {
+        NodeTimeouts {
             grace: self.claim.not_ready_grace,
             young_for: self.claim.young_for,
             initialization: self.claim.initialization_timeout,

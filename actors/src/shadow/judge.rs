@@ -5,40 +5,42 @@ use std::sync::Arc;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{Licence, Search};
+use fleetwright_engine::disruption::{Search, SearchLimits};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, PoolEntry, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Offerings;
-use fleetwright_engine::schedule::{Offline, Outcome};
+use fleetwright_engine::schedule::{Outcome, Planner};
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
 use crate::env::Env;
 use crate::node_class::{Readiness, readiness};
 
-fn offline(env: &Env, snapshot: &Snapshot, market: &Market) -> Offline {
+fn planner(env: &Env, snapshot: &Snapshot, market: &Market) -> Planner {
     let flexibility = |pool: &PoolEntry| env.settings_of(Some(&pool.object.name().into())).flexibility();
-    let mut offline = Offline::with(snapshot, market, flexibility, |class, variation| {
+    let mut planner = Planner::with(snapshot, market, flexibility, |class, overlay_set| {
         let (sizing, capacity) = (env.settings().sizing(), env.capacity_of(class).unwrap_or_default());
-        let learned = env.offerings_of(class.name()).map(|published| published.learned.clone()).unwrap_or_default();
-        Offerings::resolved(market, class, sizing, &learned, variation, capacity.placement_group.as_ref())
+        let learned =
+            env.offerings_of(class.name()).map(|class_offerings| class_offerings.learned.clone()).unwrap_or_default();
+        Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
     });
-    for (name, slot) in offline.bidders_mut() {
+    for (name, slot) in planner.bidders_mut() {
         let Ok(bidder) = slot else { continue };
         let class = &bidder.pool.class_name;
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
         match env.offerings_in(class, Some(name)).filter(|_| is_ready) {
-            Some(published) => {
-                (bidder.exclusions, bidder.stock) = (published.exclusions.clone(), published.stock(snapshot));
+            Some(class_offerings) => {
+                (bidder.exclusions, bidder.reservations) =
+                    (class_offerings.exclusions.clone(), class_offerings.reservations(snapshot));
             }
             None => *slot = Err(format!("EC2NodeClass {class} is not Ready")),
         }
     }
-    offline
+    planner
 }
 
-fn plan(env: &Env, offline: Offline, snapshot: &Snapshot) -> Outcome {
-    offline.plan(snapshot, env.settings().policy(), env.now())
+fn plan(env: &Env, planner: Planner, snapshot: &Snapshot) -> Outcome {
+    planner.plan(snapshot, env.settings().policy(), env.now())
 }
 
 fn launched<'a>(env: &Env, market: &Market, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
@@ -63,7 +65,7 @@ fn launched<'a>(env: &Env, market: &Market, claims: impl IntoIterator<Item = &'a
 /// `snapshot` is the cluster as it was when the claims were made.
 pub fn scale_up(env: &Env, market: &Market, mut snapshot: Snapshot, claims: &[Arc<Claim>]) -> ScaleUp {
     claims.iter().for_each(|claim| snapshot.forget_node_of(&claim.name));
-    let mut outcome = plan(env, offline(env, &snapshot, market), &snapshot);
+    let mut outcome = plan(env, planner(env, &snapshot, market), &snapshot);
     outcome.purchases.retain(|purchase| !purchase.pods.is_empty());
     let (observed, proposed) = (launched(env, market, claims), Nodes::of(&outcome.purchases));
     ScaleUp {
@@ -90,16 +92,16 @@ fn mark_empty(snapshot: &mut Snapshot) {
 
 pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
     mark_empty(&mut snapshot);
-    let offline = offline(env, &snapshot, market);
+    let planner = planner(env, &snapshot, market);
     let bid = |pool: &Symbol| {
-        Some((pool.clone(), offline.bidder(pool)?.clone())).filter(|(_, own)| own.pool.replicas.is_none())
+        Some((pool.clone(), planner.bidder(pool)?.clone())).filter(|(_, own)| own.pool.replicas.is_none())
     };
     let bids = BTreeMap::from_iter(snapshot.pools.keys().filter_map(bid).map(|(pool, bidder)| (pool, bidder.bid(&[]))));
-    let outcome = plan(env, offline, &snapshot);
+    let outcome = plan(env, planner, &snapshot);
 
-    let mut scene = env.scene(snapshot, BTreeSet::new());
+    let mut input = env.disruption_input(snapshot, BTreeSet::new());
     let wanted = outcome.existing.iter().filter_map(|placed| placed.host.claim.clone());
-    scene.spared.extend(wanted.map(|claim| (claim, jiff::Timestamp::MAX)));
+    input.spared.extend(wanted.map(|claim| (claim, jiff::Timestamp::MAX)));
     let retirement = |cause, old: &[Arc<Claim>], new| Retirement {
         cause,
         node_claims: old.iter().map(|claim| claim.name.clone()).collect(),
@@ -107,14 +109,15 @@ pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
         replacements: Nodes::of(new),
     };
     let mut retire =
-        Vec::from_iter(scene.sweep().due.into_iter().map(|(claim, cause)| retirement(cause, &[claim], &[])));
-    scene.ordered.extend(retire.iter().flat_map(|own| own.node_claims.clone()));
-    let groups = scene.survey().groups;
+        Vec::from_iter(input.sweep().due.into_iter().map(|(claim, cause)| retirement(cause, &[claim], &[])));
+    input.ordered.extend(retire.iter().flat_map(|own| own.node_claims.clone()));
+    let groups = input.survey().groups;
     let searched = groups.iter().filter(|group| group.has_work());
-    let moves = Vec::from_iter(searched.flat_map(|group| Search::run(&scene, group, &bids, &Licence::default()).moves));
+    let moves =
+        Vec::from_iter(searched.flat_map(|group| Search::run(&input, group, &bids, &SearchLimits::default()).moves));
     retire.extend(moves.iter().map(|found| retirement(found.cause, &found.old, &found.new)));
 
-    let (present, launch) = (launched(env, market, scene.snapshot.claims().values()), Nodes::of(&outcome.purchases));
+    let (present, launch) = (launched(env, market, input.snapshot.claims().values()), Nodes::of(&outcome.purchases));
     let added = launch.price_per_hour + retire.iter().map(|own| own.replacements.price_per_hour).sum();
     Fleet {
         nodes: present.count(),

@@ -71,9 +71,9 @@ fn the_users_parts_come_first_and_stay_as_they_are() {
 #[test]
 fn bash_hands_each_value_to_the_bootstrap_script_whole() {
     let script = parts(&render("AL2", "echo first").unwrap()).remove(1).1;
-    let stand_ins = "/etc/eks/bootstrap.sh() { printf '%s\\0' \"$@\"; }; tee() { cat; }";
+    let virtual_pods = "/etc/eks/bootstrap.sh() { printf '%s\\0' \"$@\"; }; tee() { cat; }";
     let output = Command::new("bash")
-        .args(["-c", &format!("{stand_ins}\n{}", script.replace("set -ex", "set -e"))])
+        .args(["-c", &format!("{virtual_pods}\n{}", script.replace("set -ex", "set -e"))])
         .output()
         .unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Alarm, Scene, share_of};
+use super::{DisruptionInput, NextDeadline, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pool};
@@ -50,21 +50,21 @@ impl Allowance {
     }
 }
 
-impl Scene {
+impl DisruptionInput {
     /// Whether the claim's drain is blocked, and has moved no pod for `stalledAfter`.
-    pub(super) fn has_stalled(&self, claim: &Claim, alarm: &mut Alarm) -> bool {
+    pub(super) fn has_stalled(&self, claim: &Claim, next_deadline: &mut NextDeadline) -> bool {
         let last_departure =
-            self.snapshot.node_of(claim).and_then(|node| self.snapshot.tenants(&node.name)?.last_departure);
+            self.snapshot.node_of(claim).and_then(|node| self.snapshot.bound_pods(&node.name)?.last_departure);
         let since = claim.blocked_since().map(|since| last_departure.map_or(since, |last| last.max(since)));
-        since.is_some_and(|since| alarm.has_come(duration::after(since, self.terms_of(claim).stalled_after)))
+        since.is_some_and(|since| next_deadline.has_come(duration::after(since, self.settings_of(claim).stalled_after)))
     }
 
     /// By pool.
     pub fn allowances(&self) -> BTreeMap<Symbol, Allowance> {
-        self.allowances_with(&mut Alarm::new(self.now()))
+        self.allowances_with(&mut NextDeadline::new(self.now()))
     }
 
-    pub(super) fn allowances_with(&self, alarm: &mut Alarm) -> BTreeMap<Symbol, Allowance> {
+    pub(super) fn allowances_with(&self, next_deadline: &mut NextDeadline) -> BTreeMap<Symbol, Allowance> {
         let too_many = |pool: &Symbol, whose: &str, unhealthy: u64, nodes: u64| {
             let share = self.terms.get(pool)?.max_unhealthy;
             (unhealthy > share_of(nodes, share)).then(|| {
@@ -89,7 +89,7 @@ impl Scene {
                 if self.is_leaving(claim) {
                     // A drain by choice that has a deadline will force its pods out, so the next must wait for it.
                     let will_force = claim.cause().is_some() && claim.drain_deadline().is_some();
-                    own.leaving += u64::from(will_force || !self.has_stalled(claim, alarm));
+                    own.leaving += u64::from(will_force || !self.has_stalled(claim, next_deadline));
                 } else {
                     own.down += u64::from(node.is_none_or(|node| !node.is_ready()));
                     let is_ailing = node.is_some_and(|node| node.ailment.is_some());
@@ -99,7 +99,7 @@ impl Scene {
             pool.budgets
                 .iter()
                 .filter_map(|budget| budget.next_change(self.now()))
-                .for_each(|time| _ = alarm.has_come(time));
+                .for_each(|time| _ = next_deadline.has_come(time));
             let problem = pool
                 .disruption_problem
                 .as_ref()

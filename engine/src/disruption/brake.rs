@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Allowance, Scene, Sweep, share_of};
+use super::{Allowance, DisruptionInput, NextDeadline, Sweep, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
 use crate::model::{Claim, Pod, Role, Snapshot};
@@ -74,7 +74,7 @@ impl Snapshot {
     }
 }
 
-impl Scene {
+impl DisruptionInput {
     /// `being_replaced` are the claims whose replacements are on their way.
     pub(super) fn brake(
         &self,
@@ -90,13 +90,14 @@ impl Scene {
             let is_paused = pool.and_then(|pool| allowances.get(pool)).is_some_and(|own| own.pause.is_some());
             let staying = claims.iter().copied().filter(|claim| !self.is_leaving(claim));
             let mut due = Vec::from_iter(
-                staying.filter_map(|claim| Some((self.necessity(claim, is_paused, &mut sweep.alarm)?, claim))),
+                staying.filter_map(|claim| Some((self.necessity(claim, is_paused, &mut sweep.next_deadline)?, claim))),
             );
             due.retain(|(why, claim)| *why != Necessity::Expired || !being_replaced.contains(&claim.name));
             due.sort_by_key(|(why, claim)| (why.clone(), claim.created()));
             let Some((_, first)) = due.first() else { continue };
-            let most = cap(claims.iter().copied(), self.terms_of(first).max_forced);
-            let mut under_way = claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.alarm)).count();
+            let most = cap(claims.iter().copied(), self.settings_of(first).max_forced);
+            let mut under_way =
+                claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.next_deadline)).count();
             for (why, claim) in due {
                 let node = self.snapshot.node_of(claim);
                 let pods = node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).map(Arc::as_ref);
@@ -116,20 +117,22 @@ impl Scene {
         }
     }
 
-    fn necessity(&self, claim: &Claim, is_paused: bool, alarm: &mut Alarm) -> Option<Necessity> {
-        let (node, terms) = (self.snapshot.node_of(claim), self.terms_of(claim));
+    fn necessity(&self, claim: &Claim, is_paused: bool, next_deadline: &mut NextDeadline) -> Option<Necessity> {
+        let (node, terms) = (self.snapshot.node_of(claim), self.settings_of(claim));
         let ailment = node.and_then(|node| node.ailment.as_ref());
         let ailment = ailment.filter(|_| terms.repairs_nodes && claim.is(Status::INITIALIZED));
-        let has_expired = claim.expires_at().is_some_and(|time| alarm.has_come(time));
+        let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
         if has_expired && claim.must_end_for(Status::EXPIRED) {
             Some(Necessity::Expired)
         } else if !is_paused && self.impaired.contains(&claim.name) {
             Some(Necessity::Impaired)
-        } else if let Some((_, what)) = ailment.filter(|(from, _)| !is_paused && alarm.has_come(*from)) {
+        } else if let Some((_, what)) = ailment.filter(|(from, _)| !is_paused && next_deadline.has_come(*from)) {
             Some(Necessity::Ailing(what.clone()))
         } else if let Some(advice) = claim.object.annotation(names::AT_RISK) {
             Some(Necessity::AtRisk(advice.to_owned()))
-        } else if claim.maintenance_at().is_some_and(|at| alarm.has_come(duration::before(at, Claim::MAINTENANCE_LEAD)))
+        } else if claim
+            .maintenance_at()
+            .is_some_and(|at| next_deadline.has_come(duration::before(at, Claim::MAINTENANCE_LEAD)))
         {
             Some(Necessity::AtRisk("its maintenance is near".to_owned()))
         } else if node.is_some_and(|node| claim.has_lost(node)) || (claim.is_recovered() && self.lacks_pool(claim)) {
@@ -144,7 +147,7 @@ impl Scene {
     }
 
     /// Whether its drain counts against the cap. One that a pod blocks for good must not keep all the others.
-    fn is_being_forced(&self, claim: &Claim, alarm: &mut Alarm) -> bool {
+    fn is_being_forced(&self, claim: &Claim, next_deadline: &mut NextDeadline) -> bool {
         let node = self.snapshot.node_of(claim).filter(|_| claim.is_forced() && !claim.is(Status::DRAINED));
         let workloads = || {
             node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.role == Role::Workload)
@@ -152,6 +155,6 @@ impl Scene {
         let stays = |pod: &Pod| claim.has_got_back(pod) || self.snapshot.blocker(pod, self.now()).is_some();
         let is_blocked = claim.drain_deadline().is_none() && workloads().any(|pod| pod.occupies() && stays(pod));
         self.ordered.contains(&claim.name)
-            || (workloads().next().is_some() && !(is_blocked && self.has_stalled(claim, alarm)))
+            || (workloads().next().is_some() && !(is_blocked && self.has_stalled(claim, next_deadline)))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Scene, Stay};
+use super::{DisruptionInput, NextDeadline, RetainReason};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::model::{Cause, Claim, Node, Pod, Pool, Role};
 use crate::price::Price;
@@ -24,38 +24,38 @@ pub(super) struct Candidate {
     pub requests: Resources,
     /// Of its instance.
     pub price: Price,
-    /// With its upkeep, as pools choose new nodes.
+    /// With the fixed cost of a node, as pools choose new nodes.
     pub cost: Price,
     /// How much it hurts to move its pods.
-    pub upheaval: f64,
+    pub disruption_cost: f64,
 }
 
 /// One for the node, and about one for each pod, by its priority and its deletion cost.
-pub(super) fn upheaval<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
+pub(super) fn disruption_cost<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
     let of = |pod: &Arc<Pod>| {
         1.0 + f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25)
     };
     1.0 + pods.filter(|pod| pod.occupies()).map(|pod| of(pod).clamp(0.0, 10.0)).sum::<f64>()
 }
 
-impl Scene {
+impl DisruptionInput {
     pub(super) fn cost_of(&self, claim: &Claim) -> Option<Price> {
         self.price_and_cost(claim).map(|(_, cost)| cost)
     }
 
     fn price_and_cost(&self, claim: &Claim) -> Option<(Price, Price)> {
-        let offerings = self.circumstances.offerings.of(claim)?;
-        offerings.price_of(&claim.labels).map(|price| (price, price + offerings.upkeep))
+        let offerings = self.placement_context.offerings.of(claim)?;
+        offerings.price_of(&claim.labels).map(|price| (price, price + offerings.per_node_cost))
     }
 
     /// Why the node must go sooner or later, if it must.
-    pub(super) fn pressing_cause(&self, claim: &Claim, alarm: &mut Alarm) -> Option<Cause> {
+    pub(super) fn eventual_cause(&self, claim: &Claim, next_deadline: &mut NextDeadline) -> Option<Cause> {
         let early = claim.expires_at().zip(claim.expire_after).map(|(end, life)| {
             // A lead as long as the node's life would replace each replacement at once.
-            let lead = self.terms_of(claim).expiry_lead.unwrap_or(life / LEADS_IN_A_LIFE).min(life / 2);
+            let lead = self.settings_of(claim).expiry_lead.unwrap_or(life / LEADS_IN_A_LIFE).min(life / 2);
             duration::before(end, lead)
         });
-        let is_expiring = early.is_some_and(|early| alarm.has_come(early));
+        let is_expiring = early.is_some_and(|early| next_deadline.has_come(early));
         claim.drift().map(|_| Cause::Drifted).or(is_expiring.then_some(Cause::Expiring))
     }
 
@@ -69,54 +69,63 @@ impl Scene {
 
     /// The workloads' pods that are stopping on the node, each with when it counts as stuck. On a node that is down, none stops.
     pub(super) fn stopping_on(&self, claim: &Claim, node: &Node) -> impl Iterator<Item = (&Arc<Pod>, Timestamp)> {
-        let (stuck_after, is_ready) = (self.terms_of(claim).stuck_after, node.is_ready());
+        let (stuck_after, is_ready) = (self.settings_of(claim).stuck_after, node.is_ready());
         let workloads = self.snapshot.pods_on(&node.name).filter(move |pod| is_ready && pod.role == Role::Workload);
         workloads.filter_map(move |pod| Some((pod, duration::after(pod.deleted_by?, stuck_after))))
     }
 
-    fn is_not_held(&self, node: &Node) -> Result<(), Stay> {
+    fn is_not_held(&self, node: &Node) -> Result<(), RetainReason> {
         self.snapshot.hold_on(node).map_or(Ok(()), |hold| Err(hold.into()))
     }
 
     /// An initialized claim that is not leaving, as a candidate for the given cause.
-    pub(super) fn candidate(&self, claim: &Arc<Claim>, cause: Cause, alarm: &mut Alarm) -> Result<Candidate, Stay> {
+    pub(super) fn candidate(
+        &self,
+        claim: &Arc<Claim>,
+        cause: Cause,
+        next_deadline: &mut NextDeadline,
+    ) -> Result<Candidate, RetainReason> {
         let (snapshot, now) = (&self.snapshot, self.now());
-        let pool = self.pool_of(claim).ok_or_else(|| Stay::new("PoolNotReady", "its pool cannot be read"))?;
+        let pool = self.pool_of(claim).ok_or_else(|| RetainReason::new("PoolNotReady", "its pool cannot be read"))?;
         let node =
-            snapshot.node_of(claim).filter(|node| !node.is_deleting() && (node.is_ready() || cause.is_pressing()));
-        let node = node.ok_or_else(|| Stay::new("NodeNotReady", "its node is not Ready"))?;
+            snapshot.node_of(claim).filter(|node| !node.is_deleting() && (node.is_ready() || cause.is_eventual()));
+        let node = node.ok_or_else(|| RetainReason::new("NodeNotReady", "its node is not Ready"))?;
         if claim.is_pinned(node) {
-            return Err(Stay::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
+            return Err(RetainReason::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
         }
         self.is_not_held(node)?;
         // Its successor does not exist yet, so no move would keep a place for it.
-        let is_restarting = |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !alarm.has_come(*stuck_at);
+        let is_restarting =
+            |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !next_deadline.has_come(*stuck_at);
         if let Some((pod, _)) = self.stopping_on(claim, node).find(is_restarting) {
-            return Err(Stay::new(Stay::RECENTLY_CHANGED, format!("pod {} is stopping, and may come back", pod.id)));
+            return Err(RetainReason::new(
+                RetainReason::RECENTLY_CHANGED,
+                format!("pod {} is stopping, and may come back", pod.id),
+            ));
         }
         // Pods that get no capacity ahead do get it as long as nothing shows that a new node would work.
         let is_unproven = std::cell::LazyCell::new(|| self.is_unproven(claim, pool));
         let mut pods = Vec::new();
         for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
-            pod.protected_until.into_iter().for_each(|until| _ = alarm.has_come(until));
+            pod.protected_until.into_iter().for_each(|until| _ = next_deadline.has_come(until));
             match snapshot.blocker(pod, now).filter(|_| pod.heeds_budget() || pod.is_protected(now)) {
                 // It gets its capacity when the grace period is about to force it.
                 Some(_) if cause.overrides_protection(claim) => {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
                 }
                 Some(blocker) => {
-                    return Err(Stay::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
+                    return Err(RetainReason::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
                 }
                 None => pods.extend(pod.occupies().then(|| pod.clone())),
             }
         }
-        let known = self.price_and_cost(claim).or(cause.is_pressing().then(Default::default));
-        let (price, cost) = known.ok_or_else(|| Stay::new("NoPrice", "its price is not known"))?;
+        let known = self.price_and_cost(claim).or(cause.is_eventual().then(Default::default));
+        let (price, cost) = known.ok_or_else(|| RetainReason::new("NoPrice", "its price is not known"))?;
         Ok(Candidate {
             price,
             cost,
             requests: pods.iter().map(|pod| pod.class.requests).sum(),
-            upheaval: upheaval(pods.iter()),
+            disruption_cost: disruption_cost(pods.iter()),
             claim: claim.clone(),
             pool: pool.clone(),
             cause,
@@ -125,23 +134,38 @@ impl Scene {
     }
 
     /// Whether the pool's policy lets the node be consolidated now.
-    pub(super) fn is_ripe(&self, claim: &Claim, node: &Node, pool: &Pool, alarm: &mut Alarm) -> Result<(), Stay> {
-        let wait = pool.consolidate_after.ok_or_else(|| Stay::new("Policy", "its pool's consolidateAfter is Never"))?;
+    pub(super) fn is_consolidatable(
+        &self,
+        claim: &Claim,
+        node: &Node,
+        pool: &Pool,
+        next_deadline: &mut NextDeadline,
+    ) -> Result<(), RetainReason> {
+        let wait = pool
+            .consolidate_after
+            .ok_or_else(|| RetainReason::new("Policy", "its pool's consolidateAfter is Never"))?;
         self.is_not_held(node)?;
-        let tenants = self.snapshot.tenants(&node.name);
-        if !tenants.is_some_and(|tenants| tenants.pods.values().any(|pod| pod.occupies())) {
-            return Err(Stay::new("Empty", "it is empty, and goes after consolidateAfter as the budgets allow"));
+        let bound_pods = self.snapshot.bound_pods(&node.name);
+        if !bound_pods.is_some_and(|bound_pods| bound_pods.pods.values().any(|pod| pod.occupies())) {
+            return Err(RetainReason::new(
+                "Empty",
+                "it is empty, and goes after consolidateAfter as the budgets allow",
+            ));
         }
         if pool.policy == ConsolidationPolicy::WhenEmpty {
-            return Err(Stay::new("Policy", "its pool removes only empty nodes"));
+            return Err(RetainReason::new("Policy", "its pool removes only empty nodes"));
         }
-        let events = tenants.into_iter().flat_map(|tenants| [tenants.last_arrival, tenants.last_departure]).flatten();
+        let events = bound_pods
+            .into_iter()
+            .flat_map(|bound_pods| [bound_pods.last_arrival, bound_pods.last_departure])
+            .flatten();
         let quiet_at = duration::after(events.chain(claim.last_pod_event()).fold(Timestamp::MIN, Ord::max), wait);
-        match alarm.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
+        match next_deadline.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
             true => Ok(()),
-            false => {
-                Err(Stay::new(Stay::RECENTLY_CHANGED, "it is new, or pods have come or gone within consolidateAfter"))
-            }
+            false => Err(RetainReason::new(
+                RetainReason::RECENTLY_CHANGED,
+                "it is new, or pods have come or gone within consolidateAfter",
+            )),
         }
     }
 }

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::candidates::{Candidate, upheaval};
+use super::candidates::{Candidate, disruption_cost};
 use super::screen::{Outlook, Screen};
 use super::trial::cost_of;
-use super::{Move, Search, Stay};
+use super::{Move, RetainReason, Search};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::catalog::CapacityType;
 use crate::labels::Symbol;
@@ -29,7 +29,7 @@ const SET_SIZES: [usize; 8] = [2, 3, 4, 6, 10, 20, 50, 100];
 const MOST_BEYOND_BUDGET: usize = 6;
 /// A mix of types can be a little cheaper than the best single one.
 const ESTIMATE_MARGIN: f64 = 0.95;
-/// Under the policy Balanced, a move's share of its pool's price must be this much of its share of the upheaval.
+/// Under the policy Balanced, a move's share of its pool's price must be this much of its share of the disruption cost.
 const LEAST_BALANCE: f64 = 0.5;
 
 /// What capacity costs in bulk: the offerings that no other beats in price for each resource.
@@ -74,9 +74,10 @@ impl<'a> Search<'a> {
             return;
         }
         self.closed.extend(doomed.iter().cloned());
-        self.stay(&ranked, &Stay::not_cheaper());
+        self.keep(&ranked, &RetainReason::not_cheaper());
         let rates = Rates::of(self);
-        let waste_for_each_pod = |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.upheaval;
+        let waste_for_each_pod =
+            |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.disruption_cost;
         ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
 
         let free = self.free_room();
@@ -84,12 +85,12 @@ impl<'a> Search<'a> {
         let could_save =
             |own: &&Candidate| rates.value(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
         let mut hopeful: Vec<_> = ranked.iter().copied().filter(could_save).collect();
-        let trials = (EFFORT / self.scene.snapshot.nodes().len().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
+        let trials = (EFFORT / self.input.snapshot.nodes().len().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
 
         let mut crowded_out = BTreeSet::new();
         if hopeful.len() > trials {
             let screen = Screen::new(self);
-            hopeful.retain(|own| match screen.outlook(own, self.ceiling(&[own])) {
+            hopeful.retain(|own| match screen.snapshot_with_planned(own, self.ceiling(&[own])) {
                 Outlook::Removable => true,
                 Outlook::Replaceable => crowded_out.insert(&own.claim.name),
                 Outlook::Hopeless => false,
@@ -99,7 +100,7 @@ impl<'a> Search<'a> {
         if hopeful.len() > trials {
             // The most promising are tried in each pass, and the rest in turn.
             let (rest, taken) = (hopeful.len() - trials / 2, trials - trials / 2);
-            hopeful[trials / 2..].rotate_left(self.licence.offset % rest);
+            hopeful[trials / 2..].rotate_left(self.search_limits.offset % rest);
             partial = Some((taken, rest));
         }
         let removable: Vec<_> = hopeful
@@ -124,34 +125,34 @@ impl<'a> Search<'a> {
     }
 
     fn free_on(&self, claim: &Claim) -> Resources {
-        self.scene
+        self.input
             .snapshot
             .node_of(claim)
             .filter(|_| !self.closed.contains(&claim.name))
-            .map(|node| self.scene.snapshot.free_on(node))
+            .map(|node| self.input.snapshot.free_on(node))
             .unwrap_or_default()
     }
 
     pub(super) fn open_nodes(&self) -> impl Iterator<Item = &'a Arc<Node>> {
-        let snapshot = &self.scene.snapshot;
+        let snapshot = &self.input.snapshot;
         snapshot.nodes().values().filter(|node| {
             snapshot.claim_of(node).is_none_or(|claim| !claim.is_retiring() && !self.closed.contains(&claim.name))
         })
     }
 
     fn free_room(&self) -> Resources {
-        self.open_nodes().map(|node| self.scene.snapshot.free_on(node)).sum()
+        self.open_nodes().map(|node| self.input.snapshot.free_on(node)).sum()
     }
 
     /// The most that may be paid in the place of these nodes.
     fn ceiling(&self, nodes: &[&Candidate]) -> Price {
-        let kept = |own: &&Candidate| own.cost.dollars() * (1.0 - self.scene.terms_of(&own.claim).min_savings);
+        let kept = |own: &&Candidate| own.cost.dollars() * (1.0 - self.input.settings_of(&own.claim).min_savings);
         Price::near(nodes.iter().map(kept).sum::<f64>().min(cost_of(nodes).dollars() - 1e-6))
     }
 
     /// Whether each pool with the policy Balanced gains enough for the pods that it has to move.
     fn is_balanced(&self, nodes: &[&Candidate], saving: f64) -> bool {
-        let (scene, snapshot) = (self.scene, &self.scene.snapshot);
+        let (input, snapshot) = (self.input, &self.input.snapshot);
         let pools: BTreeSet<_> = nodes
             .iter()
             .filter(|own| own.pool.policy == ConsolidationPolicy::Balanced)
@@ -161,13 +162,14 @@ impl<'a> Search<'a> {
             let own: Vec<_> = nodes.iter().copied().filter(|own| own.pool.name == *pool).collect();
             let fleet =
                 || snapshot.claims_of(pool).filter(|claim| claim.is(Status::INITIALIZED) && !claim.is_retiring());
-            let price: Price = fleet().filter_map(|claim| scene.cost_of(claim)).sum();
-            let all_upheaval: f64 = fleet()
+            let price: Price = fleet().filter_map(|claim| input.cost_of(claim)).sum();
+            let all_disruption_cost: f64 = fleet()
                 .filter_map(|claim| snapshot.node_of(claim))
-                .map(|node| upheaval(snapshot.pods_on(&node.name)))
+                .map(|node| disruption_cost(snapshot.pods_on(&node.name)))
                 .sum();
             let saved = saving * cost_of(&own).dollars() / cost_of(nodes).dollars();
-            saved / price.dollars() >= LEAST_BALANCE * own.iter().map(|own| own.upheaval).sum::<f64>() / all_upheaval
+            saved / price.dollars()
+                >= LEAST_BALANCE * own.iter().map(|own| own.disruption_cost).sum::<f64>() / all_disruption_cost
         })
     }
 
@@ -192,29 +194,30 @@ impl<'a> Search<'a> {
 
     /// Whether it is a spot node that no other spot node may replace.
     fn keeps_its_spot(&self, own: &Candidate) -> bool {
-        own.claim.labels.is(names::CAPACITY_TYPE, "spot") && !self.scene.terms_of(&own.claim).replaces_spot_with_spot
+        own.claim.labels.is(names::CAPACITY_TYPE, "spot") && !self.input.settings_of(&own.claim).replaces_spot_with_spot
     }
 
     /// The move that replaces these nodes for less. Those that it would only swap for their like are left out of it.
-    fn cheaper_than<'c>(&self, mut set: Vec<&'c Candidate>) -> Result<(Move, Vec<&'c Candidate>), Stay> {
+    fn cheaper_than<'c>(&self, mut set: Vec<&'c Candidate>) -> Result<(Move, Vec<&'c Candidate>), RetainReason> {
         while !set.is_empty() {
             let found = self.replacement(&set, Some(self.ceiling(&set)), i64::MAX)?;
             if found.new.iter().any(|new| new.node.capacity_type == CapacityType::Spot)
                 && set.iter().all(|own| self.keeps_its_spot(own))
             {
-                return Err(Stay::new("Policy", "the feature gate SpotToSpotConsolidation is off"));
+                return Err(RetainReason::new("Policy", "the feature gate SpotToSpotConsolidation is off"));
             }
             let before = set.len();
             for new in &found.new {
                 set.iter().rposition(|old| is_like(&old.claim, new)).into_iter().for_each(|at| _ = set.remove(at));
             }
             if set.len() == before {
-                let too_little =
-                    || Stay::new("NotBalanced", "what it would save is too little for the pods that would move");
+                let too_little = || {
+                    RetainReason::new("NotBalanced", "what it would save is too little for the pods that would move")
+                };
                 return self.is_balanced(&set, found.saving()).then_some((found, set)).ok_or_else(too_little);
             }
         }
-        Err(Stay::not_cheaper())
+        Err(RetainReason::not_cheaper())
     }
 
     fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate]) {
@@ -230,11 +233,11 @@ impl<'a> Search<'a> {
         for set in sets {
             match self.cheaper_than(set.to_vec()) {
                 Ok(option) => options.push(option),
-                Err(stay) if set.len() == 1 => self.stay(set, &stay),
+                Err(retain_reason) if set.len() == 1 => self.keep(set, &retain_reason),
                 Err(_) => {}
             }
         }
-        options.sort_by(|(a, _), (b, _)| (b.saving() / b.upheaval).total_cmp(&(a.saving() / a.upheaval)));
+        options.sort_by(|(a, _), (b, _)| (b.saving() / b.disruption_cost).total_cmp(&(a.saving() / a.disruption_cost)));
         let mut taken = BTreeSet::new();
         for (found, set) in options {
             let touched = found
@@ -260,7 +263,7 @@ impl<'a> Search<'a> {
     fn spread_spot(&mut self, ranked: &[&Candidate]) {
         for (pool, bid) in self.bids {
             let (bidder, is_spot) = (bid.terms(), |own: &Candidate| own.claim.labels.is(names::CAPACITY_TYPE, "spot"));
-            let holdings = Holdings::of(&self.scene.snapshot, pool, &bidder.offerings);
+            let holdings = Holdings::of(&self.input.snapshot, pool, &bidder.offerings);
             let Some(kind) = holdings.concentrated(&bidder.flexibility.spot) else { continue };
             let of_kind = ranked.iter().filter(|own| {
                 own.pool.name == *pool
@@ -278,7 +281,7 @@ impl<'a> Search<'a> {
             let mut options = of_kind.take(*TRIALS.start()).filter_map(|own| {
                 self.replacement(
                     &[own],
-                    Some(bidder.flexibility.spot.ceiling(own.price) + bidder.offerings.upkeep),
+                    Some(bidder.flexibility.spot.ceiling(own.price) + bidder.offerings.per_node_cost),
                     i64::MAX,
                 )
                 .ok()

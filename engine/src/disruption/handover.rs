@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Alarm, Handover, Search};
+use super::{Handover, NextDeadline, Search};
 use crate::model::{Claim, Pod};
-use crate::schedule::Surprise;
+use crate::schedule::NodeMismatch;
 
 /// One pod in so many may have lost its place since the move was planned. It gets its node the usual way, which is
 /// better than to have bought the others in vain.
@@ -20,7 +20,7 @@ pub struct Misfit {
     pub id: String,
     pub reason: String,
     /// What the new claims' nodes hold that their pools did not foresee.
-    pub surprises: Vec<(Arc<Claim>, Vec<Surprise>)>,
+    pub mismatches: Vec<(Arc<Claim>, Vec<NodeMismatch>)>,
     /// Whether waiting cannot help, so that the move need not be left to lapse.
     pub is_final: bool,
 }
@@ -29,13 +29,13 @@ impl Search<'_> {
     /// The moves are judged together, and with the `carried` pods of earlier drains, so that no room counts twice.
     pub(super) fn hand_over(&mut self, carried: &[Arc<Pod>]) {
         let group = self.group;
-        let (mut alarm, mut old) = (Alarm::new(self.scene.now()), Vec::new());
+        let (mut next_deadline, mut old) = (NextDeadline::new(self.input.now()), Vec::new());
         for handover in group.handovers.iter().filter(|handover| handover.is_ready) {
             handover.new.iter().for_each(|claim| _ = self.closed.remove(&claim.name));
             // A change that was taken back meanwhile is no cause any more.
             let wanted =
-                handover.old.iter().filter(|claim| !handover.cause.is_pressing() || group.doomed.contains(&claim.name));
-            old.extend(wanted.filter_map(|claim| self.scene.candidate(claim, handover.cause, &mut alarm).ok()));
+                handover.old.iter().filter(|claim| !handover.cause.is_eventual() || group.doomed.contains(&claim.name));
+            old.extend(wanted.filter_map(|claim| self.input.candidate(claim, handover.cause, &mut next_deadline).ok()));
         }
         if old.is_empty() {
             return;
@@ -65,31 +65,31 @@ impl Search<'_> {
 
     /// Why the move cannot go on, if that is for lack of room.
     fn misfit(&mut self, handover: &Handover, candidates: &[Candidate]) -> Option<Misfit> {
-        let scene = self.scene;
+        let input = self.input;
         let is_own = |own: &&Candidate| handover.old.iter().any(|claim| claim.name == own.claim.name);
         let next = candidates.iter().filter(is_own).find(|own| !self.within_budget(&[own]).is_empty())?;
         let pod = self.stranded(&[next], &[]).into_iter().next()?;
-        let mut surprises = Vec::new();
+        let mut mismatches = Vec::new();
         for claim in &handover.new {
-            let found = Surprise::find(&scene.snapshot, claim, scene.snapshot.node_of(claim)?);
+            let found = NodeMismatch::find(&input.snapshot, claim, input.snapshot.node_of(claim)?);
             if !found.is_empty() {
-                surprises.push((claim.clone(), found));
+                mismatches.push((claim.clone(), found));
             }
         }
-        let mut all = surprises.iter().flat_map(|(_, found)| found).peekable();
-        let is_taken = handover.new.iter().any(|claim| scene.pods_of(claim).next().is_some());
+        let mut all = mismatches.iter().flat_map(|(_, found)| found).peekable();
+        let is_taken = handover.new.iter().any(|claim| input.pods_of(claim).next().is_some());
         let cause = match all.peek() {
-            Some(surprise) => format!("a new node is not as planned: {surprise}"),
+            Some(mismatch) => format!("a new node is not as planned: {mismatch}"),
             None => "other pods have taken the room".to_owned(),
         };
         let has_less_room = is_taken || all.peek().is_some();
         // An undeclared taint may be a startup taint, and a host that is closed now may open again.
-        let may_lift = all.any(|surprise| matches!(surprise, Surprise::Taint(_)));
+        let may_lift = all.any(|mismatch| matches!(mismatch, NodeMismatch::Taint(_)));
         let closed = std::mem::replace(&mut self.closed, self.group.doomed.clone());
         let is_final = has_less_room && !may_lift && !self.stranded(&[next], &[]).is_empty();
         self.closed = closed;
         let reason = format!("pod {} has no place, as {cause}", pod.id);
-        Some(Misfit { id: handover.id.clone(), reason, surprises, is_final })
+        Some(Misfit { id: handover.id.clone(), reason, mismatches, is_final })
     }
 
     /// So many of the carried pods are `homeless` whatever happens.
@@ -99,7 +99,7 @@ impl Search<'_> {
             0 => true,
             more if more > wave.iter().map(|own| own.pods.len()).sum::<usize>() / TOLERATED_ONE_IN => false,
             _ => {
-                let open = std::mem::replace(&mut self.closed, self.scene.snapshot.claims().keys().cloned().collect());
+                let open = std::mem::replace(&mut self.closed, self.input.snapshot.claims().keys().cloned().collect());
                 let can_buy = self.auction(wave, &stranded, i64::MAX).unschedulable.is_empty();
                 self.closed = open;
                 can_buy

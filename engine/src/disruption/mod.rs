@@ -1,6 +1,6 @@
 //! Which nodes should go, and what should take their place.
 //!
-//! [`Scene::sweep`] is cheap, and finds the nodes that are empty or must go. A [`Survey`] sorts the rest into groups of
+//! [`DisruptionInput::sweep`] is cheap, and finds the nodes that are empty or must go. A [`Survey`] sorts the rest into groups of
 //! pools that share pods, and a [`Search`] looks for the moves in one group.
 
 mod allowance;
@@ -29,17 +29,17 @@ pub use self::allowance::Allowance;
 pub use self::brake::Necessity;
 pub use self::handover::Misfit;
 pub use self::replacement::Handover;
-pub use self::search::{Findings, Licence, Move, Search};
+pub use self::search::{Findings, Move, Search, SearchLimits};
 pub use self::static_pool::{Surge, by_dispensability};
 pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
 use crate::labels::Symbol;
 use crate::model::{Claim, Hold, Pool, Snapshot};
-use crate::schedule::{Circumstances, Policy};
+use crate::schedule::{PlacementContext, Policy};
 
 /// A pool's settings for disruption.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Terms {
+pub struct PoolSettings {
     /// The share of the removed nodes' price that a move must save.
     pub min_savings: f64,
     pub stalled_after: Duration,
@@ -59,12 +59,12 @@ pub struct Terms {
 
 /// Why a node stays. The text does not change while the cause does not, as it is written on the claim.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Stay {
+pub struct RetainReason {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Stay {
+impl RetainReason {
     pub const RECENTLY_CHANGED: &'static str = "RecentlyChanged";
 
     fn new(reason: &'static str, message: impl ToString) -> Self {
@@ -76,7 +76,7 @@ impl Stay {
     }
 }
 
-impl From<Hold> for Stay {
+impl From<Hold> for RetainReason {
     fn from(hold: Hold) -> Self {
         Self::new(hold.reason(), hold)
     }
@@ -90,13 +90,13 @@ fn share_of(nodes: u64, share: f64) -> u64 {
 
 /// All that a decision rests on.
 #[derive(Clone)]
-pub struct Scene {
+pub struct DisruptionInput {
     /// With the planned claims.
     pub snapshot: Snapshot,
-    pub circumstances: Circumstances,
+    pub placement_context: PlacementContext,
     pub policy: Policy,
     /// By pool.
-    pub terms: BTreeMap<Symbol, Terms>,
+    pub terms: BTreeMap<Symbol, PoolSettings>,
     /// By claim: until when it is left alone, as pods may be on their way to it.
     pub spared: BTreeMap<Symbol, Timestamp>,
     /// Claims whose instances have failed their status checks for a while.
@@ -105,9 +105,9 @@ pub struct Scene {
     pub ordered: BTreeSet<Symbol>,
 }
 
-impl Scene {
+impl DisruptionInput {
     fn now(&self) -> Timestamp {
-        self.circumstances.now
+        self.placement_context.now
     }
 
     fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
@@ -118,7 +118,7 @@ impl Scene {
         self.snapshot.pools.get(claim.pool.as_ref()?)?.parsed.as_ref().ok()
     }
 
-    fn terms_of(&self, claim: &Claim) -> Terms {
+    fn settings_of(&self, claim: &Claim) -> PoolSettings {
         claim.pool.as_ref().and_then(|pool| self.terms.get(pool)).copied().unwrap_or_default()
     }
 
@@ -129,17 +129,17 @@ impl Scene {
 
 /// The earliest time at which an answer may change with nothing but time passing.
 #[derive(Clone, Copy, Debug)]
-pub struct Alarm {
+pub struct NextDeadline {
     now: Timestamp,
     pub at: Option<Timestamp>,
 }
 
-impl Alarm {
+impl NextDeadline {
     fn new(now: Timestamp) -> Self {
         Self { now, at: None }
     }
 
-    /// Whether the time has come. If not, the alarm rings then at the latest.
+    /// Whether the time has come. If not, it becomes the next deadline unless there is an earlier one.
     fn has_come(&mut self, time: Timestamp) -> bool {
         if time > self.now && time < Timestamp::MAX {
             self.at = Some(self.at.map_or(time, |at| at.min(time)));

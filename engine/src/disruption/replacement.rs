@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Alarm, Scene};
+use super::{DisruptionInput, NextDeadline};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
@@ -27,14 +27,14 @@ pub struct Handover {
     pub is_ready: bool,
 }
 
-impl Scene {
+impl DisruptionInput {
     /// The old claims of the moves that are under way. A claim keeps its annotation long after its move has lapsed.
     pub fn being_replaced(&self) -> Vec<Symbol> {
-        let handovers = self.handovers(&mut Alarm::new(self.now()));
+        let handovers = self.handovers(&mut NextDeadline::new(self.now()));
         handovers.iter().flat_map(|handover| &handover.old).map(|claim| claim.name.clone()).collect()
     }
 
-    pub(super) fn handovers(&self, alarm: &mut Alarm) -> Vec<Handover> {
+    pub(super) fn handovers(&self, next_deadline: &mut NextDeadline) -> Vec<Handover> {
         let snapshot = &self.snapshot;
         let mut moves = BTreeMap::<_, (&Replacement, Vec<Arc<Claim>>)>::new();
         for claim in snapshot.claims().values().filter(|claim| !self.is_leaving(claim)) {
@@ -50,7 +50,9 @@ impl Scene {
                     .is_some_and(|node| snapshot.pods_on(&node.name).any(|pod| pod.occupies() || pod.will_return()))
             };
             let (leaving, old): (Vec<_>, Vec<_>) = present.cloned().partition(|claim| self.is_leaving(claim));
-            if old.is_empty() && !leaving.iter().any(|claim| holds_pods(claim) && !self.has_stalled(claim, alarm)) {
+            if old.is_empty()
+                && !leaving.iter().any(|claim| holds_pods(claim) && !self.has_stalled(claim, next_deadline))
+            {
                 return None;
             }
             let is_whole = new.len() == replacement.count;
@@ -58,10 +60,11 @@ impl Scene {
             let ends = match (is_whole, is_ready) {
                 (true, false) => None,
                 (true, true) => {
-                    let arrivals =
-                        new.iter().filter_map(|claim| snapshot.tenants(&snapshot.node_of(claim)?.name)?.last_arrival);
+                    let arrivals = new
+                        .iter()
+                        .filter_map(|claim| snapshot.bound_pods(&snapshot.node_of(claim)?.name)?.last_arrival);
                     let ready_at = new.iter().filter_map(|claim| claim.since(Status::INITIALIZED)).max()?;
-                    let lapses_after = self.terms_of(new.first()?).move_lapses_after;
+                    let lapses_after = self.settings_of(new.first()?).move_lapses_after;
                     // Other pods come to these nodes too, and must not keep the move alive for good.
                     let latest =
                         duration::after(ready_at, lapses_after.saturating_mul(replacement.claims.len() as u32));
@@ -73,7 +76,7 @@ impl Scene {
                     .min()
                     .map(|first| duration::after(first, CREATED_WITHIN)),
             };
-            ends.is_none_or(|ends| !alarm.has_come(ends)).then_some(Handover {
+            ends.is_none_or(|ends| !next_deadline.has_come(ends)).then_some(Handover {
                 id: replacement.id.clone(),
                 cause: replacement.cause,
                 new,

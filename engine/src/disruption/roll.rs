@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::trial::cost_of;
-use super::{Move, Search, Stay};
+use super::{Move, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Cause, ClassKey};
 use crate::price::Price;
@@ -21,12 +21,12 @@ impl Search<'_> {
         let mut queue = self.with_any_budget(candidates);
         queue.sort_by_key(|own| {
             let drifted_at = own.claim.drift().map(|found| found.last_transition_time.0);
-            (!own.pods.is_empty(), self.licence.failures.get(&own.claim.name), drifted_at, own.claim.created())
+            (!own.pods.is_empty(), self.search_limits.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
-        self.stay(&queue, &Stay::new("Queued", "it waits for its turn to be replaced"));
+        self.keep(&queue, &RetainReason::new("Queued", "it waits for its turn to be replaced"));
         queue.retain(|own| match self.halt(own).filter(|_| !(own.pods.is_empty() && own.claim.is_empty())) {
             Some(halt) => {
-                self.stay(&[own], &halt);
+                self.keep(&[own], &halt);
                 false
             }
             None => true,
@@ -46,7 +46,7 @@ impl Search<'_> {
     fn next_wave(&mut self, mut queue: Vec<&Candidate>) {
         let all = queue.clone();
         let mut on_trial = BTreeSet::new();
-        let is_cautious = |own: &Candidate| self.licence.cautious.contains(&own.pool.name);
+        let is_cautious = |own: &Candidate| self.search_limits.cautious.contains(&own.pool.name);
         let mut wave = self.within_budget(&queue);
         wave.retain(|own| !is_cautious(own) || on_trial.insert(&own.pool.name));
         if wave.is_empty() {
@@ -60,7 +60,7 @@ impl Search<'_> {
         if queue.len() > tries {
             // Those at the head may fit nowhere else, and must not keep the others waiting.
             let rest = &mut queue[wave.len()..];
-            rest.rotate_left(self.licence.offset % rest.len());
+            rest.rotate_left(self.search_limits.offset % rest.len());
             self.note_partial(SPARE_TRIES, rest.len());
         }
         self.one_by_one(&queue[..tries.min(queue.len())], wave.len());
@@ -114,7 +114,7 @@ impl Search<'_> {
         let (earlier, were_closed) = (self.findings.moves.len(), self.closed.clone());
         let mut chosen: Vec<&Candidate> = Vec::new();
         for &own in queue {
-            let is_on_trial = self.licence.cautious.contains(&own.pool.name)
+            let is_on_trial = self.search_limits.cautious.contains(&own.pool.name)
                 && chosen.iter().any(|other| other.pool.name == own.pool.name);
             if chosen.len() == most || is_on_trial || self.within_budget(&[own]).is_empty() {
                 continue;
@@ -122,7 +122,7 @@ impl Search<'_> {
             let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
             match options.iter().flatten().min_by_key(|found| found.new_cost()).cloned() {
                 Some(found) => {
-                    let used = self.scene.snapshot.claims().values().filter(|claim| {
+                    let used = self.input.snapshot.claims().values().filter(|claim| {
                         claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))
                     });
                     self.closed.extend(used.map(|claim| claim.name.clone()));
@@ -134,7 +134,7 @@ impl Search<'_> {
                     .filter_map(Result::err)
                     .next_back()
                     .into_iter()
-                    .for_each(|stay| self.stay(&[own], &stay)),
+                    .for_each(|retain_reason| self.keep(&[own], &retain_reason)),
             }
         }
         // Each was planned without the others, whose pods may count in the same spread.

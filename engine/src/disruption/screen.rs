@@ -50,7 +50,7 @@ pub(super) struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     pub fn new(search: &Search<'a>) -> Self {
-        let snapshot = &search.scene.snapshot;
+        let snapshot = &search.input.snapshot;
         let mut gaps =
             Vec::from_iter(search.open_nodes().map(|node| (size(&snapshot.free_on(node)), node.name.as_str())));
         gaps.sort_by_key(|(gap, _)| Reverse(*gap));
@@ -87,7 +87,7 @@ impl<'a> Screen<'a> {
         Self { gaps, offers, rates }
     }
 
-    pub fn outlook(&self, candidate: &Candidate, ceiling: Price) -> Outlook {
+    pub fn snapshot_with_planned(&self, candidate: &Candidate, ceiling: Price) -> Outlook {
         let (rest, mut steps) = (self.unhoused(candidate), 0);
         if rest == Size::default() {
             Outlook::Removable

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Alarm, Allowance, Group, Misfit, Scene, Stay};
+use super::{Allowance, DisruptionInput, Group, Misfit, NextDeadline, RetainReason};
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pod, Snapshot};
 use crate::price::Price;
-use crate::schedule::{Batch, Bid, Circumstances, Purchase, Roster};
+use crate::schedule::{Batch, Bid, HostIndex, PlacementContext, Purchase};
 
 /// Nodes to retire, and the nodes to bring up first.
 #[derive(Clone, Debug)]
@@ -22,8 +22,8 @@ pub struct Move {
     /// The hosts that exist and are to take some of the pods.
     pub(super) hosts: BTreeSet<String>,
     /// The pods that are to find room on whichever nodes stay.
-    pub(super) scattered: Vec<Arc<Pod>>,
-    pub(super) upheaval: f64,
+    pub(super) rescheduled: Vec<Arc<Pod>>,
+    pub(super) disruption_cost: f64,
 }
 
 impl Move {
@@ -32,19 +32,26 @@ impl Move {
     }
 
     /// Whether the room that it counts on is still there. A search takes time, and pods arrive meanwhile.
-    pub fn still_holds(&self, searched: &Scene, group: &Group, present: &Snapshot) -> bool {
+    pub fn still_holds(&self, searched: &DisruptionInput, group: &Group, present: &Snapshot) -> bool {
         let has_changed = |node: &Symbol| {
             let state = |snapshot: &Snapshot| {
-                (snapshot.nodes().contains_key(node), snapshot.tenants(node).and_then(|tenants| tenants.last_arrival))
+                (
+                    snapshot.nodes().contains_key(node),
+                    snapshot.bound_pods(node).and_then(|bound_pods| bound_pods.last_arrival),
+                )
             };
             state(&searched.snapshot) != state(present)
         };
-        if self.scattered.is_empty() || !searched.snapshot.nodes().keys().any(has_changed) {
+        if self.rescheduled.is_empty() || !searched.snapshot.nodes().keys().any(has_changed) {
             return !self.hosts.iter().any(|host| has_changed(&host.into()));
         }
         let (leaving, closed) = (self.old.iter().map(|claim| claim.name.clone()).collect(), group.closed.clone());
-        Batch::scatter(present, &self.scattered, &Circumstances { leaving, closed, ..searched.circumstances.clone() })
-            .is_empty()
+        Batch::simulate_kube_scheduler(
+            present,
+            &self.rescheduled,
+            &PlacementContext { leaving, closed, ..searched.placement_context.clone() },
+        )
+        .is_empty()
     }
 
     pub(super) fn new_cost(&self) -> Price {
@@ -58,7 +65,7 @@ impl Move {
 
 /// What earlier moves have shown to be wise.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Licence {
+pub struct SearchLimits {
     /// By pool, why none of its nodes may be replaced with new ones.
     pub halts: BTreeMap<Symbol, String>,
     /// The pools whose last replacement failed, so that one node is tried before more.
@@ -76,66 +83,71 @@ pub struct Licence {
 #[derive(Default)]
 pub struct Findings {
     pub moves: Vec<Move>,
-    pub stays: BTreeMap<Symbol, Stay>,
+    pub retain_reasons: BTreeMap<Symbol, RetainReason>,
     /// How many candidates were looked into, if that was not all that might be worth it.
     pub partial: Option<(usize, usize)>,
     pub misfits: Vec<Misfit>,
-    /// A pool's terms held lessons that will lapse, so the same search may find more later.
+    /// A pool's terms held corrections that will lapse, so the same search may find more later.
     pub is_provisional: bool,
 }
 
 pub struct Search<'a> {
-    pub(super) scene: &'a Scene,
+    pub(super) input: &'a DisruptionInput,
     pub(super) bids: &'a BTreeMap<Symbol, Bid>,
-    pub(super) licence: &'a Licence,
+    pub(super) search_limits: &'a SearchLimits,
     pub(super) allowances: BTreeMap<Symbol, Allowance>,
     /// Claims that take no pods.
     pub(super) closed: BTreeSet<Symbol>,
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
-    /// The stand-in pods that have room on claims which stay.
+    /// The virtual pods that have room on claims which stay.
     pub(super) seats: Vec<(Symbol, Arc<Pod>)>,
-    roster: OnceCell<Roster<'a>>,
+    host_index: OnceCell<HostIndex<'a>>,
 }
 
 impl<'a> Search<'a> {
     /// The bids need be for no pods: it is their terms that count.
-    pub fn run(scene: &'a Scene, group: &'a Group, bids: &'a BTreeMap<Symbol, Bid>, licence: &'a Licence) -> Findings {
+    pub fn run(
+        input: &'a DisruptionInput,
+        group: &'a Group,
+        bids: &'a BTreeMap<Symbol, Bid>,
+        search_limits: &'a SearchLimits,
+    ) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
 
-        let (seats, (findings, roster)) = (scene.seats(), Default::default());
-        let mut search = Self { scene, bids, licence, allowances, closed, group, findings, seats, roster };
+        let (seats, (findings, host_index)) = (input.seats(), Default::default());
+        let mut search = Self { input, bids, search_limits, allowances, closed, group, findings, seats, host_index };
         search.findings.is_provisional = bids.values().any(|bid| bid.terms().is_provisional);
-        let carried = scene.carried();
+        let carried = input.carried();
         search.hand_over(&carried);
         if group.is_busy {
             return search.findings;
         }
         // kube-scheduler may be slow to bind a pending pod, whose room then still looks free.
-        search.reserve_for(&Vec::from_iter(carried.iter().chain(scene.snapshot.pending().values()).cloned()));
-        let (pressing, rest): (Vec<_>, Vec<_>) =
-            group.candidates.iter().partition(|candidate| candidate.cause.is_pressing());
-        search.roll(&pressing, &group.doomed);
-        match &licence.rest {
+        search.reserve_for(&Vec::from_iter(carried.iter().chain(input.snapshot.pending().values()).cloned()));
+        let (eventual, rest): (Vec<_>, Vec<_>) =
+            group.candidates.iter().partition(|candidate| candidate.cause.is_eventual());
+        search.roll(&eventual, &group.doomed);
+        match &search_limits.rest {
             _ if !search.findings.moves.is_empty() => {}
-            Some(why) => search.stay(&rest, &Stay::new("Settled", why)),
+            Some(why) => search.keep(&rest, &RetainReason::new("Settled", why)),
             None => search.consolidate(&rest, &group.doomed),
         }
         search.findings
     }
 
-    pub(super) fn roster(&self) -> &Roster<'a> {
-        self.roster.get_or_init(|| Roster::new(&self.scene.snapshot, &self.scene.circumstances))
+    pub(super) fn host_index(&self) -> &HostIndex<'a> {
+        self.host_index.get_or_init(|| HostIndex::new(&self.input.snapshot, &self.input.placement_context))
     }
 
     /// Why no new node may be bought in the place of this one.
-    pub(super) fn halt(&self, own: &Candidate) -> Option<Stay> {
-        if self.licence.given_up.contains(&own.claim.name) {
+    pub(super) fn halt(&self, own: &Candidate) -> Option<RetainReason> {
+        if self.search_limits.given_up.contains(&own.claim.name) {
             let why = "its replacements went unused, so there are no more until its pods, the pool or its class change";
-            return Some(Stay::new("Halted", why));
+            return Some(RetainReason::new("Halted", why));
         }
-        let waits = || Stay::new("Queued", "an earlier replacement in its pool is still starting");
-        let halt = self.licence.halts.get(&own.pool.name).map(|why| Stay::new("Halted", why));
+        let waits = || RetainReason::new("Queued", "an earlier replacement in its pool is still starting");
+        let halt = self.search_limits.halts.get(&own.pool.name).map(|why| RetainReason::new("Halted", why));
         halt.or_else(|| self.group.waiting.contains(&own.pool.name).then(waits))
     }
 
@@ -145,15 +157,17 @@ impl<'a> Search<'a> {
         self.findings.partial = Some((taken.min(earlier), of.max(of_earlier)));
     }
 
-    pub(super) fn stay(&mut self, candidates: &[&Candidate], stay: &Stay) {
-        self.findings.stays.extend(candidates.iter().map(|candidate| (candidate.claim.name.clone(), stay.clone())));
+    pub(super) fn keep(&mut self, candidates: &[&Candidate], retain_reason: &RetainReason) {
+        self.findings
+            .retain_reasons
+            .extend(candidates.iter().map(|candidate| (candidate.claim.name.clone(), retain_reason.clone())));
     }
 
     /// As many of the candidates, from the first, as the budgets leave room for.
     pub(super) fn within_budget<'c>(&self, candidates: &[&'c Candidate]) -> Vec<&'c Candidate> {
         let mut allowances = self.allowances.clone();
         let is_ready =
-            |candidate: &Candidate| self.scene.snapshot.node_of(&candidate.claim).is_some_and(|node| node.is_ready());
+            |candidate: &Candidate| self.input.snapshot.node_of(&candidate.claim).is_some_and(|node| node.is_ready());
         let fits = |own: &&Candidate| {
             allowances.get_mut(&own.pool.name).is_some_and(|allowance| allowance.take(own.cause, is_ready(own)))
         };
@@ -164,13 +178,13 @@ impl<'a> Search<'a> {
     pub(super) fn with_any_budget<'c>(&mut self, candidates: &[&'c Candidate]) -> Vec<&'c Candidate> {
         let (open, barred): (Vec<_>, Vec<_>) =
             candidates.iter().partition(|own| !self.within_budget(&[own]).is_empty());
-        self.stay(&barred, &Stay::new("Budget", "its pool's disruption budgets allow no more now"));
+        self.keep(&barred, &RetainReason::new("Budget", "its pool's disruption budgets allow no more now"));
         open
     }
 
     pub(super) fn adopt(&mut self, found: Move) {
         for claim in &found.old {
-            self.findings.stays.remove(&claim.name);
+            self.findings.retain_reasons.remove(&claim.name);
             self.closed.insert(claim.name.clone());
             claim
                 .pool
@@ -183,30 +197,30 @@ impl<'a> Search<'a> {
 
     /// Closes the hosts that these pods will need.
     fn reserve_for(&mut self, pods: &[Arc<Pod>]) {
-        let Scene { snapshot, circumstances, .. } = self.scene;
+        let DisruptionInput { snapshot, placement_context, .. } = self.input;
         if !pods.is_empty() {
-            let placed = Batch::new(snapshot, pods, circumstances).placed();
+            let placed = Batch::new(snapshot, pods, placement_context).placed();
             self.closed.extend(placed.into_iter().filter_map(|placed| placed.host.claim));
         }
     }
 }
 
-impl Scene {
+impl DisruptionInput {
     fn seats(&self) -> Vec<(Symbol, Arc<Pod>)> {
-        if self.snapshot.stand_ins.is_empty() {
+        if self.snapshot.virtual_pods.is_empty() {
             return Vec::new();
         }
         let staying = self.snapshot.claims().values().filter(|claim| !self.is_leaving(claim));
         let seats = staying.flat_map(|claim| self.pods_of(claim).map(move |pod| (claim, pod)));
-        seats.filter(|(_, pod)| pod.is_stand_in()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
+        seats.filter(|(_, pod)| pod.is_virtual()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
     }
 
     /// The pods that will come off nodes which are leaving already.
     fn carried(&self) -> Vec<Arc<Pod>> {
-        let (snapshot, mut alarm) = (&self.snapshot, Alarm::new(self.now()));
+        let (snapshot, mut next_deadline) = (&self.snapshot, NextDeadline::new(self.now()));
         let by_choice = snapshot.claims().values().filter(|claim| {
             let is_by_choice = claim.cause().is_some() || self.ordered.contains(&claim.name);
-            is_by_choice && (claim.drain_deadline().is_some() || !self.has_stalled(claim, &mut alarm))
+            is_by_choice && (claim.drain_deadline().is_some() || !self.has_stalled(claim, &mut next_deadline))
         });
         let staying = by_choice.flat_map(|claim| self.pods_of(claim)).filter(|pod| pod.will_return());
         let all = snapshot.departing(self.now()).map(|(_, pod)| pod).chain(staying);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use internment::ArcIntern;
 
-use super::Scene;
+use super::DisruptionInput;
 use crate::labels::Symbol;
 use crate::model::{Claim, Node, Pod, PodClass, Pool, Rule, Spread};
 use crate::names;
@@ -15,7 +15,7 @@ use crate::names;
 /// A namespace with more pods is not searched for those that a spread counts, and is taken to have some.
 const MOST_NEIGHBOURS: usize = 1000;
 
-impl Scene {
+impl DisruptionInput {
     /// The pod with rules that keep it in its zone, and off a node with more of its like than it leaves.
     pub(super) fn keeping_spread(&self, pod: &Arc<Pod>, claim: &Claim, node: &Node, pool: &Pool) -> Arc<Pod> {
         if pod.class.preferences.is_empty() || self.policy.max_preference_premium.is_none() {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::candidates::upheaval;
-use super::{Allowance, Scene, Sweep};
+use super::candidates::disruption_cost;
+use super::{Allowance, DisruptionInput, Sweep};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pool, Snapshot};
@@ -20,7 +20,7 @@ pub struct Surge {
     pub outdated: usize,
 }
 
-impl Scene {
+impl DisruptionInput {
     pub(super) fn roll_static(&self, pool: &Pool, replicas: usize, mut allowance: Allowance, sweep: &mut Sweep) {
         let mut serving: Vec<_> = self
             .snapshot
@@ -30,14 +30,14 @@ impl Scene {
         serving.sort_by_key(|claim| claim.created());
         let (mut spare, mut waiting, mut blocked) = (serving.len().saturating_sub(replicas), 0_usize, 0);
         for claim in serving {
-            let Some(cause) = self.pressing_cause(claim, &mut sweep.alarm) else { continue };
+            let Some(cause) = self.eventual_cause(claim, &mut sweep.next_deadline) else { continue };
             let spared_until = self.spared.get(&claim.name).copied().unwrap_or(Timestamp::MIN);
-            if spared_until == Timestamp::MAX || self.candidate(claim, cause, &mut sweep.alarm).is_err() {
+            if spared_until == Timestamp::MAX || self.candidate(claim, cause, &mut sweep.next_deadline).is_err() {
                 blocked += 1;
                 continue;
             }
             let is_ready = self.snapshot.node_of(claim).is_some_and(|node| node.is_ready());
-            if spare > 0 && sweep.alarm.has_come(spared_until) && allowance.take(cause, is_ready) {
+            if spare > 0 && sweep.next_deadline.has_come(spared_until) && allowance.take(cause, is_ready) {
                 spare -= 1;
                 sweep.due.push((claim.clone(), cause));
             } else {
@@ -57,7 +57,7 @@ pub fn by_dispensability<'a>(snapshot: &'a Snapshot, pool: &Symbol, now: Timesta
         let pods = || node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
         let is_protected = node.is_some_and(|node| claim.is_pinned(node) || snapshot.hold_on(node).is_some())
             || pods().any(|pod| pod.is_protected(now));
-        let hurt = (1000.0 * upheaval(pods())) as u64;
+        let hurt = (1000.0 * disruption_cost(pods())) as u64;
         let (is_up, is_paid_for) = (claim.is(Status::INITIALIZED), claim.pin(names::RESERVATION).is_some());
         (is_protected, claim.provider_id().is_some(), is_up, claim.drift().is_none(), hurt, is_paid_for)
     });

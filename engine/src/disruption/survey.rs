@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::replacement::Handover;
-use super::{Alarm, Allowance, Scene, Stay};
+use super::{Allowance, DisruptionInput, NextDeadline, RetainReason};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
@@ -21,7 +21,7 @@ const SEARCH_LASTS: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub groups: Vec<Group>,
-    pub alarm: Alarm,
+    pub next_deadline: NextDeadline,
 }
 
 /// Pools among which some pod could move.
@@ -32,7 +32,7 @@ pub struct Group {
     pub fingerprint: u64,
     /// Equal while its pools would launch the same nodes.
     pub input: u64,
-    /// What its pods ask for in all, and what its nodes cost with their upkeep.
+    /// What its pods ask for in all, and what its nodes cost, the fixed cost of each included.
     pub demand: Resources,
     pub price: Price,
     /// An earlier move is still bringing up nodes or moving pods.
@@ -40,7 +40,7 @@ pub struct Group {
     /// When its youngest claim that is not initialized was made.
     pub booting_since: Option<jiff::Timestamp>,
     /// By claim. A search adds the reasons for the candidates.
-    pub stays: BTreeMap<Symbol, Stay>,
+    pub retain_reasons: BTreeMap<Symbol, RetainReason>,
     pub(super) candidates: Vec<Candidate>,
     pub(super) handovers: Vec<Handover>,
     pub(super) allowances: BTreeMap<Symbol, Allowance>,
@@ -70,10 +70,10 @@ impl Group {
     }
 }
 
-impl Scene {
+impl DisruptionInput {
     pub fn survey(&self) -> Survey {
-        let mut alarm = Alarm::new(self.now());
-        let (allowances, handovers) = (self.allowances_with(&mut alarm), self.handovers(&mut alarm));
+        let mut next_deadline = NextDeadline::new(self.now());
+        let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let groups = self.pools_that_share_pods().into_iter().map(|pools| {
             let is_own = |claim: &Arc<Claim>| claim.pool.as_ref().is_some_and(|pool| pools.contains(pool));
             let mut group = Group {
@@ -94,18 +94,18 @@ impl Scene {
                 price: Price::default(),
                 is_busy: false,
                 booting_since: None,
-                stays: BTreeMap::new(),
+                retain_reasons: BTreeMap::new(),
                 candidates: Vec::new(),
                 closed: BTreeSet::new(),
                 doomed: BTreeSet::new(),
                 waiting: BTreeSet::new(),
                 contested: BTreeSet::new(),
             };
-            self.fill_in(&mut group, &mut alarm);
+            self.fill_in(&mut group, &mut next_deadline);
             group.input = self.input_of(&group);
             group
         });
-        Survey { groups: groups.collect(), alarm }
+        Survey { groups: groups.collect(), next_deadline }
     }
 
     pub fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
@@ -162,7 +162,7 @@ impl Scene {
         print.finish()
     }
 
-    fn fill_in(&self, group: &mut Group, alarm: &mut Alarm) {
+    fn fill_in(&self, group: &mut Group, next_deadline: &mut NextDeadline) {
         let (snapshot, mut print) = (&self.snapshot, DefaultHasher::new());
         group.contested = self.contested(group);
         let engaged: BTreeSet<_> = group
@@ -172,9 +172,10 @@ impl Scene {
             .map(|claim| claim.name.clone())
             .collect();
         for handover in Vec::from_iter(group.awaited().cloned()) {
-            let slow_from = |new: &Arc<Claim>| Some(duration::after(new.created()?, self.terms_of(new).stalled_after));
+            let slow_from =
+                |new: &Arc<Claim>| Some(duration::after(new.created()?, self.settings_of(new).stalled_after));
             if !handover.is_ready
-                && handover.new.iter().filter_map(slow_from).max().is_some_and(|time| alarm.has_come(time))
+                && handover.new.iter().filter_map(slow_from).max().is_some_and(|time| next_deadline.has_come(time))
             {
                 group.waiting.extend(handover.old.iter().filter_map(|old| old.pool.clone()));
                 group.closed.extend(handover.old.iter().chain(&handover.new).map(|claim| claim.name.clone()));
@@ -184,10 +185,11 @@ impl Scene {
         }
         for claim in group.pools.iter().flat_map(|pool| snapshot.claims_of(pool)) {
             let (name, node) = (&claim.name, snapshot.node_of(claim));
-            let tenants = node.and_then(|node| snapshot.tenants(&node.name));
+            let bound_pods = node.and_then(|node| snapshot.bound_pods(&node.name));
             (
                 name,
-                tenants.map(|tenants| (tenants.last_arrival, tenants.last_departure, tenants.pods.len())),
+                bound_pods
+                    .map(|bound_pods| (bound_pods.last_arrival, bound_pods.last_departure, bound_pods.pods.len())),
                 node.map(|node| &node.taints),
             )
                 .hash(&mut print);
@@ -206,30 +208,32 @@ impl Scene {
                 group.closed.insert(name.clone());
                 continue;
             };
-            let cause = self.pressing_cause(claim, alarm);
+            let cause = self.eventual_cause(claim, next_deadline);
             group.doomed.extend(cause.map(|_| name.clone()));
-            let is_spared = self.spared.get(name).is_some_and(|until| !alarm.has_come(*until));
+            let is_spared = self.spared.get(name).is_some_and(|until| !next_deadline.has_come(*until));
             let may_go = group.allowances.get(&pool.name).is_some_and(|own| own.left(Cause::Empty) > 0);
             let vacancy = self.vacancy(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
             let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
-                _ if pool.replicas.is_some() => Err(Stay::new("Static", "its pool keeps a fixed number of nodes")),
+                _ if pool.replicas.is_some() => {
+                    Err(RetainReason::new("Static", "its pool keeps a fixed number of nodes"))
+                }
                 _ if engaged.contains(name) => {
-                    Err(Stay::new("Replacing", "it is part of a replacement that is under way"))
+                    Err(RetainReason::new("Replacing", "it is part of a replacement that is under way"))
                 }
                 Some(_) if is_spared => {
-                    Err(Stay::new(Stay::RECENTLY_CHANGED, "it is new, or pods are on their way to it"))
+                    Err(RetainReason::new(RetainReason::RECENTLY_CHANGED, "it is new, or pods are on their way to it"))
                 }
-                Some(cause) => self.candidate(claim, cause, alarm),
+                Some(cause) => self.candidate(claim, cause, next_deadline),
                 None => self
-                    .is_ripe(claim, node, pool, alarm)
-                    .and_then(|()| self.candidate(claim, Cause::Underutilized, alarm)),
+                    .is_consolidatable(claim, node, pool, next_deadline)
+                    .and_then(|()| self.candidate(claim, Cause::Underutilized, next_deadline)),
             };
             match (group.allowances.get(&pool.name).and_then(|own| own.pause.as_ref()), judged) {
-                (Some(pause), _) => _ = group.stays.insert(name.clone(), Stay::new("Paused", pause)),
+                (Some(pause), _) => _ = group.retain_reasons.insert(name.clone(), RetainReason::new("Paused", pause)),
                 (None, Ok(candidate)) => group.candidates.push(candidate),
-                (None, Err(stay)) => _ = group.stays.insert(name.clone(), stay),
+                (None, Err(retain_reason)) => _ = group.retain_reasons.insert(name.clone(), retain_reason),
             }
         }
         for (pool, allowance) in &group.allowances {
@@ -239,13 +243,13 @@ impl Scene {
             [Cause::Underutilized, Cause::Drifted].map(|cause| allowance.left(cause)).hash(&mut print);
         }
         for node in snapshot.nodes().values().filter(|node| snapshot.claim_of(node).is_none()) {
-            (&node.name, &node.taints, snapshot.tenants(&node.name).map(|tenants| tenants.last_departure))
+            (&node.name, &node.taints, snapshot.bound_pods(&node.name).map(|bound_pods| bound_pods.last_departure))
                 .hash(&mut print);
         }
         group.handovers.iter().for_each(|handover| (handover.is_ready, handover.old.len()).hash(&mut print));
         (
             snapshot.revision(),
-            &group.stays,
+            &group.retain_reasons,
             &group.closed,
             &group.doomed,
             &group.waiting,

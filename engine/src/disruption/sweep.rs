@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Alarm, Necessity, Scene, Surge};
+use super::{DisruptionInput, Necessity, NextDeadline, Surge};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Cause, Claim, Node, Pool, Standing, Tenants};
+use crate::model::{BoundPods, Cause, Claim, Node, Pool, Standing};
 
 pub struct Sweep {
     /// The empty nodes, and those of static pools that have their replacement.
@@ -22,7 +22,7 @@ pub struct Sweep {
     pub held_back: Vec<(Arc<Claim>, String)>,
     /// By pool, why nothing is disrupted in it.
     pub pauses: BTreeMap<Symbol, String>,
-    pub alarm: Alarm,
+    pub next_deadline: NextDeadline,
 }
 
 /// The times of a node that has no pod left but those that are stopping.
@@ -34,14 +34,14 @@ pub(super) struct Vacancy {
     removable_from: Timestamp,
 }
 
-impl Scene {
+impl DisruptionInput {
     pub fn sweep(&self) -> Sweep {
-        let mut alarm = Alarm::new(self.now());
-        let (allowances, handovers) = (self.allowances_with(&mut alarm), self.handovers(&mut alarm));
+        let mut next_deadline = NextDeadline::new(self.now());
+        let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let name = |claim: &Arc<Claim>| claim.name.clone();
         let awaited = BTreeSet::from_iter(handovers.iter().flat_map(|handover| &handover.new).map(name));
         let (due, surges, forced, held_back, pauses) = Default::default();
-        let mut sweep = Sweep { due, surges, forced, held_back, pauses, alarm };
+        let mut sweep = Sweep { due, surges, forced, held_back, pauses, next_deadline };
         self.brake(&handovers.iter().flat_map(|handover| &handover.old).map(name).collect(), &allowances, &mut sweep);
         for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
             // They count against the budgets from now on, and the next sweep knows that.
@@ -50,7 +50,7 @@ impl Scene {
             if let Some(replicas) = pool.replicas {
                 self.roll_static(pool, replicas, allowance, &mut sweep);
             } else {
-                let mut due = self.empty_nodes(pool, &awaited, &mut sweep.alarm);
+                let mut due = self.empty_nodes(pool, &awaited, &mut sweep.next_deadline);
                 due.retain(|(is_ready, _)| allowance.take(Cause::Empty, *is_ready));
                 sweep.due.extend(due.into_iter().map(|(_, claim)| (claim.clone(), Cause::Empty)));
             }
@@ -60,12 +60,17 @@ impl Scene {
     }
 
     /// Each with whether it is Ready, in the order in which they go.
-    fn empty_nodes(&self, pool: &Pool, awaited: &BTreeSet<Symbol>, alarm: &mut Alarm) -> Vec<(bool, &Arc<Claim>)> {
+    fn empty_nodes(
+        &self,
+        pool: &Pool,
+        awaited: &BTreeSet<Symbol>,
+        next_deadline: &mut NextDeadline,
+    ) -> Vec<(bool, &Arc<Claim>)> {
         let mut due = Vec::new();
         for claim in self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED)) {
             if let Some(node) = self.snapshot.node_of(claim).filter(|_| !self.is_leaving(claim))
                 && let Some(vacancy) = self.vacancy(pool, claim, node).filter(|_| !awaited.contains(&claim.name))
-                && alarm.has_come(vacancy.removable_from)
+                && next_deadline.has_come(vacancy.removable_from)
             {
                 due.push((node.is_ready(), vacancy.since, claim));
             }
@@ -82,9 +87,9 @@ impl Scene {
         if claim.is_pinned(node) || node.is_deleting() || is_in_use {
             return None;
         }
-        let seen = snapshot.tenants(&node.name).and_then(|tenants| tenants.last_departure);
+        let seen = snapshot.bound_pods(&node.name).and_then(|bound_pods| bound_pods.last_departure);
         let since = [claim.last_pod_event(), seen].into_iter().flatten().fold(condition, Timestamp::max);
-        let patience = self.circumstances.patience.get(&pool.name).copied().unwrap_or_default();
+        let patience = self.placement_context.patience.get(&pool.name).copied().unwrap_or_default();
         let excused = match claim.standing(Some(node), &patience, now) {
             Standing::Excused { until, .. } => Some(until),
             _ => None,
@@ -95,7 +100,7 @@ impl Scene {
         let unwanted_from = others.fold(duration::after(since, pool.consolidate_after?), Timestamp::max);
         let stopping = self.stopping_on(claim, node).map(|(_, stuck_at)| stuck_at);
         let removable_from =
-            stopping.fold(duration::after(since, Tenants::LONGEST_GAP).max(unwanted_from), Timestamp::max);
+            stopping.fold(duration::after(since, BoundPods::LONGEST_GAP).max(unwanted_from), Timestamp::max);
         Some(Vacancy { since, unwanted_from, removable_from })
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Move, Search, Stay};
+use super::{Move, RetainReason, Search};
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, PodClass, PodId, Snapshot, Usage};
+use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
 use crate::price::Price;
-use crate::schedule::{Auction, Circumstances, Outcome, Policy, Purchase, Refusal};
+use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal};
 
 /// How often room is added for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
@@ -29,9 +29,9 @@ pub(super) fn cost_of(nodes: &[&Candidate]) -> Price {
 }
 
 impl Search<'_> {
-    fn without(&self, nodes: &[&Candidate]) -> Circumstances {
+    fn without(&self, nodes: &[&Candidate]) -> PlacementContext {
         let leaving = nodes.iter().map(|node| node.claim.name.clone()).collect();
-        Circumstances { leaving, closed: self.closed.clone(), ..self.scene.circumstances.clone() }
+        PlacementContext { leaving, closed: self.closed.clone(), ..self.input.placement_context.clone() }
     }
 
     pub(super) fn as_move(nodes: &[&Candidate], new: Vec<Purchase>, hosts: BTreeSet<String>) -> Option<Move> {
@@ -40,10 +40,10 @@ impl Search<'_> {
             old: nodes.iter().map(|node| node.claim.clone()).collect(),
             old_price: nodes.iter().map(|node| node.price).sum(),
             old_cost: cost_of(nodes),
-            upheaval: nodes.iter().map(|node| node.upheaval).sum(),
+            disruption_cost: nodes.iter().map(|node| node.disruption_cost).sum(),
             new,
             hosts,
-            scattered: Vec::new(),
+            rescheduled: Vec::new(),
         })
     }
 
@@ -55,55 +55,55 @@ impl Search<'_> {
     /// The same, with other pods looking for places too.
     pub(super) fn stranded_with(&self, others: &[Arc<Pod>], nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
         let claim = |(at, purchase): (usize, &Purchase)| {
-            let pool = &self.scene.snapshot.pools.get(&purchase.pool)?.object;
+            let pool = &self.input.snapshot.pools.get(&purchase.pool)?.object;
             Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
         };
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
-        let (mut pods, mut circumstances) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
+        let (mut pods, mut placement_context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
         for (claim, pod) in &self.seats {
-            if circumstances.leaving.contains(claim) {
+            if placement_context.leaving.contains(claim) {
                 continue;
             }
-            if !circumstances.closed.contains(claim) {
-                circumstances.promises.insert(pod.id.clone(), claim.clone());
+            if !placement_context.closed.contains(claim) {
+                placement_context.promises.insert(pod.id.clone(), claim.clone());
                 pods.push(pod.clone());
             } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
                 pods.push(pod.clone());
             }
         }
-        self.roster().scatter(&pods, &circumstances, &claims)
+        self.host_index().simulate_kube_scheduler(&pods, &placement_context, &claims)
     }
 
     /// Whether kube-scheduler could put a pod that consolidation evicts on the claim's node. It knows nothing of the
     /// node's coming end, nor of a buffer's room.
     fn would_attract(&self, claim: &Symbol, nodes: &[&Candidate]) -> bool {
-        let snapshot = &self.scene.snapshot;
+        let snapshot = &self.input.snapshot;
         let Some(node) = snapshot.claims().get(claim).and_then(|claim| snapshot.node_of(claim)) else { return false };
-        let real = snapshot.pods_on(&node.name).filter(|pod| !pod.is_stand_in());
+        let real = snapshot.pods_on(&node.name).filter(|pod| !pod.is_virtual());
         let free = node.allocatable - real.map(|pod| pod.class.requests).sum();
-        let mut evicted = nodes.iter().filter(|old| !old.cause.is_pressing()).flat_map(|old| &old.pods);
+        let mut evicted = nodes.iter().filter(|old| !old.cause.is_eventual()).flat_map(|old| &old.pods);
         evicted.any(|pod| {
             let PodClass { requests, placement, .. } = &*pod.class;
             let is_selected = placement.terms.iter().any(|term| term.matches(&node.labels));
-            !pod.is_stand_in() && requests.fits_in(&free) && placement.tolerates(&node.taints) && is_selected
+            !pod.is_virtual() && requests.fits_in(&free) && placement.tolerates(&node.taints) && is_selected
         })
     }
 
     fn needs_a_new_node(&self, nodes: &[&Candidate]) -> bool {
-        nodes.iter().any(|node| !node.cause.is_pressing() && has_follower(node, &self.scene.snapshot))
+        nodes.iter().any(|node| !node.cause.is_eventual() && has_follower(node, &self.input.snapshot))
     }
 
     /// The move that only removes the nodes, if that strands no pod.
     pub(super) fn deletion(&self, nodes: &[&Candidate]) -> Option<Move> {
         let is_safe = |_: &Move| !self.needs_a_new_node(nodes) && self.stranded(nodes, &[]).is_empty();
         let found = Self::as_move(nodes, Vec::new(), BTreeSet::new()).filter(is_safe)?;
-        Some(Move { scattered: pods_of(nodes), ..found })
+        Some(Move { rescheduled: pods_of(nodes), ..found })
     }
 
     /// What the pools would launch for the pods, were the nodes gone.
     pub(super) fn auction(&self, nodes: &[&Candidate], pods: &[Arc<Pod>], most_nodes: i64) -> Outcome {
-        let (snapshot, circumstances) = (&self.scene.snapshot, self.without(nodes));
+        let (snapshot, placement_context) = (&self.input.snapshot, self.without(nodes));
         let freed = |pool: Option<&Symbol>| {
             let mut usage = Usage::default();
             nodes
@@ -115,9 +115,9 @@ impl Search<'_> {
             usage
         };
         let mut policy =
-            Policy { headroom: self.scene.policy.headroom.for_replacing(&freed(None)), ..self.scene.policy };
+            Policy { headroom: self.input.policy.headroom.for_replacing(&freed(None)), ..self.input.policy };
         policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
-        let mut auction = Auction::new(self.roster().batch(pods, &circumstances), snapshot, policy);
+        let mut auction = Auction::new(self.host_index().batch(pods, &placement_context), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
             let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
@@ -133,7 +133,7 @@ impl Search<'_> {
             });
             auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(format!("pool {pool} cannot serve it"))));
         }
-        auction.play_out();
+        auction.run_to_end();
         let mut outcome = auction.finish();
         // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
         for Purchase { pool, node, .. } in &mut outcome.purchases {
@@ -152,20 +152,23 @@ impl Search<'_> {
         nodes: &[&Candidate],
         ceiling: Option<Price>,
         most_nodes: i64,
-    ) -> Result<Move, Stay> {
+    ) -> Result<Move, RetainReason> {
         let mut pods = pods_of(nodes);
         for round in 0..=MOST_PADDINGS {
             let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
             if let Some((pod, refusal)) = unschedulable.first().filter(|_| round == 0) {
-                return Err(Stay::new("NoPlace", format!("pod {} could run nowhere else: {}", pod.id, refusal.reason)));
+                return Err(RetainReason::new(
+                    "NoPlace",
+                    format!("pod {} could run nowhere else: {}", pod.id, refusal.reason),
+                ));
             }
             if ceiling
                 .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.cost).sum::<Price>() > ceiling)
             {
-                return Err(Stay::not_cheaper());
+                return Err(RetainReason::not_cheaper());
             }
             if purchases.is_empty() && self.needs_a_new_node(nodes) {
-                return Err(Stay::new(
+                return Err(RetainReason::new(
                     "NoPlace",
                     "some of its pods must share a host, and could be parted on other nodes",
                 ));
@@ -173,15 +176,15 @@ impl Search<'_> {
             let stranded = self.stranded(nodes, &purchases);
             if stranded.is_empty() {
                 let hosts = existing.iter().map(|placed| placed.host.name().to_owned()).collect();
-                return Self::as_move(nodes, purchases, hosts).ok_or_else(Stay::not_cheaper);
+                return Self::as_move(nodes, purchases, hosts).ok_or_else(RetainReason::not_cheaper);
             }
             let double = |pod: &Arc<Pod>| {
-                let id = PodId { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };
+                let id = NamespacedName { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };
                 Arc::new(Pod { id, volumes: Vec::new(), ..Pod::clone(pod) })
             };
             // The gaps that stranded them are bought again with each round, so each adds more.
             pods.extend(stranded.iter().cycle().take(stranded.len() << round).map(double));
         }
-        Err(Stay::new("NoPlace", "kube-scheduler would not find its pods the places that there are"))
+        Err(RetainReason::new("NoPlace", "kube-scheduler would not find its pods the places that there are"))
     }
 }

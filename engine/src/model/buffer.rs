@@ -1,4 +1,4 @@
-//! The stand-in pods of a CapacityBuffer. They exist only in memory, and are never bound.
+//! The virtual pods of a CapacityBuffer. They exist only in memory, and are never bound.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use internment::ArcIntern;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
-use super::{Admission, Owner, Pod, PodClass, PodId};
+use super::{Admission, NamespacedName, Owner, Pod, PodClass};
 use crate::api::{CapacityBuffer, CapacityBufferSpec, Spec};
 use crate::error::{FieldError, decode};
 use crate::resources::Resources;
@@ -50,7 +50,7 @@ impl CapacityBuffer {
         }
         let Some(pod) = Pod::of(&pod)? else { return Ok(Vec::new()) };
         let sample = Pod {
-            class: ArcIntern::new(PodClass { priority: PodClass::STAND_IN_PRIORITY, ..PodClass::clone(&pod.class) }),
+            class: ArcIntern::new(PodClass { priority: PodClass::VIRTUAL_PRIORITY, ..PodClass::clone(&pod.class) }),
             owner: Some(Owner {
                 api_version: CapacityBufferSpec::api_version().into(),
                 kind: CapacityBufferSpec::KIND.into(),
@@ -67,7 +67,7 @@ impl CapacityBuffer {
             self.size(&sample.class.requests, is_workload.then(|| source["spec"]["replicas"].as_u64().unwrap_or(1)))?;
         // No real pod has a space in its name.
         let numbered = |at| Pod {
-            id: PodId { name: format!("{} buffer {at}", self.name()).into(), ..sample.id.clone() },
+            id: NamespacedName { name: format!("{} buffer {at}", self.name()).into(), ..sample.id.clone() },
             ..sample.clone()
         };
         Ok((0..size).map(numbered).map(Arc::new).collect())
@@ -100,11 +100,11 @@ impl CapacityBuffer {
 
 impl PodClass {
     /// Real pods take room first.
-    pub const STAND_IN_PRIORITY: i32 = i32::MIN;
+    pub const VIRTUAL_PRIORITY: i32 = i32::MIN;
 }
 
 impl Pod {
-    pub fn is_stand_in(&self) -> bool {
+    pub fn is_virtual(&self) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind.as_str() == CapacityBufferSpec::KIND)
     }
 }

@@ -49,7 +49,7 @@ impl Cause {
     }
 
     /// Whether the node must go sooner or later.
-    pub fn is_pressing(self) -> bool {
+    pub fn is_eventual(self) -> bool {
         self.budget() == DisruptionReason::Drifted
     }
 }

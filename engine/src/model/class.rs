@@ -148,7 +148,7 @@ impl PodClass {
 
     /// Whether a nomination cannot steer it. A spread over zones or the like admits pods only as their turn comes, and
     /// kube-scheduler clears the nomination of one that it tries too soon.
-    pub fn roams(&self) -> bool {
+    pub fn has_wide_spread(&self) -> bool {
         self.spreads().any(|spread| spread.key.as_str() != names::HOSTNAME)
     }
 

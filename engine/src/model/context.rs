@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::storage::{self, Class, Volume, VolumeClaim};
-use super::{Admission, DaemonTemplate, PodBudget, PodId, Snapshot};
+use super::{Admission, DaemonTemplate, NamespacedName, PodBudget, Snapshot};
 use crate::error::{FieldError, decode};
 use crate::labels::{Labels, Symbol};
 use crate::resources::Resources;
@@ -62,7 +62,12 @@ pub(super) fn put<K: Ord + Clone, V: Clone + PartialEq>(map: &mut OrdMap<K, V>, 
 
 impl Snapshot {
     /// Stores an object, or with `None` removes it, and returns whether that may have changed anything.
-    pub fn set_context(&mut self, kind: ContextKind, id: &PodId, object: Option<&Value>) -> Result<bool, FieldError> {
+    pub fn set_context(
+        &mut self,
+        kind: ContextKind,
+        id: &NamespacedName,
+        object: Option<&Value>,
+    ) -> Result<bool, FieldError> {
         let (name, entry) = (&id.name, (kind, id.clone()));
         _ = if object.is_some() { self.context_ids.insert(entry) } else { self.context_ids.remove(&entry) };
         let has_changed = match kind {
@@ -110,11 +115,11 @@ impl Snapshot {
     }
 
     /// Records what the API server made of a daemon's template in a dry run.
-    pub fn set_dry_run(&mut self, id: &PodId, template: &DaemonTemplate, requests: Resources) {
+    pub fn set_dry_run(&mut self, id: &NamespacedName, template: &DaemonTemplate, requests: Resources) {
         self.revision += u64::from(self.daemons.set_dry_run(id, template, requests, &self.admission));
     }
 
-    pub fn context_ids(&self, kind: ContextKind) -> impl Iterator<Item = &PodId> {
+    pub fn context_ids(&self, kind: ContextKind) -> impl Iterator<Item = &NamespacedName> {
         self.context_ids.iter().filter(move |(own, _)| *own == kind).map(|(_, id)| id)
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use super::{Admission, Placement, Pod, PodClass, PodId, Role};
+use super::{Admission, NamespacedName, Placement, Pod, PodClass, Role};
 use crate::error::FieldError;
 use crate::labels::Labels;
 use crate::resources::Resources;
@@ -17,13 +17,13 @@ use crate::taints::{Effect, Toleration};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Daemon {
     /// The DaemonSet's namespace and name.
-    pub id: PodId,
+    pub id: NamespacedName,
     pub labels: Labels,
     pub class: PodClass,
 }
 
 impl Daemon {
-    fn of(id: PodId, template: &PodTemplateSpec, admission: &Admission) -> Result<Self, FieldError> {
+    fn of(id: NamespacedName, template: &PodTemplateSpec, admission: &Admission) -> Result<Self, FieldError> {
         let mut spec = template.spec.clone().ok_or_else(|| FieldError::new("spec.template.spec", "is required"))?;
         admission.admit(&id.namespace, &mut spec);
         let labels = template.metadata.iter().flat_map(|meta| meta.labels.iter().flatten()).collect();
@@ -70,11 +70,11 @@ impl From<DaemonSet> for DaemonTemplate {
 /// selectors and tolerations are those of its own node.
 #[derive(Clone, Debug, Default)]
 pub struct Daemons {
-    templates: OrdMap<PodId, Arc<DaemonTemplate>>,
+    templates: OrdMap<NamespacedName, Arc<DaemonTemplate>>,
     /// What a dry run of the present template asked for.
-    dry_runs: OrdMap<PodId, Resources>,
-    newest_pods: OrdMap<PodId, (Option<Timestamp>, Labels, Resources)>,
-    resolved: OrdMap<PodId, Arc<Daemon>>,
+    dry_runs: OrdMap<NamespacedName, Resources>,
+    newest_pods: OrdMap<NamespacedName, (Option<Timestamp>, Labels, Resources)>,
+    resolved: OrdMap<NamespacedName, Arc<Daemon>>,
 }
 
 impl Daemons {
@@ -82,14 +82,14 @@ impl Daemons {
         self.resolved.values()
     }
 
-    pub fn templates(&self) -> &OrdMap<PodId, Arc<DaemonTemplate>> {
+    pub fn templates(&self) -> &OrdMap<NamespacedName, Arc<DaemonTemplate>> {
         &self.templates
     }
 
     /// A template that cannot be read counts as no daemon.
     pub(super) fn set_template(
         &mut self,
-        id: &PodId,
+        id: &NamespacedName,
         template: Option<DaemonTemplate>,
         admission: &Admission,
     ) -> Result<bool, FieldError> {
@@ -106,7 +106,7 @@ impl Daemons {
 
     pub(super) fn set_dry_run(
         &mut self,
-        id: &PodId,
+        id: &NamespacedName,
         of: &DaemonTemplate,
         requests: Resources,
         admission: &Admission,
@@ -118,7 +118,7 @@ impl Daemons {
 
     pub(super) fn observe(&mut self, pod: &Pod, admission: &Admission) -> bool {
         let Role::Daemon(name) = &pod.role else { return false };
-        let id = PodId { namespace: pod.id.namespace.clone(), name: name.clone() };
+        let id = NamespacedName { namespace: pod.id.namespace.clone(), name: name.clone() };
         let seen = (pod.created, pod.labels.clone(), pod.class.requests);
         // The pods of a DaemonSet that has gone would else leave an entry that nothing removes.
         if pod.deleted_by.is_some() || self.newest_pods.get(&id).is_some_and(|newest| newest.0 > seen.0) {
@@ -135,7 +135,7 @@ impl Daemons {
     }
 
     /// Returns whether the daemon has changed.
-    fn resolve(&mut self, id: &PodId, admission: &Admission) -> Result<bool, FieldError> {
+    fn resolve(&mut self, id: &NamespacedName, admission: &Admission) -> Result<bool, FieldError> {
         let old = self.resolved.remove(id);
         let Some(template) = self.templates.get(id) else { return Ok(old.is_some()) };
         let mut daemon = Daemon::of(id.clone(), &template.pod, admission)?;

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
-use super::{Pod, PodId, Snapshot};
+use super::{NamespacedName, Pod, Snapshot};
 use crate::error::FieldError;
 use crate::labels::{self, Symbol};
 use crate::names;
@@ -59,7 +59,7 @@ impl Snapshot {
         if pod.is_protected(now) {
             return Some(Blocker::DoNotDisrupt);
         }
-        let first = PodId { namespace: pod.id.namespace.clone(), name: Symbol::default() };
+        let first = NamespacedName { namespace: pod.id.namespace.clone(), name: Symbol::default() };
         let mut budgets = (self.pod_budgets.range(first..).take_while(|(id, _)| id.namespace == pod.id.namespace))
             .filter(|(_, budget)| {
                 pod.has_started && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))

@@ -3,19 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Claim, Daemon, Node, Pod, PodId, Role, Snapshot};
+use super::{Claim, Daemon, NamespacedName, Node, Pod, Role, Snapshot};
 use crate::labels::Symbol;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     /// A PersistentVolumeClaim whose volume is on the node.
-    Data(PodId),
+    Data(NamespacedName),
     /// A pod without a controller.
-    BarePod(PodId),
+    BarePod(NamespacedName),
     /// A PersistentVolumeClaim whose pod is bound to the node as soon as its volume has been made.
-    Provisioning(PodId),
+    Provisioning(NamespacedName),
     /// A pod that has preempted others there, or is being bound.
-    Nominee(PodId),
+    Nominee(NamespacedName),
 }
 
 impl Hold {

@@ -30,11 +30,11 @@ pub use daemon::{Daemon, DaemonTemplate, Daemons};
 pub use eviction::{Blocker, PodBudget};
 pub use holds::Hold;
 pub use node::Node;
-pub use pod::{Owner, Pod, PodId, Role};
+pub use pod::{NamespacedName, Owner, Pod, Role};
 pub use pool::{Headroom, Pool, PoolEntry, Usage};
 pub use rules::{HostPort, PodSelector, Preference, Rule, Spread};
-pub use snapshot::{Snapshot, Tenants};
-pub use standing::{Patience, Standing};
+pub use snapshot::{BoundPods, Snapshot};
+pub use standing::{NodeTimeouts, Standing};
 pub use storage::{AttachLimits, PodVolume, Storage, VolumeNeeds};
 
 use std::collections::BTreeMap;

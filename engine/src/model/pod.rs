@@ -15,12 +15,12 @@ use crate::taints::Taint;
 use crate::{duration, names};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PodId {
+pub struct NamespacedName {
     pub namespace: Symbol,
     pub name: Symbol,
 }
 
-impl fmt::Display for PodId {
+impl fmt::Display for NamespacedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
@@ -37,7 +37,7 @@ pub enum Role {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
-    pub id: PodId,
+    pub id: NamespacedName,
     pub uid: String,
     pub labels: Labels,
     pub class: ArcIntern<PodClass>,
@@ -121,7 +121,7 @@ impl Pod {
                 .and_then(|text| text.parse().ok()),
             class: ArcIntern::new(class),
             limits: ArcIntern::new(requests::limits(spec)),
-            id: PodId { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
+            id: NamespacedName { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
             uid: meta.uid.clone().unwrap_or_default(),
             labels,
             role: role.unwrap_or(Role::Workload),

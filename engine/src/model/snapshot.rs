@@ -7,8 +7,8 @@ use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 
 use super::{
-    Admission, Claim, ContextKind, Daemons, Node, Owner, Pod, PodBudget, PodClass, PodId, PodSelector, PoolEntry, Role,
-    Rule, Storage, Usage,
+    Admission, Claim, ContextKind, Daemons, NamespacedName, Node, Owner, Pod, PodBudget, PodClass, PodSelector,
+    PoolEntry, Role, Rule, Storage, Usage,
 };
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
@@ -19,15 +19,15 @@ use crate::taints::Taint;
 
 /// The pods that are bound to one node.
 #[derive(Clone, Debug, Default)]
-pub struct Tenants {
-    pub pods: OrdMap<PodId, Arc<Pod>>,
+pub struct BoundPods {
+    pub pods: OrdMap<NamespacedName, Arc<Pod>>,
     /// When a pod other than a daemon last began to stop or was gone, if that was seen.
     pub last_departure: Option<Timestamp>,
     /// When one was last seen for the first time.
     pub last_arrival: Option<Timestamp>,
 }
 
-impl Tenants {
+impl BoundPods {
     /// A node may be without a pod for this long between two steps of a workflow, or between a pod and its successor.
     pub const LONGEST_GAP: Duration = Duration::from_secs(15);
 }
@@ -64,16 +64,16 @@ pub struct Snapshot {
     pub pools: OrdMap<Symbol, PoolEntry>,
     pub classes: OrdMap<Symbol, Arc<NodeClass>>,
     pub overlays: OrdMap<Symbol, Arc<NodeOverlay>>,
-    pub buffers: OrdMap<PodId, Arc<CapacityBuffer>>,
+    pub buffers: OrdMap<NamespacedName, Arc<CapacityBuffer>>,
     /// The pods that those stand for.
-    pub stand_ins: OrdMap<PodId, Arc<Pod>>,
-    pods: OrdMap<PodId, Arc<Pod>>,
-    pending: OrdMap<PodId, Arc<Pod>>,
+    pub virtual_pods: OrdMap<NamespacedName, Arc<Pod>>,
+    pods: OrdMap<NamespacedName, Arc<Pod>>,
+    pending: OrdMap<NamespacedName, Arc<Pod>>,
     /// The workloads' pods that are nominated to a node, by that node.
-    nominees: OrdSet<(Symbol, PodId)>,
+    nominees: OrdSet<(Symbol, NamespacedName)>,
     /// The bound pods that have required anti-affinity.
-    repelling: OrdMap<PodId, Arc<Pod>>,
-    tenants: OrdMap<Symbol, Tenants>,
+    repelling: OrdMap<NamespacedName, Arc<Pod>>,
+    bound_pods: OrdMap<Symbol, BoundPods>,
     /// The pods other than daemons, by their namespace and controller.
     families: OrdSet<(Symbol, Owner, Symbol)>,
     nodes: OrdMap<Symbol, Arc<Node>>,
@@ -86,14 +86,14 @@ pub struct Snapshot {
     pub(super) daemons: Daemons,
     pub(super) storage: Storage,
     pub(super) namespaces: OrdMap<Symbol, Labels>,
-    pub(super) pod_budgets: OrdMap<PodId, PodBudget>,
-    pub(super) context_ids: OrdSet<(ContextKind, PodId)>,
+    pub(super) pod_budgets: OrdMap<NamespacedName, PodBudget>,
+    pub(super) context_ids: OrdSet<(ContextKind, NamespacedName)>,
     pub(super) revision: u64,
 }
 
 impl Snapshot {
     /// Stores or removes a pod, and returns what it replaced.
-    pub fn set_pod(&mut self, id: &PodId, pod: Option<Pod>, now: Timestamp) -> Option<Arc<Pod>> {
+    pub fn set_pod(&mut self, id: &NamespacedName, pod: Option<Pod>, now: Timestamp) -> Option<Arc<Pod>> {
         let old = self.pods.remove(id);
         self.pending.remove(id);
         let family = |pod: &Pod| {
@@ -111,16 +111,16 @@ impl Snapshot {
             [old.as_deref(), pod.as_ref()].map(|pod| pod.filter(|pod| pod.deleted_by.is_some())?.node.clone());
         if let Some(old) = &old
             && let Some(node) = &old.node
-            && let Some(tenants) = self.tenants.get_mut(node)
+            && let Some(bound_pods) = self.bound_pods.get_mut(node)
         {
-            tenants.pods.remove(id);
+            bound_pods.pods.remove(id);
             let has_stopped = old.role == Role::Workload && pod.as_ref().is_none_or(|pod| pod.uid != old.uid);
             if has_stopped
                 || (old.occupies() && !pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node))
             {
-                tenants.last_departure = Some(now);
+                bound_pods.last_departure = Some(now);
             }
-            self.forget_tenants_if_gone(node);
+            self.forget_bound_pods_if_gone(node);
         }
         if let Some(mut pod) = pod {
             // The pods of a workload have the same labels, which are then held once.
@@ -129,10 +129,10 @@ impl Snapshot {
             let pod = Arc::new(pod);
             self.revision += u64::from(self.daemons.observe(&pod, &self.admission));
             if let Some(node) = &pod.node {
-                let tenants = self.tenants.entry(node.clone()).or_default();
-                tenants.pods.insert(id.clone(), pod.clone());
+                let bound_pods = self.bound_pods.entry(node.clone()).or_default();
+                bound_pods.pods.insert(id.clone(), pod.clone());
                 if pod.occupies() && old.as_ref().is_none_or(|old| old.node != pod.node) {
-                    tenants.last_arrival = tenants.last_arrival.max(Some(now));
+                    bound_pods.last_arrival = bound_pods.last_arrival.max(Some(now));
                 }
                 if pod.class.rules.iter().any(|rule| matches!(rule, Rule::Avoid(..))) {
                     self.repelling.insert(id.clone(), pod.clone());
@@ -160,9 +160,11 @@ impl Snapshot {
         };
     }
 
-    fn forget_tenants_if_gone(&mut self, node: &Symbol) {
-        if !self.nodes.contains_key(node) && self.tenants.get(node).is_some_and(|tenants| tenants.pods.is_empty()) {
-            self.tenants.remove(node);
+    fn forget_bound_pods_if_gone(&mut self, node: &Symbol) {
+        if !self.nodes.contains_key(node)
+            && self.bound_pods.get(node).is_some_and(|bound_pods| bound_pods.pods.is_empty())
+        {
+            self.bound_pods.remove(node);
         }
     }
 
@@ -173,7 +175,7 @@ impl Snapshot {
             None => self.nodes.remove(name),
         };
         self.nodes_by_provider_id.relink(name, old.as_ref().and_then(|old| old.provider_id.clone()), provider_id);
-        self.forget_tenants_if_gone(name);
+        self.forget_bound_pods_if_gone(name);
         old
     }
 
@@ -193,12 +195,12 @@ impl Snapshot {
         old
     }
 
-    /// Has a stand-in pod count as running on the claim's node, for asking which nodes are needed.
-    pub fn seat_stand_in(&mut self, id: &PodId, claim: &Symbol) {
+    /// Has a virtual pod count as running on the claim's node, for asking which nodes are needed.
+    pub fn place_virtual_pod(&mut self, id: &NamespacedName, claim: &Symbol) {
         let node = self.claims.get(claim).filter(|claim| !claim.is_retiring()).and_then(|claim| self.node_of(claim));
-        if let Some((pod, node)) = self.stand_ins.get(id).zip(node.map(|node| node.name.clone())) {
+        if let Some((pod, node)) = self.virtual_pods.get(id).zip(node.map(|node| node.name.clone())) {
             let seated = Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) });
-            self.tenants.entry(node).or_default().pods.insert(id.clone(), seated);
+            self.bound_pods.entry(node).or_default().pods.insert(id.clone(), seated);
         }
     }
 
@@ -226,7 +228,7 @@ impl Snapshot {
         self.revision
     }
 
-    pub fn pod_ids(&self) -> impl Iterator<Item = &PodId> {
+    pub fn pod_ids(&self) -> impl Iterator<Item = &NamespacedName> {
         self.pods.keys()
     }
 
@@ -243,7 +245,7 @@ impl Snapshot {
         });
         members
             .filter(|(.., name)| *name != pod.id.name)
-            .filter_map(|(.., name)| self.pod(&PodId { namespace: namespace.clone(), name: name.clone() }))
+            .filter_map(|(.., name)| self.pod(&NamespacedName { namespace: namespace.clone(), name: name.clone() }))
     }
 
     /// What the node's pods leave of it.
@@ -252,22 +254,22 @@ impl Snapshot {
             .each_max(&Resources::default())
     }
 
-    pub fn pod(&self, id: &PodId) -> Option<&Arc<Pod>> {
+    pub fn pod(&self, id: &NamespacedName) -> Option<&Arc<Pod>> {
         self.pods.get(id)
     }
 
     /// The pods that need a node, other than those for which kube-scheduler is making room by preemption.
-    pub fn pending(&self) -> &OrdMap<PodId, Arc<Pod>> {
+    pub fn pending(&self) -> &OrdMap<NamespacedName, Arc<Pod>> {
         &self.pending
     }
 
     /// The pods that need a node.
     pub fn homeless(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pending.values().chain(self.displaced(now)).chain(self.stand_ins.values())
+        self.pending.values().chain(self.displaced(now)).chain(self.virtual_pods.values())
     }
 
     pub fn pods_in<'a>(&'a self, namespace: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let from = self.pods.range(PodId { namespace: namespace.clone(), name: Symbol::default() }..);
+        let from = self.pods.range(NamespacedName { namespace: namespace.clone(), name: Symbol::default() }..);
         from.take_while(move |(id, _)| id.namespace == *namespace).map(|(_, pod)| pod)
     }
 
@@ -281,7 +283,7 @@ impl Snapshot {
     }
 
     pub fn nominees_of<'a>(&'a self, node: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let from = self.nominees.range((node.clone(), PodId::default())..);
+        let from = self.nominees.range((node.clone(), NamespacedName::default())..);
         from.take_while(move |(theirs, _)| theirs == node).filter_map(|(_, id)| self.pods.get(id))
     }
 
@@ -289,12 +291,12 @@ impl Snapshot {
         self.repelling.values()
     }
 
-    pub fn tenants(&self, node: &Symbol) -> Option<&Tenants> {
-        self.tenants.get(node)
+    pub fn bound_pods(&self, node: &Symbol) -> Option<&BoundPods> {
+        self.bound_pods.get(node)
     }
 
     pub fn pods_on<'a>(&'a self, node: &Symbol) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        self.tenants.get(node).into_iter().flat_map(|tenants| tenants.pods.values())
+        self.bound_pods.get(node).into_iter().flat_map(|bound_pods| bound_pods.pods.values())
     }
 
     pub fn nodes(&self) -> &OrdMap<Symbol, Arc<Node>> {

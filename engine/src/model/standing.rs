@@ -10,7 +10,7 @@ use crate::duration;
 
 /// How long a pool waits for a node that falters.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Patience {
+pub struct NodeTimeouts {
     pub grace: Duration,
     /// Until this age, a lapsed node also counts as room for pods that were not promised to it.
     pub young_for: Duration,
@@ -18,7 +18,7 @@ pub struct Patience {
     pub initialization: Duration,
 }
 
-impl Default for Patience {
+impl Default for NodeTimeouts {
     fn default() -> Self {
         Self {
             grace: Duration::from_mins(5),
@@ -64,7 +64,7 @@ impl Claim {
         Some(Finding::new(NodeClaimStatus::NODE_HEALTHY, status, reason, message))
     }
 
-    pub fn standing(&self, node: Option<&Node>, patience: &Patience, now: Timestamp) -> Standing {
+    pub fn standing(&self, node: Option<&Node>, patience: &NodeTimeouts, now: Timestamp) -> Standing {
         let initialized = self.is(NodeClaimStatus::INITIALIZED);
         if self.is_retiring() || (self.problem.is_some() && self.provider_id().is_none()) {
             return Standing::Lost;
@@ -90,7 +90,7 @@ impl Claim {
         }
     }
 
-    pub fn is_young(&self, patience: &Patience, now: Timestamp) -> bool {
+    pub fn is_young(&self, patience: &NodeTimeouts, now: Timestamp) -> bool {
         self.created().is_none_or(|created| now < duration::after(created, patience.young_for))
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Persis
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 
 use super::context::put;
-use super::{Node, Pod, PodId};
+use super::{NamespacedName, Node, Pod};
 use crate::error::FieldError;
 use crate::labels::Symbol;
 use crate::names;
@@ -50,13 +50,13 @@ impl PodVolume {
     }
 
     /// The PersistentVolumeClaim that it stands for in this pod.
-    pub fn claim(&self, pod: &PodId) -> Option<PodId> {
+    pub fn claim(&self, pod: &NamespacedName) -> Option<NamespacedName> {
         let name = match self {
             Self::Claim(name) => name.clone(),
             Self::Template { prefix, suffix, .. } => format!("{prefix}{}{suffix}", pod.name).into(),
             Self::Ebs(_) => return None,
         };
-        Some(PodId { namespace: pod.namespace.clone(), name })
+        Some(NamespacedName { namespace: pod.namespace.clone(), name })
     }
 }
 
@@ -200,19 +200,19 @@ pub struct VolumeNeeds {
     /// By driver, how many it attaches.
     pub attachments: BTreeMap<Symbol, u32>,
     /// Its claims that other pending pods have too, and whose volumes are yet to be made in one zone.
-    pub shared: Vec<PodId>,
+    pub shared: Vec<NamespacedName>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
-    claims: OrdMap<PodId, VolumeClaim>,
+    claims: OrdMap<NamespacedName, VolumeClaim>,
     volumes: OrdMap<Symbol, Volume>,
     /// Each volume with the claim that is bound to it.
-    bindings: OrdSet<(Symbol, PodId)>,
+    bindings: OrdSet<(Symbol, NamespacedName)>,
     /// Each host's name with the volumes that name it.
     local_volumes: OrdSet<(Symbol, Symbol)>,
     /// Each node with the claims whose volumes are being made for it.
-    selections: OrdSet<(Symbol, PodId)>,
+    selections: OrdSet<(Symbol, NamespacedName)>,
     pub(super) classes: OrdMap<Symbol, Class>,
     /// By node.
     pub limits: OrdMap<Symbol, AttachLimits>,
@@ -220,14 +220,14 @@ pub struct Storage {
     pub(super) attachments: OrdMap<Symbol, (Symbol, Symbol)>,
 }
 
-fn first_with<'a>(pairs: &'a OrdSet<(Symbol, PodId)>, name: &Symbol) -> Option<&'a PodId> {
-    let (own, claim) = pairs.range((name.clone(), PodId::default())..).next()?;
+fn first_with<'a>(pairs: &'a OrdSet<(Symbol, NamespacedName)>, name: &Symbol) -> Option<&'a NamespacedName> {
+    let (own, claim) = pairs.range((name.clone(), NamespacedName::default())..).next()?;
     (own == name).then_some(claim)
 }
 
 impl Storage {
     /// Returns whether that changes anything.
-    pub(super) fn set_claim(&mut self, id: &PodId, claim: Option<VolumeClaim>) -> bool {
+    pub(super) fn set_claim(&mut self, id: &NamespacedName, claim: Option<VolumeClaim>) -> bool {
         let binding = |claim: &VolumeClaim| Some((claim.volume.clone().filter(|_| !claim.is_scratch)?, id.clone()));
         if let Some(old) = self.claims.get(id).and_then(binding) {
             self.bindings.remove(&old);
@@ -253,7 +253,7 @@ impl Storage {
     }
 
     /// A PersistentVolumeClaim whose data would be lost with the node.
-    pub fn claim_stored_on(&self, node: &Node) -> Option<&PodId> {
+    pub fn claim_stored_on(&self, node: &Node) -> Option<&NamespacedName> {
         let hosts = [Some(&node.name), node.labels.get(names::HOSTNAME)].into_iter().flatten();
         let mut volumes = hosts.flat_map(|host| {
             self.local_volumes.range((host.clone(), Symbol::default())..).take_while(move |(own, _)| own == host)
@@ -262,7 +262,7 @@ impl Storage {
     }
 
     /// A PersistentVolumeClaim whose volume is being made for the node.
-    pub fn claim_awaited_on(&self, node: &Symbol) -> Option<&PodId> {
+    pub fn claim_awaited_on(&self, node: &Symbol) -> Option<&NamespacedName> {
         first_with(&self.selections, node)
     }
 
@@ -301,18 +301,18 @@ impl Storage {
     }
 
     /// The pod's claims that only one pod may use.
-    pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = PodId> + 'a {
+    pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = NamespacedName> + 'a {
         let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
         claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.is_exclusive))
     }
 
     /// The pod's claims that have no volume yet.
-    pub fn unbound_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = PodId> + 'a {
+    pub fn unbound_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = NamespacedName> + 'a {
         let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
         claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.volume.is_none()))
     }
 
-    fn source(&self, volume: &PodVolume, pod: &PodId) -> Result<Source, String> {
+    fn source(&self, volume: &PodVolume, pod: &NamespacedName) -> Result<Source, String> {
         let any_ebs = || Source { terms: anywhere(), driver: Some(names::EBS_DRIVER.into()) };
         let Some(id) = volume.claim(pod) else { return Ok(any_ebs()) };
         let found = match (self.claims.get(&id), volume) {

@@ -234,7 +234,7 @@ mod tests {
             learned,
             reservations: &[],
             placement_group: None,
-            variation: &Default::default(),
+            overlay_set: &Default::default(),
         };
         let (capacity, _) = Sizes::new(&inputs).of(market.instance_type(kind).unwrap(), &inputs.images[0]);
         capacity[Resource::Memory] / MIB

@@ -1,13 +1,13 @@
 //! Everything that a node class can launch, indexed by label.
 
 pub mod capacity;
+pub mod capacity_error;
 mod fitness;
 pub mod images;
 pub mod learned;
 pub mod overlays;
+mod per_node_cost;
 pub mod places;
-pub mod scarcity;
-mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use fixedbitset::FixedBitSet;
 use self::capacity::Sizing;
 use self::images::Image;
 use self::learned::{Learned, Sizes};
-use self::overlays::Variation;
+use self::overlays::OverlaySet;
 use self::places::{Place, PlacementGroup};
 use crate::api::{NodeClass, NodeClassSpec, ReservationStatus};
 use crate::catalog::{CapacityType, Market};
@@ -77,7 +77,7 @@ pub struct Inputs<'a> {
     pub learned: &'a Learned,
     pub reservations: &'a [ReservationStatus],
     pub placement_group: Option<&'a PlacementGroup>,
-    pub variation: &'a Variation,
+    pub overlay_set: &'a OverlaySet,
 }
 
 /// The offerings that have one value of a label.
@@ -99,10 +99,10 @@ impl Posting {
 
 #[derive(Debug, Default)]
 pub struct Offerings {
-    pub variation: Variation,
+    pub overlay_set: OverlaySet,
     pub placement_group: Option<PlacementGroup>,
     /// What a node costs beside its instance: its volumes and the fixed cost.
-    pub upkeep: Price,
+    pub per_node_cost: Price,
     /// Sorted by name.
     types: Vec<NodeType>,
     /// Sorted by price, so that the first member of any set is its cheapest.
@@ -118,9 +118,9 @@ impl Offerings {
         let (places, family) = (Place::all(inputs), inputs.class.family());
         let sizes = Sizes::new(inputs);
         let mut all = Self {
-            variation: inputs.variation.clone(),
+            overlay_set: inputs.overlay_set.clone(),
             placement_group: inputs.placement_group.cloned(),
-            upkeep: upkeep::of_volumes(inputs.class, &inputs.market.region) + inputs.sizing.fixed_cost,
+            per_node_cost: per_node_cost::of_volumes(inputs.class, &inputs.market.region) + inputs.sizing.fixed_cost,
             ..Self::default()
         };
         for kind in inputs.market.types.iter().filter(|kind| fitness::suits(kind, inputs.class, inputs.placement_group))
@@ -133,7 +133,7 @@ impl Offerings {
             let mut node =
                 NodeType { name: (&kind.name).into(), labels, capacity, allocatable, image_id: image.id.clone() };
             let huge_pages =
-                inputs.variation.extend(&mut node, &Vec::from_iter(own.iter().map(|offering| &offering.labels)));
+                inputs.overlay_set.extend(&mut node, &Vec::from_iter(own.iter().map(|offering| &offering.labels)));
             if huge_pages > 0 {
                 // What a kubelet has reported lacks them already.
                 let (_, whole) = inputs.sizing.of(kind, inputs.class, Some(capacity[Resource::Memory]));
@@ -165,9 +165,9 @@ impl Offerings {
         &self.offerings[at]
     }
 
-    /// What choices go by: the offering's price and the upkeep.
+    /// What choices go by: the offering's price and the per-node cost.
     pub fn cost(&self, at: usize) -> Price {
-        self.offerings[at].price + self.upkeep
+        self.offerings[at].price + self.per_node_cost
     }
 
     /// The offerings of the same type as this one, in price order.
@@ -257,7 +257,7 @@ impl Offerings {
         class: &NodeClass,
         sizing: Sizing,
         learned: &Learned,
-        variation: &Variation,
+        overlay_set: &OverlaySet,
         placement_group: Option<&PlacementGroup>,
     ) -> Self {
         let status = &class.status;
@@ -270,12 +270,12 @@ impl Offerings {
             learned,
             reservations: &status.capacity_reservations,
             placement_group,
-            variation,
+            overlay_set,
         })
     }
 
     /// What a class offers when its selectors for subnets and images are taken to match, and it has no reservation.
-    pub fn offline(market: &Market, class: &NodeClassSpec, sizing: Sizing, variation: &Variation) -> Self {
+    pub fn planner(market: &Market, class: &NodeClassSpec, sizing: Sizing, overlay_set: &OverlaySet) -> Self {
         let zones = &market.zones.iter().map(|(name, zone)| (name.clone(), zone.id.clone())).collect();
         let (images, learned) = (&images::placeholders(class), &Learned::default());
         Self::new(&Inputs {
@@ -287,7 +287,7 @@ impl Offerings {
             learned,
             reservations: &[],
             placement_group: None,
-            variation,
+            overlay_set,
         })
     }
 }

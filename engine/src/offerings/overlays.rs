@@ -130,10 +130,10 @@ impl Overlays {
         Ok(())
     }
 
-    pub fn variation(&self, class: &str, pool: Option<&Pool>) -> Variation {
+    pub fn overlay_set(&self, class: &str, pool: Option<&Pool>) -> OverlaySet {
         let applying = self.in_force.iter().filter(|overlay| overlay.is_for(class, pool));
         let tenancy = pool.and_then(|pool| pool.requirements.get(names::INSTANCE_TENANCY));
-        Variation {
+        OverlaySet {
             overlays: applying.cloned().collect(),
             extensions: self.extensions.clone(),
             has_dedicated: tenancy.is_some_and(|tenancy| tenancy.allows(Some(&names::DEDICATED.into()))),
@@ -143,14 +143,14 @@ impl Overlays {
 
 /// All by which the offerings of two pools of one class can differ.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variation {
+pub struct OverlaySet {
     overlays: Vec<Arc<Overlay>>,
     pub extensions: Extensions,
     /// A dedicated instance brings a fee for the whole region, so only a pool that names the tenancy has any.
     pub(super) has_dedicated: bool,
 }
 
-impl Variation {
+impl OverlaySet {
     fn applying<'a>(
         &'a self,
         kind: &'a Labels,

@@ -50,7 +50,7 @@ impl Place {
                     all.push(Self { zone: zone.into(), capacity_type, pins, labels, only_for, price_factor });
                 };
                 CapacityType::SOLD.into_iter().for_each(|terms| add(terms, Labels::default(), None, 1.0));
-                if inputs.variation.has_dedicated {
+                if inputs.overlay_set.has_dedicated {
                     add(
                         CapacityType::OnDemand,
                         [(names::INSTANCE_TENANCY, names::DEDICATED)].into_iter().collect(),
@@ -81,7 +81,7 @@ impl Place {
             type_at,
             zone: self.zone.clone(),
             capacity_type: self.capacity_type,
-            price: inputs.variation.price(labels, &self.labels, price),
+            price: inputs.overlay_set.price(labels, &self.labels, price),
             pins: self.pins.clone(),
             labels: self.labels.clone(),
         })
@@ -121,14 +121,14 @@ pub struct Reservation {
 
 /// What is left in reservations, and how full each partition is.
 #[derive(Clone, Debug, Default)]
-pub struct Stock {
+pub struct ReservationCapacity {
     reserved: BTreeMap<Symbol, u32>,
     partitions: BTreeMap<Symbol, u32>,
 }
 
-impl Stock {
+impl ReservationCapacity {
     pub fn of(snapshot: &Snapshot, reservations: &[Reservation], group: Option<&PlacementGroup>) -> Self {
-        let mut stock = Self::default();
+        let mut left = Self::default();
         for own in reservations.iter().filter(|own| own.status.state == ReservationState::Active) {
             // Stored times have whole seconds.
             let is_later = |time: Timestamp| time.as_second() >= own.as_of.as_second();
@@ -139,15 +139,15 @@ impl Stock {
             let uncounted = claims.filter(|claim| {
                 claim.since(crate::api::NodeClaimStatus::LAUNCHED).map_or(!claim.is_deleting(), is_later)
             });
-            stock.reserved.insert((&own.status.id).into(), own.available.saturating_sub(uncounted.count() as u32));
+            left.reserved.insert((&own.status.id).into(), own.available.saturating_sub(uncounted.count() as u32));
         }
         let claims = group.into_iter().flat_map(|group| {
             snapshot.claims().values().filter(|claim| {
                 !claim.is_retiring() && claim.pin(names::PLACEMENT_GROUP).is_some_and(|id| id.as_str() == group.id)
             })
         });
-        claims.filter_map(|claim| claim.pin(names::PARTITION)).for_each(|number| stock.count_in(number));
-        stock
+        claims.filter_map(|claim| claim.pin(names::PARTITION)).for_each(|number| left.count_in(number));
+        left
     }
 
     /// For an offering of a reservation.

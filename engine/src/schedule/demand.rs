@@ -3,9 +3,9 @@
 use internment::ArcIntern;
 
 use crate::labels::Symbol;
-use crate::model::{ClassKey, Placement, PodClass, PodId};
+use crate::model::{ClassKey, NamespacedName, Placement, PodClass};
 use crate::resources::{Resource, Resources};
-use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::topology::host_counters::HostCounters;
 
 /// A number of interchangeable pods, as a pool sees them.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,54 +15,55 @@ pub struct Demand {
     pub placement: ArcIntern<Placement>,
     pub count: u32,
     pub(crate) priority: i32,
-    pub(crate) marks: Marks,
-    pub(crate) company: Company,
+    pub(crate) counters: HostCounters,
+    pub(crate) daemon_constraints: DaemonConstraints,
     /// Whether a `PreferNoSchedule` taint rules a pool out.
-    pub(crate) is_fussy: bool,
-    pub(crate) roams: bool,
+    pub(crate) avoids_soft_taints: bool,
+    pub(crate) has_wide_spread: bool,
     /// The topology keys that a bid must tell domains by.
     pub(crate) keys: Vec<Symbol>,
     /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
     pub(crate) turns: Vec<u32>,
     /// The pods that each brings along to its node. Its requests include theirs.
-    pub(crate) escorted: Vec<(ClassKey, u32)>,
+    pub(crate) follower_counts: Vec<(ClassKey, u32)>,
 }
 
 impl Demand {
     /// For so many nodes that hold only their daemons.
     pub fn for_empty_nodes(count: u32) -> Self {
-        let (class, mut marks) = (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), Marks::default());
-        marks.raise(0, 1);
-        marks.cap(0, 1);
-        let (key, company, is_fussy, roams, keys, turns) = Default::default();
-        let (requests, placement, priority) = (class.requests, class.placement, PodClass::STAND_IN_PRIORITY);
+        let (class, mut counters) =
+            (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), HostCounters::default());
+        counters.raise(0, 1);
+        counters.cap(0, 1);
+        let (key, daemon_constraints, avoids_soft_taints, has_wide_spread, keys, turns) = Default::default();
+        let (requests, placement, priority) = (class.requests, class.placement, PodClass::VIRTUAL_PRIORITY);
         Self {
             key,
             requests,
             placement,
             count,
             priority,
-            marks,
-            company,
-            is_fussy,
-            roams,
+            counters,
+            daemon_constraints,
+            avoids_soft_taints,
+            has_wide_spread,
             keys,
             turns,
-            escorted: Vec::new(),
+            follower_counts: Vec::new(),
         }
     }
 
     /// How many pods of each class `count` of these stand for.
     pub fn classes(&self, count: u32) -> impl Iterator<Item = (ClassKey, u32)> {
-        self.escorted.iter().map(move |(key, each)| (*key, each * count)).chain([(self.key, count)])
+        self.follower_counts.iter().map(move |(key, each)| (*key, each * count)).chain([(self.key, count)])
     }
 
     /// The same pods, each with room on its node for so many of the others.
     pub(crate) fn with(&self, others: &Self, each: u32) -> Self {
         let mut demand = self.clone();
         demand.requests += others.requests.times(each);
-        demand.marks.add(&others.marks, each);
-        demand.company.shuns.extend_from_slice(&others.company.shuns);
+        demand.counters.add(&others.counters, each);
+        demand.daemon_constraints.avoids.extend_from_slice(&others.daemon_constraints.avoids);
         if self.placement != others.placement {
             let (ours, theirs) = (&self.placement.tolerations, &others.placement.tolerations);
             let mut both = self.placement.within(&others.placement.terms);
@@ -74,17 +75,17 @@ impl Demand {
     }
 
     /// Whether no real pod will come for it.
-    pub fn is_stand_in(&self) -> bool {
-        self.priority == PodClass::STAND_IN_PRIORITY
+    pub fn is_virtual(&self) -> bool {
+        self.priority == PodClass::VIRTUAL_PRIORITY
     }
 }
 
 /// The DaemonSets that a pod's rules concern.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Company {
-    pub shuns: Vec<PodId>,
+pub(crate) struct DaemonConstraints {
+    pub avoids: Vec<NamespacedName>,
     /// One of these must run on the node, if there are any.
-    pub needs: Vec<PodId>,
-    /// What those that it does not shun add to its tallies.
-    pub marks: Vec<(PodId, Marks)>,
+    pub needs: Vec<NamespacedName>,
+    /// What those that it does not avoid add to its topology groups.
+    pub counters: Vec<(NamespacedName, HostCounters)>,
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Batch`] sorts pending pods into classes and places what it can on nodes that exist or are on their way. An
 //! [`Auction`] awards the rest to pools, each of which bids and packs through its [`Bidder`]. The actors do these steps
-//! by messages, and [`Offline`] does them in a row.
+//! by messages, and [`Planner`] does them in a row.
 //!
 //! Each layer uses only those above it:
 //!
@@ -29,11 +29,11 @@ pub use bidding::launch_options::{Flexibility, NewNode};
 pub use bidding::pool_offerings::may_serve;
 pub use bidding::verdict::Verdict;
 pub use demand::Demand;
-pub use node_mismatch::Surprise;
+pub use node_mismatch::NodeMismatch;
 pub use placement::batch::Batch;
 pub use placement::cluster_state::{Host, Placed};
-pub use placement::host_index::Roster;
-pub use placement::host_loader::{Circumstances, OfferingsByClass};
-pub use placement::pending_class::Lot;
-pub use planner::Offline;
+pub use placement::host_index::HostIndex;
+pub use placement::host_loader::{OfferingsByClass, PlacementContext};
+pub use placement::pending_class::PendingClass;
+pub use planner::Planner;
 pub use refusal::Refusal;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::labels::{Labels, Symbol};
-use crate::model::{Claim, ClassKey, Daemon, Node, PodClass, PodId, Role, Snapshot};
+use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Node, PodClass, Role, Snapshot};
 use crate::names;
 use crate::offerings::learned::Learned;
 use crate::resources::Resources;
@@ -12,7 +12,7 @@ use crate::taints::{Effect, Taint};
 
 /// Something on a node that the model of its pool did not foresee.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Surprise {
+pub enum NodeMismatch {
     Taint(Taint),
     /// Static pods, or daemons that ask for more than their templates say.
     Overhead(Resources),
@@ -30,12 +30,12 @@ impl Claim {
     }
 }
 
-impl Surprise {
-    /// What surprises the node holds.
+impl NodeMismatch {
+    /// What mismatches the node holds.
     pub fn find(snapshot: &Snapshot, claim: &Claim, node: &Node) -> Vec<Self> {
         // A taint on a node that has served was put there afterwards, and says nothing about the next node.
-        let has_served = snapshot.tenants(&node.name).is_some_and(|tenants| {
-            tenants.last_departure.is_some() || tenants.pods.values().any(|pod| pod.role == Role::Workload)
+        let has_served = snapshot.bound_pods(&node.name).is_some_and(|bound_pods| {
+            bound_pods.last_departure.is_some() || bound_pods.pods.values().any(|pod| pod.role == Role::Workload)
         });
         let is_foreign = |taint: &&Taint| {
             node.is_ready()
@@ -90,7 +90,7 @@ impl Surprise {
             Self::Smaller => {}
             Self::Overhead(requests) => {
                 bidder.daemons.push(Arc::new(Daemon {
-                    id: PodId { namespace: Symbol::default(), name: Symbol::default() },
+                    id: NamespacedName { namespace: Symbol::default(), name: Symbol::default() },
                     labels: Labels::default(),
                     class: PodClass::everywhere(*requests),
                 }));
@@ -99,7 +99,7 @@ impl Surprise {
     }
 }
 
-impl std::fmt::Display for Surprise {
+impl std::fmt::Display for NodeMismatch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Taint(taint) => write!(f, "it has the taint {taint}, which its pool does not declare"),

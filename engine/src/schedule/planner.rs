@@ -7,16 +7,16 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
-    Auction, Batch, Bidder, Circumstances, Demand, Flexibility, Lot, OfferingsByClass, Outcome, Policy, Purchase,
-    Refusal, Verdict,
+    Auction, Batch, Bidder, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass, PlacementContext, Policy,
+    Purchase, Refusal, Verdict,
 };
 use crate::api::NodeClass;
 use crate::catalog::Market;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Claim, Headroom, Pod, PoolEntry, Snapshot};
 use crate::offerings::capacity::Sizing;
-use crate::offerings::overlays::{Overlays, Variation};
-use crate::offerings::places::Stock;
+use crate::offerings::overlays::{OverlaySet, Overlays};
+use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, Offerings};
 use crate::spot::Mix;
 
@@ -24,14 +24,14 @@ use crate::spot::Mix;
 const MOST_STATIC_NODES: usize = 20_000;
 
 #[derive(Clone)]
-pub struct Offline {
+pub struct Planner {
     offerings: OfferingsByClass,
     pub overlays: Overlays,
     /// Each pool's bidder, or why it has none.
     bidders: BTreeMap<Symbol, Result<Bidder, String>>,
 }
 
-impl Offline {
+impl Planner {
     /// With the classes' selectors taken to match.
     pub fn new(
         snapshot: &Snapshot,
@@ -39,8 +39,8 @@ impl Offline {
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
     ) -> Self {
-        Self::with(snapshot, market, flexibility, |class, variation| {
-            Offerings::offline(market, &class.spec, sizing, variation)
+        Self::with(snapshot, market, flexibility, |class, overlay_set| {
+            Offerings::planner(market, &class.spec, sizing, overlay_set)
         })
     }
 
@@ -48,7 +48,7 @@ impl Offline {
         snapshot: &Snapshot,
         market: &Market,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
-        offerings_of: impl Fn(&NodeClass, &Variation) -> Offerings,
+        offerings_of: impl Fn(&NodeClass, &OverlaySet) -> Offerings,
     ) -> Self {
         let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
         let mut bidder = |entry: &PoolEntry| {
@@ -56,9 +56,9 @@ impl Offline {
             pool.unsupported.as_ref().map_or(Ok(()), |error| Err(error.to_string()))?;
             let name = &pool.class_name;
             let class = snapshot.classes.get(name).ok_or_else(|| format!("EC2NodeClass {name} does not exist"))?;
-            let variation = overlays.variation(name, Some(&pool));
-            let key = (name.clone(), (variation != overlays.variation(name, None)).then(|| pool.name.clone()));
-            let build = || Arc::new(offerings_of(class, &variation));
+            let overlay_set = overlays.overlay_set(name, Some(&pool));
+            let key = (name.clone(), (overlay_set != overlays.overlay_set(name, None)).then(|| pool.name.clone()));
+            let build = || Arc::new(offerings_of(class, &overlay_set));
             let offerings = by_class.0.entry(key).or_insert_with(build).clone();
             Ok(Bidder {
                 headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
@@ -66,7 +66,7 @@ impl Offline {
                 exclusions: Vec::new(),
                 flexibility: flexibility(entry),
                 mix: Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone()),
-                stock: Stock::default(),
+                reservations: ReservationCapacity::default(),
                 is_provisional: false,
                 offerings,
                 pool,
@@ -104,8 +104,8 @@ impl Offline {
     fn demand_of(&self, snapshot: &Snapshot, pods: &[Arc<Pod>]) -> Option<Demand> {
         let (offerings, extensions) = (self.offerings.clone(), self.overlays.extensions.clone());
         let batch =
-            Batch::unplaced(snapshot, pods, &Circumstances { offerings, extensions, ..Circumstances::default() });
-        let whole = batch.lots.iter().map(Lot::demand).map(|own| Demand {
+            Batch::unplaced(snapshot, pods, &PlacementContext { offerings, extensions, ..PlacementContext::default() });
+        let whole = batch.classes.iter().map(PendingClass::demand).map(|own| Demand {
             requests: own.requests.times(own.count),
             count: 1,
             ..own
@@ -143,13 +143,13 @@ impl Offline {
         policy.headroom = self.headroom(snapshot, &policy);
         let mut snapshot = snapshot.clone();
         let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
-        let circumstances = Circumstances {
+        let placement_context = PlacementContext {
             now,
             offerings: self.offerings,
             extensions: self.overlays.extensions,
-            ..Circumstances::default()
+            ..PlacementContext::default()
         };
-        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &circumstances);
+        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &placement_context);
         let mut auction = Auction::new(batch, &snapshot, policy);
         let demands = auction.demands();
         for (pool, bidder) in self.bidders {
@@ -159,7 +159,7 @@ impl Offline {
             };
             auction.record_bid(&pool, bidder.map_err(Refusal::lasting).and_then(bid));
         }
-        auction.play_out();
+        auction.run_to_end();
         let mut outcome = auction.finish();
         outcome.existing.retain_mut(|placed| {
             let purchase = placed.host.claim.as_ref().and_then(|claim| fixed.get_mut(claim));

@@ -145,7 +145,7 @@ fn min_values_shape_the_node_or_refuse_the_pod() {
     );
     let relaxed =
         large.plan_with(Policy::default(), Flexibility { relaxes_min_values: true, ..Flexibility::default() });
-    assert!(relaxed.refused() == 0 && relaxed.0.purchases[0].node.lacks_variety);
+    assert!(relaxed.refused() == 0 && relaxed.0.purchases[0].node.lacks_min_values);
 }
 
 fn spot_pool(requirement: Value) -> Cluster {

@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use fleetwright_engine::api::{self, NodeClass, NodePoolSpec};
 use fleetwright_engine::catalog::{Catalog, Market};
 use fleetwright_engine::error::decode;
-use fleetwright_engine::model::{ContextKind, Node, Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{ContextKind, NamespacedName, Node, Pod, PoolEntry, Snapshot};
 use fleetwright_engine::offerings::capacity::Sizing;
-use fleetwright_engine::schedule::{Flexibility, Offline, Outcome, Policy};
+use fleetwright_engine::schedule::{Flexibility, Outcome, Planner, Policy};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -80,7 +80,9 @@ impl Cluster {
     /// In the default namespace, if the kind has any.
     pub fn with(mut self, kind: ContextKind, name: &str, object: Value) -> Self {
         let object = merged(json!({"metadata": {"name": name}}), object);
-        self.0.set_context(kind, &PodId { namespace: "default".into(), name: name.into() }, Some(&object)).unwrap();
+        self.0
+            .set_context(kind, &NamespacedName { namespace: "default".into(), name: name.into() }, Some(&object))
+            .unwrap();
         self
     }
 
@@ -98,8 +100,8 @@ impl Cluster {
     }
 
     pub fn plan_with(&self, policy: Policy, flexibility: Flexibility) -> Planned {
-        let offline = Offline::new(&self.0, &MARKET, Sizing::default(), |_| flexibility);
-        Planned(offline.plan(&self.0, policy, Timestamp::UNIX_EPOCH))
+        let planner = Planner::new(&self.0, &MARKET, Sizing::default(), |_| flexibility);
+        Planned(planner.plan(&self.0, policy, Timestamp::UNIX_EPOCH))
     }
 }
 

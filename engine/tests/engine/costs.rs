@@ -6,7 +6,7 @@ use fleetwright_engine::error::decode;
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
-use fleetwright_engine::schedule::{Flexibility, Offline, Policy};
+use fleetwright_engine::schedule::{Flexibility, Planner, Policy};
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -27,8 +27,8 @@ const TYPES: [&str; 10] = [
     "t3.medium",
 ];
 
-fn pools(cluster: &Cluster, fixed_cost: Price) -> Offline {
-    Offline::new(&cluster.0, &MARKET, Sizing { fixed_cost, ..Sizing::default() }, |_| Flexibility::default())
+fn pools(cluster: &Cluster, fixed_cost: Price) -> Planner {
+    Planner::new(&cluster.0, &MARKET, Sizing { fixed_cost, ..Sizing::default() }, |_| Flexibility::default())
 }
 
 fn plan(cluster: &Cluster, fixed_cost: Price) -> Planned {

@@ -65,11 +65,11 @@ fn spread_pods_of_several_sizes_get_nodes_of_their_own_with_room_to_spare() {
     let has_slack = |purchase: &Purchase| {
         let asked: i64 = purchase.pods.iter().map(|pod| pod.class.requests[Resource::Cpu]).sum();
         let size = if purchase.node.instance_types[0].contains("4xlarge") { 15_890 } else { 7_910 };
-        purchase.pods.iter().all(|pod| pod.class.roams()) && asked * 105 <= size * 100
+        purchase.pods.iter().all(|pod| pod.class.has_wide_spread()) && asked * 105 <= size * 100
     };
     let all_have_slack = |plan: Planned| {
         assert_eq!(plan.refused(), 0);
-        plan.0.purchases.iter().filter(|own| own.pods.iter().any(|pod| pod.class.roams())).all(has_slack)
+        plan.0.purchases.iter().filter(|own| own.pods.iter().any(|pod| pod.class.has_wide_spread())).all(has_slack)
     };
     let cluster = mix(&["300m", "1100m", "2900m"]);
     assert!(all_have_slack(cluster.plan()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetwright_engine::model::ContextKind;
-use fleetwright_engine::schedule::{Batch, Circumstances};
+use fleetwright_engine::schedule::{Batch, PlacementContext};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, HOST, Planned, TYPE, ZONE, asking, is_in, merged};
@@ -290,9 +290,9 @@ fn a_pod_that_a_running_node_would_take_now_gets_no_second_promise() {
     let Cluster(snapshot) = cluster.pods("lead", 2, pinned("a", json!({}))).pods("watch", 1, small(watching));
     let pods = Vec::from_iter(snapshot.pending().values().cloned());
     let promises = pods.iter().map(|pod| (pod.id.clone(), "taken".into())).collect();
-    let homeless = |circumstances| Batch::new(&snapshot, &pods, &circumstances).lots.len();
-    assert_eq!(homeless(Circumstances::default()), 1);
-    assert_eq!(homeless(Circumstances { promises, ..Circumstances::default() }), 0);
+    let homeless = |placement_context| Batch::new(&snapshot, &pods, &placement_context).classes.len();
+    assert_eq!(homeless(PlacementContext::default()), 1);
+    assert_eq!(homeless(PlacementContext { promises, ..PlacementContext::default() }), 0);
 }
 
 #[test]

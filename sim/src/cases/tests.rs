@@ -6,11 +6,11 @@ use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::{Labels, Symbol};
-use fleetwright_engine::model::{Node, Pod, PodId, Pool, PoolEntry, Role, Snapshot};
+use fleetwright_engine::model::{NamespacedName, Node, Pod, Pool, PoolEntry, Role, Snapshot};
 use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::resources::{Resource, Resources};
-use fleetwright_engine::schedule::{Flexibility, Offline, Outcome, Policy};
+use fleetwright_engine::schedule::{Flexibility, Outcome, Planner, Policy};
 use jiff::Timestamp;
 use rand::seq::IndexedRandom;
 use rand::seq::SliceRandom;
@@ -45,7 +45,7 @@ impl Trial<'_> {
     fn add(&mut self, object: &Value) {
         let Some(kind) = Kind::named(object["kind"].as_str().unwrap()) else { return };
         let key = Key::of(kind, object);
-        let id = PodId { namespace: key.namespace.into(), name: key.name.into() };
+        let id = NamespacedName { namespace: key.namespace.into(), name: key.name.into() };
         match kind {
             Kind::NodePool => _ = self.model.pools.insert(id.name, PoolEntry::of(decode(object).unwrap())),
             Kind::Pod => {
@@ -74,8 +74,10 @@ impl Trial<'_> {
         for daemon in model.daemons().iter().cloned().collect::<Vec<_>>() {
             let placement = &daemon.class.placement;
             if placement.tolerates(&node.taints) && placement.terms.iter().any(|term| term.matches(&node.labels)) {
-                let id =
-                    PodId { namespace: daemon.id.namespace.clone(), name: format!("{}-{name}", daemon.id.name).into() };
+                let id = NamespacedName {
+                    namespace: daemon.id.namespace.clone(),
+                    name: format!("{}-{name}", daemon.id.name).into(),
+                };
                 let (class, role) = (daemon.class.clone().into(), Role::Daemon(daemon.id.name.clone()));
                 model.set_pod(
                     &id,
@@ -176,8 +178,8 @@ impl Trial<'_> {
 
     /// Plans for the pending pods, checks the plan and carries it out. Returns how many pods it placed.
     fn round(&mut self, is_order_free: bool) -> Result<usize, String> {
-        let offline = Offline::new(&self.model, self.market, Sizing::default(), |_| Flexibility::default());
-        let (plan, pending) = (offline.plan(&self.model, Policy::default(), NOW), self.model.pending().len());
+        let planner = Planner::new(&self.model, self.market, Sizing::default(), |_| Flexibility::default());
+        let (plan, pending) = (planner.plan(&self.model, Policy::default(), NOW), self.model.pending().len());
         if is_order_free {
             self.carry_out(&plan, false)?;
         }
@@ -198,7 +200,7 @@ fn every_plan_can_be_bound_and_every_refusal_is_true() {
     market.types.retain(|kind| TYPES.contains(&kind.name.as_str()));
     let spec = json!({"amiSelectorTerms": [{"alias": "al2023@latest"}], "subnetSelectorTerms": [], "securityGroupSelectorTerms": []});
     let class = Arc::new(fleetwright_engine::api::NodeClass::new(Default::default(), decode(&spec).unwrap()));
-    let offerings = Offerings::offline(&market, &class.spec, Sizing::default(), &Default::default());
+    let offerings = Offerings::planner(&market, &class.spec, Sizing::default(), &Default::default());
     let (mut failures, mut pods, mut placed) = (Vec::new(), 0, 0);
     for seed in 0..1000 {
         let (case, rng) = (Case::generate(seed), Xoshiro256PlusPlus::seed_from_u64(seed));

@@ -147,13 +147,14 @@ impl<'a> Filters<'a> {
 
     /// All but the fit of the pod's requests.
     pub fn pass(&self, node: &Node) -> bool {
-        let (pod, tenants) = (self.pod, || self.model.pods_on(&node.name));
+        let (pod, bound_pods) = (self.pod, || self.model.pods_on(&node.name));
         let is_in =
             |key: &Symbol, domains: &BTreeSet<Symbol>| node.labels.get(key).is_some_and(|own| domains.contains(own));
         let has_room_to_attach = |(driver, more): (&Symbol, &u32)| {
             let limit = self.model.storage().limits.get(&node.name).and_then(|limits| limits.get(driver));
-            let attached =
-                || self.model.storage().attached(tenants().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0);
+            let attached = || {
+                self.model.storage().attached(bound_pods().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0)
+            };
             limit.is_none_or(|limit| attached() + more <= *limit)
         };
         pod.class.placement.tolerates(&node.taints)
@@ -166,7 +167,7 @@ impl<'a> Filters<'a> {
                 .class
                 .ports
                 .iter()
-                .any(|port| tenants().flat_map(|tenant| &tenant.class.ports).any(|taken| taken.clashes(port)))
+                .any(|port| bound_pods().flat_map(|tenant| &tenant.class.ports).any(|taken| taken.clashes(port)))
             && self.volumes.places.iter().all(|terms| terms.iter().any(|term| term.matches(&node.labels)))
             && self.volumes.attachments.iter().all(has_room_to_attach)
     }

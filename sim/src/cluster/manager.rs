@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::after;
-use fleetwright_engine::model::PodId;
+use fleetwright_engine::model::NamespacedName;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
@@ -37,7 +37,7 @@ pub struct Manager {
     changes: mpsc::UnboundedReceiver<Change>,
     silences: mpsc::UnboundedReceiver<String>,
     due: BTreeMap<Work, Timestamp>,
-    unbound: BTreeSet<PodId>,
+    unbound: BTreeSet<NamespacedName>,
     bind_delay: Duration,
 }
 
@@ -81,7 +81,7 @@ impl Manager {
                 }
             }
             Kind::Pod => {
-                let id = PodId { namespace: (&key.namespace).into(), name: (&key.name).into() };
+                let id = NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() };
                 let is_unbound = change.new.is_some() && object["spec"]["nodeName"].is_null();
                 _ = if is_unbound { self.unbound.insert(id) } else { self.unbound.remove(&id) };
                 let was_bound = !is_unbound && change.old.as_ref().is_some_and(|old| old["spec"]["nodeName"].is_null());

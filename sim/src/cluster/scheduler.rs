@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{ContextKind, Node, Pod, PodId, Role, Snapshot};
+use fleetwright_engine::model::{ContextKind, NamespacedName, Node, Pod, Role, Snapshot};
 use fleetwright_engine::names::SELECTED_NODE;
 use fleetwright_engine::resources::{Resource, Resources};
 use fleetwright_engine::taints::Taint;
@@ -31,7 +31,7 @@ struct Pass<'a> {
     least_priority: i32,
 }
 
-pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>, bind_delay: Duration) {
+pub fn schedule(store: &mut Store, unbound: &BTreeSet<NamespacedName>, bind_delay: Duration) {
     let waiting = unbound.iter().filter(|id| !store.assumed.contains_key(id)).filter_map(|id| store.model.pod(id));
     let mut queue = Vec::from_iter(waiting.filter(|pod| pod.node.is_none() && pod.deleted_by.is_none()).cloned());
     if queue.is_empty() {
@@ -58,7 +58,7 @@ pub fn schedule(store: &mut Store, unbound: &BTreeSet<PodId>, bind_delay: Durati
     }
 }
 
-fn claims_of(pod: &Pod) -> Vec<PodId> {
+fn claims_of(pod: &Pod) -> Vec<NamespacedName> {
     pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id)).collect()
 }
 

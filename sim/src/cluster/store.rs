@@ -9,7 +9,7 @@ use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind,
 use fleetwright_engine::api::CapacityBuffer;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::error::{FieldError, decode};
-use fleetwright_engine::model::{Claim, Node, Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{Claim, NamespacedName, Node, Pod, PoolEntry, Snapshot};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
@@ -51,7 +51,7 @@ pub struct Store {
     /// The same objects, parsed.
     pub model: Snapshot,
     /// kube-scheduler's cache of the pods that it has yet to bind.
-    pub assumed: BTreeMap<PodId, Assumed>,
+    pub assumed: BTreeMap<NamespacedName, Assumed>,
     objects: BTreeMap<Key, Arc<Value>>,
     /// By their owner's uid.
     dependents: BTreeMap<String, BTreeSet<Key>>,
@@ -301,7 +301,8 @@ impl Store {
         fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldError> {
             object.map(decode).transpose()
         }
-        let (id, model) = (PodId { namespace: (&key.namespace).into(), name: (&key.name).into() }, &mut self.model);
+        let (id, model) =
+            (NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }, &mut self.model);
         match key.kind {
             Kind::Pod => {
                 _ = model.set_pod(&id, read(object)?.as_ref().map(Pod::of).transpose()?.flatten(), self.clock.now());

@@ -35,29 +35,29 @@ struct Tenant {
 pub struct Pods {
     shared: Arc<Kubelets>,
     node: String,
-    tenants: BTreeMap<Key, Tenant>,
+    bound_pods: BTreeMap<Key, Tenant>,
     /// The VolumeAttachments of the node, each with when it goes if no pod uses it.
     attachments: BTreeMap<Key, Option<Timestamp>>,
 }
 
 impl Pods {
     pub fn new(shared: Arc<Kubelets>, node: String) -> Self {
-        Self { shared, node, tenants: BTreeMap::new(), attachments: BTreeMap::new() }
+        Self { shared, node, bound_pods: BTreeMap::new(), attachments: BTreeMap::new() }
     }
 
     pub fn update(&mut self, pod: Arc<Value>) {
         let key = Key::of(Kind::Pod, &pod);
-        if self.tenants.get(&key).is_some_and(|old| uid(&old.object) != uid(&pod)) {
+        if self.bound_pods.get(&key).is_some_and(|old| uid(&old.object) != uid(&pod)) {
             self.remove(&key, true);
         }
-        let tenant = self.tenants.entry(key).or_default();
+        let tenant = self.bound_pods.entry(key).or_default();
         (tenant.object, tenant.due) = (pod, Some(Timestamp::MIN));
     }
 
     pub fn remove(&mut self, pod: &Key, can_unmount: bool) {
         let wait = if can_unmount { self.shared.timing.detach } else { FORCED_DETACH_AFTER };
-        for attachment in self.tenants.remove(pod).into_iter().flat_map(|tenant| tenant.attachments) {
-            if self.tenants.values().all(|other| !other.attachments.contains(&attachment)) {
+        for attachment in self.bound_pods.remove(pod).into_iter().flat_map(|tenant| tenant.attachments) {
+            if self.bound_pods.values().all(|other| !other.attachments.contains(&attachment)) {
                 self.attachments.insert(attachment, Some(self.shared.clock.after(wait)));
             }
         }
@@ -65,24 +65,24 @@ impl Pods {
 
     /// The times at which there is work.
     pub fn times(&self) -> impl Iterator<Item = Timestamp> {
-        self.tenants.values().map(|tenant| tenant.due).chain(self.attachments.values().copied()).flatten()
+        self.bound_pods.values().map(|tenant| tenant.due).chain(self.attachments.values().copied()).flatten()
     }
 
     pub fn due(&self, now: Timestamp) -> Vec<Key> {
-        let due = self.tenants.iter().filter(|(_, tenant)| tenant.due.is_some_and(|time| time <= now));
+        let due = self.bound_pods.iter().filter(|(_, tenant)| tenant.due.is_some_and(|time| time <= now));
         due.map(|(key, _)| key.clone()).collect()
     }
 
     /// Takes the pod one step further.
     pub async fn advance(&mut self, key: &Key) -> ClusterResult<()> {
-        let Some(mut tenant) = self.tenants.get(key).cloned() else { return Ok(()) };
+        let Some(mut tenant) = self.bound_pods.get(key).cloned() else { return Ok(()) };
         let deadline = tenant.object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
         let due = match deadline {
             Some(deadline) => self.stop(key, &mut tenant, deadline).await,
             None => self.start(key, &mut tenant).await,
         };
         tenant.due = due.clone().unwrap_or(tenant.due);
-        self.tenants.insert(key.clone(), tenant);
+        self.bound_pods.insert(key.clone(), tenant);
         due.map(drop)
     }
 

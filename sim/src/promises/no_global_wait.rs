@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetwright_engine::model::{ClassKey, PodId};
+use fleetwright_engine::model::{ClassKey, NamespacedName};
 use jiff::Timestamp;
 
 use super::records::Pod;
@@ -19,7 +19,7 @@ const EVENTS_A_SECOND: u64 = 50;
 #[derive(Default)]
 pub struct NoGlobalWait {
     /// The pending pods that have had no decision.
-    undecided: BTreeMap<PodId, Timestamp>,
+    undecided: BTreeMap<NamespacedName, Timestamp>,
     last_decision: Timestamp,
     /// The most pods that have waited for a decision at once, since none did.
     longest_queue: usize,
@@ -127,7 +127,7 @@ impl NoGlobalWait {
     }
 
     /// The Events of a flood are dropped, so for its pods the claims that were bought tell of the decision.
-    fn takes_a_place(&mut self, id: &PodId, world: &World<'_>, allowances: &mut Allowances) -> bool {
+    fn takes_a_place(&mut self, id: &NamespacedName, world: &World<'_>, allowances: &mut Allowances) -> bool {
         let Some((bought, taken)) = world.records.pods.get(id).and_then(|pod| self.places.get_mut(&pod.class)) else {
             return false;
         };

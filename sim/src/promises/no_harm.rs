@@ -27,7 +27,7 @@ pub struct NoHarm {
     /// The nodes that the user has deleted, through the Node, its claim, its pool or its pool's replicas.
     given_up: BTreeSet<String>,
     /// By node, when the last pod that has left it had come, and when it was gone.
-    last_tenants: BTreeMap<String, (Timestamp, Timestamp)>,
+    last_bound_pods: BTreeMap<String, (Timestamp, Timestamp)>,
     /// The claims of serving nodes that the controller is ending, neither by choice nor for a deadline.
     forced: BTreeSet<String>,
     /// By pool, the most instances that it has had since none of them was being ended so.
@@ -74,7 +74,7 @@ impl NoHarm {
     fn pod_changes(&mut self, pod: &Pod, change: &Change, world: &World<'_>) -> Verdict {
         let Some((node, bound_at)) = pod.node.as_ref().zip(pod.bound_at) else { return Ok(()) };
         if !world.records.pods.contains_key(&pod.id) && !is_stuck(pod, world) {
-            self.last_tenants.insert(node.clone(), (bound_at, world.now));
+            self.last_bound_pods.insert(node.clone(), (bound_at, world.now));
         }
         let is_taken_off = change.by != Writer::Other && change.starts_deletion();
         match world.records.claim_of_node(node).filter(|_| is_taken_off && !pod.has_controller()) {
@@ -131,7 +131,7 @@ impl NoHarm {
         if let Some(pod) = world.records.pods_on(node).find(is_there) {
             return Err(format!("while pod {} was on its node", pod.id));
         }
-        match self.last_tenants.get(node).filter(|(came, _)| is_ready && was_foreseeable(*came, claim, world)) {
+        match self.last_bound_pods.get(node).filter(|(came, _)| is_ready && was_foreseeable(*came, claim, world)) {
             Some((_, gone)) if world.since(*gone) < GAP => {
                 Err(format!("{} s after its last pod was gone", world.since(*gone).as_secs()))
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::after;
-use fleetwright_engine::model::{ClassKey, PodId};
+use fleetwright_engine::model::{ClassKey, NamespacedName};
 use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -42,11 +42,11 @@ struct Departure {
 #[derive(Default)]
 pub struct OneHome {
     /// The pods that have no node.
-    waiting: BTreeMap<ClassKey, BTreeSet<PodId>>,
+    waiting: BTreeMap<ClassKey, BTreeSet<NamespacedName>>,
     stopped_waiting: VecDeque<(Timestamp, ClassKey)>,
     departures: Vec<Departure>,
     /// The pods that have left their node, and that a StatefulSet makes again only once those before them are Ready.
-    awaiting_turn: BTreeMap<PodId, ClassKey>,
+    awaiting_turn: BTreeMap<NamespacedName, ClassKey>,
     last_deletion: BTreeMap<ClassKey, Timestamp>,
     /// By claim.
     places: BTreeMap<String, Places>,
@@ -97,7 +97,7 @@ impl OneHome {
         self.departures.extend(world.records.pods_on(node).map(departure));
     }
 
-    fn follow_pod(&mut self, id: &PodId, world: &World<'_>) {
+    fn follow_pod(&mut self, id: &NamespacedName, world: &World<'_>) {
         let (pod, before) = (world.records.pods.get(id), world.records.pod_before.as_ref());
         match before.filter(|before| pod.is_none() && before.node.is_some() && is_owed(id, world)) {
             Some(before) => self.awaiting_turn.insert(id.clone(), before.class),
@@ -291,7 +291,7 @@ struct Need {
 }
 
 /// Whether a StatefulSet wants a pod of this name.
-fn is_owed(id: &PodId, world: &World<'_>) -> bool {
+fn is_owed(id: &NamespacedName, world: &World<'_>) -> bool {
     let Some((set, ordinal)) = id.name.rsplit_once('-') else { return false };
     let set = world.store.get(&Key::namespaced(Kind::StatefulSet, &id.namespace, set));
     set.is_ok_and(|set| {

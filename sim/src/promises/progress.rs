@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::duration::after;
-use fleetwright_engine::model::PodId;
+use fleetwright_engine::model::NamespacedName;
 use jiff::Timestamp;
 
 use super::oracle::placement::{Answer, Sight, Supplies};
@@ -19,10 +19,10 @@ const LAUNCHED_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Progress {
-    explained: BTreeSet<PodId>,
+    explained: BTreeSet<NamespacedName>,
     /// The oracle's last answer for each pod that is overdue or about to be.
-    answers: BTreeMap<PodId, Answer>,
-    servable_since: BTreeMap<PodId, Timestamp>,
+    answers: BTreeMap<NamespacedName, Answer>,
+    servable_since: BTreeMap<NamespacedName, Timestamp>,
     /// By claim.
     sights: BTreeMap<String, Sight>,
     asked_at: Timestamp,
@@ -123,7 +123,7 @@ impl Progress {
             }
         }
         let servable = self.answers.iter().filter(|(_, answer)| !answer.nodes.is_empty());
-        let since = |id: &PodId| self.servable_since.get(id).copied().unwrap_or(world.now);
+        let since = |id: &NamespacedName| self.servable_since.get(id).copied().unwrap_or(world.now);
         self.servable_since = servable.map(|(id, _)| (id.clone(), since(id))).collect();
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::settings::Settings;
 use fleetwright_engine::duration::{self, after, until};
-use fleetwright_engine::model::PodId;
+use fleetwright_engine::model::NamespacedName;
 use jiff::Timestamp;
 
 use super::Step;
@@ -175,7 +175,7 @@ impl<'a> Step<'a> {
         if let Self::Cluster(change) = self { Some(change).filter(|change| change.key.kind == kind) } else { None }
     }
 
-    pub(super) fn pod(self) -> Option<(PodId, &'a Change)> {
+    pub(super) fn pod(self) -> Option<(NamespacedName, &'a Change)> {
         let change = self.change_of(Kind::Pod)?;
         Some((pod_id(&change.key), change))
     }
@@ -187,13 +187,14 @@ impl<'a> Step<'a> {
     }
 
     /// The pod that an Event is about, and the Event's reason.
-    pub(super) fn event_on_pod(self) -> Option<(PodId, &'a str)> {
+    pub(super) fn event_on_pod(self) -> Option<(NamespacedName, &'a str)> {
         let event = self.change_of(Kind::Event)?.new.as_deref()?;
         let about = &event["involvedObject"];
         if about["kind"] != "Pod" {
             return None;
         }
-        let id = PodId { namespace: about["namespace"].as_str()?.into(), name: about["name"].as_str()?.into() };
+        let id =
+            NamespacedName { namespace: about["namespace"].as_str()?.into(), name: about["name"].as_str()?.into() };
         Some((id, event["reason"].as_str()?))
     }
 }

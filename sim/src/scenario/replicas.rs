@@ -129,7 +129,7 @@ impl Replicas {
         };
         let strike = |own: &mut Replica| match (mishap, &own) {
             (Mishap::CutOff, Replica::Running(_, line)) => line.cut(lasts),
-            (Mishap::Panic(kind), Replica::Running(controller, _)) => controller.drill(kind),
+            (Mishap::Panic(kind), Replica::Running(controller, _)) => controller.inject_panic(kind),
             (Mishap::CutOff | Mishap::Panic(_), Replica::DownUntil(_)) => {}
             _ => match std::mem::replace(own, Replica::DownUntil(fleetwright_engine::duration::after(now, lasts))) {
                 Replica::Running(controller, _) if mishap == Mishap::Stop => _ = tokio::spawn(controller.stop()),

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use fleetwright_actors::ports::cloud::CloudError;
-use fleetwright_engine::offerings::scarcity::Scarcity;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
 
 const THROTTLING: [&str; 6] = [
     "RequestLimitExceeded",
@@ -25,7 +25,7 @@ where
         (Some("ExpiredToken" | "ExpiredTokenException" | "RequestExpired"), _) => CloudError::Expired,
         (Some(code), Some(400..500)) => CloudError::refused(code, message),
         // EC2 reports a lack of capacity as a fault of its own.
-        (Some(code), _) if Scarcity::of(code).is_some() => CloudError::refused(code, message),
+        (Some(code), _) if CapacityError::of(code).is_some() => CloudError::refused(code, message),
         (Some(code), _) => CloudError::Unknown(format!("{code}: {message}")),
         (None, _) => {
             let was_never_sent = matches!(error, SdkError::ConstructionFailure(_));

@@ -8,7 +8,7 @@ use fleetwright_engine::duration;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Pod, Role};
-use fleetwright_engine::schedule::{Offline, Verdict};
+use fleetwright_engine::schedule::{Planner, Verdict};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -107,7 +107,7 @@ fn waits_for(answer: &mut Answer, world: &World, claim: &Claim) -> String {
 }
 
 /// Plays the auction for all pods that are pending, as they may take the room that this one would have.
-fn auction(answer: &mut Answer, world: &World, pools: Offline, pod: &Arc<Pod>) -> String {
+fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -> String {
     let (snapshot, policy) = (&world.snapshot, world.settings(None).policy());
     for (pool, verdict) in pools.verdicts(snapshot, pod, &policy) {
         let line = PoolLine {

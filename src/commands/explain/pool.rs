@@ -4,12 +4,12 @@ use fleetwright_actors::Bulletin;
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus as Status};
 use fleetwright_engine::catalog::Catalog;
-use fleetwright_engine::disruption::Scene;
+use fleetwright_engine::disruption::DisruptionInput;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim, Headroom, Pool};
 use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::price::Price;
-use fleetwright_engine::schedule::Circumstances;
+use fleetwright_engine::schedule::PlacementContext;
 use jiff::Timestamp;
 
 use super::answer::{Answer, relative};
@@ -109,16 +109,16 @@ fn add_unavailable(answer: &mut Answer, Bulletin { unavailable, omitted, .. }: &
 }
 
 fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
-    let scene = Scene {
+    let input = DisruptionInput {
         impaired: Default::default(),
         snapshot: world.snapshot.clone(),
-        circumstances: Circumstances { now: Timestamp::now(), ..Circumstances::default() },
+        placement_context: PlacementContext { now: Timestamp::now(), ..PlacementContext::default() },
         policy: Default::default(),
         terms: [(pool.clone(), world.settings(Some(pool)).disruption_terms())].into(),
         spared: Default::default(),
         ordered: Default::default(),
     };
-    let Some(allowance) = scene.allowances().remove(pool) else { return };
+    let Some(allowance) = input.allowances().remove(pool) else { return };
     let left = [Cause::Empty, Cause::Underutilized, Cause::Drifted].map(|cause| match allowance.left(cause) {
         left if left > u64::from(u32::MAX) => format!("any number as {}", cause.name()),
         left => format!("{left} as {}", cause.name()),

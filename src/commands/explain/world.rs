@@ -9,9 +9,9 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::offerings::overlays::Variation;
-use fleetwright_engine::offerings::places::Stock;
-use fleetwright_engine::schedule::Offline;
+use fleetwright_engine::offerings::overlays::OverlaySet;
+use fleetwright_engine::offerings::places::ReservationCapacity;
+use fleetwright_engine::schedule::Planner;
 
 use crate::commands::remote::Remote;
 use crate::output;
@@ -84,7 +84,7 @@ impl World {
     }
 
     /// The pools as bidders, with the types and prices of the catalog.
-    pub fn pools(&self, catalog: &Catalog) -> Option<Offline> {
+    pub fn pools(&self, catalog: &Catalog) -> Option<Planner> {
         let (snapshot, sizing) = (&self.snapshot, self.settings(None).sizing());
         let zones = Vec::from_iter(
             snapshot.classes.values().flat_map(|class| &class.status.subnets).map(|subnet| &subnet.zone),
@@ -97,7 +97,7 @@ impl World {
                 return None;
             }
         };
-        let offerings_of = |class: &NodeClass, variation: &Variation| {
+        let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
             let (mut learned, claims) = (Learned::default(), snapshot.claims().values());
             let typical = claims.filter(|claim| claim.class_name() == class.name() && claim.drift().is_none());
             learned
@@ -107,11 +107,11 @@ impl World {
                 .iter()
                 .filter(|(_, entry)| entry.object.spec.template.spec.node_class_ref.name == class.name());
             let group = users.find_map(|(pool, _)| self.bulletin(pool)?.placement_group);
-            Offerings::resolved(&market, class, sizing, &learned, variation, group.as_ref())
+            Offerings::resolved(&market, class, sizing, &learned, overlay_set, group.as_ref())
         };
         let flexibility = |entry: &PoolEntry| self.settings(Some(&entry.object.name().into())).flexibility();
-        let mut offline = Offline::with(snapshot, &market, flexibility, offerings_of);
-        for (pool, bidder) in offline.bidders_mut() {
+        let mut planner = Planner::with(snapshot, &market, flexibility, offerings_of);
+        for (pool, bidder) in planner.bidders_mut() {
             match (snapshot.pools[pool].object.status.conditions.get(Conditions::READY), bidder.as_mut()) {
                 (None, _) => *bidder = Err(format!("pool {pool} has no status; is the controller running?")),
                 (Some(ready), _) if ready.status != ConditionStatus::True => {
@@ -119,12 +119,13 @@ impl World {
                 }
                 (_, Ok(bidder)) => {
                     let bulletin = self.bulletin(pool).unwrap_or_default();
-                    bidder.stock = Stock::of(snapshot, &bulletin.reservations, bulletin.placement_group.as_ref());
+                    bidder.reservations =
+                        ReservationCapacity::of(snapshot, &bulletin.reservations, bulletin.placement_group.as_ref());
                     bidder.exclusions = bulletin.unavailable;
                 }
                 (_, Err(_)) => {}
             }
         }
-        Some(offline)
+        Some(planner)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::labels::{Labels, Symbol};
-use fleetwright_engine::model::{Pod, PodId, PoolEntry, Snapshot};
+use fleetwright_engine::model::{NamespacedName, Pod, PoolEntry, Snapshot};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
@@ -24,7 +24,7 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         let Some(typed) = manifest.typed()? else { continue };
         let generated = manifest.object["metadata"]["generateName"].as_str().filter(|_| manifest.name().is_empty());
         let name = generated.map_or_else(|| manifest.name().to_owned(), |start| format!("{start}{at}"));
-        let id = PodId { namespace: manifest.namespace().into(), name: name.into() };
+        let id = NamespacedName { namespace: manifest.namespace().into(), name: name.into() };
         match typed {
             Typed::Pool(pool) => _ = snapshot.pools.insert(id.name, PoolEntry::of(*pool)),
             Typed::Class(class) => _ = snapshot.classes.insert(id.name, class.into()),
@@ -50,8 +50,8 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
         let source =
             source.ok_or_else(|| manifest.error(format!("the {kind} {name} that it refers to is not given")))?;
         let pods = buffer.pods(&source.object, snapshot.admission()).map_err(|error| manifest.at_field(&error))?;
-        snapshot.stand_ins.extend(pods.into_iter().map(|pod| (pod.id.clone(), pod)));
-        if snapshot.stand_ins.len() > MOST_PODS {
+        snapshot.virtual_pods.extend(pods.into_iter().map(|pod| (pod.id.clone(), pod)));
+        if snapshot.virtual_pods.len() > MOST_PODS {
             return Err(manifest.error(format!("a plan holds at most {MOST_PODS} pods")));
         }
     }
@@ -91,7 +91,8 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
             admitted(&snapshot, &id, sample).map_err(|error| manifest.at_field(&error.under("spec.template")))?;
         let Some(mut sample) = sample else { continue };
         sample.volumes.extend(workload.volumes);
-        let ids = (workload.first_ordinal..).map(|at| PodId { name: format!("{}-{at}", id.name).into(), ..id.clone() });
+        let ids = (workload.first_ordinal..)
+            .map(|at| NamespacedName { name: format!("{}-{at}", id.name).into(), ..id.clone() });
         let ids: Vec<_> = ids.filter(|id| snapshot.pod(id).is_none()).take(lacking).collect();
         for id in ids {
             snapshot.set_pod(&id, Some(Pod { id: id.clone(), ..sample.clone() }), Timestamp::UNIX_EPOCH);
@@ -101,7 +102,7 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
 }
 
 /// The pod as the API server would store it, and as kube-scheduler would leave it if it is not bound.
-fn admitted(snapshot: &Snapshot, id: &PodId, mut pod: core::Pod) -> Result<Option<Pod>, FieldError> {
+fn admitted(snapshot: &Snapshot, id: &NamespacedName, mut pod: core::Pod) -> Result<Option<Pod>, FieldError> {
     (pod.metadata.namespace, pod.metadata.name) = (Some(id.namespace.to_string()), Some(id.name.to_string()));
     if let Some(spec) = pod.spec.as_mut().filter(|spec| spec.node_name.is_none()) {
         snapshot.admission().admit(&id.namespace, spec);

@@ -10,7 +10,7 @@ use std::time::Instant;
 use fleetwright_engine::catalog::Catalog;
 use fleetwright_engine::model::{PoolEntry, Snapshot};
 use fleetwright_engine::names;
-use fleetwright_engine::schedule::Offline;
+use fleetwright_engine::schedule::Planner;
 
 use self::report::Report;
 use crate::input::{self, BadInput};
@@ -52,13 +52,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let own = pool.object.annotation(names::POOL_CONFIG).and_then(|yaml| settings.for_pool(yaml).ok());
         own.as_ref().unwrap_or(&settings).flexibility()
     };
-    let offline = Offline::new(&snapshot, &market, settings.sizing(), flexibility);
-    offline.idle_pools().for_each(|reason| output::tell(format_args!("notice: {reason}")));
-    for (name, (_, problem)) in &offline.overlays.problems {
+    let planner = Planner::new(&snapshot, &market, settings.sizing(), flexibility);
+    planner.idle_pools().for_each(|reason| output::tell(format_args!("notice: {reason}")));
+    for (name, (_, problem)) in &planner.overlays.problems {
         output::tell(format_args!("notice: NodeOverlay {name} is not in force: {problem}"));
     }
     let started = Instant::now();
-    let plan = offline.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
+    let plan = planner.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
     for pool in snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()) {
         let bought = plan.purchases.iter().filter(|purchase| purchase.pool == pool.name).count();
         let nodes = bought + snapshot.usage(&pool.name, None).nodes as usize;

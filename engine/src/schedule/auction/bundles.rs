@@ -12,23 +12,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::labels::Symbol;
 use crate::price::Price;
 use crate::schedule::bidding::workspace::Workspace;
-use crate::schedule::demand::{Company, Demand};
-use crate::schedule::placement::pending_class::Lot;
-use crate::schedule::topology::counts::Ledger;
-use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::placement::pending_class::PendingClass;
+use crate::schedule::topology::counts::TopologyCounts;
+use crate::schedule::topology::host_counters::HostCounters;
 
 /// A larger group is left to several nodes, rather than decide the size of one.
 const MOST_IN_ONE_BUNDLE: u32 = 16;
 
-/// Followers of one lot, with the domains that a rule wider than a host has given them.
+/// Followers of one class, with the domains that a rule wider than a host has given them.
 #[derive(Clone)]
 pub(super) struct Member {
-    pub lot: usize,
+    pub class: usize,
     /// Its count is for one leader.
     pub demand: Demand,
 }
 
-/// Pods of one lot that each lead the same followers.
+/// Pods of one class that each lead the same followers.
 #[derive(Clone)]
 pub(super) struct Bundle {
     pub leader: usize,
@@ -36,99 +36,103 @@ pub(super) struct Bundle {
     /// A partner comes before those that follow it.
     pub members: Vec<Member>,
     /// Keeps it off the nodes of other groups.
-    pub fence: Marks,
+    pub isolation: HostCounters,
     /// One leader with its members.
     unit: Demand,
 }
 
 pub(super) struct Bundler<'a> {
-    lots: &'a [Lot],
-    ledger: &'a Ledger,
+    classes: &'a [PendingClass],
+    topology: &'a TopologyCounts,
     pools: BTreeMap<&'a Symbol, Workspace<'a>>,
     bundles: Vec<Bundle>,
-    /// By lot that leads bundles, the pool that has the best bid for it.
+    /// By class that leads bundles, the pool that has the best bid for it.
     winners: BTreeMap<usize, &'a Symbol>,
-    /// By tally, the lots that it counts.
+    /// By topology group, the classes that it counts.
     counted: BTreeMap<usize, Vec<usize>>,
-    /// By lot, the bundles that have pods of it.
+    /// By class, the bundles that have pods of it.
     holding: Vec<BTreeSet<usize>>,
-    /// By lot, another of its group, or itself if it stands for the group.
+    /// By class, another of its group, or itself if it stands for the group.
     links: Vec<usize>,
-    /// The lots of followers that have partners, in the order in which they got them.
+    /// The classes of followers that have partners, in the order in which they got them.
     followers: Vec<usize>,
 }
 
 impl<'a> Bundler<'a> {
-    pub fn new(lots: &'a [Lot], ledger: &'a Ledger, pools: BTreeMap<&'a Symbol, Workspace<'a>>) -> Self {
+    pub fn new(
+        classes: &'a [PendingClass],
+        topology: &'a TopologyCounts,
+        pools: BTreeMap<&'a Symbol, Workspace<'a>>,
+    ) -> Self {
         let mut counted = BTreeMap::<_, Vec<_>>::new();
-        for (at, lot) in lots.iter().enumerate() {
-            lot.ties.counted_in.iter().for_each(|tally| counted.entry(*tally).or_default().push(at));
+        for (at, class) in classes.iter().enumerate() {
+            class.membership.counted_in.iter().for_each(|group| counted.entry(*group).or_default().push(at));
         }
         Self {
-            lots,
-            ledger,
+            classes,
+            topology,
             pools,
             bundles: Vec::new(),
             winners: BTreeMap::new(),
             counted,
-            holding: vec![BTreeSet::new(); lots.len()],
-            links: (0..lots.len()).collect(),
+            holding: vec![BTreeSet::new(); classes.len()],
+            links: (0..classes.len()).collect(),
             followers: Vec::new(),
         }
     }
 
-    /// Offers so many pods of a lot, for which a node can be bought, as partners.
-    pub fn add_leaders(&mut self, lot: usize, count: u32, winner: &'a Symbol) {
-        let unit = Demand { count: 1, keys: Vec::new(), ..self.lots[lot].shape.clone() };
-        self.winners.insert(lot, winner);
-        self.push(Bundle { leader: lot, count, members: Vec::new(), fence: Marks::default(), unit });
+    /// Offers so many pods of a class, for which a node can be bought, as partners.
+    pub fn add_leaders(&mut self, class: usize, count: u32, winner: &'a Symbol) {
+        let unit = Demand { count: 1, keys: Vec::new(), ..self.classes[class].shape.clone() };
+        self.winners.insert(class, winner);
+        self.push(Bundle { leader: class, count, members: Vec::new(), isolation: HostCounters::default(), unit });
     }
 
     fn push(&mut self, bundle: Bundle) -> usize {
         let at = self.bundles.len();
-        for lot in bundle.members.iter().map(|member| member.lot).chain([bundle.leader]) {
-            self.holding[lot].insert(at);
+        for class in bundle.members.iter().map(|member| member.class).chain([bundle.leader]) {
+            self.holding[class].insert(at);
         }
         self.bundles.push(bundle);
         at
     }
 
-    fn group_of(&mut self, mut lot: usize) -> usize {
-        while self.links[lot] != lot {
-            self.links[lot] = self.links[self.links[lot]];
-            lot = self.links[lot];
+    fn component_of(&mut self, mut class: usize) -> usize {
+        while self.links[class] != class {
+            self.links[class] = self.links[self.links[class]];
+            class = self.links[class];
         }
-        lot
+        class
     }
 
-    /// Spreads the followers of a lot over the bundles with a partner, as far as nodes can hold them. Returns whether there
+    /// Spreads the followers of a class over the bundles with a partner, as far as nodes can hold them. Returns whether there
     /// was any such bundle.
-    pub fn add_followers(&mut self, lot: usize, demands: &[Demand]) -> bool {
-        let open = self.with_partner(lot);
+    pub fn add_followers(&mut self, class: usize, demands: &[Demand]) -> bool {
+        let open = self.with_partner(class);
         if open.is_empty() {
             return false;
         }
-        self.followers.push(lot);
+        self.followers.push(class);
         for at in open {
-            let group = self.group_of(self.bundles[at].leader);
-            self.links[group] = self.group_of(lot);
+            let component = self.component_of(self.bundles[at].leader);
+            self.links[component] = self.component_of(class);
         }
         for (at, demand) in demands.iter().enumerate() {
             // Each domain that is still to come needs partners of its own.
-            self.spread(lot, demand, (demands.len() - at) as u32);
+            self.spread(class, demand, (demands.len() - at) as u32);
         }
         true
     }
 
-    fn with_partner(&self, lot: usize) -> Vec<usize> {
-        let partners = self.lots[lot].host_partners(self.ledger).and_then(|tally| self.counted.get(&tally));
+    fn with_partner(&self, class: usize) -> Vec<usize> {
+        let partners = self.classes[class].host_partners(self.topology).and_then(|group| self.counted.get(&group));
         let bundles: BTreeSet<_> = partners.into_iter().flatten().flat_map(|partner| &self.holding[*partner]).collect();
         bundles.into_iter().copied().collect()
     }
 
     /// Uses one in so many of the leaders that can take such a pod.
-    fn spread(&mut self, lot: usize, demand: &Demand, one_in: u32) {
-        let mut open = self.with_partner(lot);
+    fn spread(&mut self, class: usize, demand: &Demand, one_in: u32) {
+        let mut open = self.with_partner(class);
         open.retain(|at| self.room_in(*at, demand, 1) > 0);
         let mut waiting = demand.count;
         while waiting > 0 && !open.is_empty() {
@@ -139,7 +143,7 @@ impl<'a> Bundler<'a> {
                 let each = self.room_in(*at, demand, share.min(waiting));
                 let count = waiting.checked_div(each).unwrap_or(0).min(self.bundles[*at].count).min(leaders);
                 if count > 0 {
-                    self.join(*at, count, Member { lot, demand: Demand { count: each, ..demand.clone() } });
+                    self.join(*at, count, Member { class, demand: Demand { count: each, ..demand.clone() } });
                     waiting -= count * each;
                     leaders -= count;
                 }
@@ -176,110 +180,113 @@ impl<'a> Bundler<'a> {
             self.bundles[at].count -= count;
             at = self.push(Bundle { count, ..self.bundles[at].clone() });
         }
-        self.holding[member.lot].insert(at);
+        self.holding[member.class].insert(at);
         let bundle = &mut self.bundles[at];
         bundle.unit = bundle.unit.with(&member.demand, member.demand.count);
         match bundle.members.last_mut() {
-            Some(last) if last.lot == member.lot => last.demand.count += member.demand.count,
+            Some(last) if last.class == member.class => last.demand.count += member.demand.count,
             _ => bundle.members.push(member),
         }
     }
 
-    /// The bundles of the lots that have followers.
+    /// The bundles of the classes that have followers.
     pub fn finish(mut self) -> Vec<Bundle> {
-        let mut groups = BTreeMap::<usize, Group>::new();
-        for lot in std::mem::take(&mut self.followers) {
-            groups.entry(self.group_of(lot)).or_default().followers.push(lot);
+        let mut components = BTreeMap::<usize, Component>::new();
+        for class in std::mem::take(&mut self.followers) {
+            components.entry(self.component_of(class)).or_default().followers.push(class);
         }
         for bundle in std::mem::take(&mut self.bundles) {
-            if let Some(group) = groups.get_mut(&self.group_of(bundle.leader)) {
-                group.bundles.push(bundle);
+            if let Some(component) = components.get_mut(&self.component_of(bundle.leader)) {
+                component.bundles.push(bundle);
             }
         }
-        let mut groups = Vec::from_iter(groups.into_values());
-        // The followers of one lot can only take each other's places.
-        let has_rivals = groups.iter().map(|group| group.followers.len()).sum::<usize>() > 1;
+        let mut components = Vec::from_iter(components.into_values());
+        // The followers of one class can only take each other's places.
+        let has_rivals = components.iter().map(|component| component.followers.len()).sum::<usize>() > 1;
         let mut numbers = Vec::new();
-        let mut fenced = 0;
-        for group in &mut groups {
+        let mut isolated = 0;
+        for component in &mut components {
             let mut number = 0;
-            if has_rivals && group.can_stray(self.lots) {
-                match self.as_one(group) {
-                    Some(whole) => group.bundles = vec![whole],
+            if has_rivals && component.can_stray(self.classes) {
+                match self.as_one(component) {
+                    Some(whole) => component.bundles = vec![whole],
                     None => {
-                        fenced += 1;
-                        number = fenced;
+                        isolated += 1;
+                        number = isolated;
                     }
                 }
             }
             numbers.push(number);
         }
-        if groups.len() > 1 {
-            for (group, number) in groups.iter_mut().zip(numbers) {
-                let fence = Marks::exclusive(number, fenced, self.ledger.tallies.all.len());
-                group.bundles.iter_mut().for_each(|bundle| bundle.fence = fence.clone());
+        if components.len() > 1 {
+            for (component, number) in components.iter_mut().zip(numbers) {
+                let isolation = HostCounters::exclusive(number, isolated, self.topology.groups.all.len());
+                component.bundles.iter_mut().for_each(|bundle| bundle.isolation = isolation.clone());
             }
         }
-        groups.into_iter().flat_map(|group| group.bundles).collect()
+        components.into_iter().flat_map(|component| component.bundles).collect()
     }
 
     /// The group as one bundle, if its own pool has a node for that which costs no more than its bundles by themselves.
-    fn as_one(&mut self, group: &Group) -> Option<Bundle> {
+    fn as_one(&mut self, component: &Component) -> Option<Bundle> {
         let mut counts = BTreeMap::<usize, u32>::new();
-        for bundle in &group.bundles {
-            let members = bundle.members.iter().map(|member| (member.lot, member.demand.count));
-            for (lot, each) in members.chain([(bundle.leader, 1)]) {
-                *counts.entry(lot).or_default() += each * bundle.count;
+        for bundle in &component.bundles {
+            let members = bundle.members.iter().map(|member| (member.class, member.demand.count));
+            for (class, each) in members.chain([(bundle.leader, 1)]) {
+                *counts.entry(class).or_default() += each * bundle.count;
             }
         }
-        let leader = group.bundles.first()?.leader;
+        let leader = component.bundles.first()?.leader;
         let winner = *self.winners.get(&leader)?;
-        let is_plain = |lot: &usize| {
-            let own = &self.lots[*lot];
+        let is_plain = |class: &usize| {
+            let own = &self.classes[*class];
             !own.is_topological()
-                && !own.shape.is_fussy
-                && own.shape.company == Company::default()
-                && self.winners.get(lot).is_none_or(|pool| *pool == winner)
+                && !own.shape.avoids_soft_taints
+                && own.shape.daemon_constraints == DaemonConstraints::default()
+                && self.winners.get(class).is_none_or(|pool| *pool == winner)
         };
         if counts.values().sum::<u32>() > MOST_IN_ONE_BUNDLE || !counts.keys().all(is_plain) {
             return None;
         }
         counts.entry(leader).and_modify(|count| *count -= 1);
-        let member =
-            |(lot, count): (usize, u32)| Member { lot, demand: Demand { count, ..self.lots[lot].shape.clone() } };
+        let member = |(class, count): (usize, u32)| Member {
+            class,
+            demand: Demand { count, ..self.classes[class].shape.clone() },
+        };
         let mut members = Vec::from_iter(counts.into_iter().filter(|(_, count)| *count > 0).map(member));
-        members.sort_by_key(|member| group.followers.iter().position(|follower| *follower == member.lot));
-        let alone = Demand { count: 1, ..self.lots[leader].shape.clone() };
+        members.sort_by_key(|member| component.followers.iter().position(|follower| *follower == member.class));
+        let alone = Demand { count: 1, ..self.classes[leader].shape.clone() };
         let unit = members.iter().fold(alone, |unit, member| unit.with(&member.demand, member.demand.count));
         let pool = self.pools.get_mut(winner)?;
         let mut apart = Price::default();
-        for bundle in &group.bundles {
+        for bundle in &component.bundles {
             apart = apart + pool.quote(&Demand { count: bundle.count, ..bundle.unit.clone() })?.price;
         }
         (pool.quote(&unit)?.price <= apart).then_some(Bundle {
             leader,
             count: 1,
             members,
-            fence: Marks::default(),
+            isolation: HostCounters::default(),
             unit,
         })
     }
 }
 
-/// Lots that affinity by host name ties together.
+/// Classes that affinity by host name ties together.
 #[derive(Default)]
-struct Group {
+struct Component {
     followers: Vec<usize>,
     bundles: Vec<Bundle>,
 }
 
-impl Group {
+impl Component {
     /// Whether kube-scheduler could put more followers beside one partner than was planned, and so strand other pods.
-    fn can_stray(&self, lots: &[Lot]) -> bool {
-        let has_room_by_rule =
-            |lot: &Lot| self.bundles.iter().any(|bundle| lot.shape.marks.room_beside(&bundle.unit.marks) > 0);
-        let mut followers = self.followers.iter().map(|at| &lots[*at]);
+    fn can_stray(&self, classes: &[PendingClass]) -> bool {
+        let has_room_by_rule = |class: &PendingClass| {
+            self.bundles.iter().any(|bundle| class.shape.counters.room_beside(&bundle.unit.counters) > 0)
+        };
+        let mut followers = self.followers.iter().map(|at| &classes[*at]);
         self.bundles.iter().map(|bundle| bundle.count).sum::<u32>() > 1
-            && followers.any(|lot| lot.requires_partner() && has_room_by_rule(lot))
+            && followers.any(|class| class.requires_partner() && has_room_by_rule(class))
     }
 }

@@ -16,36 +16,40 @@ fn fill(purchase: &Purchase) -> f64 {
 }
 
 impl Auction {
-    /// Whether several pools of the leader's weight have bid for the lot.
-    pub(super) fn is_tied(&self, lot: usize) -> bool {
-        let weight = self.leader(lot).map(|(_, seat)| seat.weight());
-        self.seats.values().filter(|seat| Some(seat.weight()) == weight && seat.quote(lot).is_some()).nth(1).is_some()
+    /// Whether several pools of the leader's weight have bid for the class.
+    pub(super) fn is_tied(&self, class: usize) -> bool {
+        let weight = self.leader(class).map(|(_, participant)| participant.weight());
+        self.participants
+            .values()
+            .filter(|participant| Some(participant.weight()) == weight && participant.quote(class).is_some())
+            .nth(1)
+            .is_some()
     }
 
-    /// Makes the pods of the most wasteful node lots of their own, if another pool then serves them for less.
+    /// Makes the pods of the most wasteful node classes of their own, if another pool then serves them for less.
     pub(super) fn set_leftovers_apart(&mut self, fresh: &mut Vec<usize>, baseline: Score) -> Score {
         let waste = |purchase: &Purchase| purchase.node.cost.dollars() * (1.0 - fill(purchase));
         let poor = baseline.purchases.iter().filter(|purchase| fill(purchase) < POOR_FILL);
         let Some(worst) = poor.max_by(|a, b| waste(a).total_cmp(&waste(b))) else { return baseline };
         let pods: BTreeSet<_> = worst.pods.iter().map(|pod| &pod.id).collect();
-        let (mut trial, mut lots) = (self.clone(), fresh.clone());
-        for &at in fresh.iter().filter(|at| !self.lots[**at].is_topological()) {
-            let count = self.lots[at].pods.iter().filter(|pod| pods.contains(&pod.id)).count();
+        let (mut trial, mut classes) = (self.clone(), fresh.clone());
+        for &at in fresh.iter().filter(|at| !self.classes[**at].is_topological()) {
+            let count = self.classes[at].pods.iter().filter(|pod| pods.contains(&pod.id)).count();
             if count > 0 && self.is_tied(at) {
                 let apart = trial.split(at, count as u32);
-                trial.lots[apart].is_leftover = true;
-                lots.push(apart);
+                trial.classes[apart].is_leftover = true;
+                classes.push(apart);
             }
         }
-        if lots.len() == fresh.len() {
+        if classes.len() == fresh.len() {
             return baseline;
         }
         trial.requote();
-        let score = trial.rehearse(&lots, &[]);
+        let score = trial.what_if(&classes, &[]);
         if !score.beats(&baseline) {
             return baseline;
         }
-        (*self, *fresh) = (trial, lots);
+        (*self, *fresh) = (trial, classes);
         score
     }
 }

@@ -15,19 +15,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::award::Award;
-use self::participant::{Seat, Stance, Strategy};
+use self::participant::{BidState, Participant, Strategy};
 use crate::labels::Symbol;
 use crate::model::{Headroom, Pod, Snapshot, Usage};
 use crate::schedule::bidding::bidder::{Bid, Packing};
 use crate::schedule::bidding::launch_options::NewNode;
 use crate::schedule::demand::Demand;
 use crate::schedule::placement::batch::Batch;
-use crate::schedule::placement::cluster_state::{Layout, Placed, Room, Venue};
-use crate::schedule::placement::pending_class::Lot;
+use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
+use crate::schedule::placement::pending_class::PendingClass;
 use crate::schedule::refusal::Refusal;
-use crate::schedule::topology::counts::Objection;
-use crate::schedule::topology::host_counters::Marks;
-use crate::schedule::topology::host_profile::{Site, ready_labels};
+use crate::schedule::topology::counts::TopologyViolation;
+use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
@@ -68,19 +68,19 @@ enum Stage {
     Open,
     /// A pool is packing it.
     Awarded,
-    /// Its pods go to the nodes that another lot is bought.
-    Escorted,
+    /// Its pods go to the nodes that another class is bought.
+    Following,
 }
 
 #[derive(Clone)]
 pub struct Auction {
-    lots: Vec<Lot>,
-    /// By lot.
+    classes: Vec<PendingClass>,
+    /// By class.
     stages: Vec<Stage>,
-    layout: Layout,
-    /// Whether a purchase or a bid has come since the rooms were last filled.
+    cluster: ClusterState,
+    /// Whether a purchase or a bid has come since the hosts were last filled.
     may_fill: bool,
-    seats: BTreeMap<Symbol, Seat>,
+    participants: BTreeMap<Symbol, Participant>,
     policy: Policy,
     strategy: Strategy,
     /// Whether the cluster's limits are so short that each priority is served in full before the next.
@@ -93,17 +93,17 @@ pub struct Auction {
 impl Auction {
     /// Opens an auction in which every pool of the snapshot is awaited.
     pub fn new(batch: Batch, snapshot: &Snapshot, policy: Policy) -> Self {
-        let demands: Arc<[_]> = batch.lots.iter().map(Lot::demand).collect();
-        let seats = snapshot
+        let demands: Arc<[_]> = batch.classes.iter().map(PendingClass::demand).collect();
+        let participants = snapshot
             .pools
             .iter()
-            .map(|(name, entry)| (name.clone(), Seat::new(entry.parsed.clone().ok(), demands.clone())));
+            .map(|(name, entry)| (name.clone(), Participant::new(entry.parsed.clone().ok(), demands.clone())));
         Self {
-            stages: vec![Stage::Waiting; batch.lots.len()],
-            lots: batch.lots,
-            layout: batch.layout,
+            stages: vec![Stage::Waiting; batch.classes.len()],
+            classes: batch.classes,
+            cluster: batch.cluster,
             may_fill: false,
-            seats: seats.collect(),
+            participants: participants.collect(),
             policy,
             strategy: Strategy::Alone,
             is_rationed: false,
@@ -113,29 +113,29 @@ impl Auction {
     }
 
     pub fn pools(&self) -> impl Iterator<Item = &Symbol> {
-        self.seats.keys()
+        self.participants.keys()
     }
 
     /// What the pools bid on. Ask before the first award.
     pub fn demands(&self) -> Arc<[Demand]> {
-        self.lots.iter().map(Lot::demand).collect()
+        self.classes.iter().map(PendingClass::demand).collect()
     }
 
     /// The pods that have been put on hosts from before the auction so far.
     pub fn placed(&self) -> Vec<Placed> {
-        self.layout.placed()
+        self.cluster.placed()
     }
 
     /// Records a pool's bid, or why it takes no part.
     pub fn record_bid(&mut self, pool: &Symbol, bid: Result<Bid, Refusal>) {
-        if let Some(seat) = self.seats.get_mut(pool) {
-            seat.stance = bid.map_or_else(Stance::Out, Stance::Bid);
+        if let Some(participant) = self.participants.get_mut(pool) {
+            participant.state = bid.map_or_else(BidState::Out, BidState::Bid);
         }
     }
 
     pub fn record_late(&mut self, pool: &Symbol) {
-        if let Some(seat) = self.seats.get_mut(pool) {
-            seat.stance = Stance::Late;
+        if let Some(participant) = self.participants.get_mut(pool) {
+            participant.state = BidState::Late;
         }
     }
 
@@ -144,120 +144,133 @@ impl Auction {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
         let has_bought = !packing.nodes.is_empty();
         let served = packing.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| *count as usize);
-        let is_last = served.sum::<usize>() == self.lots.iter().map(|lot| lot.pods.len()).sum::<usize>();
+        let is_last = served.sum::<usize>() == self.classes.iter().map(|class| class.pods.len()).sum::<usize>();
         for node in packing.nodes {
             let mut pods = Vec::new();
             for (at, count) in &node.pods {
-                pods.extend(self.lots[award.lots[*at]].take(*count));
+                pods.extend(self.classes[award.classes[*at]].take(*count));
                 left[*at] = left[*at].saturating_sub(*count);
             }
             self.policy.headroom = self.policy.headroom.less(&Usage { resources: node.charge, nodes: 1 });
             if !is_last || self.keeps_counts {
-                self.add_room(award, &node);
+                self.add_host(award, &node);
             }
             self.outcome.purchases.push(Purchase { pool: award.pool.clone(), node, pods });
         }
-        award.lots.iter().for_each(|lot| self.stages[*lot] = Stage::Open);
-        if let Some(seat) = self.seats.get_mut(&award.pool) {
+        award.classes.iter().for_each(|class| self.stages[*class] = Stage::Open);
+        if let Some(participant) = self.participants.get_mut(&award.pool) {
             // Pods whose turn came after the first that was lost have not been tried.
             let lost_turn = |at: usize| award.demands[at].turns.get((award.demands[at].count - left[at]) as usize);
             let first_lost = (0..left.len()).filter_map(lost_turn).min();
             let has_failed =
                 |at: &usize| left[*at] > 0 && (!has_bought || lost_turn(*at).is_none() || lost_turn(*at) == first_lost);
-            seat.settle((0..left.len()).filter(has_failed).map(|at| award.lots[at]), packing.shortfall);
+            participant.settle((0..left.len()).filter(has_failed).map(|at| award.classes[at]), packing.shortfall);
         }
-        for &lot in &award.lots {
+        for &class in &award.classes {
             // A partner is not left without a node for the sake of those that follow it.
-            if self.lots[lot].is_bundled() && (self.lots[lot].pods.is_empty() || self.leader(lot).is_none()) {
-                self.release_escorts(lot);
+            if self.classes[class].is_bundled() && (self.classes[class].pods.is_empty() || self.leader(class).is_none())
+            {
+                self.release_followers(class);
             }
         }
         self.may_fill = true;
     }
 
     /// Makes a purchase a host like any other, for the pods that are still to be placed.
-    fn add_room(&mut self, award: &Award, node: &NewNode) {
-        let bid = self.seats.get(&award.pool).and_then(Seat::bid).filter(|_| award.has_sequel);
+    fn add_host(&mut self, award: &Award, node: &NewNode) {
+        let bid = self.participants.get(&award.pool).and_then(Participant::bid).filter(|_| award.has_sequel);
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
-        let (offerings, keys) = (&bidder.offerings, self.layout.keys.clone());
-        let site = |requirements| {
-            Site::new(ready_labels(&node.labels), bidder.pool.taints.clone()).among(
+        let (offerings, keys) = (&bidder.offerings, self.cluster.keys.clone());
+        let profile = |requirements| {
+            HostProfile::new(ready_labels(&node.labels), bidder.pool.taints.clone()).among(
                 offerings.clone(),
                 offerings.matching(&requirements),
                 &keys,
             )
         };
         // Any new node can bring a spread a new domain. The planned offering is the best guess at which.
-        self.layout.ledger.add_host(&site(node.planned()));
-        let (site, mut marks, mut free) = (site(node.requirements()), Marks::default(), node.spare);
-        self.layout.expect_daemons(&site, &mut marks, |_| false);
+        self.cluster.topology.add_host(&profile(node.planned()));
+        let (profile, mut counters, mut free) = (profile(node.requirements()), HostCounters::default(), node.spare);
+        self.cluster.expect_daemons(&profile, &mut counters, |_| false);
         for (at, count) in &node.pods {
             free += award.demands[*at].requests.times(*count);
         }
         let purchase = Some((self.outcome.purchases.len(), bidder.pool.weight));
-        let venue = Venue { site, is_open: true, is_expected: true, is_undecided: true, purchase, ..Venue::default() };
-        self.layout.add_room(Room { venue: Arc::new(venue), free, marks, pods: Vec::new() });
-        let room = self.layout.rooms.len() - 1;
+        let info =
+            HostInfo { profile, is_open: true, is_expected: true, is_undecided: true, purchase, ..HostInfo::default() };
+        self.cluster.add_host(HostState { info: Arc::new(info), free, counters, pods: Vec::new() });
+        let host = self.cluster.hosts.len() - 1;
         for (at, count) in &node.pods {
-            self.layout.book(room, &self.lots[award.lots[*at]], *count);
-            self.seat_escorts(room, award.lots[*at], *count);
+            self.cluster.book(host, &self.classes[award.classes[*at]], *count);
+            self.place_followers(host, award.classes[*at], *count);
         }
     }
 
     /// Whether every pod has a place, so that further bids could change nothing.
     pub fn is_sold_out(&self) -> bool {
-        self.lots.iter().all(|lot| lot.pods.is_empty())
+        self.classes.iter().all(|class| class.pods.is_empty())
     }
 
     /// Makes every award that the bids so far allow, and packs it on the terms of its bid.
-    pub fn play_out(&mut self) {
+    pub fn run_to_end(&mut self) {
         while let Some(award) = self.next_award() {
             let headroom = self.policy.headroom;
-            let packing = self.seats.get_mut(&award.pool).map(|seat| seat.pack(&award.demands, &headroom));
+            let packing =
+                self.participants.get_mut(&award.pool).map(|participant| participant.pack(&award.demands, &headroom));
             self.settle(&award, packing.unwrap_or_default());
         }
-        // This is the rehearsal's own outcome, so another would know no better.
-        self.lots.iter_mut().for_each(|lot| lot.is_indulged = false);
+        // A what-if run has no later batch, so pods that a required preference has left over count as refused.
+        self.classes.iter_mut().for_each(|class| class.has_required_preference = false);
     }
 
     pub fn finish(mut self) -> Outcome {
-        for at in 0..self.lots.len() {
-            if self.lots[at].pods.is_empty() {
+        for at in 0..self.classes.len() {
+            if self.classes[at].pods.is_empty() {
                 continue;
             }
-            // A wish was granted because the pods had a node in rehearsal. The next rehearsal will know better.
-            let is_open = self.is_contested(at) || self.lots[at].is_indulged || self.stages[at] == Stage::Escorted;
+            // A preference is made a rule only if a what-if run places all the pods. If some are left after all, the next batch decides anew.
+            let is_open = self.is_contested(at)
+                || self.classes[at].has_required_preference
+                || self.stages[at] == Stage::Following;
             let refusal = (!is_open).then(|| self.refusal(at));
-            let pods = std::mem::take(&mut self.lots[at].pods);
+            let pods = std::mem::take(&mut self.classes[at].pods);
             match refusal {
                 Some(refusal) => self.outcome.unschedulable.extend(pods.into_iter().map(|pod| (pod, refusal.clone()))),
                 None => self.outcome.deferred.extend(pods),
             }
         }
-        self.outcome.existing = self.layout.placed();
-        for room in self.layout.rooms {
-            if let Some((purchase, _)) = room.venue.purchase {
-                self.outcome.purchases[purchase].pods.extend(room.pods);
+        self.outcome.existing = self.cluster.placed();
+        for host in self.cluster.hosts {
+            if let Some((purchase, _)) = host.info.purchase {
+                self.outcome.purchases[purchase].pods.extend(host.pods);
             }
         }
         self.outcome
     }
 
     fn refusal(&self, at: usize) -> Refusal {
-        let (lot, ledger) = (&self.lots[at], &self.layout.ledger);
-        let ties = lot.ties_on_new_node();
-        let in_cells = self.cells(at).iter().filter_map(|cell| ledger.judge(&ties).objection(&cell.site, None)).min();
-        let objection =
-            in_cells.or_else(|| self.leader(at).and(lot.host_partners(ledger)).map(Objection::HasNoPartner));
-        let of_pools = self.seats.iter().filter_map(|(name, seat)| seat.refusal(name, at));
-        let refusals: Vec<_> = objection
-            .map(|objection| Refusal::for_now(ledger.explain(objection, &ties)))
+        let (class, topology) = (&self.classes[at], &self.cluster.topology);
+        let membership = class.membership_on_new_node();
+        let in_choices = self
+            .domain_choices(at)
+            .iter()
+            .filter_map(|choice| topology.filter_for(&membership).violation(&choice.profile, None))
+            .min();
+        let violation = in_choices
+            .or_else(|| self.leader(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
+        let of_pools = self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at));
+        let refusals: Vec<_> = violation
+            .map(|violation| Refusal::for_now(topology.explain(violation, &membership)))
             .into_iter()
             .chain(of_pools)
             .collect();
         let reasons: Vec<_> = refusals.iter().map(|refusal| &*refusal.reason).collect();
         Refusal {
-            reason: if self.seats.is_empty() { "there is no NodePool".into() } else { reasons.join("; ").into() },
+            reason: if self.participants.is_empty() {
+                "there is no NodePool".into()
+            } else {
+                reasons.join("; ").into()
+            },
             is_lasting: refusals.iter().all(|refusal| refusal.is_lasting),
         }
     }

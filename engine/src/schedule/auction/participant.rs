@@ -8,11 +8,11 @@ use crate::price::Price;
 use crate::schedule::bidding::bidder::{Bid, Packing, Quote};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
-use crate::schedule::placement::pending_class::Lot;
+use crate::schedule::placement::pending_class::PendingClass;
 use crate::schedule::refusal::Refusal;
 
 #[derive(Clone)]
-pub(super) enum Stance {
+pub(super) enum BidState {
     Awaited,
     /// Past its deadline. It holds back only what it would win by weight.
     Late,
@@ -31,27 +31,27 @@ pub(super) enum Strategy {
 
 impl Strategy {
     /// The lowest wins.
-    pub fn rank(&self, name: &Symbol, seat: &Seat, quote: &Quote) -> (i32, bool, Price, Price) {
+    pub fn rank(&self, name: &Symbol, participant: &Participant, quote: &Quote) -> (i32, bool, Price, Price) {
         let is_other = matches!(self, Self::Together(favoured) if favoured != name);
         let (first, second) =
             if *self == Self::InBulk { (quote.bulk_price, quote.price) } else { (quote.price, quote.bulk_price) };
-        (-seat.weight(), is_other, first, second)
+        (-participant.weight(), is_other, first, second)
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Seat {
+pub(super) struct Participant {
     pool: Option<Arc<Pool>>,
-    pub stance: Stance,
+    pub state: BidState,
     /// What its quotes are for.
     pub quoted: Arc<[Demand]>,
-    /// The lots of the award that it is packing.
+    /// The classes of the award that it is packing.
     pub packing: Option<Vec<usize>>,
 }
 
-impl Seat {
+impl Participant {
     pub fn new(pool: Option<Arc<Pool>>, quoted: Arc<[Demand]>) -> Self {
-        Self { pool, stance: Stance::Awaited, quoted, packing: None }
+        Self { pool, state: BidState::Awaited, quoted, packing: None }
     }
 
     pub fn weight(&self) -> i32 {
@@ -59,31 +59,31 @@ impl Seat {
     }
 
     pub fn bid(&self) -> Option<&Bid> {
-        if let Stance::Bid(bid) = &self.stance { Some(bid) } else { None }
+        if let BidState::Bid(bid) = &self.state { Some(bid) } else { None }
     }
 
-    pub fn quote(&self, lot: usize) -> Option<&Quote> {
-        self.bid()?.quotes.get(lot)?.as_ref().as_ref().ok()
+    pub fn quote(&self, class: usize) -> Option<&Quote> {
+        self.bid()?.quotes.get(class)?.as_ref().as_ref().ok()
     }
 
     pub fn is_limited(&self) -> bool {
         self.bid().is_some_and(|bid| bid.bidder.headroom.is_limited())
     }
 
-    /// Whether this pool's missing bid could take some of the lot from a winner of the given weight.
-    pub fn could_outbid(&self, lot: &Lot, winner: Option<i32>) -> bool {
-        let outweighs = match self.stance {
+    /// Whether this pool's missing bid could take some of the class from a winner of the given weight.
+    pub fn could_outbid(&self, class: &PendingClass, winner: Option<i32>) -> bool {
+        let outweighs = match self.state {
             // Even a lighter pool may have a domain that the winner lacks.
-            Stance::Awaited => lot.is_topological() || winner.is_none_or(|weight| self.weight() >= weight),
-            Stance::Late => winner.is_none_or(|weight| self.weight() > weight),
-            Stance::Bid(_) | Stance::Out(_) => false,
+            BidState::Awaited => class.is_topological() || winner.is_none_or(|weight| self.weight() >= weight),
+            BidState::Late => winner.is_none_or(|weight| self.weight() > weight),
+            BidState::Bid(_) | BidState::Out(_) => false,
         };
-        outweighs && self.pool.as_ref().is_some_and(|pool| pool_offerings::may_serve(pool, &lot.shape.placement))
+        outweighs && self.pool.as_ref().is_some_and(|pool| pool_offerings::may_serve(pool, &class.shape.placement))
     }
 
     /// Prices the demands at these positions anew.
     pub fn requote(&mut self, demands: &[Demand], changed: &[usize]) {
-        let Stance::Bid(bid) = &mut self.stance else { return };
+        let BidState::Bid(bid) = &mut self.state else { return };
         if !changed.is_empty() {
             let quotes = bid.bidder.quotes(&Vec::from_iter(changed.iter().map(|at| demands[*at].clone())));
             let all = Arc::make_mut(&mut bid.quotes);
@@ -98,26 +98,26 @@ impl Seat {
 
     /// Packs on the terms of the bid, within what is left of the cluster's limits.
     pub fn pack(&mut self, demands: &[Demand], cluster: &Headroom) -> Packing {
-        let Stance::Bid(bid) = &mut self.stance else { return Packing::default() };
+        let BidState::Bid(bid) = &mut self.state else { return Packing::default() };
         let bidder = Arc::make_mut(&mut bid.bidder);
         bidder.headroom = bidder.headroom.each_min(cluster);
         bidder.pack(demands)
     }
 
-    /// Ends an award. The pool is not asked again for the lots that it could not serve in full.
+    /// Ends an award. The pool is not asked again for the classes that it could not serve in full.
     pub fn settle(&mut self, unserved: impl Iterator<Item = usize>, shortfall: String) {
         self.packing = None;
-        if let Stance::Bid(bid) = &mut self.stance {
+        if let BidState::Bid(bid) = &mut self.state {
             let refusal = Arc::new(Err(Refusal::for_now(shortfall)));
-            unserved.for_each(|lot| Arc::make_mut(&mut bid.quotes)[lot] = refusal.clone());
+            unserved.for_each(|class| Arc::make_mut(&mut bid.quotes)[class] = refusal.clone());
         }
     }
 
-    pub fn refusal(&self, name: &Symbol, lot: usize) -> Option<Refusal> {
-        match &self.stance {
-            Stance::Bid(bid) => bid.quotes.get(lot)?.as_ref().as_ref().err().cloned(),
-            Stance::Out(refusal) => Some(refusal.clone()),
-            Stance::Awaited | Stance::Late => Some(Refusal::for_now(format!("pool {name} did not bid in time"))),
+    pub fn refusal(&self, name: &Symbol, class: usize) -> Option<Refusal> {
+        match &self.state {
+            BidState::Bid(bid) => bid.quotes.get(class)?.as_ref().as_ref().err().cloned(),
+            BidState::Out(refusal) => Some(refusal.clone()),
+            BidState::Awaited | BidState::Late => Some(Refusal::for_now(format!("pool {name} did not bid in time"))),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use internment::ArcIntern;
 
 use super::Auction;
-use super::participant::Seat;
+use super::participant::Participant;
 use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
@@ -18,10 +18,10 @@ use crate::schedule::demand::Demand;
 use crate::schedule::topology::groups::{Check, Purpose, Reach};
 
 /// Allowing for a domain changes the purchases, which can bring yet another.
-const MOST_PLAYS: usize = 3;
+const MOST_WHAT_IFS: usize = 3;
 
 /// By pool, what its nodes must keep to so as to bring no such domain.
-pub(super) type Hazards = BTreeMap<Symbol, Requirements>;
+pub(super) type UnwantedDomains = BTreeMap<Symbol, Requirements>;
 
 /// The values of the key that the pool's nodes may have within a spread's reach.
 fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> {
@@ -47,66 +47,70 @@ fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> 
 impl Auction {
     /// The wide spreads that pods without a place must keep to.
     fn spreads(&self) -> BTreeSet<usize> {
-        let checks = self.lots.iter().filter(|lot| !lot.pods.is_empty()).flat_map(|lot| &lot.ties.checks);
-        let spreads = checks.filter(|check| matches!(check, Check::Spread { .. })).flat_map(Check::tallies).copied();
-        spreads.filter(|tally| self.layout.ledger.tallies.all[*tally].wide_key().is_some()).collect()
+        let checks =
+            self.classes.iter().filter(|class| !class.pods.is_empty()).flat_map(|class| &class.membership.checks);
+        let spreads = checks.filter(|check| matches!(check, Check::Spread { .. })).flat_map(Check::groups).copied();
+        spreads.filter(|group| self.cluster.topology.groups.all[*group].wide_key().is_some()).collect()
     }
 
-    pub(super) fn hazards(&mut self) -> Hazards {
-        let (spreads, mut hazards) = (self.spreads(), Hazards::new());
+    pub(super) fn unwanted_domains(&mut self) -> UnwantedDomains {
+        let (spreads, mut unwanted_domains) = (self.spreads(), UnwantedDomains::new());
         if !spreads.is_empty() {
             self.note_launchable();
         }
-        let (ledger, mut known) = (&self.layout.ledger, BTreeMap::new());
-        for at in spreads.into_iter().filter(|at| ledger.has_launchable(*at)) {
-            let tally = &ledger.tallies.all[at];
-            let (Some(key), Some(Purpose::Spread(reach))) = (tally.wide_key(), tally.purpose()) else { continue };
-            for (name, bid) in self.seats.iter().filter_map(|(name, seat)| Some((name, seat.bid()?))) {
+        let (topology, mut known) = (&self.cluster.topology, BTreeMap::new());
+        for at in spreads.into_iter().filter(|at| topology.has_launchable(*at)) {
+            let group = &topology.groups.all[at];
+            let (Some(key), Some(Purpose::Spread(reach))) = (group.wide_key(), group.purpose()) else { continue };
+            for (name, bid) in
+                self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?)))
+            {
                 let domains = known.entry((name, key, reach)).or_insert_with(|| domains_of(&bid.bidder, key, reach));
-                let foreign: Vec<_> = domains.iter().filter(|domain| !ledger.knows(at, domain)).cloned().collect();
+                let foreign: Vec<_> = domains.iter().filter(|domain| !topology.knows(at, domain)).cloned().collect();
                 if !foreign.is_empty() {
-                    hazards.entry(name.clone()).or_default().add(key.clone(), &Requirement::none_of(foreign));
+                    unwanted_domains.entry(name.clone()).or_default().add(key.clone(), &Requirement::none_of(foreign));
                 }
             }
         }
-        hazards
+        unwanted_domains
     }
 
-    /// Keeps the lots clear of the hazards, as far as their winners can still serve them.
-    pub(super) fn steer(&mut self, lots: &[usize], hazards: &Hazards) {
-        for &at in lots {
-            let applicable = hazards.iter().filter(|(pool, _)| self.seats[*pool].quote(at).is_some());
-            // A lot that has rules of its own on a key needs every domain of it.
+    /// Keeps the classes clear of the unwanted domains, as far as their winners can still serve them.
+    pub(super) fn avoid_domains(&mut self, classes: &[usize], unwanted_domains: &UnwantedDomains) {
+        for &at in classes {
+            let applicable = unwanted_domains.iter().filter(|(pool, _)| self.participants[*pool].quote(at).is_some());
+            // A class that has rules of its own on a key needs every domain of it.
             let clear = applicable
                 .flat_map(|(_, clear)| clear.iter())
-                .filter(|(key, _)| !self.lots[at].shape.keys.contains(key));
+                .filter(|(key, _)| !self.classes[at].shape.keys.contains(key));
             for (key, requirement) in Vec::from_iter(clear) {
                 let placement = ArcIntern::new(
-                    self.lots[at].shape.placement.within(&[Requirements::from_iter([(key, requirement)])]),
+                    self.classes[at].shape.placement.within(&[Requirements::from_iter([(key, requirement)])]),
                 );
-                let demand = [Demand { placement: placement.clone(), keys: Vec::new(), ..self.lots[at].demand() }];
+                let demand = [Demand { placement: placement.clone(), keys: Vec::new(), ..self.classes[at].demand() }];
                 if self
                     .leader(at)
-                    .and_then(|(_, seat)| seat.bid())
+                    .and_then(|(_, participant)| participant.bid())
                     .is_some_and(|bid| bid.bidder.quotes(&demand)[0].is_ok())
                 {
-                    self.lots[at].shape.placement = placement;
+                    self.classes[at].shape.placement = placement;
                 }
             }
         }
     }
 
     /// Counts from the start the domains that the purchases will bring and leave empty.
-    pub(super) fn foresee(&mut self, has_hazards: bool) {
+    pub(super) fn count_future_domains(&mut self, has_unwanted_domains: bool) {
         let spreads = self.spreads();
         // A limit can end the purchases before a spread has reached a domain that other pods have opened.
-        let pods = self.lots.iter().fold(0_u32, |sum, lot| sum.saturating_add(lot.count()));
+        let pods = self.classes.iter().fold(0_u32, |sum, class| sum.saturating_add(class.count()));
         let may_run_out = |bid: &Bid| !bid.bidder.has_headroom_for(pods, &self.policy.headroom);
-        let may_go_wrong = || has_hazards || self.seats.values().filter_map(Seat::bid).any(may_run_out);
-        for _ in 0..if !spreads.is_empty() && may_go_wrong() { MOST_PLAYS } else { 0 } {
-            let mut play = Self { keeps_counts: true, ..self.copy_for_play() };
-            play.play_out();
-            if !self.layout.ledger.adopt_domains(&play.layout.ledger, &spreads) {
+        let may_go_wrong =
+            || has_unwanted_domains || self.participants.values().filter_map(Participant::bid).any(may_run_out);
+        for _ in 0..if !spreads.is_empty() && may_go_wrong() { MOST_WHAT_IFS } else { 0 } {
+            let mut copy = Self { keeps_counts: true, ..self.copy_for_what_if() };
+            copy.run_to_end();
+            if !self.cluster.topology.adopt_domains(&copy.cluster.topology, &spreads) {
                 return;
             }
         }

@@ -1,4 +1,4 @@
-//! What other lots ask of the domains that one lot is given.
+//! What other classes ask of the domains that one class is given.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -7,74 +7,88 @@ use foldhash::{HashMap, HashSet};
 
 use super::Auction;
 use crate::labels::Symbol;
-use crate::schedule::placement::domain_assignment::Neighbour;
+use crate::schedule::placement::domain_assignment::RelatedClass;
 use crate::schedule::topology::groups::Check;
 
-/// A lot, and the domains of some tally that can be launched for it.
-type Party = (usize, Rc<BTreeSet<Symbol>>);
+/// A class, and the domains of some topology group that can be launched for it.
+type ClassDomains = (usize, Rc<BTreeSet<Symbol>>);
 
-/// The lots with pods that have a part in one wide affinity or anti-affinity.
+/// The classes with pods that have a part in one wide affinity or anti-affinity.
 #[derive(Default)]
-struct Parties {
-    counted: Vec<Party>,
-    followers: Vec<Party>,
-    avoiders: Vec<Party>,
+struct AffinitySides {
+    counted: Vec<ClassDomains>,
+    followers: Vec<ClassDomains>,
+    avoiders: Vec<ClassDomains>,
 }
 
-/// By tally.
-pub(super) struct Bonds(HashMap<usize, Parties>);
+/// By topology group.
+pub(super) struct Affinities(HashMap<usize, AffinitySides>);
 
 impl Auction {
-    pub(super) fn bonds(&self) -> Bonds {
-        let (tallies, mut bonds) = (&self.layout.ledger.tallies.all, HashMap::<_, Parties>::default());
-        let party = |at: usize, tally: usize| {
-            let key = tallies[tally].wide_key()?;
-            let cells = self.seats.values().filter_map(|seat| seat.quote(at)).flat_map(|quote| &quote.cells);
-            let domains: HashSet<_> = cells.filter_map(|(labels, _)| labels.get(key)).collect();
+    pub(super) fn affinities(&self) -> Affinities {
+        let (groups, mut affinities) = (&self.cluster.topology.groups.all, HashMap::<_, AffinitySides>::default());
+        let class_domains = |at: usize, group: usize| {
+            let key = groups[group].wide_key()?;
+            let domain_choices = self
+                .participants
+                .values()
+                .filter_map(|participant| participant.quote(at))
+                .flat_map(|quote| &quote.domain_choices);
+            let domains: HashSet<_> = domain_choices.filter_map(|(labels, _)| labels.get(key)).collect();
             Some((at, Rc::new(domains.into_iter().cloned().collect())))
         };
-        let lots = || self.lots.iter().enumerate().filter(|(_, lot)| !lot.pods.is_empty());
-        for (at, lot) in lots() {
-            for check in lot.ties.checks.iter().filter(|check| !matches!(check, Check::Spread { .. })) {
-                for (tally, party) in check.tallies().iter().filter_map(|tally| Some((*tally, party(at, *tally)?))) {
-                    let Parties { followers, avoiders, .. } = bonds.entry(tally).or_default();
-                    if let Check::Join(_) = check { followers } else { avoiders }.push(party);
+        let classes = || self.classes.iter().enumerate().filter(|(_, class)| !class.pods.is_empty());
+        for (at, class) in classes() {
+            for check in class.membership.checks.iter().filter(|check| !matches!(check, Check::Spread { .. })) {
+                for (group, class_domains) in
+                    check.groups().iter().filter_map(|group| Some((*group, class_domains(at, *group)?)))
+                {
+                    let AffinitySides { followers, avoiders, .. } = affinities.entry(group).or_default();
+                    if let Check::Join(_) = check { followers } else { avoiders }.push(class_domains);
                 }
             }
         }
-        for (at, tally) in lots().flat_map(|(at, lot)| lot.ties.counted_in.iter().map(move |tally| (at, tally))) {
-            if let Some(parties) = bonds.get_mut(tally).filter(|parties| !parties.avoiders.is_empty()) {
-                parties.counted.extend(party(at, *tally));
+        for (at, group) in
+            classes().flat_map(|(at, class)| class.membership.counted_in.iter().map(move |group| (at, group)))
+        {
+            if let Some(sides) = affinities.get_mut(group).filter(|sides| !sides.avoiders.is_empty()) {
+                sides.counted.extend(class_domains(at, *group));
             }
         }
-        Bonds(bonds)
+        Affinities(affinities)
     }
 
-    /// The other lots that have affinity to this one, or that cannot share a domain with it.
-    pub(super) fn neighbours(&self, at: usize, Bonds(bonds): &Bonds) -> Vec<Neighbour> {
-        let (ties, mut found) = (&self.lots[at].ties, Vec::new());
-        let mut add = |tally: usize, parties: &[Party], follows: bool| {
-            let Some(key) = self.layout.ledger.tallies.all[tally].wide_key() else { return };
-            for (_, domains) in parties.iter().filter(|(other, _)| *other != at) {
+    /// The other classes that have affinity to this one, or that cannot share a domain with it.
+    pub(super) fn related_classes(&self, at: usize, Affinities(affinities): &Affinities) -> Vec<RelatedClass> {
+        let (membership, mut found) = (&self.classes[at].membership, Vec::new());
+        let mut add = |group: usize, sides: &[ClassDomains], follows: bool| {
+            let Some(key) = self.cluster.topology.groups.all[group].wide_key() else { return };
+            for (_, domains) in sides.iter().filter(|(other, _)| *other != at) {
                 let is_alike =
-                    |own: &&mut Neighbour| (own.tally, own.follows, &own.domains) == (tally, follows, domains);
+                    |own: &&mut RelatedClass| (own.group, own.follows, &own.domains) == (group, follows, domains);
                 match found.last_mut().filter(is_alike) {
-                    Some(alike) => alike.lots += 1,
+                    Some(alike) => alike.classes += 1,
                     None => {
-                        found.push(Neighbour { tally, key: key.clone(), domains: domains.clone(), follows, lots: 1 });
+                        found.push(RelatedClass {
+                            group,
+                            key: key.clone(),
+                            domains: domains.clone(),
+                            follows,
+                            classes: 1,
+                        });
                     }
                 }
             }
         };
-        for (tally, parties) in ties.counted_in.iter().filter_map(|tally| Some((*tally, bonds.get(tally)?))) {
-            add(tally, &parties.followers, true);
-            add(tally, &parties.avoiders, false);
+        for (group, sides) in membership.counted_in.iter().filter_map(|group| Some((*group, affinities.get(group)?))) {
+            add(group, &sides.followers, true);
+            add(group, &sides.avoiders, false);
         }
-        for check in &ties.checks {
-            if let Check::Avoid(tally) = check
-                && let Some(parties) = bonds.get(tally)
+        for check in &membership.checks {
+            if let Check::Avoid(group) = check
+                && let Some(sides) = affinities.get(group)
             {
-                add(*tally, &parties.counted, false);
+                add(*group, &sides.counted, false);
             }
         }
         found

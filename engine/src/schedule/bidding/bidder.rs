@@ -12,7 +12,7 @@ use super::workspace::Workspace;
 use crate::catalog::CapacityType;
 use crate::labels::Labels;
 use crate::model::{Daemon, Headroom, Pool};
-use crate::offerings::places::Stock;
+use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
 use crate::resources::Resource;
@@ -30,19 +30,19 @@ pub struct Bidder {
     pub headroom: Headroom,
     pub flexibility: Flexibility,
     pub mix: Mix,
-    pub stock: Stock,
-    /// Its picture of the pool holds lessons that will lapse, so no refusal of it is lasting.
+    pub reservations: ReservationCapacity,
+    /// Its picture of the pool holds corrections that will lapse, so no refusal of it is lasting.
     pub is_provisional: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Quote {
-    /// For the pods by themselves. Like the others, it includes the nodes' upkeep.
+    /// For the pods by themselves. Like the others, it includes the nodes' per-node cost.
     pub price: Price,
     /// For their share of nodes that other pods help to fill.
     pub bulk_price: Price,
     /// The values of the demand's topology keys that can be launched together, each with its cheapest node.
-    pub cells: Vec<(Labels, Price)>,
+    pub domain_choices: Vec<(Labels, Price)>,
 }
 
 #[derive(Clone)]
@@ -54,7 +54,7 @@ pub struct Bid {
 }
 
 impl Bid {
-    /// For each demand, the price of its pods by themselves, with the nodes' upkeep.
+    /// For each demand, the price of its pods by themselves, with the nodes' per-node cost.
     pub fn prices(&self) -> impl Iterator<Item = Result<Price, &Refusal>> {
         self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
     }
@@ -76,7 +76,7 @@ pub struct Packing {
 pub(crate) struct Attempt<'a> {
     pub loads: Vec<Load<'a>>,
     pub headroom: Headroom,
-    pub stock: Stock,
+    pub reservations: ReservationCapacity,
 }
 
 impl Attempt<'_> {
@@ -85,14 +85,16 @@ impl Attempt<'_> {
     }
 
     pub fn cost(&self) -> Price {
-        self.loads.iter().map(|load| load.menu.offerings.cost(load.offering)).sum()
+        self.loads.iter().map(|load| load.pool_offerings.offerings.cost(load.offering)).sum()
     }
 
     /// Each spot node's millicores.
     fn spot_sizes(&self) -> impl Iterator<Item = i64> {
-        let spot =
-            self.loads.iter().filter(|load| load.menu.offerings.get(load.offering).capacity_type == CapacityType::Spot);
-        spot.map(|load| load.menu.offerings.type_of(load.offering).capacity[Resource::Cpu])
+        let spot = self
+            .loads
+            .iter()
+            .filter(|load| load.pool_offerings.offerings.get(load.offering).capacity_type == CapacityType::Spot);
+        spot.map(|load| load.pool_offerings.offerings.type_of(load.offering).capacity[Resource::Cpu])
     }
 }
 
@@ -106,7 +108,7 @@ impl Bidder {
         let mut set = self.offerings.without(set, &self.exclusions);
         self.offerings
             .reserved()
-            .filter(|at| self.stock.left(self.offerings.get(*at)) == 0)
+            .filter(|at| self.reservations.left(self.offerings.get(*at)) == 0)
             .for_each(|at| set.remove(at));
         set
     }
@@ -122,14 +124,16 @@ impl Bidder {
     pub(crate) fn quotes(&self, demands: &[Demand]) -> Vec<Arc<Result<Quote, Refusal>>> {
         let (mut workspace, mut known) = (Workspace::new(self), HashMap::<_, Arc<_>>::default());
         let mut quotes = Vec::with_capacity(demands.len());
-        // Lots of one size come together, and many differ in nothing that a quote depends on.
+        // Classes of one size come together, and many differ in nothing that a quote depends on.
         for alike in demands.chunk_by(|a, b| a.requests == b.requests) {
             known.clear();
             for demand in alike {
-                let Demand { count, placement, marks, company, is_fussy, keys, .. } = demand;
-                let quote = known.entry((count, placement, marks, company, is_fussy, keys)).or_insert_with(|| {
-                    Arc::new(workspace.quote(demand).ok_or_else(|| reasons::explain(self, demand, &mut workspace)))
-                });
+                let Demand { count, placement, counters, daemon_constraints, avoids_soft_taints, keys, .. } = demand;
+                let quote = known
+                    .entry((count, placement, counters, daemon_constraints, avoids_soft_taints, keys))
+                    .or_insert_with(|| {
+                        Arc::new(workspace.quote(demand).ok_or_else(|| reasons::explain(self, demand, &mut workspace)))
+                    });
                 quotes.push(quote.clone());
             }
         }
@@ -141,11 +145,11 @@ impl Bidder {
         let (mut workspace, mut mix, diversity) = (Workspace::new(self), self.mix.clone(), self.flexibility.spot);
         let (mut granted, mut best) = limits::ration(demands, |demands| workspace.attempt(demands, i64::MAX));
         if self.flexibility.slack > 0.0 && slack::is_called_for(&granted, &best) {
-            workspace.keeps_roamers_apart = true;
+            workspace.isolates_wide_spreads = true;
             let padded = slack::padded(&granted, self.flexibility.slack);
             match workspace.attempt(&padded, i64::MAX) {
                 loose if slack::pays(&granted, &best, &loose) => (granted, best) = (padded, loose),
-                _ => workspace.keeps_roamers_apart = false,
+                _ => workspace.isolates_wide_spreads = false,
             }
         }
         let mut largest = diversity.largest_node(mix.total + best.spot_sizes().sum::<i64>());
@@ -160,15 +164,15 @@ impl Bidder {
         }
         mix.total += best.spot_sizes().sum::<i64>();
         // Alternatives come last, from the headroom that is left, so that they never cost another node its place.
-        let Attempt { mut loads, mut headroom, mut stock } = best;
-        loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut stock));
+        let Attempt { mut loads, mut headroom, mut reservations } = best;
+        loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut reservations));
         let nodes = launch_options::finish(loads, self, &mut mix, &mut headroom);
         let shortfall = match (self.pool.limits.is_limited(), self.headroom.is_limited()) {
             (true, _) => format!("the limits of pool {} are reached", self.pool.name),
             (false, true) => "the cluster's limits are reached".to_owned(),
             (false, false) => format!("the capacity reservations of pool {} are used up", self.pool.name),
         };
-        (self.headroom, self.mix, self.stock) = (headroom, mix, stock);
+        (self.headroom, self.mix, self.reservations) = (headroom, mix, reservations);
         Packing { nodes, shortfall }
     }
 }

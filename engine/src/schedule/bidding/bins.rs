@@ -1,6 +1,6 @@
 //! The offerings that are worth packing into.
 
-use super::pool_offerings::Menu;
+use super::pool_offerings::PoolOfferings;
 use crate::model::Headroom;
 use crate::offerings::OfferingSet;
 use crate::resources::{Resource, Resources};
@@ -9,12 +9,12 @@ use crate::schedule::packing::Bin;
 /// Less than any difference in price, so that it only breaks ties, in favour of fewer nodes.
 const COST_PER_NODE: f64 = 1e-8;
 
-/// The offerings in any lane, cheapest first, less those that another beats in every respect.
+/// The offerings in any of the sets, cheapest first, less those that another beats in every respect.
 ///
 /// Of thousands of offerings, a few dozen remain.
 pub(crate) fn worth_packing(
-    menu: &Menu<'_>,
-    lanes: &[OfferingSet],
+    pool_offerings: &PoolOfferings<'_>,
+    offering_sets: &[OfferingSet],
     asked: &Resources,
     headroom: &Headroom,
 ) -> Vec<Bin> {
@@ -22,28 +22,33 @@ pub(crate) fn worth_packing(
     let beats = |a: &Bin, b: &Bin| {
         a.cost <= b.cost
             && b.room.fits_in(&a.room)
-            && b.lanes.is_subset(&a.lanes)
+            && b.offering_sets.is_subset(&a.offering_sets)
             && limited.iter().all(|resource| a.capacity[*resource] <= b.capacity[*resource])
     };
     // What no pod asks for must not keep a dearer offering in the race.
     let unasked: Vec<_> = Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).collect();
     let (mut kept, mut previous) = (Vec::<Bin>::new(), None);
-    for offering in lanes.iter().fold(menu.offerings.none(), |all, lane| &all | lane).ones() {
+    for offering in
+        offering_sets.iter().fold(pool_offerings.offerings.none(), |all, offering_set| &all | offering_set).ones()
+    {
         // Most are the one before in another zone.
         let is_like = |other: usize| {
-            menu.offerings.get(other).type_at == menu.offerings.get(offering).type_at
-                && menu.has_same_daemons(other, offering)
-                && lanes.iter().all(|lane| lane.contains(other) == lane.contains(offering))
+            pool_offerings.offerings.get(other).type_at == pool_offerings.offerings.get(offering).type_at
+                && pool_offerings.has_same_daemons(other, offering)
+                && offering_sets
+                    .iter()
+                    .all(|offering_set| offering_set.contains(other) == offering_set.contains(offering))
         };
         if previous.replace(offering).is_some_and(is_like) {
             continue;
         }
-        let capacity = menu.offerings.type_of(offering).capacity;
-        let Some(mut room) = menu.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
+        let capacity = pool_offerings.offerings.type_of(offering).capacity;
+        let Some(mut room) = pool_offerings.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
         unasked.iter().for_each(|own| room[*own] = 0);
-        let cost = menu.offerings.cost(offering).dollars() + COST_PER_NODE;
-        let lanes = (0..lanes.len()).filter(|lane| lanes[*lane].contains(offering)).collect();
-        let bin = Bin { offering, cost, room, capacity, lanes, companions: Vec::new() };
+        let cost = pool_offerings.offerings.cost(offering).dollars() + COST_PER_NODE;
+        let offering_sets =
+            (0..offering_sets.len()).filter(|offering_set| offering_sets[*offering_set].contains(offering)).collect();
+        let bin = Bin { offering, cost, room, capacity, offering_sets, companions: Vec::new() };
         if !kept.iter().rev().any(|other| beats(other, &bin)) {
             let as_dear = kept.partition_point(|other| other.cost < cost);
             kept.extract_if(as_dear.., |other| beats(&bin, other)).for_each(drop);

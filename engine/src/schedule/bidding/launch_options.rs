@@ -7,13 +7,13 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::bidder::Bidder;
 use super::min_values;
-use super::pool_offerings::Menu;
+use super::pool_offerings::PoolOfferings;
 use crate::catalog::CapacityType;
 use crate::extensions::Extended;
 use crate::labels::{Labels, Symbol};
 use crate::model::Headroom;
 use crate::names;
-use crate::offerings::places::Stock;
+use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Offering, OfferingSet};
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
@@ -29,7 +29,7 @@ pub struct Flexibility {
     /// Whether a pod gets a node even if too few offerings hold it for the pool's `minValues`.
     pub relaxes_min_values: bool,
     pub spot: Diversity,
-    /// The spare room for pods that [roam](crate::model::PodClass::roams), as a share of their size.
+    /// The spare room for pods with a [spread wider than a host](crate::model::PodClass::has_wide_spread), as a share of their size.
     pub slack: f64,
 }
 
@@ -51,11 +51,11 @@ pub struct NewNode {
     /// The zone in which the first type costs `price`.
     pub zone: Symbol,
     pub price: Price,
-    /// What choices go by: the price, and the upkeep of any node of its class.
+    /// What choices go by: the price, and the per-node cost of any node of its class.
     pub cost: Price,
     pub spot_choice: Option<SpotChoice>,
     /// Whether it leaves less choice than the pool's `minValues` asks for.
-    pub lacks_variety: bool,
+    pub lacks_min_values: bool,
     /// The pool's own labels, with a value chosen for each that it leaves open.
     pub labels: Labels,
     /// The pods and the daemons.
@@ -94,7 +94,7 @@ impl NewNode {
 
 /// Pods that share a node, and the offering for them.
 pub(crate) struct Load<'a> {
-    pub menu: Rc<Menu<'a>>,
+    pub pool_offerings: Rc<PoolOfferings<'a>>,
     pub offering: usize,
     /// Offerings that the claim must list too, for `minValues`.
     pub companions: Vec<usize>,
@@ -128,7 +128,7 @@ pub(crate) fn finish(
             return node;
         }
         let listed: Vec<_> = offerings.matching(&node.requirements()).ones().collect();
-        node.lacks_variety = min_values::demands(bidder)
+        node.lacks_min_values = min_values::demands(bidder)
             .any(|(key, wanted)| min_values::distinct(offerings, listed.iter().copied(), key) < *wanted);
         if let Some(cheapest) = cheapest {
             node.zone = offerings.get(load.offering).zone.clone();
@@ -141,28 +141,30 @@ pub(crate) fn finish(
 
 impl Load<'_> {
     fn suits(&self, at: usize) -> bool {
-        self.accepted.contains(at) && self.menu.holds(at, &self.requests)
+        self.accepted.contains(at) && self.pool_offerings.holds(at, &self.requests)
     }
 
     fn is_on_same_terms(&self, at: usize) -> bool {
-        self.menu.offerings.get(at).has_terms_of(self.menu.offerings.get(self.offering))
+        self.pool_offerings.offerings.get(at).has_terms_of(self.pool_offerings.offerings.get(self.offering))
     }
 
     /// The offerings on the load's own terms that suit it and cost at most so much, in price order.
     fn alternatives(&self, ceiling: Price) -> impl Iterator<Item = usize> {
-        let affordable = self.accepted.ones().take_while(move |at| self.menu.offerings.get(*at).price <= ceiling);
-        affordable.filter(|at| self.menu.holds(*at, &self.requests) && self.is_on_same_terms(*at))
+        let affordable =
+            self.accepted.ones().take_while(move |at| self.pool_offerings.offerings.get(*at).price <= ceiling);
+        affordable.filter(|at| self.pool_offerings.holds(*at, &self.requests) && self.is_on_same_terms(*at))
     }
 
     /// The zones in which the type of this offering is sold on the load's terms, and does not suit it.
     fn unsuited_zones(&self, at: usize) -> impl Iterator<Item = &Symbol> {
-        let unsuited = self.menu.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
-        unsuited.map(|at| &self.menu.offerings.get(at).zone)
+        let unsuited =
+            self.pool_offerings.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
+        unsuited.map(|at| &self.pool_offerings.offerings.get(at).zone)
     }
 
     /// All partitions cost the same, so the packer has taken the first.
-    pub fn take_emptiest_partition(&mut self, stock: &mut Stock) {
-        let (offerings, own) = (self.menu.offerings, self.menu.offerings.get(self.offering));
+    pub fn take_emptiest_partition(&mut self, reservations: &mut ReservationCapacity) {
+        let (offerings, own) = (self.pool_offerings.offerings, self.pool_offerings.offerings.get(self.offering));
         let is_twin = |other: &Offering| {
             (other.type_at, &other.zone, other.capacity_type) == (own.type_at, &own.zone, own.capacity_type)
                 && [names::RESERVATION, names::INSTANCE_TENANCY]
@@ -175,8 +177,8 @@ impl Load<'_> {
             .take_while(|_| own.pins.get(names::PARTITION).is_some())
             .filter(|at| is_twin(offerings.get(*at)));
         let numbered = twins.filter_map(|at| Some((at, offerings.get(at).pins.get(names::PARTITION)?)));
-        if let Some((at, partition)) = numbered.min_by_key(|(_, partition)| stock.nodes_in(partition)) {
-            stock.count_in(partition);
+        if let Some((at, partition)) = numbered.min_by_key(|(_, partition)| reservations.nodes_in(partition)) {
+            reservations.count_in(partition);
             self.offering = at;
         }
     }
@@ -188,7 +190,8 @@ impl Load<'_> {
 
     /// Moves the load to the offering that is best for the mix, and returns the price of the cheapest.
     fn diversify(&mut self, mix: &mut Mix, diversity: &Diversity, headroom: &mut Headroom) -> Price {
-        let (offerings, price) = (self.menu.offerings, self.menu.offerings.get(self.offering).price);
+        let (offerings, price) =
+            (self.pool_offerings.offerings, self.pool_offerings.offerings.get(self.offering).price);
         self.companions.extend((!self.companions.is_empty()).then_some(self.offering));
         let kept = if self.companions.is_empty() { Resources::default() } else { self.charge };
         let charge = |at: usize| kept.each_max(&offerings.type_of(at).capacity);
@@ -208,7 +211,7 @@ impl Load<'_> {
 
     /// Adds alternatives. `turn` rotates among zones of equal price.
     fn widen(&self, turn: usize, flexibility: &Flexibility, headroom: &mut Headroom) -> NewNode {
-        let (menu, offerings) = (&self.menu, self.menu.offerings);
+        let (pool_offerings, offerings) = (&self.pool_offerings, self.pool_offerings.offerings);
         let (planned, planned_type) = (offerings.get(self.offering), offerings.type_of(self.offering));
         let ceiling = Price::near(planned.price.dollars() * (1.0 + flexibility.max_premium)).max(planned.price);
         let candidates: Vec<_> = self.alternatives(ceiling).collect();
@@ -243,8 +246,8 @@ impl Load<'_> {
                 headroom.resources -= extra;
                 Some(at)
             });
-            if first.is_some_and(|first| first == at || !menu.has_same_daemons(first, at)) {
-                room = room.each_min(&menu.room(at).unwrap_or_default());
+            if first.is_some_and(|first| first == at || !pool_offerings.has_same_daemons(first, at)) {
+                room = room.each_min(&pool_offerings.room(at).unwrap_or_default());
             }
         }
         // Fabric adapters are attached at launch, if they are asked for.
@@ -254,7 +257,7 @@ impl Load<'_> {
             capacity_type: planned.capacity_type,
             pins: planned.pins.clone(),
             extended: offerings
-                .variation
+                .overlay_set
                 .extensions
                 .places()
                 .map(|(name, place)| (name.clone(), self.requests[place]))
@@ -265,9 +268,9 @@ impl Load<'_> {
             price: planned.price,
             cost: offerings.cost(self.offering),
             spot_choice: None,
-            lacks_variety: false,
-            labels: menu.labels.clone(),
-            requests: self.requests + *menu.overhead(self.offering),
+            lacks_min_values: false,
+            labels: pool_offerings.labels.clone(),
+            requests: self.requests + *pool_offerings.overhead(self.offering),
             allocatable: planned_type.allocatable,
             spare: room - self.requests,
             charge,

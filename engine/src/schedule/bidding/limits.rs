@@ -45,7 +45,7 @@ pub(crate) fn ration<'a>(
         let Some(blocked) = queue.first().map(|(at, _)| &demands[*at]) else { break };
         let is_hopeless = |other: &Demand| {
             let is_no_easier = other.placement == blocked.placement
-                && other.marks == blocked.marks
+                && other.counters == blocked.counters
                 && blocked.requests.fits_in(&other.requests);
             // Later turns may rest on the one that was lost.
             is_no_easier || !(other.turns.is_empty() || blocked.turns.is_empty())

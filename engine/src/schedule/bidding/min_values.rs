@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::bidder::Bidder;
-use super::pool_offerings::Menu;
+use super::pool_offerings::PoolOfferings;
 use crate::catalog::CapacityType;
 use crate::labels::Symbol;
 use crate::model::Headroom;
@@ -29,43 +29,48 @@ pub(crate) fn suffices<I: Iterator<Item = usize>>(bidder: &Bidder, among: impl F
 /// Gives each bin the companions that bring its claim up to the pool's `minValues`, and no more room than they have.
 pub(crate) fn bins(
     bidder: &Bidder,
-    menu: &Menu<'_>,
-    lanes: &[OfferingSet],
+    pool_offerings: &PoolOfferings<'_>,
+    offering_sets: &[OfferingSet],
     plain: &[Bin],
     sizes: &[(usize, Resources)],
     headroom: &Headroom,
 ) -> Vec<Bin> {
-    let variant = |bin: &Bin, lane: usize, target: &Resources| {
+    let variant = |bin: &Bin, offering_set: usize, target: &Resources| {
         // A reservation is of one type in one zone, and needs no choice to be had.
-        if menu.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
+        if pool_offerings.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
             return Some(bin.clone());
         }
-        let companions = companions(bidder, menu, bin.offering, &lanes[lane], target, headroom)?;
+        let companions =
+            companions(bidder, pool_offerings, bin.offering, &offering_sets[offering_set], target, headroom)?;
         let mut bin = bin.clone();
         for &at in &companions {
-            bin.room = bin.room.each_min(&menu.room(at)?);
-            bin.capacity = bin.capacity.each_max(&menu.offerings.type_of(at).capacity);
+            bin.room = bin.room.each_min(&pool_offerings.room(at)?);
+            bin.capacity = bin.capacity.each_max(&pool_offerings.offerings.type_of(at).capacity);
         }
-        bin.lanes = bin.lanes.ones().filter(|lane| companions.iter().all(|at| lanes[*lane].contains(*at))).collect();
+        bin.offering_sets = bin
+            .offering_sets
+            .ones()
+            .filter(|offering_set| companions.iter().all(|at| offering_sets[*offering_set].contains(*at)))
+            .collect();
         Some(Bin { companions, ..bin })
     };
     let mut varied: Vec<Bin> = Vec::new();
     for bin in plain {
-        for lane in bin.lanes.ones() {
+        for offering_set in bin.offering_sets.ones() {
             let is_covered = varied
                 .iter()
                 .rev()
                 .take_while(|other| other.offering == bin.offering)
-                .any(|other| other.lanes.contains(lane));
-            varied.extend((!is_covered).then(|| variant(bin, lane, &bin.room)).flatten());
+                .any(|other| other.offering_sets.contains(offering_set));
+            varied.extend((!is_covered).then(|| variant(bin, offering_set, &bin.room)).flatten());
         }
     }
     // Companions that are most like a whole bin may all be too small for one pod of an odd shape.
-    for (lane, size) in sizes {
-        let holds = |bin: &Bin| bin.lanes.contains(*lane) && size.fits_in(&bin.room);
+    for (offering_set, size) in sizes {
+        let holds = |bin: &Bin| bin.offering_sets.contains(*offering_set) && size.fits_in(&bin.room);
         if let Some(cheapest) = plain.iter().find(|bin| holds(bin)).filter(|_| !varied.iter().any(holds)) {
             let relaxed = || bidder.flexibility.relaxes_min_values.then(|| cheapest.clone());
-            varied.extend(variant(cheapest, *lane, size).filter(holds).or_else(relaxed));
+            varied.extend(variant(cheapest, *offering_set, size).filter(holds).or_else(relaxed));
         }
     }
     varied.sort_by(|a, b| a.cost.total_cmp(&b.cost));
@@ -75,19 +80,19 @@ pub(crate) fn bins(
 /// The offerings that come nearest to having the room of `target`, and among those the cheapest.
 fn companions(
     bidder: &Bidder,
-    menu: &Menu<'_>,
+    pool_offerings: &PoolOfferings<'_>,
     offering: usize,
-    lane: &OfferingSet,
+    offering_set: &OfferingSet,
     target: &Resources,
     headroom: &Headroom,
 ) -> Option<Vec<usize>> {
-    let (offerings, own) = (menu.offerings, menu.offerings.get(offering));
+    let (offerings, own) = (pool_offerings.offerings, pool_offerings.offerings.get(offering));
     let shortfall = |at: usize| {
-        let room = menu.room(at)?;
+        let room = pool_offerings.room(at)?;
         let shares = target.present().map(|(resource, amount)| 1.0 - (room[resource] as f64 / amount as f64).min(1.0));
         Some((shares.sum::<f64>() * 1e6) as u64)
     };
-    let usable = lane
+    let usable = offering_set
         .ones()
         .filter(|at| offerings.get(*at).has_terms_of(own) && headroom.allows(&offerings.type_of(*at).capacity));
     let mut ranked: Vec<_> = usable.filter_map(|at| Some((shortfall(at)?, at))).collect();

@@ -19,7 +19,7 @@ impl NewNode {
                 .map(|choice| (names::SPOT_CHOICE.to_owned(), serde_json::json!(choice).to_string())),
         );
         if template.spec.requirements.iter().any(|item| item.min_values.is_some()) {
-            annotations.insert(names::MIN_VALUES_RELAXED.to_owned(), self.lacks_variety.to_string());
+            annotations.insert(names::MIN_VALUES_RELAXED.to_owned(), self.lacks_min_values.to_string());
         }
         annotations.insert(names::BOUGHT_FOR.to_owned(), bought_for.to_string());
         // A label such as beta.kubernetes.io/arch is judged under its current name, but still belongs on the node.

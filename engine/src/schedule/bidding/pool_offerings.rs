@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::labels::Labels;
-use crate::model::{Daemon, Placement, PodId, Pool};
+use crate::model::{Daemon, NamespacedName, Placement, Pool};
 use crate::names;
 use crate::offerings::{OfferingSet, Offerings};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
-use crate::schedule::demand::{Company, Demand};
-use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::topology::host_counters::HostCounters;
 use crate::schedule::topology::host_profile::{GAINED, ready_labels};
 use crate::taints::{self, Taint};
 
@@ -23,7 +23,8 @@ pub fn may_serve(pool: &Pool, placement: &Placement) -> bool {
 
 /// A taint of the pool that keeps the pods away.
 pub(crate) fn untolerated<'a>(pool: &'a Pool, demand: &Demand) -> Option<&'a Taint> {
-    let disliked = || pool.taints.iter().find(|taint| demand.is_fussy && !demand.placement.tolerates_softly(taint));
+    let disliked =
+        || pool.taints.iter().find(|taint| demand.avoids_soft_taints && !demand.placement.tolerates_softly(taint));
     taints::blocking(&pool.taints, &demand.placement.tolerations).or_else(disliked)
 }
 
@@ -48,7 +49,7 @@ pub(crate) fn custom_requirements(pool: &Pool, term: &Requirements) -> Result<Re
 }
 
 /// A pool's offerings, for one choice of its custom labels.
-pub(crate) struct Menu<'a> {
+pub(crate) struct PoolOfferings<'a> {
     pub offerings: &'a Offerings,
     /// The labels that the claim carries.
     pub labels: Labels,
@@ -59,20 +60,20 @@ pub(crate) struct Menu<'a> {
     /// By offering, which of those it has.
     overhead_at: Vec<u32>,
     /// By DaemonSet, the offerings that it runs on.
-    daemons: BTreeMap<&'a PodId, OfferingSet>,
+    daemons: BTreeMap<&'a NamespacedName, OfferingSet>,
 }
 
-impl<'a> Menu<'a> {
+impl<'a> PoolOfferings<'a> {
     pub fn new(pool: &Pool, offerings: &'a Offerings, daemons: &'a [Arc<Daemon>], labels: Labels) -> Self {
         let (overheads, overhead_at) = (vec![Resources::default()], vec![0; offerings.none().len()]);
-        let mut menu =
+        let mut pool_offerings =
             Self { offerings, ready: ready_labels(&labels), labels, overheads, overhead_at, daemons: BTreeMap::new() };
         for daemon in daemons.iter().filter(|daemon| daemon.class.placement.tolerates(&pool.taints)) {
-            let runs_on = menu.selected_by(&daemon.class.placement);
-            menu.add_overhead(&runs_on, daemon.class.requests);
-            menu.daemons.insert(&daemon.id, runs_on);
+            let runs_on = pool_offerings.selected_by(&daemon.class.placement);
+            pool_offerings.add_overhead(&runs_on, daemon.class.requests);
+            pool_offerings.daemons.insert(&daemon.id, runs_on);
         }
-        menu
+        pool_offerings
     }
 
     fn add_overhead(&mut self, offerings: &OfferingSet, requests: Resources) {
@@ -105,8 +106,8 @@ impl<'a> Menu<'a> {
     /// The members of `among` that the pods accept, size aside.
     pub fn accepted_by(&self, demand: &Demand, among: &OfferingSet) -> OfferingSet {
         let mut accepted = &self.selected_by(&demand.placement) & among;
-        let Company { shuns, needs, .. } = &demand.company;
-        shuns.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
+        let DaemonConstraints { avoids, needs, .. } = &demand.daemon_constraints;
+        avoids.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
         if !needs.is_empty() {
             accepted.intersect_with(
                 &needs.iter().filter_map(|id| self.daemons.get(id)).fold(self.offerings.none(), |all, set| &all | set),
@@ -115,13 +116,16 @@ impl<'a> Menu<'a> {
         accepted
     }
 
-    /// The pods' marks, allowing for the daemons that run on any of the offerings.
-    pub fn beside_daemons(&self, demand: &Demand) -> Marks {
-        let mut marks = demand.marks.clone();
-        let present =
-            demand.company.marks.iter().filter(|(id, _)| self.daemons.get(id).is_some_and(|set| !set.is_clear()));
-        present.for_each(|(_, theirs)| marks.make_way_for(theirs));
-        marks
+    /// The pods' counters, allowing for the daemons that run on any of the offerings.
+    pub fn beside_daemons(&self, demand: &Demand) -> HostCounters {
+        let mut counters = demand.counters.clone();
+        let present = demand
+            .daemon_constraints
+            .counters
+            .iter()
+            .filter(|(id, _)| self.daemons.get(id).is_some_and(|set| !set.is_clear()));
+        present.for_each(|(_, theirs)| counters.make_way_for(theirs));
+        counters
     }
 
     pub fn overhead(&self, at: usize) -> &Resources {

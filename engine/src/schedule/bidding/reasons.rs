@@ -2,7 +2,7 @@
 
 use super::bidder::Bidder;
 use super::min_values;
-use super::pool_offerings::{self, Menu};
+use super::pool_offerings::{self, PoolOfferings};
 use super::workspace::Workspace;
 use crate::model::Headroom;
 use crate::names;
@@ -15,7 +15,7 @@ use crate::schedule::refusal::Refusal;
 /// Narrows the pool's offerings one constraint at a time, and names the one that leaves nothing.
 pub(crate) fn explain(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Refusal {
     match holding(bidder, demand, workspace) {
-        Ok(holding) => by_circumstance(bidder, &holding),
+        Ok(holding) => by_availability(bidder, &holding),
         Err(reason) if bidder.is_provisional => Refusal::for_now(reason),
         Err(reason) => Refusal::lasting(reason),
     }
@@ -27,7 +27,7 @@ fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> R
     if let Some(taint) = pool_offerings::untolerated(pool, demand) {
         return Err(format!("does not tolerate the taint {taint} of pool {name}"));
     }
-    if demand.marks.room_beside(&Default::default()) == 0 {
+    if demand.counters.room_beside(&Default::default()) == 0 {
         return Err("has more volumes of one driver than a node can attach".to_owned());
     }
     let own = narrow(bidder, bidder.offerings.all(), &pool.requirements)
@@ -43,8 +43,8 @@ fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> R
             }
             Err(unmet) => unmet_term = format!("needs {unmet}, which pool {name} cannot launch"),
             Ok(custom) => {
-                let menu = workspace.menu(&custom);
-                match by_size(bidder, &menu, demand, &menu.accepted_by(demand, &own)) {
+                let pool_offerings = workspace.pool_offerings(&custom);
+                match by_size(bidder, &pool_offerings, demand, &pool_offerings.accepted_by(demand, &own)) {
                     Ok(holding) => return Ok(holding),
                     Err(reason) => _ = too_small.get_or_insert(reason),
                 }
@@ -65,10 +65,15 @@ fn narrow(bidder: &Bidder, mut set: OfferingSet, requirements: &Requirements) ->
     Ok(set)
 }
 
-fn by_size(bidder: &Bidder, menu: &Menu<'_>, demand: &Demand, accepted: &OfferingSet) -> Result<OfferingSet, String> {
+fn by_size(
+    bidder: &Bidder,
+    pool_offerings: &PoolOfferings<'_>,
+    demand: &Demand,
+    accepted: &OfferingSet,
+) -> Result<OfferingSet, String> {
     let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
     if accepted.is_clear() {
-        return Err(match (demand.company.shuns.first(), demand.company.needs.first()) {
+        return Err(match (demand.daemon_constraints.avoids.first(), demand.daemon_constraints.needs.first()) {
             (Some(daemon), _) => format!(
                 "its host ports or anti-affinity clash with DaemonSet {daemon}, which runs on the nodes of pool {name}"
             ),
@@ -78,7 +83,7 @@ fn by_size(bidder: &Bidder, menu: &Menu<'_>, demand: &Demand, accepted: &Offerin
             _ => format!("the node class of pool {name} has no offerings"),
         });
     }
-    let most = accepted.ones().filter_map(|at| menu.room(at)).reduce(|a, b| a.each_max(&b));
+    let most = accepted.ones().filter_map(|at| pool_offerings.room(at)).reduce(|a, b| a.each_max(&b));
     let most =
         most.ok_or_else(|| format!("the daemons alone do not fit on any type in pool {name} that it accepts"))?;
     if let Some((resource, need)) = demand.requests.present().find(|(resource, need)| *need > most[*resource]) {
@@ -86,16 +91,16 @@ fn by_size(bidder: &Bidder, menu: &Menu<'_>, demand: &Demand, accepted: &Offerin
         return Err(format!("needs {need}; the largest type in pool {name} has {most} after its daemons"));
     }
     let mut holding = offerings.none();
-    holding.extend(accepted.ones().filter(|at| menu.holds(*at, &demand.requests)));
+    holding.extend(accepted.ones().filter(|at| pool_offerings.holds(*at, &demand.requests)));
     if holding.is_clear() {
         let needs = demand.requests.present().filter(|(resource, _)| *resource != Resource::Pods);
         let needs: Vec<_> = needs.map(|(resource, need)| resource.describe(need)).collect();
         return Err(format!("needs {}, which no one type in pool {name} has after its daemons", needs.join(" and ")));
     }
-    by_variety(bidder, &holding).map_or(Ok(holding), Err)
+    by_min_values(bidder, &holding).map_or(Ok(holding), Err)
 }
 
-fn by_variety(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
+fn by_min_values(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
     min_values::demands(bidder).filter(|_| !bidder.flexibility.relaxes_min_values).find_map(|(key, wanted)| {
         let found = min_values::distinct(&bidder.offerings, holding.ones(), key);
         (found < *wanted).then(|| {
@@ -104,7 +109,7 @@ fn by_variety(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
     })
 }
 
-fn by_circumstance(bidder: &Bidder, holding: &OfferingSet) -> Refusal {
+fn by_availability(bidder: &Bidder, holding: &OfferingSet) -> Refusal {
     let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
     let available = bidder.available(holding.clone());
     let Some(cheapest) = available.minimum().map(|at| offerings.type_of(at)) else {

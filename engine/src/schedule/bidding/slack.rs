@@ -15,15 +15,15 @@ const STRANDED_SHARE: f64 = 0.2;
 
 /// Whether pods of several sizes have several nodes to choose from.
 pub(crate) fn is_called_for(demands: &[Demand], tight: &Attempt<'_>) -> bool {
-    let roaming = || demands.iter().filter(|demand| demand.roams && demand.count > 0);
-    let nodes = tight.loads.iter().filter(|load| load.pods.iter().any(|(at, _)| demands[*at].roams));
-    HashSet::from_iter(roaming().map(|demand| demand.requests)).len() > 1
-        && nodes.count() > HashSet::from_iter(roaming().map(|demand| &demand.placement)).len()
+    let spread = || demands.iter().filter(|demand| demand.has_wide_spread && demand.count > 0);
+    let nodes = tight.loads.iter().filter(|load| load.pods.iter().any(|(at, _)| demands[*at].has_wide_spread));
+    HashSet::from_iter(spread().map(|demand| demand.requests)).len() > 1
+        && nodes.count() > HashSet::from_iter(spread().map(|demand| &demand.placement)).len()
 }
 
 pub(crate) fn padded(demands: &[Demand], slack: f64) -> Vec<Demand> {
     let pad = |mut demand: Demand| {
-        for resource in [Resource::Cpu, Resource::Memory].into_iter().filter(|_| demand.roams) {
+        for resource in [Resource::Cpu, Resource::Memory].into_iter().filter(|_| demand.has_wide_spread) {
             demand.requests[resource] = (demand.requests[resource] as f64 * (1.0 + slack)) as i64;
         }
         demand
@@ -34,8 +34,8 @@ pub(crate) fn padded(demands: &[Demand], slack: f64) -> Vec<Demand> {
 pub(crate) fn pays(demands: &[Demand], tight: &Attempt<'_>, loose: &Attempt<'_>) -> bool {
     let share = |resource| {
         let amount = |demand: &Demand| demand.requests[resource] as f64 * f64::from(demand.count);
-        let roaming: f64 = demands.iter().filter(|demand| demand.roams).map(amount).sum();
-        roaming / demands.iter().map(amount).sum::<f64>().max(1.0)
+        let spread: f64 = demands.iter().filter(|demand| demand.has_wide_spread).map(amount).sum();
+        spread / demands.iter().map(amount).sum::<f64>().max(1.0)
     };
     let at_stake = STRANDED_SHARE * share(Resource::Cpu).max(share(Resource::Memory));
     loose.placed() >= tight.placed() && loose.cost().dollars() <= tight.cost().dollars() * (1.0 + at_stake)

@@ -1,7 +1,7 @@
 //! What a pool makes of one pod, for people to read.
 
 use super::bidder::Bidder;
-use super::pool_offerings::{self, Menu};
+use super::pool_offerings::{self, PoolOfferings};
 use super::reasons;
 use super::workspace::Workspace;
 use crate::names;
@@ -50,25 +50,28 @@ impl Bidder {
         for term in &demand.placement.terms {
             let custom = pool_offerings::custom_requirements(&self.pool, term);
             let is_labelled = custom.is_ok();
-            let menu = workspace.menu(
+            let pool_offerings = workspace.pool_offerings(
                 &custom.or_else(|_| pool_offerings::custom_requirements(&self.pool, &Requirements::default())).ok()?,
             );
             for at in own.ones().take_while(|at| cheaper_than.is_none_or(|price| offerings.get(*at).price < price)) {
-                let rank =
-                    (self.wrong_labels(term, at).count() + usize::from(!is_labelled), shortfall(&menu, demand, at));
+                let rank = (
+                    self.wrong_labels(term, at).count() + usize::from(!is_labelled),
+                    shortfall(&pool_offerings, demand, at),
+                );
                 if best.as_ref().is_none_or(|(least, ..)| rank < *least) {
-                    best = Some((rank, at, term, menu.clone()));
+                    best = Some((rank, at, term, pool_offerings.clone()));
                 }
             }
         }
-        let (_, at, term, menu) = best?;
-        let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), *menu.overhead(at));
+        let (_, at, term, pool_offerings) = best?;
+        let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), *pool_offerings.overhead(at));
         let custom = pool_offerings::custom_requirements(&self.pool, term).err().unwrap_or_default();
         let wrong = self.wrong_labels(term, at).chain(custom.iter().map(|(key, _)| key.as_str()));
-        let mut lacks = Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(menu.labels.get(key)) {
-            Some(value) => format!("has {key}={value}"),
-            None => format!("has no label {key}"),
-        }));
+        let mut lacks =
+            Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(pool_offerings.labels.get(key)) {
+                Some(value) => format!("has {key}={value}"),
+                None => format!("has no label {key}"),
+            }));
         for (resource, need) in
             (demand.requests + daemons).present().filter(|(own, need)| *need > kind.allocatable[*own])
         {
@@ -94,7 +97,8 @@ impl Bidder {
 }
 
 /// The shares of what is needed that the offering lacks, added up.
-fn shortfall(menu: &Menu<'_>, demand: &Demand, at: usize) -> f64 {
-    let (needs, has) = (demand.requests + *menu.overhead(at), menu.offerings.type_of(at).allocatable);
+fn shortfall(pool_offerings: &PoolOfferings<'_>, demand: &Demand, at: usize) -> f64 {
+    let (needs, has) =
+        (demand.requests + *pool_offerings.overhead(at), pool_offerings.offerings.type_of(at).allocatable);
     needs.present().map(|(resource, need)| need.saturating_sub(has[resource]).max(0) as f64 / need as f64).sum()
 }

@@ -11,8 +11,8 @@ pub(crate) struct Bin {
     pub cost: f64,
     pub room: Resources,
     pub capacity: Resources,
-    /// The lanes whose pods accept it.
-    pub lanes: FixedBitSet,
+    /// The offering sets whose pods accept it.
+    pub offering_sets: FixedBitSet,
     /// Offerings that its claim must list too. The room and the capacity allow for them.
     pub companions: Vec<usize>,
 }

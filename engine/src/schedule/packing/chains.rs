@@ -1,4 +1,4 @@
-//! Pods that cap a tally which counts them too, and so need some number of nodes however small they are.
+//! Pods that cap a topology group which counts them too, and so need some number of nodes however small they are.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -22,54 +22,54 @@ struct Chain {
 
 pub(super) struct Chains<'a> {
     items: &'a [Item],
-    by_tally: HashMap<usize, Chain>,
-    /// Tallies by their need, as it was when each was last looked at. Needs only fall.
+    by_group: HashMap<usize, Chain>,
+    /// Topology groups by their need, as it was when each was last looked at. Needs only fall.
     queue: BinaryHeap<(u64, Reverse<usize>)>,
 }
 
-/// The item's tallies, each with the parts of a node that one pod takes.
+/// The item's topology groups, each with the parts of a node that one pod takes.
 fn needs(item: &Item) -> impl Iterator<Item = (usize, u64)> {
-    item.marks.self_capped().map(|(tally, most)| (tally, PARTS / u64::from(most.max(1))))
+    item.counters.self_capped().map(|(group, most)| (group, PARTS / u64::from(most.max(1))))
 }
 
 impl<'a> Chains<'a> {
     pub fn new(items: &'a [Item], left: &[u32], waiting: &[usize]) -> Self {
-        let mut by_tally = HashMap::<_, Chain>::default();
+        let mut by_group = HashMap::<_, Chain>::default();
         for &at in waiting {
-            for (tally, parts) in needs(&items[at]) {
-                let chain = by_tally.entry(tally).or_default();
+            for (group, parts) in needs(&items[at]) {
+                let chain = by_group.entry(group).or_default();
                 chain.members.push_back(at);
                 chain.need += parts * u64::from(left[at]);
             }
         }
-        let queue = by_tally.iter().map(|(tally, chain)| (chain.need, Reverse(*tally))).collect();
-        Self { items, by_tally, queue }
+        let queue = by_group.iter().map(|(group, chain)| (chain.need, Reverse(*group))).collect();
+        Self { items, by_group, queue }
     }
 
     /// Stops counting pods that have a node, or will get none.
     pub fn strike(&mut self, at: usize, count: u32) {
-        for (tally, parts) in needs(&self.items[at]) {
-            self.by_tally.entry(tally).and_modify(|chain| chain.need -= parts * u64::from(count));
+        for (group, parts) in needs(&self.items[at]) {
+            self.by_group.entry(group).and_modify(|chain| chain.need -= parts * u64::from(count));
         }
     }
 
-    /// The tally that needs the most nodes, and how many.
+    /// The topology group that needs the most nodes, and how many.
     fn longest(&mut self) -> Option<(usize, f64)> {
         loop {
-            let (queued, Reverse(tally)) = *self.queue.peek()?;
-            let need = self.by_tally[&tally].need;
+            let (queued, Reverse(group)) = *self.queue.peek()?;
+            let need = self.by_group[&group].need;
             if need == queued && need > 0 {
-                return Some((tally, need as f64 / PARTS as f64));
+                return Some((group, need as f64 / PARTS as f64));
             }
             self.queue.pop();
-            self.queue.extend((need > 0).then_some((need, Reverse(tally))));
+            self.queue.extend((need > 0).then_some((need, Reverse(group))));
         }
     }
 
     /// An item of the chain that needs the most nodes, and how many.
     pub fn most_urgent(&mut self, left: &[u32]) -> Option<(usize, f64)> {
-        let (tally, nodes) = self.longest()?;
-        let members = &mut self.by_tally.get_mut(&tally)?.members;
+        let (group, nodes) = self.longest()?;
+        let members = &mut self.by_group.get_mut(&group)?.members;
         while members.pop_front_if(|at| left[*at] == 0).is_some() {}
         Some((*members.front()?, nodes))
     }
@@ -78,8 +78,8 @@ impl<'a> Chains<'a> {
     pub fn serve(&mut self, nodes: f64, node: &mut Filled, bin: &Bin, left: &mut [u32]) {
         let (mut served, mut failures) = (Vec::new(), 0);
         while failures < MOST_TRIES
-            && let Some((tally, _)) = self.longest().filter(|(_, need)| *need >= URGENT_SHARE * nodes)
-            && let Some(Chain { members, .. }) = self.by_tally.get_mut(&tally)
+            && let Some((group, _)) = self.longest().filter(|(_, need)| *need >= URGENT_SHARE * nodes)
+            && let Some(Chain { members, .. }) = self.by_group.get_mut(&group)
         {
             served.extend(self.queue.pop());
             for _ in 0..members.len().min(MOST_TRIES) {
@@ -93,7 +93,7 @@ impl<'a> Chains<'a> {
                 members.rotate_left(1);
                 members.pop_back_if(|at| left[*at] == 0);
             }
-            failures += usize::from(node.marks.count(tally) == 0);
+            failures += usize::from(node.counters.count(group) == 0);
         }
         self.queue.extend(served);
     }

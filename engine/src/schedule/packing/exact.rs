@@ -17,7 +17,7 @@ impl Packer<'_> {
         for set in 1_usize..1 << pods.len() {
             let (first, others) = (pods[set.trailing_zeros() as usize], set & (set - 1));
             let item = &self.items[first];
-            let node = nodes[others].clone().filter(|node| item.marks.room_beside(&node.marks) > 0);
+            let node = nodes[others].clone().filter(|node| item.counters.room_beside(&node.counters) > 0);
             nodes.push(node.and_then(|mut node| {
                 node.add(first, item, 1);
                 Some(Filled { bin: self.cheapest_bin(&node)?, ..node })

@@ -25,7 +25,7 @@ impl<'a> Knapsack<'a> {
     pub fn fill(&self, at: usize, bin: &Bin, values: &[f64], mut first: Option<usize>) -> Filled {
         let mut node = Filled { bin: at, ..Filled::default() };
         let mut wanted: Vec<_> = (self.rows.iter().enumerate())
-            .filter(|(at, row)| values[*at] > 0.0 && bin.lanes.contains(row.lane))
+            .filter(|(at, row)| values[*at] > 0.0 && bin.offering_sets.contains(row.offering_set))
             .map(|(at, row)| (at, row.count))
             .collect();
         let width = self.dimensions.len();

@@ -42,12 +42,12 @@ impl Bulk {
     }
 
     /// How many times over it fills `room`.
-    fn rooms(&self, room: &Self) -> f64 {
+    fn hosts(&self, room: &Self) -> f64 {
         self.0.iter().zip(room.0).map(|(need, room)| need / room.max(1e-9)).fold(0.0, f64::max)
     }
 }
 
-/// What is left by lane, apart for the pods without devices and those with.
+/// What is left by offering set, apart for the pods without devices and those with.
 struct Remainder([Vec<Bulk>; 2]);
 
 impl Remainder {
@@ -56,16 +56,16 @@ impl Remainder {
     }
 
     fn add(&mut self, item: &Item, count: f64) {
-        let lanes = &mut self.0[usize::from(item.size.devices() > 0)];
-        lanes.resize(lanes.len().max(item.lane + 1), Bulk::default());
-        lanes[item.lane] = lanes[item.lane].plus(&Bulk::of(&item.size), count);
+        let offering_sets = &mut self.0[usize::from(item.size.devices() > 0)];
+        offering_sets.resize(offering_sets.len().max(item.offering_set + 1), Bulk::default());
+        offering_sets[item.offering_set] = offering_sets[item.offering_set].plus(&Bulk::of(&item.size), count);
     }
 }
 
 impl Packer<'_> {
     /// Buys nodes until the `due` items have no pod left that can get one. Any that are `waiting` help to fill them.
     pub(super) fn pack_greedily(&mut self, due: &[usize], waiting: &[usize]) {
-        let (items, rooms) = (self.items, Vec::from_iter(self.bins.iter().map(|bin| Bulk::of(&bin.room))));
+        let (items, hosts) = (self.items, Vec::from_iter(self.bins.iter().map(|bin| Bulk::of(&bin.room))));
         let (mut piles, mut chains) = (Piles::new(items, &self.left, waiting), Chains::new(items, &self.left, waiting));
         let mut remainder = Remainder(Default::default());
         waiting.iter().for_each(|at| remainder.add(&items[*at], self.left[*at].into()));
@@ -75,10 +75,10 @@ impl Packer<'_> {
             let Some((seed, least_nodes)) = chains.most_urgent(&self.left).or(due.peek().map(|at| (*at, 1.0))) else {
                 break;
             };
-            let lanes = remainder.beside(&items[seed]);
-            let whole = lanes.iter().fold(Bulk::default(), |sum, lane| sum.plus(lane, 1.0));
+            let offering_sets = remainder.beside(&items[seed]);
+            let whole = offering_sets.iter().fold(Bulk::default(), |sum, offering_set| sum.plus(offering_set, 1.0));
             let least_nodes = least_nodes.max(whole.pods() / most_pods).max(1.0);
-            let Some((at, nodes)) = self.best_bin(&items[seed], (lanes, &whole), least_nodes, &rooms) else {
+            let Some((at, nodes)) = self.best_bin(&items[seed], (offering_sets, &whole), least_nodes, &hosts) else {
                 // The limits have closed its last bin.
                 let count = std::mem::take(&mut self.left[seed]);
                 chains.strike(seed, count);
@@ -108,9 +108,9 @@ impl Packer<'_> {
     fn best_bin(
         &self,
         seed: &Item,
-        (lanes, whole): (&[Bulk], &Bulk),
+        (offering_sets, whole): (&[Bulk], &Bulk),
         least_nodes: f64,
-        rooms: &[Bulk],
+        hosts: &[Bulk],
     ) -> Option<(usize, f64)> {
         let (mut best, mut best_worth) = (None, 0.0);
         for &at in &self.by_cost {
@@ -118,13 +118,13 @@ impl Packer<'_> {
             if (1.0 + FOR_REACH) / least_nodes / bin.cost <= best_worth {
                 break;
             }
-            if !seed.size.fits_in(&bin.room) || !bin.lanes.contains(seed.lane) {
+            if !seed.size.fits_in(&bin.room) || !bin.offering_sets.contains(seed.offering_set) {
                 continue;
             }
-            let accepting = bin.lanes.ones().filter_map(|lane| lanes.get(lane));
-            let willing = accepting.fold(Bulk::default(), |sum, lane| sum.plus(lane, 1.0));
+            let accepting = bin.offering_sets.ones().filter_map(|offering_set| offering_sets.get(offering_set));
+            let willing = accepting.fold(Bulk::default(), |sum, offering_set| sum.plus(offering_set, 1.0));
             let reach = willing.share_of(whole).clamp(1e-9, 1.0);
-            let nodes = (willing.rooms(&rooms[at]).max(1.0) / reach).max(least_nodes);
+            let nodes = (willing.hosts(&hosts[at]).max(1.0) / reach).max(least_nodes);
             let worth = (1.0 + FOR_REACH * reach) / nodes / bin.cost;
             if worth > best_worth && self.headroom.allows(&bin.capacity) {
                 (best, best_worth) = (Some((at, nodes)), worth);

@@ -19,7 +19,7 @@ pub(crate) use bins::Bin;
 
 use crate::model::Headroom;
 use crate::resources::Resources;
-use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::topology::host_counters::HostCounters;
 
 /// A packing that is within this share of the programme's cost is not worth another round.
 const TOLERANCE: f64 = 0.004;
@@ -30,13 +30,13 @@ const MOST_MARKUP: f64 = 10.0;
 /// Each kind of pod with rules within a host needs a row to itself. With more than this, they are packed greedily.
 const MOST_MARKED_ITEMS: usize = rows::MAX_ROWS / 2;
 
-/// Interchangeable pods. A bin may take them if it is in their `lane`.
+/// Interchangeable pods. A bin may take them if its offering is in their `offering_set`.
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
     pub size: Resources,
     pub count: u32,
-    pub lane: usize,
-    pub marks: Marks,
+    pub offering_set: usize,
+    pub counters: HostCounters,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,16 +45,16 @@ pub(crate) struct Filled {
     /// How many of each item.
     pub pods: Vec<(usize, u32)>,
     pub used: Resources,
-    marks: Marks,
+    counters: HostCounters,
 }
 
 impl Filled {
     /// How many more of the item fit.
     fn room_for(&self, item: &Item, bin: &Bin) -> u32 {
-        if !bin.lanes.contains(item.lane) || !item.size.fits_beside(&self.used, &bin.room) {
+        if !bin.offering_sets.contains(item.offering_set) || !item.size.fits_beside(&self.used, &bin.room) {
             return 0;
         }
-        match item.marks.room_beside(&self.marks) {
+        match item.counters.room_beside(&self.counters) {
             few @ 0..=1 => few,
             most => item.size.times_in(&(bin.room - self.used)).min(most),
         }
@@ -62,7 +62,7 @@ impl Filled {
 
     fn add(&mut self, at: usize, item: &Item, count: u32) {
         self.used += item.size.times(count);
-        self.marks.add(&item.marks, count);
+        self.counters.add(&item.counters, count);
         match self.pods.iter_mut().find(|(held, _)| *held == at) {
             Some((_, held)) => *held += count,
             None => self.pods.push((at, count)),
@@ -84,7 +84,7 @@ pub(crate) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec
         let is_fair =
             |bin: &Bin| items.iter().zip(&usual).any(|(item, usual)| share_of(bin, item) <= FAIR_MARKUP * usual);
         let mut fair = frugal.clone();
-        fair.iter_mut().zip(bins).filter(|(_, real)| !is_fair(real)).for_each(|(bin, _)| bin.lanes.clear());
+        fair.iter_mut().zip(bins).filter(|(_, real)| !is_fair(real)).for_each(|(bin, _)| bin.offering_sets.clear());
         for choice in [Some(&fair), (!bins.iter().all(is_fair)).then_some(&frugal)].into_iter().flatten() {
             let Packer { left, nodes, headroom: rest, .. } = Packer::new(items, choice, *headroom).run();
             let other = Packer { left, nodes, ..Packer::new(items, bins, rest) };
@@ -166,7 +166,7 @@ impl<'a> Packer<'a> {
     fn run(mut self) -> Self {
         let mut waiting = self.waiting();
         let hopeless = self.unplaced() - waiting.iter().map(|at| u64::from(self.left[*at])).sum::<u64>();
-        let marked = Vec::from_iter(waiting.iter().copied().filter(|at| !self.items[*at].marks.is_empty()));
+        let marked = Vec::from_iter(waiting.iter().copied().filter(|at| !self.items[*at].counters.is_empty()));
         if marked.len() > MOST_MARKED_ITEMS {
             self.pack_greedily(&marked, &waiting);
             waiting = self.waiting();
@@ -216,7 +216,7 @@ impl<'a> Packer<'a> {
         }
         let mut node = Filled::default();
         for &at in waiting {
-            if self.items[at].marks.room_beside(&node.marks) < self.left[at] {
+            if self.items[at].counters.room_beside(&node.counters) < self.left[at] {
                 return None;
             }
             node.add(at, &self.items[at], self.left[at]);
@@ -239,7 +239,7 @@ impl<'a> Packer<'a> {
     fn cheapest_bin(&self, node: &Filled) -> Option<usize> {
         let suits = |bin: &Bin| {
             node.used.fits_in(&bin.room)
-                && node.pods.iter().all(|(at, _)| bin.lanes.contains(self.items[*at].lane))
+                && node.pods.iter().all(|(at, _)| bin.offering_sets.contains(self.items[*at].offering_set))
                 && self.headroom.allows(&bin.capacity)
         };
         self.by_cost.iter().copied().find(|at| suits(&self.bins[*at]))

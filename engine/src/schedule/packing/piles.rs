@@ -13,7 +13,7 @@ const MOST_TRIES: usize = 12;
 /// What a pod's score, which is at most 1 for its shape, gains if it takes all that is left of the node.
 const FOR_SIZE: f32 = 0.3;
 /// Pods without rules can fill any gap later.
-const FOR_MARKS: f32 = 0.1;
+const FOR_COUNTERS: f32 = 0.1;
 /// A device outranks all else, since other pods would leave it idle.
 const FOR_DEVICES: f32 = 2.0;
 
@@ -24,7 +24,7 @@ pub(super) struct Piles<'a> {
 
 struct Pile {
     members: VecDeque<usize>,
-    lane: usize,
+    offering_set: usize,
     bonus: f32,
     /// The size of the first member.
     top: [f32; 3],
@@ -68,12 +68,18 @@ impl<'a> Piles<'a> {
     pub fn new(items: &'a [Item], left: &[u32], waiting: &[usize]) -> Self {
         let (mut piles, mut places) = (Vec::new(), HashMap::default());
         for &at in waiting.iter().filter(|at| left[**at] > 0) {
-            let (Item { size, lane, .. }, is_marked) = (&items[at], !items[at].marks.is_empty());
-            let place = *places.entry((rows::cell(size, CELLS_PER_DOUBLING), *lane, is_marked)).or_insert_with(|| {
-                let bonus = FOR_MARKS * f32::from(is_marked) + FOR_DEVICES * f32::from(size.devices() > 0);
-                piles.push(Pile { members: VecDeque::new(), lane: *lane, bonus, top: basics(size) });
-                piles.len() - 1
-            });
+            let (Item { size, offering_set, .. }, is_marked) = (&items[at], !items[at].counters.is_empty());
+            let place =
+                *places.entry((rows::cell(size, CELLS_PER_DOUBLING), *offering_set, is_marked)).or_insert_with(|| {
+                    let bonus = FOR_COUNTERS * f32::from(is_marked) + FOR_DEVICES * f32::from(size.devices() > 0);
+                    piles.push(Pile {
+                        members: VecDeque::new(),
+                        offering_set: *offering_set,
+                        bonus,
+                        top: basics(size),
+                    });
+                    piles.len() - 1
+                });
             piles[place].members.push_back(at);
         }
         Self { items, piles }
@@ -82,7 +88,8 @@ impl<'a> Piles<'a> {
     /// Keeps adding the pod whose shape is most like that of the room which is left.
     pub fn fill(&mut self, node: &mut Filled, bin: &Bin, left: &mut [u32]) {
         self.piles.retain_mut(|pile| pile.uncover(self.items, left));
-        let mut open = Vec::from_iter(self.piles.iter_mut().filter(|pile| bin.lanes.contains(pile.lane)));
+        let mut open =
+            Vec::from_iter(self.piles.iter_mut().filter(|pile| bin.offering_sets.contains(pile.offering_set)));
         loop {
             let per_unit = basics(&(bin.room - node.used)).map(|free| 1.0 / (free.max(0.0) + 0.5));
             let (mut best, mut kept) = ((f32::MIN, 0), 0);

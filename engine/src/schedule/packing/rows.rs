@@ -31,8 +31,8 @@ pub(super) fn cell(size: &Resources, cells_per_doubling: f64) -> Resources {
 fn grouped(items: &[Item], waiting: &[usize], cells_per_doubling: f64, most: usize) -> Option<Vec<Vec<usize>>> {
     let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::default());
     for &at in waiting {
-        let Item { size, lane, marks, .. } = &items[at];
-        let place = *places.entry((cell(size, cells_per_doubling), lane, marks)).or_insert(groups.len());
+        let Item { size, offering_set, counters, .. } = &items[at];
+        let place = *places.entry((cell(size, cells_per_doubling), offering_set, counters)).or_insert(groups.len());
         if place == most {
             return None;
         }

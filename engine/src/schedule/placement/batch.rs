@@ -1,4 +1,4 @@
-//! Sorts pending pods into lots, and places what it can on hosts that exist or are on their way.
+//! Sorts pending pods into classes, and places what it can on hosts that exist or are on their way.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -7,126 +7,136 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use internment::ArcIntern;
 
-use super::cluster_state::{Layout, Placed};
-use super::host_loader::{self, Circumstances};
-use super::pending_class::{Lot, Wish};
+use super::cluster_state::{ClusterState, Placed};
+use super::host_loader::{self, PlacementContext};
+use super::pending_class::{ClassPreference, PendingClass};
 use crate::extensions::Extensions;
 use crate::labels::Symbol;
-use crate::model::{Pod, PodClass, PodId, Preference, Rule, Snapshot, Spread, VolumeNeeds};
+use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
 use crate::schedule::demand::Demand;
 use crate::schedule::refusal::Refusal;
-use crate::schedule::topology::groups::{Check, Tallies, Tally, Ties};
-use crate::schedule::topology::host_counters::Marks;
+use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
+use crate::schedule::topology::host_counters::HostCounters;
 use crate::taints::Effect;
 
 pub struct Batch {
     /// By priority, and then the largest pods first.
-    pub lots: Vec<Lot>,
-    pub(crate) layout: Layout,
+    pub classes: Vec<PendingClass>,
+    pub(crate) cluster: ClusterState,
     /// Pods for which no node would do.
     pub(crate) refused: Vec<(Arc<Pod>, Refusal)>,
 }
 
 /// Pods of one class and namespace, with the same labels and the same needs of their volumes.
-type Group = (Vec<Arc<Pod>>, VolumeNeeds);
+type AlikePods = (Vec<Arc<Pod>>, VolumeNeeds);
 
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
-    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
-        Self::unplaced(snapshot, pods, circumstances).filled(&circumstances.promises)
+    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
+        Self::unplaced(snapshot, pods, placement_context).filled(&placement_context.promises)
     }
 
-    pub(crate) fn filled(mut self, promises: &BTreeMap<PodId, Symbol>) -> Self {
-        let Self { lots, layout, .. } = &mut self;
-        let bound = (!promises.is_empty() && lots.iter().any(Lot::watches_others)).then(|| layout.ledger.clone());
-        layout.keep_promises(lots, promises);
-        layout.fill_keeping_partners(lots);
+    pub(crate) fn filled(mut self, promises: &BTreeMap<NamespacedName, Symbol>) -> Self {
+        let Self { classes, cluster, .. } = &mut self;
+        let bound = (!promises.is_empty() && classes.iter().any(PendingClass::watches_others))
+            .then(|| cluster.topology.clone());
+        cluster.keep_promises(classes, promises);
+        cluster.fill_keeping_partners(classes);
         if let Some(bound) = bound {
-            layout.await_scheduler(lots, promises, bound);
+            cluster.await_scheduler(classes, promises, bound);
         }
-        lots.retain(|lot| !lot.pods.is_empty());
+        classes.retain(|class| !class.pods.is_empty());
         self
     }
 
     pub fn placed(&self) -> Vec<Placed> {
-        self.layout.placed()
+        self.cluster.placed()
     }
 
-    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Self {
-        let add_hosts = |layout: &mut Layout, moving: &_| host_loader::add_all(layout, snapshot, circumstances, moving);
-        Self::sorted(snapshot, pods, circumstances, &avoiders(snapshot), add_hosts)
+    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
+        let add_hosts =
+            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, placement_context, moving);
+        Self::sorted(snapshot, pods, placement_context, &avoiders(snapshot), add_hosts)
     }
 
     /// `add_hosts` is told which pods are leaving theirs.
     pub(crate) fn sorted(
         snapshot: &Snapshot,
         pods: &[Arc<Pod>],
-        circumstances: &Circumstances,
-        avoiders: &Tallies,
-        add_hosts: impl FnOnce(&mut Layout, &HashSet<PodId>),
+        placement_context: &PlacementContext,
+        avoiders: &TopologyGroups,
+        add_hosts: impl FnOnce(&mut ClusterState, &HashSet<NamespacedName>),
     ) -> Self {
         let moving: HashSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
-        let (groups, refused) = group(snapshot, pods, &moving, &circumstances.extensions);
-        let mut tallies = Tallies::default();
+        let (alike, refused) = sort_pods(snapshot, pods, &moving, &placement_context.extensions);
+        let mut groups = TopologyGroups::default();
         let mut checks = HashMap::new();
-        for (pods, needs) in &groups {
-            let class = &pods[0].class;
-            checks.entry(class.clone()).or_insert_with(|| checks_of(class, snapshot, &mut tallies));
+        for (pods, needs) in &alike {
+            let pod_class = &pods[0].class;
+            checks.entry(pod_class.clone()).or_insert_with(|| checks_of(pod_class, snapshot, &mut groups));
             needs
                 .attachments
                 .keys()
                 .filter(|driver| driver.as_str() != names::EBS_DRIVER)
-                .for_each(|driver| _ = tallies.number(Tally::Volumes(driver.clone())));
+                .for_each(|driver| _ = groups.number(TopologyGroup::Volumes(driver.clone())));
         }
-        add_avoiders(&mut tallies, avoiders, snapshot, &groups);
+        add_avoiders(&mut groups, avoiders, snapshot, &alike);
 
-        let mut lots = BTreeMap::new();
-        for (pods, needs) in groups {
+        let mut classes = BTreeMap::new();
+        for (pods, needs) in alike {
             let (pod, namespace) = (pods[0].clone(), &pods[0].id.namespace);
             let mut counted_in =
-                tallies.counting(namespace, &snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
-            let sharers =
-                |claim: &PodId| tallies.number(Tally::Sharers { key: names::ZONE.into(), claim: claim.clone() });
+                groups.counting(namespace, &snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+            let sharers = |claim: &NamespacedName| {
+                groups.number(TopologyGroup::Sharers { key: names::ZONE.into(), claim: claim.clone() })
+            };
             let shared: Vec<_> = needs.shared.iter().map(sharers).collect();
             counted_in.extend(&shared);
             counted_in.sort_unstable();
-            let lot =
-                lots.entry((pod.class.clone(), needs, counted_in)).or_insert_with_key(|(class, needs, counted_in)| {
-                    let (mut checks, wishes) = checks[class].clone();
-                    checks.extend(shared.iter().map(|tally| Check::Join(vec![*tally])));
-                    new_lot(class, needs, Ties { counted_in: counted_in.clone(), checks }, wishes, (snapshot, &tallies))
-                });
-            lot.pods.extend(pods);
+            let class = classes.entry((pod.class.clone(), needs, counted_in)).or_insert_with_key(
+                |(pod_class, needs, counted_in)| {
+                    let (mut checks, preferences) = checks[pod_class].clone();
+                    checks.extend(shared.iter().map(|group| Check::Join(vec![*group])));
+                    new_class(
+                        pod_class,
+                        needs,
+                        TopologyMembership { counted_in: counted_in.clone(), checks },
+                        preferences,
+                        (snapshot, &groups),
+                    )
+                },
+            );
+            class.pods.extend(pods);
         }
-        let with_extended = |((class, ..), mut lot): ((ArcIntern<PodClass>, _, _), Lot)| {
-            lot.shape.requests = circumstances.extensions.fill(lot.shape.requests, &class.extended);
-            lot
+        let with_extended = |((pod_class, ..), mut class): ((ArcIntern<PodClass>, _, _), PendingClass)| {
+            class.shape.requests = placement_context.extensions.fill(class.shape.requests, &pod_class.extended);
+            class
         };
-        let mut lots: Vec<_> = lots.into_iter().map(with_extended).collect();
-        lots.sort_by_cached_key(|Lot { shape, .. }| {
+        let mut classes: Vec<_> = classes.into_iter().map(with_extended).collect();
+        classes.sort_by_cached_key(|PendingClass { shape, .. }| {
             Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });
 
-        let mut layout = Layout::new(snapshot, tallies);
-        if !lots.is_empty() {
-            add_hosts(&mut layout, &moving);
-            layout.reshape(&mut lots);
+        let mut cluster = ClusterState::new(snapshot, groups);
+        if !classes.is_empty() {
+            add_hosts(&mut cluster, &moving);
+            cluster.reshape(&mut classes);
         }
-        Self { lots, layout, refused }
+        Self { classes, cluster, refused }
     }
 }
 
-fn group(
+fn sort_pods(
     snapshot: &Snapshot,
     pods: &[Arc<Pod>],
-    moving: &HashSet<PodId>,
+    moving: &HashSet<NamespacedName>,
     extensions: &Extensions,
-) -> (Vec<Group>, Vec<(Arc<Pod>, Refusal)>) {
-    let (mut groups, mut refused, mut places) = (Vec::<Group>::new(), Vec::new(), HashMap::new());
+) -> (Vec<AlikePods>, Vec<(Arc<Pod>, Refusal)>) {
+    let (mut alike, mut refused, mut places) = (Vec::<AlikePods>::new(), Vec::new(), HashMap::new());
     let mut users = std::cell::LazyCell::new(|| exclusive_users(snapshot, moving));
-    let mut sharers = BTreeMap::<PodId, BTreeSet<&PodId>>::new();
+    let mut sharers = BTreeMap::<NamespacedName, BTreeSet<&NamespacedName>>::new();
     for pod in pods {
         snapshot.storage().unbound_claims(pod).for_each(|claim| _ = sharers.entry(claim).or_default().insert(&pod.id));
     }
@@ -157,111 +167,117 @@ fn group(
                 needs.shared.extend(snapshot.storage().unbound_claims(pod).filter(|claim| sharers[claim].len() > 1));
                 let likeness = (pod.class.clone(), pod.id.namespace.clone(), pod.labels.clone(), needs);
                 let at = *places.entry(likeness).or_insert_with_key(|(.., needs)| {
-                    groups.push((Vec::new(), needs.clone()));
-                    groups.len() - 1
+                    alike.push((Vec::new(), needs.clone()));
+                    alike.len() - 1
                 });
-                groups[at].0.push(pod.clone());
+                alike[at].0.push(pod.clone());
             }
         }
     }
-    (groups, refused)
+    (alike, refused)
 }
 
 /// By ReadWriteOncePod claim, the bound pod that has it.
-fn exclusive_users(snapshot: &Snapshot, moving: &HashSet<PodId>) -> BTreeMap<PodId, PodId> {
+fn exclusive_users(snapshot: &Snapshot, moving: &HashSet<NamespacedName>) -> BTreeMap<NamespacedName, NamespacedName> {
     let bound = snapshot.nodes().keys().flat_map(|node| snapshot.pods_on(node)).filter(|pod| !moving.contains(&pod.id));
     bound.flat_map(|pod| snapshot.storage().exclusive_claims(pod).map(|claim| (claim, pod.id.clone()))).collect()
 }
 
-fn checks_of(class: &PodClass, snapshot: &Snapshot, tallies: &mut Tallies) -> (Vec<Check>, Vec<Wish>) {
-    let mut checks: Vec<_> = class.rules.iter().map(|rule| tallies.check(rule, class)).collect();
-    checks.extend(class.ports.iter().map(|port| Check::Avoid(tallies.number(Tally::Port(port.clone())))));
-    let mut wishes = Vec::from_iter(class.preferences.iter().map(|preference| match preference {
-        Preference::Nodes(term) => Wish::Nodes(term.clone()),
-        Preference::Pods(rule) => Wish::Pods(tallies.check(rule, class)),
+fn checks_of(
+    pod_class: &PodClass,
+    snapshot: &Snapshot,
+    groups: &mut TopologyGroups,
+) -> (Vec<Check>, Vec<ClassPreference>) {
+    let mut checks: Vec<_> = pod_class.rules.iter().map(|rule| groups.check(rule, pod_class)).collect();
+    checks.extend(pod_class.ports.iter().map(|port| Check::Avoid(groups.number(TopologyGroup::Port(port.clone())))));
+    let mut preferences = Vec::from_iter(pod_class.preferences.iter().map(|preference| match preference {
+        Preference::Nodes(term) => ClassPreference::Nodes(term.clone()),
+        Preference::Pods(rule) => ClassPreference::Pods(groups.check(rule, pod_class)),
     }));
     // With more pods than zones an anti-affinity cannot be met, and an even spread still can.
-    for preference in &class.preferences {
+    for preference in &pod_class.preferences {
         if let Preference::Pods(Rule::Avoid(key, pods)) = preference
             && key.as_str() != names::HOSTNAME
         {
-            wishes.push(Wish::Pods(tallies.check(&Rule::Spread(Spread::even(key, pods)), class)));
+            preferences.push(ClassPreference::Pods(groups.check(&Rule::Spread(Spread::even(key, pods)), pod_class)));
         }
     }
     let mut taints =
         snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.taints);
-    if taints.any(|taint| taint.effect == Effect::PreferNoSchedule && !class.placement.tolerates_softly(taint)) {
-        wishes.push(Wish::NoSoftTaint);
+    if taints.any(|taint| taint.effect == Effect::PreferNoSchedule && !pod_class.placement.tolerates_softly(taint)) {
+        preferences.push(ClassPreference::NoSoftTaint);
     }
-    (checks, wishes)
+    (checks, preferences)
 }
 
 /// The anti-affinity terms of running pods and of daemons.
-pub(crate) fn avoiders(snapshot: &Snapshot) -> Tallies {
+pub(crate) fn avoiders(snapshot: &Snapshot) -> TopologyGroups {
     let running: HashSet<_> = snapshot.repelling().map(|pod| &pod.class).collect();
-    let classes =
-        running.into_iter().map(|class| &**class).chain(snapshot.daemons().iter().map(|daemon| &daemon.class));
-    let mut theirs = Tallies::default();
-    classes
-        .flat_map(Tallies::avoided_by)
+    let pod_classes =
+        running.into_iter().map(|pod_class| &**pod_class).chain(snapshot.daemons().iter().map(|daemon| &daemon.class));
+    let mut theirs = TopologyGroups::default();
+    pod_classes
+        .flat_map(TopologyGroups::avoided_by)
         .collect::<BTreeSet<_>>()
         .into_iter()
-        .for_each(|tally| _ = theirs.number(tally));
+        .for_each(|group| _ = theirs.number(group));
     theirs
 }
 
 /// Adds those of them that select a pod of the batch.
-fn add_avoiders(tallies: &mut Tallies, theirs: &Tallies, snapshot: &Snapshot, groups: &[Group]) {
-    for pod in groups.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
+fn add_avoiders(groups: &mut TopologyGroups, theirs: &TopologyGroups, snapshot: &Snapshot, alike: &[AlikePods]) {
+    for pod in alike.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
         for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
-            tallies.number(theirs.all[at].clone());
+            groups.number(theirs.all[at].clone());
         }
     }
 }
 
-fn new_lot(
-    class: &PodClass,
+fn new_class(
+    pod_class: &PodClass,
     needs: &VolumeNeeds,
-    ties: Ties,
-    wishes: Vec<Wish>,
-    (snapshot, tallies): (&Snapshot, &Tallies),
-) -> Lot {
-    let placement =
-        needs.places.iter().fold(class.placement.clone(), |placement, terms| ArcIntern::new(placement.within(terms)));
-    let (mut requests, mut volume_marks) = (class.requests, Marks::default());
+    membership: TopologyMembership,
+    preferences: Vec<ClassPreference>,
+    (snapshot, groups): (&Snapshot, &TopologyGroups),
+) -> PendingClass {
+    let placement = needs
+        .places
+        .iter()
+        .fold(pod_class.placement.clone(), |placement, terms| ArcIntern::new(placement.within(terms)));
+    let (mut requests, mut volume_counters) = (pod_class.requests, HostCounters::default());
     for (driver, count) in &needs.attachments {
-        match tallies.find(&Tally::Volumes(driver.clone())) {
+        match groups.find(&TopologyGroup::Volumes(driver.clone())) {
             None => requests[Resource::EbsVolumes] += i64::from(*count),
-            Some(tally) => {
-                volume_marks.raise(tally, *count);
-                least_limit(snapshot, driver).into_iter().for_each(|limit| volume_marks.cap(tally, limit));
+            Some(group) => {
+                volume_counters.raise(group, *count);
+                least_limit(snapshot, driver).into_iter().for_each(|limit| volume_counters.cap(group, limit));
             }
         }
     }
-    let (count, marks, company, is_fussy, keys, turns) = Default::default();
+    let (count, counters, daemon_constraints, avoids_soft_taints, keys, turns) = Default::default();
     let shape = Demand {
-        key: class.key(),
-        priority: class.priority,
+        key: pod_class.key(),
+        priority: pod_class.priority,
         requests,
         placement,
         count,
-        marks,
-        company,
-        is_fussy,
-        roams: class.roams(),
+        counters,
+        daemon_constraints,
+        avoids_soft_taints,
+        has_wide_spread: pod_class.has_wide_spread(),
         keys,
         turns,
-        escorted: Vec::new(),
+        follower_counts: Vec::new(),
     };
-    Lot {
+    PendingClass {
         pods: VecDeque::new(),
         shape,
-        ties,
-        volume_marks,
-        wishes,
-        is_indulged: false,
-        escorts: Vec::new(),
-        fence: Marks::default(),
+        membership,
+        volume_counters,
+        preferences,
+        has_required_preference: false,
+        followers: Vec::new(),
+        isolation: HostCounters::default(),
         is_seed: false,
         is_leftover: false,
     }

@@ -1,4 +1,4 @@
-//! Gives pods their places one after another, as kube-scheduler does: a room, or else the domains of a new node.
+//! Gives pods their places one after another, as kube-scheduler does: a host, or else the domains of a new node.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -7,46 +7,46 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::cluster_state::{Layout, Venue};
-use super::pending_class::Lot;
+use super::cluster_state::{ClusterState, HostInfo};
+use super::pending_class::PendingClass;
 use crate::labels::Symbol;
 use crate::price::Price;
-use crate::schedule::topology::counts::Ledger;
-use crate::schedule::topology::groups::{Check, Ties};
-use crate::schedule::topology::host_counters::Marks;
-use crate::schedule::topology::host_profile::Site;
+use crate::schedule::topology::counts::TopologyCounts;
+use crate::schedule::topology::groups::{Check, TopologyMembership};
+use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::host_profile::HostProfile;
 
-/// One value for each of a lot's topology keys, and the best pool that can launch it.
+/// One value for each of a class's topology keys, and the best pool that can launch it.
 #[derive(Clone)]
-pub(crate) struct Cell {
+pub(crate) struct DomainChoice {
     pub pool: Symbol,
     pub weight: i32,
     pub price: Price,
-    pub site: Site,
+    pub profile: HostProfile,
 }
 
-/// Other lots, to which it matters where this one's pods go.
-pub(crate) struct Neighbour {
-    pub tally: usize,
+/// Other classes, to which it matters where this one's pods go.
+pub(crate) struct RelatedClass {
+    pub group: usize,
     pub key: Symbol,
     /// Those that can be launched for it.
     pub domains: Rc<BTreeSet<Symbol>>,
-    /// Whether it needs a pod of this lot in its domain, or else needs there to be none.
+    /// Whether it needs a pod of this class in its domain, or else needs there to be none.
     pub follows: bool,
-    /// How many lots it stands for.
-    pub lots: usize,
+    /// How many classes it stands for.
+    pub classes: usize,
 }
 
-impl Neighbour {
-    /// How much a pod at the site would do against it: by failing to be the partner that it still lacks, or by taking
+impl RelatedClass {
+    /// How much a pod at the host would do against it: by failing to be the partner that it still lacks, or by taking
     /// a share of its domains.
-    fn harm(&self, site: &Site, ledger: &Ledger) -> usize {
+    fn harm(&self, profile: &HostProfile, topology: &TopologyCounts) -> usize {
         const WHOLE: usize = 60;
-        let is_there = site.labels.get(&self.key).is_some_and(|domain| self.domains.contains(domain));
-        self.lots
+        let is_there = profile.labels.get(&self.key).is_some_and(|domain| self.domains.contains(domain));
+        self.classes
             * match (self.follows, is_there) {
-                (true, false) if !ledger.has_counted_in(self.tally, &self.domains) => WHOLE,
-                (false, true) if ledger.is_open(self.tally, site) => WHOLE / self.domains.len(),
+                (true, false) if !topology.has_counted_in(self.group, &self.domains) => WHOLE,
+                (false, true) if topology.is_open(self.group, profile) => WHOLE / self.domains.len(),
                 _ => 0,
             }
     }
@@ -54,136 +54,154 @@ impl Neighbour {
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    Room(usize),
-    New(Arc<Cell>),
+    HostState(usize),
+    New(Arc<DomainChoice>),
 }
 
 pub(crate) struct Step {
-    pub lot: usize,
+    pub class: usize,
     pub target: Target,
     pub count: u32,
 }
 
-/// The places that are left for one lot.
-pub(crate) struct Seating {
-    lot: usize,
+/// The places that are left for one class.
+pub(crate) struct DomainAssignment {
+    class: usize,
     left: u32,
-    /// Rooms, grouped by the lot's domains, since a wide rule judges all of a group alike.
-    groups: Vec<VecDeque<usize>>,
+    /// Hosts, grouped by the class's domains, since a wide rule judges all of a group alike.
+    by_domain: Vec<VecDeque<usize>>,
     /// The best first, where spread leaves a choice.
-    cells: Vec<Arc<Cell>>,
-    neighbours: Vec<Neighbour>,
-    ties_in_cells: Ties,
+    domain_choices: Vec<Arc<DomainChoice>>,
+    related_classes: Vec<RelatedClass>,
+    membership_on_new_node: TopologyMembership,
 }
 
-impl Seating {
-    pub fn new(at: usize, lot: &Lot, layout: &Layout, may_use: impl Fn(&Venue) -> bool) -> Self {
-        let mut groups = BTreeMap::<_, VecDeque<usize>>::new();
-        for (room, candidate) in layout.rooms.iter().enumerate() {
-            let (venue, site) = (&candidate.venue, &candidate.venue.site);
-            let is_decided = || !site.open_keys.iter().any(|key| lot.shape.keys.contains(key));
-            if candidate.space_for(lot) > 0
-                && venue.is_open
-                && !venue.is_kept_from(lot)
-                && may_use(venue)
+impl DomainAssignment {
+    pub fn new(at: usize, class: &PendingClass, cluster: &ClusterState, may_use: impl Fn(&HostInfo) -> bool) -> Self {
+        let mut by_domain = BTreeMap::<_, VecDeque<usize>>::new();
+        for (host, candidate) in cluster.hosts.iter().enumerate() {
+            let (info, profile) = (&candidate.info, &candidate.info.profile);
+            let is_decided = || !profile.open_keys.iter().any(|key| class.shape.keys.contains(key));
+            if candidate.space_for(class) > 0
+                && info.is_open
+                && !info.is_kept_from(class)
+                && may_use(info)
                 && is_decided()
-                && site.suits(&lot.shape.placement)
+                && profile.suits(&class.shape.placement)
             {
-                groups
-                    .entry(Vec::from_iter(lot.shape.keys.iter().map(|key| site.labels.get(key))))
+                by_domain
+                    .entry(Vec::from_iter(class.shape.keys.iter().map(|key| profile.labels.get(key))))
                     .or_default()
-                    .push_back(room);
+                    .push_back(host);
             }
         }
         Self {
-            lot: at,
-            left: lot.count(),
-            groups: groups.into_values().collect(),
-            cells: Vec::new(),
-            neighbours: Vec::new(),
-            ties_in_cells: Ties::default(),
+            class: at,
+            left: class.count(),
+            by_domain: by_domain.into_values().collect(),
+            domain_choices: Vec::new(),
+            related_classes: Vec::new(),
+            membership_on_new_node: TopologyMembership::default(),
         }
     }
 
-    pub fn or_in(self, cells: Vec<Arc<Cell>>, neighbours: Vec<Neighbour>, lot: &Lot) -> Self {
-        Self { cells, neighbours, ties_in_cells: lot.ties_on_new_node(), ..self }
+    pub fn or_in(
+        self,
+        domain_choices: Vec<Arc<DomainChoice>>,
+        related_classes: Vec<RelatedClass>,
+        class: &PendingClass,
+    ) -> Self {
+        Self { domain_choices, related_classes, membership_on_new_node: class.membership_on_new_node(), ..self }
     }
 
-    fn best_room(&mut self, lot: &Lot, layout: &Layout) -> Option<usize> {
-        let (judge, rooms) = (layout.ledger.judge(&lot.ties), &layout.rooms);
+    fn best_host(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<usize> {
+        let (filter, hosts) = (cluster.topology.filter_for(&class.membership), &cluster.hosts);
         let mut best = None;
-        for group in &mut self.groups {
-            while group.pop_front_if(|room| rooms[*room].space_for(lot) == 0).is_some() {}
-            let Some(site) = group.front().map(|room| &rooms[*room].venue.site) else { continue };
-            if judge.objection(site, None).is_some() {
+        for in_domain in &mut self.by_domain {
+            while in_domain.pop_front_if(|host| hosts[*host].space_for(class) == 0).is_some() {}
+            let Some(profile) = in_domain.front().map(|host| &hosts[*host].info.profile) else { continue };
+            if filter.violation(profile, None).is_some() {
                 continue;
             }
-            let takes_it = |room: &&usize| {
-                rooms[**room].space_for(lot) > 0 && judge.objection(site, Some(&rooms[**room].marks)).is_none()
+            let takes_it = |host: &&usize| {
+                hosts[**host].space_for(class) > 0 && filter.violation(profile, Some(&hosts[**host].counters)).is_none()
             };
-            best = best.into_iter().chain(group.iter().find(takes_it).map(|room| (judge.crowding(site), *room))).min();
+            best = best
+                .into_iter()
+                .chain(in_domain.iter().find(takes_it).map(|host| (filter.crowding(profile), *host)))
+                .min();
         }
-        best.map(|(_, room)| room)
+        best.map(|(_, host)| host)
     }
 
-    fn best_cell(&self, layout: &Layout) -> Option<&Arc<Cell>> {
-        let judge = layout.ledger.judge(&self.ties_in_cells);
-        let allowed = self.cells.iter().filter(|cell| judge.objection(&cell.site, Some(&Marks::default())).is_none());
-        let harm =
-            |cell: &Cell| self.neighbours.iter().map(|other| other.harm(&cell.site, &layout.ledger)).sum::<usize>();
-        allowed.min_by_key(|cell| (Reverse(cell.weight), judge.crowding(&cell.site), harm(cell)))
+    fn best_choice(&self, cluster: &ClusterState) -> Option<&Arc<DomainChoice>> {
+        let filter = cluster.topology.filter_for(&self.membership_on_new_node);
+        let allowed = self
+            .domain_choices
+            .iter()
+            .filter(|choice| filter.violation(&choice.profile, Some(&HostCounters::default())).is_none());
+        let harm = |choice: &DomainChoice| {
+            self.related_classes.iter().map(|other| other.harm(&choice.profile, &cluster.topology)).sum::<usize>()
+        };
+        allowed.min_by_key(|choice| (Reverse(choice.weight), filter.crowding(&choice.profile), harm(choice)))
     }
 
     /// Places as many pods as can be placed now.
-    fn advance(&mut self, lot: &Lot, layout: &mut Layout, steps: &mut Vec<Step>) {
+    fn advance(&mut self, class: &PendingClass, cluster: &mut ClusterState, steps: &mut Vec<Step>) {
         while self.left > 0 {
-            let (target, count) = if let Some(room) = self.best_room(lot, layout) {
-                let count = if lot.is_topological() { 1 } else { layout.rooms[room].space_for(lot).min(self.left) };
-                layout.book(room, lot, count);
-                (Target::Room(room), count)
-            } else if let Some(cell) = self.best_cell(layout).cloned() {
-                layout.ledger.record(&lot.ties, &cell.site, 1);
-                (Target::New(cell), 1)
+            let (target, count) = if let Some(host) = self.best_host(class, cluster) {
+                let count =
+                    if class.is_topological() { 1 } else { cluster.hosts[host].space_for(class).min(self.left) };
+                cluster.book(host, class, count);
+                (Target::HostState(host), count)
+            } else if let Some(choice) = self.best_choice(cluster).cloned() {
+                cluster.topology.record(&class.membership, &choice.profile, 1);
+                (Target::New(choice), 1)
             } else {
                 return;
             };
             self.left -= count;
-            steps.push(Step { lot: self.lot, target, count });
+            steps.push(Step { class: self.class, target, count });
         }
     }
 }
 
-/// By lot with a spread that counts only other pods, how many such lots in a row must be seated before it.
+/// By class with a spread that counts only other pods, how many such classes in a row must be placed before it.
 ///
 /// Where they count each other in a ring, the largest goes last: kube-scheduler may take them in any order, and the
-/// nodes of whichever is seated first may then be in vain.
-fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> HashMap<usize, usize> {
-    let mut watchers = Vec::from_iter(seatings.iter().map(|own| own.lot).filter(|lot| lots[*lot].watches_others()));
-    watchers.sort_by_key(|lot| Reverse(lots[*lot].count()));
-    // By tally, the watchers that it counts and that may not have been reached, and the greatest depth of the others.
+/// nodes of whichever is placed first may then be in vain.
+fn watcher_depths(classes: &[PendingClass], assignments: &[DomainAssignment]) -> HashMap<usize, usize> {
+    let mut watchers =
+        Vec::from_iter(assignments.iter().map(|own| own.class).filter(|class| classes[*class].watches_others()));
+    watchers.sort_by_key(|class| Reverse(classes[*class].count()));
+    // By topology group, the watchers that it counts and that may not have been reached, and the greatest depth of the others.
     let (mut members, mut deepest) = (HashMap::<usize, VecDeque<usize>>::default(), HashMap::default());
-    for &lot in &watchers {
-        lots[lot].ties.counted_in.iter().for_each(|tally| members.entry(*tally).or_default().push_back(lot));
+    for &class in &watchers {
+        classes[class]
+            .membership
+            .counted_in
+            .iter()
+            .for_each(|group| members.entry(*group).or_default().push_back(class));
     }
     let mut depths = HashMap::default();
     for root in watchers {
         let mut path = Vec::from_iter((!depths.contains_key(&root)).then_some(root));
-        while let Some(&lot) = path.last() {
-            // Zero marks a lot that is on the path.
-            depths.insert(lot, 0);
-            let unreached = |tally| {
-                let members = members.get_mut(&tally)?;
+        while let Some(&class) = path.last() {
+            // Zero counters a class that is on the path.
+            depths.insert(class, 0);
+            let unreached = |group| {
+                let members = members.get_mut(&group)?;
                 std::iter::from_fn(|| members.pop_front()).find(|other| !depths.contains_key(other))
             };
-            if let Some(other) = lots[lot].watched_tallies().find_map(unreached) {
+            if let Some(other) = classes[class].watched_groups().find_map(unreached) {
                 path.push(other);
                 continue;
             }
-            let depth = 1 + lots[lot].watched_tallies().filter_map(|tally| deepest.get(&tally)).max().unwrap_or(&0);
-            for tally in &lots[lot].ties.counted_in {
-                deepest.entry(*tally).and_modify(|most| *most = depth.max(*most)).or_insert(depth);
+            let depth = 1 + classes[class].watched_groups().filter_map(|group| deepest.get(&group)).max().unwrap_or(&0);
+            for group in &classes[class].membership.counted_in {
+                deepest.entry(*group).and_modify(|most| *most = depth.max(*most)).or_insert(depth);
             }
-            depths.insert(lot, depth);
+            depths.insert(class, depth);
             path.pop();
         }
     }
@@ -191,25 +209,31 @@ fn watcher_depths(lots: &[Lot], seatings: &[Seating]) -> HashMap<usize, usize> {
 }
 
 /// Books the steps in the layout, and returns them in order.
-pub(crate) fn seat_all(layout: &mut Layout, lots: &[Lot], mut seatings: Vec<Seating>) -> Vec<Step> {
-    let depths = watcher_depths(lots, &seatings);
+pub(crate) fn assign_all(
+    cluster: &mut ClusterState,
+    classes: &[PendingClass],
+    mut assignments: Vec<DomainAssignment>,
+) -> Vec<Step> {
+    let depths = watcher_depths(classes, &assignments);
     // A pod with anti-affinity needs a domain to itself, which the pods that it avoids would otherwise all take.
-    seatings.sort_by_cached_key(|seating| {
-        let lot = &lots[seating.lot];
-        let repels = lot.is_topological() && lot.ties.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
+    assignments.sort_by_cached_key(|assignment| {
+        let class = &classes[assignment.class];
+        let repels =
+            class.is_topological() && class.membership.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
         // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.
-        (Reverse(lot.shape.priority), depths.get(&seating.lot), !repels, seating.cells.len())
+        (Reverse(class.shape.priority), depths.get(&assignment.class), !repels, assignment.domain_choices.len())
     });
     let mut steps = Vec::new();
     loop {
         let before = steps.len();
-        for seating in &mut seatings {
-            seating.advance(&lots[seating.lot], layout, &mut steps);
+        for assignment in &mut assignments {
+            assignment.advance(&classes[assignment.class], cluster, &mut steps);
         }
         // Only spread and affinity can come to allow what they have forbidden.
-        let may_go_on = |lot: &Lot| lot.ties.checks.iter().any(|check| !matches!(check, Check::Avoid(_)));
-        seatings.retain(|seating| seating.left > 0 && may_go_on(&lots[seating.lot]));
-        if steps.len() == before || seatings.is_empty() {
+        let may_go_on =
+            |class: &PendingClass| class.membership.checks.iter().any(|check| !matches!(check, Check::Avoid(_)));
+        assignments.retain(|assignment| assignment.left > 0 && may_go_on(&classes[assignment.class]));
+        if steps.len() == before || assignments.is_empty() {
             return steps;
         }
     }

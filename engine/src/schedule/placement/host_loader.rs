@@ -1,4 +1,4 @@
-//! Turns the nodes that exist or are on their way into rooms.
+//! Turns the nodes that exist or are on their way into hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,20 +8,20 @@ use foldhash::{HashMap, HashSet};
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-use super::cluster_state::{Host, Layout, Room, Venue};
+use super::cluster_state::{ClusterState, Host, HostInfo, HostState};
 use crate::api::NodeClaimStatus;
 use crate::duration::after;
 use crate::extensions::Extensions;
 use crate::labels::{Labels, Symbol};
-use crate::model::{Claim, Node, Patience, Pod, PodClass, PodId, Role, Snapshot, Standing};
+use crate::model::{Claim, NamespacedName, Node, NodeTimeouts, Pod, PodClass, Role, Snapshot, Standing};
 use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::{Resource, Resources};
-use crate::schedule::topology::groups::{Purpose, Tally, Ties};
-use crate::schedule::topology::host_counters::Marks;
-use crate::schedule::topology::host_profile::{Site, ready_labels};
+use crate::schedule::topology::groups::{Purpose, TopologyGroup, TopologyMembership};
+use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
 
-/// By class, and by pool where a pool has its own variation of them.
+/// By class, and by pool where overlays give a pool offerings of its own.
 #[derive(Clone, Default)]
 pub struct OfferingsByClass(pub BTreeMap<(Symbol, Option<Symbol>), Arc<Offerings>>);
 
@@ -34,14 +34,14 @@ impl OfferingsByClass {
 
 /// What placement on existing nodes depends on, beyond the snapshot.
 #[derive(Clone, Default)]
-pub struct Circumstances {
+pub struct PlacementContext {
     pub now: Timestamp,
     pub offerings: OfferingsByClass,
     pub extensions: Extensions,
     /// By pool.
-    pub patience: BTreeMap<Symbol, Patience>,
+    pub patience: BTreeMap<Symbol, NodeTimeouts>,
     /// The claim that each pod was promised in an earlier batch.
-    pub promises: BTreeMap<PodId, Symbol>,
+    pub promises: BTreeMap<NamespacedName, Symbol>,
     /// Claims that are to take no pods.
     pub closed: BTreeSet<Symbol>,
     /// Claims that are taken to be gone. Their domains stay, so that no spread collapses to save money.
@@ -50,7 +50,7 @@ pub struct Circumstances {
     pub awaits_stopping_pods: bool,
 }
 
-impl Circumstances {
+impl PlacementContext {
     /// Whether the pod will have left its room for good before a new node would be up.
     fn will_soon_be_gone(&self, pod: &Pod) -> bool {
         const BOOT: Duration = Duration::from_secs(60);
@@ -64,9 +64,9 @@ impl Circumstances {
 }
 
 /// A host before its pods are set aside. With no room, it only counts for topology.
-struct Shell<'a> {
+struct EmptyHost<'a> {
     node: Option<&'a Node>,
-    venue: Venue,
+    info: HostInfo,
     room: Option<Resources>,
 }
 
@@ -78,31 +78,32 @@ pub(crate) fn all(snapshot: &Snapshot) -> impl Iterator<Item = (Option<&Node>, O
 }
 
 pub(crate) fn add_all(
-    layout: &mut Layout,
+    cluster: &mut ClusterState,
     snapshot: &Snapshot,
-    circumstances: &Circumstances,
-    moving: &HashSet<PodId>,
+    placement_context: &PlacementContext,
+    moving: &HashSet<NamespacedName>,
 ) {
-    let mut census = Census::new(snapshot, circumstances, moving);
-    all(snapshot).for_each(|(node, claim)| census.add_if_running(node, claim, layout));
-    census.add_expected(layout);
+    let mut loader = HostLoader::new(snapshot, placement_context, moving);
+    all(snapshot).for_each(|(node, claim)| loader.add_if_running(node, claim, cluster));
+    loader.add_expected(cluster);
 }
 
-fn shell<'a>(
+fn empty_host<'a>(
     node: Option<&'a Node>,
     claim: Option<&Arc<Claim>>,
-    circumstances: &Circumstances,
+    placement_context: &PlacementContext,
     keys: &[Symbol],
-) -> Option<Shell<'a>> {
+) -> Option<EmptyHost<'a>> {
     let Some(claim) = claim else {
         return node.map(|node| as_reported(node, None, !node.is_deleting() && node.ready != Some(false)));
     };
-    if circumstances.closed.contains(&claim.name) || circumstances.leaving.contains(&claim.name) {
+    if placement_context.closed.contains(&claim.name) || placement_context.leaving.contains(&claim.name) {
         return node.map(|node| as_reported(node, Some(claim), false));
     }
-    let patience = claim.pool.as_ref().and_then(|pool| circumstances.patience.get(pool)).copied().unwrap_or_default();
-    let promised = |is_open| Some(as_promised(claim, node, circumstances.offerings.of(claim), keys, is_open));
-    match claim.standing(node, &patience, circumstances.now) {
+    let patience =
+        claim.pool.as_ref().and_then(|pool| placement_context.patience.get(pool)).copied().unwrap_or_default();
+    let promised = |is_open| Some(as_promised(claim, node, placement_context.offerings.of(claim), keys, is_open));
+    match claim.standing(node, &patience, placement_context.now) {
         Standing::Booting => promised(true),
         Standing::Excused { is_young, .. } => promised(is_young),
         // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
@@ -110,7 +111,7 @@ fn shell<'a>(
         Standing::Running
             if claim.is(NodeClaimStatus::INITIALIZED)
                 && node.is_some_and(|node| claim.lacks_devices(node))
-                && claim.is_young(&patience, circumstances.now) =>
+                && claim.is_young(&patience, placement_context.now) =>
         {
             promised(true)
         }
@@ -118,16 +119,16 @@ fn shell<'a>(
     }
 }
 
-fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> Shell<'a> {
-    let venue = Venue {
-        site: Site::new(node.labels.clone(), node.taints.clone()),
+fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> EmptyHost<'a> {
+    let info = HostInfo {
+        profile: HostProfile::new(node.labels.clone(), node.taints.clone()),
         host: Host { node: Some(node.name.clone()), claim: claim.map(|claim| claim.name.clone()) },
         claim: claim.cloned(),
         is_open: is_usable,
-        ..Venue::default()
+        ..HostInfo::default()
     };
     // Where no driver has stated a limit, kube-scheduler applies none.
-    Shell { node: Some(node), venue, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
+    EmptyHost { node: Some(node), info, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
 }
 
 fn as_promised<'a>(
@@ -136,8 +137,8 @@ fn as_promised<'a>(
     offerings: Option<&Arc<Offerings>>,
     keys: &[Symbol],
     is_open: bool,
-) -> Shell<'a> {
-    let mut site = Site::new(ready_labels(&claim.labels), claim.taints.clone());
+) -> EmptyHost<'a> {
+    let mut profile = HostProfile::new(ready_labels(&claim.labels), claim.taints.clone());
     let kind =
         offerings.zip(claim.labels.get(names::INSTANCE_TYPE)).and_then(|(offerings, name)| offerings.node_type(name));
     let mut room = claim
@@ -147,7 +148,7 @@ fn as_promised<'a>(
     if let Some(offerings) = offerings.filter(|_| is_undecided) {
         let sizes = claim.possible_types(offerings).into_iter().map(|kind| kind.allocatable);
         room = sizes.reduce(|a, b| a.each_min(&b)).unwrap_or_default();
-        site = site.among(offerings.clone(), offerings.matching(&claim.requirements), keys);
+        profile = profile.among(offerings.clone(), offerings.matching(&claim.requirements), keys);
     }
     for place in Resource::EXTENDED.into_iter().filter(|_| !is_undecided) {
         room[place] = kind.map_or(0, |kind| kind.allocatable[place]);
@@ -155,117 +156,129 @@ fn as_promised<'a>(
     // Fabric adapters are attached at launch, if they are asked for.
     room[Resource::Efa] *= i64::from(claim.requests[Resource::Efa] > 0);
     if let Some(node) = node {
-        site.labels = site.labels.with(node.labels.iter());
+        profile.labels = profile.labels.with(node.labels.iter());
         // Until the node is Ready, a taint that the claim does not know may be a startup taint too.
-        site.taints.extend(node.taints.iter().filter(|taint| node.is_ready() && !claim.sheds(taint)).cloned());
+        profile.taints.extend(node.taints.iter().filter(|taint| node.is_ready() && !claim.sheds(taint)).cloned());
         // What the kubelet reports is final, but devices appear only when their plugin runs.
         for (resource, amount) in node.allocatable.present() {
             room[resource] = amount;
         }
     }
     let host = Host { node: node.map(|node| node.name.clone()), claim: Some(claim.name.clone()) };
-    let venue =
-        Venue { site, host, claim: Some(claim.clone()), is_open, is_expected: true, is_undecided, ..Venue::default() };
-    Shell { node, venue, room: Some(room) }
+    let info = HostInfo {
+        profile,
+        host,
+        claim: Some(claim.clone()),
+        is_open,
+        is_expected: true,
+        is_undecided,
+        ..HostInfo::default()
+    };
+    EmptyHost { node, info, room: Some(room) }
 }
 
-/// Counts the bound pods. Most are like many others, so each kind is matched against the tallies once.
-pub(crate) struct Census<'a> {
+/// Counts the bound pods. Most are like many others, so each kind is matched against the topology groups once.
+pub(crate) struct HostLoader<'a> {
     snapshot: &'a Snapshot,
-    moving: &'a HashSet<PodId>,
-    circumstances: &'a Circumstances,
-    known: HashMap<Likeness<'a>, (Ties, Marks)>,
+    moving: &'a HashSet<NamespacedName>,
+    placement_context: &'a PlacementContext,
+    known: HashMap<Likeness<'a>, (TopologyMembership, HostCounters)>,
     /// Running nodes come before these.
-    expected: Vec<Shell<'a>>,
+    expected: Vec<EmptyHost<'a>>,
 }
 
 type Likeness<'a> = (&'a Symbol, &'a Labels, &'a ArcIntern<PodClass>, bool);
 
-impl<'a> Census<'a> {
-    pub fn new(snapshot: &'a Snapshot, circumstances: &'a Circumstances, moving: &'a HashSet<PodId>) -> Self {
-        Self { snapshot, moving, circumstances, known: HashMap::default(), expected: Vec::new() }
+impl<'a> HostLoader<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        placement_context: &'a PlacementContext,
+        moving: &'a HashSet<NamespacedName>,
+    ) -> Self {
+        Self { snapshot, moving, placement_context, known: HashMap::default(), expected: Vec::new() }
     }
 
     /// A host that is still on its way is kept for [`Self::add_expected`].
-    pub fn add_if_running(&mut self, node: Option<&'a Node>, claim: Option<&Arc<Claim>>, layout: &mut Layout) {
-        match shell(node, claim, self.circumstances, &layout.keys) {
-            Some(shell) if shell.venue.is_expected => self.expected.push(shell),
-            Some(shell) => self.add(shell, layout),
+    pub fn add_if_running(&mut self, node: Option<&'a Node>, claim: Option<&Arc<Claim>>, cluster: &mut ClusterState) {
+        match empty_host(node, claim, self.placement_context, &cluster.keys) {
+            Some(empty_host) if empty_host.info.is_expected => self.expected.push(empty_host),
+            Some(empty_host) => self.add(empty_host, cluster),
             None => {}
         }
     }
 
-    pub fn add_expected(mut self, layout: &mut Layout) {
-        std::mem::take(&mut self.expected).into_iter().for_each(|shell| self.add(shell, layout));
+    pub fn add_expected(mut self, cluster: &mut ClusterState) {
+        std::mem::take(&mut self.expected).into_iter().for_each(|empty_host| self.add(empty_host, cluster));
     }
 
-    fn add(&mut self, Shell { node, mut venue, room }: Shell<'a>, layout: &mut Layout) {
-        let (snapshot, Circumstances { now, extensions, .. }) = (self.snapshot, self.circumstances);
+    fn add(&mut self, EmptyHost { node, mut info, room }: EmptyHost<'a>, cluster: &mut ClusterState) {
+        let (snapshot, PlacementContext { now, extensions, .. }) = (self.snapshot, self.placement_context);
         let bound = node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-        let staying = bound.filter(|pod| !self.moving.contains(&pod.id) && !self.circumstances.will_soon_be_gone(pod));
+        let staying =
+            bound.filter(|pod| !self.moving.contains(&pod.id) && !self.placement_context.will_soon_be_gone(pod));
         // kube-scheduler keeps room for these. The nominees that are pending are placed with their batch.
         let nominees = node.into_iter().flat_map(|node| snapshot.nominees_of(&node.name));
         let staying = Vec::from_iter(staying.chain(nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id))));
-        let tenants = || staying.iter().copied();
-        let is_leaving = node.is_some_and(|node| node.is_deleting())
-            || venue.claim.as_ref().is_some_and(|claim| claim.is_retiring());
-        if is_leaving && !tenants().any(|pod| pod.occupies()) {
+        let bound_pods = || staying.iter().copied();
+        let is_leaving =
+            node.is_some_and(|node| node.is_deleting()) || info.claim.as_ref().is_some_and(|claim| claim.is_retiring());
+        if is_leaving && !bound_pods().any(|pod| pod.occupies()) {
             return;
         }
-        layout.ledger.add_host(&venue.site);
-        let (mut used, mut marks, mut arrived) = (Resources::default(), Marks::default(), BTreeSet::new());
-        for pod in tenants() {
+        cluster.topology.add_host(&info.profile);
+        let (mut used, mut counters, mut arrived) = (Resources::default(), HostCounters::default(), BTreeSet::new());
+        for pod in bound_pods() {
             used += extensions.fill(pod.class.requests, &pod.class.extended);
             if let Role::Daemon(set) = &pod.role {
                 arrived.insert((&pod.id.namespace, set));
             }
-            if !layout.ledger.tallies.all.is_empty() {
-                let (ties, own) = self.ties_of(pod, layout);
-                layout.ledger.record(ties, &venue.site, 1);
-                marks.add(own, 1);
+            if !cluster.topology.groups.all.is_empty() {
+                let (membership, own) = self.membership_of(pod, cluster);
+                cluster.topology.record(membership, &info.profile, 1);
+                counters.add(own, 1);
             }
         }
         let Some(mut room) = room else { return };
         room = node.map_or(room, |node| extensions.fill(room, &node.extended));
-        venue.size = room;
-        let has_arrived = |id: &PodId| arrived.contains(&(&id.namespace, &id.name));
-        used += layout.expect_daemons(&venue.site, &mut marks, has_arrived);
+        info.size = room;
+        let has_arrived = |id: &NamespacedName| arrived.contains(&(&id.namespace, &id.name));
+        used += cluster.expect_daemons(&info.profile, &mut counters, has_arrived);
 
         let limits = node.and_then(|node| snapshot.storage().limits.get(&node.name));
         if let Some(limit) = limits.and_then(|limits| limits.get(&Symbol::from(names::EBS_DRIVER))) {
             room[Resource::EbsVolumes] = (*limit).into();
         }
-        for (driver, count) in snapshot.storage().attached(tenants().map(Arc::as_ref)) {
-            match layout.ledger.tallies.find(&Tally::Volumes(driver.clone())) {
-                Some(tally) => marks.raise(tally, count),
+        for (driver, count) in snapshot.storage().attached(bound_pods().map(Arc::as_ref)) {
+            match cluster.topology.groups.find(&TopologyGroup::Volumes(driver.clone())) {
+                Some(group) => counters.raise(group, count),
                 None if driver.as_str() == names::EBS_DRIVER => used[Resource::EbsVolumes] += i64::from(count),
                 None => {}
             }
         }
-        let is_new = |claim: &&Arc<Claim>| venue.is_expected || claim.is_young(&Patience::default(), *now);
-        if let Some(claim) = venue.claim.as_ref().filter(is_new) {
-            venue.owed = claim.bought_for.0.clone();
-            for pod in tenants().filter(|pod| pod.role == Role::Workload) {
-                venue.owed.entry(pod.class.key()).and_modify(|count| *count = count.saturating_sub(1));
+        let is_new = |claim: &&Arc<Claim>| info.is_expected || claim.is_young(&NodeTimeouts::default(), *now);
+        if let Some(claim) = info.claim.as_ref().filter(is_new) {
+            info.owed = claim.bought_for.0.clone();
+            for pod in bound_pods().filter(|pod| pod.role == Role::Workload) {
+                info.owed.entry(pod.class.key()).and_modify(|count| *count = count.saturating_sub(1));
             }
         }
-        venue.is_reserved = venue.is_expected && venue.claim.as_ref().is_some_and(|claim| snapshot.is_awaited(claim));
-        layout.add_room(Room { venue: Arc::new(venue), free: room - used, marks, pods: Vec::new() });
+        info.is_reserved = info.is_expected && info.claim.as_ref().is_some_and(|claim| snapshot.is_awaited(claim));
+        cluster.add_host(HostState { info: Arc::new(info), free: room - used, counters, pods: Vec::new() });
     }
 
-    fn ties_of(&mut self, pod: &'a Pod, layout: &Layout) -> &(Ties, Marks) {
-        let (tallies, namespace, is_ending) = (&layout.ledger.tallies, &pod.id.namespace, pod.deleted_by.is_some());
+    fn membership_of(&mut self, pod: &'a Pod, cluster: &ClusterState) -> &(TopologyMembership, HostCounters) {
+        let (groups, namespace, is_ending) = (&cluster.topology.groups, &pod.id.namespace, pod.deleted_by.is_some());
         self.known.entry((namespace, &pod.labels, &pod.class, is_ending)).or_insert_with(|| {
             let mut counted_in =
-                tallies.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+                groups.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
             // A pod that is being deleted still attracts and repels, but no spread counts it.
-            counted_in.retain(|tally| !is_ending || !matches!(tallies.all[*tally].purpose(), Some(Purpose::Spread(_))));
-            // A stand-in is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
+            counted_in.retain(|group| !is_ending || !matches!(groups.all[*group].purpose(), Some(Purpose::Spread(_))));
+            // A virtual pod is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
             counted_in
-                .retain(|tally| !pod.is_stand_in() || !matches!(tallies.all[*tally].purpose(), Some(Purpose::Join)));
-            let ties = Ties { counted_in, checks: tallies.lasting_checks(&pod.class) };
-            let marks = tallies.marks(&ties);
-            (ties, marks)
+                .retain(|group| !pod.is_virtual() || !matches!(groups.all[*group].purpose(), Some(Purpose::Join)));
+            let membership = TopologyMembership { counted_in, checks: groups.lasting_checks(&pod.class) };
+            let counters = groups.counters(&membership);
+            (membership, counters)
         })
     }
 }

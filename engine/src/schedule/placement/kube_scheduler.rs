@@ -8,41 +8,46 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 
 use super::batch::Batch;
-use super::cluster_state::{Layout, Room};
-use super::host_loader::Circumstances;
-use super::pending_class::Lot;
+use super::cluster_state::{ClusterState, HostState};
+use super::host_loader::PlacementContext;
+use super::pending_class::PendingClass;
 use crate::model::{Placement, Pod, Snapshot};
 use crate::resources::{Resource, Resources};
 
 /// What kube-scheduler's default score ranks a node by.
-fn emptiness(room: &Room, requests: &Resources) -> i64 {
-    let share = |resource| (room.free[resource] - requests[resource]) as f64 / room.venue.size[resource].max(1) as f64;
+fn emptiness(host: &HostState, requests: &Resources) -> i64 {
+    let share = |resource| (host.free[resource] - requests[resource]) as f64 / host.info.size[resource].max(1) as f64;
     (1e6 * (share(Resource::Cpu) + share(Resource::Memory))) as i64
 }
 
 impl Batch {
     /// Gives each pod the emptiest host that suits it, in the order of a drain, and returns those that find none.
-    /// kube-scheduler knows no stand-in pods, so they get what room is left, their promised claims' first.
-    pub fn scatter(snapshot: &Snapshot, pods: &[Arc<Pod>], circumstances: &Circumstances) -> Vec<Arc<Pod>> {
-        Self::unplaced(snapshot, pods, circumstances).scattered(circumstances)
+    /// kube-scheduler knows no virtual pods, so they get what room is left, their promised claims' first.
+    pub fn simulate_kube_scheduler(
+        snapshot: &Snapshot,
+        pods: &[Arc<Pod>],
+        placement_context: &PlacementContext,
+    ) -> Vec<Arc<Pod>> {
+        Self::unplaced(snapshot, pods, placement_context).left_by_kube_scheduler(placement_context)
     }
 
-    pub(crate) fn scattered(self, circumstances: &Circumstances) -> Vec<Arc<Pod>> {
-        let Self { lots, mut layout, refused } = self;
-        let (stand_ins, mut lots): (Vec<_>, Vec<_>) = lots.into_iter().partition(|lot| lot.shape.is_stand_in());
-        lots.sort_by_key(|lot| Reverse(lot.pods.front().map(|pod| pod.class.size_rank())));
+    pub(crate) fn left_by_kube_scheduler(self, placement_context: &PlacementContext) -> Vec<Arc<Pod>> {
+        let Self { classes, mut cluster, refused } = self;
+        let (virtual_pods, mut classes): (Vec<_>, Vec<_>) =
+            classes.into_iter().partition(|class| class.shape.is_virtual());
+        classes.sort_by_key(|class| Reverse(class.pods.front().map(|pod| pod.class.size_rank())));
         let mut rankings = Rankings::default();
-        lots.iter().for_each(|lot| rankings.entry(likeness(lot)).or_default().pods += lot.pods.len());
+        classes.iter().for_each(|class| rankings.entry(likeness(class)).or_default().pods += class.pods.len());
         // Workloads of one size are evicted together, and a spread may wait for another's pods.
-        for tier in lots.chunk_by_mut(|a, b| a.pods[0].class.size_rank() == b.pods[0].class.size_rank()) {
-            place_in_turns(&mut layout, tier, &mut rankings);
+        for tier in classes.chunk_by_mut(|a, b| a.pods[0].class.size_rank() == b.pods[0].class.size_rank()) {
+            place_in_turns(&mut cluster, tier, &mut rankings);
         }
-        place_in_turns(&mut layout, &mut lots, &mut rankings);
-        let mut rest = Self { lots: stand_ins, layout, refused };
-        if !rest.lots.is_empty() {
-            rest = rest.filled(&circumstances.promises);
+        place_in_turns(&mut cluster, &mut classes, &mut rankings);
+        let mut rest = Self { classes: virtual_pods, cluster, refused };
+        if !rest.classes.is_empty() {
+            rest = rest.filled(&placement_context.promises);
         }
-        let unplaced = lots.into_iter().chain(rest.lots).flat_map(|lot| lot.pods);
+        let unplaced = classes.into_iter().chain(rest.classes).flat_map(|class| class.pods);
         unplaced.chain(rest.refused.into_iter().map(|(pod, _)| pod)).collect()
     }
 }
@@ -51,59 +56,59 @@ impl Batch {
 type Likeness = (Resources, ArcIntern<Placement>);
 type Rankings = HashMap<Likeness, Ranking>;
 
-fn likeness(lot: &Lot) -> Likeness {
-    (lot.shape.requests, lot.shape.placement.clone())
+fn likeness(class: &PendingClass) -> Likeness {
+    (class.shape.requests, class.shape.placement.clone())
 }
 
 #[derive(Default)]
 struct Ranking {
     /// How many have no host yet.
     pods: usize,
-    /// The rooms by their emptiness when each was last looked at, which only falls. It is kept only while it is needed.
-    rooms: Option<BinaryHeap<(i64, usize)>>,
+    /// The hosts by their emptiness when each was last looked at, which only falls. It is kept only while it is needed.
+    hosts: Option<BinaryHeap<(i64, usize)>>,
 }
 
 impl Ranking {
-    /// The emptiest room that takes a pod of the lot.
-    fn take(&mut self, lot: &Lot, layout: &Layout) -> Option<usize> {
-        let (requests, judge) = (&lot.shape.requests, layout.ledger.judge(&lot.ties));
-        let rooms = self.rooms.get_or_insert_with(|| {
-            let suits = |room: &Room| {
-                requests.fits_in(&room.free) && room.venue.is_open && room.venue.site.suits(&lot.shape.placement)
+    /// The emptiest host that takes a pod of the class.
+    fn take(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<usize> {
+        let (requests, filter) = (&class.shape.requests, cluster.topology.filter_for(&class.membership));
+        let hosts = self.hosts.get_or_insert_with(|| {
+            let suits = |host: &HostState| {
+                requests.fits_in(&host.free) && host.info.is_open && host.info.profile.suits(&class.shape.placement)
             };
-            let suited = layout.rooms.iter().enumerate().filter(|(_, room)| suits(room));
-            suited.map(|(at, room)| (emptiness(room, requests), at)).collect()
+            let suited = cluster.hosts.iter().enumerate().filter(|(_, host)| suits(host));
+            suited.map(|(at, host)| (emptiness(host, requests), at)).collect()
         });
         let (mut seen, mut best) = (Vec::new(), None);
         while best.is_none()
-            && let Some((ranked, at)) = rooms.pop()
+            && let Some((ranked, at)) = hosts.pop()
         {
-            let room = &layout.rooms[at];
-            match emptiness(room, requests) {
-                _ if !requests.fits_in(&room.free) => {}
-                now if now < ranked => rooms.push((now, at)),
+            let host = &cluster.hosts[at];
+            match emptiness(host, requests) {
+                _ if !requests.fits_in(&host.free) => {}
+                now if now < ranked => hosts.push((now, at)),
                 _ => {
                     seen.push((ranked, at));
-                    let objection = judge.objection(&room.venue.site, Some(&room.marks));
-                    best = (room.space_for(lot) > 0 && objection.is_none()).then_some(at);
+                    let violation = filter.violation(&host.info.profile, Some(&host.counters));
+                    best = (host.space_for(class) > 0 && violation.is_none()).then_some(at);
                 }
             }
         }
-        rooms.extend(seen);
+        hosts.extend(seen);
         self.pods -= usize::from(best.is_some());
-        self.rooms.take_if(|_| self.pods == 0);
+        self.hosts.take_if(|_| self.pods == 0);
         best
     }
 }
 
-/// Takes one pod of each lot after another, until none finds a host.
-fn place_in_turns(layout: &mut Layout, lots: &mut [Lot], rankings: &mut Rankings) {
+/// Takes one pod of each class after another, until none finds a host.
+fn place_in_turns(cluster: &mut ClusterState, classes: &mut [PendingClass], rankings: &mut Rankings) {
     loop {
         let mut has_placed = false;
-        for lot in lots.iter_mut().filter(|lot| !lot.pods.is_empty()) {
-            if let Some(room) = rankings.get_mut(&likeness(lot)).and_then(|ranking| ranking.take(lot, layout)) {
-                layout.book(room, lot, 1);
-                lot.pods.pop_front();
+        for class in classes.iter_mut().filter(|class| !class.pods.is_empty()) {
+            if let Some(host) = rankings.get_mut(&likeness(class)).and_then(|ranking| ranking.take(class, cluster)) {
+                cluster.book(host, class, 1);
+                class.pods.pop_front();
                 has_placed = true;
             }
         }

@@ -2,51 +2,53 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster_state::{Layout, Venue};
-use super::pending_class::Lot;
+use super::cluster_state::{ClusterState, HostInfo};
+use super::pending_class::PendingClass;
 
-/// Holding one lot back moves others, which can strand further followers.
+/// Holding one class back moves others, which can strand further followers.
 const MOST_TRIES: usize = 4;
 
-impl Layout {
-    /// Fills the rooms, but leaves to the auction the partners whose followers would be left over.
+impl ClusterState {
+    /// Fills the hosts, but leaves to the auction the partners whose followers would be left over.
     ///
     /// A pending pod that fits a running node is not held back, since kube-scheduler will bind it there.
-    pub fn fill_keeping_partners(&mut self, lots: &mut [Lot]) {
+    pub fn fill_keeping_partners(&mut self, classes: &mut [PendingClass]) {
         let mut held = BTreeSet::new();
-        let has_followers = lots.iter().any(|lot| !lot.pods.is_empty() && lot.host_partners(&self.ledger).is_some());
+        let has_followers =
+            classes.iter().any(|class| !class.pods.is_empty() && class.host_partners(&self.topology).is_some());
         if has_followers {
             for _ in 0..MOST_TRIES {
-                let mut trial = lots.to_vec();
+                let mut trial = classes.to_vec();
                 self.clone().fill_without(&mut trial, &held);
                 let before = held.len();
-                held.extend(self.wanted_partners(lots, &trial));
+                held.extend(self.wanted_partners(classes, &trial));
                 if held.len() == before {
                     break;
                 }
             }
         }
-        self.fill_without(lots, &held);
+        self.fill_without(classes, &held);
     }
 
-    fn fill_without(&mut self, lots: &mut [Lot], held: &BTreeSet<usize>) {
-        let is_pending = Vec::from_iter(lots.iter().map(|lot| lot.pods.front().is_some_and(|pod| pod.node.is_none())));
-        let may_use = |at: usize, venue: &Venue| !held.contains(&at) || (is_pending[at] && !venue.is_expected);
-        self.fill(lots, |_| true, may_use);
+    fn fill_without(&mut self, classes: &mut [PendingClass], held: &BTreeSet<usize>) {
+        let is_pending =
+            Vec::from_iter(classes.iter().map(|class| class.pods.front().is_some_and(|pod| pod.node.is_none())));
+        let may_use = |at: usize, info: &HostInfo| !held.contains(&at) || (is_pending[at] && !info.is_expected);
+        self.fill(classes, |_| true, may_use);
     }
 
-    /// The lots that could be bought a node, and that a follower which is left in `filled` depends on.
-    fn wanted_partners(&self, lots: &[Lot], filled: &[Lot]) -> Vec<usize> {
-        let left = filled.iter().filter(|lot| !lot.pods.is_empty());
-        let mut wanted = BTreeSet::from_iter(left.filter_map(|lot| lot.host_partners(&self.ledger)));
+    /// The classes that could be bought a node, and that a follower which is left in `filled` depends on.
+    fn wanted_partners(&self, classes: &[PendingClass], filled: &[PendingClass]) -> Vec<usize> {
+        let left = filled.iter().filter(|class| !class.pods.is_empty());
+        let mut wanted = BTreeSet::from_iter(left.filter_map(|class| class.host_partners(&self.topology)));
         loop {
-            let is_wanted = |at: &usize| lots[*at].ties.counted_in.iter().any(|tally| wanted.contains(tally));
-            let mut partners = Vec::from_iter((0..lots.len()).filter(is_wanted));
+            let is_wanted = |at: &usize| classes[*at].membership.counted_in.iter().any(|group| wanted.contains(group));
+            let mut partners = Vec::from_iter((0..classes.len()).filter(is_wanted));
             let before = wanted.len();
-            wanted.extend(partners.iter().filter_map(|at| lots[*at].host_partners(&self.ledger)));
+            wanted.extend(partners.iter().filter_map(|at| classes[*at].host_partners(&self.topology)));
             if wanted.len() == before {
-                partners.retain(|at| lots[*at].may_buy(&self.ledger) || lots[*at].may_seed(&self.ledger));
-                partners.retain(|at| filled[*at].count() < lots[*at].count());
+                partners.retain(|at| classes[*at].may_buy(&self.topology) || classes[*at].may_seed(&self.topology));
+                partners.retain(|at| filled[*at].count() < classes[*at].count());
                 return partners;
             }
         }

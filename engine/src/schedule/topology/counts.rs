@@ -1,13 +1,13 @@
-//! The topology counts: how many pods of each tally are in each domain.
+//! The topology counts: how many pods of each topology group are in each domain.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::groups::{Check, Purpose, Tallies, Tally, Ties};
-use super::host_counters::Marks;
-use super::host_profile::Site;
+use super::groups::{Check, Purpose, TopologyGroup, TopologyGroups, TopologyMembership};
+use super::host_counters::HostCounters;
+use super::host_profile::HostProfile;
 use crate::labels::Symbol;
 use crate::names;
 
@@ -35,9 +35,9 @@ impl Counts {
     }
 }
 
-/// Why a pod may not go to a site.
+/// Why a pod may not go to a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Objection {
+pub(crate) enum TopologyViolation {
     Skewed(usize),
     Avoids(usize),
     IsAvoided(usize),
@@ -46,45 +46,46 @@ pub(crate) enum Objection {
 }
 
 #[derive(Clone)]
-pub(crate) struct Ledger {
-    pub tallies: Arc<Tallies>,
+pub(crate) struct TopologyCounts {
+    pub groups: Arc<TopologyGroups>,
     counts: Vec<Counts>,
     /// By group of spreads, the domains that hosts have brought.
     brought: Vec<HashSet<Symbol>>,
 }
 
-/// The counts as one pod sees them.
-pub(crate) struct Judge<'a> {
-    ledger: &'a Ledger,
-    ties: &'a Ties,
+/// Tells which hosts one pod's topology rules allow, as the counts are now.
+pub(crate) struct TopologyFilter<'a> {
+    topology: &'a TopologyCounts,
+    membership: &'a TopologyMembership,
     /// By check.
     floors: Vec<u32>,
 }
 
-impl Ledger {
-    pub fn new(tallies: Arc<Tallies>) -> Self {
-        let brought = vec![HashSet::default(); tallies.spreads.len()];
-        Self { brought, counts: vec![Counts::default(); tallies.all.len()], tallies }
+impl TopologyCounts {
+    pub fn new(groups: Arc<TopologyGroups>) -> Self {
+        let brought = vec![HashSet::default(); groups.spreads.len()];
+        Self { brought, counts: vec![Counts::default(); groups.all.len()], groups }
     }
 
-    /// The site's domain in a wide tally, if pods count there.
-    fn domain<'a>(&self, tally: usize, site: &'a Site) -> Option<&'a Symbol> {
-        let tally = &self.tallies.all[tally];
-        let domain = site.labels.get(tally.wide_key()?)?;
-        if let Some(Purpose::Spread(reach)) = tally.purpose() {
-            reach.covers(site).then_some(domain)
+    /// The host's domain in a wide topology group, if pods count there.
+    fn domain<'a>(&self, group: usize, profile: &'a HostProfile) -> Option<&'a Symbol> {
+        let group = &self.groups.all[group];
+        let domain = profile.labels.get(group.wide_key()?)?;
+        if let Some(Purpose::Spread(reach)) = group.purpose() {
+            reach.covers(profile).then_some(domain)
         } else {
             Some(domain)
         }
     }
 
     /// Makes a host's domains known to the spreads.
-    pub fn add_host(&mut self, site: &Site) {
-        for (((key, reach), spreads), brought) in self.tallies.spreads.iter().zip(&mut self.brought) {
-            if let Some(domain) = site.labels.get(key).filter(|domain| !brought.contains(*domain) && reach.covers(site))
+    pub fn add_host(&mut self, profile: &HostProfile) {
+        for (((key, reach), spreads), brought) in self.groups.spreads.iter().zip(&mut self.brought) {
+            if let Some(domain) =
+                profile.labels.get(key).filter(|domain| !brought.contains(*domain) && reach.covers(profile))
             {
                 brought.insert(domain.clone());
-                spreads.iter().for_each(|tally| _ = self.counts[*tally].by_domain.entry(domain.clone()).or_default());
+                spreads.iter().for_each(|group| _ = self.counts[*group].by_domain.entry(domain.clone()).or_default());
             }
         }
     }
@@ -93,100 +94,100 @@ impl Ledger {
         self.counts.iter_mut().for_each(|counts| counts.launchable.clear());
     }
 
-    pub fn add_launchable(&mut self, ties: &Ties, site: &Site) {
-        for check in &ties.checks {
-            if let Check::Spread { tally, .. } = check
-                && let Some(domain) = self.domain(*tally, site)
+    pub fn add_launchable(&mut self, membership: &TopologyMembership, profile: &HostProfile) {
+        for check in &membership.checks {
+            if let Check::Spread { group, .. } = check
+                && let Some(domain) = self.domain(*group, profile)
             {
-                self.counts[*tally].launchable.insert(domain.clone());
+                self.counts[*group].launchable.insert(domain.clone());
             }
         }
     }
 
-    pub fn has_launchable(&self, tally: usize) -> bool {
-        !self.counts[tally].launchable.is_empty()
+    pub fn has_launchable(&self, group: usize) -> bool {
+        !self.counts[group].launchable.is_empty()
     }
 
     /// Whether a spread's domain exists, or can be launched for its pods.
-    pub fn knows(&self, tally: usize, domain: &Symbol) -> bool {
-        self.counts[tally].by_domain.contains_key(domain) || self.counts[tally].launchable.contains(domain)
+    pub fn knows(&self, group: usize, domain: &Symbol) -> bool {
+        self.counts[group].by_domain.contains_key(domain) || self.counts[group].launchable.contains(domain)
     }
 
     /// Takes over the domains that have come about in `later` and lag behind there. Returns whether any was new.
     pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<usize>) -> bool {
         let mut has_news = false;
-        for &tally in spreads {
-            let theirs = &later.counts[tally].by_domain;
+        for &group in spreads {
+            let theirs = &later.counts[group].by_domain;
             let most = theirs.values().copied().max().unwrap_or(0);
             for (domain, _) in theirs.iter().filter(|(_, count)| **count + 1 < most) {
-                has_news |= !self.counts[tally].by_domain.contains_key(domain);
-                self.counts[tally].by_domain.entry(domain.clone()).or_default();
+                has_news |= !self.counts[group].by_domain.contains_key(domain);
+                self.counts[group].by_domain.entry(domain.clone()).or_default();
             }
         }
         has_news
     }
 
-    pub fn record(&mut self, ties: &Ties, site: &Site, count: u32) {
-        for &tally in &ties.counted_in {
-            if let Some(domain) = self.domain(tally, site) {
-                *self.counts[tally].by_domain.entry(domain.clone()).or_default() += count;
-            } else if self.tallies.all[tally].wide_key().is_some() {
+    pub fn record(&mut self, membership: &TopologyMembership, profile: &HostProfile, count: u32) {
+        for &group in &membership.counted_in {
+            if let Some(domain) = self.domain(group, profile) {
+                *self.counts[group].by_domain.entry(domain.clone()).or_default() += count;
+            } else if self.groups.all[group].wide_key().is_some() {
                 continue;
             }
-            self.counts[tally].total += count;
+            self.counts[group].total += count;
         }
-        for check in &ties.checks {
-            if let Check::Avoid(tally) = check
-                && let Some(domain) = self.domain(*tally, site)
+        for check in &membership.checks {
+            if let Check::Avoid(group) = check
+                && let Some(domain) = self.domain(*group, profile)
             {
-                self.counts[*tally].closed.insert(domain.clone());
+                self.counts[*group].closed.insert(domain.clone());
             }
         }
     }
 
-    pub fn is_closed_anywhere(&self, tally: usize) -> bool {
-        !self.counts[tally].closed.is_empty()
+    pub fn is_closed_anywhere(&self, group: usize) -> bool {
+        !self.counts[group].closed.is_empty()
     }
 
-    pub fn has_counted(&self, tally: usize) -> bool {
-        self.counts[tally].total > 0
+    pub fn has_counted(&self, group: usize) -> bool {
+        self.counts[group].total > 0
     }
 
-    pub fn has_counted_in(&self, tally: usize, domains: &BTreeSet<Symbol>) -> bool {
-        domains.iter().any(|domain| self.counts[tally].of(domain) > 0)
+    pub fn has_counted_in(&self, group: usize, domains: &BTreeSet<Symbol>) -> bool {
+        domains.iter().any(|domain| self.counts[group].of(domain) > 0)
     }
 
-    /// Whether the site's domain holds neither side of an anti-affinity yet.
-    pub fn is_open(&self, tally: usize, site: &Site) -> bool {
-        let counts = &self.counts[tally];
-        self.domain(tally, site).is_some_and(|domain| counts.of(domain) == 0 && !counts.closed.contains(domain))
+    /// Whether the host's domain holds neither side of an anti-affinity yet.
+    pub fn is_open(&self, group: usize, profile: &HostProfile) -> bool {
+        let counts = &self.counts[group];
+        self.domain(group, profile).is_some_and(|domain| counts.of(domain) == 0 && !counts.closed.contains(domain))
     }
 
     /// Whether the pod is the first of a group that has affinity to itself, and so may go anywhere.
-    pub fn may_seed(&self, ties: &Ties, tallies: &[usize]) -> bool {
-        tallies.iter().all(|tally| ties.counts_in(*tally) && !self.has_counted(*tally))
+    pub fn may_seed(&self, membership: &TopologyMembership, groups: &[usize]) -> bool {
+        groups.iter().all(|group| membership.counts_in(*group) && !self.has_counted(*group))
     }
 
-    pub fn judge<'a>(&'a self, ties: &'a Ties) -> Judge<'a> {
+    pub fn filter_for<'a>(&'a self, membership: &'a TopologyMembership) -> TopologyFilter<'a> {
         let floor = |check: &Check| match check {
-            Check::Spread { tally, min_domains, .. } => self.counts[*tally].floor(*min_domains),
+            Check::Spread { group, min_domains, .. } => self.counts[*group].floor(*min_domains),
             _ => 0,
         };
-        Judge { ledger: self, ties, floors: ties.checks.iter().map(floor).collect() }
+        TopologyFilter { topology: self, membership, floors: membership.checks.iter().map(floor).collect() }
     }
 
-    pub fn explain(&self, objection: Objection, ties: &Ties) -> String {
-        let key = |tally: usize| match &self.tallies.all[tally] {
-            Tally::Pods { key, .. } | Tally::Sharers { key, .. } => key.as_str(),
+    pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> String {
+        let key = |group: usize| match &self.groups.all[group] {
+            TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.as_str(),
             _ => "",
         };
-        match objection {
-            Objection::Skewed(tally) => {
-                let Counts { by_domain, .. } = &self.counts[tally];
+        match violation {
+            TopologyViolation::Skewed(group) => {
+                let Counts { by_domain, .. } = &self.counts[group];
                 let emptiest = by_domain.iter().min_by_key(|(_, count)| **count);
                 let least = emptiest.map(|(domain, count)| format!(": {domain} has the fewest pods, {count}"));
-                let terms = ties.checks.iter().find_map(|check| match *check {
-                    Check::Spread { tally: own, max_skew, min_domains } if own == tally => {
+                let terms = membership.checks.iter().find_map(|check| match *check {
+                    Check::Spread { group: own, max_skew, min_domains } if own == group => {
                         Some((max_skew, min_domains as usize))
                     }
                     _ => None,
@@ -200,88 +201,97 @@ impl Ledger {
                 };
                 format!(
                     "its spread over {}, with maxSkew {max_skew}, allows no more pods in any domain that can be launched{cause}",
-                    key(tally)
+                    key(group)
                 )
             }
-            Objection::Avoids(tally) => {
-                format!("every {} that can be launched has a pod that its anti-affinity forbids", key(tally))
+            TopologyViolation::Avoids(group) => {
+                format!("every {} that can be launched has a pod that its anti-affinity forbids", key(group))
             }
-            Objection::IsAvoided(tally) => {
-                format!("every {} that can be launched has a pod whose anti-affinity forbids it", key(tally))
+            TopologyViolation::IsAvoided(group) => {
+                format!("every {} that can be launched has a pod whose anti-affinity forbids it", key(group))
             }
-            Objection::HasNoPartner(tally) if let Tally::Sharers { claim, .. } = &self.tallies.all[tally] => {
+            TopologyViolation::HasNoPartner(group)
+                if let TopologyGroup::Sharers { claim, .. } = &self.groups.all[group] =>
+            {
                 format!("it cannot run in the zone of the other pods of PersistentVolumeClaim {}", claim.name)
             }
-            Objection::HasNoPartner(tally) if key(tally) == names::HOSTNAME && self.has_counted(tally) => {
+            TopologyViolation::HasNoPartner(group) if key(group) == names::HOSTNAME && self.has_counted(group) => {
                 "no node with a pod that its affinity asks for has room for it, and a new node would have no such pod"
                     .to_owned()
             }
-            Objection::HasNoPartner(tally) => {
-                format!("no {} with room for it has a pod that its affinity asks for", key(tally))
+            TopologyViolation::HasNoPartner(group) => {
+                format!("no {} with room for it has a pod that its affinity asks for", key(group))
             }
-            Objection::LacksKey(tally) => format!("no node that can be launched has its topology key {}", key(tally)),
+            TopologyViolation::LacksKey(group) => {
+                format!("no node that can be launched has its topology key {}", key(group))
+            }
         }
     }
 }
 
-impl Judge<'_> {
+impl TopologyFilter<'_> {
     /// Only anti-affinity, which no order of binding can get round.
-    pub fn repulsion(&self, site: &Site) -> Option<Objection> {
-        let Ledger { counts, .. } = self.ledger;
-        let is_closed = |tally: &&usize| {
-            !counts[**tally].closed.is_empty()
-                && self.ledger.domain(**tally, site).is_some_and(|domain| counts[**tally].closed.contains(domain))
+    pub fn repulsion(&self, profile: &HostProfile) -> Option<TopologyViolation> {
+        let TopologyCounts { counts, .. } = self.topology;
+        let is_closed = |group: &&usize| {
+            !counts[**group].closed.is_empty()
+                && self.topology.domain(**group, profile).is_some_and(|domain| counts[**group].closed.contains(domain))
         };
-        let avoided = self.ties.checks.iter().find_map(|check| match check {
-            Check::Avoid(tally) if counts[*tally].of(self.ledger.domain(*tally, site)?) > 0 => {
-                Some(Objection::Avoids(*tally))
+        let avoided = self.membership.checks.iter().find_map(|check| match check {
+            Check::Avoid(group) if counts[*group].of(self.topology.domain(*group, profile)?) > 0 => {
+                Some(TopologyViolation::Avoids(*group))
             }
             _ => None,
         });
-        avoided.or_else(|| self.ties.counted_in.iter().find(is_closed).map(|tally| Objection::IsAvoided(*tally)))
+        avoided.or_else(|| {
+            self.membership.counted_in.iter().find(is_closed).map(|group| TopologyViolation::IsAvoided(*group))
+        })
     }
 
-    /// All that forbids the site, caps within a host aside. Without its `marks`, affinity within a host is not judged.
-    pub fn objection(&self, site: &Site, marks: Option<&Marks>) -> Option<Objection> {
-        let Ledger { tallies, counts, .. } = self.ledger;
-        let objection = |(check, floor): (&Check, &u32)| {
-            let value = |tally: usize| tallies.all[tally].wide_key().map(|key| site.labels.get(key));
+    /// All that forbids the host, caps within a host aside. Without its `counters`, affinity within a host is not judged.
+    pub fn violation(&self, profile: &HostProfile, counters: Option<&HostCounters>) -> Option<TopologyViolation> {
+        let TopologyCounts { groups, counts, .. } = self.topology;
+        let violation = |(check, floor): (&Check, &u32)| {
+            let value = |group: usize| groups.all[group].wide_key().map(|key| profile.labels.get(key));
             match check {
                 Check::Avoid(_) => None,
-                _ if let Some(tally) = check.tallies().iter().find(|tally| value(**tally) == Some(None)) => {
-                    Some(Objection::LacksKey(*tally))
+                _ if let Some(group) = check.groups().iter().find(|group| value(**group) == Some(None)) => {
+                    Some(TopologyViolation::LacksKey(*group))
                 }
-                Check::Spread { tally, max_skew, .. } => {
-                    let count = counts[*tally].of(value(*tally)??) + u32::from(self.ties.counts_in(*tally));
-                    (count.saturating_sub(*floor) > *max_skew).then_some(Objection::Skewed(*tally))
+                Check::Spread { group, max_skew, .. } => {
+                    let count = counts[*group].of(value(*group)??) + u32::from(self.membership.counts_in(*group));
+                    (count.saturating_sub(*floor) > *max_skew).then_some(TopologyViolation::Skewed(*group))
                 }
-                Check::Join(all) if self.ledger.may_seed(self.ties, all) => None,
+                Check::Join(all) if self.topology.may_seed(self.membership, all) => None,
                 Check::Join(all) => {
-                    let is_alone = |tally: &&usize| match value(**tally).flatten() {
-                        Some(domain) => counts[**tally].of(domain) == 0,
-                        None => marks.is_some_and(|marks| marks.count(**tally) == 0),
+                    let is_alone = |group: &&usize| match value(**group).flatten() {
+                        Some(domain) => counts[**group].of(domain) == 0,
+                        None => counters.is_some_and(|counters| counters.count(**group) == 0),
                     };
-                    all.iter().find(is_alone).map(|tally| Objection::HasNoPartner(*tally))
+                    all.iter().find(is_alone).map(|group| TopologyViolation::HasNoPartner(*group))
                 }
             }
         };
-        self.ties.checks.iter().zip(&self.floors).find_map(objection).or_else(|| self.repulsion(site))
+        self.membership.checks.iter().zip(&self.floors).find_map(violation).or_else(|| self.repulsion(profile))
     }
 
-    pub fn lacks_partner(&self, site: &Site) -> bool {
-        let joins = self.ties.checks.iter().filter(|check| matches!(check, Check::Join(_))).cloned();
-        let ties = Ties { counted_in: self.ties.counted_in.clone(), checks: joins.collect() };
-        matches!(self.ledger.judge(&ties).objection(site, None), Some(Objection::HasNoPartner(_)))
+    pub fn lacks_partner(&self, profile: &HostProfile) -> bool {
+        let joins = self.membership.checks.iter().filter(|check| matches!(check, Check::Join(_))).cloned();
+        let membership = TopologyMembership { counted_in: self.membership.counted_in.clone(), checks: joins.collect() };
+        matches!(
+            self.topology.filter_for(&membership).violation(profile, None),
+            Some(TopologyViolation::HasNoPartner(_))
+        )
     }
 
-    /// How many pods the pod's spreads count in the site's domains.
-    pub fn crowding(&self, site: &Site) -> u32 {
+    /// How many pods the pod's spreads count in the host's domains.
+    pub fn crowding(&self, profile: &HostProfile) -> u32 {
         let count = |check: &Check| match check {
-            Check::Spread { tally, .. } => {
-                Some(self.ledger.counts[*tally].of(site.labels.get(self.ledger.tallies.all[*tally].wide_key()?)?))
+            Check::Spread { group, .. } => {
+                Some(self.topology.counts[*group].of(profile.labels.get(self.topology.groups.all[*group].wide_key()?)?))
             }
             _ => None,
         };
-        self.ties.checks.iter().filter_map(count).sum()
+        self.membership.checks.iter().filter_map(count).sum()
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use internment::ArcIntern;
 
-use super::host_counters::Marks;
-use super::host_profile::Site;
+use super::host_counters::HostCounters;
+use super::host_profile::HostProfile;
 use crate::labels::{Labels, Symbol};
-use crate::model::{HostPort, Placement, PodClass, PodId, PodSelector, Rule};
+use crate::model::{HostPort, NamespacedName, Placement, PodClass, PodSelector, Rule};
 use crate::names;
 
 /// Which nodes make up the domains of a spread.
@@ -21,10 +21,10 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    pub fn covers(&self, site: &Site) -> bool {
-        self.keys.iter().all(|key| site.labels.get(key).is_some())
-            && self.tolerated_by.as_ref().is_none_or(|placement| placement.tolerates(&site.taints))
-            && self.selected_by.as_ref().is_none_or(|placement| site.is_selected_by(placement))
+    pub fn covers(&self, profile: &HostProfile) -> bool {
+        self.keys.iter().all(|key| profile.labels.get(key).is_some())
+            && self.tolerated_by.as_ref().is_none_or(|placement| placement.tolerates(&profile.taints))
+            && self.selected_by.as_ref().is_none_or(|placement| profile.is_selected_by(placement))
     }
 }
 
@@ -36,7 +36,7 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Tally {
+pub(crate) enum TopologyGroup {
     /// The pods that all the selectors select, by the domains of a key.
     Pods {
         key: Symbol,
@@ -46,15 +46,15 @@ pub(crate) enum Tally {
     /// The pods that share a claim which has no volume yet, by zone. The first to be bound decides where that will be.
     Sharers {
         key: Symbol,
-        claim: PodId,
+        claim: NamespacedName,
     },
     Port(HostPort),
     /// The volumes of a driver other than EBS's, which are a resource.
     Volumes(Symbol),
 }
 
-impl Tally {
-    /// The key, unless the tally is kept by host.
+impl TopologyGroup {
+    /// The key, unless the topology group is kept by host.
     pub fn wide_key(&self) -> Option<&Symbol> {
         match self {
             Self::Pods { key, .. } | Self::Sharers { key, .. } if key.as_str() != names::HOSTNAME => Some(key),
@@ -79,27 +79,27 @@ impl Tally {
     }
 }
 
-/// A rule, in terms of tallies.
+/// A rule, in terms of topology groups.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Check {
     Avoid(usize),
     Join(Vec<usize>),
-    Spread { tally: usize, max_skew: u32, min_domains: u32 },
+    Spread { group: usize, max_skew: u32, min_domains: u32 },
 }
 
 impl Check {
-    pub fn tallies(&self) -> &[usize] {
+    pub fn groups(&self) -> &[usize] {
         match self {
-            Self::Avoid(tally) | Self::Spread { tally, .. } => std::slice::from_ref(tally),
-            Self::Join(tallies) => tallies,
+            Self::Avoid(group) | Self::Spread { group, .. } => std::slice::from_ref(group),
+            Self::Join(groups) => groups,
         }
     }
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Tallies {
-    pub all: Vec<Tally>,
-    numbers: BTreeMap<Tally, usize>,
+pub(crate) struct TopologyGroups {
+    pub all: Vec<TopologyGroup>,
+    numbers: BTreeMap<TopologyGroup, usize>,
     /// Nearly every selector demands some label, so a pod is held against only the few that demand one of its own.
     by_label: HashMap<(Symbol, Symbol), Vec<usize>>,
     unindexed: Vec<usize>,
@@ -107,17 +107,17 @@ pub(crate) struct Tallies {
     pub spreads: BTreeMap<(Symbol, Reach), Vec<usize>>,
 }
 
-impl Tallies {
-    pub fn find(&self, tally: &Tally) -> Option<usize> {
-        self.numbers.get(tally).copied()
+impl TopologyGroups {
+    pub fn find(&self, group: &TopologyGroup) -> Option<usize> {
+        self.numbers.get(group).copied()
     }
 
-    pub fn number(&mut self, tally: Tally) -> usize {
-        if let Some(known) = self.find(&tally) {
+    pub fn number(&mut self, group: TopologyGroup) -> usize {
+        if let Some(known) = self.find(&group) {
             return known;
         }
         let at = self.all.len();
-        let requirements = if let Tally::Pods { selectors, .. } = &tally { &selectors[..] } else { &[] };
+        let requirements = if let TopologyGroup::Pods { selectors, .. } = &group { &selectors[..] } else { &[] };
         let listed = (requirements.iter().flat_map(|selector| selector.labels.iter()))
             .find_map(|(key, own)| Some((key, own.listed().filter(|_| !own.allows(None))?)));
         match listed {
@@ -126,29 +126,29 @@ impl Tallies {
             }
             None => self.unindexed.push(at),
         }
-        if let (Some(key), Some(Purpose::Spread(reach))) = (tally.wide_key(), tally.purpose()) {
+        if let (Some(key), Some(Purpose::Spread(reach))) = (group.wide_key(), group.purpose()) {
             self.spreads.entry((key.clone(), reach.clone())).or_default().push(at);
         }
-        self.numbers.insert(tally.clone(), at);
-        self.all.push(tally);
+        self.numbers.insert(group.clone(), at);
+        self.all.push(group);
         at
     }
 
-    /// Labels of which a pod must have one to be counted. `None` if some tally may count any pod.
+    /// Labels of which a pod must have one to be counted. `None` if some topology group may count any pod.
     pub fn telling_labels(&self) -> Option<impl Iterator<Item = &(Symbol, Symbol)>> {
         self.unindexed.is_empty().then(|| self.by_label.keys())
     }
 
-    /// The tallies of the class's anti-affinity.
-    pub fn avoided_by(class: &PodClass) -> impl Iterator<Item = Tally> {
+    /// The topology groups of the class's anti-affinity.
+    pub fn avoided_by(class: &PodClass) -> impl Iterator<Item = TopologyGroup> {
         class.rules.iter().filter_map(|rule| match rule {
             Rule::Avoid(key, pods) => Some(Self::of_avoidance(key, pods)),
             _ => None,
         })
     }
 
-    fn of_avoidance(key: &Symbol, pods: &PodSelector) -> Tally {
-        Tally::Pods { key: key.clone(), selectors: vec![pods.clone()], purpose: Purpose::Avoid }
+    fn of_avoidance(key: &Symbol, pods: &PodSelector) -> TopologyGroup {
+        TopologyGroup::Pods { key: key.clone(), selectors: vec![pods.clone()], purpose: Purpose::Avoid }
     }
 
     /// The check for one of the class's rules or preferences.
@@ -156,12 +156,12 @@ impl Tallies {
         match rule {
             Rule::Avoid(key, pods) => Check::Avoid(self.number(Self::of_avoidance(key, pods))),
             Rule::Join(keys, selectors) => {
-                let tally = |key: &Symbol| Tally::Pods {
+                let group = |key: &Symbol| TopologyGroup::Pods {
                     key: key.clone(),
                     selectors: selectors.clone(),
                     purpose: Purpose::Join,
                 };
-                Check::Join(keys.iter().map(|key| self.number(tally(key))).collect())
+                Check::Join(keys.iter().map(|key| self.number(group(key))).collect())
             }
             Rule::Spread(spread) => {
                 let siblings = class
@@ -175,17 +175,17 @@ impl Tallies {
                     selected_by: spread.honors_affinity.then(|| class.placement.clone()),
                     tolerated_by: spread.honors_taints.then(|| class.placement.clone()),
                 };
-                let tally = Tally::Pods {
+                let group = TopologyGroup::Pods {
                     key: spread.key.clone(),
                     selectors: vec![spread.pods.clone()],
                     purpose: Purpose::Spread(reach),
                 };
-                Check::Spread { tally: self.number(tally), max_skew: spread.max_skew, min_domains: spread.min_domains }
+                Check::Spread { group: self.number(group), max_skew: spread.max_skew, min_domains: spread.min_domains }
             }
         }
     }
 
-    /// The tallies that count this pod, in order.
+    /// The topology groups that count this pod, in order.
     pub fn counting(
         &self,
         namespace: &Symbol,
@@ -195,11 +195,11 @@ impl Tallies {
     ) -> Vec<usize> {
         let likely = labels.iter().filter_map(|label| self.by_label.get(&label)).flatten();
         let counts = |at: &&usize| match &self.all[**at] {
-            Tally::Pods { selectors, .. } => {
+            TopologyGroup::Pods { selectors, .. } => {
                 selectors.iter().all(|selector| selector.selects(namespace, namespace_labels, labels))
             }
-            Tally::Port(port) => ports.iter().any(|own| own.clashes(port)),
-            Tally::Sharers { .. } | Tally::Volumes(_) => false,
+            TopologyGroup::Port(port) => ports.iter().any(|own| own.clashes(port)),
+            TopologyGroup::Sharers { .. } | TopologyGroup::Volumes(_) => false,
         };
         let mut found: Vec<_> = likely.chain(&self.unindexed).filter(counts).copied().collect();
         found.sort_unstable();
@@ -209,38 +209,39 @@ impl Tallies {
     /// The checks by which a pod that runs already binds newcomers: its anti-affinity and its ports.
     pub fn lasting_checks(&self, class: &PodClass) -> Vec<Check> {
         Self::avoided_by(class)
-            .chain(class.ports.iter().cloned().map(Tally::Port))
-            .filter_map(|tally| self.find(&tally))
+            .chain(class.ports.iter().cloned().map(TopologyGroup::Port))
+            .filter_map(|group| self.find(&group))
             .map(Check::Avoid)
             .collect()
     }
 
-    /// The part of a pod's ties that holds within a host.
-    pub fn marks(&self, ties: &Ties) -> Marks {
-        let (mut marks, is_by_host) = (Marks::default(), |tally: &&usize| self.all[**tally].wide_key().is_none());
-        ties.counted_in.iter().filter(is_by_host).for_each(|tally| marks.raise(*tally, 1));
-        for check in &ties.checks {
+    /// The part of a pod's membership that holds within a host.
+    pub fn counters(&self, membership: &TopologyMembership) -> HostCounters {
+        let (mut counters, is_by_host) =
+            (HostCounters::default(), |group: &&usize| self.all[**group].wide_key().is_none());
+        membership.counted_in.iter().filter(is_by_host).for_each(|group| counters.raise(*group, 1));
+        for check in &membership.checks {
             match check {
-                Check::Avoid(tally) if is_by_host(&tally) => marks.cap(*tally, ties.counts_in(*tally).into()),
+                Check::Avoid(group) if is_by_host(&group) => counters.cap(*group, membership.counts_in(*group).into()),
                 // Any new host starts at zero, so the least count is taken as that.
-                Check::Spread { tally, max_skew, .. } if is_by_host(&tally) => marks.cap(*tally, *max_skew),
+                Check::Spread { group, max_skew, .. } if is_by_host(&group) => counters.cap(*group, *max_skew),
                 _ => {}
             }
         }
-        marks
+        counters
     }
 }
 
-/// How a pod bears on the tallies.
+/// The topology groups that count a pod, and the checks that it must pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ties {
+pub(crate) struct TopologyMembership {
     /// In order.
     pub counted_in: Vec<usize>,
     pub checks: Vec<Check>,
 }
 
-impl Ties {
-    pub fn counts_in(&self, tally: usize) -> bool {
-        self.counted_in.binary_search(&tally).is_ok()
+impl TopologyMembership {
+    pub fn counts_in(&self, group: usize) -> bool {
+        self.counted_in.binary_search(&group).is_ok()
     }
 }

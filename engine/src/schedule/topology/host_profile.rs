@@ -30,7 +30,7 @@ pub(crate) fn ready_labels(labels: &Labels) -> Labels {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Site {
+pub(crate) struct HostProfile {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     /// The offerings that EC2 may yet choose from, which decide the labels that `labels` lacks.
@@ -41,7 +41,7 @@ pub(crate) struct Site {
     pub chosen_for: Option<ArcIntern<Placement>>,
 }
 
-impl Site {
+impl HostProfile {
     pub fn new(labels: Labels, taints: Vec<Taint>) -> Self {
         Self { labels, taints, ..Self::default() }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Node, Pod, PodId};
+use fleetwright_engine::model::{NamespacedName, Node, Pod};
 use fleetwright_engine::names;
 use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
@@ -46,7 +46,7 @@ pub struct Sight {
     /// Pods that were made together came in one batch.
     has_whole_batch: bool,
     /// The pods with affinity by host name for which, with a pending partner, some pool had a node at that time.
-    servable_followers: BTreeSet<PodId>,
+    servable_followers: BTreeSet<NamespacedName>,
 }
 
 impl Sight {
@@ -66,7 +66,7 @@ impl Sight {
     }
 }
 
-fn servable_followers(world: &World<'_>) -> BTreeSet<PodId> {
+fn servable_followers(world: &World<'_>) -> BTreeSet<NamespacedName> {
     let (model, no_sights) = (&world.store.model, BTreeMap::new());
     let pending = Vec::from_iter(world.records.pending.iter().filter_map(|id| model.pod(id)));
     // The controller learns that a fault has ended only at its next trial.
@@ -146,7 +146,7 @@ impl<'a> Supplies<'a> {
         let mut partners = Vec::new();
         let Some(waiting_since) = records.pods.get(&pod.id).and_then(|own| own.pending_since) else { return partners };
         for node in model.nodes().keys() {
-            let Some(tenants) = model.tenants(node).filter(|own| own.last_arrival >= Some(waiting_since)) else {
+            let Some(bound_pods) = model.bound_pods(node).filter(|own| own.last_arrival >= Some(waiting_since)) else {
                 continue;
             };
             let Some(partner) = model.pods_on(node).find(|other| follows(pod, other, self.world.store)) else {
@@ -169,7 +169,7 @@ impl<'a> Supplies<'a> {
             let is_open = model.nodes().get(node).is_some_and(|own| own.is_ready())
                 && records.nodes.get(node.as_str()).is_some_and(|own| own.object["spec"]["unschedulable"] != true);
             let was_servable = sight.servable_followers.contains(&pod.id);
-            if was_servable && is_open && !claim.is_retiring() && tenants.last_departure.is_none() {
+            if was_servable && is_open && !claim.is_retiring() && bound_pods.last_departure.is_none() {
                 partners.push((partner, node));
             }
         }
@@ -272,7 +272,7 @@ impl<'a> Supplies<'a> {
 }
 
 /// Whether kube-scheduler would find no other node for the pod's successor.
-pub fn has_nowhere_to_go(id: &PodId, world: &World<'_>) -> bool {
+pub fn has_nowhere_to_go(id: &NamespacedName, world: &World<'_>) -> bool {
     let Some(pod) = world.store.model.pod(id) else { return false };
     let (tenant, mut layout) = (Tenant::of(pod, world.store), Layout::of(world.store));
     layout.remove(&tenant);

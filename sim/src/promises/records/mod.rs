@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
-use fleetwright_engine::model::{ClassKey, PodId};
+use fleetwright_engine::model::{ClassKey, NamespacedName};
 use fleetwright_engine::names;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,8 +20,8 @@ use super::{Conditions, Step};
 use crate::aws::{Happening, Machine};
 use crate::cluster::{Change, is_ready};
 
-pub(super) fn pod_id(key: &Key) -> PodId {
-    PodId { namespace: (&key.namespace).into(), name: (&key.name).into() }
+pub(super) fn pod_id(key: &Key) -> NamespacedName {
+    NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }
 }
 
 /// Names by a key that they share.
@@ -51,8 +51,8 @@ pub struct Records {
     earlier_specs: BTreeMap<String, Vec<(Timestamp, Value)>>,
     pub(super) claims: BTreeMap<String, Claim>,
     pub(super) nodes: BTreeMap<String, Node>,
-    pub(super) pods: BTreeMap<PodId, Pod>,
-    pub(super) pending: BTreeSet<PodId>,
+    pub(super) pods: BTreeMap<NamespacedName, Pod>,
+    pub(super) pending: BTreeSet<NamespacedName>,
     /// Each with the time of its last change.
     pod_budgets: BTreeMap<Key, (Arc<Value>, Timestamp)>,
     pub(super) moves: Moves,
@@ -77,7 +77,7 @@ pub struct Records {
     /// The least that any node has reported, as a share of its type's memory.
     pub(super) least_memory_share: Option<f64>,
 
-    pods_by_node: Index<PodId>,
+    pods_by_node: Index<NamespacedName>,
     claims_by_node: Index<String>,
     /// By the id of an open batch, or of an instance that was dealt to them.
     claims_by_launch: Index<String>,

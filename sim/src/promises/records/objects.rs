@@ -7,7 +7,7 @@ use std::time::Duration;
 use fleetwright_actors::settings::Settings;
 use fleetwright_engine::duration::{self, after};
 use fleetwright_engine::error::decode;
-use fleetwright_engine::model::{self, ClassKey, PodId};
+use fleetwright_engine::model::{self, ClassKey, NamespacedName};
 use fleetwright_engine::resources::Resources;
 use fleetwright_engine::{names, quantity};
 use jiff::Timestamp;
@@ -236,7 +236,7 @@ impl Node {
 
 pub struct Pod {
     pub object: Arc<Value>,
-    pub id: PodId,
+    pub id: NamespacedName,
     /// As claims name it in `fleetwright.io/bought-for`.
     pub class: ClassKey,
     pub requests: Resources,
@@ -253,7 +253,7 @@ pub struct Pod {
 
 impl Pod {
     /// `None` for one that has finished.
-    pub fn read(id: PodId, object: &Arc<Value>, before: Option<&Self>, now: Timestamp) -> Option<Self> {
+    pub fn read(id: NamespacedName, object: &Arc<Value>, before: Option<&Self>, now: Timestamp) -> Option<Self> {
         let (class, requests) = match before {
             Some(before) => (before.class, before.requests),
             None => {

@@ -9,7 +9,7 @@ use fleetwright_actors::ports::cloud::provider_id;
 use fleetwright_actors::ports::cluster::{Key, Kind, Part};
 use fleetwright_actors::settings::Settings;
 use fleetwright_engine::catalog::CapacityType;
-use fleetwright_engine::model::{BoughtFor, PodId};
+use fleetwright_engine::model::{BoughtFor, NamespacedName};
 use fleetwright_engine::names;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -209,7 +209,7 @@ impl Rig {
     pub fn bought_for(&self, pods: &[&str]) -> Value {
         let store = self.cluster.store();
         let class = |name: &&str| {
-            store.model.pod(&PodId { namespace: "default".into(), name: (*name).into() }).unwrap().class.key()
+            store.model.pod(&NamespacedName { namespace: "default".into(), name: (*name).into() }).unwrap().class.key()
         };
         let places = BoughtFor::from_iter(pods.iter().map(|pod| (class(pod), 1)));
         json!({"metadata": {"annotations": {names::BOUGHT_FOR: places.to_string()}}})

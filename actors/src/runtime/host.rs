@@ -14,8 +14,8 @@ use metrics::{Histogram, histogram};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::vitals::Place;
-use super::{Acting, Address, Mandate, Vitals};
+use super::stats::Place;
+use super::{Acting, ActorStats, Address, LeaseGuard};
 use crate::settings::LogLevel;
 use crate::{meters, trace};
 
@@ -44,12 +44,12 @@ pub(super) enum Life {
     Panicked,
 }
 
-/// One life of an actor, which ends with its mandate.
-pub(super) struct Lifeline(Cell<Life>, Mandate);
+/// One life of an actor, which ends with its Lease.
+pub(super) struct Lifeline(Cell<Life>, LeaseGuard);
 
 impl Lifeline {
-    pub fn under(mandate: Mandate) -> Rc<Self> {
-        Rc::new(Self(Cell::new(Life::Running), mandate))
+    pub fn under(lease_guard: LeaseGuard) -> Rc<Self> {
+        Rc::new(Self(Cell::new(Life::Running), lease_guard))
     }
 
     pub fn get(&self) -> Life {
@@ -71,7 +71,7 @@ impl<M> actix::Message for Mail<M> {
     type Result = ();
 }
 
-pub(super) struct Shell<B: Behavior> {
+pub(super) struct ActorHost<B: Behavior> {
     behavior: B,
     address: Address<B>,
     name: Arc<str>,
@@ -81,7 +81,7 @@ pub(super) struct Shell<B: Behavior> {
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
-impl<B: Behavior> Shell<B> {
+impl<B: Behavior> ActorHost<B> {
     pub fn new(behavior: B, address: Address<B>, name: Arc<str>, life: Rc<Lifeline>) -> Self {
         let [waits, handling] =
             [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
@@ -94,19 +94,19 @@ impl<B: Behavior> Shell<B> {
         if self.life.get() == Life::Running {
             let began = Instant::now();
             let act = || {
-                let vitals = self.address.vitals();
-                if vitals.panic_is_due.load(Ordering::SeqCst) {
+                let stats = self.address.stats();
+                if stats.panic_is_due.load(Ordering::SeqCst) {
                     resume_unwind(Box::new("a drill"));
                 }
                 let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
-                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, vitals, acting };
+                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, stats, acting };
                 acting.scope(|| call(&mut self.behavior, &mut ctx));
             };
             if catch_unwind(AssertUnwindSafe(act)).is_err() {
                 self.life.set(Life::Panicked);
             }
             self.handling.record(began.elapsed());
-            self.address.vitals().handled.fetch_add(1, Ordering::Relaxed);
+            self.address.stats().handled.fetch_add(1, Ordering::Relaxed);
         }
         if self.life.get() != Life::Running {
             context.terminate();
@@ -114,7 +114,7 @@ impl<B: Behavior> Shell<B> {
     }
 }
 
-impl<B: Behavior> actix::Actor for Shell<B> {
+impl<B: Behavior> actix::Actor for ActorHost<B> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -122,7 +122,7 @@ impl<B: Behavior> actix::Actor for Shell<B> {
     }
 }
 
-impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
+impl<B: Behavior> actix::Handler<Mail<B::Message>> for ActorHost<B> {
     type Result = ();
 
     fn handle(&mut self, mail: Mail<B::Message>, context: &mut Context<Self>) {
@@ -142,7 +142,7 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
                     own.unwrap_or(sender).in_scope(|| behavior.handle(message, ctx));
                 });
             }
-            Mail::Ping if self.life.get() == Life::Running => *self.address.vitals().ping() = None,
+            Mail::Ping if self.life.get() == Life::Running => *self.address.stats().ping() = None,
             Mail::Ping => {}
         }
     }
@@ -150,10 +150,10 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for Shell<B> {
 
 /// What a behavior can ask of its host.
 pub struct Ctx<'a, B: Behavior> {
-    context: &'a mut Context<Shell<B>>,
+    context: &'a mut Context<ActorHost<B>>,
     alarm: &'a mut Option<(Instant, SpawnHandle)>,
     life: &'a Rc<Lifeline>,
-    vitals: &'a Arc<Vitals>,
+    stats: &'a Arc<ActorStats>,
     acting: &'a Acting,
 }
 
@@ -166,9 +166,9 @@ impl<B: Behavior> Ctx<'_, B> {
         if self.alarm.is_some_and(|(earlier, _)| earlier <= due) {
             return;
         }
-        let timer = self.context.run_later(delay, |shell, context| {
-            shell.alarm = None;
-            shell.enter(context, B::wake);
+        let timer = self.context.run_later(delay, |host, context| {
+            host.alarm = None;
+            host.enter(context, B::wake);
         });
         if let Some((_, later)) = self.alarm.replace((due, timer)) {
             self.context.cancel_future(later);
@@ -191,18 +191,18 @@ impl<B: Behavior> Ctx<'_, B> {
         work: impl Future<Output = T> + 'static,
         then: impl FnOnce(&mut B, T, &mut Ctx<'_, B>) + 'static,
     ) {
-        let (acting, life, task) = (self.acting.clone(), self.life.clone(), self.vitals.start_task());
+        let (acting, life, task) = (self.acting.clone(), self.life.clone(), self.stats.start_task());
         let mut work = Box::pin(AssertUnwindSafe(work.instrument(span.clone())).catch_unwind());
         let work = std::future::poll_fn(move |cx| match life.get() {
             Life::Running => acting.scope(|| work.as_mut().poll(cx)),
             _ => Poll::Pending,
         });
-        self.context.spawn(actix::fut::wrap_future(work).map(move |result, shell: &mut Shell<B>, context| {
+        self.context.spawn(actix::fut::wrap_future(work).map(move |result, host: &mut ActorHost<B>, context| {
             drop(task);
             if result.is_err() {
-                shell.life.set(Life::Panicked);
+                host.life.set(Life::Panicked);
             }
-            shell.enter(context, |behavior, ctx| {
+            host.enter(context, |behavior, ctx| {
                 if let Ok(value) = result {
                     span.in_scope(|| then(behavior, value, ctx));
                 }
@@ -218,8 +218,8 @@ impl<B: Behavior> Ctx<'_, B> {
     ) {
         // A source that is always ready must not keep the thread from the other actors.
         let paced = items.then(|item| tokio::task::coop::consume_budget().map(move |()| item));
-        let handled = actix::fut::wrap_stream(paced).map(move |item, shell: &mut Shell<B>, context| {
-            shell.enter(context, |behavior, ctx| each(behavior, item, ctx));
+        let handled = actix::fut::wrap_stream(paced).map(move |item, host: &mut ActorHost<B>, context| {
+            host.enter(context, |behavior, ctx| each(behavior, item, ctx));
         });
         self.context.spawn(handled.finish());
     }

@@ -9,7 +9,7 @@ use crate::requirements::{Operator, Requirement, Requirements};
 const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"], &["g", "gr", "vt"]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub enum Scarcity {
+pub enum CapacityError {
     /// Of one type in one zone on one kind of terms.
     Offering,
     /// Of the account's vCPUs for a group of types.
@@ -24,7 +24,7 @@ pub enum Scarcity {
     Interruption,
 }
 
-impl Scarcity {
+impl CapacityError {
     /// `None` for an error that is not about scarcity.
     pub fn of(code: &str) -> Option<Self> {
         match code {
@@ -43,7 +43,7 @@ impl Scarcity {
     /// Only its message tells a full spread group from a lack of instances.
     pub fn of_error(code: &str, message: &str) -> Option<Self> {
         let is_about_group = message.to_lowercase().contains("spread placement group");
-        Self::of(code).map(|scarcity| if is_about_group { Self::Placement } else { scarcity })
+        Self::of(code).map(|capacity_error| if is_about_group { Self::Placement } else { capacity_error })
     }
 
     /// The offerings that are out of reach, given the labels of what was refused. `None` if there are none.

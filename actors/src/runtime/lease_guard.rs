@@ -8,7 +8,7 @@ use tokio::time::Instant;
 /// It is checked each time that code under it is about to run, so a process that wakes from a freeze does nothing more
 /// in its name. Once it has ended it never holds again.
 #[derive(Clone, Debug, Default)]
-pub struct Mandate(Arc<Mutex<Term>>);
+pub struct LeaseGuard(Arc<Mutex<Term>>);
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Term {
@@ -28,7 +28,7 @@ impl Term {
     }
 }
 
-impl Mandate {
+impl LeaseGuard {
     pub fn until(end: Instant) -> Self {
         Self(Arc::new(Mutex::new(Term::Until(end))))
     }

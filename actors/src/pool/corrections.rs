@@ -6,7 +6,7 @@ use fleetwright_engine::duration;
 use fleetwright_engine::health::{Failure, Scope, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
-use fleetwright_engine::schedule::{Bidder, Demand, Surprise};
+use fleetwright_engine::schedule::{Bidder, Demand, NodeMismatch};
 use jiff::Timestamp;
 
 use super::PoolActor;
@@ -14,7 +14,7 @@ use crate::settings::PoolSettings;
 
 #[derive(Debug)]
 struct Lesson {
-    surprise: Surprise,
+    mismatch: NodeMismatch,
     /// The last claim whose node showed it.
     source: Symbol,
     learned_at: Timestamp,
@@ -22,17 +22,17 @@ struct Lesson {
     repeats: u32,
 }
 
-/// A lesson lapses, since its cause may have been put right. If the next node shows it again, it is kept twice as long.
+/// A correction lapses, since its cause may have been put right. If the next node shows it again, it is kept twice as long.
 #[derive(Debug, Default)]
-pub struct Lessons {
-    lessons: Vec<Lesson>,
+pub struct NodeCorrections {
+    corrections: Vec<Lesson>,
     /// The claims that have been learned from.
     examined: BTreeSet<Symbol>,
 }
 
-impl Lessons {
+impl NodeCorrections {
     pub fn teach(&self, bidder: &mut Bidder, now: Timestamp) {
-        self.lessons.iter().filter(|lesson| now < lesson.until).for_each(|lesson| lesson.surprise.teach(bidder));
+        self.corrections.iter().filter(|lesson| now < lesson.until).for_each(|lesson| lesson.mismatch.teach(bidder));
     }
 
     /// Each that is in force, in words, and when it lapses.
@@ -40,29 +40,32 @@ impl Lessons {
         let said = |own: &Lesson| {
             format!(
                 "the node of {} did not take its pods, as {}. New nodes are taken to be alike",
-                own.source, own.surprise
+                own.source, own.mismatch
             )
         };
-        self.lessons.iter().filter(move |lesson| now < lesson.until).map(move |lesson| (said(lesson), lesson.until))
+        self.corrections.iter().filter(move |lesson| now < lesson.until).map(move |lesson| (said(lesson), lesson.until))
     }
 
-    /// Returns until when the lesson holds, and whether the claim was made although it had been learned before.
+    /// Returns until when the correction holds, and whether the claim was made although it had been learned before.
     fn learn(
         &mut self,
-        surprise: Surprise,
+        mismatch: NodeMismatch,
         claim: &Claim,
         newest_claim: Option<Timestamp>,
         now: Timestamp,
         settings: &PoolSettings,
     ) -> (Timestamp, bool) {
         let keep_for = settings.remember_surprises_for;
-        let earlier =
-            self.lessons.iter().position(|lesson| lesson.surprise.is_like(&surprise)).map(|at| self.lessons.remove(at));
+        let earlier = self
+            .corrections
+            .iter()
+            .position(|lesson| lesson.mismatch.is_like(&mismatch))
+            .map(|at| self.corrections.remove(at));
         let earlier =
             earlier.filter(|earlier| claim.created().unwrap_or(now) < duration::after(earlier.until, keep_for));
         let is_repeat =
             earlier.as_ref().is_some_and(|earlier| claim.created().is_some_and(|created| earlier.learned_at < created));
-        // The API server dates the claims. If our clock is behind, those that exist would seem to be made after the lesson.
+        // The API server dates the claims. If our clock is behind, those that exist would seem to be made after the correction.
         let present = newest_claim.map_or(now, |created| created.max(now));
         let (learned_at, repeats) = match earlier {
             Some(earlier) if is_repeat => (present, earlier.repeats + 1),
@@ -73,44 +76,44 @@ impl Lessons {
             now,
             keep_for.saturating_mul(2u32.saturating_pow(repeats.min(settings.surprise_doublings.into()))),
         );
-        self.lessons.push(Lesson { surprise, source: claim.name.clone(), learned_at, until, repeats });
+        self.corrections.push(Lesson { mismatch, source: claim.name.clone(), learned_at, until, repeats });
         (until, is_repeat)
     }
 }
 
 impl PoolActor {
     /// Looks at the young nodes that owe pods which are up for auction again.
-    pub(super) fn look_for_surprises(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
+    pub(super) fn look_for_mismatches(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
         let patience = self.env.settings_of(Some(&self.name)).patience();
         let now = self.env.now();
         let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
         // A taint that has lifted was a startup taint that the pool does not declare.
-        self.lessons.lessons.retain(|lesson| match (&lesson.surprise, node_of(&lesson.source)) {
-            (Surprise::Taint(taint), Some(node)) => node.taints.contains(taint),
+        self.corrections.corrections.retain(|lesson| match (&lesson.mismatch, node_of(&lesson.source)) {
+            (NodeMismatch::Taint(taint), Some(node)) => node.taints.contains(taint),
             _ => true,
         });
-        self.lessons.examined.retain(|claim| snapshot.claims().contains_key(claim));
+        self.corrections.examined.retain(|claim| snapshot.claims().contains_key(claim));
 
         let pending = demands.iter().map(|demand| demand.key).collect();
         for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&patience, now)) {
             if let Some(node) = snapshot.node_of(claim)
                 && claim.owes_pods(snapshot, node, &pending)
             {
-                self.learn_from(snapshot, claim, Surprise::find(snapshot, claim, node));
+                self.learn_from(snapshot, claim, NodeMismatch::find(snapshot, claim, node));
             }
         }
     }
 
-    pub(super) fn learn_from(&mut self, snapshot: &Snapshot, claim: &Claim, surprises: Vec<Surprise>) {
+    pub(super) fn learn_from(&mut self, snapshot: &Snapshot, claim: &Claim, mismatches: Vec<NodeMismatch>) {
         let env = self.env.clone();
         let settings = env.settings_of(Some(&self.name));
         let now = env.now();
         let node = claim.object.status.node_name.as_deref().unwrap_or_default();
-        let is_news = !surprises.is_empty() && self.lessons.examined.insert(claim.name.clone());
-        for surprise in surprises {
-            let message = format!("Node {node} does not take the pods that it was bought for: {surprise}");
+        let is_news = !mismatches.is_empty() && self.corrections.examined.insert(claim.name.clone());
+        for mismatch in mismatches {
+            let message = format!("Node {node} does not take the pods that it was bought for: {mismatch}");
             let newest_claim = snapshot.claims_of(&self.name).filter_map(|claim| claim.created()).max();
-            let (until, is_repeat) = self.lessons.learn(surprise, claim, newest_claim, now, &settings.pool);
+            let (until, is_repeat) = self.corrections.learn(mismatch, claim, newest_claim, now, &settings.pool);
             if is_news {
                 // For the bulletin.
                 env.actors.pools.wake(&self.name);

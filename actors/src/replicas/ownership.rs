@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::shard::{SHARDS, Shard};
 use crate::env::Env;
-use crate::runtime::Mandate;
+use crate::runtime::LeaseGuard;
 
 /// A replica that lives, as the Leases show it.
 #[derive(Clone, Debug)]
@@ -21,10 +21,10 @@ pub struct Peer {
 }
 
 #[derive(Default)]
-pub struct Duties {
+pub struct Ownership {
     /// With when it began.
-    leadership: Option<(Mandate, Timestamp)>,
-    shards: BTreeMap<Shard, Mandate>,
+    leadership: Option<(LeaseGuard, Timestamp)>,
+    shards: BTreeMap<Shard, LeaseGuard>,
     pub peers: Vec<Peer>,
     /// The holder of the leader Lease, if that is another kind of controller.
     pub rival: Option<String>,
@@ -36,8 +36,8 @@ pub struct Duties {
 const TURN_SECONDS: i64 = 10;
 
 impl Env {
-    pub fn leadership(&self) -> Option<Mandate> {
-        self.duties.read(|duties| Some(duties.leadership.as_ref()?.0.clone())).filter(Mandate::holds)
+    pub fn leadership(&self) -> Option<LeaseGuard> {
+        self.ownership.read(|ownership| Some(ownership.leadership.as_ref()?.0.clone())).filter(LeaseGuard::holds)
     }
 
     pub fn is_leading(&self) -> bool {
@@ -46,25 +46,26 @@ impl Env {
 
     /// Whether another process is known to lead.
     pub fn is_led(&self) -> bool {
-        self.duties
-            .read(|duties| duties.rival.is_some() || duties.peers.iter().any(|peer| peer.is_leader && !peer.is_self))
+        self.ownership.read(|ownership| {
+            ownership.rival.is_some() || ownership.peers.iter().any(|peer| peer.is_leader && !peer.is_self)
+        })
     }
 
     pub fn leader_term(&self) -> Option<i32> {
-        self.duties.read(|duties| duties.leader_term)
+        self.ownership.read(|ownership| ownership.leader_term)
     }
 
     pub fn leading_since(&self) -> Option<Timestamp> {
-        self.duties.read(|duties| Some(duties.leadership.as_ref()?.1))
+        self.ownership.read(|ownership| Some(ownership.leadership.as_ref()?.1))
     }
 
-    pub fn mandate_over(&self, claim: &str) -> Option<Mandate> {
-        self.duties.read(|duties| duties.shards.get(&Shard::of(claim)).cloned()).filter(Mandate::holds)
+    pub fn lease_guard_for(&self, claim: &str) -> Option<LeaseGuard> {
+        self.ownership.read(|ownership| ownership.shards.get(&Shard::of(claim)).cloned()).filter(LeaseGuard::holds)
     }
 
     pub fn shards_served(&self) -> Vec<Shard> {
-        self.duties.read(|duties| {
-            duties.shards.iter().filter(|(_, mandate)| mandate.holds()).map(|(shard, _)| *shard).collect()
+        self.ownership.read(|ownership| {
+            ownership.shards.iter().filter(|(_, lease_guard)| lease_guard.holds()).map(|(shard, _)| *shard).collect()
         })
     }
 
@@ -75,10 +76,10 @@ impl Env {
     /// The shard for each of so many new claims. A launch stays within one shard, so neighbours share one, and each
     /// replica gets a run of them.
     pub fn shards_for(&self, count: usize) -> impl Iterator<Item = Shard> + use<> {
-        let (mut turns, replicas) = self.duties.read(|duties| {
+        let (mut turns, replicas) = self.ownership.read(|ownership| {
             let turns =
-                (0..SHARDS).flat_map(|at| duties.peers.iter().filter_map(move |peer| peer.shards.get(at).copied()));
-            (Vec::from_iter(turns), duties.peers.len())
+                (0..SHARDS).flat_map(|at| ownership.peers.iter().filter_map(move |peer| peer.shards.get(at).copied()));
+            (Vec::from_iter(turns), ownership.peers.len())
         });
         if turns.is_empty() {
             turns.extend(Shard::all());
@@ -89,30 +90,34 @@ impl Env {
     }
 
     /// Takes every duty for good, with no Lease.
-    pub fn take_all_duties(self: &Arc<Self>) {
-        self.duties.change(|duties| duties.shards = Shard::all().map(|shard| (shard, Mandate::default())).collect());
-        self.lead(&Mandate::default());
+    pub fn own_everything(self: &Arc<Self>) {
+        self.ownership
+            .change(|ownership| ownership.shards = Shard::all().map(|shard| (shard, LeaseGuard::default())).collect());
+        self.lead(&LeaseGuard::default());
     }
 
-    pub(super) fn lead(self: &Arc<Self>, mandate: &Mandate) {
+    pub(super) fn lead(self: &Arc<Self>, lease_guard: &LeaseGuard) {
         self.dismiss_lapsed();
-        self.duties.change(|duties| duties.leadership = Some((mandate.clone(), self.now())));
-        self.start_leaders_actors(mandate);
+        self.ownership.change(|ownership| ownership.leadership = Some((lease_guard.clone(), self.now())));
+        self.start_leaders_actors(lease_guard);
         self.wake_all();
     }
 
     /// Acts on these shards until these times, and on no others.
     pub(super) fn hold(self: &Arc<Self>, shards: &BTreeMap<Shard, Instant>, peers: Vec<Peer>, rival: Option<String>) {
         self.aws.share_among(peers.len());
-        let (has_lost, gained) = self.duties.change(|duties| {
-            (duties.peers, duties.rival) = (peers, rival);
-            let lost =
-                duties.shards.extract_if(.., |shard, mandate| !mandate.set_end(shards.get(shard).copied())).count();
-            let new =
-                shards.iter().filter(|(shard, until)| !duties.shards.contains_key(shard) && Instant::now() < **until);
-            let gained = BTreeMap::from_iter(new.map(|(shard, until)| (*shard, Mandate::until(*until))));
-            duties.shards.extend(gained.clone());
-            (lost > 0 || duties.leadership.as_ref().is_some_and(|(mandate, _)| !mandate.holds()), gained)
+        let (has_lost, gained) = self.ownership.change(|ownership| {
+            (ownership.peers, ownership.rival) = (peers, rival);
+            let lost = ownership
+                .shards
+                .extract_if(.., |shard, lease_guard| !lease_guard.set_end(shards.get(shard).copied()))
+                .count();
+            let new = shards
+                .iter()
+                .filter(|(shard, until)| !ownership.shards.contains_key(shard) && Instant::now() < **until);
+            let gained = BTreeMap::from_iter(new.map(|(shard, until)| (*shard, LeaseGuard::until(*until))));
+            ownership.shards.extend(gained.clone());
+            (lost > 0 || ownership.leadership.as_ref().is_some_and(|(lease_guard, _)| !lease_guard.holds()), gained)
         });
         if has_lost {
             self.dismiss_lapsed();
@@ -131,13 +136,17 @@ impl Env {
         self.actors.dismiss_lapsed();
         // The evictions of a drain that was dismissed may never have been made.
         let view = self.snapshot();
-        let draining = view.deleting_claims().filter(|name| self.mandate_over(name).is_some());
+        let draining = view.deleting_claims().filter(|name| self.lease_guard_for(name).is_some());
         let pods = draining
             .filter_map(|name| view.node_of(view.claims().get(name)?))
             .flat_map(|node| view.pods_on(&node.name));
         self.evicting
             .change(|uids| *uids = pods.map(|pod| &pod.uid).filter(|uid| uids.contains(*uid)).cloned().collect());
-        if self.duties.change(|duties| duties.leadership.take_if(|(mandate, _)| !mandate.holds())).is_some() {
+        if self
+            .ownership
+            .change(|ownership| ownership.leadership.take_if(|(lease_guard, _)| !lease_guard.holds()))
+            .is_some()
+        {
             tracing::info!("this replica no longer leads");
             self.forget_leaders_state();
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::time::Instant;
 
 #[derive(Debug, Default)]
-pub struct Vitals {
+pub struct ActorStats {
     pub kind: &'static str,
     pub capacity: AtomicUsize,
     pub(super) letters: AtomicUsize,
@@ -15,19 +15,19 @@ pub struct Vitals {
     pub tasks: AtomicUsize,
     pub handled: AtomicU64,
     pub restarts: AtomicU64,
-    /// It is to panic in place of its next handler, as a drill.
+    /// It is to panic in place of its next handler, to test its supervision.
     pub(super) panic_is_due: AtomicBool,
     /// The first ping that has had no answer.
     pub(super) pinged_at: Mutex<Option<Instant>>,
 }
 
 /// actix's own capacity refuses nothing, so each letter holds one of these until it is handled.
-pub(super) struct Place(Arc<Vitals>);
+pub(super) struct Place(Arc<ActorStats>);
 
 /// Held by work that runs beside the mailbox.
-pub(super) struct Task(Arc<Vitals>);
+pub(super) struct Task(Arc<ActorStats>);
 
-impl Vitals {
+impl ActorStats {
     /// The letters that wait, and the wake if one does.
     pub fn depth(&self) -> usize {
         self.letters.load(SeqCst) + usize::from(self.wake_is_queued.load(SeqCst))
