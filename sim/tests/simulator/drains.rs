@@ -27,7 +27,9 @@ fn behind_a_drain_that_is_blocked_for_a_day_the_instances_stay_few() {
         let minutes = if variant == 0 { 24 * 60 } else { 30 };
         let looks = (1..minutes)
             .map(|minute| json!({"at": format!("{minute}m"), "expect": [{"measure": "instances", "atMost": 3}]}));
-        let expect = json!([{"measure": "runningPods", "where": {"app": "db"}, "equals": 1}, {"measure": "launches", "atLeast": minutes / 2, "atMost": minutes * 2 / 3 + 1}]);
+        // A node lives for 90 s, and its replacement is launched in the last twentieth of that.
+        let most_launches = minutes * 60 * 20 / (90 * 19) + 1;
+        let expect = json!([{"measure": "runningPods", "where": {"app": "db"}, "equals": 1}, {"measure": "launches", "atLeast": minutes / 2, "atMost": most_launches}]);
         let document = merged(
             with_base(own, Vec::from_iter(looks), expect),
             json!({"duration": format!("{minutes}m"), "bootTime": "5s"}),
