@@ -89,10 +89,10 @@ async fn refresh(env: &Env, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
     let is_up =
         |claim: &Symbol| snapshot.claims().get(claim).is_some_and(|claim| claim.is(NodeClaimStatus::INITIALIZED));
     let has_room = |pod: &Arc<Pod>| {
-        env.virtual_pod_hosts.read(|seats| seats.get(&pod.id).is_some_and(|claim| claim.as_ref().is_none_or(is_up)))
+        env.virtual_pod_hosts.read(|hosts| hosts.get(&pod.id).is_some_and(|claim| claim.as_ref().is_none_or(is_up)))
     };
     let id = NamespacedName { namespace: namespace.into(), name: buffer.name().into() };
-    if pods.iter().flatten().all(|pod| env.virtual_pod_hosts.read(|seats| seats.contains_key(&pod.id))) {
+    if pods.iter().flatten().all(|pod| env.virtual_pod_hosts.read(|hosts| hosts.contains_key(&pod.id))) {
         env.buffer_refusals.remove(&id);
     }
     let lack = env.buffer_refusals.get(&id).map_or_else(

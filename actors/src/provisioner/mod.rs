@@ -194,8 +194,8 @@ impl Provisioner {
             env.nominated.retain(|claim, _| snapshot.claims().contains_key(claim));
             self.doubt_refusals();
         }
-        let seated = env.virtual_pod_hosts.get();
-        seated.keys().filter(|id| !snapshot.virtual_pods.contains_key(*id)).for_each(|id| self.seat(id, None));
+        let placed = env.virtual_pod_hosts.get();
+        placed.keys().filter(|id| !snapshot.virtual_pods.contains_key(*id)).for_each(|id| self.publish_host(id, None));
         self.waiting.retell_after = env.settings().provisioner.retell_after;
         if self.waiting.update(snapshot, now) {
             self.window.arrival(now, &env.settings().provisioner);
@@ -273,7 +273,7 @@ impl Provisioner {
         let policy = env.policy(&snapshot);
         let place = move || {
             let mut batch = Batch::new(&snapshot, &pods, &placement_context);
-            batch.classes.retain(|lot| lot.pods.front().is_some_and(|pod| turn.is_for(pod)));
+            batch.classes.retain(|class| class.pods.front().is_some_and(|pod| turn.is_for(pod)));
             let auction = Auction::new(batch, &snapshot, policy);
             (auction.placed(), auction)
         };
@@ -333,10 +333,10 @@ impl Provisioner {
     }
 
     /// Publishes where a virtual pod has room, if it has any.
-    fn seat(&self, pod: &NamespacedName, host: Option<Option<Symbol>>) {
-        let earlier = self.env.virtual_pod_hosts.change(|seats| match host.clone() {
-            Some(claim) => seats.insert(pod.clone(), claim),
-            None => seats.remove(pod),
+    fn publish_host(&self, pod: &NamespacedName, host: Option<Option<Symbol>>) {
+        let earlier = self.env.virtual_pod_hosts.change(|hosts| match host.clone() {
+            Some(claim) => hosts.insert(pod.clone(), claim),
+            None => hosts.remove(pod),
         });
         if earlier != host {
             self.env.actors.disruption.wake();
@@ -354,7 +354,7 @@ impl Provisioner {
                 let is_news =
                     self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised));
                 if pod.is_virtual() {
-                    self.seat(&pod.id, Some(host.claim.clone()));
+                    self.publish_host(&pod.id, Some(host.claim.clone()));
                 } else if is_news {
                     self.env.note(&*pod, "Nominated", format!("The pod should schedule on {kind} {}", host.name()));
                 }
@@ -372,7 +372,7 @@ impl Provisioner {
             for pod in &purchase.pods {
                 self.waiting.set_status(pod, Status::Promised(claim.clone()));
                 if pod.is_virtual() {
-                    self.seat(&pod.id, Some(Some(claim.clone())));
+                    self.publish_host(&pod.id, Some(Some(claim.clone())));
                     continue;
                 }
                 env.note(
@@ -384,7 +384,7 @@ impl Provisioner {
         }
         for (pod, refusal) in outcome.unschedulable.iter().filter(|(pod, _)| turn.is_for(pod)) {
             if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.is_virtual()) {
-                self.seat(&pod.id, None);
+                self.publish_host(&pod.id, None);
                 env.buffer_refusals
                     .insert(NamespacedName { name: buffer.name.clone(), ..pod.id.clone() }, refusal.reason.clone());
             }

@@ -38,7 +38,7 @@ struct Rates(Vec<[f64; Resource::ALL.len()]>);
 impl Rates {
     fn of(search: &Search<'_>) -> Self {
         let mut best: Vec<[f64; Resource::ALL.len()]> = Vec::new();
-        for bidder in search.bids.values().map(|bid| bid.terms()) {
+        for bidder in search.bids.values().map(|bid| bid.bidder()) {
             let offerings = &bidder.offerings;
             for at in offerings.without(offerings.matching(&bidder.pool.requirements), &bidder.exclusions).ones() {
                 let (price, room) = (offerings.cost(at).dollars(), offerings.type_of(at).allocatable);
@@ -262,7 +262,7 @@ impl<'a> Search<'a> {
     /// Moves one node off a spot type that has over its share, if another type will do.
     fn spread_spot(&mut self, ranked: &[&Candidate]) {
         for (pool, bid) in self.bids {
-            let (bidder, is_spot) = (bid.terms(), |own: &Candidate| own.claim.labels.is(names::CAPACITY_TYPE, "spot"));
+            let (bidder, is_spot) = (bid.bidder(), |own: &Candidate| own.claim.labels.is(names::CAPACITY_TYPE, "spot"));
             let holdings = Holdings::of(&self.input.snapshot, pool, &bidder.offerings);
             let Some(kind) = holdings.concentrated(&bidder.flexibility.spot) else { continue };
             let of_kind = ranked.iter().filter(|own| {

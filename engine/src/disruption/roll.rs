@@ -94,7 +94,7 @@ impl Search<'_> {
             }
             // The old nodes outside the wave still count against the limits.
             let is_over = |(pool, bid): (&Symbol, &Bid)| {
-                let mut headroom = bid.terms().headroom;
+                let mut headroom = bid.bidder().headroom;
                 wave.iter()
                     .filter(|own| own.pool.name == *pool && !self.group.contested.contains(pool))
                     .for_each(|own| headroom.give_back(&own.claim.capacity));

@@ -56,7 +56,7 @@ impl<'a> Screen<'a> {
         gaps.sort_by_key(|(gap, _)| Reverse(*gap));
 
         let mut all = Vec::new();
-        for bidder in search.bids.values().map(|bid| bid.terms()) {
+        for bidder in search.bids.values().map(|bid| bid.bidder()) {
             let (offerings, pool) = (&bidder.offerings, &bidder.pool);
             let everywhere = bidder.daemons.iter().map(|daemon| &daemon.class).filter(|class| {
                 class.placement.tolerates(&pool.taints) && class.placement.terms.iter().any(|term| term.is_empty())

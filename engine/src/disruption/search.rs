@@ -101,7 +101,7 @@ pub struct Search<'a> {
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
     /// The virtual pods that have room on claims which stay.
-    pub(super) seats: Vec<(Symbol, Arc<Pod>)>,
+    pub(super) virtual_pods: Vec<(Symbol, Arc<Pod>)>,
     host_index: OnceCell<HostIndex<'a>>,
 }
 
@@ -115,9 +115,10 @@ impl<'a> Search<'a> {
     ) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
 
-        let (seats, (findings, host_index)) = (input.seats(), Default::default());
-        let mut search = Self { input, bids, search_limits, allowances, closed, group, findings, seats, host_index };
-        search.findings.is_provisional = bids.values().any(|bid| bid.terms().is_provisional);
+        let (virtual_pods, (findings, host_index)) = (input.virtual_pods(), Default::default());
+        let mut search =
+            Self { input, bids, search_limits, allowances, closed, group, findings, virtual_pods, host_index };
+        search.findings.is_provisional = bids.values().any(|bid| bid.bidder().is_provisional);
         let carried = input.carried();
         search.hand_over(&carried);
         if group.is_busy {
@@ -206,13 +207,13 @@ impl<'a> Search<'a> {
 }
 
 impl DisruptionInput {
-    fn seats(&self) -> Vec<(Symbol, Arc<Pod>)> {
+    fn virtual_pods(&self) -> Vec<(Symbol, Arc<Pod>)> {
         if self.snapshot.virtual_pods.is_empty() {
             return Vec::new();
         }
         let staying = self.snapshot.claims().values().filter(|claim| !self.is_leaving(claim));
-        let seats = staying.flat_map(|claim| self.pods_of(claim).map(move |pod| (claim, pod)));
-        seats.filter(|(_, pod)| pod.is_virtual()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
+        let virtual_pods = staying.flat_map(|claim| self.pods_of(claim).map(move |pod| (claim, pod)));
+        virtual_pods.filter(|(_, pod)| pod.is_virtual()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
     }
 
     /// The pods that will come off nodes which are leaving already.

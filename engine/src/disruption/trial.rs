@@ -61,7 +61,7 @@ impl Search<'_> {
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
         let (mut pods, mut placement_context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
-        for (claim, pod) in &self.seats {
+        for (claim, pod) in &self.virtual_pods {
             if placement_context.leaving.contains(claim) {
                 continue;
             }
@@ -121,7 +121,7 @@ impl Search<'_> {
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
             let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
-                let mut bidder = bid.terms().clone();
+                let mut bidder = bid.bidder().clone();
                 bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
                 nodes
                     .iter()
@@ -138,7 +138,7 @@ impl Search<'_> {
         // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
         for Purchase { pool, node, .. } in &mut outcome.purchases {
             if let Some(choice) =
-                node.spot_choice.as_ref().filter(|_| self.bids[pool].terms().pool.min_values.is_empty())
+                node.spot_choice.as_ref().filter(|_| self.bids[pool].bidder().pool.min_values.is_empty())
             {
                 node.instance_types.retain(|kind| choice.types.iter().any(|own| own == kind.as_str()));
             }

@@ -48,7 +48,7 @@ impl Auction {
         let pools = self
             .participants
             .iter()
-            .filter_map(|(name, participant)| Some((name, Workspace::new(participant.bid()?.terms()))));
+            .filter_map(|(name, participant)| Some((name, Workspace::new(participant.bid()?.bidder()))));
         let mut bundler = Bundler::new(&self.classes, topology, pools.collect());
         let mut seeds = BTreeMap::new();
         for &at in fresh.iter().filter(|at| !self.classes[**at].pods.is_empty()) {

@@ -178,7 +178,7 @@ impl Auction {
 
     /// Whether the purchases would take some pool's spot type over its share.
     fn concentrates(&self, score: &Score) -> bool {
-        self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?.terms()))).any(
+        self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?.bidder()))).any(
             |(name, bidder)| {
                 let spot = score
                     .purchases

@@ -59,7 +59,7 @@ impl Bid {
         self.quotes.iter().map(|quote| quote.as_ref().as_ref().map(|quote| quote.price))
     }
 
-    pub fn terms(&self) -> &Bidder {
+    pub fn bidder(&self) -> &Bidder {
         &self.bidder
     }
 }

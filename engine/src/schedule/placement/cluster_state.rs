@@ -46,7 +46,7 @@ pub(crate) struct HostInfo {
     /// Whether it takes pods that were not promised to it.
     pub is_open: bool,
     /// It is on its way to replace nodes.
-    pub is_reserved: bool,
+    pub is_replacement: bool,
     /// It is counted as what it will be, so kube-scheduler has yet to have its say.
     pub is_expected: bool,
     /// EC2 has yet to choose the offering.
@@ -60,7 +60,7 @@ pub(crate) struct HostInfo {
 impl HostInfo {
     /// A pod that is still running can wait for a node of its own. In a replacement's room, it would undo that move.
     pub fn is_kept_from(&self, class: &PendingClass) -> bool {
-        self.is_reserved && class.pods.front().is_some_and(|pod| pod.node.is_some())
+        self.is_replacement && class.pods.front().is_some_and(|pod| pod.node.is_some())
     }
 }
 

@@ -262,7 +262,7 @@ impl<'a> HostLoader<'a> {
                 info.owed.entry(pod.class.key()).and_modify(|count| *count = count.saturating_sub(1));
             }
         }
-        info.is_reserved = info.is_expected && info.claim.as_ref().is_some_and(|claim| snapshot.is_awaited(claim));
+        info.is_replacement = info.is_expected && info.claim.as_ref().is_some_and(|claim| snapshot.is_awaited(claim));
         cluster.add_host(HostState { info: Arc::new(info), free: room - used, counters, pods: Vec::new() });
     }
 
