@@ -40,8 +40,7 @@ pub async fn provision_all(cluster: Arc<dyn Cluster>, takes: Duration) {
         let cluster = cluster.clone();
         async move {
             while let WatchEvent::Applied(claim) = &event
-                && let Err(ClusterError::Unknown(_) | ClusterError::Refused { code: 429, .. }) =
-                    provision(&*cluster, claim, takes).await
+                && provision(&*cluster, claim, takes).await.is_err_and(|error| error.is_transient())
             {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }

@@ -2,7 +2,7 @@
 //!
 //! Pods that were refused are set aside, so that the work for a new pod does not grow with their number.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,13 +125,12 @@ impl Waiting {
 
     /// Whether a blocked pod must share a host with one that has just come.
     pub fn has_new_partner(&self, snapshot: &Snapshot) -> bool {
-        let wanted = BTreeSet::from_iter(self.blocked.values().filter_map(|entry| entry.pod.class.host_affinity()));
-        let new = self.active.values().filter(|entry| entry.status == Status::New);
-        let kinds = HashSet::<_>::from_iter(new.map(|entry| (&entry.pod.id.namespace, &entry.pod.labels)));
-        kinds.into_iter().any(|(namespace, labels)| {
-            let of_namespace = snapshot.namespace_labels(namespace);
-            wanted.iter().any(|all| all.iter().all(|selector| selector.selects(namespace, &of_namespace, labels)))
-        })
+        let blocked = self.blocked.values().map(|entry| &entry.pod.class);
+        let followers = HashSet::<_>::from_iter(blocked.filter(|class| class.host_affinity().is_some()));
+        let mut seen = HashSet::new();
+        let new = self.active.values().filter(|entry| entry.status == Status::New).map(|entry| &entry.pod);
+        let mut unlike = new.filter(|pod| seen.insert((&pod.id.namespace, &pod.labels)));
+        unlike.any(|pod| followers.iter().any(|class| snapshot.follows(class, pod)))
     }
 
     /// Makes the blocked pods that `is_due` picks active again.

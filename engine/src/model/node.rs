@@ -68,7 +68,7 @@ impl Node {
         } else if is_cordoned && !taints.contains(&cordon) {
             taints.push(cordon);
         }
-        let is_reserved = taints.extract_if(.., |taint| taint.key.as_str() == names::RESERVED_TAINT).count() > 0;
+        let is_reserved = taints.extract_if(.., |taint| *taint == Taint::reserved()).count() > 0;
         let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))
             .map_err(|error| error.under("status.capacity"))?;
         let allocatable = match status.filter(|status| status.allocatable.is_some()) {

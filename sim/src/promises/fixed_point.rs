@@ -38,7 +38,7 @@ struct Excuse {
     pool: String,
     /// Those of its pods.
     classes: BTreeSet<ClassKey>,
-    /// A buffer may get the room that it leaves under a limit for all pools. Such a launch is for no class.
+    /// A buffer may get the room that it leaves under a limit for all pools.
     may_serve_buffers: bool,
     cap: u64,
     used: u64,
@@ -50,7 +50,7 @@ impl Excuse {
     fn concerns(&self, event: &Event) -> bool {
         self.pool == event.pool
             || !self.classes.is_disjoint(&event.classes)
-            || (self.may_serve_buffers && event.classes.is_empty())
+            || (self.may_serve_buffers && event.may_be_for_buffer)
     }
 
     fn is_by_choice(&self) -> bool {
@@ -63,6 +63,8 @@ struct Event {
     name: String,
     pool: String,
     classes: BTreeSet<ClassKey>,
+    /// It is a launch for no pod, in a pool that is not static.
+    may_be_for_buffer: bool,
 }
 
 #[derive(Default)]
@@ -263,13 +265,16 @@ impl FixedPoint {
             }
         }
         // A static pool's replacement does not name the node that it is for.
-        if world.records.pools.get(machine.pool()).is_some_and(|pool| pool.object["spec"]["replicas"].is_number()) {
+        let is_static =
+            world.records.pools.get(machine.pool()).is_some_and(|pool| pool.object["spec"]["replicas"].is_number());
+        if is_static {
             for old in world.records.claims_of(machine.pool()).filter(|old| is_expiring(old, world)) {
                 self.excuse(old, Allowance::Expiry, world);
             }
         }
-        let classes = claim.iter().flat_map(|claim| claim.bought_for.keys().copied()).collect();
-        let event = Event { name: machine.id.clone(), pool: machine.pool().to_owned(), classes };
+        let classes = BTreeSet::from_iter(claim.iter().flat_map(|claim| claim.bought_for.keys().copied()));
+        let may_be_for_buffer = classes.is_empty() && !is_static;
+        let event = Event { name: machine.id.clone(), pool: machine.pool().to_owned(), classes, may_be_for_buffer };
         // A price that rises for some other cause than consolidation may be brought down again.
         if !self.excuses.values().any(|excuse| excuse.is_by_choice() && excuse.concerns(&event)) {
             self.lowest.remove(&event.pool);
@@ -327,7 +332,7 @@ impl FixedPoint {
             }
             return Ok(());
         }
-        let event = Event { name: claim.name.clone(), pool: claim.pool.clone(), classes };
+        let event = Event { name: claim.name.clone(), pool: claim.pool.clone(), classes, may_be_for_buffer: false };
         let is_covered =
             is_consolidation && self.charge(&event, |name, _| Some(name == claim.name), world, allowances).is_some();
         if is_covered || !world.is_settled() {

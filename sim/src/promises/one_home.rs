@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::after;
 use fleetwright_engine::model::{ClassKey, NamespacedName};
+use fleetwright_engine::names;
 use fleetwright_engine::resources::{Resource, Resources};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -317,7 +318,7 @@ fn has_booted(node: &Node, claim: &Claim) -> bool {
         amounts(&spec["resources"]["requests"]).into_iter().filter(|(name, amount)| name.contains('/') && *amount > 0);
     node.is_ready
         && node.object["spec"]["unschedulable"] != true
-        && node.taints().iter().all(|taint| taint["effect"] == "PreferNoSchedule" || lists(&spec["taints"], taint))
+        && node.taints().iter().all(|taint| taint["key"] == names::RESERVED_TAINT || lists(&spec["taints"], taint))
         && devices.all(|(name, _)| has.get(&name).is_some_and(|amount| *amount > 0))
 }
 
@@ -346,8 +347,7 @@ fn has_lost_room(claim: &Claim, world: &World<'_>) -> bool {
         _ => false,
     };
     let is_cordoned = world.records.node_of(claim).is_some_and(|node| {
-        node.object["spec"]["unschedulable"] == true
-            && node.object["metadata"]["annotations"][fleetwright_engine::names::HELD].is_null()
+        node.object["spec"]["unschedulable"] == true && node.object["metadata"]["annotations"][names::HELD].is_null()
     });
     let class = claim.object["spec"]["nodeClassRef"]["name"].as_str().unwrap_or_default();
     let has_lost_class = claim.instance.is_none() && world.store.get(&Key::new(Kind::NodeClass, class)).is_err();

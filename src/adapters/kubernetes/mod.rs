@@ -24,8 +24,8 @@ use serde_json::{Value, json};
 use self::watch::Watch;
 pub use self::watch::Watches;
 
-/// A page is held whole, as a tree several times the size of its JSON.
-const PAGE_SIZE: u32 = 250;
+/// As client-go has it. A page is held whole, and each one is a call that the API server may throttle.
+const PAGE_SIZE: u32 = 500;
 
 pub struct ApiServer {
     client: Client,

@@ -118,9 +118,11 @@ impl<'a> Layout<'a> {
 
 /// Whether `other` meets the pod's required affinity by host name.
 pub fn follows(pod: &Value, other: &Value, store: &Store) -> bool {
-    let all = terms(pod, "podAffinity");
-    all.iter().any(|term| term["topologyKey"] == names::HOSTNAME)
-        && all.iter().all(|term| term_selects(term, pod, other, store))
+    has_host_affinity(pod) && terms(pod, "podAffinity").iter().all(|term| term_selects(term, pod, other, store))
+}
+
+pub fn has_host_affinity(pod: &Value) -> bool {
+    terms(pod, "podAffinity").iter().any(|term| term["topologyKey"] == names::HOSTNAME)
 }
 
 fn terms<'a>(pod: &'a Value, kind: &str) -> &'a [Value] {

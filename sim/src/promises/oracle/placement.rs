@@ -80,7 +80,8 @@ fn servable_followers(world: &World<'_>) -> BTreeSet<NamespacedName> {
         let partner = pending.iter().find(|other| other.id != pod.id && follows(pod, other, world.store));
         partner.is_some_and(|partner| !supplies.serve_together(pod, slice::from_ref(partner)).nodes.is_empty())
     };
-    pending.iter().filter(|pod| is_servable(pod)).map(|pod| pod.id.clone()).collect()
+    let followers = pending.iter().filter(|pod| filters::has_host_affinity(&Tenant::of(pod, world.store).object));
+    followers.filter(|pod| is_servable(pod)).map(|pod| pod.id.clone()).collect()
 }
 
 struct Supply {
