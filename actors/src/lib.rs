@@ -1,55 +1,35 @@
 //! Fleetwright's actors, and the ports through which they reach Kubernetes and AWS.
 //!
-//! [`Controller::start`] runs them on the current actix system. Time is tokio's and randomness is seeded,
+//! [`controller::Controller::start`] runs them on the current actix system. Time is tokio's and randomness is seeded,
 //! so under paused time a run repeats exactly.
+//!
+//! The folders are layers, listed here from the lowest. Imports between them run one way.
 
-mod aws;
-mod buffers;
-mod bulletin;
-mod claim;
-mod controller;
-mod daemons;
-mod disruption;
-mod env;
-mod events;
-#[cfg(test)]
-mod fuzz;
-mod garbage;
-mod identity;
-mod index;
-mod instances;
-mod interruptions;
-mod kube;
-mod launch;
-pub mod market;
-pub mod meters;
-mod node_class;
-pub mod observer;
-mod offerings;
-mod overlays;
-mod pool;
+// What knows nothing of actors. Settings and user data rest on the ports.
 pub mod ports;
-mod provisioner;
-mod recovery;
-mod registry;
-mod replicas;
-mod reports;
-mod retirement;
-pub mod runtime;
 pub mod settings;
-pub mod shadow;
-#[cfg(test)]
-mod stored;
-mod tagger;
-pub mod trace;
+pub mod telemetry;
 pub mod user_data;
-mod usher;
-mod zonal_shift;
 
-pub use aws::{Aws, Call};
-pub use bulletin::Bulletin;
-pub use controller::Controller;
-pub use env::{Election, Role, Wiring};
-pub use identity::{ApiServerIdentity, ClusterIdentity};
-pub use index::{Loader, WATCHED};
-pub use replicas::{SHARDS, Shard};
+// Hosting, mail and published values.
+pub mod runtime;
+
+// Calls to Kubernetes and AWS, and what actors say to each other.
+pub mod clients;
+pub mod protocol;
+
+// The actors. None of these folders imports another.
+pub mod cluster;
+mod disruption;
+mod interruptions;
+mod leases;
+mod lifecycle;
+mod provisioning;
+pub mod shadow;
+pub mod supply;
+
+// The only code that knows every actor.
+pub mod controller;
+
+#[cfg(test)]
+mod tests;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use fleetwright_actors::clients::cluster_info::ClusterIdentity;
+use fleetwright_actors::controller::{Controller, Role, Wiring};
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::settings::Settings;
-use fleetwright_actors::{ClusterIdentity, Controller, Role, Wiring};
 use fleetwright_benches::cluster::{CPUS, general_families, is_in, node_pool, on_demand};
 use fleetwright_benches::workloads::Replicas;
 use fleetwright_engine::names;

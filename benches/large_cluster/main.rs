@@ -11,8 +11,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use fleetwright_actors::meters;
 use fleetwright_actors::ports::cluster::Kind;
+use fleetwright_actors::telemetry::meters;
 use fleetwright_benches::process::{self, Process, cpu_seconds, free_port, peak_mebibytes, until};
 use fleetwright_sim::aws;
 use jiff::Timestamp;

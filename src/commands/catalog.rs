@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use fleetwright_actors::clients::aws::Aws;
+use fleetwright_actors::ports::buckets::Call;
 use fleetwright_actors::settings::{LiveSettings, Settings};
-use fleetwright_actors::{Aws, Call, market};
+use fleetwright_actors::supply::market;
 use fleetwright_engine::catalog::{Catalog, Market};
 
 use crate::adapters::aws::Sdk;
@@ -51,7 +53,7 @@ async fn fetch(sdk: Sdk, with_prices: bool) -> anyhow::Result<Market> {
     let sdk = Arc::new(sdk);
     let mut settings = Settings::default();
     settings.calls.aws_timeout = CALL_TIMEOUT;
-    let aws = Aws::new(sdk.clone(), LiveSettings::new(settings), rand::random());
+    let aws = Aws::new(sdk.clone(), LiveSettings::fixed(settings), rand::random());
     let cannot = |what: &str| format!("cannot list the {what} of {}", aws.region());
     let mut market = market::fetch_types(&aws).await.with_context(|| cannot("instance types"))?;
     let ids = aws.call(Call::DescribeAvailabilityZones, |_| sdk.zone_ids()).await.with_context(|| cannot("zones"))?;

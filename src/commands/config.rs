@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use fleetwright_actors::Bulletin;
 use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_actors::protocol::bulletin::Bulletin;
 use fleetwright_actors::settings::{self, Entry, Origin, Settings};
 use fleetwright_engine::api::{NodePool, NodePoolStatus};
 use fleetwright_engine::error::decode;

@@ -16,7 +16,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use fleetwright_actors::observer::Observer;
+use fleetwright_actors::controller::observer::Observer;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use metrics_exporter_prometheus::PrometheusHandle;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fleetwright_actors::observer::{ActorKind, AuctionNote, Observer, ReplicaNote, WaitingPods};
+use fleetwright_actors::controller::observer::{Observer, ReplicaNote};
+use fleetwright_actors::protocol::digest::ActorKind;
+use fleetwright_actors::protocol::provisioner::{AuctionNote, WaitingPods};
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, PoolEntry, Snapshot};

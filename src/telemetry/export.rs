@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, SystemTime};
 
-use fleetwright_actors::{meters, trace};
+use fleetwright_actors::telemetry::{meters, trace};
 use metrics::{Counter, counter};
 use opentelemetry::{Context, KeyValue, Value};
 use opentelemetry_otlp::{Protocol, WithExportConfig, WithTonicConfig};

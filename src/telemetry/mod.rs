@@ -7,9 +7,9 @@ mod traces;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_actors::meters::{self, Type};
 use fleetwright_actors::ports::{NoTracer, Tracer};
 use fleetwright_actors::settings::LiveSettings;
+use fleetwright_actors::telemetry::meters::{self, Type};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::Handle;
@@ -31,7 +31,7 @@ pub struct Telemetry {
 pub fn log_only(level: fleetwright_actors::settings::LogLevel) {
     let mut settings = fleetwright_actors::settings::Settings::default();
     settings.log.level = level;
-    tracing_subscriber::registry().with(logs::layer(LiveSettings::new(settings))).init();
+    tracing_subscriber::registry().with(logs::layer(LiveSettings::fixed(settings))).init();
 }
 
 impl Telemetry {

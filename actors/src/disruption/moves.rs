@@ -3,17 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::Move;
+use fleetwright_engine::disruption::{DisruptionInput, Move};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Replacement;
+use fleetwright_engine::model::{Claim, Replacement};
 use fleetwright_engine::schedule::Purchase;
-
 use tracing::{Instrument, Span};
 
 use super::attempts::Attempt;
-use super::{Disruption, telemetry};
-use crate::env::Env;
-use crate::pool::Message;
+use super::{Disruption, Handles, telemetry};
 use crate::runtime::{Behavior, Ctx};
 
 impl Disruption {
@@ -26,91 +23,95 @@ impl Disruption {
         ctx: &mut Ctx<'_, Self>,
     ) {
         let (deletions, replacements): (Vec<_>, Vec<_>) = moves.into_iter().partition(|found| found.new.is_empty());
-        if !deletions.is_empty() {
-            self.retire(deletions, ctx);
+        if deletions.is_empty() {
+            return self.replace(key, pools, replacements, ctx);
         }
-        let env = self.env.clone();
+        // The budgets are counted again, since empty nodes may have been ordered while the search ran.
+        let (input, orders_given) = (self.gather_input(), self.orders_given);
+        let count = move || (Retirable::among(&deletions, &input()), deletions);
+        ctx.perform(self.handles.compute.run(count), move |actor, (retirable, deletions), ctx| {
+            if actor.orders_given != orders_given {
+                return actor.carry_out(key, pools, deletions.into_iter().chain(replacements).collect(), ctx);
+            }
+            actor.retire(&deletions, retirable, ctx);
+            actor.replace(key, pools, replacements, ctx);
+        });
+    }
+
+    fn replace(&mut self, key: Symbol, pools: BTreeSet<Symbol>, replacements: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
+        let handles = self.handles.clone();
         let buy = async move {
             futures::future::join_all(
-                replacements.iter().map(|found| buy(&env, found).instrument(telemetry::decided(found))),
+                replacements.iter().map(|found| buy(&handles, found).instrument(telemetry::decided(found))),
             )
             .await
         };
         ctx.perform(buy, move |actor, bought, ctx| {
             actor.searching.retain(|pool| !pools.contains(pool));
             for (id, attempt) in bought {
-                actor.records.entry(key.clone()).or_default().note_purchase(&actor.env, id, attempt);
+                actor.records.entry(key.clone()).or_default().note_purchase(&actor.handles, id, attempt);
             }
             actor.wake(ctx);
         });
     }
 
-    /// The budgets are counted again, since empty nodes may have been ordered while the search ran.
-    fn retire(&mut self, deletions: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
-        let input = self.disruption_input();
-        let mut allowances = input.allowances();
-        let moves = input
-            .snapshot
-            .claims()
-            .values()
-            .filter(|new| !new.is_retiring())
-            .filter_map(|new| new.replacement.as_ref());
-        let replaced: BTreeMap<_, _> =
-            moves.flat_map(|own| own.claims.iter().map(|old| (old.as_str(), own.traceparent.as_deref()))).collect();
-        // A move with replacements was decided on when they were bought.
-        let traces = Vec::from_iter(deletions.iter().map(|found| {
+    fn retire(&mut self, deletions: &[Move], Retirable { claims, replaced }: Retirable, ctx: &mut Ctx<'_, Self>) {
+        for found in deletions {
+            // A move with replacements was decided on when they were bought.
             let is_new = found.old.iter().any(|old| !replaced.contains_key(old.name.as_str()));
-            is_new.then(|| self.env.tracer.traceparent(&telemetry::decided(found))).flatten()
-        }));
-        let all = deletions
-            .iter()
-            .zip(&traces)
-            .flat_map(|(found, trace)| found.old.iter().map(move |old| (found.cause, old, trace)));
-        for (cause, old, trace) in all {
-            let claim = input
-                .snapshot
-                .claims()
-                .get(&old.name)
-                .filter(|claim| !claim.is_retiring() && !input.ordered.contains(&claim.name));
-            let Some((claim, node)) = claim.and_then(|claim| Some((claim, input.snapshot.node_of(claim)?))) else {
-                continue;
-            };
-            if claim
-                .pool
-                .as_ref()
-                .and_then(|pool| allowances.get_mut(pool))
-                .is_some_and(|allowance| allowance.take(cause, node.is_ready()))
-            {
-                self.order(
-                    claim.clone(),
-                    cause,
-                    replaced.get(old.name.as_str()).copied().unwrap_or(trace.as_deref()),
-                    ctx,
-                );
+            let trace = if is_new { self.handles.tracer.traceparent(&telemetry::decided(found)) } else { None };
+            for claim in found.old.iter().filter_map(|old| claims.get(&old.name)) {
+                let of_move = replaced.get(claim.name.as_str()).unwrap_or(&trace);
+                self.order(claim.clone(), found.cause, of_move.as_deref(), ctx);
             }
         }
     }
 }
 
+/// The claims of some moves that the budgets let go now.
+struct Retirable {
+    claims: BTreeMap<Symbol, Arc<Claim>>,
+    /// The claims that have replacements, each with the trace of its move.
+    replaced: BTreeMap<String, Option<String>>,
+}
+
+impl Retirable {
+    fn among(deletions: &[Move], input: &DisruptionInput) -> Self {
+        let (snapshot, mut allowances) = (&input.snapshot, input.allowances());
+        let mut claims = BTreeMap::new();
+        for (cause, old) in deletions.iter().flat_map(|found| found.old.iter().map(|old| (found.cause, old))) {
+            if let Some(claim) = snapshot.claims().get(&old.name)
+                && !claim.is_retiring()
+                && !input.ordered.contains(&claim.name)
+                && let Some(node) = snapshot.node_of(claim)
+                && let Some(allowance) = claim.pool.as_ref().and_then(|pool| allowances.get_mut(pool))
+                && allowance.take(cause, node.is_ready())
+            {
+                claims.insert(claim.name.clone(), claim.clone());
+            }
+        }
+        let staying = snapshot.claims().values().filter(|new| !new.is_retiring());
+        let moves = staying.filter_map(|new| new.replacement.as_ref());
+        let replaced = moves.flat_map(|own| own.claims.iter().map(|old| (old.clone(), own.traceparent.clone())));
+        Self { claims, replaced: replaced.collect() }
+    }
+}
+
 /// Returns the move's id too, if it got all the claims that it needs.
-async fn buy(env: &Env, found: &Move) -> (Option<String>, Attempt) {
+async fn buy(handles: &Handles, found: &Move) -> (Option<String>, Attempt) {
     let claims = found.old.iter().map(|claim| claim.name.to_string()).collect();
     let replacement = Arc::new(Replacement {
-        id: env.random_name(10),
+        id: handles.random.name(10),
         cause: found.cause,
         claims,
         count: found.new.len(),
-        traceparent: env.tracer.traceparent(&Span::current()),
+        traceparent: handles.tracer.traceparent(&Span::current()),
     });
     let mut by_pool = BTreeMap::<_, Vec<Purchase>>::new();
     found.new.iter().for_each(|purchase| by_pool.entry(&purchase.pool).or_default().push(purchase.clone()));
     let mut bought = Vec::new();
     for (pool, purchases) in by_pool {
-        let Some(address) = env.actors.pools.get(pool) else { break };
-        let asked = address.ask(env.settings().provisioner.pack_deadline, |reply| {
-            Message::Replace(purchases, replacement.clone(), reply)
-        });
-        bought.extend(asked.await.unwrap_or_default());
+        bought.extend(handles.pools.replace(pool, purchases, replacement.clone()).await);
     }
     let is_whole = bought.len() == replacement.count;
     for old in found.old.iter().filter(|_| is_whole) {
@@ -122,7 +123,7 @@ async fn buy(env: &Env, found: &Move) -> (Option<String>, Attempt) {
             found.old.len(),
             found.old_price
         );
-        env.note(
+        handles.events.note(
             &old.object,
             "DisruptionLaunching",
             format!("{}: launching {names} first; {prices}", found.cause.name()),

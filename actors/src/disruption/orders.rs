@@ -7,8 +7,7 @@ use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::names;
 use tracing::Span;
 
-use super::Disruption;
-use crate::env::Env;
+use super::{Disruption, Handles};
 use crate::ports::cluster::{ClusterError, Part};
 use crate::runtime::{Behavior, Ctx};
 
@@ -22,19 +21,19 @@ impl Disruption {
             Cause::Drifted => claim.drift().map_or("it has drifted", |found| &found.message),
             Cause::Expiring => "it is about to expire",
         };
-        let span = self.env.retirement_span(&claim, cause.name(), of_move);
+        let span = self.handles.retirements.span(&claim, cause.name(), of_move);
         self.write_order(claim.clone(), cause.name(), message.to_owned(), span, ctx);
     }
 
     pub(super) fn force(&mut self, claim: Arc<Claim>, why: &Necessity, ctx: &mut Ctx<'_, Self>) {
         match why {
-            Necessity::Impaired => self.env.warn(&claim.object, "InstanceUnhealthy", why.message()),
+            Necessity::Impaired => self.handles.events.warn(&claim.object, "InstanceUnhealthy", why.message()),
             Necessity::Ailing(what) => {
-                self.env.warn(&claim.object, "NodeRepair", format!("Replacing the node, as {what}"));
+                self.handles.events.warn(&claim.object, "NodeRepair", format!("Replacing the node, as {what}"));
             }
             _ => {}
         }
-        let span = self.env.retirement_span(&claim, why.order(), None);
+        let span = self.handles.retirements.span(&claim, why.order(), None);
         self.write_order(claim, why.order(), why.message().to_owned(), span, ctx);
     }
 
@@ -42,7 +41,7 @@ impl Disruption {
         let told = std::mem::take(&mut self.waits);
         for (claim, why) in held_back {
             if told.get(&claim.name) != Some(&why) {
-                self.env.warn(&claim.object, "DisruptionBlocked", format!("The node stays for now: {why}"));
+                self.handles.events.warn(&claim.object, "DisruptionBlocked", format!("The node stays for now: {why}"));
             }
             self.waits.insert(claim.name.clone(), why);
         }
@@ -57,11 +56,12 @@ impl Disruption {
         ctx: &mut Ctx<'_, Self>,
     ) {
         self.ordered.insert(claim.name.clone(), None);
-        let env = self.env.clone();
+        self.orders_given += 1;
+        let handles = self.handles.clone();
         let write = async move {
-            let result = env.order_retirement(&mut claim, reason, &message, None, None).await;
+            let result = handles.retirements.order(&mut claim, reason, &message, None, None).await;
             if result.as_ref().is_err_and(ClusterError::is_failure) {
-                call_off(&env, &claim).await;
+                call_off(&handles, &claim).await;
             }
             (claim, result.is_ok())
         };
@@ -77,17 +77,17 @@ impl Disruption {
 
 /// Ends once the claim is past the version that an order was written on, so that the order has landed or never will.
 /// Until then it counts against the budget. To repeat it instead would carry it into a time that no budget allows.
-async fn call_off(env: &Env, claim: &Claim) {
+async fn call_off(handles: &Handles, claim: &Claim) {
     let version = claim.object.metadata.resource_version.clone().unwrap_or_default();
     loop {
-        tokio::time::sleep(env.settings_of(claim.pool.as_ref()).disruption.order_retry).await;
-        let marked = env.kube.update(&claim.object, Part::Main, |object| {
+        tokio::time::sleep(handles.settings.of_pool(claim.pool.as_ref()).disruption.order_retry).await;
+        let marked = handles.kube.update(&claim.object, Part::Main, |object| {
             object.metadata.annotations.get_or_insert_default().insert(names::CALLED_OFF.to_owned(), version.clone());
         });
         match marked.await {
             Err(error) if error.is_failure() => {
                 let message = format!("It counts against its pool's budget until it can be written to: {error}");
-                env.warn(&claim.object, "Retrying", message);
+                handles.events.warn(&claim.object, "Retrying", message);
             }
             _ => return,
         }

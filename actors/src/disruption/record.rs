@@ -1,6 +1,7 @@
 //! How a group's last moves went, which decides what it may try next. Losing it costs one more try.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, SearchLimits};
 use fleetwright_engine::duration;
@@ -11,15 +12,25 @@ use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 
 use super::attempts::{Attempt, Attempts, Ending};
-use super::telemetry;
-use crate::env::Env;
-use crate::meters;
+use super::{Handles, telemetry};
+use crate::protocol::offerings::{ClassOfferings, Revision};
 use crate::runtime::Backoff;
+use crate::settings::Settings;
+use crate::telemetry::meters;
+
+/// All that a search goes on.
+#[derive(PartialEq)]
+struct Basis {
+    fingerprint: u64,
+    offerings: Revision<ClassOfferings>,
+    settings: Arc<Settings>,
+    halts: usize,
+}
 
 #[derive(Default)]
 pub struct Record {
     /// What the last search that found nothing had to go on.
-    searched: Option<(u64, u64, usize)>,
+    searched: Option<Basis>,
     /// When that search is repeated even so, as it rested on corrections that lapse.
     repeat_at: Option<Timestamp>,
     offset: usize,
@@ -48,15 +59,20 @@ fn demand_on(claim: &Claim, input: &DisruptionInput) -> Resources {
 }
 
 impl Record {
-    fn basis(&self, env: &Env, group: &Group) -> (u64, u64, usize) {
-        (group.fingerprint, env.offerings_published.get(), self.halts.len())
+    fn basis(&self, handles: &Handles, group: &Group) -> Basis {
+        Basis {
+            fingerprint: group.fingerprint,
+            offerings: handles.offerings.revision(),
+            settings: handles.settings.get(),
+            halts: self.halts.len(),
+        }
     }
 
     pub fn forget_search(&mut self) {
         self.searched = None;
     }
 
-    fn fail(&mut self, env: &Env, attempt: &Attempt, what: &str) {
+    fn fail(&mut self, handles: &Handles, attempt: &Attempt, what: &str) {
         // A move that never happened says nothing of whether moves pay.
         self.ratchet = None;
         telemetry::count(meters::MOVE_FAILURES, "replace", attempt.cause, attempt.old.len());
@@ -64,7 +80,7 @@ impl Record {
             *self.unlucky.entry(claim.name.clone()).or_default() += 1;
             let Some(pool) = claim.pool.as_ref().filter(|pool| !self.halts.contains_key(pool)) else { continue };
             let failures = self.failures.entry(pool.clone()).or_default();
-            let until = env.clock.after(failures.next_delay(env.settings_of(Some(pool)).disruption.halt));
+            let until = handles.clock.after(failures.next_delay(handles.settings.of_pool(Some(pool)).disruption.halt));
             self.halts
                 .insert(pool.clone(), (until, format!("{what}, so no node of its pool is replaced until {until:.0}")));
         }
@@ -77,42 +93,46 @@ impl Record {
         }
     }
 
-    fn conclude(&mut self, env: &Env, input: &DisruptionInput, attempt: &Attempt, ending: Ending) {
+    fn conclude(&mut self, handles: &Handles, input: &DisruptionInput, attempt: &Attempt, ending: Ending) {
         match ending {
             Ending::Success => {
                 let is_proven = |pool: &Symbol| attempt.old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
                 self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
             }
-            Ending::Lost(new) => self.fail(env, attempt, &format!("the replacement {new} has failed")),
+            Ending::Lost(new) => self.fail(handles, attempt, &format!("the replacement {new} has failed")),
             Ending::Unused(new) => {
                 let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
                 self.count_in_vain(input, attempt);
                 for claim in &attempt.old {
-                    env.warn(&claim.object, "DisruptionFailed", format!("The replacement {new} went unused: {why}"));
+                    handles.events.warn(
+                        &claim.object,
+                        "DisruptionFailed",
+                        format!("The replacement {new} went unused: {why}"),
+                    );
                 }
-                self.fail(env, attempt, &format!("the replacement {new} went unused"));
+                self.fail(handles, attempt, &format!("the replacement {new} went unused"));
             }
             Ending::Overtaken => {}
         }
         for (claim, mismatches) in attempt.misfit.iter().flat_map(|misfit| &misfit.mismatches) {
-            env.report_mismatches(claim, mismatches.clone());
+            handles.reporter.mismatches(claim, mismatches.clone());
         }
     }
 
     /// What a search may do, unless none is due; and when that may change.
     pub fn search_limits(
         &mut self,
-        env: &Env,
+        handles: &Handles,
         input: &DisruptionInput,
         group: &Group,
     ) -> (Option<SearchLimits>, Option<Timestamp>) {
-        let (now, pace) = (env.now(), &env.settings().disruption.search);
+        let (now, pace) = (handles.clock.now(), &handles.settings.get().disruption.search);
         if self.input != group.input {
             self.input = group.input;
             self.in_vain.clear();
         }
         for (attempt, ending) in self.attempts.review(input, group) {
-            self.conclude(env, input, &attempt, ending);
+            self.conclude(handles, input, &attempt, ending);
         }
         if self.repeat_at.take_if(|time| *time <= now).is_some() {
             self.forget_search();
@@ -148,25 +168,25 @@ impl Record {
             offset: self.offset,
         };
         (
-            (self.searched != Some(self.basis(env, group))).then_some(search_limits),
+            (self.searched != Some(self.basis(handles, group))).then_some(search_limits),
             self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min(),
         )
     }
 
-    pub fn note_search(&mut self, env: &Env, group: &Group, findings: &Findings) {
+    pub fn note_search(&mut self, handles: &Handles, group: &Group, findings: &Findings) {
         let Findings { moves, partial, misfits, is_provisional, .. } = findings;
         misfits.iter().for_each(|misfit| self.attempts.note(misfit.clone()));
         moves.iter().for_each(|found| self.attempts.note_retiring(&found.old));
-        self.repeat_at = is_provisional.then(|| env.clock.after(env.settings().disruption.halt.first));
+        self.repeat_at = is_provisional.then(|| handles.clock.after(handles.settings.get().disruption.halt.first));
         let (taken, of) = partial.unwrap_or_default();
         (self.offset, self.covered) = (self.offset.wrapping_add(taken), self.covered + taken);
         if moves.is_empty() {
             if self.covered >= of {
-                (self.searched, self.covered) = (Some(self.basis(env, group)), 0);
+                (self.searched, self.covered) = (Some(self.basis(handles, group)), 0);
             }
             return;
         }
-        (self.searched, self.covered, self.last_move, self.was_busy) = (None, 0, Some(env.now()), true);
+        (self.searched, self.covered, self.last_move, self.was_busy) = (None, 0, Some(handles.clock.now()), true);
         // Spreading spot costs money, and saving it again may undo the spread, so that does not start the count anew.
         if moves.iter().any(|found| !matches!(found.cause, Cause::Underutilized | Cause::Concentrated)) {
             self.ratchet = None;
@@ -181,14 +201,14 @@ impl Record {
     }
 
     /// A move has no id if some of its claims could not be made.
-    pub fn note_purchase(&mut self, env: &Env, id: Option<String>, attempt: Attempt) {
+    pub fn note_purchase(&mut self, handles: &Handles, id: Option<String>, attempt: Attempt) {
         if let Some(id) = id {
             return self.attempts.begin(id, attempt);
         }
         // One pool has made its claims, and the next could not.
         if !attempt.new.is_empty() {
-            self.count_in_vain(&env.disruption_input(env.snapshot(), BTreeSet::new()), &attempt);
+            self.count_in_vain(&handles.planning.disruption_input(handles.view.snapshot(), |_| None), &attempt);
         }
-        self.fail(env, &attempt, "a pool could not launch a replacement");
+        self.fail(handles, &attempt, "a pool could not launch a replacement");
     }
 }

@@ -9,8 +9,7 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use futures::StreamExt;
 
-use super::Disruption;
-use crate::env::Env;
+use super::{Disruption, Handles};
 use crate::ports::cluster::{ClusterResult, Part};
 use crate::runtime::Ctx;
 
@@ -31,10 +30,10 @@ fn lacks(claim: &Claim, retain_reason: &RetainReason) -> bool {
 
 impl Disruption {
     pub(super) fn publish(&mut self, mut retain_reasons: BTreeMap<Symbol, RetainReason>, ctx: &mut Ctx<'_, Self>) {
-        let (env, held) = (&self.env, &mut self.retain_reasons.by_claim);
+        let (handles, held) = (&self.handles, &mut self.retain_reasons.by_claim);
         // A new leader spares every node for a while. Saying so would take two writes for each.
-        let window = env.settings().disruption.nomination_window;
-        let is_new = env.leading_since().is_some_and(|since| env.clock.since(since) <= window);
+        let window = handles.settings.get().disruption.nomination_window;
+        let is_new = handles.clock.since(handles.leading_since) <= window;
         retain_reasons.retain(|_, retain_reason| !is_new || retain_reason.reason != RetainReason::RECENTLY_CHANGED);
         let changed = retain_reasons.into_iter().filter(|(claim, retain_reason)| {
             held.insert(claim.clone(), retain_reason.clone()).as_ref() != Some(retain_reason)
@@ -48,7 +47,7 @@ impl Disruption {
         if self.retain_reasons.is_writing {
             return;
         }
-        let (env, snapshot) = (self.env.clone(), self.env.snapshot());
+        let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
         self.retain_reasons.by_claim.retain(|claim, _| snapshot.claims().contains_key(claim));
         // A write here would void the precondition of an order that is on its way.
         let free = self.retain_reasons.by_claim.iter().filter(|(name, _)| !self.ordered.contains_key(*name));
@@ -65,23 +64,23 @@ impl Disruption {
         self.retain_reasons.is_writing = true;
         let round = async move {
             let results = futures::stream::iter(due)
-                .map(|(claim, retain_reason)| write(&env, claim, retain_reason))
+                .map(|(claim, retain_reason)| write(&handles, claim, retain_reason))
                 .buffer_unordered(WRITES_IN_FLIGHT);
             results.fold(false, async |any, result| any || result.is_err_and(|error| error.is_failure())).await
         };
         ctx.perform(round, |actor, has_failed, ctx| {
             actor.retain_reasons.is_writing = false;
-            let settings = &actor.env.settings().disruption;
+            let settings = &actor.handles.settings.get().disruption;
             // For what has failed, or has changed meanwhile.
             ctx.wake_in(if has_failed { settings.order_retry } else { settings.search.sweep_interval });
         });
     }
 }
 
-async fn write(env: &Env, claim: Arc<Claim>, retain_reason: RetainReason) -> ClusterResult<()> {
+async fn write(handles: &Handles, claim: Arc<Claim>, retain_reason: RetainReason) -> ClusterResult<()> {
     let finding = Finding::new(Status::RETAINED, ConditionStatus::True, retain_reason.reason, &retain_reason.message);
-    let written = env.kube.update(&claim.object, Part::Status, |claim| {
-        claim.status.conditions.set(finding, claim.metadata.generation, env.now());
+    let written = handles.kube.update(&claim.object, Part::Status, |claim| {
+        claim.status.conditions.set(finding, claim.metadata.generation, handles.clock.now());
     });
     written.await.map(drop)
 }

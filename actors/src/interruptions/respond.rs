@@ -15,13 +15,20 @@ use jiff::Timestamp;
 use serde_json::{Map, json};
 use tracing::Instrument;
 
-use super::checks;
+use super::health;
 use super::notice::Notice;
-use crate::env::Env;
-use crate::offerings::Shortage;
+use crate::clients::aws::Aws;
+use crate::clients::events::Events;
+use crate::clients::kube::Kube;
+use crate::ports::Clock;
 use crate::ports::cloud::{self, CloudError};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
-use crate::reports::Report;
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::instances::InstancesClient;
+use crate::protocol::offerings::Shortage;
+use crate::protocol::reports::Reporter;
+use crate::protocol::retirement::Retirements;
+use crate::protocol::settings_view::SettingsView;
 
 const MAINTENANCE: &str = "EC2 has scheduled maintenance of the instance";
 
@@ -35,9 +42,23 @@ pub enum Error {
     Unconfirmed,
 }
 
-pub fn claim_of(env: &Env, instance: &str) -> Option<Arc<Claim>> {
+/// The handles that a notice needs, whether it comes from the queue or from a status check.
+#[derive(Clone)]
+pub struct Responder {
+    pub kube: Kube,
+    pub aws: Aws,
+    pub clock: Clock,
+    pub settings: SettingsView,
+    pub view: ClusterView,
+    pub events: Events,
+    pub instances: InstancesClient,
+    pub reporter: Reporter,
+    pub retirements: Retirements,
+}
+
+pub fn claim_of(responder: &Responder, instance: &str) -> Option<Arc<Claim>> {
     let is_its_claim = |claim: &&Arc<Claim>| claim.provider_id().and_then(cloud::instance_id) == Some(instance);
-    env.snapshot().claims().values().find(is_its_claim).cloned()
+    responder.view.snapshot().claims().values().find(is_its_claim).cloned()
 }
 
 /// The instances that Fleetwright ends itself are announced too.
@@ -46,26 +67,26 @@ fn is_ending(claim: &Claim) -> bool {
 }
 
 /// For a message from the queue.
-pub async fn to_message(env: &Env, instance: &str, notice: &Notice) -> Result<(), Error> {
-    let Some(claim) = claim_of(env, instance) else { return Ok(()) };
+pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) -> Result<(), Error> {
+    let Some(claim) = claim_of(responder, instance) else { return Ok(()) };
     let is = |terms: CapacityType| claim.labels.is(names::CAPACITY_TYPE, terms.name());
     match notice {
         // It would leave no time for a drain, so it is believed only of an instance that has ended.
-        Notice::Spot(ends) | Notice::Reclaimed(ends) if *ends <= env.now() && !is_ending(&claim) => {
-            stopping(env, claim, instance).await?;
+        Notice::Spot(ends) | Notice::Reclaimed(ends) if *ends <= responder.clock.now() && !is_ending(&claim) => {
+            stopping(responder, claim, instance).await?;
         }
         Notice::Spot(ends) if is(CapacityType::Spot) => {
-            let loss = report_loss(env, &claim, CapacityError::Interruption, CapacityType::Spot);
+            let loss = report_loss(responder, &claim, CapacityError::Interruption, CapacityType::Spot);
             let message = "EC2 takes the spot instance back within two minutes";
-            interrupt(env, claim, ("SpotInterrupted", message), *ends, Some(loss)).await?;
+            interrupt(responder, claim, ("SpotInterrupted", message), *ends, Some(loss)).await?;
         }
         // A node is relabelled as on-demand once its reservation has ended.
-        Notice::Reclaimed(ends) if is(CapacityType::Reserved) || runs_in_reservation(env, instance).await? => {
-            let loss = report_loss(env, &claim, CapacityError::Offering, CapacityType::Reserved);
+        Notice::Reclaimed(ends) if is(CapacityType::Reserved) || runs_in_reservation(responder, instance).await? => {
+            let loss = report_loss(responder, &claim, CapacityError::Offering, CapacityType::Reserved);
             let event = ("CapacityReservationInstanceInterrupted", "the reservation's owner takes the instance back");
-            interrupt(env, claim, event, *ends, Some(loss)).await?;
+            interrupt(responder, claim, event, *ends, Some(loss)).await?;
         }
-        Notice::Rebalance if is(CapacityType::Spot) => advise(env, &claim).await?,
+        Notice::Rebalance if is(CapacityType::Spot) => advise(responder, &claim).await?,
         Notice::Spot(_) | Notice::Reclaimed(_) | Notice::Rebalance => {
             tracing::warn!(
                 instance,
@@ -74,84 +95,94 @@ pub async fn to_message(env: &Env, instance: &str, notice: &Notice) -> Result<()
             );
         }
         Notice::Stopping(_) if is_ending(&claim) => {}
-        Notice::Stopping(_) => stopping(env, claim, instance).await?,
+        Notice::Stopping(_) => stopping(responder, claim, instance).await?,
         Notice::Maintenance(begins) => {
-            let confirmed = match is_near(env, *begins) {
-                true => checks::maintenance_of(env, instance).await.ok().flatten(),
+            let confirmed = match is_near(responder, *begins) {
+                true => health::maintenance_of(responder, instance).await.ok().flatten(),
                 false => None,
             };
-            maintenance(env, claim, confirmed.or(*begins), confirmed.is_some()).await?;
+            maintenance(responder, claim, confirmed.or(*begins), confirmed.is_some()).await?;
         }
     }
     Ok(())
 }
 
-async fn runs_in_reservation(env: &Env, instance: &str) -> Result<bool, CloudError> {
-    Ok(env.instance(instance).await?.is_some_and(|own| own.reservation.is_some()))
+async fn runs_in_reservation(responder: &Responder, instance: &str) -> Result<bool, CloudError> {
+    Ok(responder.instances.describe(instance).await?.is_some_and(|own| own.reservation.is_some()))
 }
 
-fn is_near(env: &Env, begins: Option<Timestamp>) -> bool {
-    begins.is_none_or(|begins| env.clock.until(begins) <= Claim::MAINTENANCE_LEAD)
+fn is_near(responder: &Responder, begins: Option<Timestamp>) -> bool {
+    begins.is_none_or(|begins| responder.clock.until(begins) <= Claim::MAINTENANCE_LEAD)
 }
 
 /// Until it is near, maintenance counts as drift. A time that has passed may be that of the announcement.
 pub async fn maintenance(
-    env: &Env,
+    responder: &Responder,
     claim: Arc<Claim>,
     begins: Option<Timestamp>,
     is_confirmed: bool,
 ) -> ClusterResult<()> {
-    let ahead = begins.filter(|begins| *begins > env.now());
-    if let Some(deadline) = ahead.filter(|_| is_confirmed && is_near(env, ahead))
-        && !keeps_data_through_maintenance(env, &claim).await
+    let ahead = begins.filter(|begins| *begins > responder.clock.now());
+    if let Some(deadline) = ahead.filter(|_| is_confirmed && is_near(responder, ahead))
+        && !keeps_data_through_maintenance(responder, &claim).await
     {
-        return interrupt(env, claim, ("InstanceUnhealthy", MAINTENANCE), deadline, None).await;
+        return interrupt(responder, claim, ("InstanceUnhealthy", MAINTENANCE), deadline, None).await;
     }
     let is_rescheduled =
         |known: Timestamp| is_confirmed && ahead.is_some_and(|new| new.as_second() != known.as_second());
     if claim.maintenance_at().is_none_or(is_rescheduled) {
-        mark(env, &claim, [(names::MAINTENANCE.to_owned(), format!("{:.0}", ahead.unwrap_or(env.now())))]).await?;
-        env.warn(&claim.object, "InstanceUnhealthy", MAINTENANCE);
+        mark(
+            responder,
+            &claim,
+            [(names::MAINTENANCE.to_owned(), format!("{:.0}", ahead.unwrap_or(responder.clock.now())))],
+        )
+        .await?;
+        responder.events.warn(&claim.object, "InstanceUnhealthy", MAINTENANCE);
     }
     Ok(())
 }
 
 /// A drain would end the instance, and so lose what a reboot does not.
-async fn keeps_data_through_maintenance(env: &Env, claim: &Claim) -> bool {
-    let has_data =
-        env.view.read(|view| view.node_of(claim).is_some_and(|node| view.storage().claim_stored_on(node).is_some()));
+async fn keeps_data_through_maintenance(responder: &Responder, claim: &Claim) -> bool {
+    let has_data = responder
+        .view
+        .read(|view| view.node_of(claim).is_some_and(|node| view.storage().claim_stored_on(node).is_some()));
     match claim.provider_id().and_then(cloud::instance_id).filter(|_| has_data) {
-        Some(instance) => !checks::ends_in_maintenance(env, instance).await.unwrap_or(false),
+        Some(instance) => !health::ends_in_maintenance(responder, instance).await.unwrap_or(false),
         None => false,
     }
 }
 
-async fn advise(env: &Env, claim: &Claim) -> ClusterResult<()> {
+async fn advise(responder: &Responder, claim: &Claim) -> ClusterResult<()> {
     let (reason, message) = ("SpotRebalanceRecommendation", "EC2 advises that the spot instance is at risk");
-    if !env.settings_of(claim.pool.as_ref()).disruption.drain_on_rebalance {
-        env.note(&claim.object, reason, message);
+    if !responder.settings.of_pool(claim.pool.as_ref()).disruption.drain_on_rebalance {
+        responder.events.note(&claim.object, reason, message);
     } else if claim.object.annotation(names::AT_RISK).is_none() {
-        let loss = report_loss(env, claim, CapacityError::Interruption, CapacityType::Spot);
-        mark(env, claim, [(names::AT_RISK.to_owned(), message.to_owned()), loss]).await?;
-        env.warn(&claim.object, reason, message);
+        let loss = report_loss(responder, claim, CapacityError::Interruption, CapacityType::Spot);
+        mark(responder, claim, [(names::AT_RISK.to_owned(), message.to_owned()), loss]).await?;
+        responder.events.warn(&claim.object, reason, message);
     }
     Ok(())
 }
 
 /// Its drain gets no time, so the message alone is not believed. It comes again while EC2 lags behind it.
-async fn stopping(env: &Env, claim: Arc<Claim>, instance: &str) -> Result<(), Error> {
-    let state = env.instance(instance).await?.map(|own| own.state).filter(|state| !state.is_alive());
+async fn stopping(responder: &Responder, claim: Arc<Claim>, instance: &str) -> Result<(), Error> {
+    let state = responder.instances.describe(instance).await?.map(|own| own.state).filter(|state| !state.is_alive());
     let message = format!("the instance is {}", state.ok_or(Error::Unconfirmed)?.name());
-    interrupt(env, claim.clone(), ("InstanceTerminating", &message), env.now(), None).await?;
+    interrupt(responder, claim.clone(), ("InstanceTerminating", &message), responder.clock.now(), None).await?;
     if !claim.is_interrupted() && !claim.is(Status::INITIALIZED) && !claim.is_deleting() {
-        env.report_failure(&claim, Stage::Boot, format!("InstanceGone: {message} before its node was initialized"));
+        responder.reporter.failure(
+            &claim,
+            Stage::Boot,
+            format!("InstanceGone: {message} before its node was initialized"),
+        );
     }
     Ok(())
 }
 
 /// Keeps launches off the claim's offering, and returns the annotation that tells the other replicas.
 fn report_loss(
-    env: &Env,
+    responder: &Responder,
     claim: &Claim,
     capacity_error: CapacityError,
     capacity_type: CapacityType,
@@ -161,14 +192,18 @@ fn report_loss(
     pins.retain(|key, _| names::PINS.contains(&key.as_str()));
     let (types, zone, cause) = (vec![label(names::INSTANCE_TYPE)], label(names::ZONE), "an interruption".to_owned());
     let shortages = vec![Shortage { capacity_error, types, zone, subnet: String::new(), capacity_type, pins, cause }];
-    env.report_shortages(&shortages);
-    Report::annotation(env, shortages)
+    responder.reporter.shortages(&shortages);
+    responder.reporter.annotation(shortages)
 }
 
-async fn mark<const N: usize>(env: &Env, claim: &Claim, annotations: [(String, String); N]) -> ClusterResult<()> {
+async fn mark<const N: usize>(
+    responder: &Responder,
+    claim: &Claim,
+    annotations: [(String, String); N],
+) -> ClusterResult<()> {
     let annotations = Map::from_iter(annotations.map(|(key, value)| (key, value.into())));
     let patch = json!({"metadata": {"uid": claim.object.metadata.uid, "annotations": annotations}});
-    match env.kube.patch(&Key::new(Kind::NodeClaim, &claim.name), Part::Main, &patch).await {
+    match responder.kube.patch(&Key::new(Kind::NodeClaim, &claim.name), Part::Main, &patch).await {
         Err(error) if error.is_failure() => Err(error),
         _ => Ok(()),
     }
@@ -176,7 +211,7 @@ async fn mark<const N: usize>(env: &Env, claim: &Claim, annotations: [(String, S
 
 /// Orders a drain that ends by the deadline. `reason` and `message` are also those of the Event.
 async fn interrupt(
-    env: &Env,
+    responder: &Responder,
     mut claim: Arc<Claim>,
     (reason, message): (&'static str, &str),
     deadline: Timestamp,
@@ -187,16 +222,19 @@ async fn interrupt(
         !claim.is_interrupted() || claim.drain_deadline().is_none_or(|old| deadline.as_second() < old.as_second())
     };
     while claim.object.metadata.uid == uid && is_news(&claim) && !is_ending(&claim) {
-        let span = env.retirement_span(&claim, reason, None);
-        let order = env.order_retirement(&mut claim, Status::INTERRUPTED, message, Some(deadline), report.clone());
+        let span = responder.retirements.span(&claim, reason, None);
+        let order =
+            responder.retirements.order(&mut claim, Status::INTERRUPTED, message, Some(deadline), report.clone());
         match order.instrument(span).await {
             Ok(()) => {
-                env.warn(&claim.object, reason, message);
+                responder.events.warn(&claim.object, reason, message);
                 break;
             }
             Err(ClusterError::NotFound) => break,
             Err(ClusterError::Conflict(_)) => {
-                claim = Arc::new(Claim::of(env.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await?));
+                claim = Arc::new(Claim::of(
+                    responder.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await?,
+                ));
             }
             Err(error) => return Err(error),
         }

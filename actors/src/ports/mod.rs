@@ -1,6 +1,7 @@
 //! The actors' only ways out of the process. Each method is one call, with no retry and no deadline:
 //! those sit above the ports, where the simulator exercises them.
 
+pub mod buckets;
 pub mod cloud;
 pub mod cluster;
 pub mod template;

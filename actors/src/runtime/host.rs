@@ -15,9 +15,9 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::stats::Place;
-use super::{Acting, ActorStats, Address, LeaseGuard};
+use super::{Acting, ActorStats, LeaseGuard, Mailbox};
 use crate::settings::LogLevel;
-use crate::{meters, trace};
+use crate::telemetry::{meters, trace};
 
 /// An actor's logic. No method waits: anything slow goes through [`Ctx::perform`].
 pub trait Behavior: Sized + Unpin + 'static {
@@ -73,7 +73,7 @@ impl<M> actix::Message for Mail<M> {
 
 pub(super) struct ActorHost<B: Behavior> {
     behavior: B,
-    address: Address<B>,
+    mailbox: Mailbox<B::Message>,
     name: Arc<str>,
     waits: Histogram,
     handling: Histogram,
@@ -82,10 +82,10 @@ pub(super) struct ActorHost<B: Behavior> {
 }
 
 impl<B: Behavior> ActorHost<B> {
-    pub fn new(behavior: B, address: Address<B>, name: Arc<str>, life: Rc<Lifeline>) -> Self {
+    pub fn new(behavior: B, mailbox: Mailbox<B::Message>, name: Arc<str>, life: Rc<Lifeline>) -> Self {
         let [waits, handling] =
             [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
-        Self { behavior, address, name, waits, handling, life, alarm: None }
+        Self { behavior, mailbox, name, waits, handling, life, alarm: None }
     }
 
     /// Every call into the behavior goes through here. actix must never see a panic: it polls an actor once
@@ -94,9 +94,9 @@ impl<B: Behavior> ActorHost<B> {
         if self.life.get() == Life::Running {
             let began = Instant::now();
             let act = || {
-                let stats = self.address.stats();
+                let stats = self.mailbox.stats();
                 if stats.panic_is_due.load(Ordering::SeqCst) {
-                    resume_unwind(Box::new("a drill"));
+                    resume_unwind(Box::new("an injected panic"));
                 }
                 let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
                 let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, stats, acting };
@@ -106,7 +106,7 @@ impl<B: Behavior> ActorHost<B> {
                 self.life.set(Life::Panicked);
             }
             self.handling.record(began.elapsed());
-            self.address.stats().handled.fetch_add(1, Ordering::Relaxed);
+            self.mailbox.stats().handled.fetch_add(1, Ordering::Relaxed);
         }
         if self.life.get() != Life::Running {
             context.terminate();
@@ -129,7 +129,7 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for ActorHost<B> {
         match mail {
             // A wake stands for any number of changes, so it belongs to no trace.
             Mail::Wake(sent) => {
-                self.address.wake_arrived();
+                self.mailbox.wake_arrived();
                 self.waits.record(sent.elapsed());
                 self.enter(context, B::wake);
             }
@@ -142,7 +142,7 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for ActorHost<B> {
                     own.unwrap_or(sender).in_scope(|| behavior.handle(message, ctx));
                 });
             }
-            Mail::Ping if self.life.get() == Life::Running => *self.address.stats().ping() = None,
+            Mail::Ping if self.life.get() == Life::Running => *self.mailbox.stats().ping() = None,
             Mail::Ping => {}
         }
     }
@@ -227,5 +227,6 @@ impl<B: Behavior> Ctx<'_, B> {
     /// Ends the actor for good.
     pub fn finish(&mut self) {
         self.life.set(Life::Finished);
+        self.stats.has_finished.store(true, Ordering::SeqCst);
     }
 }

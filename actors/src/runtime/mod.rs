@@ -3,10 +3,12 @@
 //! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, `ActorHost`, runs it.
 
 mod acting;
-mod address;
 mod backoff;
+mod directory;
 mod host;
 mod lease_guard;
+mod mailbox;
+mod published;
 mod stats;
 mod supervisor;
 #[cfg(test)]
@@ -14,10 +16,12 @@ mod tests;
 mod throttle;
 
 pub use acting::Acting;
-pub use address::{Address, MailError, Reply};
 pub use backoff::Backoff;
+pub use directory::Directory;
 pub use host::{Behavior, Ctx};
 pub use lease_guard::LeaseGuard;
+pub use mailbox::{MailError, Mailbox, Reply};
+pub use published::{EntryPublisher, PublishedMap, Publisher, Subscriber};
 pub use stats::ActorStats;
 pub use supervisor::Supervisor;
 pub use throttle::Throttle;

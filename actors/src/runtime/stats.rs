@@ -12,6 +12,8 @@ pub struct ActorStats {
     pub capacity: AtomicUsize,
     pub(super) letters: AtomicUsize,
     pub(super) wake_is_queued: AtomicBool,
+    /// It has ended for good, and reads no more mail.
+    pub(super) has_finished: AtomicBool,
     pub tasks: AtomicUsize,
     pub handled: AtomicU64,
     pub restarts: AtomicU64,

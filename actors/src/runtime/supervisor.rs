@@ -11,9 +11,9 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::host::{ActorHost, Life, Lifeline};
-use super::{ActorStats, Address, Backoff, Behavior, LeaseGuard};
-use crate::meters;
+use super::{ActorStats, Backoff, Behavior, LeaseGuard, Mailbox};
 use crate::settings::LiveSettings;
+use crate::telemetry::meters;
 
 #[derive(Clone, Default)]
 pub struct Supervisor {
@@ -26,7 +26,7 @@ struct Children {
     tasks: BTreeMap<u64, Child>,
     started: u64,
     halted: bool,
-    /// Drills aside.
+    /// Those that nobody injected.
     panics: usize,
 }
 
@@ -64,10 +64,10 @@ impl Supervisor {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs an actor at `address` until it finishes or its Lease is lost. After a panic, `create` makes it anew.
+    /// Runs an actor behind `mailbox` until it finishes or its Lease is lost. After a panic, `create` makes it anew.
     pub fn start<B: Behavior>(
         &self,
-        address: &Address<B>,
+        mailbox: &Mailbox<B::Message>,
         name: &str,
         lease_guard: LeaseGuard,
         create: impl Fn() -> B + 'static,
@@ -77,40 +77,40 @@ impl Supervisor {
             return;
         }
         children.started += 1;
-        let (id, supervisor, address, name) = (children.started, self.clone(), address.clone(), Arc::<str>::from(name));
-        let (own, stats, woken) = (lease_guard.clone(), address.stats().clone(), address.clone());
+        let (id, supervisor, mailbox, name) = (children.started, self.clone(), mailbox.clone(), Arc::<str>::from(name));
+        let (own, stats, woken) = (lease_guard.clone(), mailbox.stats().clone(), mailbox.clone());
         *stats.ping() = None;
         // So that the first restart shows as an increase.
         let restarts = metrics::counter!(meters::RESTARTS, "actor" => B::KIND);
         // The first mailbox opens now, so that mail can follow at once.
-        let mut context = open_mailbox(&address);
+        let mut context = open_mailbox::<B>(&mailbox);
         let task = actix::spawn(async move {
             let mut backoff = Backoff::default();
             loop {
                 let (born, life) = (Instant::now(), Lifeline::under(own.clone()));
                 if let Ok(behavior) = catch_unwind(AssertUnwindSafe(&create)) {
                     let mut actor =
-                        context.into_future(ActorHost::new(behavior, address.clone(), name.clone(), life.clone()));
+                        context.into_future(ActorHost::new(behavior, mailbox.clone(), name.clone(), life.clone()));
                     let _silenced_before_the_actor_drops = EndOnDrop(life.clone());
                     (&mut actor).await;
                 }
-                address.point_at(None);
+                mailbox.point_at(None);
                 if life.get() == Life::Finished {
                     break;
                 }
                 restarts.increment(1);
-                address.stats().restarts.fetch_add(1, Ordering::Relaxed);
+                mailbox.stats().restarts.fetch_add(1, Ordering::Relaxed);
                 let settings = supervisor.settings.get();
                 if born.elapsed() >= settings.supervisor.healthy_after {
                     backoff.reset();
                 }
                 let delay = backoff.next_delay(settings.supervisor.restart);
-                if !address.stats().panic_is_due.swap(false, Ordering::SeqCst) {
+                if !mailbox.stats().panic_is_due.swap(false, Ordering::SeqCst) {
                     supervisor.children().panics += 1;
                     tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
                 }
                 tokio::time::sleep(delay).await;
-                context = open_mailbox(&address);
+                context = open_mailbox::<B>(&mailbox);
             }
             supervisor.children().tasks.remove(&id);
         });
@@ -133,9 +133,9 @@ impl Supervisor {
     }
 }
 
-fn open_mailbox<B: Behavior>(address: &Address<B>) -> actix::Context<ActorHost<B>> {
-    let context = actix::Context::new();
-    address.point_at(Some(context.address()));
+fn open_mailbox<B: Behavior>(mailbox: &Mailbox<B::Message>) -> actix::Context<ActorHost<B>> {
+    let context = actix::Context::<ActorHost<B>>::new();
+    mailbox.point_at(Some(context.address().recipient()));
     context
 }
 

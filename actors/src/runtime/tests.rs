@@ -23,6 +23,7 @@ enum Order {
     Panic,
     PanicInWork,
     Tick,
+    Finish,
     Alarm(Duration),
 }
 
@@ -51,6 +52,7 @@ impl Behavior for Probe {
             Order::Panic => panic!("on purpose"),
             Order::PanicInWork => ctx.perform(async { panic!("on purpose") }, |_, (), _| {}),
             Order::Tick => ctx.perform(sleep(SECOND), |probe, (), _| _ = probe.ticks.fetch_add(1, Ordering::SeqCst)),
+            Order::Finish => ctx.finish(),
             Order::Alarm(delay) => ctx.wake_in(delay),
         }
     }
@@ -63,13 +65,13 @@ fn ancestry() -> Vec<&'static str> {
     names.unwrap_or_default()
 }
 
-fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Address<Probe> {
-    let (address, ticks) = (Address::new(2), ticks.clone());
-    supervisor.start(&address, "probe", LeaseGuard::default(), move || Probe { wakes: 0, ticks: ticks.clone() });
-    address
+fn start(supervisor: &Supervisor, ticks: &Arc<AtomicU32>) -> Mailbox<Order> {
+    let (mailbox, ticks) = (Mailbox::of::<Probe>(2), ticks.clone());
+    supervisor.start(&mailbox, "probe", LeaseGuard::default(), move || Probe { wakes: 0, ticks: ticks.clone() });
+    mailbox
 }
 
-fn with_probe(test: impl AsyncFnOnce(Address<Probe>, Supervisor, Arc<AtomicU32>)) {
+fn with_probe(test: impl AsyncFnOnce(Mailbox<Order>, Supervisor, Arc<AtomicU32>)) {
     let _tracing = tracing::subscriber::set_default(Registry::default());
     let (supervisor, ticks) = (Supervisor::default(), Arc::default());
     in_virtual_time(async { test(start(&supervisor, &ticks), supervisor, ticks).await }).unwrap();
@@ -158,17 +160,41 @@ fn a_halt_ends_work_in_flight() {
 fn an_actor_does_nothing_once_its_lease_has_lapsed_and_none_can_revive_it() {
     let (now, ticks) = (tokio::time::Instant::now, Arc::<AtomicU32>::default());
     in_virtual_time(async {
-        let (lease_guard, address, counted) = (LeaseGuard::until(now() + 10 * SECOND), Address::new(2), ticks.clone());
+        let (lease_guard, mailbox, counted) =
+            (LeaseGuard::until(now() + 10 * SECOND), Mailbox::of::<Probe>(2), ticks.clone());
         Supervisor::default()
-            .start(&address, "probe", lease_guard.clone(), move || Probe { wakes: 0, ticks: counted.clone() });
-        address.tell(Order::Tick).unwrap();
+            .start(&mailbox, "probe", lease_guard.clone(), move || Probe { wakes: 0, ticks: counted.clone() });
+        mailbox.tell(Order::Tick).unwrap();
         sleep(9 * SECOND + SECOND / 2).await;
         // This one is under way when the Lease lapses.
-        address.tell(Order::Tick).unwrap();
+        mailbox.tell(Order::Tick).unwrap();
         sleep(5 * SECOND).await;
         assert!(!lease_guard.set_end(Some(now() + 60 * SECOND)));
-        assert_eq!(address.ask(SECOND, Order::Wakes).await, Err(MailError::Down("probe")));
+        assert_eq!(mailbox.ask(SECOND, Order::Wakes).await, Err(MailError::Down("probe")));
         assert_eq!(ticks.load(Ordering::SeqCst), 1);
     })
     .unwrap();
+}
+
+#[test]
+fn a_directory_lists_an_actor_until_it_finishes_or_its_lease_ends() {
+    with_probe(async |_, supervisor, _| {
+        let (directory, guard) = (Directory::default(), LeaseGuard::default());
+        let start = |name: &str, guard: &LeaseGuard| {
+            directory.start(&supervisor, &name.into(), Mailbox::of::<Probe>(2), guard.clone(), Probe::default);
+        };
+        start("finishes", &LeaseGuard::default());
+        start("lapses", &guard);
+        assert_eq!(directory.all().len(), 2);
+        directory.get(&"finishes".into()).unwrap().tell(Order::Finish).unwrap();
+        sleep(SECOND).await;
+        guard.set_end(None);
+        assert!(directory.all().is_empty());
+
+        // The end of the first actor of a name must not strike out the second.
+        supervisor.dismiss_lapsed();
+        start("lapses", &LeaseGuard::default());
+        sleep(SECOND).await;
+        assert_eq!(directory.get(&"lapses".into()).unwrap().ask(SECOND, Order::Wakes).await, Ok(1));
+    });
 }

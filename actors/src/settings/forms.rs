@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::aws::{Bucket, Call};
+use crate::ports::buckets::{Bucket, Call};
 
 /// One key of a section, with the value that it has.
 pub struct Key {

@@ -16,6 +16,7 @@ use fleetwright_engine::error::FieldError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use tokio::sync::watch;
 
 pub use self::deciders::*;
 use self::forms::*;
@@ -23,7 +24,6 @@ pub use self::layers::{Entry, Origin, SettingsError};
 pub use self::process::*;
 pub use self::reference::{json_schema, reference_page};
 pub use self::support::*;
-use crate::env::Latest;
 
 const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -144,23 +144,41 @@ impl std::ops::DerefMut for Settings {
     }
 }
 
-/// The settings in force, for all that must follow a reload.
-#[derive(Clone, Default)]
-pub struct LiveSettings(Arc<Latest<Arc<Settings>>>);
+/// Puts settings in force.
+pub struct SettingsPublisher(watch::Sender<Arc<Settings>>);
 
-impl LiveSettings {
+impl SettingsPublisher {
     pub fn new(settings: Settings) -> Self {
-        let live = Self::default();
-        live.replace(settings);
-        live
-    }
-
-    pub fn get(&self) -> Arc<Settings> {
-        self.0.get()
+        Self(watch::Sender::new(Arc::new(settings)))
     }
 
     pub fn replace(&self, settings: Settings) {
-        self.0.change(|held| *held = Arc::new(settings));
+        self.0.send_replace(Arc::new(settings));
+    }
+
+    pub fn subscribe(&self) -> LiveSettings {
+        LiveSettings(self.0.subscribe())
+    }
+}
+
+/// The settings in force, for all that must follow a reload.
+#[derive(Clone)]
+pub struct LiveSettings(watch::Receiver<Arc<Settings>>);
+
+impl LiveSettings {
+    /// Settings that never change.
+    pub fn fixed(settings: Settings) -> Self {
+        SettingsPublisher::new(settings).subscribe()
+    }
+
+    pub fn get(&self) -> Arc<Settings> {
+        self.0.borrow().clone()
+    }
+}
+
+impl Default for LiveSettings {
+    fn default() -> Self {
+        Self::fixed(Settings::default())
     }
 }
 

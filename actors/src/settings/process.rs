@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::forms::*;
 use super::{LogLevel, Retry, millis, minutes, seconds};
-use crate::aws::{Bucket, Call};
+use crate::ports::buckets::{Bucket, Call};
 
 section!(CallSettings {
     /// The deadline of one call to the API server.

@@ -1,6 +1,6 @@
 //! Asks the engine what it would do, on the terms that the pools would bid on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
@@ -13,22 +13,39 @@ use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::schedule::{Outcome, Planner};
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
-use crate::env::Env;
-use crate::node_class::{Readiness, readiness};
+use crate::ports::Clock;
+use crate::protocol::node_class::{ClassDetailsView, Readiness, readiness};
+use crate::protocol::offerings::OfferingsView;
+use crate::protocol::planning::Planning;
+use crate::protocol::settings_view::SettingsView;
 
-fn planner(env: &Env, snapshot: &Snapshot, market: &Market) -> Planner {
-    let flexibility = |pool: &PoolEntry| env.settings_of(Some(&pool.object.name().into())).flexibility();
+/// The handles that a judgement reads. It runs off the actors' thread.
+#[derive(Clone)]
+pub struct Judge {
+    pub clock: Clock,
+    pub settings: SettingsView,
+    pub offerings: OfferingsView,
+    pub class_details: ClassDetailsView,
+    pub planning: Planning,
+}
+
+fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
+    let flexibility = |pool: &PoolEntry| judge.settings.of_pool(Some(&pool.object.name().into())).flexibility();
     let mut planner = Planner::with(snapshot, market, flexibility, |class, overlay_set| {
-        let (sizing, capacity) = (env.settings().sizing(), env.capacity_of(class).unwrap_or_default());
-        let learned =
-            env.offerings_of(class.name()).map(|class_offerings| class_offerings.learned.clone()).unwrap_or_default();
+        let (sizing, capacity) =
+            (judge.settings.get().sizing(), judge.class_details.capacity(class).unwrap_or_default());
+        let learned = judge
+            .offerings
+            .of_class(class.name())
+            .map(|class_offerings| class_offerings.learned.clone())
+            .unwrap_or_default();
         Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
     });
     for (name, slot) in planner.bidders_mut() {
         let Ok(bidder) = slot else { continue };
         let class = &bidder.pool.class_name;
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
-        match env.offerings_in(class, Some(name)).filter(|_| is_ready) {
+        match judge.offerings.of_pool(class, Some(name)).filter(|_| is_ready) {
             Some(class_offerings) => {
                 (bidder.exclusions, bidder.reservations) =
                     (class_offerings.exclusions.clone(), class_offerings.reservations(snapshot));
@@ -39,11 +56,11 @@ fn planner(env: &Env, snapshot: &Snapshot, market: &Market) -> Planner {
     planner
 }
 
-fn plan(env: &Env, planner: Planner, snapshot: &Snapshot) -> Outcome {
-    planner.plan(snapshot, env.settings().policy(), env.now())
+fn plan(judge: &Judge, planner: Planner, snapshot: &Snapshot) -> Outcome {
+    planner.plan(snapshot, judge.settings.get().policy(), judge.clock.now())
 }
 
-fn launched<'a>(env: &Env, market: &Market, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
+fn launched<'a>(judge: &Judge, market: &Market, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
     let priced = claims.into_iter().filter(|claim| claim.provider_id().is_some()).map(|claim| {
         let [node_pool, instance_type, zone, capacity_type] =
             [names::NODE_POOL, names::INSTANCE_TYPE, names::ZONE, names::CAPACITY_TYPE]
@@ -56,20 +73,20 @@ fn launched<'a>(env: &Env, market: &Market, claims: impl IntoIterator<Item = &'a
                 serde_json::from_value(capacity_type.as_str().into()).ok()?,
             )
         };
-        let price = env.price_of(claim).or_else(listed).unwrap_or_default();
+        let price = judge.offerings.price_of(claim).or_else(listed).unwrap_or_default();
         (Offering { node_pool, instance_type, zone, capacity_type }, price)
     });
     priced.collect()
 }
 
 /// `snapshot` is the cluster as it was when the claims were made.
-pub fn scale_up(env: &Env, market: &Market, mut snapshot: Snapshot, claims: &[Arc<Claim>]) -> ScaleUp {
+pub fn scale_up(judge: &Judge, market: &Market, mut snapshot: Snapshot, claims: &[Arc<Claim>]) -> ScaleUp {
     claims.iter().for_each(|claim| snapshot.forget_node_of(&claim.name));
-    let mut outcome = plan(env, planner(env, &snapshot, market), &snapshot);
+    let mut outcome = plan(judge, planner(judge, &snapshot, market), &snapshot);
     outcome.purchases.retain(|purchase| !purchase.pods.is_empty());
-    let (observed, proposed) = (launched(env, market, claims), Nodes::of(&outcome.purchases));
+    let (observed, proposed) = (launched(judge, market, claims), Nodes::of(&outcome.purchases));
     ScaleUp {
-        pods: snapshot.homeless(env.now()).count(),
+        pods: snapshot.homeless(judge.clock.now()).count(),
         unschedulable: outcome.unschedulable.len(),
         difference_per_hour: difference(proposed.price_per_hour, observed.price_per_hour),
         observed,
@@ -90,22 +107,22 @@ fn mark_empty(snapshot: &mut Snapshot) {
     }
 }
 
-pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
+pub fn fleet(judge: &Judge, market: &Market, mut snapshot: Snapshot) -> Fleet {
     mark_empty(&mut snapshot);
-    let planner = planner(env, &snapshot, market);
+    let planner = planner(judge, &snapshot, market);
     let bid = |pool: &Symbol| {
         Some((pool.clone(), planner.bidder(pool)?.clone())).filter(|(_, own)| own.pool.replicas.is_none())
     };
     let bids = BTreeMap::from_iter(snapshot.pools.keys().filter_map(bid).map(|(pool, bidder)| (pool, bidder.bid(&[]))));
-    let outcome = plan(env, planner, &snapshot);
+    let outcome = plan(judge, planner, &snapshot);
 
-    let mut input = env.disruption_input(snapshot, BTreeSet::new());
+    let mut input = judge.planning.disruption_input(snapshot, |_| None);
     let wanted = outcome.existing.iter().filter_map(|placed| placed.host.claim.clone());
     input.spared.extend(wanted.map(|claim| (claim, jiff::Timestamp::MAX)));
     let retirement = |cause, old: &[Arc<Claim>], new| Retirement {
         cause,
         node_claims: old.iter().map(|claim| claim.name.clone()).collect(),
-        price_per_hour: launched(env, market, old).price_per_hour,
+        price_per_hour: launched(judge, market, old).price_per_hour,
         replacements: Nodes::of(new),
     };
     let mut retire =
@@ -117,7 +134,7 @@ pub fn fleet(env: &Env, market: &Market, mut snapshot: Snapshot) -> Fleet {
         Vec::from_iter(searched.flat_map(|group| Search::run(&input, group, &bids, &SearchLimits::default()).moves));
     retire.extend(moves.iter().map(|found| retirement(found.cause, &found.old, &found.new)));
 
-    let (present, launch) = (launched(env, market, input.snapshot.claims().values()), Nodes::of(&outcome.purchases));
+    let (present, launch) = (launched(judge, market, input.snapshot.claims().values()), Nodes::of(&outcome.purchases));
     let added = launch.price_per_hour + retire.iter().map(|own| own.replacements.price_per_hour).sum();
     Fleet {
         nodes: present.count(),

@@ -8,9 +8,11 @@ mod report;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_engine::catalog::Market;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Snapshot;
@@ -18,12 +20,16 @@ use jiff::Timestamp;
 use metrics::gauge;
 use tokio::sync::mpsc::Sender;
 
+pub(crate) use self::judge::Judge;
 pub use self::report::{Finding, Fleet, LikeNodes, Nodes, Offering, Report, Retirement, ScaleUp};
-use crate::env::Env;
-use crate::meters;
-use crate::node_class::{Readiness, readiness};
-use crate::runtime::{Behavior, Ctx};
-use crate::settings::LogLevel;
+use crate::clients::compute::Computations;
+use crate::ports::Clock;
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::node_class::{Readiness, readiness};
+use crate::protocol::offerings::OfferingsView;
+use crate::runtime::{Behavior, Ctx, Subscriber};
+use crate::settings::{LiveSettings, LogLevel};
+use crate::telemetry::meters;
 
 const READINESS_POLL: Duration = Duration::from_millis(500);
 /// A scale-up is judged by then, even if some of its claims have no instance.
@@ -46,9 +52,19 @@ impl Wave {
     }
 }
 
+pub(crate) struct Handles {
+    pub view: ClusterView,
+    pub compute: Computations,
+    pub market: Subscriber<Option<Arc<Market>>>,
+    pub reports: Sender<Report>,
+    pub judge: Judge,
+    pub clock: Clock,
+    pub settings: LiveSettings,
+    pub offerings: OfferingsView,
+}
+
 pub(crate) struct Shadow {
-    env: Arc<Env>,
-    reports: Sender<Report>,
+    handles: Rc<Handles>,
     /// `None` until the cluster has been listed.
     known: Option<BTreeSet<Symbol>>,
     waves: Vec<Wave>,
@@ -62,14 +78,14 @@ impl Behavior for Shadow {
     type Message = Infallible;
 
     fn log_level(&self) -> Option<LogLevel> {
-        self.env.settings().shadow.log_level
+        self.handles.settings.get().shadow.log_level
     }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (env, snapshot, now) = (self.env.clone(), self.env.snapshot(), self.env.now());
+        let (handles, snapshot, now) = (self.handles.clone(), self.handles.view.snapshot(), self.handles.clock.now());
         let mut ready = snapshot.classes.values().filter(|class| readiness(class) == Readiness::Ready);
-        let is_built = self.known.is_some() || ready.all(|class| env.offerings_of(class.name()).is_some());
-        let Some(market) = env.market.get().filter(|_| env.is_synced() && is_built) else {
+        let is_built = self.known.is_some() || ready.all(|class| handles.offerings.of_class(class.name()).is_some());
+        let Some(market) = handles.market.get().filter(|_| handles.view.is_synced() && is_built) else {
             return ctx.wake_in(READINESS_POLL);
         };
         self.notice_claims(&snapshot, now);
@@ -84,26 +100,26 @@ impl Behavior for Shadow {
             let is_whole =
                 claims.len() == wave.claims.len() && claims.iter().all(|claim| claim.provider_id().is_some());
             if is_whole && wave.is_for_waiting_pods(now) {
-                let (env, market) = (env.clone(), market.clone());
-                self.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&env, &market, wave.snapshot, &claims)));
+                let (judge, market) = (handles.judge.clone(), market.clone());
+                self.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&judge, &market, wave.snapshot, &claims)));
             }
         }
         if self.next_look.take_if(|due| *due <= now).is_some() {
-            let env = env.clone();
-            self.judge(ctx, move || Finding::Fleet(judge::fleet(&env, &market, snapshot)));
+            let judge = handles.judge.clone();
+            self.judge(ctx, move || Finding::Fleet(judge::fleet(&judge, &market, snapshot)));
         }
         let times = self.waves.iter().flat_map(|wave| [wave.ends_at, after(wave.ends_at, LAUNCHED_WITHIN)]);
         times
             .chain(self.next_look)
             .filter(|time| now < *time)
             .min()
-            .inspect(|time| ctx.wake_in(env.clock.until(*time)));
+            .inspect(|time| ctx.wake_in(handles.clock.until(*time)));
     }
 }
 
 impl Shadow {
-    pub fn new(env: Arc<Env>, reports: Sender<Report>) -> Self {
-        Self { env, reports, known: None, waves: Vec::new(), next_look: Some(Timestamp::MIN), last: None }
+    pub fn new(handles: Rc<Handles>) -> Self {
+        Self { handles, known: None, waves: Vec::new(), next_look: Some(Timestamp::MIN), last: None }
     }
 
     fn notice_claims(&mut self, snapshot: &Snapshot, now: Timestamp) {
@@ -117,7 +133,7 @@ impl Shadow {
         if new.is_empty() {
             return;
         }
-        let settings = self.env.settings();
+        let settings = self.handles.settings.get();
         let ends_at = after(now, settings.shadow.scale_up_ends_after);
         match self.waves.last_mut().filter(|wave| now < wave.ends_at && now < after(wave.began_at, LAUNCHED_WITHIN)) {
             Some(wave) => {
@@ -138,10 +154,10 @@ impl Shadow {
     }
 
     fn judge(&self, ctx: &mut Ctx<'_, Self>, job: impl FnOnce() -> Finding + Send + 'static) {
-        let env = self.env.clone();
-        ctx.perform(async move { env.compute(job).await }, |shadow, finding, ctx| {
+        let handles = self.handles.clone();
+        ctx.perform(handles.compute.run(job), |shadow, finding, ctx| {
             let is_news = shadow.note(&finding);
-            if is_news && shadow.reports.try_send(Report { at: shadow.env.now(), finding }).is_err() {
+            if is_news && shadow.handles.reports.try_send(Report { at: shadow.handles.clock.now(), finding }).is_err() {
                 tracing::warn!("a report is dropped, as nothing reads them");
             }
             shadow.wake(ctx);
@@ -168,7 +184,7 @@ impl Shadow {
                 ] {
                     gauge!(meters::SHADOW_PRICE, "part" => part).set(dollars);
                 }
-                self.next_look = Some(self.env.clock.after(self.env.settings().shadow.interval));
+                self.next_look = Some(self.handles.clock.after(self.handles.settings.get().shadow.interval));
                 self.last.replace(fleet.clone()).as_ref() != Some(fleet)
             }
         }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use fleetwright_actors::Wiring;
+use fleetwright_actors::controller::Wiring;
 use fleetwright_engine::catalog::Market;
 use serde::Serialize;
 use serde_json::Value;

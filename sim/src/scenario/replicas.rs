@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fleetwright_actors::{Controller, SHARDS};
+use fleetwright_actors::controller::Controller;
+use fleetwright_actors::protocol::shard::SHARDS;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -132,7 +133,7 @@ impl Replicas {
             (Mishap::Panic(kind), Replica::Running(controller, _)) => controller.inject_panic(kind),
             (Mishap::CutOff | Mishap::Panic(_), Replica::DownUntil(_)) => {}
             _ => match std::mem::replace(own, Replica::DownUntil(fleetwright_engine::duration::after(now, lasts))) {
-                Replica::Running(controller, _) if mishap == Mishap::Stop => _ = tokio::spawn(controller.stop()),
+                Replica::Running(controller, _) if mishap == Mishap::Stop => _ = actix::spawn(controller.stop()),
                 _ => {}
             },
         };

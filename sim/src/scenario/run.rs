@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_actors::clients::cluster_info::{ApiServerIdentity, ClusterIdentity};
+use fleetwright_actors::controller::{Controller, Election, Role, Wiring};
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
-use fleetwright_actors::{ApiServerIdentity, ClusterIdentity, Controller, Election, Role, Wiring};
 use fleetwright_engine::duration::after;
 use fleetwright_engine::error::FieldError;
 use jiff::Timestamp;

@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use fleetwright_actors::clients::cluster_info::ClusterIdentity;
+use fleetwright_actors::controller::{Controller, Wiring};
 use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_actors::ports::{Clock, Compute, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
 use fleetwright_actors::settings::Settings;
-use fleetwright_actors::{ClusterIdentity, Controller, Wiring};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -38,7 +39,7 @@ fn start(compute: Arc<dyn Compute>, settings: &str) -> (Controller, MemoryCluste
         clock,
         seed: 1,
         identity: ClusterIdentity::default(),
-        role: fleetwright_actors::Role::Alone,
+        role: fleetwright_actors::controller::Role::Alone,
         settings: Settings::parse(settings).unwrap(),
     };
     (Controller::start(wiring), memory)

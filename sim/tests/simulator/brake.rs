@@ -1,6 +1,7 @@
 //! Whatever the cause, nodes that serve are drained, and go a few at a time.
 
-use fleetwright_actors::{ApiServerIdentity, Wiring};
+use fleetwright_actors::clients::cluster_info::ApiServerIdentity;
+use fleetwright_actors::controller::Wiring;
 use fleetwright_sim::scenario::Report;
 use serde_json::{Value, json};
 

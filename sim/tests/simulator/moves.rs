@@ -188,7 +188,7 @@ fn a_move_is_dropped_when_its_room_was_taken_during_the_search() {
         let timeline = Vec::from_iter(counts.chain([scale(240, 0)]).chain(refill_at.map(|at| scale(at, 2))));
         let mut document = with_base([&[fleet_pool(json!({}))], &apps[..]].concat(), timeline, json!([]));
         (document["duration"], document["settings"]) = (json!("6m"), json!({"provisioner": {"bidDeadline": "10s"}}));
-        let slow = |wiring| fleetwright_actors::Wiring { compute: std::sync::Arc::new(Slow), ..wiring };
+        let slow = |wiring| fleetwright_actors::controller::Wiring { compute: std::sync::Arc::new(Slow), ..wiring };
         let report = crate::scenario(&document).run_rewired(1, &slow).unwrap();
         report.expectations.iter().position(|count| count.actual > Some(0.0)).map(|at| 240 + at as u64)
     };

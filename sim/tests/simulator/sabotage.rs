@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use fleetwright_actors::Wiring;
+use fleetwright_actors::controller::Wiring;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
 use fleetwright_actors::settings::Settings;

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use axum::http::HeaderValue;
 use axum::http::header::USER_AGENT;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fleetwright_actors::ApiServerIdentity;
+use fleetwright_actors::clients::cluster_info::ApiServerIdentity;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part, WatchEvent};

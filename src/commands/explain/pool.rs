@@ -1,7 +1,7 @@
 //! What a pool has, what it cannot launch, and what it may retire.
 
-use fleetwright_actors::Bulletin;
 use fleetwright_actors::ports::cluster::{Key, Kind};
+use fleetwright_actors::protocol::bulletin::Bulletin;
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus as Status};
 use fleetwright_engine::catalog::Catalog;
 use fleetwright_engine::disruption::DisruptionInput;

@@ -1,8 +1,9 @@
 //! The controller's picture of the cluster, put together again from its objects.
 
+use fleetwright_actors::cluster::index::{Loader, WATCHED};
 use fleetwright_actors::ports::cluster::{ClusterError, Key, Kind};
+use fleetwright_actors::protocol::bulletin::Bulletin;
 use fleetwright_actors::settings::{Origin, Settings};
-use fleetwright_actors::{Bulletin, Loader, WATCHED};
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClass};
 use fleetwright_engine::catalog::Catalog;
 use fleetwright_engine::labels::Symbol;

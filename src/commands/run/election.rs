@@ -1,7 +1,7 @@
 //! The flags that say how this process shares the cluster with others.
 
 use clap::builder::BoolishValueParser;
-use fleetwright_actors::Election;
+use fleetwright_actors::controller::Election;
 
 /// Where Karpenter's manual puts it.
 const NAMESPACE_OUTSIDE_A_POD: &str = "kube-system";

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::NonEmptyStringValueParser;
+use fleetwright_actors::clients::cluster_info::ClusterIdentity;
+use fleetwright_actors::controller::{Controller, Role, Wiring};
 use fleetwright_actors::ports::{Clock, Threads};
-use fleetwright_actors::settings::{LiveSettings, Settings};
-use fleetwright_actors::{ClusterIdentity, Controller, Role, Wiring};
+use fleetwright_actors::settings::{Settings, SettingsPublisher};
 
 use self::reload::SettingsFile;
 use super::options::Options;
@@ -58,7 +59,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // A thread apart from the actors', so that a probe is answered even if theirs is blocked.
     let side =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("side").enable_all().build()?;
-    let live = LiveSettings::new(settings.clone());
+    let publisher = SettingsPublisher::new(settings.clone());
+    let live = publisher.subscribe();
     let telemetry = Telemetry::start(live.clone(), side.handle())?;
     if !in_vain.is_empty() {
         tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
@@ -92,7 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         server::serve(listeners, &sources, side.handle())?;
         let apply = |from_file: Settings| {
             let (settings, _) = args.options.over(from_file)?;
-            live.replace(settings.clone());
+            publisher.replace(settings.clone());
             controller.reconfigure(settings);
             Ok(())
         };

@@ -4,8 +4,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fleetwright_actors::meters;
 use fleetwright_actors::settings::{LiveSettings, Settings};
+use fleetwright_actors::telemetry::meters;
 
 use crate::input::{self, BadInput};
 
@@ -86,7 +86,7 @@ mod tests {
             std::fs::write(&file, "provisioner: {limits: {cpu: 8}}").unwrap();
             let (opened, settings) = SettingsFile::open(file.path().to_owned()).unwrap();
             std::fs::write(&file, text).unwrap();
-            let (live, (sender, mut reports)) = (LiveSettings::new(settings), tokio::sync::mpsc::unbounded_channel());
+            let (live, (sender, mut reports)) = (LiveSettings::fixed(settings), tokio::sync::mpsc::unbounded_channel());
             let problem = tokio::select! {
                 () = opened.follow(&live, |_| Ok(()), |problem| sender.send(problem).unwrap()) => None,
                 problem = reports.recv() => problem,

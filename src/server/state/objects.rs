@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetwright_actors::observer::Observer;
+use fleetwright_actors::controller::observer::Observer;
 use fleetwright_engine::model::{Node, Pod, Role, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::resources::{Resource, Resources};

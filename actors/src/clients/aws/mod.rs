@@ -1,0 +1,134 @@
+//! Pacing, deadlines, retries and paging over the [`Cloud`] port.
+
+mod pace;
+mod telemetry;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use self::pace::Pace;
+use crate::ports::Cloud;
+use crate::ports::buckets::Call;
+use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
+use crate::runtime::Backoff;
+use crate::settings::{LiveSettings, Retry};
+
+#[derive(Clone)]
+pub struct Aws {
+    cloud: Arc<dyn Cloud>,
+    settings: LiveSettings,
+    pace: Arc<Mutex<Pace>>,
+    is_read_only: bool,
+}
+
+impl Aws {
+    pub fn new(cloud: Arc<dyn Cloud>, settings: LiveSettings, seed: u64) -> Self {
+        Self { cloud, pace: Arc::new(Mutex::new(Pace::new(settings.clone(), seed))), settings, is_read_only: false }
+    }
+
+    /// One that refuses every call that might change something, whoever asks for it.
+    pub(crate) fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    /// Takes only one part in so many of the buckets that every replica draws on.
+    pub(crate) fn share_among(&self, replicas: usize) {
+        self.pace().replicas = replicas.max(1);
+    }
+
+    fn pace(&self) -> MutexGuard<'_, Pace> {
+        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until the bucket has so many tokens, and takes them.
+    pub async fn take_turn(&self, bucket: Call, tokens: usize) {
+        let wait = self.pace().take(bucket, tokens);
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// For tokens that were taken and not spent.
+    pub fn give_back(&self, bucket: Call, tokens: usize) {
+        self.pace().give_back(bucket, tokens);
+    }
+
+    /// When the last launch that has had to wait for its turn goes ahead, or went.
+    pub fn launches_wait_until(&self, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let (until, instant) = (self.pace().launches_wait_until?, tokio::time::Instant::now());
+        now.checked_add(until.saturating_duration_since(instant))
+            .ok()?
+            .checked_sub(instant.saturating_duration_since(until))
+            .ok()
+    }
+
+    pub async fn back_off(&self, backoff: &mut Backoff, bounds: Retry) {
+        let delay = self.pace().jitter(backoff.next_delay(bounds));
+        tokio::time::sleep(delay).await;
+    }
+
+    pub fn region(&self) -> &str {
+        self.cloud.region()
+    }
+
+    /// Makes a call once, and allows it `extra` time beyond the usual.
+    pub async fn once<'a, T, F>(
+        &'a self,
+        bucket: Call,
+        extra: Duration,
+        call: impl FnOnce(&'a dyn Cloud) -> F,
+    ) -> CloudResult<T>
+    where
+        F: Future<Output = CloudResult<T>>,
+    {
+        if self.is_read_only && !bucket.only_reads() {
+            return Err(CloudError::refused("ShadowMode", "shadow mode changes nothing"));
+        }
+        self.take_turn(bucket, 1).await;
+        let (span, began) = (bucket.span(self.region()), tokio::time::Instant::now());
+        let answer = tokio::time::timeout(self.settings.get().calls.aws_timeout + extra, call(&*self.cloud)).await;
+        let answer = answer.unwrap_or_else(|_| Err(CloudError::Unknown("the call timed out".to_owned())));
+        bucket.record(&span, began.elapsed(), answer.as_ref().err());
+        answer
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it a few times unless AWS refuses it.
+    pub async fn call<'a, T, F>(&'a self, bucket: Call, call: impl Fn(&'a dyn Cloud) -> F) -> CloudResult<T>
+    where
+        F: Future<Output = CloudResult<T>>,
+    {
+        let (mut backoff, settings) = (Backoff::default(), self.settings.get());
+        for _ in 1..settings.calls.aws_attempts {
+            match self.once(bucket, Duration::ZERO, &call).await {
+                Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
+                    self.back_off(&mut backoff, settings.calls.aws_retry).await;
+                }
+                answer => return answer,
+            }
+        }
+        self.once(bucket, Duration::ZERO, call).await
+    }
+
+    /// Every page of a list, or an error: part of a list would read as things having gone.
+    pub async fn list<'a, T, F>(&'a self, bucket: Call, call: impl Fn(&'a dyn Cloud, Token) -> F) -> CloudResult<Vec<T>>
+    where
+        F: Future<Output = CloudResult<Page<T>>>,
+    {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let page = self.call(bucket, |cloud| call(cloud, token.clone())).await?;
+            all.extend(page.items);
+            // Some calls end with an empty token rather than none.
+            match page.next.filter(|next| !next.is_empty()) {
+                None => return Ok(all),
+                same if same == token => return Err(CloudError::Unknown("a list repeated its page token".to_owned())),
+                next => token = next,
+            }
+        }
+    }
+}
+
+/// Takes the refusal with this code as success: what the call was for is already so.
+pub fn unless(code: &str, result: CloudResult<()>) -> CloudResult<()> {
+    result.or_else(|error| if error.code() == Some(code) { Ok(()) } else { Err(error) })
+}

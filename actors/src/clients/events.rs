@@ -1,0 +1,61 @@
+//! Tells of what happens, as Kubernetes Events.
+
+use fleetwright_engine::api::{Object, Spec};
+use fleetwright_engine::model::Pod;
+
+use crate::ports::cluster::{Key, Kind};
+use crate::runtime::{Acting, Mailbox};
+
+/// The object that an event is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub key: Key,
+    pub uid: String,
+}
+
+impl<S: Spec> From<&Object<S>> for Subject {
+    fn from(object: &Object<S>) -> Self {
+        let key = Key::new(Kind::named(S::KIND).unwrap_or(Kind::NodeClaim), object.name());
+        Self { key, uid: object.metadata.uid.clone().unwrap_or_default() }
+    }
+}
+
+impl From<&Pod> for Subject {
+    fn from(pod: &Pod) -> Self {
+        Self { key: Key::pod(&pod.id), uid: pod.uid.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub subject: Subject,
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// An Event with the actor that tells it, in whose name it is logged.
+pub type Told = (Event, Option<Acting>);
+
+/// Hands Events to the actor that writes them. In shadow mode there is none, and they are only logged.
+#[derive(Clone)]
+pub struct Events(pub Option<Mailbox<Told>>);
+
+impl Events {
+    pub fn note(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
+        self.record(Event { subject: subject.into(), is_warning: false, reason, message: message.to_string() });
+    }
+
+    pub fn warn(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
+        self.record(Event { subject: subject.into(), is_warning: true, reason, message: message.to_string() });
+    }
+
+    fn record(&self, event: Event) {
+        let Some(recorder) = &self.0 else {
+            return tracing::debug!(about = %event.subject.key, reason = event.reason, "{}", event.message);
+        };
+        if let Err(error) = recorder.tell((event, Acting::current())) {
+            tracing::debug!(%error, "dropped an event");
+        }
+    }
+}

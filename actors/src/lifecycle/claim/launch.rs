@@ -1,0 +1,292 @@
+//! A claim's side of its launch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::{AmiFamily, Finding, NodeClaimStatus as Status};
+use fleetwright_engine::disruption::drift;
+use fleetwright_engine::health::Stage;
+use fleetwright_engine::labels::{Labels, Symbol};
+use fleetwright_engine::model::hashes;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
+use fleetwright_engine::resources::Resources;
+use fleetwright_engine::{duration, names};
+use futures::FutureExt;
+use jiff::Timestamp;
+
+use super::act::{StepError, StepResult, Task};
+use crate::clients::launch_templates::TEMPLATE_NOT_FOUND;
+use crate::lifecycle::launcher::order::{self, Unlaunchable};
+use crate::lifecycle::launcher::{LauncherMessage, Outcome, Verdict};
+use crate::ports::cloud::{self, FleetError};
+use crate::ports::cluster::Part;
+use crate::protocol::launch_record::{Batch, Launched, Record, State};
+use crate::protocol::node_class::{Readiness, readiness};
+use crate::protocol::offerings::ClassOfferings;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// Errors that pass by themselves: the launcher makes a missing template again, and IAM is slow to spread a profile.
+fn is_passing(error: &FleetError) -> bool {
+    error.code == TEMPLATE_NOT_FOUND
+        || (error.code == "InvalidParameterValue" && error.message.contains("iamInstanceProfile"))
+}
+
+impl Task {
+    pub(super) async fn launch(&mut self, deadline: Timestamp) -> StepResult {
+        let (handles, claim) = (self.handles.clone(), self.claim.clone());
+        let (launcher, timeout) = (&handles.launcher, self.facts.settings.claim.launch_timeout);
+        let ask = match Record::of(&claim.object) {
+            Ok(Some(Record { batch: id, state: State::Open(batch), .. })) => launcher
+                .ask(LONGEST_WAIT, |reply| LauncherMessage::Settle {
+                    claim: claim.name.to_string(),
+                    batch_id: id,
+                    batch: Box::new(batch),
+                    reply,
+                })
+                .left_future(),
+            _ => {
+                let Some(offerings) = self.offerings_to_launch_from().await? else { return Ok(()) };
+                let cluster = if let Some(known) = handles.cluster_info.known_eks() {
+                    known
+                } else {
+                    handles.cluster_info.eks().await?
+                };
+                launcher
+                    .ask(LONGEST_WAIT, |reply| LauncherMessage::Launch {
+                        claim: claim.clone(),
+                        offerings,
+                        cluster,
+                        reply,
+                    })
+                    .right_future()
+            }
+        };
+        // The time that launches wait for their turn says nothing of EC2.
+        let left = || {
+            handles.clock.until(
+                handles
+                    .aws
+                    .launches_wait_until(handles.clock.now())
+                    .map_or(deadline, |turn| deadline.max(duration::after(turn, timeout))),
+            )
+        };
+        let mut ask = std::pin::pin!(ask);
+        let verdict = loop {
+            match tokio::time::timeout(left(), &mut ask).await {
+                Ok(answer) => break answer.map_err(|error| StepError::NotYet(error.to_string()))?,
+                Err(_) if left().is_zero() => {
+                    return Err(StepError::NotYet("the launch has no outcome yet".to_owned()));
+                }
+                Err(_) => {}
+            }
+        };
+        let verdict = match verdict {
+            Ok(verdict) => verdict,
+            Err(error @ Unlaunchable::Unavailable) => {
+                return self
+                    .fail(Stage::Capacity, Finding::fails(Status::LAUNCHED, "InsufficientCapacity", error))
+                    .await;
+            }
+            Err(error) => {
+                return self.fail(Stage::Launch, Finding::fails(Status::LAUNCHED, "Unlaunchable", error)).await;
+            }
+        };
+        self.reload().await?;
+        self.close_record(&verdict).await?;
+        match verdict.outcome {
+            Outcome::Launched(instance) => {
+                tracing::Span::current()
+                    .record("host.id", &instance.instance_id)
+                    .record("host.type", &instance.instance_type)
+                    .record("cloud.availability_zone", &instance.zone);
+                Ok(())
+            }
+            _ if self.claim.is_deleting() => Ok(()),
+            Outcome::Abandoned(reason) => self.wait_for("LaunchAbandoned", reason).await,
+            Outcome::Refused(errors) if errors.iter().any(is_passing) => {
+                self.wait_for("LaunchRefused", summary(&errors)).await
+            }
+            Outcome::Refused(errors) => {
+                let is_scarce =
+                    !errors.is_empty() && errors.iter().all(|error| CapacityError::of(&error.code).is_some());
+                // What the claim offered first was only a part of what it allows.
+                let is_first_try =
+                    Record::of(&self.claim.object).is_ok_and(|record| record.is_some_and(|record| record.attempt == 1));
+                if is_scarce && is_first_try && self.claim.has_second_choice() {
+                    return self.wait_for("InsufficientCapacity", summary(&errors)).await;
+                }
+                let (stage, reason) = if is_scarce {
+                    (Stage::Capacity, "InsufficientCapacity")
+                } else {
+                    (Stage::Launch, "LaunchRefused")
+                };
+                self.fail(stage, Finding::fails(Status::LAUNCHED, reason, summary(&errors))).await
+            }
+        }
+    }
+
+    /// Says why the launch must wait, and has the step tried again.
+    async fn wait_for<T>(&mut self, reason: &str, message: String) -> Result<T, StepError> {
+        self.report(Finding::pending(Status::LAUNCHED, reason, &message)).await?;
+        Err(StepError::NotYet(message))
+    }
+
+    /// `None` if the claim has failed, as its class is not Ready.
+    async fn offerings_to_launch_from(&mut self) -> Result<Option<Arc<ClassOfferings>>, StepError> {
+        let (handles, name) = (self.handles.clone(), self.claim.class_name().to_owned());
+        let class = handles.view.read(|view| view.classes.get(&Symbol::from(&name)).cloned());
+        let class_offerings = handles
+            .offerings
+            .of_claim(&self.claim)
+            .filter(|class_offerings| class.as_ref().is_some_and(|class| class.spec == class_offerings.class.spec));
+        const REASON: &str = "NodeClassNotReady";
+        match (class.as_deref().map(readiness), class_offerings) {
+            (None, _) => self.wait_for(REASON, format!("EC2NodeClass {name} does not exist")).await,
+            (Some(Readiness::NotReady(why)), _) => {
+                let message = format!("EC2NodeClass {name} is not Ready: {why}");
+                self.fail(Stage::Launch, Finding::fails(Status::LAUNCHED, REASON, message)).await.map(|()| None)
+            }
+            (Some(Readiness::Unresolved), _) | (_, None) => {
+                self.wait_for(REASON, format!("EC2NodeClass {name} is being resolved")).await
+            }
+            (Some(Readiness::Ready), Some(class_offerings)) => Ok(Some(class_offerings)),
+        }
+    }
+
+    /// The instance and its labels go in one write, so that a crash before the status is written loses neither.
+    async fn close_record(&mut self, verdict: &Verdict) -> StepResult {
+        let is_ours = |record: &Record| record.batch == verdict.batch && matches!(record.state, State::Open(_));
+        let Some(open) = Record::of(&self.claim.object).ok().flatten().filter(is_ours) else { return Ok(()) };
+        let State::Open(Batch { order, .. }) = &open.state else { return Ok(()) };
+        let (state, labels) = match &verdict.outcome {
+            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance, &order.pins())),
+            Outcome::Refused(_) => (State::Empty, Labels::default()),
+            Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
+        };
+        let closed = Record { state, ..open.clone() };
+        let subnet = closed.launched().and_then(|instance| order.subnet_of(instance));
+        let network = subnet
+            .zip(self.handles.offerings.of_claim(&self.claim))
+            .map(|(subnet, class_offerings)| drift::network_of(subnet, &class_offerings.class));
+        let price = self.price_of(&labels);
+        let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
+        let notes = [
+            (names::NETWORK, network),
+            (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone())),
+            (
+                names::TEMPLATES,
+                Some(Vec::from_iter(order.choices.iter().map(|choice| choice.template.as_str())).join(",")),
+            ),
+        ];
+        self.update(Part::Main, |claim| {
+            let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+            let all = notes.chain(price).chain(verdict.shortages.clone()).chain(stamp.into_iter().flatten());
+            claim.metadata.annotations.get_or_insert_default().extend(all);
+            closed.store(claim);
+            claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
+        })
+        .await
+    }
+
+    /// The annotation with the price of the offering that has these labels.
+    fn price_of(&self, labels: &Labels) -> Option<(String, String)> {
+        let price = self.handles.offerings.of_claim(&self.claim)?.offerings.price_of(labels)?;
+        Some((names::PRICE.to_owned(), price.dollars().to_string()))
+    }
+
+    fn labels_of(&self, instance: &Launched, pins: &Labels) -> Labels {
+        let (market, class) = (
+            self.handles.market.get(),
+            self.handles.view.read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).cloned()),
+        );
+        let of_type = market
+            .as_ref()
+            .and_then(|market| market.instance_type(&instance.instance_type))
+            .map(|kind| kind.labels_with(class.as_ref().map_or(AmiFamily::Custom, |class| class.spec.family())));
+        let zone_id = class.as_ref().and_then(|class| {
+            class.status.subnets.iter().find(|subnet| subnet.zone == instance.zone)?.zone_id.as_deref()
+        });
+        let place = [
+            (names::INSTANCE_TYPE, instance.instance_type.as_str()),
+            (names::REGION, self.handles.aws.region()),
+            (names::ZONE, &instance.zone),
+            (names::CAPACITY_TYPE, instance.capacity_type.name()),
+        ];
+        order::own_labels(&self.claim)
+            .with(of_type.unwrap_or_default().iter())
+            .with(place)
+            .with(pins.iter())
+            .with(zone_id.map(|id| (names::ZONE_ID, id)))
+    }
+
+    pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
+        let class_offerings = self.handles.offerings.of_claim(&self.claim);
+        let kind = class_offerings
+            .as_ref()
+            .and_then(|class_offerings| class_offerings.offerings.node_type(&instance.instance_type));
+        let size = match kind {
+            Some(kind) => (kind.capacity, kind.allocatable),
+            // Just after a restart. Without its size, the claim would count as no room and its pods be bought again.
+            None if self.handles.market.get().is_none() && !self.claim.is_deleting() => {
+                return Err(StepError::NotYet("the instance types are not loaded yet".to_owned()));
+            }
+            None => self.estimate(instance),
+        };
+        let pins = self.claim.labels.iter().filter(|(key, _)| names::PINS.contains(&key.as_str())).collect();
+        let labels = self.labels_of(instance, &pins);
+        let price = self.price_of(&labels);
+        self.update(Part::Main, |claim| {
+            claim.metadata.labels.get_or_insert_default().extend(labels.to_map());
+            claim.metadata.annotations.get_or_insert_default().extend(price);
+        })
+        .await?;
+        let findings = [
+            Finding::holds(Status::LAUNCHED),
+            Finding::pending(Status::REGISTERED, "NodeNotFound", "no Node has joined for the instance"),
+        ];
+        let fill = |status: &mut Status| {
+            status.provider_id = Some(cloud::provider_id(&instance.zone, &instance.instance_id));
+            status.image_id = Some(instance.image_id.clone());
+            (status.capacity, status.allocatable) = (size.0.to_list(), size.1.to_list());
+        };
+        self.set_status(fill, findings).await?;
+        let Launched { instance_id, instance_type, capacity_type, zone, .. } = instance;
+        self.handles.events.note(
+            &self.claim.object,
+            "Launched",
+            format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"),
+        );
+        self.memory.marks.stage_began = Some(self.handles.clock.now());
+        Ok(())
+    }
+
+    /// The instance's size where its class has no offerings at hand.
+    fn estimate(&self, instance: &Launched) -> (Resources, Resources) {
+        let class = self
+            .handles
+            .view
+            .read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).map(|class| class.spec.clone()));
+        let market = self.handles.market.get();
+        let kind = market.as_ref().and_then(|market| market.instance_type(&instance.instance_type));
+        kind.map_or((self.claim.requests, self.claim.requests), |kind| {
+            self.handles.settings.get().sizing().of(kind, &class.unwrap_or_default(), None)
+        })
+    }
+}
+
+/// What EC2 said, with each code once, and where it said it.
+fn summary(errors: &[FleetError]) -> String {
+    let Some(first) = errors.first() else { return "EC2 launched no instance and gave no reason".to_owned() };
+    let list = |items: BTreeSet<&str>| Vec::from_iter(items.into_iter().take(5)).join(", ");
+    let tried = || errors.iter().filter_map(|error| error.tried.as_ref());
+    let codes = list(errors.iter().map(|error| error.code.as_str()).collect());
+    match (
+        list(tried().map(|place| place.instance_type.as_str()).collect()),
+        list(tried().map(|place| place.zone.as_str()).collect()),
+    ) {
+        (types, _) if types.is_empty() => format!("{codes}: {}", first.message),
+        (types, zones) => format!("{codes} for {types} in {zones}: {}", first.message),
+    }
+}

@@ -1,0 +1,245 @@
+//! One actor for each NodeClaim. It asks [`step::next`] what to do, does that, and asks again.
+
+mod act;
+mod drain;
+pub mod evictions;
+mod launch;
+mod retire;
+mod step;
+mod telemetry;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::catalog::Market;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Claim, Pod, Snapshot};
+use fleetwright_engine::names;
+use imbl::OrdMap;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use self::act::{StepError, Task};
+use self::evictions::{Evicting, Evictions};
+use self::step::{Facts, Memory, Next, Step};
+use crate::clients::aws::Aws;
+use crate::clients::cluster_info::ClusterInfo;
+use crate::clients::compute::Computations;
+use crate::clients::events::Events;
+use crate::clients::kube::{Kube, is_newer};
+use crate::lifecycle::launcher::LauncherMessage;
+use crate::ports::{Clock, Tracer};
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::instances::InstancesClient;
+use crate::protocol::leadership::Leadership;
+use crate::protocol::offerings::OfferingsView;
+use crate::protocol::ownership::Ownership;
+use crate::protocol::planning::Planning;
+use crate::protocol::reports::Reporter;
+use crate::protocol::retirement::Retirements;
+use crate::protocol::settings_view::SettingsView;
+use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, Mailbox, Subscriber};
+use crate::settings::LogLevel;
+
+/// A wait that has lasted this long is told in an Event.
+const SILENT_WAIT: Duration = Duration::from_secs(30);
+
+pub struct Handles {
+    pub kube: Kube,
+    pub aws: Aws,
+    pub clock: Clock,
+    pub settings: SettingsView,
+    pub view: ClusterView,
+    pub cluster_info: ClusterInfo,
+    pub market: Subscriber<Option<Arc<Market>>>,
+    pub offerings: OfferingsView,
+    pub planning: Planning,
+    pub leadership: Leadership,
+    pub ownership: Subscriber<Ownership>,
+    pub instances: InstancesClient,
+    pub reporter: Reporter,
+    pub retirements: Retirements,
+    pub compute: Computations,
+    pub events: Events,
+    pub tracer: Arc<dyn Tracer>,
+    pub launcher: Mailbox<LauncherMessage>,
+    pub evicting: EntryPublisher<Evicting>,
+    pub all_evicting: Subscriber<OrdMap<Symbol, Evicting>>,
+}
+
+pub struct ClaimActor {
+    handles: Rc<Handles>,
+    name: Symbol,
+    /// The latest version known: from the index, or from this actor's own writes, which the index sees later.
+    claim: Option<Arc<Claim>>,
+    /// Lent to the step that is running, if one is.
+    memory: Option<Memory>,
+    /// Tells that step of a wake.
+    news: Arc<Notify>,
+    retry: Backoff,
+    not_before: Timestamp,
+    /// Since when no step has succeeded.
+    failing_since: Option<Timestamp>,
+}
+
+impl ClaimActor {
+    pub fn new(handles: Rc<Handles>, name: Symbol) -> Self {
+        let memory = Some(Memory::new(handles.clock.now()));
+        Self {
+            handles,
+            name,
+            claim: None,
+            memory,
+            news: Arc::default(),
+            retry: Backoff::default(),
+            not_before: Timestamp::MIN,
+            failing_since: None,
+        }
+    }
+}
+
+impl Behavior for ClaimActor {
+    const KIND: &'static str = "claim";
+    type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.handles.settings.of_pool(self.claim.as_ref().and_then(|claim| claim.pool.as_ref())).claim.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
+        let Some(claim) = self.refresh(&snapshot) else { return ctx.finish() };
+        if handles.clock.now() < self.not_before {
+            return ctx.wake_in(handles.clock.until(self.not_before));
+        }
+        let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return self.news.notify_one() };
+        let node = snapshot.node_of(&claim).cloned();
+        let bound_pods = node.as_ref().and_then(|node| snapshot.bound_pods(&node.name)).cloned().unwrap_or_default();
+        let is_orphan = !claim.bought_for.0.is_empty()
+            && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
+        let class = handles.offerings.of_claim(&claim).filter(|class_offerings| {
+            snapshot
+                .classes
+                .get(&Symbol::from(claim.class_name()))
+                .is_some_and(|class| Arc::ptr_eq(class, &class_offerings.class))
+        });
+        let settings = handles.settings.of_pool(claim.pool.as_ref());
+        let evictions = match claim.is_deleting() {
+            true => Evictions {
+                by_claim: handles.all_evicting.get(),
+                shards_served: handles.ownership.read(Ownership::shards_served),
+            },
+            false => Evictions::default(),
+        };
+        let term = claim.object.annotation(names::LEADER_TERM).and_then(|term| term.parse::<i32>().ok());
+        let facts = Facts {
+            is_view_stale: handles.view.is_stale(),
+            is_from_former_leader: term
+                .zip(handles.ownership.read(|ownership| ownership.leader_term))
+                .is_some_and(|(own, present)| own < present),
+            launches_wait_until: handles.aws.launches_wait_until(handles.clock.now()),
+            settings,
+            claim,
+            node,
+            bound_pods,
+            is_orphan,
+            class,
+            evictions,
+            snapshot,
+            now: handles.clock.now(),
+        };
+        telemetry::trace_binding(&handles, &facts, &mut memory).inspect(|due| ctx.wake_in(handles.clock.until(*due)));
+        let next = step::next(&facts, &mut memory);
+        if let Next::Do(Step::Evict(pods)) = &next {
+            // At once, so that no other drain counts on these pods.
+            handles
+                .evicting
+                .update(|uids| uids.extend(pods.iter().filter(|pod| pod.occupies()).map(|pod| pod.uid.clone())));
+        }
+        match next {
+            Next::Wait(until) => {
+                self.memory = Some(memory);
+                until.into_iter().for_each(|until| ctx.wake_in(handles.clock.until(until)));
+            }
+            Next::FindRoom(pods) => self.find_room(pods, facts, memory, ctx),
+            Next::Do(step) => self.start(Task::new(handles, facts, memory), step, ctx),
+        }
+    }
+}
+
+impl ClaimActor {
+    /// It lays out every node of the cluster, so it runs off the actors' thread.
+    fn find_room(&mut self, pods: Vec<Arc<Pod>>, facts: Facts, mut memory: Memory, ctx: &mut Ctx<'_, Self>) {
+        let (planning, Facts { claim, snapshot, .. }) = (self.handles.planning.clone(), facts);
+        let search = move || drain::Room::find(pods, &snapshot, planning.placement_context(&snapshot));
+        ctx.perform(self.handles.compute.run(search), move |actor, room, ctx| {
+            memory.drain.room = Some(room);
+            if actor.is_still_for(&claim) {
+                actor.memory = Some(memory);
+            }
+            actor.wake(ctx);
+        });
+    }
+
+    /// Another claim may have taken the name meanwhile.
+    fn is_still_for(&self, claim: &Claim) -> bool {
+        self.claim.as_ref().is_some_and(|held| held.object.metadata.uid == claim.object.metadata.uid)
+    }
+
+    fn start(&mut self, task: Task, step: Step, ctx: &mut Ctx<'_, Self>) {
+        self.news = task.news.clone();
+        ctx.perform(task.run(step), |actor, (mut task, result), ctx| {
+            match result {
+                Ok(()) => {
+                    actor.retry.reset();
+                    actor.failing_since = None;
+                }
+                Err(error) => {
+                    let waited =
+                        actor.handles.clock.since(*actor.failing_since.get_or_insert(actor.handles.clock.now()));
+                    if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
+                        actor.handles.events.warn(
+                            &task.claim.object,
+                            "Waiting",
+                            format!("The claim cannot go on: {error}"),
+                        );
+                    }
+                    tracing::debug!(%error, "step failed; trying again");
+                    actor.not_before =
+                        actor.handles.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
+                    let is_outage = matches!(
+                        error,
+                        StepError::Cluster(ref error) if error.is_transient()
+                    );
+                    if is_outage && task.claim.provider_id().is_none() {
+                        // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.
+                        task.memory.since = actor.not_before;
+                    }
+                }
+            }
+            if actor.is_still_for(&task.claim) {
+                (actor.claim, actor.memory) = (Some(task.claim), Some(task.memory));
+            }
+            actor.wake(ctx);
+        });
+    }
+
+    fn refresh(&mut self, snapshot: &Snapshot) -> Option<Arc<Claim>> {
+        let seen = snapshot.claims().get(&self.name)?;
+        match &self.claim {
+            // Another claim has taken the name.
+            Some(held) if held.object.metadata.uid != seen.object.metadata.uid => {
+                self.memory = Some(Memory::new(self.handles.clock.now()));
+            }
+            // At equal versions the index's copy serves, so that there is only one.
+            Some(held) if is_newer(&held.object, &seen.object) => return Some(held.clone()),
+            _ => {}
+        }
+        Some(self.claim.insert(seen.clone()).clone())
+    }
+}

@@ -1,0 +1,233 @@
+//! One batch, from its records to a known outcome.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::NodeClaim;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::names;
+use fleetwright_engine::offerings::capacity_error::CapacityError;
+use futures::future::join_all;
+
+use super::{Handles, Outcome};
+use crate::clients::launch_templates::TEMPLATE_NOT_FOUND;
+use crate::ports::buckets::Call;
+use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
+use crate::ports::cluster::{ClusterError, Key, Kind, Part};
+use crate::protocol::launch_record::{Batch, Launched, Order, Record, State};
+use crate::protocol::offerings::Shortage;
+use crate::runtime::Backoff;
+
+type Records = BTreeMap<String, Option<Record>>;
+
+pub enum Settlement {
+    Called { dealt: BTreeMap<String, Launched>, errors: Vec<FleetError> },
+    Abandoned(String),
+}
+
+fn as_fleet_error(error: &CloudError) -> FleetError {
+    match error {
+        CloudError::Refused { code, message } => {
+            FleetError { code: code.clone(), message: message.clone(), tried: None }
+        }
+        other => FleetError { code: "NoAnswer".to_owned(), message: other.to_string(), tried: None },
+    }
+}
+
+impl Settlement {
+    pub fn without_template(error: CloudError) -> Self {
+        match error {
+            CloudError::Refused { .. } => Self::Called { dealt: BTreeMap::new(), errors: vec![as_fleet_error(&error)] },
+            _ => Self::Abandoned(format!("cannot create a launch template: {error}")),
+        }
+    }
+
+    pub fn errors(&self) -> &[FleetError] {
+        match self {
+            Self::Called { errors, .. } => errors,
+            Self::Abandoned(_) => &[],
+        }
+    }
+
+    pub fn has_launched(&self) -> bool {
+        matches!(self, Self::Called { dealt, .. } if !dealt.is_empty())
+    }
+
+    pub fn lacks_template(&self) -> bool {
+        self.errors().iter().any(|error| error.code == TEMPLATE_NOT_FOUND)
+    }
+
+    /// A fleet that succeeds also tells what it tried in vain.
+    pub fn shortages(&self, order: &Order) -> Vec<Shortage> {
+        let mut types = BTreeMap::<_, Vec<_>>::new();
+        for FleetError { code, message, tried } in self.errors() {
+            if let Some((capacity_error, tried)) = CapacityError::of_error(code, message).zip(tried.as_ref()) {
+                types
+                    .entry((capacity_error, code, &tried.zone, &tried.subnet_id))
+                    .or_default()
+                    .push(tried.instance_type.clone());
+            }
+        }
+        let shortages = types.into_iter().map(|((capacity_error, code, zone, subnet), types)| Shortage {
+            capacity_error,
+            types,
+            zone: zone.clone(),
+            subnet: subnet.clone(),
+            capacity_type: order.capacity_type,
+            pins: order.pins.clone(),
+            cause: code.clone(),
+        });
+        shortages.collect()
+    }
+
+    pub fn outcome_for(&self, claim: &str) -> Outcome {
+        match self {
+            Self::Abandoned(reason) => Outcome::Abandoned(reason.clone()),
+            Self::Called { dealt, errors } => {
+                dealt.get(claim).cloned().map_or_else(|| Outcome::Refused(errors.clone()), Outcome::Launched)
+            }
+        }
+    }
+}
+
+/// Writes the batch on every member, and only then calls EC2.
+pub async fn launch(handles: &Handles, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -> Settlement {
+    handles.aws.take_turn(Call::Launches, claims.len()).await;
+    let batch = &Batch { opened_at: handles.clock.now(), ..batch.clone() };
+    let write = async |claim: &Arc<Claim>| {
+        let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
+        let called = Record::of(&claim.object).ok().flatten().map(Record::all_called).unwrap_or_default();
+        let record = Record { batch: id.to_owned(), attempt, called, state: State::Open(batch.clone()) };
+        handles.kube.update(&claim.object, Part::Main, |claim| record.store(claim)).await
+    };
+    let settlement = match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
+        Some(error) => Settlement::Abandoned(format!("cannot record the launch on every claim of its batch: {error}")),
+        None => settle(handles, id, batch, &Records::new(), false).await,
+    };
+    // Or a burst that finds no capacity would hold up its own fallback.
+    let launched = if let Settlement::Called { dealt, .. } = &settlement { dealt.len() } else { 0 };
+    handles.aws.give_back(Call::Launches, claims.len().saturating_sub(launched));
+    settlement
+}
+
+/// Takes up a batch that an earlier life of the launcher left open.
+pub async fn recover(handles: &Handles, id: &str, batch: &Batch) -> Settlement {
+    let mut backoff = Backoff::default();
+    let records = loop {
+        match read_records(handles, batch).await {
+            Ok(records) => break records,
+            Err(error) => tracing::warn!(%error, batch = id, "cannot read the members of an open launch"),
+        }
+        tokio::time::sleep(backoff.next_delay(handles.settings.get().launcher.retry)).await;
+    };
+    if batch.was_never_called(id, &records) {
+        return Settlement::Abandoned("the controller stopped while it recorded the launch".to_owned());
+    }
+    settle(handles, id, batch, &records, true).await
+}
+
+/// Straight from the API server: a stale view could show a member without the record that it has.
+async fn read_records(handles: &Handles, batch: &Batch) -> Result<Records, ClusterError> {
+    let read = async |name: &String| match handles.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, name)).await {
+        Ok(claim) => Ok(Record::of(&claim).ok().map(|record| (name.clone(), record))),
+        Err(ClusterError::NotFound) => Ok(None),
+        Err(error) => Err(error),
+    };
+    join_all(batch.members.keys().map(read)).await.into_iter().filter_map(Result::transpose).collect()
+}
+
+/// Calls, and repeats the call, until its outcome is known. `in_doubt` says that an earlier call may have worked.
+///
+/// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
+/// when it is complete, or when the last call is `settleTime` past.
+async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, mut in_doubt: bool) -> Settlement {
+    let (settings, request) = (&handles.settings.get().launcher, batch.request(id));
+    let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
+    // An earlier life of the controller made no call once the token was too old.
+    let mut last_call =
+        handles.clock.now().min(fleetwright_engine::duration::after(batch.opened_at, settings.token_lifetime));
+    let (mut backoff, mut last_error) = (Backoff::default(), None);
+    // A member that is gone may have taken with it the proof that the call was never made. A first call now would launch
+    // for claims that no longer wait, so there is none until an instance shows that it would only be a repeat.
+    let mut may_repeat = !in_doubt || records.len() == batch.members.len();
+    loop {
+        let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
+        let may_call = may_repeat
+            && !is_refused
+            && handles.clock.since(batch.opened_at) < settings.token_lifetime
+            && is_wanted(handles, batch);
+        if may_call {
+            match handles.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
+                Ok(result) => return called(instances_of(batch, &result), result.errors),
+                Err(error @ CloudError::Refused { .. }) if !in_doubt => {
+                    return called(Vec::new(), vec![as_fleet_error(&error)]);
+                }
+                Err(error) => {
+                    tracing::warn!(%error, batch = id, "CreateFleet has no outcome yet");
+                    if matches!(error, CloudError::Unknown(_)) {
+                        (in_doubt, last_call) = (true, handles.clock.now());
+                    }
+                    last_error = Some(error);
+                }
+            }
+        } else if !in_doubt {
+            return Settlement::Abandoned(
+                last_error
+                    .map_or("no claim wants it any more".to_owned(), |error| format!("it was given up, as {error}")),
+            );
+        }
+        let is_final = !may_call && handles.clock.since(last_call) >= settings.settle_time;
+        match if in_doubt { tagged(handles, id, batch).await } else { Ok(Vec::new()) } {
+            Ok(found) if found.is_empty() && is_final && last_error.is_none() => {
+                return Settlement::Abandoned("the recorded launch left no instance".to_owned());
+            }
+            Ok(found) if found.len() >= batch.members.len() || is_final => {
+                return called(found, last_error.iter().map(as_fleet_error).collect());
+            }
+            found => {
+                may_repeat |= found.is_ok_and(|found| !found.is_empty());
+                handles.aws.back_off(&mut backoff, settings.retry).await;
+            }
+        }
+    }
+}
+
+/// Repeating the call for claims that are all being deleted would launch instances only to end them.
+fn is_wanted(handles: &Handles, batch: &Batch) -> bool {
+    handles.view.read(|view| {
+        batch
+            .members
+            .keys()
+            .any(|name| view.claims().get(&Symbol::from(name)).is_some_and(|claim| !claim.is_deleting()))
+    })
+}
+
+fn instances_of(batch: &Batch, result: &FleetResult) -> Vec<Launched> {
+    let launched = result.instances.iter().map(|(id, place)| {
+        let choice = batch.order.choice_of(&place.instance_type);
+        Launched {
+            instance_id: id.clone(),
+            instance_type: place.instance_type.clone(),
+            zone: place.zone.clone(),
+            capacity_type: batch.order.capacity_type,
+            image_id: choice.map(|choice| choice.image_id.clone()).unwrap_or_default(),
+        }
+    });
+    launched.collect()
+}
+
+async fn tagged(handles: &Handles, id: &str, batch: &Batch) -> CloudResult<Vec<Launched>> {
+    let filters = [Filter::tag(names::LAUNCH, id)];
+    let found =
+        handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
+    let launched = found.into_iter().map(|instance| Launched {
+        instance_id: instance.id,
+        instance_type: instance.instance_type,
+        zone: instance.zone,
+        capacity_type: batch.order.capacity_type,
+        image_id: instance.image_id,
+    });
+    Ok(launched.collect())
+}

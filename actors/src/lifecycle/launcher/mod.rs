@@ -1,0 +1,293 @@
+//! The launcher: gathers claims with equal orders into batches, and sees each batch through to a known outcome.
+
+mod addresses;
+mod batch;
+pub mod order;
+mod spot;
+mod templates;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fleetwright_engine::model::Claim;
+use jiff::Timestamp;
+use tracing::Span;
+
+use self::addresses::Addresses;
+use self::batch::Settlement;
+use self::order::{Prepared, Unlaunchable};
+use self::templates::{Creation, Templates};
+use crate::clients::aws::Aws;
+use crate::clients::cluster_info::ClusterInfo;
+use crate::clients::kube::Kube;
+use crate::clients::launch_templates::LaunchTemplates;
+use crate::clients::random::Random;
+use crate::ports::Clock;
+use crate::ports::cloud::{EksCluster, FleetError};
+use crate::ports::template::LaunchTemplate;
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::launch_record::{Batch, Launched, Order, Record};
+use crate::protocol::leadership::Leadership;
+use crate::protocol::node_class::ClassDetailsView;
+use crate::protocol::offerings::{ClassOfferings, SpotFallbacks};
+use crate::protocol::ownership::Ownership;
+use crate::protocol::reports::Reporter;
+use crate::protocol::settings_view::SettingsView;
+use crate::protocol::shard::Shard;
+use crate::runtime::{Behavior, Ctx, LeaseGuard, Publisher, Reply, Subscriber};
+use crate::settings::LogLevel;
+use crate::telemetry::{meters, trace};
+
+pub enum LauncherMessage {
+    /// For a claim without an open record.
+    Launch { claim: Arc<Claim>, offerings: Arc<ClassOfferings>, cluster: Arc<EksCluster>, reply: LaunchReply },
+    /// For a claim with one.
+    Settle { claim: String, batch_id: String, batch: Box<Batch>, reply: LaunchReply },
+}
+
+type LaunchReply = Reply<Result<Verdict, Unlaunchable>>;
+
+/// What a batch came to for one of its members.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub batch: String,
+    pub outcome: Outcome,
+    /// The annotation that tells the other replicas what EC2 has run out of.
+    pub shortages: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Launched(Launched),
+    /// EC2 gave this claim no instance, for these reasons.
+    Refused(Vec<FleetError>),
+    /// Nothing was asked of EC2, and the claim may join another batch.
+    Abandoned(String),
+}
+
+type Waiter = (String, LaunchReply);
+
+#[derive(Default)]
+struct Gathering {
+    templates: BTreeMap<String, LaunchTemplate>,
+    members: Vec<Member>,
+}
+
+struct Member {
+    claim: Arc<Claim>,
+    reply: LaunchReply,
+    span: Span,
+    joined: Timestamp,
+}
+
+pub struct Handles {
+    pub kube: Kube,
+    pub aws: Aws,
+    pub clock: Clock,
+    pub settings: SettingsView,
+    pub view: ClusterView,
+    pub cluster_info: ClusterInfo,
+    pub templates: LaunchTemplates,
+    pub class_details: ClassDetailsView,
+    pub leadership: Leadership,
+    pub ownership: Subscriber<Ownership>,
+    pub reporter: Reporter,
+    pub random: Random,
+    pub spot_fallbacks: Publisher<SpotFallbacks>,
+}
+
+pub struct Launcher {
+    handles: Rc<Handles>,
+    gathering: BTreeMap<(Shard, Order), Gathering>,
+    /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
+    in_flight: BTreeMap<String, (LeaseGuard, Vec<Waiter>)>,
+    /// By batch, when and why it was abandoned. A write that failed may have left every record open, and taking such a
+    /// batch up would launch for the members that are closing theirs at that moment.
+    abandoned: BTreeMap<String, (Timestamp, String)>,
+    templates: Templates,
+    addresses: Addresses,
+    next_collection: Timestamp,
+}
+
+impl Behavior for Launcher {
+    const KIND: &'static str = "launcher";
+    type Message = LauncherMessage;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.handles.settings.get().launcher.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        self.collect_templates(ctx);
+        for ((_, order), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
+            // Their actors have been dismissed, and their shard may be another replica's.
+            claims.retain(|member| !member.reply.is_closed());
+            let creations: Vec<_> = templates
+                .into_iter()
+                .map(|(name, template)| self.templates.ensure(&self.handles, name, template))
+                .collect();
+            while !claims.is_empty() {
+                let members =
+                    claims.drain(..claims.len().min(self.handles.settings.get().launcher.max_batch)).collect();
+                self.open(order.clone(), members, creations.clone(), ctx);
+            }
+        }
+    }
+
+    fn span(&self, _: &LauncherMessage, sender: &Span) -> Option<Span> {
+        Some(trace::span!(parent: sender, "enqueue"))
+    }
+
+    fn handle(&mut self, message: LauncherMessage, ctx: &mut Ctx<'_, Self>) {
+        match message {
+            LauncherMessage::Launch { claim, offerings, cluster, reply } => {
+                let Prepared { order, templates } =
+                    match order::prepare(&self.handles, &mut self.addresses, &claim, &offerings, &cluster) {
+                        Ok(prepared) => prepared,
+                        Err(error) => {
+                            _ = reply.send(Err(error));
+                            return;
+                        }
+                    };
+                let gathering = self.gathering.entry((Shard::of(&claim.name), order)).or_default();
+                gathering.templates = templates;
+                gathering.members.push(Member {
+                    claim,
+                    reply,
+                    span: Span::current(),
+                    joined: self.handles.clock.now(),
+                });
+                ctx.wake_in(self.handles.settings.get().launcher.batch_window);
+            }
+            LauncherMessage::Settle { claim, batch_id: id, batch, reply } => {
+                let Some(lease_guard) = self.handles.ownership.read(|ownership| ownership.lease_guard_for(&claim))
+                else {
+                    return;
+                };
+                if let Some((_, reason)) = self.abandoned.get(&id) {
+                    _ = reply.send(Ok(Verdict {
+                        outcome: Outcome::Abandoned(reason.clone()),
+                        batch: id,
+                        shortages: None,
+                    }));
+                    return;
+                }
+                if let Some((_, waiters)) = self.in_flight.get_mut(&id).filter(|(held, _)| held.holds()) {
+                    waiters.retain(|(_, reply)| !reply.is_closed());
+                    return waiters.push((claim, reply));
+                }
+                self.in_flight.insert(id.clone(), (lease_guard.clone(), vec![(claim, reply)]));
+                let (handles, key, order) = (self.handles.clone(), id.clone(), batch.order.clone());
+                let work = async move { lease_guard.during(batch::recover(&handles, &key, &batch)).await };
+                let span = trace::child!("fleet", fleetwright.batch = id);
+                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
+            }
+        }
+    }
+}
+
+impl Launcher {
+    pub fn new(handles: Rc<Handles>) -> Self {
+        // By then, every launch that an earlier life left open is over.
+        let next_collection = handles.clock.after(
+            handles.settings.get().launcher.keep_templates_for.max(handles.settings.get().launcher.token_lifetime),
+        );
+        Self {
+            handles,
+            gathering: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
+            abandoned: BTreeMap::new(),
+            templates: Templates::default(),
+            addresses: Addresses::default(),
+            next_collection,
+        }
+    }
+
+    fn collect_templates(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let handles = self.handles.clone();
+        if self.next_collection <= handles.clock.now() {
+            self.next_collection = handles.clock.after(handles.settings.get().launcher.keep_templates_for);
+            let list = async move {
+                if handles.leadership.is_leading() { handles.templates.list("*").await } else { Ok(Vec::new()) }
+            };
+            ctx.perform(list, |launcher, listed, ctx| {
+                let (handles, unused) =
+                    (launcher.handles.clone(), listed.map(|names| launcher.templates.unused(&launcher.handles, names)));
+                ctx.perform(async move { handles.templates.delete(&unused?).await }, |_, result, _| {
+                    result.unwrap_or_else(|error| tracing::warn!(%error, "cannot collect the launch templates"));
+                });
+            });
+        }
+        ctx.wake_in(self.handles.clock.until(self.next_collection));
+    }
+
+    fn open(&mut self, order: Order, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
+        let Some(lease_guard) = members
+            .first()
+            .and_then(|first| self.handles.ownership.read(|ownership| ownership.lease_guard_for(&first.claim.name)))
+        else {
+            return;
+        };
+        let id = format!("fleetwright-{}", self.handles.random.name(24));
+        let next_attempt =
+            |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
+        let attempts =
+            members.iter().map(|Member { claim, .. }| (claim.name.to_string(), next_attempt(claim))).collect();
+        let batch = Batch { opened_at: self.handles.clock.now(), members: attempts, order: order.clone() };
+        let span = trace::gathered(
+            members.iter().map(|member| &member.span),
+            |first| trace::span!(parent: first, "fleet", fleetwright.batch = id, fleetwright.instances = members.len() as i64),
+        );
+        meters::batched(
+            "create_fleet",
+            members.len(),
+            members.first().map(|first| self.handles.clock.since(first.joined)).unwrap_or_default(),
+        );
+        let (claims, waiters): (Vec<_>, _) = members
+            .into_iter()
+            .map(|Member { claim, reply, .. }| (claim.clone(), (claim.name.to_string(), reply)))
+            .unzip();
+        self.in_flight.insert(id.clone(), (lease_guard.clone(), waiters));
+        let (handles, key) = (self.handles.clone(), id.clone());
+        let work = async move {
+            match futures::future::try_join_all(templates).await {
+                Ok(_) => batch::launch(&handles, &key, &batch, &claims).await,
+                Err(error) => Settlement::without_template(error),
+            }
+        };
+        let work = async move { lease_guard.during(work).await };
+        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
+    }
+
+    fn close(&mut self, id: &str, order: &Order, settlement: Option<Settlement>) {
+        // With its Lease gone, the batch is for the shard's next holder to settle.
+        let Some(settlement) = settlement else {
+            return self.in_flight.retain(|_, (lease_guard, _)| lease_guard.holds());
+        };
+        if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
+            trace::fail(&Span::current(), &error.code);
+        }
+        if let Settlement::Abandoned(reason) = &settlement {
+            let (clock, lifetime) = (&self.handles.clock, self.handles.settings.get().launcher.token_lifetime);
+            self.abandoned.retain(|_, (at, _)| clock.since(*at) < lifetime);
+            self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
+        }
+        if settlement.lacks_template() {
+            order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
+        }
+        // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
+        let shortages = settlement.shortages(order);
+        self.handles.reporter.shortages(&shortages);
+        let shortages = (!shortages.is_empty()).then(|| self.handles.reporter.annotation(shortages));
+        for (claim, reply) in self.in_flight.remove(id).unwrap_or_default().1 {
+            let outcome = settlement.outcome_for(&claim);
+            let subnet = match &outcome {
+                Outcome::Launched(instance) => order.subnet_of(instance),
+                Outcome::Refused(_) | Outcome::Abandoned(_) => None,
+            };
+            self.addresses.settle(&claim.into(), subnet);
+            _ = reply.send(Ok(Verdict { batch: id.to_owned(), outcome, shortages: shortages.clone() }));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Gives instances the tags that follow from their nodes.
+//!
+//! EC2 takes few such calls a second, so it is not left to each claim, which would wait its turn with all else undone.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use fleetwright_engine::api::{NodeClaimStatus, Tags};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::names;
+use futures::StreamExt;
+use jiff::Timestamp;
+
+use crate::clients::aws::Aws;
+use crate::clients::events::Events;
+use crate::clients::kube::Kube;
+use crate::ports::buckets::Call;
+use crate::ports::cluster::Part;
+use crate::ports::{Clock, cloud};
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::offerings::ShiftedZones;
+use crate::runtime::{Backoff, Behavior, Ctx, Subscriber};
+use crate::settings::{LiveSettings, LogLevel};
+
+pub struct Handles {
+    pub kube: Kube,
+    pub aws: Aws,
+    pub clock: Clock,
+    pub settings: LiveSettings,
+    pub view: ClusterView,
+    pub events: Events,
+    pub shifted_zones: Subscriber<ShiftedZones>,
+}
+
+pub struct Tagger {
+    handles: Rc<Handles>,
+    pause: Backoff,
+    /// `None` during a round.
+    not_before: Option<Timestamp>,
+}
+
+impl Tagger {
+    pub fn new(handles: Rc<Handles>) -> Self {
+        Self { handles, pause: Backoff::default(), not_before: Some(Timestamp::MIN) }
+    }
+}
+
+pub fn lacks_tags(claim: &Claim) -> bool {
+    claim.is(NodeClaimStatus::INITIALIZED)
+        && !claim.is_retiring()
+        && claim.object.annotation(names::TAGGED[0]).is_none()
+}
+
+impl Behavior for Tagger {
+    const KIND: &'static str = "tagger";
+    type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.handles.settings.get().tagger.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (handles, Some(not_before)) = (self.handles.clone(), self.not_before) else { return };
+        if handles.clock.now() < not_before {
+            return ctx.wake_in(handles.clock.until(not_before));
+        }
+        let due = Vec::from_iter(
+            handles.view.snapshot().claims().values().filter(|claim| lacks_tags(claim)).map(|claim| claim.name.clone()),
+        );
+        if due.is_empty() {
+            return;
+        }
+        self.not_before = None;
+        let round = async move {
+            let results = futures::stream::iter(due)
+                .map(|name| tag(&handles, name))
+                .buffer_unordered(handles.settings.get().tagger.calls_in_flight);
+            results.fold(false, async |any, has_worked| any || has_worked).await
+        };
+        ctx.perform(round, |tagger, has_worked, ctx| {
+            if has_worked {
+                tagger.pause.reset();
+            }
+            tagger.not_before =
+                Some(tagger.handles.clock.after(tagger.pause.next_delay(tagger.handles.settings.get().tagger.pause)));
+            tagger.wake(ctx);
+        });
+    }
+}
+
+async fn tag(handles: &Handles, name: Symbol) -> bool {
+    let latest = || handles.view.read(|view| view.claims().get(&name).filter(|claim| lacks_tags(claim)).cloned());
+    let Some(claim) = latest().filter(|claim| !handles.shifted_zones.read(|zones| zones.contain(claim))) else {
+        return false;
+    };
+    let Some(instance) = claim.provider_id().and_then(cloud::instance_id) else { return false };
+    let class = handles.view.read(|view| view.classes.get(&Symbol::from(claim.class_name())).cloned());
+    let mut tags = Tags::from([(names::NODE_CLAIM.to_owned(), name.to_string())]);
+    tags.extend(claim.object.status.node_name.clone().map(|node| ("Name".to_owned(), node)));
+    tags.retain(|key, _| class.as_ref().is_none_or(|class| !class.spec.tags.contains_key(key)));
+    if let Err(error) = handles.aws.call(Call::CreateTags, |cloud| cloud.create_tags(instance, &tags)).await {
+        handles.events.warn(&claim.object, "FailedTagging", format!("Cannot tag {instance}: {error}"));
+        return false;
+    }
+    let (Some(claim), marks) = (latest(), names::TAGGED.map(|key| (key.to_owned(), "true".to_owned()))) else {
+        return true;
+    };
+    handles
+        .kube
+        .update(&claim.object, Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(marks))
+        .await
+        .is_ok()
+}

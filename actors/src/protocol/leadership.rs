@@ -1,0 +1,79 @@
+//! What exists only while this replica leads.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use fleetwright_engine::model::{NamespacedName, Pod, Snapshot};
+use imbl::OrdMap;
+use jiff::Timestamp;
+
+use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::disruption::DisruptionStatus;
+use crate::protocol::ledger::LedgerView;
+use crate::protocol::pool::PoolMessage;
+use crate::protocol::provisioner::{AuctionNote, ProvisionerMessage};
+use crate::runtime::{Directory, LeaseGuard, Mailbox, Subscriber};
+
+/// One leadership. It is made when the replica is elected, and dropped when the Lease is lost.
+pub struct Term {
+    pub lease_guard: LeaseGuard,
+    pub since: Timestamp,
+    pub ledger: LedgerView,
+    pub pools: Directory<PoolMessage>,
+    pub provisioner: Mailbox<ProvisionerMessage>,
+    pub disruption: Mailbox<Infallible>,
+    pub auctions: Subscriber<VecDeque<AuctionNote>>,
+    pub disruption_status: Subscriber<DisruptionStatus>,
+}
+
+/// For the actors that run whether this replica leads or not.
+#[derive(Clone)]
+pub struct Leadership(pub Subscriber<Option<Arc<Term>>>);
+
+impl Leadership {
+    pub fn term(&self) -> Option<Arc<Term>> {
+        self.0.get().filter(|term| term.lease_guard.holds())
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.term().is_some()
+    }
+
+    pub fn lease_guard(&self) -> Option<LeaseGuard> {
+        Some(self.term()?.lease_guard.clone())
+    }
+
+    pub fn since(&self) -> Option<Timestamp> {
+        Some(self.term()?.since)
+    }
+
+    /// The snapshot with the claims that this replica has planned, if it leads.
+    pub fn with_planned(&self, snapshot: Snapshot) -> Snapshot {
+        match self.term() {
+            Some(term) => term.ledger.added_to(snapshot),
+            None => snapshot,
+        }
+    }
+}
+
+/// The pods that CapacityBuffers stand for.
+pub type VirtualPods = OrdMap<NamespacedName, Arc<Pod>>;
+
+/// The cluster as the leader's actors decide on it.
+#[derive(Clone)]
+pub struct PlannedView {
+    pub view: ClusterView,
+    pub ledger: LedgerView,
+    pub virtual_pods: Subscriber<VirtualPods>,
+}
+
+impl PlannedView {
+    /// With the planned claims and the virtual pods. Only on the actors' thread is a claim sure to be in the ledger
+    /// or in the index's snapshot.
+    pub fn snapshot(&self) -> Snapshot {
+        let mut snapshot = self.ledger.added_to(self.view.snapshot());
+        snapshot.virtual_pods = self.virtual_pods.get();
+        snapshot
+    }
+}

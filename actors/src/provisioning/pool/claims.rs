@@ -1,0 +1,209 @@
+//! Turns a pool's packed nodes into NodeClaims.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::api::NodeClaim;
+use fleetwright_engine::health::{Scope, Stage};
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{BoughtFor, Claim, NamespacedName, Pod, Replacement, hashes};
+use fleetwright_engine::names;
+use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
+use tracing::{Instrument, Span};
+
+use super::{Handles, PoolActor};
+use crate::ports::cluster::{ClusterError, Key, Kind};
+use crate::protocol::changes::Change;
+use crate::protocol::pool::{Accepted, NoBid};
+use crate::protocol::shard::Shard;
+use crate::runtime::{Backoff, Ctx};
+use crate::telemetry::{meters, trace};
+
+/// A claim that could not be created for this long is given up, since its pods may have gone or found room meanwhile.
+const PLAN_HOLDS_FOR: Duration = Duration::from_secs(20);
+
+impl PoolActor {
+    /// Keeps the nodes that the limits and suspensions allow as they are now, and plans a claim for each.
+    ///
+    /// The packing was computed off the mailbox, so another may have been accepted since it began.
+    pub(super) fn accept(
+        &mut self,
+        mut packing: Packing,
+        demands: &[Demand],
+        examples: &[Option<NamespacedName>],
+    ) -> Accepted {
+        let bought_for = |node: &NewNode| {
+            let real = node.pods.iter().filter(|(at, _)| !demands[*at].is_virtual());
+            real.flat_map(|(at, count)| demands[*at].classes(*count)).collect()
+        };
+        let reason = |node: &NewNode| {
+            let like = |(at, count): &(usize, u32)| Some(format!("{count} like {}", examples.get(*at)?.as_ref()?));
+            match Vec::from_iter(node.pods.iter().filter_map(like)) {
+                pods if pods.is_empty() => "as a replica of its static pool".to_owned(),
+                pods => format!("for pods that had no node: {}", some_of(&pods)),
+            }
+        };
+        let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node), reason(node))).collect();
+        match self.claim(&wanted, None) {
+            Ok(names) => {
+                let mut kept = names.iter();
+                packing.nodes.retain(|_| kept.next().is_some_and(Option::is_some));
+                Accepted { packing, claims: names.into_iter().flatten().collect() }
+            }
+            Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => Accepted::nothing(shortfall),
+        }
+    }
+
+    pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
+        let reason = format!("to replace {} ({})", some_of(&replacement.claims), replacement.cause.name());
+        let snapshot = self.handles.view.snapshot();
+        // A trial may have given a pod further rules, and so another class.
+        let class = |pod: &Arc<Pod>| (snapshot.pod(&pod.id).unwrap_or(pod).class.key(), 1);
+        let wanted: Vec<_> = purchases
+            .iter()
+            .map(|own| {
+                (&own.node, own.pods.iter().filter(|pod| !pod.is_virtual()).map(class).collect(), reason.clone())
+            })
+            .collect();
+        self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
+    }
+
+    /// Takes each node with why it is wanted. Returns the name of its claim, if it got one.
+    fn claim(
+        &mut self,
+        wanted: &[(&NewNode, BoughtFor, String)],
+        replacement: Option<&Replacement>,
+    ) -> Result<Vec<Option<Symbol>>, NoBid> {
+        let (handles, mut snapshot) = (self.handles.clone(), self.handles.planned.snapshot());
+        let (pool, class_offerings) = self.supply(&snapshot)?;
+        // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
+        if let Some(replacement) = replacement {
+            let others = handles.planning.disruption_input(snapshot.clone(), |_| None).being_replaced();
+            for old in replacement.claims.iter().map(Symbol::from).chain(others) {
+                snapshot.forget_node_of(&old);
+            }
+        }
+        let (object, mut headroom) =
+            (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &class_offerings));
+        if replacement.is_some() {
+            // A part of a move would be bought in vain, so it is allowed as a whole, and counts as one trial.
+            let mut left = headroom;
+            for (node, ..) in wanted {
+                if !left.allows(&node.charge)
+                    || !self.health.allows(&Scope::of_node(node, &class_offerings.offerings), handles.clock.now())
+                {
+                    return Ok(Vec::new());
+                }
+                left.take(&node.charge);
+            }
+        }
+        let claim = |((node, bought_for, reason), shard): (&(&NewNode, BoughtFor, String), Shard)| {
+            let mut fresh_names =
+                std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, handles.random.name(5))));
+            let name = fresh_names.find(|name| {
+                Shard::of(name) == shard && !snapshot.claims().contains_key(name) && !handles.ledger.contains(name)
+            })?;
+            let is_allowed = headroom.allows(&node.charge)
+                && (self.health.admit(&name, || Scope::of_node(node, &class_offerings.offerings), handles.clock.now())
+                    || replacement.is_some());
+            is_allowed.then(|| {
+                let mut claim = node.to_claim(object, &name, bought_for);
+                let annotations = claim.metadata.annotations.get_or_insert_default();
+                annotations.extend(hashes::CLASS.annotations(&class_offerings.hash));
+                annotations
+                    .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
+                let span = trace::child!(
+                    "claim",
+                    fleetwright.nodeclaim = name.as_str(),
+                    fleetwright.nodepool = self.name.as_str(),
+                    fleetwright.pods = bought_for.pods() as i64,
+                    fleetwright.price_per_hour = node.price.dollars(),
+                    "host.type" = node.instance_types[0].as_str(),
+                );
+                annotations.extend(
+                    handles
+                        .ownership
+                        .read(|ownership| ownership.leader_term)
+                        .map(|term| (names::LEADER_TERM.to_owned(), term.to_string())),
+                );
+                annotations.insert(names::REASON.to_owned(), reason.clone());
+                annotations.extend(handles.tracer.traceparent(&span).map(|context| (names::TRACE.to_owned(), context)));
+                self.claim_spans.insert(name.clone(), span);
+                handles.ledger.plan(Claim::of(claim));
+                headroom.take(&node.charge);
+                name
+            })
+        };
+        let max_batch = handles.settings.get().launcher.max_batch;
+        let shards = handles.ownership.read(|own| own.shards_for(wanted.len(), max_batch, handles.clock.now()));
+        let names = Vec::from_iter(wanted.iter().zip(shards).map(claim));
+        Span::current().record("fleetwright.nodes", names.iter().flatten().count() as i64);
+        Ok(names)
+    }
+
+    /// Starts creating the planned claims, among them any that a panic left behind.
+    pub(super) fn create_planned(&mut self, ctx: &mut Ctx<'_, Self>) {
+        for claim in self.handles.ledger.claims() {
+            let name = claim.name.clone();
+            if !self.creating.insert(name.clone()) {
+                continue;
+            }
+            let span = self.claim_spans.remove(&name).unwrap_or_else(Span::none);
+            ctx.perform(create(self.handles.clone(), claim, span), move |pool, (), _| _ = pool.creating.remove(&name));
+        }
+    }
+}
+
+/// The first few, and the number of the others.
+fn some_of(all: &[String]) -> String {
+    const NAMED: usize = 5;
+    let more = if all.len() > NAMED { format!(" and {} more", all.len() - NAMED) } else { String::new() };
+    all[..all.len().min(NAMED)].join(", ") + &more
+}
+
+fn count_creation(claim: &Claim) {
+    let reason =
+        claim.replacement.as_ref().map_or("provisioned", |replacement| meters::reason_label(replacement.cause));
+    let (pool, relaxed) =
+        (claim.pool.clone().unwrap_or_default(), claim.object.annotation(names::MIN_VALUES_RELAXED).unwrap_or("false"));
+    metrics::counter!(meters::CLAIMS_CREATED, "reason" => reason, "nodepool" => pool.to_string(), "min_values_relaxed" => relaxed.to_owned()).increment(1);
+}
+
+/// Ends when the claim is no longer planned: the index has it, or it is known not to exist.
+async fn create(handles: Rc<Handles>, claim: Arc<Claim>, mut span: Span) {
+    let settings = handles.settings.of_pool(claim.pool.as_ref());
+    let (mut backoff, mut exists, planned_at) = (Backoff::default(), false, handles.clock.now());
+    while handles.ledger.contains(&claim.name) {
+        let only_looks = exists || handles.clock.since(planned_at) > PLAN_HOLDS_FOR;
+        let result = match only_looks {
+            false => handles.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await.map(drop),
+            true => handles.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await.map(drop),
+        };
+        let wait = match result {
+            // The name is this pool's own, so a conflict is an earlier try whose answer was lost.
+            Ok(()) | Err(ClusterError::Conflict(_)) => {
+                if !std::mem::replace(&mut exists, true) {
+                    count_creation(&claim);
+                }
+                span = Span::none();
+                settings.pool.recheck_interval
+            }
+            Err(error) if error.is_transient() => backoff.next_delay(settings.pool.retry),
+            Err(error) => {
+                if !only_looks {
+                    trace::fail(&span, &error.code());
+                    let _in_its_trace = span.enter();
+                    handles.reporter.failure(
+                        &claim,
+                        Stage::Launch,
+                        format!("the API server refused the NodeClaim: {error}"),
+                    );
+                }
+                handles.ledger.drop_plan(&claim.name);
+                return handles.changes.announce(Change::PlanDropped);
+            }
+        };
+        tokio::time::sleep(wait).await;
+    }
+}

@@ -1,0 +1,80 @@
+//! Nominates the pods of the nodes that are about to open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{NamespacedName, Node, Pod, Snapshot};
+use futures::{StreamExt, TryStreamExt};
+use serde_json::json;
+
+use super::{Handles, Wave};
+use crate::ports::cluster::Part;
+use crate::ports::cluster::{ClusterError, ClusterResult, Key};
+use crate::protocol::provisioner::ProvisionerMessage;
+
+/// Nominates until the index shows every nomination standing.
+///
+/// kube-scheduler may be in the middle of a round of the pending pods, and then clears a few nominations between any two
+/// looks. Nodes that opened before that round's end would be filled at random. So attempts are counted for each pod.
+pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
+    let settings = &handles.settings.get().usher;
+    let (mut attempts, mut looks) = (BTreeMap::<NamespacedName, usize>::new(), 0);
+    loop {
+        let ask = |reply| ProvisionerMessage::Promised(wave.keys().cloned().collect(), reply);
+        let promised = handles.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
+        // A new leader has made no promises yet.
+        let (is_known, snapshot) = (!promised.is_empty(), handles.view.snapshot());
+        let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
+            let (node, pod) = (wave.get(&claim)?, snapshot.pending().get(&pod.id).filter(|now| now.uid == pod.uid)?);
+            // Another node may have been cleared for it.
+            pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
+        };
+        let mut due = Vec::from_iter(steerable(promised, &snapshot).filter_map(lacks_nomination));
+        due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < settings.attempts));
+        looks += 1;
+        if due.is_empty() && (is_known || looks > settings.attempts) {
+            return Ok(());
+        }
+        for (_, pod) in &due {
+            *attempts.entry(pod.id.clone()).or_default() += 1;
+        }
+        tracing::debug!(nodes = wave.len(), pods = due.len(), "nominating");
+        // The largest are the hardest to place anew, so their nominations have the least time to be cleared.
+        due.sort_by_key(|(_, pod)| pod.class.requests);
+        let calls = futures::stream::iter(due).map(|(node, pod)| nominate(handles, pod, node));
+        calls.buffer_unordered(settings.calls_in_flight).try_collect::<()>().await?;
+        tokio::time::sleep(settings.recheck_after).await;
+    }
+}
+
+/// kube-scheduler counts a node's nominees against a spread before they are bound, so it would refuse two of one spread.
+///
+/// It also admits the pods of a spread over zones only as their turn comes, which matters only if several of them wait.
+/// A follower is nominated all the same, as it has no other place.
+fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
+    let mut waiting = BTreeMap::<_, usize>::new();
+    for spread in snapshot.pending().values().flat_map(|pod| pod.class.spreads()) {
+        *waiting.entry((&spread.key, &spread.pods)).or_default() += 1;
+    }
+    let mut counted = BTreeSet::new();
+    promised.into_iter().filter(move |(claim, pod)| {
+        let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
+        pod.steerable_version.is_some()
+            && (!pod.class.has_wide_spread() || pod.class.host_affinity().is_some() || is_alone())
+            && pod.class.spreads().all(|spread| counted.insert((claim.clone(), spread.pods.clone())))
+    })
+}
+
+async fn nominate(handles: &Handles, pod: &Pod, node: &Node) -> ClusterResult<()> {
+    let key = Key::pod(&pod.id);
+    // kube-scheduler may have nominated it since.
+    let version = pod.steerable_version.map(|version| version.to_string());
+    let patch =
+        json!({"metadata": {"uid": pod.uid, "resourceVersion": version}, "status": {"nominatedNodeName": node.name}});
+    match handles.kube.patch(&key, Part::Status, &patch).await {
+        Err(error @ ClusterError::Refused { code: 403, .. }) => Err(error),
+        // The pod may be gone or bound by now. If it still waits, the next attempt finds it.
+        _ => Ok(()),
+    }
+}

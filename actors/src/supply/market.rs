@@ -1,0 +1,133 @@
+//! Keeps the region's instance types, zones and prices.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fleetwright_engine::catalog::Market;
+use jiff::Timestamp;
+
+use crate::clients::aws::Aws;
+use crate::ports::Clock;
+use crate::ports::buckets::Call;
+use crate::ports::cloud::{CloudError, CloudResult, Product};
+use crate::protocol::changes::{Change, Changes};
+use crate::runtime::{Backoff, Behavior, Ctx, Publisher};
+use crate::settings::{LiveSettings, LogLevel};
+
+/// The region's types and zones, without prices.
+pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
+    let (mut types, offerings) = futures::try_join!(
+        aws.list(Call::DescribeInstanceTypes, |cloud, page| cloud.describe_instance_types(page)),
+        aws.list(Call::DescribeInstanceTypeOfferings, |cloud, page| cloud.describe_instance_type_offerings(page)),
+    )?;
+    if types.is_empty() || offerings.is_empty() {
+        return Err(CloudError::Unknown(format!("EC2 lists no instance types in {}", aws.region())));
+    }
+    types.sort_by(|a, b| a.name.cmp(&b.name));
+    types.dedup_by(|a, b| a.name == b.name);
+    let mut market = Market { region: aws.region().to_owned(), types, ..Market::default() };
+    for offering in offerings {
+        if market.instance_type(&offering.instance_type).is_some() {
+            market.zones.entry(offering.zone).or_default().types.insert(offering.instance_type);
+        }
+    }
+    Ok(market)
+}
+
+pub async fn fetch_on_demand_prices(aws: &Aws, market: &mut Market) -> CloudResult<()> {
+    let list = |product| aws.list(Call::Pricing, move |cloud, page| cloud.get_products(product, page));
+    let (shared, metal) = futures::try_join!(list(Product::Shared), list(Product::BareMetal))?;
+    market.on_demand_prices.extend(metal.into_iter().chain(shared));
+    Ok(())
+}
+
+pub async fn fetch_spot_prices(aws: &Aws, now: Timestamp, market: &mut Market) -> CloudResult<()> {
+    let mut history =
+        aws.list(Call::DescribeSpotPriceHistory, |cloud, page| cloud.describe_spot_price_history(now, page)).await?;
+    history.sort_by_key(|entry| entry.since);
+    for entry in history {
+        if let Some(zone) = market.zones.get_mut(&entry.offering.zone) {
+            zone.spot_prices.insert(entry.offering.instance_type, entry.price);
+        }
+    }
+    Ok(())
+}
+
+/// The market now, and whether its prices are all fresh. Old prices stand in for those that cannot be had.
+async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
+    let (mut market, old) = (fetch_types(&handles.aws).await?, handles.market.read(Clone::clone));
+    if let Some(old) = &old {
+        market.on_demand_prices = old.on_demand_prices.clone();
+        for (name, zone) in &mut market.zones {
+            zone.spot_prices = old.zones.get(name).map_or_else(BTreeMap::new, |zone| zone.spot_prices.clone());
+        }
+    }
+    // The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
+    let has_price_list = !handles.settings.get().market.isolated_vpc
+        && !["-gov-", "-iso", "eusc-"].iter().any(|part| market.region.contains(part));
+    let prices = async {
+        let spot = fetch_spot_prices(&handles.aws, handles.clock.now(), &mut market).await;
+        if has_price_list { fetch_on_demand_prices(&handles.aws, &mut market).await.and(spot) } else { spot }
+    };
+    let settings = &handles.settings.get().market;
+    let deadline = if old.is_none() { settings.first_prices_timeout } else { settings.prices_timeout };
+    let fetched =
+        tokio::time::timeout(deadline, prices).await.unwrap_or(Err(CloudError::Unknown("it took too long".to_owned())));
+    if let Err(error) = &fetched {
+        tracing::warn!(%error, "cannot fetch prices; using earlier prices or estimates");
+    }
+    Ok((market, fetched.is_ok()))
+}
+
+pub(crate) struct Handles {
+    pub aws: Aws,
+    pub clock: Clock,
+    pub settings: LiveSettings,
+    pub changes: Changes,
+    pub market: Publisher<Option<Arc<Market>>>,
+}
+
+pub(crate) struct MarketActor {
+    handles: Rc<Handles>,
+    retry: Backoff,
+    price_retry: Backoff,
+}
+
+impl MarketActor {
+    pub fn new(handles: Rc<Handles>) -> Self {
+        Self { handles, retry: Backoff::default(), price_retry: Backoff::default() }
+    }
+}
+
+impl Behavior for MarketActor {
+    const KIND: &'static str = "market";
+    type Message = Infallible;
+
+    fn log_level(&self) -> Option<LogLevel> {
+        self.handles.settings.get().market.log_level
+    }
+
+    fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let handles = self.handles.clone();
+        ctx.perform(async move { fetch(&handles).await }, |actor, fetched, ctx| match fetched {
+            Ok((market, has_prices)) => {
+                let handles = &actor.handles;
+                tracing::info!(region = market.region, types = market.types.len(), "loaded instance types");
+                handles.market.update(|latest| *latest = Some(Arc::new(market)));
+                handles.changes.announce(Change::Market);
+                actor.retry.reset();
+                ctx.wake_in(if has_prices {
+                    handles.settings.get().market.refresh_interval
+                } else {
+                    actor.price_retry.next_delay(handles.settings.get().market.prices_retry)
+                });
+            }
+            Err(error) => {
+                tracing::error!(%error, "cannot list instance types");
+                ctx.wake_in(actor.retry.next_delay(actor.handles.settings.get().market.retry));
+            }
+        });
+    }
+}

@@ -1,0 +1,137 @@
+//! A class's capacity reservations and placement group, and what becomes of nodes when a reservation ends.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fleetwright_engine::api::{NodeClaimStatus, NodeClass, ReservationState, ReservationType};
+use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::model::Claim;
+use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
+use fleetwright_engine::{duration, names};
+
+use super::selectors::filters;
+use super::{Error, Handles};
+use crate::clients::kube::ignore_not_found;
+use crate::ports::buckets::Call;
+use crate::ports::cloud::{self, CloudResult, Filter};
+use crate::ports::cluster::Part;
+use crate::protocol::changes::Change;
+use crate::protocol::node_class::Capacity;
+
+/// EC2 begins to end a block's instances half an hour before the block's own end.
+const BLOCK_RECLAIMED_BEFORE: Duration = Duration::from_secs(30 * 60);
+const BLOCK_DRAINED_BEFORE: Duration = Duration::from_secs(40 * 60);
+
+pub(super) fn publish(
+    handles: &Handles,
+    class: &NodeClass,
+    reservations: Vec<Reservation>,
+    placement_group: Option<PlacementGroup>,
+) {
+    let capacity = Capacity { generation: class.metadata.generation, reservations, placement_group };
+    handles.details.update(|details| details.capacity = Some(capacity));
+    handles.changes.announce(Change::ClassCapacity(class.name().into()));
+}
+
+pub async fn reservations(handles: &Handles, class: &NodeClass) -> CloudResult<Vec<Reservation>> {
+    let (mut by_id, as_of) = (BTreeMap::new(), handles.clock.now());
+    for term in class
+        .spec
+        .capacity_reservation_selector_terms
+        .iter()
+        .flatten()
+        .filter(|_| handles.settings.get().features.reserved_capacity)
+    {
+        let criteria = term.instance_match_criteria.map(|criteria| format!("{criteria:?}").to_lowercase());
+        let mut filters = filters(&term.tags, &[("owner-id", &term.owner_id), ("instance-match-criteria", &criteria)]);
+        filters.push(Filter::new("state", ["active"]));
+        let list = handles.aws.list(Call::DescribeCapacityReservations, |cloud, page| {
+            cloud.describe_capacity_reservations(term.id.as_deref(), &filters, page)
+        });
+        let found = match list.await {
+            Err(error) if error.code() == Some("InvalidCapacityReservationId.NotFound") => Vec::new(),
+            found => found?,
+        };
+        for (mut status, available) in found {
+            let is_ending =
+                status.end_time.as_ref().is_some_and(|end| end.0 <= duration::after(as_of, BLOCK_DRAINED_BEFORE));
+            if is_ending && status.reservation_type == ReservationType::CapacityBlock {
+                status.state = ReservationState::Expiring;
+            }
+            by_id.insert(status.id.clone(), Reservation { status, available, as_of });
+        }
+    }
+    Ok(by_id.into_values().collect())
+}
+
+pub async fn placement_group(handles: &Handles, class: &NodeClass) -> CloudResult<Option<PlacementGroup>> {
+    let Some(selector) = &class.spec.placement_group_selector else { return Ok(None) };
+    match handles.aws.call(Call::DescribePlacementGroups, |cloud| cloud.describe_placement_group(selector)).await {
+        Err(error) if error.code() == Some("InvalidPlacementGroup.Unknown") => Ok(None),
+        found => found,
+    }
+}
+
+/// Drains the nodes of blocks that are about to end. Those whose reservation has ended run on, as on-demand nodes.
+pub(super) async fn follow_reservations(
+    handles: &Handles,
+    class: &NodeClass,
+    current: &[Reservation],
+) -> Result<(), Error> {
+    let snapshot = handles.view.snapshot();
+    for claim in
+        snapshot.claims().values().filter(|claim| claim.class_name() == class.name() && !claim.is_interrupted())
+    {
+        let Some((id, instance)) =
+            claim.labels.get(names::RESERVATION).zip(claim.provider_id().and_then(cloud::instance_id))
+        else {
+            continue;
+        };
+        match current.iter().map(|own| &own.status).find(|own| own.id == id.as_str()) {
+            Some(block) if block.state == ReservationState::Expiring => {
+                let deadline = block.end_time.as_ref().and_then(|end| end.0.checked_sub(BLOCK_RECLAIMED_BEFORE).ok());
+                handles
+                    .retirements
+                    .order(
+                        &mut claim.clone(),
+                        NodeClaimStatus::INTERRUPTED,
+                        "its capacity block is about to end",
+                        deadline,
+                        None,
+                    )
+                    .await?;
+            }
+            Some(_) => {}
+            None => {
+                if handles
+                    .instances
+                    .describe(instance)
+                    .await?
+                    .is_some_and(|instance| instance.state.is_alive() && instance.reservation.is_none())
+                {
+                    relabel(handles, claim).await?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The claim comes last, as it is what tells that there is work left.
+async fn relabel(handles: &Handles, claim: &Claim) -> Result<(), Error> {
+    let change = |labels: &mut Option<BTreeMap<String, String>>| {
+        let labels = labels.get_or_insert_default();
+        labels.retain(|key, _| {
+            ![names::RESERVATION, names::RESERVATION_TYPE, names::RESERVATION_INTERRUPTIBLE].contains(&key.as_str())
+        });
+        labels.insert(names::CAPACITY_TYPE.to_owned(), CapacityType::OnDemand.to_string());
+    };
+    if let Some(node) = handles.view.snapshot().node_of(claim) {
+        ignore_not_found(
+            handles.kube.edit_node(&node.name, &node.uid, |node| change(&mut node.metadata.labels)).await,
+        )?;
+    }
+    handles.kube.update(&claim.object, Part::Main, |claim| change(&mut claim.metadata.labels)).await?;
+    handles.events.note(&claim.object, "ReservationEnded", "The instance runs on as an on-demand one");
+    Ok(())
+}
