@@ -87,10 +87,10 @@ impl Manifest {
                         "notice: {self}: spec.limits.{name} limits nothing, as no node has such a resource"
                     ));
                 }
-                if let Some(Err(error)) =
-                    pool.annotation(names::POOL_CONFIG).map(|own| Settings::default().for_pool(own))
-                {
-                    return Err(FieldError::new(format!("metadata.annotations[{}]", names::POOL_CONFIG), error));
+                if let Some(yaml) = pool.annotation(names::POOL_CONFIG) {
+                    let field = format!("metadata.annotations[{}]", names::POOL_CONFIG);
+                    let settings = Settings::default().for_pool(yaml).map_err(|error| FieldError::new(field, error))?;
+                    super::tell_of_retired(self, &settings);
                 }
                 Typed::Pool(pool.into())
             }

@@ -105,7 +105,16 @@ fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
 
 pub fn read_settings(path: Option<&Path>) -> Result<Settings, BadInput> {
     let Some(path) = path else { return Ok(Settings::default()) };
-    parse_settings(path, &read_text(path)?)
+    let settings = parse_settings(path, &read_text(path)?)?;
+    tell_of_retired(path.display(), &settings);
+    Ok(settings)
+}
+
+/// Names the keys of earlier releases that `source` has, if any.
+pub fn tell_of_retired(source: impl std::fmt::Display, settings: &Settings) {
+    if let Some(notice) = settings.migration_notice() {
+        crate::output::tell(format_args!("notice: {source}: {notice}"));
+    }
 }
 
 pub fn parse_settings(path: &Path, text: &str) -> Result<Settings, BadInput> {

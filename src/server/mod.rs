@@ -32,6 +32,10 @@ const LONGEST_SCRAPE: Duration = Duration::from_secs(60);
 const SHARED_FOR: Duration = Duration::from_secs(5);
 /// Histograms hold their samples until then, and the core actors are pinged this often.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the price is noted for the live view's chart.
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
+/// How many of those are kept.
+const SAMPLES_KEPT: usize = 1440;
 
 pub struct Sources {
     controller: Observer,
@@ -128,15 +132,14 @@ async fn keep_up(sources: Arc<Sources>) {
 async fn sample_prices(sources: Arc<Sources>) {
     let controller = &sources.controller;
     loop {
-        let settings = controller.settings(None);
         if controller.is_ready() {
             let price = controller.snapshot().claims().values().filter_map(|claim| controller.price_of(claim)).sum();
             let mut prices = lock(&sources.prices);
             prices.push_back((Timestamp::now(), price));
-            let surplus = prices.len().saturating_sub(settings.view.samples);
+            let surplus = prices.len().saturating_sub(SAMPLES_KEPT);
             prices.drain(..surplus);
         }
-        tokio::time::sleep(settings.view.sample_interval).await;
+        tokio::time::sleep(SAMPLE_INTERVAL).await;
     }
 }
 

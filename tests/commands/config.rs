@@ -69,9 +69,9 @@ fn the_reference_page_is_the_generated_one() {
 
 #[test]
 fn a_bad_layer_is_named_with_its_key() {
-    run(fleetwright(&["config", "--config", "-"]), "claim: {retry: {frist: 1s}}").assert_bad_input(&[
+    run(fleetwright(&["config", "--config", "-"]), "claim: {evictionRetry: {frist: 1s}}").assert_bad_input(&[
         "standard input",
-        "claim.retry.frist",
+        "claim.evictionRetry.frist",
         "first",
     ]);
     let pool = manifest("workers")

@@ -19,11 +19,22 @@ fn json(path: &str) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
+fn assert_accounted_for(given: &Value, path: &str, keys: &[&str]) {
+    if path.is_empty() || !keys.contains(&path) {
+        for (name, inner) in given.as_object().unwrap_or_else(|| panic!("{path} is dropped in silence")) {
+            assert_accounted_for(inner, format!("{path}.{name}").trim_start_matches('.'), keys);
+        }
+    }
+}
+
 #[test]
-fn every_key_of_a_settings_file_is_in_force() {
+fn every_key_of_a_settings_file_is_in_force_or_named_as_retired() {
     for path in stored("settings") {
-        let (given, in_force) =
-            (json(&path), run(fleetwright(&["config", "--config", &path, "-o", "json"]), "").json());
+        let (given, outcome) = (json(&path), run(fleetwright(&["config", "--config", &path, "-o", "json"]), ""));
+        let in_force = outcome.json();
+        let mut accounted_for = Vec::from_iter(outcome.errors.split([',', ' ', '\n']));
+        accounted_for.extend(items(&in_force).iter().map(|entry| entry["key"].as_str().unwrap()));
+        assert_accounted_for(&given, "", &accounted_for);
         for entry in items(&in_force) {
             let value = entry["key"].as_str().unwrap().split('.').fold(&given, |section, key| &section[key]);
             assert!(value.is_null() || (entry["value"] == *value && entry["source"] == "file"), "{entry}");

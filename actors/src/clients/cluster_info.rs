@@ -1,6 +1,7 @@
 //! Which cluster this is: to the nodes that join it, and in the tags of what is made for it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_engine::api::{NodeClass, Tags};
@@ -15,6 +16,11 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use crate::settings::LiveSettings;
+
+/// How long EKS's description of the cluster is kept. Its version picks the AMIs.
+const EKS_CACHED_FOR: Duration = Duration::from_mins(5);
+/// The same, after EKS has given no answer.
+const EKS_RETRY: Duration = Duration::from_secs(15);
 
 /// The cluster that nodes join. What is not given is asked of EKS.
 #[derive(Clone, Debug, Default)]
@@ -131,11 +137,11 @@ impl ClusterInfo {
         let calls = &self.settings.get().calls;
         let asked = self.ask_eks();
         let (found, lasts) = match cached.map(|(_, old)| EksCluster::clone(&old)).or(self.identity.fallback.clone()) {
-            None => (asked.await?, calls.eks_cached_for),
+            None => (asked.await?, EKS_CACHED_FOR),
             Some(fallback) => match tokio::time::timeout(calls.aws_timeout, asked).await {
-                Ok(Ok(found)) => (found, calls.eks_cached_for),
-                Ok(Err(CloudError::Refused { .. })) => (fallback, calls.eks_cached_for),
-                _ => (fallback, calls.eks_retry),
+                Ok(Ok(found)) => (found, EKS_CACHED_FOR),
+                Ok(Err(CloudError::Refused { .. })) => (fallback, EKS_CACHED_FOR),
+                _ => (fallback, EKS_RETRY),
             },
         };
         let cluster = Arc::new(EksCluster {

@@ -17,6 +17,8 @@ use crate::settings::LiveSettings;
 use crate::telemetry::trace;
 
 const WITNESSES: usize = 10;
+/// How often an edit of a Node is tried while others write it too.
+const EDIT_ATTEMPTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Kube {
@@ -191,7 +193,7 @@ impl Kube {
             let mut new = old.clone();
             change(&mut new);
             match self.write(&key, Part::Main, &json!(old), &json!(new)).await {
-                Err(ClusterError::Conflict(_)) if attempt < self.settings.get().calls.edit_attempts => attempt += 1,
+                Err(ClusterError::Conflict(_)) if attempt < EDIT_ATTEMPTS => attempt += 1,
                 result => return result.map(drop),
             }
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::error::decode;
 use fleetwright_engine::model::{Admission, DaemonTemplate, NamespacedName, Pod};
@@ -17,6 +18,9 @@ use crate::ports::cluster::{ClusterError, ClusterResult, Kind};
 use crate::protocol::cluster_view::{ClusterView, IndexMessage};
 use crate::runtime::{Behavior, Ctx, Mailbox};
 use crate::settings::{LiveSettings, LogLevel};
+
+/// The wait after a dry run that got no answer.
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Handles {
     pub kube: Kube,
@@ -47,7 +51,7 @@ impl DryRuns {
         match told {
             Ok(()) => {}
             Err(ClusterError::Unknown(_)) => {
-                let retry_at = self.handles.clock.after(self.handles.settings.get().daemons.retry_interval);
+                let retry_at = self.handles.clock.after(RETRY_INTERVAL);
                 self.tried.entry(id).and_modify(|(_, due)| *due = retry_at);
             }
             Err(error) if !std::mem::replace(&mut self.has_warned, true) => {

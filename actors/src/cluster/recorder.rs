@@ -21,6 +21,10 @@ use crate::settings::{LiveSettings, LogLevel, Retry};
 const MESSAGE_CHARS: usize = 1024;
 const RETRY: Retry = Retry { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
 const TRIED_FOR: Duration = Duration::from_secs(600);
+/// How long an identical Event is held back.
+const REPEAT_AFTER: Duration = Duration::from_mins(2);
+/// How many Events are being written at once.
+const WRITES_IN_FLIGHT: usize = 4;
 
 pub struct Handles {
     pub kube: Kube,
@@ -113,7 +117,7 @@ impl Behavior for Recorder {
     }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        while self.in_flight < self.handles.settings.get().events.writes_in_flight
+        while self.in_flight < WRITES_IN_FLIGHT
             && let Some(event) = self.queue.pop_front()
         {
             self.in_flight += 1;
@@ -133,7 +137,7 @@ impl Behavior for Recorder {
         let event = Arc::new(event);
         let is_about_pod = event.subject.key.kind == Kind::Pod;
         if (is_about_pod && self.queue.len() >= settings.mailbox)
-            || !self.recent.admit(&event, now, self.handles.clock.after(settings.repeat_after))
+            || !self.recent.admit(&event, now, self.handles.clock.after(REPEAT_AFTER))
         {
             return;
         }

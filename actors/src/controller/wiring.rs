@@ -71,7 +71,7 @@ pub fn start(wiring: Wiring) -> Controller {
     let shared = Arc::new(Shared {
         is_shadow,
         process: format!("{:x}", stable_hash(&seed.to_string())).into(),
-        supervisor: Supervisor::new(settings.subscribe()),
+        supervisor: Supervisor::default(),
         mail,
         cluster_info: ClusterInfo::new(identity, kube.clone(), aws.clone(), clock, settings.subscribe()),
         kube,

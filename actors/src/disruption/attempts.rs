@@ -100,3 +100,38 @@ impl Attempts {
         ended
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fleetwright_engine::model::Snapshot;
+    use serde_json::json;
+
+    use super::*;
+    use crate::tests::objects::claim;
+
+    #[test]
+    fn a_move_is_judged_by_which_of_its_claims_are_left() {
+        let ending = |left: &[&str], is_up, is_under_way| {
+            let mut snapshot = Snapshot::default();
+            for name in left {
+                snapshot.set_claim(&(*name).into(), Some(Arc::new(claim(name, json!({})))));
+            }
+            let input = DisruptionInput {
+                snapshot,
+                placement_context: Default::default(),
+                policy: crate::settings::Settings::default().policy(),
+                terms: Default::default(),
+                spared: Default::default(),
+                impaired: Default::default(),
+                ordered: Default::default(),
+            };
+            let attempt = Attempt::new(Cause::Drifted, vec![Arc::new(claim("old", json!({})))], vec!["new".into()]);
+            Attempt { is_up, ..attempt }.ending(&input, is_under_way)
+        };
+        assert!(ending(&["old", "new"], false, true).is_none());
+        assert!(matches!(ending(&["old"], false, true), Some(Ending::Lost(_))));
+        assert!(matches!(ending(&["new"], false, false), Some(Ending::Overtaken)));
+        assert!(matches!(ending(&["new"], true, false), Some(Ending::Success)));
+        assert!(matches!(ending(&["old", "new"], true, false), Some(Ending::Unused(_))));
+    }
+}

@@ -229,7 +229,9 @@ impl Disruption {
         };
         ctx.perform(handles.compute.run(survey), move |actor, (Survey { groups, next_deadline }, input), ctx| {
             actor.is_surveying = false;
-            next_deadline.at.into_iter().for_each(|time| ctx.wake_in(actor.handles.clock.until(time)));
+            if let Some(time) = next_deadline.at {
+                ctx.wake_in(actor.handles.clock.until(time));
+            }
             actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
             actor.handles.status.update(|status| status.eligible = groups.iter().flat_map(Group::eligible).collect());
             // A search that has ended meanwhile may have made moves that this input lacks.
@@ -247,7 +249,9 @@ impl Disruption {
         let Some(key) = group.pools.first().cloned() else { return };
         let record = self.records.entry(key.clone()).or_default();
         let (search_limits, again_at) = record.search_limits(&handles, &input, &group);
-        again_at.into_iter().for_each(|time| ctx.wake_in(handles.clock.until(time)));
+        if let Some(time) = again_at {
+            ctx.wake_in(handles.clock.until(time));
+        }
         let Some(search_limits) = search_limits.filter(|_| group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
         let (began, searched) = (handles.clock.now(), input.clone());

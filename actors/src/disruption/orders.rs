@@ -1,6 +1,7 @@
 //! Writes the orders to retire claims.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::disruption::Necessity;
 use fleetwright_engine::model::{Cause, Claim};
@@ -10,6 +11,9 @@ use tracing::Span;
 use super::{Disruption, Handles};
 use crate::ports::cluster::{ClusterError, Part};
 use crate::runtime::{Behavior, Ctx};
+
+/// The wait before an order that could not be written is called off, or a condition that could not is written again.
+pub const WRITE_RETRY: Duration = Duration::from_secs(5);
 
 impl Disruption {
     /// `of_move` is the trace of the move that the order is part of.
@@ -80,7 +84,7 @@ impl Disruption {
 async fn call_off(handles: &Handles, claim: &Claim) {
     let version = claim.object.metadata.resource_version.clone().unwrap_or_default();
     loop {
-        tokio::time::sleep(handles.settings.of_pool(claim.pool.as_ref()).disruption.order_retry).await;
+        tokio::time::sleep(WRITE_RETRY).await;
         let marked = handles.kube.update(&claim.object, Part::Main, |object| {
             object.metadata.annotations.get_or_insert_default().insert(names::CALLED_OFF.to_owned(), version.clone());
         });

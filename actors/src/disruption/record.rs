@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, SearchLimits};
 use fleetwright_engine::duration;
@@ -17,6 +18,11 @@ use crate::protocol::offerings::{ClassOfferings, Revision};
 use crate::runtime::Backoff;
 use crate::settings::Settings;
 use crate::telemetry::meters;
+
+/// The wait after a move, for its pods to be bound or to be bought a node.
+const COOL_DOWN: Duration = Duration::from_secs(5);
+/// How long a node that was bought for such pods is waited for.
+const SPILL_BOOTS_WITHIN: Duration = Duration::from_mins(3);
 
 /// All that a search goes on.
 #[derive(PartialEq)]
@@ -143,13 +149,12 @@ impl Record {
             input.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, input) == *demand)
         });
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
-            self.calm_at = duration::after(now, pace.cool_down);
+            self.calm_at = duration::after(now, COOL_DOWN);
         }
-        let spill = group.booting_since.filter(|since| {
-            self.last_move.is_some_and(|last| *since <= duration::after(last, pace.spill_boots_within))
-        });
-        let calm_at =
-            spill.map_or(self.calm_at, |since| self.calm_at.max(duration::after(since, pace.spill_boots_within)));
+        let spill = group
+            .booting_since
+            .filter(|since| self.last_move.is_some_and(|last| *since <= duration::after(last, SPILL_BOOTS_WITHIN)));
+        let calm_at = spill.map_or(self.calm_at, |since| self.calm_at.max(duration::after(since, SPILL_BOOTS_WITHIN)));
         if !group.is_busy && now < calm_at {
             return (None, Some(calm_at));
         }

@@ -9,6 +9,7 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use futures::StreamExt;
 
+use super::orders::WRITE_RETRY;
 use super::{Disruption, Handles};
 use crate::ports::cluster::{ClusterResult, Part};
 use crate::runtime::Ctx;
@@ -72,7 +73,7 @@ impl Disruption {
             actor.retain_reasons.is_writing = false;
             let settings = &actor.handles.settings.get().disruption;
             // For what has failed, or has changed meanwhile.
-            ctx.wake_in(if has_failed { settings.order_retry } else { settings.search.sweep_interval });
+            ctx.wake_in(if has_failed { WRITE_RETRY } else { settings.search.sweep_interval });
         });
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::rc::Rc;
+use std::time::Duration;
 
 use fleetwright_engine::labels::Symbol;
 
@@ -13,6 +14,9 @@ use crate::protocol::changes::{Change, Changes};
 use crate::runtime::{Behavior, Ctx, Publisher};
 use crate::settings::LogLevel;
 use crate::telemetry::meters;
+
+/// The same, while the IAM policy forbids the call.
+const FORBIDDEN_INTERVAL: Duration = Duration::from_hours(1);
 
 /// Instances, each with the category of what was found.
 type Unhealthy = BTreeSet<(String, &'static str)>;
@@ -50,7 +54,7 @@ impl Behavior for StatusChecks {
             // Older versions of Karpenter's policy lack the call.
             Err(error) if error.code() == Some("UnauthorizedOperation") => {
                 tracing::warn!(%error, "status checks are not followed, as ec2:DescribeInstanceStatus is not allowed");
-                ctx.wake_in(actor.handles.responder.settings.get().status_checks.forbidden_interval);
+                ctx.wake_in(FORBIDDEN_INTERVAL);
             }
             result => {
                 if let Ok(found) = result {

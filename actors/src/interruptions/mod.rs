@@ -17,10 +17,15 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, QueueMessage};
 use crate::protocol::cluster_view::ClusterView;
 use crate::runtime::{Backoff, Behavior, Ctx};
+use crate::settings::Retry;
 use crate::settings::{LiveSettings, LogLevel};
 use crate::telemetry::meters;
 
 const EKS_PATIENCE: Duration = Duration::from_secs(5);
+/// How long one poll of the queue waits, from 1s to 20s.
+const POLL_TIME: Duration = Duration::from_secs(20);
+/// After the queue could not be read.
+const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub aws: Aws,
@@ -70,7 +75,7 @@ impl Behavior for Interruptions {
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot read the interruption queue");
-                ctx.wake_in(actor.retry.next_delay(handles.settings.get().interruptions.retry));
+                ctx.wake_in(actor.retry.next_delay(RETRY));
             }
         });
     }
@@ -82,7 +87,7 @@ async fn receive(handles: &Handles, queue: &str, url: Option<String>) -> CloudRe
         _ = tokio::time::timeout(EKS_PATIENCE, handles.cluster_info.eks()).await;
         return Ok((handles.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await?, Vec::new()));
     };
-    let wait = handles.settings.get().interruptions.poll_time;
+    let wait = POLL_TIME;
     let messages =
         handles.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, wait.as_secs() as u32)).await?;
     Ok((url, messages))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::Span;
@@ -16,6 +17,8 @@ use crate::telemetry::{meters, trace};
 
 /// EC2's limit on the values of one filter.
 const MAX_BATCH: usize = 200;
+/// How long questions and terminations gather for one call.
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 type Waiting<T> = BTreeMap<String, Vec<Reply<CloudResult<T>>>>;
 
@@ -83,7 +86,7 @@ impl Behavior for Instances {
             }
         }
         self.first_asked.get_or_insert_with(Instant::now);
-        ctx.wake_in(self.handles.settings.get().instances.batch_window);
+        ctx.wake_in(BATCH_WINDOW);
     }
 }
 
@@ -114,5 +117,16 @@ async fn terminate(handles: Rc<Handles>, mut batch: Waiting<()>) {
             futures::join!(Box::pin(terminate(handles.clone(), batch)), Box::pin(terminate(handles, second)));
         }
         result => batch.into_values().for_each(|replies| answer(replies, &result)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_call_names_more_instances_than_a_filter_can_hold() {
+        let mut waiting = Waiting::<()>::from_iter((0..450).map(|number| (format!("i-{number}"), Vec::new())));
+        assert_eq!([(); 4].map(|()| next_batch(&mut waiting).len()), [200, 200, 50, 0]);
     }
 }

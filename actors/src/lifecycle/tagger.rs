@@ -4,6 +4,7 @@
 
 use std::convert::Infallible;
 use std::rc::Rc;
+use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, Tags};
 use fleetwright_engine::labels::Symbol;
@@ -21,7 +22,13 @@ use crate::ports::{Clock, cloud};
 use crate::protocol::cluster_view::ClusterView;
 use crate::protocol::offerings::ShiftedZones;
 use crate::runtime::{Backoff, Behavior, Ctx, Subscriber};
+use crate::settings::Retry;
 use crate::settings::{LiveSettings, LogLevel};
+
+/// How many instances are being tagged at once.
+const CALLS_IN_FLIGHT: usize = 8;
+/// Between two rounds. It grows while none succeeds.
+const PAUSE: Retry = Retry::new(Duration::from_secs(1), Duration::from_mins(5));
 
 pub struct Handles {
     pub kube: Kube,
@@ -73,17 +80,14 @@ impl Behavior for Tagger {
         }
         self.not_before = None;
         let round = async move {
-            let results = futures::stream::iter(due)
-                .map(|name| tag(&handles, name))
-                .buffer_unordered(handles.settings.get().tagger.calls_in_flight);
+            let results = futures::stream::iter(due).map(|name| tag(&handles, name)).buffer_unordered(CALLS_IN_FLIGHT);
             results.fold(false, async |any, has_worked| any || has_worked).await
         };
         ctx.perform(round, |tagger, has_worked, ctx| {
             if has_worked {
                 tagger.pause.reset();
             }
-            tagger.not_before =
-                Some(tagger.handles.clock.after(tagger.pause.next_delay(tagger.handles.settings.get().tagger.pause)));
+            tagger.not_before = Some(tagger.handles.clock.after(tagger.pause.next_delay(PAUSE)));
             tagger.wake(ctx);
         });
     }
@@ -111,4 +115,21 @@ async fn tag(handles: &Handles, name: Symbol) -> bool {
         .update(&claim.object, Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(marks))
         .await
         .is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tests::objects::{at, claim, condition};
+
+    #[test]
+    fn only_a_node_that_is_up_and_stays_is_tagged_and_only_once() {
+        let status = json!({"conditions": [condition("Initialized", "Initialized")]});
+        let is_due = |metadata| lacks_tags(&claim("a", json!({"metadata": metadata, "status": status})));
+        assert!(is_due(json!({})) && !lacks_tags(&claim("a", json!({}))));
+        assert!(!is_due(json!({"deletionTimestamp": at(0)})));
+        assert!(!is_due(json!({"annotations": {names::TAGGED[0]: "true"}})));
+    }
 }

@@ -1,6 +1,7 @@
 //! The cordon that keeps a new node for the pods that it was bought for. The claim sets it, and the usher lifts it.
 
 use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use fleetwright_engine::model::{Claim, ClassKey, Node, Snapshot};
 use fleetwright_engine::names;
@@ -8,6 +9,9 @@ use fleetwright_engine::taints::Taint;
 use k8s_openapi::api::core::v1 as core;
 
 use crate::clients::kube::set_taint;
+
+/// How long a node waits for its daemons, for other nodes that must open with it, and for its pods' nominations.
+pub const USHER_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Whether other pods could take the room of the node's daemons, or of those that the claim was bought for.
 pub fn is_worth_holding(claim: &Claim, node: &Node, snapshot: &Snapshot) -> bool {

@@ -12,6 +12,9 @@ use jiff::Timestamp;
 use crate::runtime::{Directory, MailError, Reply};
 use crate::settings::LiveSettings;
 
+/// How long a winner has to pack.
+const PACK_DEADLINE: Duration = Duration::from_mins(1);
+
 pub enum PoolMessage {
     Bid(Arc<[Demand]>, Reply<Result<Bid, NoBid>>),
     /// With a pod of each demand.
@@ -70,13 +73,13 @@ impl Pools {
 
     pub async fn award(&self, award: &Award) -> Accepted {
         let message = |reply| PoolMessage::Award(award.demands.clone(), award.examples.clone(), reply);
-        let answer = self.ask(&award.pool, self.settings.get().provisioner.pack_deadline, message).await;
+        let answer = self.ask(&award.pool, PACK_DEADLINE, message).await;
         answer.unwrap_or_else(|error| Accepted::nothing(format!("pool {} did not pack: {error}", award.pool)))
     }
 
     /// Returns the claims that the pool has planned.
     pub async fn replace(&self, pool: &Symbol, purchases: Vec<Purchase>, replacement: Arc<Replacement>) -> Vec<Symbol> {
         let message = |reply| PoolMessage::Replace(purchases, replacement, reply);
-        self.ask(pool, self.settings.get().provisioner.pack_deadline, message).await.unwrap_or_default()
+        self.ask(pool, PACK_DEADLINE, message).await.unwrap_or_default()
     }
 }

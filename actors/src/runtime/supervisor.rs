@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use actix::AsyncContext;
 use tokio::task::AbortHandle;
@@ -12,13 +13,17 @@ use tokio::time::Instant;
 
 use super::host::{ActorHost, Life, Lifeline};
 use super::{ActorStats, Backoff, Behavior, LeaseGuard, Mailbox};
-use crate::settings::LiveSettings;
+use crate::settings::Retry;
 use crate::telemetry::meters;
+
+/// Before an actor that has panicked starts again.
+const RESTART: Retry = Retry::new(Duration::from_millis(100), Duration::from_secs(30));
+/// An actor that lived this long before it panicked is not in a crash loop.
+const HEALTHY_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Default)]
 pub struct Supervisor {
     children: Arc<Mutex<Children>>,
-    settings: LiveSettings,
 }
 
 #[derive(Default)]
@@ -38,10 +43,6 @@ struct Child {
 }
 
 impl Supervisor {
-    pub fn new(settings: LiveSettings) -> Self {
-        Self { children: Arc::default(), settings }
-    }
-
     /// Each actor that has not finished.
     pub fn actors(&self) -> Vec<Arc<ActorStats>> {
         self.children().tasks.values().map(|child| child.stats.clone()).collect()
@@ -100,11 +101,10 @@ impl Supervisor {
                 }
                 restarts.increment(1);
                 mailbox.stats().restarts.fetch_add(1, Ordering::Relaxed);
-                let settings = supervisor.settings.get();
-                if born.elapsed() >= settings.supervisor.healthy_after {
+                if born.elapsed() >= HEALTHY_AFTER {
                     backoff.reset();
                 }
-                let delay = backoff.next_delay(settings.supervisor.restart);
+                let delay = backoff.next_delay(RESTART);
                 if !mailbox.stats().panic_is_due.swap(false, Ordering::SeqCst) {
                     supervisor.children().panics += 1;
                     tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");

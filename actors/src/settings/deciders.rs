@@ -34,24 +34,12 @@ section!(ProvisionerSettings {
     batch_max: Duration as Span = seconds(10);
     /// How long a pool has to bid.
     bid_deadline: Duration as Period = seconds(2);
-    /// Bids that come this close together lead to one award for each pool, which packs better than several.
-    gather_bids_for: Duration as Span = millis(50);
-    /// How long a winner has to pack.
-    pack_deadline: Duration as Period = minutes(1);
-    /// Auctions for which pods wait on a late pool that would win them by weight.
-    late_rounds: usize as Count = 3;
     /// How often pods that are still pending are looked at again.
     retry_interval: Duration as Period = seconds(10);
-    /// How often pods that no pool can serve are tried again, if nothing has changed.
-    doubt_interval: Duration as Period = minutes(5);
     /// A storm of changes gets a look only this often.
     look_interval: Duration as Period = millis(100);
     /// More refused pods than this are retried in a batch of their own, so that they hold up no new pod.
     max_blocked_in_batch: usize as Count = 200;
-    /// How many pods are told of their refusal at each look.
-    refusals_per_look: usize as Count = 20;
-    /// When a refusal is written as an Event again. The API server keeps one for an hour.
-    retell_after: Duration as Period = minutes(30);
     /// `Respect`, or `Ignore` to pass over all preferences.
     preference_policy: PreferencePolicy as Plain = PreferencePolicy::Respect;
     /// What preferences may add to the price of a batch, other than those about zones and capacity types.
@@ -72,12 +60,8 @@ section!(SpotSettings {
 });
 
 section!(ReplicaSettings {
-    /// The least time between two launches of a static pool.
-    interval: Duration as Period = seconds(1);
     /// The most nodes in one of them.
     max_at_once: usize as Count = 1000;
-    /// How long it must have too many nodes before one is deleted.
-    surplus_lasts: Duration as Period = seconds(2);
 });
 
 section!(PoolSettings {
@@ -95,20 +79,12 @@ section!(PoolSettings {
     first_backoff: Duration as Period = seconds(15);
     /// What that wait doubles up to.
     longest_backoff: Duration as Period = minutes(3);
-    /// A trial whose node has been up this long without settling anything makes way for another.
-    trial_ends_after: Duration as Period = minutes(1);
     /// How long an undeclared taint or daemon is allowed for at first.
     remember_surprises_for: Duration as Period = minutes(10);
-    /// How often that time doubles if the surprise comes back.
-    surprise_doublings: u8 as Plain = 5;
     /// The least time between two writes of the pool's status.
     status_interval: Duration as Period = seconds(1);
-    /// How often a created claim that the watch has not shown is looked for.
-    recheck_interval: Duration as Period = seconds(30);
     /// Static pools.
     replicas: ReplicaSettings as Nested = ReplicaSettings::default();
-    /// After the creation of a claim has failed.
-    retry: Retry as Nested = Retry::default();
     /// How many messages may wait.
     mailbox: usize as Count = 4096;
     /// This actor's log level, in place of `log.level`.
@@ -128,26 +104,14 @@ section!(ClaimSettings {
     not_ready_grace: Duration as Span = NodeTimeouts::default().grace;
     /// Until this age, a lapsed node also counts as room for new pods.
     young_for: Duration as Span = NodeTimeouts::default().young_for;
-    /// How often EC2 is asked about the instance of a node that is not Ready.
-    probe_interval: Duration as Period = seconds(15);
-    /// How long a launch counts against its subnet's free addresses.
-    hold_addresses_for: Duration as Span = minutes(3);
     /// How many evictions one drain has under way.
     evictions_in_flight: usize as Count = 8;
     /// After a refused eviction.
     eviction_retry: Retry as Nested = Retry::new(millis(500), seconds(30));
-    /// In a drain by choice, how long larger pods have to take their places before smaller ones follow.
-    head_start: Duration as Span = millis(500);
-    /// How often such a drain looks for room for a pod that has none.
-    room_poll: Duration as Period = seconds(5);
     /// A drain stops waiting for a pod that outlives its grace period by this much.
     stuck_after: Duration as Span = minutes(1);
     /// How long a drain waits for volumes to detach.
     detach_timeout: Duration as Span = minutes(10);
-    /// How often EC2 is asked about an instance that is ending.
-    termination_poll: Duration as Period = seconds(5);
-    /// After a failed step.
-    retry: Retry as Nested = Retry::default();
     /// This actor's log level, in place of `log.level`.
     log_level: Option<LogLevel> as Plain = None;
 });
@@ -159,10 +123,6 @@ section!(OfferingsSettings {
     avoid_interrupted_for: Duration as Span = minutes(15);
     /// How long a type's reported size outlives its last node, at first.
     remember_sizes_for: Duration as Period = minutes(30);
-    /// How often that time doubles if the report comes back.
-    size_doublings: u8 as Plain = 8;
-    /// Each claim adds this to the least time between two looks at what all the nodes report.
-    look_interval_per_claim: Duration as Span = Duration::from_micros(200);
     /// The memory that a type is expected to lose, until a node reports its own.
     vm_memory_overhead: f64 as Share = Sizing::default().memory_overhead;
     /// Network interfaces that carry no pods.
@@ -184,10 +144,6 @@ section!(SearchSettings {
     survey_interval: Duration as Period = seconds(2);
     /// What each pod of the cluster adds to that.
     survey_interval_per_pod: Duration as Span = Duration::from_micros(100);
-    /// The wait after a move, for its pods to be bound or to be bought a node.
-    cool_down: Duration as Span = seconds(5);
-    /// How long a node that was bought for such pods is waited for.
-    spill_boots_within: Duration as Span = minutes(3);
     /// After this many rounds that left the fleet no cheaper, or unused replacements of one node, there are none until the pods change.
     max_vain_rounds: usize as Count = 3;
 });
@@ -215,8 +171,6 @@ section!(DisruptionSettings {
     move_lapses_after: Duration as Period = minutes(5);
     /// How long no node of a pool is replaced after a replacement has failed.
     halt: Retry as Nested = Retry::new(minutes(1), minutes(10));
-    /// The wait before an order that could not be written is called off, or a condition that could not is written again.
-    order_retry: Duration as Period = seconds(5);
     /// The pace of the search, which is the same for all pools.
     search: SearchSettings as Nested = SearchSettings::default();
     /// This actor's log level, in place of `log.level`.

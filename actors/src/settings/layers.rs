@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::forms::{Key, Section, Shape};
-use super::{Settings, seconds};
+use super::{Settings, retired, seconds};
 
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 /// One actor works for all pools at once.
@@ -75,29 +75,24 @@ impl Settings {
 
     /// These settings with the keys of `fragment` in their place.
     pub fn overlaid(&self, fragment: &Value, origin: &Origin) -> Result<Self, SettingsError> {
-        let mut new = self.clone();
-        new.sections.apply(fragment).map_err(|error| match error.field.is_empty() {
+        let (mut new, (fragment, dropped)) = (self.clone(), retired::migrate(fragment));
+        new.dropped.extend(dropped);
+        new.sections.apply(&fragment).map_err(|error| match error.field.is_empty() {
             true => {
                 SettingsError::Syntax("settings are a map of sections, such as claim: {launchTimeout: 30s}".to_owned())
             }
             false => error.into(),
         })?;
         new.check_ranges()?;
-        let given = leaves(new.keys()).into_iter().filter(|(path, _)| is_given(fragment, path));
+        let given = leaves(new.keys()).into_iter().filter(|(path, _)| is_given(&fragment, path));
         new.origins.extend(given.map(|(path, _)| (path, origin.clone())));
         Ok(new)
     }
 
     /// The bounds that come from Kubernetes, from AWS or from another key.
     fn check_ranges(&self) -> Result<(), FieldError> {
-        for (key, value, most) in [
-            ("index.watchTimeout", self.index.watch_timeout, 290),
-            ("interruptions.pollTime", self.interruptions.poll_time, 20),
-            ("reload.interval", self.reload.interval, 60),
-        ] {
-            if !(seconds(1)..=seconds(most)).contains(&value) {
-                return Err(FieldError::new(key, format!("must be from 1s to {most}s")));
-            }
+        if !(seconds(1)..=seconds(290)).contains(&self.index.watch_timeout) {
+            return Err(FieldError::new("index.watchTimeout", "must be from 1s to 290s"));
         }
         if !(seconds(5)..=seconds(600)).contains(&self.leases.duration) {
             return Err(FieldError::new("leases.duration", "must be from 5s to 600s"));
@@ -119,10 +114,18 @@ impl Settings {
         if let Some(section) = sections.find(|section| !PER_POOL_SECTIONS.contains(&section.as_str())) {
             return Err(FieldError::new(section, "a pool can set only the sections pool, claim and disruption").into());
         }
-        if let Some(key) = NOT_PER_POOL.into_iter().find(|key| is_given(&fragment, key)) {
+        let (current, _) = retired::migrate(&fragment);
+        if let Some(key) = NOT_PER_POOL.into_iter().find(|key| is_given(&current, key)) {
             return Err(FieldError::new(key, "is the same for all pools; set it in the file").into());
         }
-        self.overlaid(&fragment, &Origin::Annotation)
+        // What the file had is not the pool's to be told of.
+        Self { dropped: Vec::new(), ..self.clone() }.overlaid(&fragment, &Origin::Annotation)
+    }
+
+    /// A sentence that names the retired keys which were given, if any were.
+    pub fn migration_notice(&self) -> Option<String> {
+        let keys = self.dropped.join(", ");
+        (!keys.is_empty()).then(|| format!("these settings have fixed values now, and can be removed: {keys}"))
     }
 
     /// Every key.
@@ -182,23 +185,39 @@ mod tests {
     fn entries_carry_every_value_and_its_origin() {
         let file = "{provisioner: {limits: {cpu: 1500m, nodes: 0}}, offerings: {vmMemoryOverhead: 7.25%}, \
                     calls: {awsBuckets: {Launches: {size: 5, refill: 1}}}, pool: {logLevel: debug, maxTypes: 9}}";
-        let pool = Settings::parse(file).unwrap().for_pool("pool: {maxTypes: 3, retry: {longest: 90.5s}}").unwrap();
+        let pool = Settings::parse(file)
+            .unwrap()
+            .for_pool("{pool: {maxTypes: 3}, claim: {evictionRetry: {longest: 90.5s}}}")
+            .unwrap();
         let stored: Vec<Entry> = serde_json::from_value(json!(pool.given())).unwrap();
         assert_eq!(Settings::default().with(stored), pool);
         let said = |key: &str| {
             pool.entries().find(|entry| entry.key == key).map(|own| format!("{} {}", own.value, own.origin))
         };
         assert_eq!(said("pool.maxTypes").unwrap(), "3 annotation");
-        assert_eq!(said("pool.retry.longest").unwrap(), r#""1m30s500ms" annotation"#);
-        assert_eq!(said("pool.retry.first").unwrap(), r#""200ms" default"#);
+        assert_eq!(said("claim.evictionRetry.longest").unwrap(), r#""1m30s500ms" annotation"#);
+        assert_eq!(said("claim.evictionRetry.first").unwrap(), r#""500ms" default"#);
         assert_eq!(said("offerings.vmMemoryOverhead").unwrap(), r#""7.25%" file"#);
         assert_eq!(pool.with(Settings::default().entries()).claim, ClaimSettings::default());
     }
 
     #[test]
     fn a_pool_cannot_set_what_all_pools_share() {
-        let error = Settings::default().for_pool("disruption: {search: {coolDown: 1s}}").unwrap_err();
+        let error = Settings::default().for_pool("disruption: {search: {sweepInterval: 1s}}").unwrap_err();
         assert!(error.to_string().starts_with("disruption.search: is the same for all pools"));
+    }
+
+    #[test]
+    fn a_retired_key_is_dropped_by_name_and_the_others_hold() {
+        let file =
+            Settings::parse("{view: {samples: 9}, supervisor: {}, claim: {roomPoll: 1s, youngFor: 9m}}").unwrap();
+        assert_eq!(file.claim.young_for, minutes(9));
+        assert!(file.migration_notice().unwrap().ends_with(": claim.roomPoll, view.samples"));
+        assert_eq!(file.for_pool("pool: {maxTypes: 3}").unwrap().migration_notice(), None);
+        let pool = file.for_pool("pool: {retry: {first: 1s}, maxTypes: 3}").unwrap();
+        assert!(pool.pool.max_types == 3 && pool.migration_notice().unwrap().ends_with(": pool.retry"));
+        assert_eq!(Settings::parse("view:\nreload:\n  interval:\n").unwrap(), Settings::default());
+        assert!(Settings::parse("view: {samlpes: 9}").is_err());
     }
 
     #[test]
@@ -226,7 +245,7 @@ mod tests {
             ("probes: {watchStallsAfter: 20s}", "probes.watchStallsAfter: must be at least twice"),
             ("log: {}\n---\nlog: {}", "settings are one YAML document"),
             ("claim: 5", "claim: 5 is not a map"),
-            ("claim: {retry: {first: 0s}}", "claim.retry.first: must be at least"),
+            ("claim: {evictionRetry: {first: 0s}}", "claim.evictionRetry.first: must be at least"),
             ("calls: {awsBuckets: {CreateFleet: {size: 0, refill: 1}}}", "calls.awsBuckets: CreateFleet.size: invalid"),
             ("pool: {logLevel: loud}", "pool.logLevel: unknown variant"),
             ("[1]", "settings are a map"),

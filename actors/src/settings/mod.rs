@@ -5,6 +5,7 @@ mod forms;
 mod layers;
 mod process;
 mod reference;
+mod retired;
 mod support;
 mod terms;
 
@@ -48,13 +49,16 @@ pub enum LogLevel {
 
 section!(#[derive(Copy)] Retry {
     /// The first wait.
-    first: Duration as Period = millis(200);
+    first: Duration as Period = Retry::USUAL.first;
     /// What the wait doubles up to.
-    longest: Duration as Period = seconds(30);
+    longest: Duration as Period = Retry::USUAL.longest;
 });
 
 impl Retry {
-    const fn new(first: Duration, longest: Duration) -> Self {
+    /// For a failure that usually passes soon.
+    pub const USUAL: Self = Self::new(millis(200), seconds(30));
+
+    pub const fn new(first: Duration, longest: Duration) -> Self {
         Self { first, longest }
     }
 }
@@ -106,8 +110,6 @@ section!(Sections {
     shadow: ShadowSettings as Nested = Default::default();
     /// Every actor's calls to Kubernetes and AWS.
     calls: CallSettings as Nested = Default::default();
-    /// Restarts actors.
-    supervisor: SupervisorSettings as Nested = Default::default();
     /// The feature gates.
     features: Features as Nested = Default::default();
     /// Logging.
@@ -116,10 +118,6 @@ section!(Sections {
     metrics: MetricsSettings as Nested = Default::default();
     /// What `/healthz` counts as a stall.
     probes: ProbeSettings as Nested = Default::default();
-    /// The live view.
-    view: ViewSettings as Nested = Default::default();
-    /// Reading the settings file again.
-    reload: ReloadSettings as Nested = Default::default();
 });
 
 /// The value of every key, and where each came from.
@@ -128,6 +126,8 @@ pub struct Settings {
     sections: Sections,
     /// By key, for those that were given.
     origins: BTreeMap<String, Origin>,
+    /// The keys of earlier releases that were given, and have no effect.
+    dropped: Vec<&'static str>,
 }
 
 impl std::ops::Deref for Settings {

@@ -6,9 +6,15 @@ use serde_json::{Map, Value, json};
 
 use super::Sections;
 use super::forms::{Key, Section, Shape};
+use super::retired::RETIRED;
 
 pub fn json_schema() -> Value {
     let mut schema = schema_of(Sections::default().keys());
+    // Helm checks the chart's values by this schema, and must let those of an earlier release pass.
+    for key in RETIRED {
+        let place = key.split('.').fold(&mut schema, |section, name| &mut section["properties"][name]);
+        *place = json!({"deprecated": true, "description": "It has a fixed value now."});
+    }
     schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     schema["title"] = "Fleetwright's settings".into();
     schema

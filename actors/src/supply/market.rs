@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::catalog::Market;
 use jiff::Timestamp;
@@ -14,7 +15,17 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Product};
 use crate::protocol::changes::{Change, Changes};
 use crate::runtime::{Backoff, Behavior, Ctx, Publisher};
+use crate::settings::Retry;
 use crate::settings::{LiveSettings, LogLevel};
+
+/// The first nodes wait this long for real prices, and are then bought on estimates.
+pub const FIRST_PRICES_TIMEOUT: Duration = Duration::from_secs(30);
+/// The deadline of each later fetch of the prices.
+const PRICES_TIMEOUT: Duration = Duration::from_mins(10);
+/// After the prices could not be fetched.
+const PRICES_RETRY: Retry = Retry::new(Duration::from_secs(30), Duration::from_hours(1));
+/// After the types could not be fetched.
+const RETRY: Retry = Retry::USUAL;
 
 /// The region's types and zones, without prices.
 pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
@@ -71,8 +82,7 @@ async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
         let spot = fetch_spot_prices(&handles.aws, handles.clock.now(), &mut market).await;
         if has_price_list { fetch_on_demand_prices(&handles.aws, &mut market).await.and(spot) } else { spot }
     };
-    let settings = &handles.settings.get().market;
-    let deadline = if old.is_none() { settings.first_prices_timeout } else { settings.prices_timeout };
+    let deadline = if old.is_none() { FIRST_PRICES_TIMEOUT } else { PRICES_TIMEOUT };
     let fetched =
         tokio::time::timeout(deadline, prices).await.unwrap_or(Err(CloudError::Unknown("it took too long".to_owned())));
     if let Err(error) = &fetched {
@@ -121,12 +131,12 @@ impl Behavior for MarketActor {
                 ctx.wake_in(if has_prices {
                     handles.settings.get().market.refresh_interval
                 } else {
-                    actor.price_retry.next_delay(handles.settings.get().market.prices_retry)
+                    actor.price_retry.next_delay(PRICES_RETRY)
                 });
             }
             Err(error) => {
                 tracing::error!(%error, "cannot list instance types");
-                ctx.wake_in(actor.retry.next_delay(actor.handles.settings.get().market.retry));
+                ctx.wake_in(actor.retry.next_delay(RETRY));
             }
         });
     }

@@ -16,7 +16,11 @@ use crate::protocol::changes::{Change, Changes};
 use crate::protocol::cluster_view::ClusterView;
 use crate::protocol::leadership::Leadership;
 use crate::runtime::{Backoff, Behavior, Ctx, Publisher, Subscriber};
+use crate::settings::Retry;
 use crate::settings::{LiveSettings, LogLevel};
+
+/// After an overlay's status could not be written.
+const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub kube: Kube,
@@ -76,7 +80,7 @@ impl Behavior for OverlayActor {
             if is_written {
                 actor.retry.reset();
             } else {
-                ctx.wake_in(actor.retry.next_delay(actor.handles.settings.get().overlays.retry));
+                ctx.wake_in(actor.retry.next_delay(RETRY));
             }
             if actor.is_owed {
                 actor.wake(ctx);

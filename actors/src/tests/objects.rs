@@ -19,6 +19,11 @@ pub fn merged(mut base: Value, extra: Value) -> Value {
     base
 }
 
+/// One that has held from the start.
+pub fn condition(kind: &str, reason: &str) -> Value {
+    json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": at(0)})
+}
+
 fn metadata(name: &str) -> Value {
     json!({"name": name, "uid": name, "creationTimestamp": at(0)})
 }

@@ -30,7 +30,7 @@ pub use self::brake::Necessity;
 pub use self::handover::Misfit;
 pub use self::replacement::Handover;
 pub use self::search::{Findings, Move, Search, SearchLimits};
-pub use self::static_pool::{Surge, by_dispensability};
+pub use self::static_pool::{Surge, SurgeSize, by_dispensability};
 pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
 use crate::labels::Symbol;

@@ -11,9 +11,28 @@ use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pool, Snapshot};
 use crate::names;
 
-/// The nodes that a static pool may have beyond its replicas.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A static pool's nodes that must go, and so may have replacements beyond its replicas.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Surge {
+    /// The claims that could go now.
+    pub waiting: Vec<Symbol>,
+    /// For how many of them the budgets have room.
+    pub allowed: usize,
+    /// How many more cannot go yet.
+    pub blocked: usize,
+}
+
+impl Surge {
+    /// A claim that has begun to go since the sweep no longer counts as a replica, and so needs no surge as well.
+    pub fn size(&self, snapshot: &Snapshot) -> SurgeSize {
+        let stays = |name: &&Symbol| snapshot.claims().get(*name).is_some_and(|claim| !claim.is_retiring());
+        let waiting = self.waiting.iter().filter(stays).count();
+        SurgeSize { wanted: waiting.min(self.allowed), outdated: waiting + self.blocked }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SurgeSize {
     /// Replacements for nodes that could go now.
     pub wanted: usize,
     /// All its nodes that must go sooner or later.
@@ -28,7 +47,7 @@ impl DisruptionInput {
             .filter(|claim| claim.is(Status::INITIALIZED) && !self.is_leaving(claim))
             .collect();
         serving.sort_by_key(|claim| claim.created());
-        let (mut spare, mut waiting, mut blocked) = (serving.len().saturating_sub(replicas), 0_usize, 0);
+        let (mut spare, mut waiting, mut blocked) = (serving.len().saturating_sub(replicas), Vec::new(), 0);
         for claim in serving {
             let Some(cause) = self.eventual_cause(claim, &mut sweep.next_deadline) else { continue };
             let spared_until = self.spared.get(&claim.name).copied().unwrap_or(Timestamp::MIN);
@@ -41,11 +60,11 @@ impl DisruptionInput {
                 spare -= 1;
                 sweep.due.push((claim.clone(), cause));
             } else {
-                waiting += 1;
+                waiting.push(claim.name.clone());
             }
         }
-        let wanted = allowance.left(Cause::Drifted).min(waiting as u64) as usize;
-        sweep.surges.insert(pool.name.clone(), Surge { wanted, outdated: waiting + blocked });
+        let allowed = allowance.left(Cause::Drifted).min(waiting.len() as u64) as usize;
+        sweep.surges.insert(pool.name.clone(), Surge { waiting, allowed, blocked });
     }
 }
 

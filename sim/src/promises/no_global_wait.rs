@@ -11,6 +11,8 @@ use super::{Allowance, Allowances, Check, Step, Verdict, World};
 use crate::faults::Fault;
 
 const SLACK: Duration = Duration::from_secs(10);
+/// A pod waits through three auctions for a pool that would win it by weight, and is placed in the fourth.
+const AUCTIONS_WITH_A_LATE_POOL: u32 = 4;
 /// The longest back-off after a failed call.
 const RETRY: Duration = Duration::from_secs(30);
 /// Decisions are seen as Events, which are written no slower than this.
@@ -99,8 +101,7 @@ impl NoGlobalWait {
         allowances: &mut Allowances,
     ) -> Verdict {
         let settings = &world.conditions.settings.provisioner;
-        let rounds = u32::try_from(settings.late_rounds).unwrap_or(u32::MAX).saturating_add(1);
-        let late_pools = settings.bid_deadline.saturating_mul(2).saturating_mul(rounds);
+        let late_pools = settings.bid_deadline.saturating_mul(2).saturating_mul(AUCTIONS_WITH_A_LATE_POOL);
         let limit = [settings.batch_max, late_pools, watch_delay].into_iter().fold(SLACK, Duration::saturating_add);
         let is_writing = world.since(self.last_decision) < Duration::from_secs(1);
         let queue_time = (self.longest_queue as u64).div_ceil(EVENTS_A_SECOND);

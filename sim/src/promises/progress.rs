@@ -16,6 +16,8 @@ use super::{Allowance, Allowances, Check, Step, Verdict, World};
 const ASKS_EVERY: Duration = Duration::from_secs(30);
 /// From the moment when a pool can launch a node until its instance runs.
 const LAUNCHED_WITHIN: Duration = Duration::from_secs(30);
+/// A refusal is told again after half an hour, at the next of the looks that come every five minutes.
+const RETOLD_WITHIN: Duration = Duration::from_mins(35);
 
 #[derive(Default)]
 pub struct Progress {
@@ -147,10 +149,10 @@ impl Progress {
             }
             self.open_question = Some(format!("pod {id} is pending, and may yet get its node"));
         } else if !self.explained.contains(id) {
-            let settings = &world.conditions.settings.provisioner;
-            let retold_within = settings.retell_after.saturating_add(settings.doubt_interval).as_secs();
             let lost_for = world.event_lost_at(pending_since).map(|time| world.since(time).as_secs());
-            if !lost_for.is_some_and(|seconds| allowances.covers(Allowance::LostRefusal, id, seconds, retold_within)) {
+            if !lost_for
+                .is_some_and(|seconds| allowances.covers(Allowance::LostRefusal, id, seconds, RETOLD_WITHIN.as_secs()))
+            {
                 return Err(format!("{}, and nothing says why", complaint()));
             }
             self.open_question = Some(format!("pod {id} is pending, and may yet be told why"));

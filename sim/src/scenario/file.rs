@@ -217,7 +217,7 @@ pub struct Scenario {
     pub(super) timing: Timing,
     pub(super) bind_delay: Duration,
     pub(super) link: Link,
-    pub(super) settings: Settings,
+    pub settings: Settings,
     /// In order. The last is at the end of the run.
     pub(super) steps: Vec<Step>,
 }

@@ -53,6 +53,12 @@ fn given(value: Option<String>) -> Option<String> {
     value.filter(|value| !value.is_empty())
 }
 
+fn warn_of_retired(settings: &Settings) {
+    if let Some(notice) = settings.migration_notice() {
+        tracing::warn!("{notice}");
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (file, from_file) = args.config.map(SettingsFile::open).transpose()?.unzip();
     let (settings, in_vain) = args.options.over(from_file.unwrap_or_default())?;
@@ -65,6 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if !in_vain.is_empty() {
         tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
     }
+    warn_of_retired(&settings);
     let listeners = args.addresses.bind()?;
     let mut identity = ClusterIdentity {
         name: args.cluster_name,
@@ -94,13 +101,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         server::serve(listeners, &sources, side.handle())?;
         let apply = |from_file: Settings| {
             let (settings, _) = args.options.over(from_file)?;
+            warn_of_retired(&settings);
             publisher.replace(settings.clone());
             controller.reconfigure(settings);
             Ok(())
         };
         let follow = async {
             if let Some(file) = file {
-                file.follow(&live, apply, |problem| sources.set_settings_problem(problem)).await;
+                file.follow(apply, |problem| sources.set_settings_problem(problem)).await;
             }
             std::future::pending::<()>().await;
         };

@@ -4,13 +4,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fleetwright_actors::settings::{LiveSettings, Settings};
+use fleetwright_actors::settings::Settings;
 use fleetwright_actors::telemetry::meters;
 
 use crate::input::{self, BadInput};
 
 /// A file that is being written in place is empty or cut short for a moment, and may be valid even so.
 const SETTLES_WITHIN: Duration = Duration::from_millis(250);
+/// How often the settings file is read, from 1s to 1m.
+const READ_EVERY: Duration = Duration::from_secs(2);
 
 pub struct SettingsFile {
     path: PathBuf,
@@ -31,17 +33,12 @@ impl SettingsFile {
     }
 
     /// Ends only for a pipe, which can be read once. `report` is told what is wrong with each version, if anything.
-    pub async fn follow(
-        mut self,
-        live: &LiveSettings,
-        apply: impl Fn(Settings) -> Result<(), BadInput>,
-        report: impl Fn(Option<String>),
-    ) {
+    pub async fn follow(mut self, apply: impl Fn(Settings) -> Result<(), BadInput>, report: impl Fn(Option<String>)) {
         if self.path.as_os_str() == "-" || self.path.metadata().is_ok_and(|found| !found.is_file()) {
             return;
         }
         loop {
-            tokio::time::sleep(live.get().reload.interval).await;
+            tokio::time::sleep(READ_EVERY).await;
             let read = self.read().await;
             if read == self.last_read {
                 continue;
@@ -84,11 +81,11 @@ mod tests {
         for (text, is_rejected) in [("", true), ("\n", true), ("{}", false)] {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, "provisioner: {limits: {cpu: 8}}").unwrap();
-            let (opened, settings) = SettingsFile::open(file.path().to_owned()).unwrap();
+            let (opened, _) = SettingsFile::open(file.path().to_owned()).unwrap();
             std::fs::write(&file, text).unwrap();
-            let (live, (sender, mut reports)) = (LiveSettings::fixed(settings), tokio::sync::mpsc::unbounded_channel());
+            let (sender, mut reports) = tokio::sync::mpsc::unbounded_channel();
             let problem = tokio::select! {
-                () = opened.follow(&live, |_| Ok(()), |problem| sender.send(problem).unwrap()) => None,
+                () = opened.follow(|_| Ok(()), |problem| sender.send(problem).unwrap()) => None,
                 problem = reports.recv() => problem,
             };
             assert_eq!(problem.unwrap().is_some_and(|own| own.contains("has become empty")), is_rejected, "{text:?}");

@@ -47,6 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     let load = |entry: &Value| load(path.parent().unwrap_or(Path::new("")), entry).map_err(|error| error.to_string());
     let scenario = Scenario::parse(document, aws::market()?, &load).map_err(|error| BadInput::in_file(path, error))?;
+    input::tell_of_retired(path.display(), &scenario.settings);
     let report = scenario.run(args.seed.unwrap_or(scenario.seed)).map_err(|error| match error {
         RunError::Step(error) => BadInput::in_file(path, error).into(),
         other => anyhow::Error::new(other),

@@ -10,7 +10,7 @@ use crate::{manifest, needed_variable};
 
 /// An interruption can spoil a roll's move, and a round should not wait minutes for the next.
 const SETTINGS: &str = "
-    launcher: {keepTemplatesFor: 10s, tokenLifetime: 30s}
+    launcher: {keepTemplatesFor: 10s}
     disruption: {nominationWindow: 2s, moveLapsesAfter: 20s, halt: {first: 5s, longest: 10s}}";
 const FEWEST_ROUNDS: usize = 12;
 const STEADY_PODS: usize = 2;

@@ -154,11 +154,7 @@ impl Prometheus {
 #[ignore = "slow: waits for a watch to stall"]
 fn readiness_waits_for_the_sync_and_health_follows_the_watches() {
     let (sandbox, settings) = (Sandbox::start(&["--no-controller"]), tempfile::NamedTempFile::new().unwrap());
-    std::fs::write(
-        &settings,
-        "{index: {watchTimeout: 2s}, probes: {watchStallsAfter: 10s}, market: {retry: {longest: 1s}}}",
-    )
-    .unwrap();
+    std::fs::write(&settings, "{index: {watchTimeout: 2s}, probes: {watchStallsAfter: 10s}}").unwrap();
     sandbox.fault("{kind: Outage, action: DescribeInstanceTypes}");
     let port = free_port();
     let mut command =

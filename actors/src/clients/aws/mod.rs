@@ -13,6 +13,9 @@ use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
 use crate::runtime::Backoff;
 use crate::settings::{LiveSettings, Retry};
 
+/// Between those tries, less a random part.
+const RETRY: Retry = Retry::USUAL;
+
 #[derive(Clone)]
 pub struct Aws {
     cloud: Arc<dyn Cloud>,
@@ -101,7 +104,7 @@ impl Aws {
         for _ in 1..settings.calls.aws_attempts {
             match self.once(bucket, Duration::ZERO, &call).await {
                 Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
-                    self.back_off(&mut backoff, settings.calls.aws_retry).await;
+                    self.back_off(&mut backoff, RETRY).await;
                 }
                 answer => return answer,
             }

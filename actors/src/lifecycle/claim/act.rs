@@ -24,6 +24,9 @@ use crate::protocol::instances::INSTANCE_NOT_FOUND;
 use crate::protocol::reports::LaunchFailure;
 use crate::telemetry::{meters, trace};
 
+/// An instance older than this that EC2 does not list is gone.
+const VISIBLE_WITHIN: Duration = Duration::from_mins(5);
+
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
     #[error(transparent)]
@@ -284,9 +287,7 @@ impl Task {
     /// EC2 may not list a new instance for some minutes, so only an old one's absence means that it is gone.
     fn would_be_listed(&self) -> bool {
         let launched = self.claim.since(Status::LAUNCHED).or(self.claim.created());
-        launched.is_none_or(|launched| {
-            self.handles.clock.since(launched) >= self.handles.settings.get().instances.visible_within
-        })
+        launched.is_none_or(|launched| self.handles.clock.since(launched) >= VISIBLE_WITHIN)
     }
 
     async fn look_at_instance(&mut self) -> Result<Option<InstanceState>, StepError> {

@@ -20,6 +20,10 @@ const FIRST_ASK_AFTER: Duration = Duration::from_secs(10);
 const USUAL_DETACH: Duration = Duration::from_secs(60);
 /// For each pod that a drain has evicted, it evicts so many that have come back.
 const RETURNS: usize = 3;
+/// In a drain by choice, how long larger pods have to take their places before smaller ones follow.
+const HEAD_START: Duration = Duration::from_millis(500);
+/// How often such a drain looks for room for a pod that has none.
+const ROOM_POLL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 enum Attempt {
@@ -115,7 +119,7 @@ struct Look {
 
 /// Whether the pod can wait for another look, and still have its grace period before the node's deadline.
 fn has_time(pod: &Pod, facts: &Facts) -> bool {
-    let next_look = duration::after(facts.now, facts.settings.claim.room_poll);
+    let next_look = duration::after(facts.now, ROOM_POLL);
     facts.claim.forces_at(pod).is_none_or(|time| next_look < time)
 }
 
@@ -124,7 +128,7 @@ fn wait_for_turn(facts: &Facts, look: &mut Look) {
     let share = facts.settings.disruption.max_forced;
     if !look.due.is_empty() && facts.snapshot.must_give_way(&facts.claim, share, facts.now) {
         look.due.retain(|pod| !has_time(pod, facts));
-        look.times.push(duration::after(facts.now, facts.settings.claim.room_poll));
+        look.times.push(duration::after(facts.now, ROOM_POLL));
     }
 }
 
@@ -311,7 +315,7 @@ impl Drain {
             let since = *self.without_room.entry(pod.uid.clone()).or_insert(facts.now);
             if facts.now < duration::after(since, facts.settings.claim.registration_timeout) && has_time(&pod, facts) {
                 look.due.retain(|due| due.uid != pod.uid);
-                look.times.push(duration::after(facts.now, facts.settings.claim.room_poll));
+                look.times.push(duration::after(facts.now, ROOM_POLL));
                 look.blocker.get_or_insert_with(|| format!("pod {} waits for a node to move to", pod.id));
             }
         }
@@ -328,7 +332,7 @@ impl Drain {
             }
             None => {
                 look.due.retain(|pod| pod.class.size_rank() == largest);
-                self.head_start = Some((largest, duration::after(facts.now, facts.settings.claim.head_start)));
+                self.head_start = Some((largest, duration::after(facts.now, HEAD_START)));
             }
         }
     }

@@ -45,9 +45,12 @@ use crate::protocol::retirement::Retirements;
 use crate::protocol::settings_view::SettingsView;
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, Mailbox, Subscriber};
 use crate::settings::LogLevel;
+use crate::settings::Retry;
 
 /// A wait that has lasted this long is told in an Event.
 const SILENT_WAIT: Duration = Duration::from_secs(30);
+/// After a failed step.
+const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub kube: Kube,
@@ -153,7 +156,9 @@ impl Behavior for ClaimActor {
             snapshot,
             now: handles.clock.now(),
         };
-        telemetry::trace_binding(&handles, &facts, &mut memory).inspect(|due| ctx.wake_in(handles.clock.until(*due)));
+        if let Some(due) = telemetry::trace_binding(&handles, &facts, &mut memory) {
+            ctx.wake_in(handles.clock.until(due));
+        }
         let next = step::next(&facts, &mut memory);
         if let Next::Do(Step::Evict(pods)) = &next {
             // At once, so that no other drain counts on these pods.
@@ -164,7 +169,9 @@ impl Behavior for ClaimActor {
         match next {
             Next::Wait(until) => {
                 self.memory = Some(memory);
-                until.into_iter().for_each(|until| ctx.wake_in(handles.clock.until(until)));
+                if let Some(until) = until {
+                    ctx.wake_in(handles.clock.until(until));
+                }
             }
             Next::FindRoom(pods) => self.find_room(pods, facts, memory, ctx),
             Next::Do(step) => self.start(Task::new(handles, facts, memory), step, ctx),
@@ -210,8 +217,7 @@ impl ClaimActor {
                         );
                     }
                     tracing::debug!(%error, "step failed; trying again");
-                    actor.not_before =
-                        actor.handles.clock.after(actor.retry.next_delay(task.facts.settings.claim.retry));
+                    actor.not_before = actor.handles.clock.after(actor.retry.next_delay(RETRY));
                     let is_outage = matches!(
                         error,
                         StepError::Cluster(ref error) if error.is_transient()

@@ -16,6 +16,7 @@ use super::drain::{Drain, Progress};
 use super::evictions::Evictions;
 use super::telemetry::Marks;
 use crate::ports::cluster::{Key, Kind};
+use crate::protocol::hold::USHER_PATIENCE;
 use crate::protocol::launch_record::{Launched, Record, State};
 use crate::protocol::offerings::ClassOfferings;
 use crate::settings::Settings;
@@ -31,6 +32,10 @@ pub const BINDING_LANDS_WITHIN: Duration = Duration::from_secs(5);
 const STALE_VIEW_POLL: Duration = Duration::from_secs(1);
 /// How often an overdue node that is in use is looked at, since no change to a volume wakes its claim.
 const IN_USE_POLL: Duration = Duration::from_secs(60);
+/// How often EC2 is asked about the instance of a node that is not Ready.
+const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+/// How often EC2 is asked about an instance that is ending.
+const TERMINATION_POLL: Duration = Duration::from_secs(5);
 
 pub struct Facts {
     pub claim: Arc<Claim>,
@@ -250,7 +255,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         claim.since(Status::REGISTERED).filter(|_| is_held).map(|at| duration::after(at, settings.longest_hold));
     let is_reserved = facts.node.as_ref().is_some_and(|node| node.is_reserved) && !memory.is_opened;
     let reservation_ends = is_reserved.then(|| match claim.since(Status::INITIALIZED) {
-        Some(opened) => duration::after(opened, facts.settings.usher.patience),
+        Some(opened) => duration::after(opened, USHER_PATIENCE),
         None => duration::after(started(Status::REGISTERED), settings.longest_hold),
     });
     if hold_ends.is_some_and(|time| is_initialized || time <= facts.now)
@@ -307,7 +312,7 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
     }
     let ask_at = (is_initialized && claim.object.annotation(names::NETWORK).is_none())
-        .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, settings.probe_interval)));
+        .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, PROBE_INTERVAL)));
     if ask_at.is_some_and(|time| time <= facts.now) {
         return Next::Do(Step::RecordNetwork);
     }
@@ -369,7 +374,7 @@ fn probe_or_wait(facts: &Facts, memory: &Memory, until: Option<Timestamp>) -> Ne
     if memory.instance_is_down || is_sound {
         return Next::Wait(until);
     }
-    let interval = facts.settings.claim.probe_interval;
+    let interval = PROBE_INTERVAL;
     // A node that has been Ready is asked about at once. One that is booting is given time.
     let was_ready =
         facts.claim.object.status.conditions.get(Status::NODE_HEALTHY).is_some() || facts.claim.is_deleting();
@@ -387,7 +392,7 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     }
     if claim.is(Status::INSTANCE_TERMINATING) {
         let last = memory.probed_at.unwrap_or(Timestamp::MIN);
-        return match duration::after(last, facts.settings.claim.termination_poll) {
+        return match duration::after(last, TERMINATION_POLL) {
             due if due <= facts.now => Next::Do(Step::Terminate),
             due => Next::Wait(Some(due)),
         };

@@ -12,11 +12,7 @@ use super::drain::{Drain, Progress, Room};
 use super::evictions::{Evicting, Evictions};
 use super::step::{Facts, Memory, Next, Step, next};
 use crate::protocol::shard::Shard;
-use crate::tests::objects::{at, claim, id, merged, node, pod};
-
-fn condition(kind: &str, reason: &str) -> Value {
-    json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": at(0)})
-}
+use crate::tests::objects::{at, claim, condition, id, merged, node, pod};
 
 /// A claim with its node, which is being drained for this reason.
 fn add_draining(snapshot: &mut Snapshot, name: &str, reason: &str) {

@@ -19,6 +19,14 @@ use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::protocol::launch_record::{Batch, Launched, Order, Record, State};
 use crate::protocol::offerings::Shortage;
 use crate::runtime::Backoff;
+use crate::settings::Retry;
+
+/// How long a call of unknown outcome is repeated with its token.
+pub const TOKEN_LIFETIME: Duration = Duration::from_mins(5);
+/// After the last call, when a list by tag is taken to be complete.
+const SETTLE_TIME: Duration = Duration::from_mins(1);
+/// While a launch has no outcome.
+const RETRY: Retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
 
 type Records = BTreeMap<String, Option<Record>>;
 
@@ -120,7 +128,7 @@ pub async fn recover(handles: &Handles, id: &str, batch: &Batch) -> Settlement {
             Ok(records) => break records,
             Err(error) => tracing::warn!(%error, batch = id, "cannot read the members of an open launch"),
         }
-        tokio::time::sleep(backoff.next_delay(handles.settings.get().launcher.retry)).await;
+        tokio::time::sleep(backoff.next_delay(RETRY)).await;
     };
     if batch.was_never_called(id, &records) {
         return Settlement::Abandoned("the controller stopped while it recorded the launch".to_owned());
@@ -143,11 +151,10 @@ async fn read_records(handles: &Handles, batch: &Batch) -> Result<Records, Clust
 /// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
 /// when it is complete, or when the last call is `settleTime` past.
 async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, mut in_doubt: bool) -> Settlement {
-    let (settings, request) = (&handles.settings.get().launcher, batch.request(id));
+    let request = batch.request(id);
     let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
     // An earlier life of the controller made no call once the token was too old.
-    let mut last_call =
-        handles.clock.now().min(fleetwright_engine::duration::after(batch.opened_at, settings.token_lifetime));
+    let mut last_call = handles.clock.now().min(fleetwright_engine::duration::after(batch.opened_at, TOKEN_LIFETIME));
     let (mut backoff, mut last_error) = (Backoff::default(), None);
     // A member that is gone may have taken with it the proof that the call was never made. A first call now would launch
     // for claims that no longer wait, so there is none until an instance shows that it would only be a repeat.
@@ -156,7 +163,7 @@ async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, m
         let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
         let may_call = may_repeat
             && !is_refused
-            && handles.clock.since(batch.opened_at) < settings.token_lifetime
+            && handles.clock.since(batch.opened_at) < TOKEN_LIFETIME
             && is_wanted(handles, batch);
         if may_call {
             match handles.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
@@ -178,7 +185,7 @@ async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, m
                     .map_or("no claim wants it any more".to_owned(), |error| format!("it was given up, as {error}")),
             );
         }
-        let is_final = !may_call && handles.clock.since(last_call) >= settings.settle_time;
+        let is_final = !may_call && handles.clock.since(last_call) >= SETTLE_TIME;
         match if in_doubt { tagged(handles, id, batch).await } else { Ok(Vec::new()) } {
             Ok(found) if found.is_empty() && is_final && last_error.is_none() => {
                 return Settlement::Abandoned("the recorded launch left no instance".to_owned());
@@ -188,7 +195,7 @@ async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, m
             }
             found => {
                 may_repeat |= found.is_ok_and(|found| !found.is_empty());
-                handles.aws.back_off(&mut backoff, settings.retry).await;
+                handles.aws.back_off(&mut backoff, RETRY).await;
             }
         }
     }

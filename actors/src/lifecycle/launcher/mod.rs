@@ -9,6 +9,7 @@ mod templates;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::model::Claim;
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ use tracing::Span;
 
 use self::addresses::Addresses;
 use self::batch::Settlement;
+use self::batch::TOKEN_LIFETIME;
 use self::order::{Prepared, Unlaunchable};
 use self::templates::{Creation, Templates};
 use crate::clients::aws::Aws;
@@ -38,6 +40,9 @@ use crate::protocol::shard::Shard;
 use crate::runtime::{Behavior, Ctx, LeaseGuard, Publisher, Reply, Subscriber};
 use crate::settings::LogLevel;
 use crate::telemetry::{meters, trace};
+
+/// How long claims gather for one CreateFleet call.
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 pub enum LauncherMessage {
     /// For a claim without an open record.
@@ -158,7 +163,7 @@ impl Behavior for Launcher {
                     span: Span::current(),
                     joined: self.handles.clock.now(),
                 });
-                ctx.wake_in(self.handles.settings.get().launcher.batch_window);
+                ctx.wake_in(BATCH_WINDOW);
             }
             LauncherMessage::Settle { claim, batch_id: id, batch, reply } => {
                 let Some(lease_guard) = self.handles.ownership.read(|ownership| ownership.lease_guard_for(&claim))
@@ -189,10 +194,7 @@ impl Behavior for Launcher {
 
 impl Launcher {
     pub fn new(handles: Rc<Handles>) -> Self {
-        // By then, every launch that an earlier life left open is over.
-        let next_collection = handles.clock.after(
-            handles.settings.get().launcher.keep_templates_for.max(handles.settings.get().launcher.token_lifetime),
-        );
+        let next_collection = handles.clock.after(handles.settings.get().launcher.keep_templates_for);
         Self {
             handles,
             gathering: BTreeMap::new(),
@@ -269,7 +271,7 @@ impl Launcher {
             trace::fail(&Span::current(), &error.code);
         }
         if let Settlement::Abandoned(reason) = &settlement {
-            let (clock, lifetime) = (&self.handles.clock, self.handles.settings.get().launcher.token_lifetime);
+            let (clock, lifetime) = (&self.handles.clock, TOKEN_LIFETIME);
             self.abandoned.retain(|_, (at, _)| clock.since(*at) < lifetime);
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }

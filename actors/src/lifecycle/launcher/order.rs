@@ -1,6 +1,7 @@
 //! Turns a claim into an order for EC2, and the launch templates that the order names.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::labels::{Labels, Symbol};
@@ -19,6 +20,9 @@ use crate::ports::template::LaunchTemplate;
 use crate::protocol::launch_record::{Choice, Order};
 use crate::protocol::offerings::ClassOfferings;
 use crate::user_data::UserDataError;
+
+/// How long a launch counts against its subnet's free addresses.
+const HOLD_ADDRESSES_FOR: Duration = Duration::from_mins(3);
 
 pub struct Prepared {
     pub order: Order,
@@ -147,7 +151,7 @@ fn subnets_for(
 ) -> BTreeMap<String, String> {
     let (now, needed) = (handles.clock.now(), claim.requests[Resource::Pods].saturating_add(1));
     let is_wanted = |zone: &str| offerings.ones().any(|at| class_offerings.offerings.get(at).zone.as_str() == zone);
-    let lasts = handles.settings.of_pool(claim.pool.as_ref()).claim.hold_addresses_for;
+    let lasts = HOLD_ADDRESSES_FOR;
     let free = handles.class_details.free_addresses(&class_offerings.class);
     let left = |subnet: &String| addresses.left(subnet, free.get(subnet).copied(), &claim.name, now);
     let usable = class_offerings

@@ -1,6 +1,7 @@
 //! Whether a pool can launch, and on what terms it bids.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::health::Suspension;
@@ -13,6 +14,9 @@ use super::PoolActor;
 use crate::protocol::node_class::{Readiness, readiness};
 use crate::protocol::offerings::ClassOfferings;
 use crate::protocol::pool::NoBid;
+
+/// A trial whose node has been up this long without settling anything makes way for another.
+const TRIAL_ENDS_AFTER: Duration = Duration::from_mins(1);
 
 impl PoolActor {
     pub(super) fn headroom(&self, pool: &Pool, snapshot: &Snapshot, class_offerings: &ClassOfferings) -> Headroom {
@@ -60,7 +64,7 @@ impl PoolActor {
         if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &class_offerings)) {
             return Err(NoBid::NotYet(format!("pool {} is taking in the size of a new node", self.name)));
         }
-        let trial_lasts = self.handles.settings.of_pool(Some(&self.name)).pool.trial_ends_after;
+        let trial_lasts = TRIAL_ENDS_AFTER;
         self.health.end_trials(|name| {
             let is_settling = |claim: &Claim| {
                 claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, trial_lasts))

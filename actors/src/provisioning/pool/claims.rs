@@ -18,10 +18,15 @@ use crate::protocol::changes::Change;
 use crate::protocol::pool::{Accepted, NoBid};
 use crate::protocol::shard::Shard;
 use crate::runtime::{Backoff, Ctx};
+use crate::settings::Retry;
 use crate::telemetry::{meters, trace};
 
 /// A claim that could not be created for this long is given up, since its pods may have gone or found room meanwhile.
 const PLAN_HOLDS_FOR: Duration = Duration::from_secs(20);
+/// How often a created claim that the watch has not shown is looked for.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// After the creation of a claim has failed.
+const RETRY: Retry = Retry::USUAL;
 
 impl PoolActor {
     /// Keeps the nodes that the limits and suspensions allow as they are now, and plans a claim for each.
@@ -172,7 +177,6 @@ fn count_creation(claim: &Claim) {
 
 /// Ends when the claim is no longer planned: the index has it, or it is known not to exist.
 async fn create(handles: Rc<Handles>, claim: Arc<Claim>, mut span: Span) {
-    let settings = handles.settings.of_pool(claim.pool.as_ref());
     let (mut backoff, mut exists, planned_at) = (Backoff::default(), false, handles.clock.now());
     while handles.ledger.contains(&claim.name) {
         let only_looks = exists || handles.clock.since(planned_at) > PLAN_HOLDS_FOR;
@@ -187,9 +191,9 @@ async fn create(handles: Rc<Handles>, claim: Arc<Claim>, mut span: Span) {
                     count_creation(&claim);
                 }
                 span = Span::none();
-                settings.pool.recheck_interval
+                RECHECK_INTERVAL
             }
-            Err(error) if error.is_transient() => backoff.next_delay(settings.pool.retry),
+            Err(error) if error.is_transient() => backoff.next_delay(RETRY),
             Err(error) => {
                 if !only_looks {
                     trace::fail(&span, &error.code());

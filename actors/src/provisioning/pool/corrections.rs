@@ -12,6 +12,9 @@ use jiff::Timestamp;
 use super::PoolActor;
 use crate::settings::PoolSettings;
 
+/// How often that time doubles if the surprise comes back.
+const MOST_DOUBLINGS: u32 = 5;
+
 #[derive(Debug)]
 struct Correction {
     mismatch: NodeMismatch,
@@ -75,10 +78,7 @@ impl NodeCorrections {
             Some(earlier) => (earlier.learned_at, earlier.repeats),
             None => (present, 0),
         };
-        let until = duration::after(
-            now,
-            keep_for.saturating_mul(2u32.saturating_pow(repeats.min(settings.surprise_doublings.into()))),
-        );
+        let until = duration::after(now, keep_for.saturating_mul(2u32.saturating_pow(repeats.min(MOST_DOUBLINGS))));
         self.all.push(Correction { mismatch, source: claim.name.clone(), learned_at, until, repeats });
         (until, is_repeat)
     }

@@ -1,30 +1,66 @@
 //! Keeps a static pool at its number of nodes.
 
-use fleetwright_engine::disruption::by_dispensability;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetwright_engine::disruption::{SurgeSize, by_dispensability};
 use fleetwright_engine::duration;
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::schedule::Demand;
 use jiff::Timestamp;
 
-use super::{Award, PoolActor};
+use super::{Award, Handles, PoolActor};
 use crate::ports::cluster::{Key, Kind};
 use crate::runtime::Ctx;
-use crate::settings::ReplicaSettings;
+
+/// The least time between two launches of a static pool.
+const LAUNCH_INTERVAL: Duration = Duration::from_secs(1);
+/// How long it must have too many nodes before one is deleted.
+const SURPLUS_LASTS: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub struct Scaling {
     surplus_since: Option<Timestamp>,
     not_before: Timestamp,
-    /// The replicas, and the replacements that have been asked for at that size. Those stay while their old nodes do,
-    /// as a disruption budget closes with each drain.
-    size: (usize, usize),
+    /// The pool's `replicas` at the last look.
+    replicas: usize,
+    /// The replacements that have been asked for at that size. They stay while their old nodes do, as a disruption
+    /// budget closes with each drain.
+    replacements: usize,
+}
+
+#[derive(Debug, PartialEq)]
+enum Adjustment {
+    None,
+    Launch(usize),
+    /// It has too many, which may pass.
+    Wait,
+    Delete(usize),
+}
+
+impl Scaling {
+    fn adjust(&mut self, replicas: usize, present: usize, surge: SurgeSize, now: Timestamp) -> Adjustment {
+        let held = if self.replicas == replicas { self.replacements.min(surge.outdated) } else { 0 };
+        (self.replicas, self.replacements) = (replicas, held.max(surge.wanted));
+        let (wanted, most) = (replicas + surge.wanted, replicas + self.replacements);
+        if present <= most {
+            self.surplus_since = None;
+            return if present < wanted { Adjustment::Launch(wanted - present) } else { Adjustment::None };
+        }
+        // An order that retires a node is seen a moment after its replacement is no longer asked for.
+        match duration::after(*self.surplus_since.get_or_insert(now), SURPLUS_LASTS) {
+            due if now < due => Adjustment::Wait,
+            _ => Adjustment::Delete(present - most),
+        }
+    }
 }
 
 impl PoolActor {
     pub(super) fn lack_replicas(&mut self, why: &str) {
-        let what = if self.scaling.size.1 > 0 { "replacement" } else { "further replica" };
-        self.with_object(|pool| {
-            self.handles.events.warn(pool, "ReplicasLacking", format!("No {what} can be launched: {why}"));
-        });
+        let what = if self.scaling.replacements > 0 { "replacement" } else { "further replica" };
+        let message = format!("No {what} can be launched: {why}");
+        self.with_object(|pool| self.handles.events.warn(pool, "ReplicasLacking", message));
         self.scaling.not_before = self.handles.clock.after(self.handles.settings.get().provisioner.retry_interval);
     }
 
@@ -37,53 +73,79 @@ impl PoolActor {
         if now < self.scaling.not_before {
             return ctx.wake_in(handles.clock.until(self.scaling.not_before));
         }
-        let ReplicaSettings { interval, max_at_once, surplus_lasts } =
-            handles.settings.of_pool(Some(&self.name)).pool.replicas;
-        let (snapshot, surge) = (
-            handles.planned.snapshot(),
-            handles.disruption_status.read(|status| status.surges.get(&self.name).copied()).unwrap_or_default(),
-        );
-        let held = if self.scaling.size.0 == replicas { self.scaling.size.1.min(surge.outdated) } else { 0 };
-        self.scaling.size = (replicas, held.max(surge.wanted));
-        let (wanted, most) = (replicas + surge.wanted, replicas + self.scaling.size.1);
+        let snapshot = handles.planned.snapshot();
+        let surge = handles.disruption_status.read(|status| Some(status.surges.get(&self.name)?.size(&snapshot)));
         let present = snapshot.claims_of(&self.name).filter(|claim| !claim.is_retiring()).count();
-        let since = self.scaling.surplus_since.take().filter(|_| present > most).unwrap_or(now);
-        if present < wanted && !self.is_packing {
-            // What keeps it from launching may pass with no word of it.
-            self.scaling.not_before = handles.clock.after(interval);
-            ctx.wake_in(handles.settings.get().provisioner.retry_interval);
-            let demands = vec![Demand::for_empty_nodes((wanted - present).min(max_at_once) as u32)];
-            self.awards.push_back(Award { demands, examples: Vec::new(), reply: None, span: self.award_span(None) });
-            self.pack_next(ctx);
-        } else if present > most && (now < duration::after(since, surplus_lasts) || handles.view.is_stale()) {
-            // An order that retires a node is seen a moment after its replacement is no longer asked for.
-            self.scaling.surplus_since = Some(since);
-            ctx.wake_in(surplus_lasts);
-        } else if present > most {
-            let surplus =
-                Vec::from_iter(by_dispensability(&snapshot, &self.name, now).into_iter().take(present - most).cloned());
-            self.scaling.not_before = Timestamp::MAX;
-            let delete = async move {
-                let deletions = surplus.iter().map(async |claim| {
-                    if handles
-                        .kube
-                        .delete(&Key::new(Kind::NodeClaim, &claim.name), claim.object.metadata.uid.as_deref())
-                        .await
-                        .is_ok()
-                    {
-                        handles.events.note(
-                            &claim.object,
-                            "DisruptionTerminating",
-                            "Deleting the claim, as its pool has more nodes than replicas",
-                        );
-                    }
+        match self.scaling.adjust(replicas, present, surge.unwrap_or_default(), now) {
+            Adjustment::Launch(count) if !self.is_packing => {
+                self.scaling.not_before = handles.clock.after(LAUNCH_INTERVAL);
+                // What keeps it from launching may pass with no word of it.
+                ctx.wake_in(handles.settings.get().provisioner.retry_interval);
+                let count = count.min(handles.settings.of_pool(Some(&self.name)).pool.replicas.max_at_once);
+                let demands = vec![Demand::for_empty_nodes(count as u32)];
+                self.awards.push_back(Award {
+                    demands,
+                    examples: Vec::new(),
+                    reply: None,
+                    span: self.award_span(None),
                 });
-                futures::future::join_all(deletions).await;
-            };
-            ctx.perform(delete, move |pool, (), ctx| {
-                pool.scaling.not_before = pool.handles.clock.after(surplus_lasts);
-                pool.keep_replicas(ctx);
-            });
+                self.pack_next(ctx);
+            }
+            Adjustment::Delete(count) if !handles.view.is_stale() => {
+                let surplus = by_dispensability(&snapshot, &self.name, now).into_iter().take(count).cloned().collect();
+                (self.scaling.not_before, self.scaling.surplus_since) = (Timestamp::MAX, None);
+                ctx.perform(delete(handles, surplus), move |pool, (), ctx| {
+                    pool.scaling.not_before = pool.handles.clock.after(SURPLUS_LASTS);
+                    pool.keep_replicas(ctx);
+                });
+            }
+            Adjustment::Wait | Adjustment::Delete(_) => ctx.wake_in(SURPLUS_LASTS),
+            Adjustment::None | Adjustment::Launch(_) => {}
         }
+    }
+}
+
+async fn delete(handles: Rc<Handles>, surplus: Vec<Arc<Claim>>) {
+    let deletions = surplus.iter().map(async |claim| {
+        let key = Key::new(Kind::NodeClaim, &claim.name);
+        if handles.kube.delete(&key, claim.object.metadata.uid.as_deref()).await.is_ok() {
+            let message = "Deleting the claim, as its pool has more nodes than replicas";
+            handles.events.note(&claim.object, "DisruptionTerminating", message);
+        }
+    });
+    futures::future::join_all(deletions).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetwright_engine::disruption::Surge;
+    use fleetwright_engine::model::Snapshot;
+    use serde_json::json;
+
+    use super::*;
+    use crate::tests::objects::{at, claim};
+
+    #[test]
+    fn a_replacement_stays_while_its_old_node_does_and_a_surplus_goes_only_once_it_has_lasted() {
+        let mut scaling = Scaling::default();
+        let mut adjust =
+            |present, wanted, outdated, second| scaling.adjust(2, present, SurgeSize { wanted, outdated }, at(second));
+        assert_eq!(adjust(2, 1, 1, 0), Adjustment::Launch(1));
+        assert_eq!(adjust(3, 0, 1, 10), Adjustment::None);
+        assert_eq!([20, 21].map(|second| adjust(3, 0, 0, second)), [Adjustment::Wait, Adjustment::Wait]);
+        assert_eq!(adjust(3, 0, 0, 22), Adjustment::Delete(1));
+    }
+
+    #[test]
+    fn a_node_that_is_forced_out_while_its_replacement_boots_gets_no_second_one() {
+        let (mut snapshot, surge) =
+            (Snapshot::default(), Surge { waiting: vec!["old".into()], allowed: 1, blocked: 0 });
+        let mut scaling = Scaling::default();
+        snapshot.set_claim(&"old".into(), Some(Arc::new(claim("old", json!({})))));
+        assert_eq!(scaling.adjust(2, 2, surge.size(&snapshot), at(0)), Adjustment::Launch(1));
+        // The next sweep has yet to come, so the surge is the same.
+        let going = claim("old", json!({"metadata": {"deletionTimestamp": at(10)}}));
+        snapshot.set_claim(&"old".into(), Some(Arc::new(going)));
+        assert_eq!(scaling.adjust(2, 2, surge.size(&snapshot), at(10)), Adjustment::None);
     }
 }

@@ -39,7 +39,9 @@ impl PoolActor {
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
         let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > handles.clock.now());
         let lapsing = lapsing.chain(self.corrections.in_force(handles.clock.now()).map(|(_, until)| until));
-        lapsing.min().into_iter().for_each(|until| ctx.wake_in(handles.clock.until(until)));
+        if let Some(until) = lapsing.min() {
+            ctx.wake_in(handles.clock.until(until));
+        }
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
             return;
         }
@@ -200,6 +202,9 @@ impl PoolActor {
             Some(Err(error)) => {
                 let message = format!("the annotation {} is not applied: {error}", names::POOL_CONFIG);
                 Finding::fails(Status::ALL_SETTINGS_APPLIED, "InvalidSettings", message)
+            }
+            Some(Ok(own)) if let Some(notice) = own.migration_notice() => {
+                Finding::new(Status::ALL_SETTINGS_APPLIED, ConditionStatus::True, "RetiredSettings", notice)
             }
             _ => Finding::holds(Status::ALL_SETTINGS_APPLIED),
         }

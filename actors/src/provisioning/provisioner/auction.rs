@@ -14,6 +14,9 @@ use super::Handles;
 use crate::protocol::pool::{Accepted, NoBid};
 use crate::protocol::provisioner::BidNote;
 
+/// Bids that come this close together lead to one award for each pool, which packs better than several.
+const GATHER_BIDS_FOR: Duration = Duration::from_millis(50);
+
 pub struct Report {
     pub outcome: Outcome,
     /// By purchase.
@@ -37,11 +40,7 @@ pub async fn run(handles: Rc<Handles>, mut auction: Auction, overdue: BTreeSet<S
     }
     let (mut claims, mut bids) = (Vec::new(), Vec::new());
     while let Some(first) = answers.next().await {
-        let patience = if matches!(first, Answer::Bid(..)) {
-            handles.settings.get().provisioner.gather_bids_for
-        } else {
-            Duration::ZERO
-        };
+        let patience = if matches!(first, Answer::Bid(..)) { GATHER_BIDS_FOR } else { Duration::ZERO };
         let more: Vec<_> = answers.by_ref().take_until(tokio::time::sleep(patience)).collect().await;
         let mut packed = Vec::new();
         for answer in std::iter::once(first).chain(more) {

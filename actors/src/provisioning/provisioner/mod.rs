@@ -40,6 +40,12 @@ use crate::telemetry::trace;
 
 /// A watch that resumes with nothing to report wakes nobody.
 const BROKEN_WATCH_POLL: Duration = Duration::from_secs(1);
+/// Auctions for which pods wait on a late pool that would win them by weight.
+const LATE_ROUNDS: usize = 3;
+/// How often pods that no pool can serve are tried again, if nothing has changed.
+const DOUBT_INTERVAL: Duration = Duration::from_mins(5);
+/// How many pods are told of their refusal at each look.
+const REFUSALS_PER_LOOK: usize = 20;
 
 /// Whose batch it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -139,8 +145,10 @@ impl Behavior for Provisioner {
         }
         let snapshot = handles.planned.snapshot();
         self.look(&snapshot, now);
-        snapshot.next_displacement(now).inspect(|time| ctx.wake_in(handles.clock.until(*time)));
-        for (pod, reason) in self.waiting.take_untold(handles.settings.get().provisioner.refusals_per_look) {
+        if let Some(time) = snapshot.next_displacement(now) {
+            ctx.wake_in(handles.clock.until(time));
+        }
+        for (pod, reason) in self.waiting.take_untold(REFUSALS_PER_LOOK) {
             handles.events.warn(&*pod, "FailedScheduling", format!("No node can be launched for the pod: {reason}"));
             ctx.wake_in(handles.settings.get().provisioner.look_interval);
         }
@@ -207,8 +215,7 @@ impl Provisioner {
             self.window.by(handles.clock.after(supply.settings.provisioner.batch_idle));
         }
         if supply != self.supply || now >= self.next_doubt {
-            (self.supply, self.next_doubt) =
-                (supply, handles.clock.after(handles.settings.get().provisioner.doubt_interval));
+            (self.supply, self.next_doubt) = (supply, handles.clock.after(DOUBT_INTERVAL));
             self.lateness.retain(|pool, _| snapshot.pools.contains_key(pool));
             handles.placements.update(|Placements { nominated_at, .. }| {
                 *nominated_at = nominated_at
@@ -224,7 +231,6 @@ impl Provisioner {
                 self.place_virtual_pod(id, None);
             }
         }
-        self.waiting.retell_after = handles.settings.get().provisioner.retell_after;
         if self.waiting.update(snapshot, now) {
             self.window.arrival(now, &handles.settings.get().provisioner);
         }
@@ -328,7 +334,7 @@ impl Provisioner {
         ctx: &mut Ctx<'_, Self>,
     ) {
         self.at_auction.extend(pods.iter().cloned());
-        let (limit, supply) = (self.handles.settings.get().provisioner.late_rounds, self.supply.clone());
+        let (limit, supply) = (LATE_ROUNDS, self.supply.clone());
         let overdue =
             self.lateness.iter().filter(|(_, rounds)| **rounds >= limit).map(|(pool, _)| pool.clone()).collect();
         let span = match pods.len() {

@@ -15,6 +15,9 @@ use super::{Provisioner, Turn};
 use crate::protocol::provisioner::AuctionNote;
 use crate::telemetry::{meters, trace};
 
+/// How many auctions it shows.
+const AUCTIONS_KEPT: usize = 20;
+
 impl Provisioner {
     /// The root of a trace, linked to the failures and drains that its pods come from. A batch that only confirms
     /// promises has none.
@@ -63,7 +66,7 @@ impl Provisioner {
             refused,
             bids: bids.clone(),
         };
-        let kept = self.handles.settings.get().view.auctions;
+        let kept = AUCTIONS_KEPT;
         self.handles.auctions.update(|notes| {
             // Pods that are blocked are retried every few seconds, and would push out all else.
             notes.pop_front_if(|last| nodes == 0 && (last.nodes, last.pods, last.refused) == (0, pods, refused));

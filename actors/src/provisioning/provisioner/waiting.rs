@@ -17,6 +17,9 @@ use jiff::Timestamp;
 
 use crate::protocol::provisioner::{WaitState, WaitingPods};
 
+/// When a refusal is written as an Event again. The API server keeps one for an hour.
+const RETELL_AFTER: Duration = Duration::from_mins(30);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Status {
     New,
@@ -41,7 +44,6 @@ fn likeness(pod: &Pod) -> Option<Likeness> {
 
 #[derive(Default)]
 pub struct Waiting {
-    pub retell_after: Duration,
     seen: OrdMap<NamespacedName, Arc<Pod>>,
     pub active: BTreeMap<NamespacedName, Entry>,
     /// Refused for a reason that may pass at any time, such as a limit.
@@ -101,7 +103,7 @@ impl Waiting {
         if entry
             .told
             .as_ref()
-            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= self.retell_after)
+            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= RETELL_AFTER)
         {
             entry.told = Some((refusal.reason.clone(), now));
             self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), refusal.reason.clone())));
@@ -200,13 +202,14 @@ mod tests {
 
     #[test]
     fn the_same_refusal_is_told_again_only_after_a_while() {
-        let mut waiting = Waiting { retell_after: Duration::from_secs(60), ..Waiting::default() };
+        let mut waiting = Waiting::default();
         let (pod, _) = add(&mut waiting, &mut Snapshot::default(), "pod");
-        let told = [("a limit", 0), ("a limit", 59), ("a limit", 60), ("no capacity", 61)].map(|(reason, second)| {
-            waiting.recall(|_| true);
-            waiting.refuse(&pod, &Refusal::for_now(reason.to_owned()), at(second));
-            waiting.take_untold(10).len()
-        });
+        let told =
+            [("a limit", 0), ("a limit", 1799), ("a limit", 1800), ("no capacity", 1801)].map(|(reason, second)| {
+                waiting.recall(|_| true);
+                waiting.refuse(&pod, &Refusal::for_now(reason.to_owned()), at(second));
+                waiting.take_untold(10).len()
+            });
         assert_eq!(told, [1, 0, 1, 1]);
     }
 }

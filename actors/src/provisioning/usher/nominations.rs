@@ -8,21 +8,25 @@ use fleetwright_engine::model::{NamespacedName, Node, Pod, Snapshot};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::{Handles, Wave};
-use crate::ports::cluster::Part;
-use crate::ports::cluster::{ClusterError, ClusterResult, Key};
+use super::{Handles, RECHECK_AFTER, Wave};
+use crate::ports::cluster::{ClusterError, ClusterResult, Key, Part};
+use crate::protocol::hold::USHER_PATIENCE;
 use crate::protocol::provisioner::ProvisionerMessage;
+
+/// How many nominations are being written at once.
+const CALLS_IN_FLIGHT: usize = 32;
+/// How often pods are nominated while kube-scheduler keeps clearing that.
+const ATTEMPTS: usize = 5;
 
 /// Nominates until the index shows every nomination standing.
 ///
 /// kube-scheduler may be in the middle of a round of the pending pods, and then clears a few nominations between any two
 /// looks. Nodes that opened before that round's end would be filled at random. So attempts are counted for each pod.
 pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
-    let settings = &handles.settings.get().usher;
     let (mut attempts, mut looks) = (BTreeMap::<NamespacedName, usize>::new(), 0);
     loop {
         let ask = |reply| ProvisionerMessage::Promised(wave.keys().cloned().collect(), reply);
-        let promised = handles.provisioner.ask(settings.patience, ask).await.unwrap_or_default();
+        let promised = handles.provisioner.ask(USHER_PATIENCE, ask).await.unwrap_or_default();
         // A new leader has made no promises yet.
         let (is_known, snapshot) = (!promised.is_empty(), handles.view.snapshot());
         let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
@@ -31,9 +35,9 @@ pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
             pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
         };
         let mut due = Vec::from_iter(steerable(promised, &snapshot).filter_map(lacks_nomination));
-        due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < settings.attempts));
+        due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < ATTEMPTS));
         looks += 1;
-        if due.is_empty() && (is_known || looks > settings.attempts) {
+        if due.is_empty() && (is_known || looks > ATTEMPTS) {
             return Ok(());
         }
         for (_, pod) in &due {
@@ -43,8 +47,8 @@ pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
         // The largest are the hardest to place anew, so their nominations have the least time to be cleared.
         due.sort_by_key(|(_, pod)| pod.class.requests);
         let calls = futures::stream::iter(due).map(|(node, pod)| nominate(handles, pod, node));
-        calls.buffer_unordered(settings.calls_in_flight).try_collect::<()>().await?;
-        tokio::time::sleep(settings.recheck_after).await;
+        calls.buffer_unordered(CALLS_IN_FLIGHT).try_collect::<()>().await?;
+        tokio::time::sleep(RECHECK_AFTER).await;
     }
 }
 

@@ -3,22 +3,21 @@
 mod capacity;
 mod profile;
 mod resolve;
+mod schedule;
 mod selectors;
 mod validation;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_engine::api::{Conditions, Finding, NodeClass};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::names;
 use futures::TryFutureExt;
-use jiff::Timestamp;
 
+use self::schedule::{Chores, Schedule, Version};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::clients::events::Events;
@@ -34,31 +33,10 @@ use crate::protocol::leadership::Leadership;
 use crate::protocol::node_class::ClassDetails;
 use crate::protocol::retirement::Retirements;
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, Subscriber};
-use crate::settings::{LiveSettings, LogLevel, NodeClassSettings};
+use crate::settings::{LiveSettings, LogLevel, Retry};
 
-/// What need not be done with each refresh.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Chore {
-    Images,
-    Subnets,
-    Profile,
-    DryRun,
-}
-
-type Chores = BTreeSet<Chore>;
-
-impl Chore {
-    const ALL: [Self; 4] = [Self::Images, Self::Subnets, Self::Profile, Self::DryRun];
-
-    fn interval(self, settings: &NodeClassSettings) -> Duration {
-        match self {
-            Self::Images => settings.ami_refresh_interval,
-            Self::Subnets => settings.subnet_refresh_interval,
-            Self::Profile => settings.profile_interval,
-            Self::DryRun => settings.dry_run_interval,
-        }
-    }
-}
+/// After a class could not be resolved.
+const RETRY: Retry = Retry::USUAL;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -90,18 +68,12 @@ pub struct NodeClassActor {
     name: Symbol,
     is_busy: bool,
     retry: Backoff,
-    /// When each was last done for the present version.
-    done: BTreeMap<Chore, Timestamp>,
-    /// The version of the class that was last worked on, and when that is due again.
-    last: Option<(Version, Timestamp)>,
+    schedule: Schedule,
 }
-
-/// A class's uid and generation, and since when this replica leads.
-type Version = (Option<String>, Option<i64>, Option<Timestamp>);
 
 impl NodeClassActor {
     pub fn new(handles: Rc<Handles>, name: Symbol) -> Self {
-        Self { handles, name, is_busy: false, retry: Backoff::default(), done: BTreeMap::new(), last: None }
+        Self { handles, name, is_busy: false, retry: Backoff::default(), schedule: Schedule::default() }
     }
 }
 
@@ -120,13 +92,16 @@ impl Behavior for NodeClassActor {
             handles.details.clear();
             return ctx.finish();
         };
-        let version = (class.metadata.uid.clone(), class.metadata.generation, handles.leadership.since());
+        let version = Version {
+            uid: class.metadata.uid.clone(),
+            generation: class.metadata.generation,
+            leading_since: handles.leadership.since(),
+        };
         if self.is_busy {
             return;
         }
-        if let Some((_, due)) = self.last.as_ref().filter(|(last, due)| *last == version && *due > handles.clock.now())
-        {
-            return ctx.wake_in(handles.clock.until(*due));
+        if let Some(due) = self.schedule.next_refresh(&version).filter(|due| handles.clock.now() < *due) {
+            return ctx.wake_in(handles.clock.until(due));
         }
         let leadership = handles.leadership.lease_guard();
         let is_in_use =
@@ -141,15 +116,7 @@ impl Behavior for NodeClassActor {
         }
         self.is_busy = true;
         let is_leading = leadership.is_some();
-        if self.last.as_ref().is_none_or(|(last, _)| *last != version) {
-            self.done.clear();
-        }
-        let is_due = |chore: &Chore| {
-            self.done
-                .get(chore)
-                .is_none_or(|at| handles.clock.since(*at) >= chore.interval(&handles.settings.get().node_class))
-        };
-        let due = Chore::ALL.into_iter().filter(is_due).collect();
+        let due = self.schedule.begin(version, &handles.settings.get().node_class, handles.clock.now());
         let work = async move {
             let done = match leadership {
                 None => return resolve::follow(&handles, &class, due).await,
@@ -167,20 +134,17 @@ impl Behavior for NodeClassActor {
             let wait = match result {
                 Ok(done) => {
                     actor.retry.reset();
-                    actor.done.extend(done.into_iter().map(|chore| (chore, actor.handles.clock.now())));
+                    actor.schedule.note_done(done, actor.handles.clock.now());
                     let settings = &actor.handles.settings.get().node_class;
-                    if is_in_use && looks_ready && is_leading {
-                        settings.retry.first
-                    } else {
-                        settings.refresh_interval
-                    }
+                    if is_in_use && looks_ready && is_leading { RETRY.first } else { settings.refresh_interval }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "node class is not settled; trying again");
-                    actor.retry.next_delay(actor.handles.settings.get().node_class.retry)
+                    actor.retry.next_delay(RETRY)
                 }
             };
-            (actor.is_busy, actor.last) = (false, Some((version, actor.handles.clock.after(wait))));
+            actor.is_busy = false;
+            actor.schedule.refresh_at(actor.handles.clock.after(wait));
             actor.wake(ctx);
         });
     }

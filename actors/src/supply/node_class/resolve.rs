@@ -5,8 +5,9 @@ use fleetwright_engine::model::hashes;
 use fleetwright_engine::names;
 use jiff::Timestamp;
 
+use super::schedule::{Chore, Chores};
 use super::validation::{self, Verdict};
-use super::{Chore, Chores, Error, Handles, capacity, profile, selectors};
+use super::{Error, Handles, capacity, profile, selectors};
 use crate::clients::kube::set_finalizer;
 use crate::ports::cloud::{CloudError, CloudResult};
 use crate::ports::cluster::Part;

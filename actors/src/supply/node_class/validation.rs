@@ -14,9 +14,12 @@ use super::Handles;
 use crate::clients::launch_templates::Shape;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, EksCluster, FleetOverride, FleetRequest};
+use crate::supply::market::FIRST_PRICES_TIMEOUT;
 
 const UNAUTHORIZED: &str = "AuthCheckFailed";
 const TEMPLATE_REFUSED: &str = "LaunchTemplateRefused";
+/// How long they may hold a class up.
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Verdict {
     Invalid(Finding),
@@ -33,7 +36,7 @@ pub fn is_refusal(reason: &str) -> bool {
 
 pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster, asks_aws: bool) -> Verdict {
     // After a start, the types are still being fetched. Nothing is launched without them, so the wait costs nothing.
-    let patience = handles.settings.get().market.first_prices_timeout;
+    let patience = FIRST_PRICES_TIMEOUT;
     let market = if asks_aws { tokio::time::timeout(patience, first_market(handles)).await.ok() } else { None };
     let snapshot = handles.view.snapshot();
     let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok());
@@ -83,7 +86,7 @@ pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster
         }
         result
     };
-    match tokio::time::timeout(handles.settings.get().node_class.dry_run_timeout, calls).await {
+    match tokio::time::timeout(DRY_RUN_TIMEOUT, calls).await {
         Ok(Ok(())) => Verdict::Answered(Finding::holds(Status::VALIDATION_SUCCEEDED)),
         Ok(Err((call, error))) if is_unauthorized(&error) => Verdict::Answered(fails(
             &format!("{call:?}{UNAUTHORIZED}"),

@@ -6,6 +6,7 @@ mod shortages;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::Market;
@@ -29,6 +30,11 @@ use crate::protocol::node_class::{ClassDetailsView, Readiness, readiness};
 use crate::protocol::offerings::{ClassOfferings, OfferingsByPool, ShiftedZones, Shortage};
 use crate::runtime::{Behavior, Ctx, EntryPublisher, Subscriber, Throttle};
 use crate::settings::{LiveSettings, LogLevel};
+
+/// How often that time doubles if the report comes back.
+const MOST_DOUBLINGS: u32 = 8;
+/// Each claim adds this to the least time between two looks at what all the nodes report.
+const LOOK_INTERVAL_PER_CLAIM: Duration = Duration::from_micros(200);
 
 pub struct Handles {
     pub clock: Clock,
@@ -94,7 +100,9 @@ impl Behavior for OfferingsActor {
             (self.reservations, self.shifted_zones) = (reservations, shifted);
             self.publish();
         }
-        self.shortages.next_lapse().into_iter().for_each(|next| ctx.wake_in(self.handles.clock.until(next)));
+        if let Some(next) = self.shortages.next_lapse() {
+            ctx.wake_in(self.handles.clock.until(next));
+        }
         if let (Some(market), Some(overlays), Some(capacity)) =
             (self.handles.market.get(), self.handles.overlays.get(), capacity)
             && readiness(class) == Readiness::Ready
@@ -145,7 +153,7 @@ impl OfferingsActor {
             return;
         };
         let claims = snapshot.claims().len().try_into().unwrap_or(u32::MAX);
-        let pause = self.handles.settings.get().offerings.look_interval_per_claim.saturating_mul(claims);
+        let pause = LOOK_INTERVAL_PER_CLAIM.saturating_mul(claims);
         if let Some(wait) = self.looks.wait(&self.handles.clock, pause) {
             return ctx.wake_in(wait);
         }
@@ -159,9 +167,8 @@ impl OfferingsActor {
         // A report that rules a type out would otherwise stand for good, as no node of it would be bought to correct it.
         for (build, (gone_since, lapses)) in self.reports.iter_mut().filter(|(build, _)| !present.contains(build)) {
             let settings = &self.handles.settings.get().offerings;
-            let keep_for = settings
-                .remember_sizes_for
-                .saturating_mul(2u32.saturating_pow((*lapses).min(settings.size_doublings.into())));
+            let keep_for =
+                settings.remember_sizes_for.saturating_mul(2u32.saturating_pow((*lapses).min(MOST_DOUBLINGS)));
             match duration::after(*gone_since.get_or_insert(self.handles.clock.now()), keep_for) {
                 due if due <= self.handles.clock.now() => *lapses += u32::from(self.learned.forget(build)),
                 due => ctx.wake_in(self.handles.clock.until(due)),
