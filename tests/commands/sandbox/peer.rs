@@ -183,6 +183,10 @@ fn outcome(sandbox: &Sandbox) -> BTreeMap<String, String> {
         let tagged = sandbox.launched().iter().filter(|instance| instance["tags"]["Name"].is_string()).count();
         tagged == variants.len() - 1 && sandbox.launched().len() == variants.len()
     });
+    // Karpenter tags an instance as soon as its node has registered, and labels the node as initialized later.
+    sandbox.until("each node is initialized", || {
+        sandbox.list("nodes").iter().all(|node| node["metadata"]["labels"]["karpenter.sh/initialized"] == "true")
+    });
     let instances = sandbox.ask(&["sandbox", "instances", "-o", "json", "--templates"], "").json();
     let (nodes, mut all) = (sandbox.list("nodes"), BTreeMap::new());
     for (system, [class, ..]) in &variants {
