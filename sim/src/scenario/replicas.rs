@@ -133,7 +133,9 @@ impl Replicas {
             (Mishap::Panic(kind), Replica::Running(controller, _)) => controller.inject_panic(kind),
             (Mishap::CutOff | Mishap::Panic(_), Replica::DownUntil(_)) => {}
             _ => match std::mem::replace(own, Replica::DownUntil(fleetwright_engine::duration::after(now, lasts))) {
-                Replica::Running(controller, _) if mishap == Mishap::Stop => _ = actix::spawn(controller.stop()),
+                Replica::Running(controller, _) if mishap == Mishap::Stop => {
+                    _ = tokio::task::spawn_local(controller.stop());
+                }
                 _ => {}
             },
         };
