@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
+use fleetwright_engine::api::{Finding, NodeClaimStatus as Status, NodeClass};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::disruption::{Search, SearchLimits};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, PoolEntry, Snapshot};
+use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Offerings;
-use fleetwright_engine::schedule::{Outcome, Planner};
+use fleetwright_engine::offerings::overlays::OverlaySet;
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Outcome, Planner};
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
 use crate::ports::Clock;
@@ -30,8 +31,7 @@ pub struct Judge {
 }
 
 fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
-    let flexibility = |pool: &PoolEntry| judge.settings.of_pool(Some(&pool.object.name().into())).flexibility();
-    let mut planner = Planner::with(snapshot, market, flexibility, |class, overlay_set| {
+    let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
         let (sizing, capacity) =
             (judge.settings.get().sizing(), judge.class_details.capacity(class).unwrap_or_default());
         let learned = judge
@@ -40,20 +40,23 @@ fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
             .map(|class_offerings| class_offerings.learned.clone())
             .unwrap_or_default();
         Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
-    });
-    for (name, slot) in planner.bidders_mut() {
-        let Ok(bidder) = slot else { continue };
-        let class = &bidder.pool.class_name;
+    };
+    Planner::with(snapshot, market, offerings_of, |name, supply| {
+        let (pool, offerings) = supply?;
+        let class = &pool.class_name;
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
-        match judge.offerings.of_pool(class, Some(name)).filter(|_| is_ready) {
-            Some(class_offerings) => {
-                (bidder.exclusions, bidder.reservations) =
-                    (class_offerings.exclusions.clone(), class_offerings.reservations(snapshot));
-            }
-            None => *slot = Err(format!("EC2NodeClass {class} is not Ready")),
-        }
-    }
-    planner
+        let class_offerings = match judge.offerings.of_pool(class, Some(name)) {
+            Some(class_offerings) if is_ready => class_offerings,
+            _ => return Err(format!("EC2NodeClass {class} is not Ready")),
+        };
+        let inputs = BidderInputs {
+            flexibility: judge.settings.of_pool(Some(name)).flexibility(),
+            exclusions: class_offerings.exclusions.clone(),
+            reservations: class_offerings.reservations(snapshot),
+            ..BidderInputs::default()
+        };
+        Ok(Bidder::new(snapshot, pool, offerings, inputs))
+    })
 }
 
 fn plan(judge: &Judge, planner: Planner, snapshot: &Snapshot) -> Outcome {

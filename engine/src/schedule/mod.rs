@@ -24,7 +24,7 @@ mod refusal;
 mod topology;
 
 pub use auction::{Auction, Award, Outcome, Policy, Purchase};
-pub use bidding::bidder::{Bid, Bidder, Packing};
+pub use bidding::bidder::{Bid, Bidder, BidderInputs, Packing};
 pub use bidding::launch_options::{Flexibility, NewNode};
 pub use bidding::pool_offerings::may_serve;
 pub use bidding::verdict::Verdict;

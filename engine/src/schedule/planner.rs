@@ -7,18 +7,16 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
-    Auction, Batch, Bidder, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass, PlacementContext, Policy,
-    Purchase, Refusal, Verdict,
+    Auction, Batch, Bidder, BidderInputs, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass,
+    PlacementContext, Policy, Purchase, Refusal, Verdict,
 };
 use crate::api::NodeClass;
 use crate::catalog::Market;
 use crate::labels::{Labels, Symbol};
-use crate::model::{Claim, Headroom, Pod, PoolEntry, Snapshot};
+use crate::model::{Claim, Headroom, Pod, Pool, PoolEntry, Snapshot};
+use crate::offerings::Offerings;
 use crate::offerings::capacity::Sizing;
 use crate::offerings::overlays::{OverlaySet, Overlays};
-use crate::offerings::places::ReservationCapacity;
-use crate::offerings::{Exclusion, Offerings};
-use crate::spot::Mix;
 
 /// Several times what a cluster can hold.
 const MOST_STATIC_NODES: usize = 20_000;
@@ -39,19 +37,24 @@ impl Planner {
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
     ) -> Self {
-        Self::with(snapshot, market, flexibility, |class, overlay_set| {
-            Offerings::planner(market, &class.spec, sizing, overlay_set)
+        let offerings_of =
+            |class: &NodeClass, overlay_set: &OverlaySet| Offerings::planner(market, &class.spec, sizing, overlay_set);
+        Self::with(snapshot, market, offerings_of, |name, supply| {
+            let (pool, offerings) = supply?;
+            let inputs = BidderInputs { flexibility: flexibility(&snapshot.pools[name]), ..BidderInputs::default() };
+            Ok(Bidder::new(snapshot, pool, offerings, inputs))
         })
     }
 
+    /// `bidder_of` is given each pool's name, with the pool and its offerings or the reason why it is not Ready.
     pub fn with(
         snapshot: &Snapshot,
         market: &Market,
-        flexibility: impl Fn(&PoolEntry) -> Flexibility,
         offerings_of: impl Fn(&NodeClass, &OverlaySet) -> Offerings,
+        bidder_of: impl Fn(&Symbol, Result<(Arc<Pool>, Arc<Offerings>), String>) -> Result<Bidder, String>,
     ) -> Self {
         let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
-        let mut bidder = |entry: &PoolEntry| {
+        let mut supply_of = |entry: &PoolEntry| {
             let pool = entry.parsed.clone().map_err(|error| error.to_string())?;
             pool.unsupported.as_ref().map_or(Ok(()), |error| Err(error.to_string()))?;
             let name = &pool.class_name;
@@ -60,20 +63,11 @@ impl Planner {
             let key = (name.clone(), (overlay_set != overlays.overlay_set(name, None)).then(|| pool.name.clone()));
             let build = || Arc::new(offerings_of(class, &overlay_set));
             let offerings = by_class.0.entry(key).or_insert_with(build).clone();
-            Ok(Bidder {
-                headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
-                daemons: snapshot.daemons().iter().cloned().collect(),
-                exclusions: Vec::new(),
-                flexibility: flexibility(entry),
-                mix: Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone()),
-                reservations: ReservationCapacity::default(),
-                is_provisional: false,
-                offerings,
-                pool,
-            })
+            Ok((pool, offerings))
         };
         let bidders = snapshot.pools.iter().map(|(name, entry)| {
-            (name.clone(), bidder(entry).map_err(|why: String| format!("pool {name} is not Ready: {why}")))
+            let supply = supply_of(entry).map_err(|why: String| format!("pool {name} is not Ready: {why}"));
+            (name.clone(), bidder_of(name, supply))
         });
         Self { bidders: bidders.collect(), offerings: by_class, overlays }
     }
@@ -81,15 +75,6 @@ impl Planner {
     /// Why each pool that can launch nothing cannot.
     pub fn idle_pools(&self) -> impl Iterator<Item = &String> {
         self.bidders.values().filter_map(|bidder| bidder.as_ref().err())
-    }
-
-    pub fn exclude(&mut self, exclusion: &Exclusion) {
-        self.bidders.values_mut().flatten().for_each(|bidder| bidder.exclusions.push(exclusion.clone()));
-    }
-
-    /// Each pool's bidder, or why it has none.
-    pub fn bidders_mut(&mut self) -> &mut BTreeMap<Symbol, Result<Bidder, String>> {
-        &mut self.bidders
     }
 
     pub fn bidder(&self, pool: &Symbol) -> Option<&Bidder> {

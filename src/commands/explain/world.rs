@@ -12,7 +12,7 @@ use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::offerings::overlays::OverlaySet;
 use fleetwright_engine::offerings::places::ReservationCapacity;
-use fleetwright_engine::schedule::Planner;
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Planner};
 
 use crate::commands::remote::Remote;
 use crate::output;
@@ -110,23 +110,26 @@ impl World {
             let group = users.find_map(|(pool, _)| self.bulletin(pool)?.placement_group);
             Offerings::resolved(&market, class, sizing, &learned, overlay_set, group.as_ref())
         };
-        let flexibility = |entry: &PoolEntry| self.settings(Some(&entry.object.name().into())).flexibility();
-        let mut planner = Planner::with(snapshot, &market, flexibility, offerings_of);
-        for (pool, bidder) in planner.bidders_mut() {
-            match (snapshot.pools[pool].object.status.conditions.get(Conditions::READY), bidder.as_mut()) {
-                (None, _) => *bidder = Err(format!("pool {pool} has no status; is the controller running?")),
-                (Some(ready), _) if ready.status != ConditionStatus::True => {
-                    *bidder = Err(format!("pool {pool} is not Ready: {}", ready.message));
-                }
-                (_, Ok(bidder)) => {
-                    let bulletin = self.bulletin(pool).unwrap_or_default();
-                    bidder.reservations =
-                        ReservationCapacity::of(snapshot, &bulletin.reservations, bulletin.placement_group.as_ref());
-                    bidder.exclusions = bulletin.unavailable;
-                }
-                (_, Err(_)) => {}
+        Some(Planner::with(snapshot, &market, offerings_of, |name, supply| {
+            let Some(ready) = snapshot.pools[name].object.status.conditions.get(Conditions::READY) else {
+                return Err(format!("pool {name} has no status; is the controller running?"));
+            };
+            if ready.status != ConditionStatus::True {
+                return Err(format!("pool {name} is not Ready: {}", ready.message));
             }
-        }
-        Some(planner)
+            let (pool, offerings) = supply?;
+            let bulletin = self.bulletin(name).unwrap_or_default();
+            let inputs = BidderInputs {
+                flexibility: self.settings(Some(name)).flexibility(),
+                reservations: ReservationCapacity::of(
+                    snapshot,
+                    &bulletin.reservations,
+                    bulletin.placement_group.as_ref(),
+                ),
+                exclusions: bulletin.unavailable,
+                ..BidderInputs::default()
+            };
+            Ok(Bidder::new(snapshot, pool, offerings, inputs))
+        }))
     }
 }

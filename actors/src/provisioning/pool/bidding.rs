@@ -6,7 +6,7 @@ use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::health::Suspension;
 use fleetwright_engine::model::{Claim, Headroom, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bidder, Demand};
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Demand};
 use fleetwright_engine::{duration, names};
 
 use super::PoolActor;
@@ -70,17 +70,14 @@ impl PoolActor {
         self.look_for_mismatches(&snapshot, demands);
         let suspended =
             self.health.suspensions().filter(|suspension| !suspension.awaits_trial(now)).map(Suspension::exclusion);
-        let mut bidder = Bidder {
-            offerings: class_offerings.offerings.clone(),
-            daemons: snapshot.daemons().iter().cloned().collect(),
+        let inputs = BidderInputs {
             exclusions: class_offerings.exclusions.iter().cloned().chain(suspended).collect(),
-            headroom: self.headroom(&pool, &snapshot, &class_offerings),
-            mix: class_offerings.spot_mix(&snapshot, &self.name, &self.handles.spot_fallbacks.get()),
+            cluster_headroom: self.handles.planning.cluster_headroom(&snapshot),
+            mix: Some(class_offerings.spot_mix(&snapshot, &self.name, &self.handles.spot_fallbacks.get())),
             reservations: class_offerings.reservations(&snapshot),
-            is_provisional: false,
             flexibility: self.handles.settings.of_pool(Some(&self.name)).flexibility(),
-            pool,
         };
+        let mut bidder = Bidder::new(&snapshot, pool, class_offerings.offerings.clone(), inputs);
         self.corrections.teach(&mut bidder, now);
         Ok(bidder)
     }

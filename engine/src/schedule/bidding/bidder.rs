@@ -11,7 +11,7 @@ use super::slack;
 use super::workspace::Workspace;
 use crate::catalog::CapacityType;
 use crate::labels::Labels;
-use crate::model::{Daemon, Headroom, Pool};
+use crate::model::{Daemon, Headroom, Pool, Snapshot};
 use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
@@ -33,6 +33,29 @@ pub struct Bidder {
     pub reservations: ReservationCapacity,
     /// Its picture of the pool holds corrections that will lapse, so no refusal of it is lasting.
     pub is_provisional: bool,
+}
+
+/// What a [`Bidder`] needs to know that the snapshot does not tell. By default nothing is ruled out or reserved.
+pub struct BidderInputs {
+    pub flexibility: Flexibility,
+    pub exclusions: Vec<Exclusion>,
+    pub reservations: ReservationCapacity,
+    /// `None` stands for the spot mix that the pool's claims record.
+    pub mix: Option<Mix>,
+    /// What the cluster's limits leave.
+    pub cluster_headroom: Headroom,
+}
+
+impl Default for BidderInputs {
+    fn default() -> Self {
+        Self {
+            flexibility: Flexibility::default(),
+            exclusions: Vec::new(),
+            reservations: ReservationCapacity::default(),
+            mix: None,
+            cluster_headroom: Headroom::UNLIMITED,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +122,21 @@ impl Attempt<'_> {
 }
 
 impl Bidder {
+    pub fn new(snapshot: &Snapshot, pool: Arc<Pool>, offerings: Arc<Offerings>, inputs: BidderInputs) -> Self {
+        let BidderInputs { flexibility, exclusions, reservations, mix, cluster_headroom } = inputs;
+        Self {
+            daemons: snapshot.daemons().iter().cloned().collect(),
+            headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))).each_min(&cluster_headroom),
+            mix: mix.unwrap_or_else(|| Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone())),
+            is_provisional: false,
+            pool,
+            offerings,
+            exclusions,
+            flexibility,
+            reservations,
+        }
+    }
+
     pub fn bid(self, demands: &[Demand]) -> Bid {
         Bid { quotes: Arc::new(self.quotes(demands)), bidder: Arc::new(self) }
     }
