@@ -128,7 +128,7 @@ impl Cluster {
     pub fn plan(&self, pools: Planner) -> anyhow::Result<Outcome> {
         let outcome = pools.plan(&self.snapshot, Policy::default(), NOW);
         let placed: usize = outcome.purchases.iter().map(|purchase| purchase.pods.len()).sum();
-        let reason = outcome.unschedulable.first().map(|(_, refusal)| &refusal.reason);
+        let reason = outcome.unschedulable.first().map(|(_, refusal)| refusal.text());
         anyhow::ensure!(placed == self.snapshot.pod_count(), "only {placed} pods have a node: {reason:?}");
         Ok(outcome)
     }

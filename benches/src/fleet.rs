@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::catalog::Market;
-use fleetwright_engine::disruption::{DisruptionInput, Findings, PoolSettings, Search, SearchLimits};
+use fleetwright_engine::disruption::{DisruptionInput, Findings, PoolSettings, RetainKind, Search, SearchLimits};
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName, Node, Pod, Role};
@@ -105,7 +105,7 @@ impl Pass {
     pub fn run(&self) -> anyhow::Result<Findings> {
         std::hint::black_box(self.input.sweep());
         let group = self.input.survey().groups.pop().context("the survey has no group")?;
-        let kept = group.retain_reasons.values().filter(|stay| stay.reason != "Empty");
+        let kept = group.retain_reasons.values().filter(|stay| stay.kind != RetainKind::Empty);
         anyhow::ensure!(kept.count() == 0, "some nodes are no candidates: {:?}", group.retain_reasons);
         Ok(Search::run(&self.input, &group, &self.bids, &SearchLimits::default()))
     }

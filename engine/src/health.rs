@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::labels::{Labels, Symbol};
 use crate::offerings::{Exclusion, Offerings};
 use crate::requirements::{Requirement, Requirements};
-use crate::schedule::{Bidder, Demand, NewNode, Packing};
+use crate::schedule::{Bidder, Demand, NewNode, Packing, RefusalReason};
 use crate::{duration, names};
 
 /// The labels by which failures are told apart, from the narrowest.
@@ -253,10 +253,7 @@ impl Health {
         }
         bidder.exclusions.extend(self.suspensions().map(Suspension::exclusion));
         packing.nodes.extend(bidder.pack(&rest).nodes);
-        Packing {
-            shortfall: format!("pool {} launches one node at a time until a trial succeeds", bidder.pool.name),
-            ..packing
-        }
+        Packing { shortfall: RefusalReason::OnTrial { pool: bidder.pool.name.clone() }, ..packing }
     }
 
     /// Ends the trials whose claims are no longer under way.

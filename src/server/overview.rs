@@ -236,7 +236,7 @@ impl Drain {
             claim.object.status.conditions.get(NodeClaimStatus::DRAINED).filter(|_| claim.blocked_since().is_some());
         Some(Self {
             node: node.name.clone(),
-            cause: claim.end_cause(now).to_owned(),
+            cause: claim.end_cause(now).name().to_owned(),
             since: claim.object.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             pods_left: snapshot.pods_on(&node.name).filter(|pod| pod.occupies()).count(),
             blocker: blocker.map(|found| found.message.clone()),

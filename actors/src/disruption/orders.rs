@@ -33,8 +33,8 @@ impl Disruption {
             }
             _ => {}
         }
-        let span = self.handles.retirements.span(&claim, why.order(), None);
-        self.write_order(claim, why.order(), why.message().to_owned(), span, ctx);
+        let span = self.handles.retirements.span(&claim, why.order().name(), None);
+        self.write_order(claim, why.order().name(), why.message().to_owned(), span, ctx);
     }
 
     pub(super) fn tell_of_waits(&mut self, held_back: Vec<(Arc<Claim>, String)>) {

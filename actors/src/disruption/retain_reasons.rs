@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
-use fleetwright_engine::disruption::RetainReason;
+use fleetwright_engine::disruption::{RetainKind, RetainReason};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use futures::StreamExt;
@@ -24,8 +24,9 @@ pub struct RetainReasons {
 fn lacks(claim: &Claim, retain_reason: &RetainReason) -> bool {
     let written = claim.object.status.conditions.get(Status::RETAINED);
     !claim.is_retiring()
-        && written
-            .is_none_or(|written| written.reason != retain_reason.reason || written.message != retain_reason.message)
+        && written.is_none_or(|written| {
+            written.reason != retain_reason.kind.name() || written.message != retain_reason.message
+        })
 }
 
 impl Disruption {
@@ -34,7 +35,7 @@ impl Disruption {
         // A new leader spares every node for a while. Saying so would take two writes for each.
         let window = handles.settings.get().disruption.nomination_window;
         let is_new = handles.clock.since(handles.leading_since) <= window;
-        retain_reasons.retain(|_, retain_reason| !is_new || retain_reason.reason != RetainReason::RECENTLY_CHANGED);
+        retain_reasons.retain(|_, retain_reason| !is_new || retain_reason.kind != RetainKind::RecentlyChanged);
         let changed = retain_reasons.into_iter().filter(|(claim, retain_reason)| {
             held.insert(claim.clone(), retain_reason.clone()).as_ref() != Some(retain_reason)
         });
@@ -78,7 +79,8 @@ impl Disruption {
 }
 
 async fn write(handles: &Handles, claim: Arc<Claim>, retain_reason: RetainReason) -> ClusterResult<()> {
-    let finding = Finding::new(Status::RETAINED, ConditionStatus::True, retain_reason.reason, &retain_reason.message);
+    let finding =
+        Finding::new(Status::RETAINED, ConditionStatus::True, retain_reason.kind.name(), &retain_reason.message);
     let written = handles.kube.update(&claim.object, Part::Status, |claim| {
         claim.status.conditions.set(finding, claim.metadata.generation, handles.clock.now());
     });

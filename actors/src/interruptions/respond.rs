@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fleetwright_engine::api::{NodeClaim, NodeClaimStatus as Status};
 use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Claim, EndCause};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity_error::CapacityError;
 use jiff::Timestamp;
@@ -223,8 +223,13 @@ async fn interrupt(
     };
     while claim.object.metadata.uid == uid && is_news(&claim) && !is_ending(&claim) {
         let span = responder.retirements.span(&claim, reason, None);
-        let order =
-            responder.retirements.order(&mut claim, Status::INTERRUPTED, message, Some(deadline), report.clone());
+        let order = responder.retirements.order(
+            &mut claim,
+            EndCause::Interrupted.name(),
+            message,
+            Some(deadline),
+            report.clone(),
+        );
         match order.instrument(span).await {
             Ok(()) => {
                 responder.events.warn(&claim.object, reason, message);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleetwright_engine::health::{Failure, Scope, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName, Replacement};
-use fleetwright_engine::schedule::{Award, Bid, Demand, NodeMismatch, Packing, Purchase};
+use fleetwright_engine::schedule::{Award, Bid, Demand, NodeMismatch, Packing, Purchase, RefusalReason};
 use jiff::Timestamp;
 
 use crate::runtime::{Directory, MailError, Reply};
@@ -41,7 +41,7 @@ pub struct Accepted {
 
 impl Accepted {
     pub fn nothing(shortfall: String) -> Self {
-        Self { packing: Packing { nodes: Vec::new(), shortfall }, claims: Vec::new() }
+        Self { packing: Packing::nothing(RefusalReason::Reported(shortfall)), claims: Vec::new() }
     }
 }
 

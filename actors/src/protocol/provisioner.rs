@@ -76,7 +76,7 @@ impl BidNote {
         let (price_per_hour, refusal) = match bid {
             Ok(bid) => (
                 bid.prices().flatten().reduce(|a, b| a + b),
-                bid.prices().find_map(Result::err).map(|own| own.reason.to_string()),
+                bid.prices().find_map(Result::err).map(ToString::to_string),
             ),
             Err(NoBid::NotYet(why) | NoBid::Out(why)) => (None, Some(why.clone())),
         };

@@ -11,7 +11,7 @@ use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::offerings::overlays::OverlaySet;
-use fleetwright_engine::schedule::{Bidder, BidderInputs, Outcome, Planner};
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Outcome, Planner, RefusalReason};
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
 use crate::ports::Clock;
@@ -47,7 +47,7 @@ fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
         let class_offerings = match judge.offerings.of_pool(class, Some(name)) {
             Some(class_offerings) if is_ready => class_offerings,
-            _ => return Err(format!("EC2NodeClass {class} is not Ready")),
+            _ => return Err(RefusalReason::ClassNotReady { class: class.clone() }),
         };
         let inputs = BidderInputs {
             flexibility: judge.settings.of_pool(Some(name)).flexibility(),

@@ -108,15 +108,6 @@ impl NodeClaimStatus {
     pub const EMPTY: &'static str = "Empty";
     /// The disruption actor's order to retire the node.
     pub const DISRUPTION_REASON: &'static str = "DisruptionReason";
-    /// The reason of an order that EC2 forces.
-    pub const INTERRUPTED: &'static str = "Interrupted";
-    /// The reason of an order to replace a node that has been unhealthy for too long.
-    pub const UNHEALTHY: &'static str = "Unhealthy";
-    /// The reason of an order to replace a node that EC2 may end soon.
-    pub const AT_RISK: &'static str = "AtRisk";
-    /// The reason of an order to replace a node whose first claim was lost.
-    pub const ORPHANED: &'static str = "Orphaned";
-    pub const EXPIRED: &'static str = "Expired";
     /// Present while the node is not what its pool would launch.
     pub const DRIFTED: &'static str = "Drifted";
     /// Why the node was not retired when it was last considered.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Allowance, DisruptionInput, NextDeadline, Sweep, share_of};
 use crate::api::NodeClaimStatus as Status;
 use crate::labels::Symbol;
-use crate::model::{Claim, Pod, Role, Snapshot};
+use crate::model::{Claim, EndCause, Pod, Role, Snapshot};
 use crate::{duration, names};
 
 /// Why a node must go. The most urgent comes first.
@@ -29,12 +29,12 @@ pub enum Necessity {
 
 impl Necessity {
     /// The reason of the order.
-    pub fn order(&self) -> &'static str {
+    pub fn order(&self) -> EndCause<'static> {
         match self {
-            Self::Impaired | Self::Ailing(_) => Status::UNHEALTHY,
-            Self::AtRisk(_) => Status::AT_RISK,
-            Self::Orphaned => Status::ORPHANED,
-            Self::Expired => Status::EXPIRED,
+            Self::Impaired | Self::Ailing(_) => EndCause::Unhealthy,
+            Self::AtRisk(_) => EndCause::AtRisk,
+            Self::Orphaned => EndCause::Orphaned,
+            Self::Expired => EndCause::Expired,
         }
     }
 
@@ -122,7 +122,7 @@ impl DisruptionInput {
         let ailment = node.and_then(|node| node.ailment.as_ref());
         let ailment = ailment.filter(|_| terms.repairs_nodes && claim.is(Status::INITIALIZED));
         let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
-        if has_expired && claim.must_end_for(Status::EXPIRED) {
+        if has_expired && claim.must_end_for(EndCause::Expired) {
             Some(Necessity::Expired)
         } else if !is_paused && self.impaired.contains(&claim.name) {
             Some(Necessity::Impaired)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{DisruptionInput, NextDeadline, RetainReason};
+use super::{DisruptionInput, NextDeadline, RetainKind, RetainReason};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::model::{Cause, Claim, Node, Pod, Pool, Role};
 use crate::price::Price;
@@ -86,12 +86,14 @@ impl DisruptionInput {
         next_deadline: &mut NextDeadline,
     ) -> Result<Candidate, RetainReason> {
         let (snapshot, now) = (&self.snapshot, self.now());
-        let pool = self.pool_of(claim).ok_or_else(|| RetainReason::new("PoolNotReady", "its pool cannot be read"))?;
+        let pool = self
+            .pool_of(claim)
+            .ok_or_else(|| RetainReason::new(RetainKind::PoolNotReady, "its pool cannot be read"))?;
         let node =
             snapshot.node_of(claim).filter(|node| !node.is_deleting() && (node.is_ready() || cause.is_eventual()));
-        let node = node.ok_or_else(|| RetainReason::new("NodeNotReady", "its node is not Ready"))?;
+        let node = node.ok_or_else(|| RetainReason::new(RetainKind::NodeNotReady, "its node is not Ready"))?;
         if claim.is_pinned(node) {
-            return Err(RetainReason::new("DoNotDisrupt", format!("it has {}", names::DO_NOT_DISRUPT)));
+            return Err(RetainReason::new(RetainKind::DoNotDisrupt, format!("it has {}", names::DO_NOT_DISRUPT)));
         }
         self.is_not_held(node)?;
         // Its successor does not exist yet, so no move would keep a place for it.
@@ -99,7 +101,7 @@ impl DisruptionInput {
             |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !next_deadline.has_come(*stuck_at);
         if let Some((pod, _)) = self.stopping_on(claim, node).find(is_restarting) {
             return Err(RetainReason::new(
-                RetainReason::RECENTLY_CHANGED,
+                RetainKind::RecentlyChanged,
                 format!("pod {} is stopping, and may come back", pod.id),
             ));
         }
@@ -114,13 +116,16 @@ impl DisruptionInput {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
                 }
                 Some(blocker) => {
-                    return Err(RetainReason::new("Blocked", format!("pod {} cannot be evicted: {blocker}", pod.id)));
+                    return Err(RetainReason::new(
+                        RetainKind::Blocked,
+                        format!("pod {} cannot be evicted: {blocker}", pod.id),
+                    ));
                 }
                 None => pods.extend(pod.occupies().then(|| pod.clone())),
             }
         }
         let known = self.price_and_cost(claim).or(cause.is_eventual().then(Default::default));
-        let (price, cost) = known.ok_or_else(|| RetainReason::new("NoPrice", "its price is not known"))?;
+        let (price, cost) = known.ok_or_else(|| RetainReason::new(RetainKind::NoPrice, "its price is not known"))?;
         Ok(Candidate {
             price,
             cost,
@@ -143,17 +148,17 @@ impl DisruptionInput {
     ) -> Result<(), RetainReason> {
         let wait = pool
             .consolidate_after
-            .ok_or_else(|| RetainReason::new("Policy", "its pool's consolidateAfter is Never"))?;
+            .ok_or_else(|| RetainReason::new(RetainKind::Policy, "its pool's consolidateAfter is Never"))?;
         self.is_not_held(node)?;
         let bound_pods = self.snapshot.bound_pods(&node.name);
         if !bound_pods.is_some_and(|bound_pods| bound_pods.pods.values().any(|pod| pod.occupies())) {
             return Err(RetainReason::new(
-                "Empty",
+                RetainKind::Empty,
                 "it is empty, and goes after consolidateAfter as the budgets allow",
             ));
         }
         if pool.policy == ConsolidationPolicy::WhenEmpty {
-            return Err(RetainReason::new("Policy", "its pool removes only empty nodes"));
+            return Err(RetainReason::new(RetainKind::Policy, "its pool removes only empty nodes"));
         }
         let events = bound_pods
             .into_iter()
@@ -163,7 +168,7 @@ impl DisruptionInput {
         match next_deadline.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
             true => Ok(()),
             false => Err(RetainReason::new(
-                RetainReason::RECENTLY_CHANGED,
+                RetainKind::RecentlyChanged,
                 "it is new, or pods have come or gone within consolidateAfter",
             )),
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::candidates::{Candidate, disruption_cost};
 use super::screen::{Outlook, Screen};
 use super::trial::cost_of;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::catalog::CapacityType;
 use crate::labels::Symbol;
@@ -204,7 +204,7 @@ impl<'a> Search<'a> {
             if found.new.iter().any(|new| new.node.capacity_type == CapacityType::Spot)
                 && set.iter().all(|own| self.keeps_its_spot(own))
             {
-                return Err(RetainReason::new("Policy", "the feature gate SpotToSpotConsolidation is off"));
+                return Err(RetainReason::new(RetainKind::Policy, "the feature gate SpotToSpotConsolidation is off"));
             }
             let before = set.len();
             for new in &found.new {
@@ -212,7 +212,10 @@ impl<'a> Search<'a> {
             }
             if set.len() == before {
                 let too_little = || {
-                    RetainReason::new("NotBalanced", "what it would save is too little for the pods that would move")
+                    RetainReason::new(
+                        RetainKind::NotBalanced,
+                        "what it would save is too little for the pods that would move",
+                    )
                 };
                 return self.is_balanced(&set, found.saving()).then_some((found, set)).ok_or_else(too_little);
             }

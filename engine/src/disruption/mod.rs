@@ -10,6 +10,7 @@ mod consolidation;
 pub mod drift;
 mod handover;
 mod replacement;
+mod retain_reason;
 mod roll;
 mod screen;
 mod search;
@@ -29,12 +30,13 @@ pub use self::allowance::Allowance;
 pub use self::brake::Necessity;
 pub use self::handover::Misfit;
 pub use self::replacement::Handover;
+pub use self::retain_reason::{RetainKind, RetainReason};
 pub use self::search::{Findings, Move, Search, SearchLimits};
 pub use self::static_pool::{Surge, by_dispensability};
 pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
 use crate::labels::Symbol;
-use crate::model::{Claim, Hold, Pool, Snapshot};
+use crate::model::{Claim, Pool, Snapshot};
 use crate::schedule::{PlacementContext, Policy};
 
 /// A pool's settings for disruption.
@@ -55,31 +57,6 @@ pub struct PoolSettings {
     pub max_unhealthy: f64,
     /// After this long with no pod arriving on a move's new nodes, the old nodes that are left are judged afresh.
     pub move_lapses_after: Duration,
-}
-
-/// Why a node stays. The text does not change while the cause does not, as it is written on the claim.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct RetainReason {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl RetainReason {
-    pub const RECENTLY_CHANGED: &'static str = "RecentlyChanged";
-
-    fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
-    }
-
-    fn not_cheaper() -> Self {
-        Self::new("NotCheaper", "no other place for its pods saves enough")
-    }
-}
-
-impl From<Hold> for RetainReason {
-    fn from(hold: Hold) -> Self {
-        Self::new(hold.reason(), hold)
-    }
 }
 
 /// Rounded up.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::trial::cost_of;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Cause, ClassKey};
 use crate::price::Price;
@@ -23,7 +23,7 @@ impl Search<'_> {
             let drifted_at = own.claim.drift().map(|found| found.last_transition_time.0);
             (!own.pods.is_empty(), self.search_limits.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
-        self.keep(&queue, &RetainReason::new("Queued", "it waits for its turn to be replaced"));
+        self.keep(&queue, &RetainReason::new(RetainKind::Queued, "it waits for its turn to be replaced"));
         queue.retain(|own| match self.halt(own).filter(|_| !(own.pods.is_empty() && own.claim.is_empty())) {
             Some(halt) => {
                 self.keep(&[own], &halt);

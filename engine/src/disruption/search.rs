@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Allowance, DisruptionInput, Group, Misfit, NextDeadline, RetainReason};
+use super::{Allowance, DisruptionInput, Group, Misfit, NextDeadline, RetainKind, RetainReason};
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pod, Snapshot};
 use crate::price::Price;
@@ -131,7 +131,7 @@ impl<'a> Search<'a> {
         search.roll(&eventual, &group.doomed);
         match &search_limits.rest {
             _ if !search.findings.moves.is_empty() => {}
-            Some(why) => search.keep(&rest, &RetainReason::new("Settled", why)),
+            Some(why) => search.keep(&rest, &RetainReason::new(RetainKind::Settled, why)),
             None => search.consolidate(&rest, &group.doomed),
         }
         search.findings
@@ -145,10 +145,10 @@ impl<'a> Search<'a> {
     pub(super) fn halt(&self, own: &Candidate) -> Option<RetainReason> {
         if self.search_limits.given_up.contains(&own.claim.name) {
             let why = "its replacements went unused, so there are no more until its pods, the pool or its class change";
-            return Some(RetainReason::new("Halted", why));
+            return Some(RetainReason::new(RetainKind::Halted, why));
         }
-        let waits = || RetainReason::new("Queued", "an earlier replacement in its pool is still starting");
-        let halt = self.search_limits.halts.get(&own.pool.name).map(|why| RetainReason::new("Halted", why));
+        let waits = || RetainReason::new(RetainKind::Queued, "an earlier replacement in its pool is still starting");
+        let halt = self.search_limits.halts.get(&own.pool.name).map(|why| RetainReason::new(RetainKind::Halted, why));
         halt.or_else(|| self.group.waiting.contains(&own.pool.name).then(waits))
     }
 
@@ -179,7 +179,7 @@ impl<'a> Search<'a> {
     pub(super) fn with_any_budget<'c>(&mut self, candidates: &[&'c Candidate]) -> Vec<&'c Candidate> {
         let (open, barred): (Vec<_>, Vec<_>) =
             candidates.iter().partition(|own| !self.within_budget(&[own]).is_empty());
-        self.keep(&barred, &RetainReason::new("Budget", "its pool's disruption budgets allow no more now"));
+        self.keep(&barred, &RetainReason::new(RetainKind::Budget, "its pool's disruption budgets allow no more now"));
         open
     }
 

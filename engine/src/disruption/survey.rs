@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::replacement::Handover;
-use super::{Allowance, DisruptionInput, NextDeadline, RetainReason};
+use super::{Allowance, DisruptionInput, NextDeadline, RetainKind, RetainReason};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
@@ -217,13 +217,13 @@ impl DisruptionInput {
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
                 _ if pool.replicas.is_some() => {
-                    Err(RetainReason::new("Static", "its pool keeps a fixed number of nodes"))
+                    Err(RetainReason::new(RetainKind::Static, "its pool keeps a fixed number of nodes"))
                 }
                 _ if engaged.contains(name) => {
-                    Err(RetainReason::new("Replacing", "it is part of a replacement that is under way"))
+                    Err(RetainReason::new(RetainKind::Replacing, "it is part of a replacement that is under way"))
                 }
                 Some(_) if is_spared => {
-                    Err(RetainReason::new(RetainReason::RECENTLY_CHANGED, "it is new, or pods are on their way to it"))
+                    Err(RetainReason::new(RetainKind::RecentlyChanged, "it is new, or pods are on their way to it"))
                 }
                 Some(cause) => self.candidate(claim, cause, next_deadline),
                 None => self
@@ -231,7 +231,9 @@ impl DisruptionInput {
                     .and_then(|()| self.candidate(claim, Cause::Underutilized, next_deadline)),
             };
             match (group.allowances.get(&pool.name).and_then(|own| own.pause.as_ref()), judged) {
-                (Some(pause), _) => _ = group.retain_reasons.insert(name.clone(), RetainReason::new("Paused", pause)),
+                (Some(pause), _) => {
+                    group.retain_reasons.insert(name.clone(), RetainReason::new(RetainKind::Paused, pause));
+                }
                 (None, Ok(candidate)) => group.candidates.push(candidate),
                 (None, Err(retain_reason)) => _ = group.retain_reasons.insert(name.clone(), retain_reason),
             }

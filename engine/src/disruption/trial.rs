@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
 use crate::price::Price;
-use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal};
+use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal, RefusalReason};
 
 /// How often room is added for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
@@ -131,7 +131,7 @@ impl Search<'_> {
                 bidder.flexibility.max_premium = 0.0;
                 bidder.bid(&demands)
             });
-            auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(format!("pool {pool} cannot serve it"))));
+            auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(RefusalReason::NoBid { pool: pool.clone() })));
         }
         auction.run_to_end();
         let mut outcome = auction.finish();
@@ -158,8 +158,8 @@ impl Search<'_> {
             let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
             if let Some((pod, refusal)) = unschedulable.first().filter(|_| round == 0) {
                 return Err(RetainReason::new(
-                    "NoPlace",
-                    format!("pod {} could run nowhere else: {}", pod.id, refusal.reason),
+                    RetainKind::NoPlace,
+                    format!("pod {} could run nowhere else: {refusal}", pod.id),
                 ));
             }
             if ceiling
@@ -169,7 +169,7 @@ impl Search<'_> {
             }
             if purchases.is_empty() && self.needs_a_new_node(nodes) {
                 return Err(RetainReason::new(
-                    "NoPlace",
+                    RetainKind::NoPlace,
                     "some of its pods must share a host, and could be parted on other nodes",
                 ));
             }
@@ -185,6 +185,6 @@ impl Search<'_> {
             // The gaps that stranded them are bought again with each round, so each adds more.
             pods.extend(stranded.iter().cycle().take(stranded.len() << round).map(double));
         }
-        Err(RetainReason::new("NoPlace", "kube-scheduler would not find its pods the places that there are"))
+        Err(RetainReason::new(RetainKind::NoPlace, "kube-scheduler would not find its pods the places that there are"))
     }
 }

@@ -1,4 +1,4 @@
-//! Why a node is retired by choice, as its claim and its replacements record it.
+//! Why a node is retired, as its claim and its replacements record it.
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,50 @@ impl Cause {
     /// Whether the node must go sooner or later.
     pub fn is_eventual(self) -> bool {
         self.budget() == DisruptionReason::Drifted
+    }
+}
+
+/// Why a node is retired, by choice or not. An order stores it as the reason of the condition `DisruptionReason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndCause<'a> {
+    Voluntary(Cause),
+    /// EC2 is about to end the instance.
+    Interrupted,
+    /// The node has been unhealthy for too long.
+    Unhealthy,
+    /// EC2 may end the instance soon.
+    AtRisk,
+    /// The node's first claim was lost.
+    Orphaned,
+    Expired,
+    /// The claim was deleted without an order.
+    Deleted,
+    /// A reason that another controller has written.
+    Other(&'a str),
+}
+
+impl<'a> EndCause<'a> {
+    const FIXED: [Self; 6] =
+        [Self::Interrupted, Self::Unhealthy, Self::AtRisk, Self::Orphaned, Self::Expired, Self::Deleted];
+
+    pub fn named(name: &'a str) -> Self {
+        match Cause::named(name) {
+            Some(cause) => Self::Voluntary(cause),
+            None => Self::FIXED.into_iter().find(|cause| cause.name() == name).unwrap_or(Self::Other(name)),
+        }
+    }
+
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Voluntary(cause) => cause.name(),
+            Self::Interrupted => "Interrupted",
+            Self::Unhealthy => "Unhealthy",
+            Self::AtRisk => "AtRisk",
+            Self::Orphaned => "Orphaned",
+            Self::Expired => "Expired",
+            Self::Deleted => "Deleted",
+            Self::Other(name) => name,
+        }
     }
 }
 

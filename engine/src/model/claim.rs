@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{ClassKey, Node, Pod, Replacement};
+use super::{ClassKey, EndCause, Node, Pod, Replacement};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
 use crate::duration;
 use crate::error::FieldError;
@@ -130,20 +130,19 @@ impl Claim {
     }
 
     /// The reason of the order to retire the node, if there is one.
-    pub fn order(&self) -> Option<&str> {
+    pub fn order(&self) -> Option<EndCause<'_>> {
         let order = self.object.status.conditions.get(NodeClaimStatus::DISRUPTION_REASON)?;
-        (order.status == api::ConditionStatus::True).then_some(&order.reason)
+        (order.status == api::ConditionStatus::True).then(|| EndCause::named(&order.reason))
     }
 
     /// Whether it has an order that no pod and no budget can undo.
     pub fn is_interrupted(&self) -> bool {
-        matches!(self.order(), Some(NodeClaimStatus::INTERRUPTED | NodeClaimStatus::UNHEALTHY))
+        matches!(self.order(), Some(EndCause::Interrupted | EndCause::Unhealthy))
     }
 
     /// Whether it has an order that no budget has a say in, and that has no deadline of AWS's behind it.
     pub fn is_forced(&self) -> bool {
-        use NodeClaimStatus as Status;
-        matches!(self.order(), Some(Status::UNHEALTHY | Status::AT_RISK | Status::ORPHANED | Status::EXPIRED))
+        matches!(self.order(), Some(EndCause::Unhealthy | EndCause::AtRisk | EndCause::Orphaned | EndCause::Expired))
     }
 
     pub fn is_recovered(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Cause, Claim, Node, Pod, Role, Snapshot};
+use super::{Cause, Claim, EndCause, Node, Pod, Role, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
 use crate::duration::{self, before};
 use crate::labels::Symbol;
@@ -34,14 +34,17 @@ impl Claim {
 
     /// Why it is retired, if that is by choice.
     pub fn cause(&self) -> Option<Cause> {
-        Cause::named(self.order()?)
+        match self.order()? {
+            EndCause::Voluntary(cause) => Some(cause),
+            _ => None,
+        }
     }
 
-    /// Why it is retired, in one word.
-    pub fn end_cause(&self, now: Timestamp) -> &str {
+    /// Why it is retired: its order's reason, or else whether it had expired when it was deleted.
+    pub fn end_cause(&self, now: Timestamp) -> EndCause<'_> {
         let began = self.object.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0);
         let has_expired = self.expires_at().is_some_and(|time| time <= began);
-        self.order().unwrap_or(if has_expired { Status::EXPIRED } else { "Deleted" })
+        self.order().unwrap_or(if has_expired { EndCause::Expired } else { EndCause::Deleted })
     }
 
     pub fn drift(&self) -> Option<&api::Condition> {
@@ -70,8 +73,8 @@ impl Claim {
 
     /// Whether an order with this reason holds even if data or a pod is lost by it. With a `terminationGracePeriod`, the
     /// user has said that an expired node must go, whatever is on it.
-    pub fn must_end_for(&self, reason: &str) -> bool {
-        reason == Status::EXPIRED && self.grace_period.is_some()
+    pub fn must_end_for(&self, reason: EndCause<'_>) -> bool {
+        reason == EndCause::Expired && self.grace_period.is_some()
     }
 
     /// Whether its drain has the time to wait for a place for each pod.

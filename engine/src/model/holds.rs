@@ -18,17 +18,6 @@ pub enum Hold {
     Nominee(NamespacedName),
 }
 
-impl Hold {
-    /// For the condition `Retained`.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Data(_) => "LocalVolume",
-            Self::BarePod(_) => "Blocked",
-            Self::Provisioning(_) | Self::Nominee(_) => "PodArriving",
-        }
-    }
-}
-
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -22,7 +22,7 @@ mod standing;
 mod storage;
 
 pub use admission::Admission;
-pub use cause::{Cause, Replacement};
+pub use cause::{Cause, EndCause, Replacement};
 pub use claim::{BoughtFor, Claim};
 pub use class::{ClassKey, Placement, PodClass};
 pub use context::ContextKind;
@@ -35,7 +35,7 @@ pub use pool::{Headroom, Pool, PoolEntry, Usage};
 pub use rules::{HostPort, PodSelector, Preference, Rule, Spread};
 pub use snapshot::{BoundPods, Snapshot};
 pub use standing::{NodeTimeouts, Standing};
-pub use storage::{AttachLimits, PodVolume, Storage, VolumeNeeds};
+pub use storage::{AttachLimits, PodVolume, Storage, VolumeFlaw, VolumeNeeds, VolumeProblem};
 
 use std::collections::BTreeMap;
 

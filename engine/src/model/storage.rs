@@ -70,7 +70,7 @@ pub(super) struct VolumeClaim {
     is_exclusive: bool,
     /// It goes with its pod, or is being deleted, so nobody wants its data kept.
     is_scratch: bool,
-    flaw: Option<&'static str>,
+    flaw: Option<VolumeFlaw>,
 }
 
 impl VolumeClaim {
@@ -86,8 +86,11 @@ impl VolumeClaim {
             is_exclusive: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
             is_scratch: claim.metadata.deletion_timestamp.is_some()
                 || claim.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
-            flaw: (claim.metadata.deletion_timestamp.as_ref().map(|_| "is being deleted"))
-                .or(is_lost.then_some("has lost its volume")),
+            flaw: if claim.metadata.deletion_timestamp.is_some() {
+                Some(VolumeFlaw::Deleting)
+            } else {
+                is_lost.then_some(VolumeFlaw::Lost)
+            },
         }
     }
 }
@@ -203,6 +206,34 @@ pub struct VolumeNeeds {
     pub shared: Vec<NamespacedName>,
 }
 
+/// Why kube-scheduler would put a pod with this PersistentVolumeClaim on no node.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its PersistentVolumeClaim {claim} {flaw}")]
+pub struct VolumeProblem {
+    pub claim: Symbol,
+    pub flaw: VolumeFlaw,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VolumeFlaw {
+    #[error("does not exist")]
+    Missing,
+    #[error("is being deleted")]
+    Deleting,
+    #[error("has lost its volume")]
+    Lost,
+    #[error("is bound to PersistentVolume {0}, which does not exist")]
+    MissingVolume(Symbol),
+    #[error("is not bound, and has no StorageClass")]
+    NoClass,
+    #[error("is not bound, and its StorageClass {0} does not exist")]
+    MissingClass(Symbol),
+    #[error("is not bound yet, and StorageClass {0} does not wait for a pod")]
+    ImmediateBinding(Symbol),
+    #[error("is not bound, and StorageClass {0} has no free volume")]
+    NoFreeVolume(Symbol),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     claims: OrdMap<NamespacedName, VolumeClaim>,
@@ -267,7 +298,7 @@ impl Storage {
     }
 
     /// Fails with the reason why kube-scheduler would put the pod on no node.
-    pub fn needs(&self, pod: &Pod) -> Result<VolumeNeeds, String> {
+    pub fn needs(&self, pod: &Pod) -> Result<VolumeNeeds, VolumeProblem> {
         let mut needs = VolumeNeeds::default();
         for volume in pod.volumes.iter().collect::<BTreeSet<_>>() {
             let Source { terms, driver } = self.source(volume, &pod.id)?;
@@ -312,14 +343,14 @@ impl Storage {
         claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.volume.is_none()))
     }
 
-    fn source(&self, volume: &PodVolume, pod: &NamespacedName) -> Result<Source, String> {
+    fn source(&self, volume: &PodVolume, pod: &NamespacedName) -> Result<Source, VolumeProblem> {
         let any_ebs = || Source { terms: anywhere(), driver: Some(names::EBS_DRIVER.into()) };
         let Some(id) = volume.claim(pod) else { return Ok(any_ebs()) };
         let found = match (self.claims.get(&id), volume) {
-            (Some(VolumeClaim { flaw: Some(flaw), .. }), _) => Err((*flaw).to_owned()),
+            (Some(VolumeClaim { flaw: Some(flaw), .. }), _) => Err(flaw.clone()),
             (Some(VolumeClaim { volume: Some(name), .. }), _) => {
                 let bound = self.volumes.get(name).map(|volume| volume.source.clone());
-                bound.ok_or_else(|| format!("is bound to PersistentVolume {name}, which does not exist"))
+                bound.ok_or_else(|| VolumeFlaw::MissingVolume(name.clone()))
             }
             (Some(claim), _) => {
                 self.unbound(claim.class.as_ref()).map(|source| source.only_on(claim.selected_node.as_ref()))
@@ -327,9 +358,9 @@ impl Storage {
             // The claim is yet to be made. Manifests seldom come with their cluster's classes.
             (None, PodVolume::Template { class, .. }) if self.class(class.as_ref()).is_none() => Ok(any_ebs()),
             (None, PodVolume::Template { class, .. }) => self.unbound(class.as_ref()),
-            (None, _) => Err("does not exist".to_owned()),
+            (None, _) => Err(VolumeFlaw::Missing),
         };
-        found.map_err(|why| format!("its PersistentVolumeClaim {} {why}", id.name))
+        found.map_err(|flaw| VolumeProblem { claim: id.name, flaw })
     }
 
     fn class(&self, name: Option<&Symbol>) -> Option<(&Symbol, &Class)> {
@@ -343,19 +374,17 @@ impl Storage {
         }
     }
 
-    fn unbound(&self, class: Option<&Symbol>) -> Result<Source, String> {
+    fn unbound(&self, class: Option<&Symbol>) -> Result<Source, VolumeFlaw> {
         match (self.class(class), class.filter(|name| !name.is_empty())) {
-            (None, None) => Err("is not bound, and has no StorageClass".to_owned()),
-            (None, Some(name)) => Err(format!("is not bound, and its StorageClass {name} does not exist")),
-            (Some((name, Class { waits_for_pod: false, .. })), _) => {
-                Err(format!("is not bound yet, and StorageClass {name} does not wait for a pod"))
-            }
+            (None, None) => Err(VolumeFlaw::NoClass),
+            (None, Some(name)) => Err(VolumeFlaw::MissingClass(name.clone())),
+            (Some((name, Class { waits_for_pod: false, .. })), _) => Err(VolumeFlaw::ImmediateBinding(name.clone())),
             (Some((_, Class { source: Some(source), .. })), _) => Ok(source.clone()),
             (Some((name, _)), _) => {
                 let free = self.volumes.values().filter(|volume| volume.free_in.as_ref() == Some(name));
                 let terms = Vec::from_iter(free.flat_map(|volume| volume.source.terms.clone()));
                 let source = Some(Source { terms, driver: None }).filter(|source| !source.terms.is_empty());
-                source.ok_or_else(|| format!("is not bound, and StorageClass {name} has no free volume"))
+                source.ok_or_else(|| VolumeFlaw::NoFreeVolume(name.clone()))
             }
         }
     }

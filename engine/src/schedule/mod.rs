@@ -36,4 +36,5 @@ pub use placement::host_index::HostIndex;
 pub use placement::host_loader::{OfferingsByClass, PlacementContext};
 pub use placement::pending_class::PendingClass;
 pub use planner::Planner;
-pub use refusal::Refusal;
+pub use refusal::{Amount, Limits, Refusal, RefusalReason};
+pub use topology::conflict::{SkewCause, TopologyConflict};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     Auction, Batch, Bidder, BidderInputs, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass,
-    PlacementContext, Policy, Purchase, Refusal, Verdict,
+    PlacementContext, Policy, Purchase, Refusal, RefusalReason, Verdict,
 };
 use crate::api::NodeClass;
 use crate::catalog::Market;
@@ -26,7 +26,7 @@ pub struct Planner {
     offerings: OfferingsByClass,
     pub overlays: Overlays,
     /// Each pool's bidder, or why it has none.
-    bidders: BTreeMap<Symbol, Result<Bidder, String>>,
+    bidders: BTreeMap<Symbol, Result<Bidder, RefusalReason>>,
 }
 
 impl Planner {
@@ -51,10 +51,10 @@ impl Planner {
         snapshot: &Snapshot,
         market: &Market,
         offerings_of: impl Fn(&NodeClass, &OverlaySet) -> Offerings,
-        bidder_of: impl Fn(&Symbol, Result<(Arc<Pool>, Arc<Offerings>), String>) -> Result<Bidder, String>,
+        bidder_of: impl Fn(&Symbol, Result<(Arc<Pool>, Arc<Offerings>), RefusalReason>) -> Result<Bidder, RefusalReason>,
     ) -> Self {
         let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
-        let mut supply_of = |entry: &PoolEntry| {
+        let mut supply_of = |entry: &PoolEntry| -> Result<_, String> {
             let pool = entry.parsed.clone().map_err(|error| error.to_string())?;
             pool.unsupported.as_ref().map_or(Ok(()), |error| Err(error.to_string()))?;
             let name = &pool.class_name;
@@ -66,14 +66,14 @@ impl Planner {
             Ok((pool, offerings))
         };
         let bidders = snapshot.pools.iter().map(|(name, entry)| {
-            let supply = supply_of(entry).map_err(|why: String| format!("pool {name} is not Ready: {why}"));
+            let supply = supply_of(entry).map_err(|why| RefusalReason::PoolNotReady { pool: name.clone(), why });
             (name.clone(), bidder_of(name, supply))
         });
         Self { bidders: bidders.collect(), offerings: by_class, overlays }
     }
 
     /// Why each pool that can launch nothing cannot.
-    pub fn idle_pools(&self) -> impl Iterator<Item = &String> {
+    pub fn idle_pools(&self) -> impl Iterator<Item = &RefusalReason> {
         self.bidders.values().filter_map(|bidder| bidder.as_ref().err())
     }
 
@@ -105,11 +105,12 @@ impl Planner {
     /// What each pool makes of the pod by itself. There are none for a pod that no node would do for.
     pub fn verdicts(&self, snapshot: &Snapshot, pod: &Arc<Pod>, policy: &Policy) -> BTreeMap<Symbol, Verdict> {
         let Some(demand) = self.demand_of(snapshot, std::slice::from_ref(pod)) else { return BTreeMap::new() };
-        let refused = |reason: &str| Verdict::Refused { reason: reason.to_owned(), nearest_miss: None };
         let headroom = self.headroom(snapshot, policy);
-        let verdict = |pool: &Symbol, bidder: &Result<Bidder, String>| match bidder {
-            Err(why) => refused(why),
-            Ok(bidder) if bidder.pool.replicas.is_some() => refused(&Refusal::of_static(pool).reason),
+        let verdict = |pool: &Symbol, bidder: &Result<Bidder, RefusalReason>| match bidder {
+            Err(why) => Verdict::Idle(why.clone()),
+            Ok(bidder) if bidder.pool.replicas.is_some() => {
+                Verdict::Idle(RefusalReason::StaticPool { pool: pool.clone() })
+            }
             Ok(bidder) => Bidder { headroom: bidder.headroom.each_min(&headroom), ..bidder.clone() }.verdict(&demand),
         };
         self.bidders.iter().map(|(pool, bidder)| (pool.clone(), verdict(pool, bidder))).collect()
@@ -139,7 +140,7 @@ impl Planner {
         let demands = auction.demands();
         for (pool, bidder) in self.bidders {
             let bid = |bidder: Bidder| match bidder.pool.replicas {
-                Some(_) => Err(Refusal::of_static(&pool)),
+                Some(_) => Err(Refusal::lasting(RefusalReason::StaticPool { pool: pool.clone() })),
                 None => Ok(Bidder { headroom: bidder.headroom.each_min(&policy.headroom), ..bidder }.bid(&demands)),
             };
             auction.record_bid(&pool, bidder.map_err(Refusal::lasting).and_then(bid));

@@ -126,6 +126,6 @@ impl Planned {
     }
 
     pub fn reason(&self) -> &str {
-        self.0.unschedulable.first().map_or("", |(_, refusal)| &refusal.reason)
+        self.0.unschedulable.first().map_or("", |(_, refusal)| refusal.text())
     }
 }

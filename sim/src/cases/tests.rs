@@ -188,7 +188,7 @@ impl Trial<'_> {
             return Err("a pod has neither a place nor a refusal".to_owned());
         }
         match plan.unschedulable.iter().find(|(pod, _)| pod.class.obstacle.is_none() && self.could_serve(pod)) {
-            Some((pod, refusal)) => Err(format!("{} could have a node, and was told: {}", pod.id, refusal.reason)),
+            Some((pod, refusal)) => Err(format!("{} could have a node, and was told: {refusal}", pod.id)),
             None => Ok(pending - plan.unschedulable.len()),
         }
     }

@@ -2,7 +2,7 @@
 
 use fleetwright_actors::ports::cloud;
 use fleetwright_engine::api::NodeClaimStatus as Status;
-use fleetwright_engine::model::{Claim, Standing};
+use fleetwright_engine::model::{Claim, EndCause, Standing};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
@@ -66,8 +66,8 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
 pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
     let conditions = &claim.object.status.conditions;
     let why = match (conditions.get(Status::DISRUPTION_REASON), claim.end_cause(Timestamp::now())) {
-        (_, Status::EXPIRED) => format!("it has expired, after {}", claim.object.spec.expire_after),
-        (Some(order), cause) => format!("{cause}: {}", order.message),
+        (_, EndCause::Expired) => format!("it has expired, after {}", claim.object.spec.expire_after),
+        (Some(order), cause) => format!("{}: {}", cause.name(), order.message),
         (None, _) => "its NodeClaim was deleted".to_owned(),
     };
     answer.fact("retiring", why);

@@ -8,7 +8,7 @@ use fleetwright_engine::duration;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Pod, Role};
-use fleetwright_engine::schedule::{Planner, Verdict};
+use fleetwright_engine::schedule::{Planner, Refusal, Verdict};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -109,6 +109,7 @@ fn waits_for(answer: &mut Answer, world: &World, claim: &Claim) -> String {
 /// Plays the auction for all pods that are pending, as they may take the room that this one would have.
 fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -> String {
     let (snapshot, policy) = (&world.snapshot, world.settings(None).policy());
+    let mut pool_reasons = Vec::new();
     for (pool, verdict) in pools.verdicts(snapshot, pod, &policy) {
         let line = PoolLine {
             weight: snapshot.pools[&pool].object.spec.weight.unwrap_or(0),
@@ -119,7 +120,15 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
             Verdict::Offered { offering, price } => {
                 PoolLine { offering: Some(offering), price_per_hour: Some(price), ..line }
             }
-            Verdict::Refused { reason, nearest_miss } => PoolLine { refusal: Some(reason), nearest_miss, ..line },
+            Verdict::Refused { refusal, nearest_miss } => {
+                pool_reasons.extend_from_slice(refusal.reasons());
+                PoolLine { refusal: Some(refusal.to_string()), nearest_miss, ..line }
+            }
+            Verdict::Idle(reason) => {
+                let refusal = Some(reason.to_string());
+                pool_reasons.push(reason);
+                PoolLine { refusal, ..line }
+            }
         });
     }
     answer.pools.sort_by_key(|line| std::cmp::Reverse(line.weight));
@@ -137,20 +146,23 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
             bulletin.notes.iter().for_each(|note| answer.fact("note", format!("pool {pool}: {note}")));
         }
     }
-    let refusal =
-        outcome.unschedulable.iter().find(|(other, _)| other.id == pod.id).map(|(_, refusal)| &*refusal.reason);
-    // The controller knows more than the objects tell, so its word counts first.
-    let last_word =
-        answer.events.last().filter(|event| event.reason == "FailedScheduling").map(|event| event.message.clone());
-    if let Some(reason) =
-        refusal.or(last_word.as_deref().map(|said| said.split_once(": ").map_or(said, |(_, reason)| reason)))
-    {
-        overrule(&mut answer.pools, reason);
-        return match (answer.pools.is_empty(), refusal) {
-            (true, _) => format!("is pending: {reason}"),
-            (false, Some(_)) => "is pending, as no pool can serve it".to_owned(),
-            (false, None) => "is pending, as the controller has refused it".to_owned(),
-        };
+    if let Some((_, refusal)) = outcome.unschedulable.iter().find(|(other, _)| other.id == pod.id) {
+        if answer.pools.is_empty() {
+            return format!("is pending: {refusal}");
+        }
+        let rest = refusal.reasons().iter().filter(|reason| !pool_reasons.contains(reason)).cloned().collect();
+        overrule(&mut answer.pools, Refusal::new(rest, refusal.is_lasting).text());
+        return "is pending, as no pool can serve it".to_owned();
+    }
+    // The controller knows more than the objects tell, and may have refused a pod that this auction serves.
+    if let Some(event) = answer.events.last().filter(|event| event.reason == "FailedScheduling") {
+        let said = event.message.split_once(": ").map_or(event.message.as_str(), |(_, said)| said);
+        if answer.pools.is_empty() {
+            return format!("is pending: {said}");
+        }
+        let rest = without_pool_refusals(said, &answer.pools);
+        overrule(&mut answer.pools, &rest);
+        return "is pending, as the controller has refused it".to_owned();
     }
     let settings = &world.settings(None).provisioner;
     let is_overdue = pod.created.is_some_and(|created| {
@@ -167,15 +179,22 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
     }
 }
 
-/// Gives the pools that would take the pod by itself that part of its whole refusal which is no other pool's: its ties
-/// to other pods, or what those have left of a limit.
+/// The parts of a refusal that no pool gives for the pod alone. An Event holds only the text, so that has to be split.
+fn without_pool_refusals(said: &str, pools: &[PoolLine]) -> String {
+    let is_of_a_pool = |part: &str| pools.iter().filter_map(|line| line.refusal.as_ref()).any(|own| own.contains(part));
+    Vec::from_iter(said.split("; ").filter(|part| !is_of_a_pool(part))).join("; ")
+}
+
+/// Marks the pools that would take the pod alone as refusing it after all. `reason` comes from other pods: a topology
+/// rule, or what they have left of a limit.
 fn overrule(pools: &mut [PoolLine], reason: &str) {
-    let is_of_other_pool =
-        |part: &&str| pools.iter().filter_map(|line| line.refusal.as_ref()).any(|own| own.contains(part));
-    let rest = Vec::from_iter(reason.split("; ").filter(|part| !is_of_other_pool(part))).join("; ");
-    for line in pools.iter_mut().filter(|_| !rest.is_empty()) {
+    if reason.is_empty() {
+        return;
+    }
+    for line in pools {
         if let Some((offering, _)) = line.offering.take().zip(line.price_per_hour.take()) {
-            (line.refusal, line.nearest_miss) = (Some(rest.clone()), Some(format!("{offering}, but for that")));
+            line.refusal = Some(reason.to_owned());
+            line.nearest_miss = Some(format!("{offering}, but for that"));
         }
     }
 }

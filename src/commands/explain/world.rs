@@ -12,7 +12,7 @@ use fleetwright_engine::offerings::Offerings;
 use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::offerings::overlays::OverlaySet;
 use fleetwright_engine::offerings::places::ReservationCapacity;
-use fleetwright_engine::schedule::{Bidder, BidderInputs, Planner};
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Planner, RefusalReason};
 
 use crate::commands::remote::Remote;
 use crate::output;
@@ -112,10 +112,10 @@ impl World {
         };
         Some(Planner::with(snapshot, &market, offerings_of, |name, supply| {
             let Some(ready) = snapshot.pools[name].object.status.conditions.get(Conditions::READY) else {
-                return Err(format!("pool {name} has no status; is the controller running?"));
+                return Err(RefusalReason::PoolHasNoStatus { pool: name.clone() });
             };
             if ready.status != ConditionStatus::True {
-                return Err(format!("pool {name} is not Ready: {}", ready.message));
+                return Err(RefusalReason::PoolNotReady { pool: name.clone(), why: ready.message.clone() });
             }
             let (pool, offerings) = supply?;
             let bulletin = self.bulletin(name).unwrap_or_default();

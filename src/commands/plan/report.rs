@@ -80,7 +80,7 @@ impl Report {
             launch,
             existing: existing.collect(),
             unschedulable: unschedulable
-                .map(|(pod, refusal)| Unschedulable { pod: pod.id.to_string(), reason: refusal.reason.to_string() })
+                .map(|(pod, refusal)| Unschedulable { pod: pod.id.to_string(), reason: refusal.to_string() })
                 .collect(),
             solve_seconds: took.as_secs_f64(),
         }

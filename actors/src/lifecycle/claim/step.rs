@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::model::{BoundPods, Claim, Node, Pod, Role, Snapshot};
+use fleetwright_engine::model::{BoundPods, Claim, EndCause, Node, Pod, Role, Snapshot};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, names};
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
@@ -225,8 +225,8 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         });
     }
     match claim.order() {
-        Some(Status::INTERRUPTED) => return Next::Do(Step::Delete("its instance is being interrupted")),
-        Some(Status::UNHEALTHY) if !facts.node.as_ref().is_some_and(|node| node.is_ready()) => {
+        Some(EndCause::Interrupted) => return Next::Do(Step::Delete("its instance is being interrupted")),
+        Some(EndCause::Unhealthy) if !facts.node.as_ref().is_some_and(|node| node.is_ready()) => {
             return Next::Do(Step::Delete("its node is unhealthy"));
         }
         Some(_) if facts.node.is_some() && memory.tainted_at.is_none() => return Next::Do(Step::Taint),
@@ -414,7 +414,7 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     }
     // The pods of an unhealthy node that is down cannot be counted on to stop, so its drain has no time at all.
     let is_down = !facts.is_view_stale && facts.node.as_ref().is_some_and(|node| !node.is_ready());
-    if claim.order() == Some(Status::UNHEALTHY) && is_down && !is_overdue {
+    if claim.order() == Some(EndCause::Unhealthy) && is_down && !is_overdue {
         return Next::Do(Step::Annotate(vec![(names::TERMINATION_TIMESTAMP.to_owned(), format!("{:.0}", facts.now))]));
     }
     match memory.drain.progress(facts) {

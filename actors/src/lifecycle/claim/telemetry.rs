@@ -105,7 +105,7 @@ impl Task {
         if let Some(known) = stored.or(self.memory.marks.retirement.as_deref()) {
             return Some(known.to_owned());
         }
-        let cause = self.claim.end_cause(self.handles.clock.now());
+        let cause = self.claim.end_cause(self.handles.clock.now()).name();
         let traceparent = self.handles.tracer.traceparent(&self.handles.retirements.span(&self.claim, cause, None))?;
         self.memory.marks.retirement = Some(traceparent.clone());
         let note = (names::RETIREMENT_TRACE.to_owned(), traceparent.clone());

@@ -15,7 +15,7 @@ use fleetwright_engine::health::{Failure, Health, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName};
 use fleetwright_engine::offerings::overlays::Overlays;
-use fleetwright_engine::schedule::{Bid, Demand, Refusal};
+use fleetwright_engine::schedule::{Bid, Demand, RefusalReason};
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -145,7 +145,10 @@ impl Behavior for PoolActor {
         match message {
             PoolMessage::Bid(demands, reply) => match self.bidder(&demands) {
                 Ok(bidder) if bidder.pool.replicas.is_some() => {
-                    self.send_bid(Err(NoBid::Out(Refusal::of_static(&self.name).reason.to_string())), reply);
+                    self.send_bid(
+                        Err(NoBid::Out(RefusalReason::StaticPool { pool: self.name.clone() }.to_string())),
+                        reply,
+                    );
                 }
                 Ok(bidder) => {
                     ctx.perform_in(
@@ -219,7 +222,9 @@ impl PoolActor {
                             let accepted = pool.accept(packing, &demands, &examples);
                             match reply {
                                 Some(reply) => _ = reply.send(accepted),
-                                None if accepted.claims.is_empty() => pool.lack_replicas(&accepted.packing.shortfall),
+                                None if accepted.claims.is_empty() => {
+                                    pool.lack_replicas(&accepted.packing.shortfall.to_string());
+                                }
                                 None => {}
                             }
                         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::schedule::{Auction, Award, Bid, Outcome, Refusal};
+use fleetwright_engine::schedule::{Auction, Award, Bid, Outcome, Refusal, RefusalReason};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -51,8 +51,12 @@ pub async fn run(handles: Rc<Handles>, mut auction: Auction, overdue: BTreeSet<S
                     match bid {
                         Ok(bid) => auction.record_bid(&pool, Ok(bid)),
                         Err(NoBid::NotYet(_)) if !overdue.contains(&pool) => auction.record_late(&pool),
-                        Err(NoBid::NotYet(reason)) => auction.record_bid(&pool, Err(Refusal::for_now(reason))),
-                        Err(NoBid::Out(reason)) => auction.record_bid(&pool, Err(Refusal::lasting(reason))),
+                        Err(NoBid::NotYet(reason)) => {
+                            auction.record_bid(&pool, Err(Refusal::for_now(RefusalReason::Reported(reason))));
+                        }
+                        Err(NoBid::Out(reason)) => {
+                            auction.record_bid(&pool, Err(Refusal::lasting(RefusalReason::Reported(reason))));
+                        }
                     }
                 }
                 Answer::Packed(award, Accepted { packing, claims: names }) => {

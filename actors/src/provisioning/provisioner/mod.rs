@@ -420,7 +420,7 @@ impl Provisioner {
         }
         for (pod, refusal) in outcome.unschedulable.iter().filter(|(pod, _)| turn.is_for(pod)) {
             if pod.is_virtual() {
-                self.place_virtual_pod(&pod.id, Some(VirtualPlacement::Refused(refusal.reason.clone())));
+                self.place_virtual_pod(&pod.id, Some(VirtualPlacement::Refused(refusal.text().clone())));
             }
             self.waiting.refuse(pod, refusal, handles.clock.now());
         }

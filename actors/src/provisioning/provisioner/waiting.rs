@@ -101,10 +101,10 @@ impl Waiting {
         if entry
             .told
             .as_ref()
-            .is_none_or(|(told, at)| *told != refusal.reason || duration::until(*at, now) >= self.retell_after)
+            .is_none_or(|(told, at)| told != refusal.text() || duration::until(*at, now) >= self.retell_after)
         {
-            entry.told = Some((refusal.reason.clone(), now));
-            self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), refusal.reason.clone())));
+            entry.told = Some((refusal.text().clone(), now));
+            self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), refusal.text().clone())));
         }
         entry.status = Status::Waiting;
         if refusal.is_lasting {
@@ -174,6 +174,7 @@ impl Waiting {
 
 #[cfg(test)]
 mod tests {
+    use fleetwright_engine::schedule::RefusalReason;
     use serde_json::json;
 
     use super::*;
@@ -190,7 +191,7 @@ mod tests {
         let (mut waiting, mut snapshot) = (Waiting::default(), Snapshot::default());
         let (first, needs_batch) = add(&mut waiting, &mut snapshot, "first");
         assert!(needs_batch);
-        waiting.refuse(&first, &Refusal::lasting("too large".to_owned()), at(0));
+        waiting.refuse(&first, &Refusal::lasting(RefusalReason::Reported("too large".to_owned())), at(0));
         assert!(!add(&mut waiting, &mut snapshot, "second").1);
         assert_eq!((waiting.take_untold(10).len(), waiting.blocked()), (2, 0));
         waiting.doubt_refusals();
@@ -204,7 +205,7 @@ mod tests {
         let (pod, _) = add(&mut waiting, &mut Snapshot::default(), "pod");
         let told = [("a limit", 0), ("a limit", 59), ("a limit", 60), ("no capacity", 61)].map(|(reason, second)| {
             waiting.recall(|_| true);
-            waiting.refuse(&pod, &Refusal::for_now(reason.to_owned()), at(second));
+            waiting.refuse(&pod, &Refusal::for_now(RefusalReason::Reported(reason.to_owned())), at(second));
             waiting.take_untold(10).len()
         });
         assert_eq!(told, [1, 0, 1, 1]);

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetwright_engine::api::{NodeClaimStatus, NodeClass, ReservationState, ReservationType};
+use fleetwright_engine::api::{NodeClass, ReservationState, ReservationType};
 use fleetwright_engine::catalog::CapacityType;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Claim, EndCause};
 use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
 use fleetwright_engine::{duration, names};
 
@@ -94,7 +94,7 @@ pub(super) async fn follow_reservations(
                     .retirements
                     .order(
                         &mut claim.clone(),
-                        NodeClaimStatus::INTERRUPTED,
+                        EndCause::Interrupted.name(),
                         "its capacity block is about to end",
                         deadline,
                         None,

@@ -24,7 +24,7 @@ use crate::schedule::demand::Demand;
 use crate::schedule::placement::batch::Batch;
 use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
 use crate::schedule::placement::pending_class::PendingClass;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::counts::TopologyViolation;
 use crate::schedule::topology::host_counters::HostCounters;
 use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
@@ -215,9 +215,12 @@ impl Auction {
     pub fn run_to_end(&mut self) {
         while let Some(award) = self.next_award() {
             let headroom = self.policy.headroom;
-            let packing =
-                self.participants.get_mut(&award.pool).map(|participant| participant.pack(&award.demands, &headroom));
-            self.settle(&award, packing.unwrap_or_default());
+            let packing = self
+                .participants
+                .get_mut(&award.pool)
+                .and_then(|participant| participant.pack(&award.demands, &headroom));
+            let no_bid = || Packing::nothing(RefusalReason::NoBid { pool: award.pool.clone() });
+            self.settle(&award, packing.unwrap_or_else(no_bid));
         }
         // A what-if run has no later batch, so pods that a required preference has left over count as refused.
         self.classes.iter_mut().for_each(|class| class.has_required_preference = false);
@@ -260,18 +263,15 @@ impl Auction {
             .or_else(|| self.leader(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
         let of_pools = self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at));
         let refusals: Vec<_> = violation
-            .map(|violation| Refusal::for_now(topology.explain(violation, &membership)))
+            .map(|violation| Refusal::for_now(RefusalReason::Topology(topology.explain(violation, &membership))))
             .into_iter()
             .chain(of_pools)
             .collect();
-        let reasons: Vec<_> = refusals.iter().map(|refusal| &*refusal.reason).collect();
-        Refusal {
-            reason: if self.participants.is_empty() {
-                "there is no NodePool".into()
-            } else {
-                reasons.join("; ").into()
-            },
-            is_lasting: refusals.iter().all(|refusal| refusal.is_lasting),
-        }
+        let reasons = if self.participants.is_empty() {
+            vec![RefusalReason::NoPools]
+        } else {
+            refusals.iter().flat_map(Refusal::reasons).cloned().collect()
+        };
+        Refusal::new(reasons, refusals.iter().all(|refusal| refusal.is_lasting))
     }
 }

@@ -9,7 +9,7 @@ use crate::schedule::bidding::bidder::{Bid, Packing, Quote};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
 use crate::schedule::placement::pending_class::PendingClass;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Refusal, RefusalReason};
 
 #[derive(Clone)]
 pub(super) enum BidState {
@@ -97,15 +97,15 @@ impl Participant {
     }
 
     /// Packs on the terms of the bid, within what is left of the cluster's limits.
-    pub fn pack(&mut self, demands: &[Demand], cluster: &Headroom) -> Packing {
-        let BidState::Bid(bid) = &mut self.state else { return Packing::default() };
+    pub fn pack(&mut self, demands: &[Demand], cluster: &Headroom) -> Option<Packing> {
+        let BidState::Bid(bid) = &mut self.state else { return None };
         let bidder = Arc::make_mut(&mut bid.bidder);
         bidder.headroom = bidder.headroom.each_min(cluster);
-        bidder.pack(demands)
+        Some(bidder.pack(demands))
     }
 
     /// Ends an award. The pool is not asked again for the classes that it could not serve in full.
-    pub fn settle(&mut self, unserved: impl Iterator<Item = usize>, shortfall: String) {
+    pub fn settle(&mut self, unserved: impl Iterator<Item = usize>, shortfall: RefusalReason) {
         self.packing = None;
         if let BidState::Bid(bid) = &mut self.state {
             let refusal = Arc::new(Err(Refusal::for_now(shortfall)));
@@ -117,7 +117,7 @@ impl Participant {
         match &self.state {
             BidState::Bid(bid) => bid.quotes.get(class)?.as_ref().as_ref().err().cloned(),
             BidState::Out(refusal) => Some(refusal.clone()),
-            BidState::Awaited | BidState::Late => Some(Refusal::for_now(format!("pool {name} did not bid in time"))),
+            BidState::Awaited | BidState::Late => Some(Refusal::for_now(RefusalReason::LateBid { pool: name.clone() })),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
 use crate::resources::Resource;
 use crate::schedule::demand::Demand;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Limits, Refusal, RefusalReason};
 use crate::spot::Mix;
 
 /// All that a pool needs in order to bid and pack. It can be sent to another thread.
@@ -88,11 +88,17 @@ impl Bid {
 }
 
 /// The nodes for an award. Pods that are on none of them go back to the auction.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Packing {
     pub nodes: Vec<NewNode>,
     /// Why pods were left out, if any were.
-    pub shortfall: String,
+    pub shortfall: RefusalReason,
+}
+
+impl Packing {
+    pub fn nothing(shortfall: RefusalReason) -> Self {
+        Self { nodes: Vec::new(), shortfall }
+    }
 }
 
 /// One way to pack some demands.
@@ -206,9 +212,9 @@ impl Bidder {
         loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut reservations));
         let nodes = launch_options::finish(loads, self, &mut mix, &mut headroom);
         let shortfall = match (self.pool.limits.is_limited(), self.headroom.is_limited()) {
-            (true, _) => format!("the limits of pool {} are reached", self.pool.name),
-            (false, true) => "the cluster's limits are reached".to_owned(),
-            (false, false) => format!("the capacity reservations of pool {} are used up", self.pool.name),
+            (true, _) => RefusalReason::LimitsReached(Limits::Pool(self.pool.name.clone())),
+            (false, true) => RefusalReason::LimitsReached(Limits::Cluster),
+            (false, false) => RefusalReason::ReservationsUsedUp { pool: self.pool.name.clone() },
         };
         (self.headroom, self.mix, self.reservations) = (headroom, mix, reservations);
         Packing { nodes, shortfall }

@@ -1,4 +1,4 @@
-//! Why a pool cannot serve a class, in words.
+//! Why a pool cannot serve a class.
 
 use super::bidder::Bidder;
 use super::min_values;
@@ -10,7 +10,7 @@ use crate::offerings::OfferingSet;
 use crate::requirements::Requirements;
 use crate::resources::Resource;
 use crate::schedule::demand::Demand;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Amount, Limits, Refusal, RefusalReason};
 
 /// Narrows the pool's offerings one constraint at a time, and names the one that leaves nothing.
 pub(crate) fn explain(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Refusal {
@@ -22,26 +22,24 @@ pub(crate) fn explain(bidder: &Bidder, demand: &Demand, workspace: &mut Workspac
 }
 
 /// The offerings that would hold one of the pods, if all could be had.
-fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Result<OfferingSet, String> {
+fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> Result<OfferingSet, RefusalReason> {
     let (pool, name) = (&bidder.pool, &bidder.pool.name);
     if let Some(taint) = pool_offerings::untolerated(pool, demand) {
-        return Err(format!("does not tolerate the taint {taint} of pool {name}"));
+        return Err(RefusalReason::Taint { pool: name.clone(), taint: taint.clone() });
     }
     if demand.counters.room_beside(&Default::default()) == 0 {
-        return Err("has more volumes of one driver than a node can attach".to_owned());
+        return Err(RefusalReason::TooManyVolumes);
     }
     let own = narrow(bidder, bidder.offerings.all(), &pool.requirements)
-        .map_err(|unmet| format!("pool {name} can launch nothing, as no offering meets its requirement {unmet}"))?;
-    let (mut unmet_term, mut too_small) = ("its required node affinity has no term that can match".to_owned(), None);
+        .map_err(|unmet| RefusalReason::PoolRequirement { pool: name.clone(), unmet })?;
+    let mut unmet_term = RefusalReason::NoAffinityTerm;
+    let mut too_small = None;
     for term in &demand.placement.terms {
         match pool_offerings::custom_requirements(pool, term)
             .and_then(|custom| narrow(bidder, own.clone(), term).map(|_| custom))
         {
-            Err(unmet) if !unmet.is_satisfiable() => {
-                let keys: Vec<_> = unmet.iter().map(|(key, _)| key.as_str()).collect();
-                unmet_term = format!("its selectors and volumes contradict each other on {}", keys.join(", "));
-            }
-            Err(unmet) => unmet_term = format!("needs {unmet}, which pool {name} cannot launch"),
+            Err(unmet) if !unmet.is_satisfiable() => unmet_term = RefusalReason::Contradiction(unmet),
+            Err(unmet) => unmet_term = RefusalReason::PodRequirement { pool: name.clone(), unmet },
             Ok(custom) => {
                 let pool_offerings = workspace.pool_offerings(&custom);
                 match by_size(bidder, &pool_offerings, demand, &pool_offerings.accepted_by(demand, &own)) {
@@ -70,41 +68,45 @@ fn by_size(
     pool_offerings: &PoolOfferings<'_>,
     demand: &Demand,
     accepted: &OfferingSet,
-) -> Result<OfferingSet, String> {
+) -> Result<OfferingSet, RefusalReason> {
     let (name, offerings) = (&bidder.pool.name, &bidder.offerings);
     if accepted.is_clear() {
         return Err(match (demand.daemon_constraints.avoids.first(), demand.daemon_constraints.needs.first()) {
-            (Some(daemon), _) => format!(
-                "its host ports or anti-affinity clash with DaemonSet {daemon}, which runs on the nodes of pool {name}"
-            ),
-            (_, Some(daemon)) => {
-                format!("has affinity to DaemonSet {daemon}, which does not run on the nodes of pool {name}")
-            }
-            _ => format!("the node class of pool {name} has no offerings"),
+            (Some(daemon), _) => RefusalReason::DaemonClash { pool: name.clone(), daemon: daemon.clone() },
+            (_, Some(daemon)) => RefusalReason::DaemonAbsent { pool: name.clone(), daemon: daemon.clone() },
+            _ => RefusalReason::NoOfferings { pool: name.clone() },
         });
     }
     let most = accepted.ones().filter_map(|at| pool_offerings.room(at)).reduce(|a, b| a.each_max(&b));
-    let most =
-        most.ok_or_else(|| format!("the daemons alone do not fit on any type in pool {name} that it accepts"))?;
+    let most = most.ok_or_else(|| RefusalReason::DaemonsTooLarge { pool: name.clone() })?;
     if let Some((resource, need)) = demand.requests.present().find(|(resource, need)| *need > most[*resource]) {
-        let (need, most) = (resource.describe(need), resource.describe(most[resource]));
-        return Err(format!("needs {need}; the largest type in pool {name} has {most} after its daemons"));
+        return Err(RefusalReason::TooLarge {
+            pool: name.clone(),
+            need: Amount(resource, need),
+            most: Amount(resource, most[resource]),
+        });
     }
     let mut holding = offerings.none();
     holding.extend(accepted.ones().filter(|at| pool_offerings.holds(*at, &demand.requests)));
     if holding.is_clear() {
         let needs = demand.requests.present().filter(|(resource, _)| *resource != Resource::Pods);
-        let needs: Vec<_> = needs.map(|(resource, need)| resource.describe(need)).collect();
-        return Err(format!("needs {}, which no one type in pool {name} has after its daemons", needs.join(" and ")));
+        let needs = needs.map(|(resource, need)| Amount(resource, need)).collect();
+        return Err(RefusalReason::NoTypeHasAll { pool: name.clone(), needs });
     }
     by_min_values(bidder, &holding).map_or(Ok(holding), Err)
 }
 
-fn by_min_values(bidder: &Bidder, holding: &OfferingSet) -> Option<String> {
-    min_values::demands(bidder).filter(|_| !bidder.flexibility.relaxes_min_values).find_map(|(key, wanted)| {
+fn by_min_values(bidder: &Bidder, holding: &OfferingSet) -> Option<RefusalReason> {
+    if bidder.flexibility.relaxes_min_values {
+        return None;
+    }
+    min_values::demands(bidder).find_map(|(key, wanted)| {
         let found = min_values::distinct(&bidder.offerings, holding.ones(), key);
-        (found < *wanted).then(|| {
-            format!("pool {} has minValues {wanted} for {key}, and only {found} would hold it", bidder.pool.name)
+        (found < *wanted).then(|| RefusalReason::MinValues {
+            pool: bidder.pool.name.clone(),
+            key: key.clone(),
+            wanted: *wanted,
+            found,
         })
     })
 }
@@ -115,18 +117,21 @@ fn by_availability(bidder: &Bidder, holding: &OfferingSet) -> Refusal {
     let Some(cheapest) = available.minimum().map(|at| offerings.type_of(at)) else {
         let cause =
             bidder.exclusions.iter().find(|exclusion| !offerings.matching(&exclusion.scope).is_disjoint(holding));
-        let cause = cause.map_or("its capacity reservations are used up", |cause| &cause.reason);
-        return Refusal::for_now(format!("all that pool {name} could launch for it is unavailable: {cause}"));
+        return Refusal::for_now(match cause {
+            Some(exclusion) => RefusalReason::Unavailable { pool: name.clone(), cause: exclusion.reason.clone() },
+            None => RefusalReason::OnlyFullReservations { pool: name.clone() },
+        });
     };
     let (Headroom { resources: left, nodes }, own) = (bidder.headroom, bidder.pool.limits);
-    let whose = |is_own| if is_own { format!("the limits of pool {name}") } else { "the cluster's limits".to_owned() };
+    let whose = |is_own| if is_own { Limits::Pool(name.clone()) } else { Limits::Cluster };
     Refusal::for_now(match cheapest.capacity.present().find(|(resource, amount)| *amount > left[*resource]) {
-        Some((resource, amount)) => {
-            let (whose, left) =
-                (whose(Headroom::is_limit(own.resources[resource])), resource.describe(left[resource].max(0)));
-            format!("{whose} leave {left}, and a {} has {}", cheapest.name, resource.describe(amount))
-        }
-        None if nodes <= 0 => format!("{} allow no more nodes", whose(Headroom::is_limit(own.nodes))),
-        None => format!("too few of the offerings that pool {name} can launch now would hold it for its minValues"),
+        Some((resource, amount)) => RefusalReason::ResourceLimit {
+            limits: whose(Headroom::is_limit(own.resources[resource])),
+            left: Amount(resource, left[resource].max(0)),
+            instance_type: cheapest.name.clone(),
+            size: Amount(resource, amount),
+        },
+        None if nodes <= 0 => RefusalReason::NodeLimit(whose(Headroom::is_limit(own.nodes))),
+        None => RefusalReason::MinValuesUnavailable { pool: name.clone() },
     })
 }

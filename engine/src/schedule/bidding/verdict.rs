@@ -8,29 +8,29 @@ use crate::names;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::schedule::demand::Demand;
+use crate::schedule::refusal::{Refusal, RefusalReason};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Verdict {
     /// The node that it would launch.
     Offered { offering: String, price: Price },
     /// The one constraint that rules the pool out, and the offering that comes nearest.
-    Refused { reason: String, nearest_miss: Option<String> },
+    Refused { refusal: Refusal, nearest_miss: Option<String> },
+    /// The pool launches nothing for any pod.
+    Idle(RefusalReason),
 }
 
 impl Bidder {
     pub(crate) fn verdict(mut self, demand: &Demand) -> Verdict {
         let mut workspace = Workspace::new(&self);
-        let refusal = workspace
-            .quote(demand)
-            .is_none()
-            .then(|| reasons::explain(&self, demand, &mut workspace).reason.to_string());
+        let refusal = workspace.quote(demand).is_none().then(|| reasons::explain(&self, demand, &mut workspace));
         drop(workspace);
         let nearest_miss = self
             .nearest(demand, None)
             .filter(|(_, lacks)| !lacks.is_empty())
             .map(|(offering, lacks)| format!("{offering} {lacks}"));
-        if let Some(reason) = refusal {
-            return Verdict::Refused { reason, nearest_miss };
+        if let Some(refusal) = refusal {
+            return Verdict::Refused { refusal, nearest_miss };
         }
         let packing = self.pack(std::slice::from_ref(demand));
         match packing.nodes.first() {
@@ -38,7 +38,7 @@ impl Bidder {
                 offering: format!("{} ({}) in {}", node.instance_types[0], node.capacity_type, node.zone),
                 price: node.price,
             },
-            None => Verdict::Refused { reason: packing.shortfall, nearest_miss },
+            None => Verdict::Refused { refusal: Refusal::for_now(packing.shortfall), nearest_miss },
         }
     }
 

@@ -16,7 +16,7 @@ use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Sp
 use crate::names;
 use crate::resources::Resource;
 use crate::schedule::demand::Demand;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
 use crate::taints::Effect;
@@ -144,24 +144,20 @@ fn sort_pods(
         let in_use = snapshot.storage().exclusive_claims(pod).find_map(|claim| {
             let user =
                 std::cell::LazyCell::force_mut(&mut users).entry(claim.clone()).or_insert_with(|| pod.id.clone());
-            (*user != pod.id).then(|| {
-                Refusal::for_now(format!(
-                    "its PersistentVolumeClaim {} is ReadWriteOncePod, and pod {user} has it",
-                    claim.name
-                ))
-            })
+            (*user != pod.id)
+                .then(|| Refusal::for_now(RefusalReason::VolumeInUse { claim: claim.name.clone(), user: user.clone() }))
         });
         let unknown = pod.class.extended.keys().find(|name| extensions.resource(name).is_none());
-        let unknown =
-            unknown.map(|name| format!("it needs the resource {name}, which no instance type is known to have"));
-        let needs = pod
-            .class
-            .obstacle
-            .clone()
-            .or(unknown)
-            .map_or_else(|| snapshot.storage().needs(pod), Err)
-            .map_err(Refusal::lasting);
-        match in_use.map_or(needs, Err) {
+        let needs = if let Some(refusal) = in_use {
+            Err(refusal)
+        } else if let Some(obstacle) = &pod.class.obstacle {
+            Err(Refusal::lasting(RefusalReason::Obstacle(obstacle.clone())))
+        } else if let Some(name) = unknown {
+            Err(Refusal::lasting(RefusalReason::UnknownResource(name.as_str().into())))
+        } else {
+            snapshot.storage().needs(pod).map_err(|problem| Refusal::lasting(RefusalReason::Volume(problem)))
+        };
+        match needs {
             Err(refusal) => refused.push((pod.clone(), refusal)),
             Ok(mut needs) => {
                 needs.shared.extend(snapshot.storage().unbound_claims(pod).filter(|claim| sharers[claim].len() > 1));

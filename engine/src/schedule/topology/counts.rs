@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::conflict::{SkewCause, TopologyConflict};
 use super::groups::{Check, Purpose, TopologyGroup, TopologyGroups, TopologyMembership};
 use super::host_counters::HostCounters;
 use super::host_profile::HostProfile;
@@ -176,55 +177,39 @@ impl TopologyCounts {
         TopologyFilter { topology: self, membership, floors: membership.checks.iter().map(floor).collect() }
     }
 
-    pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> String {
+    pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> TopologyConflict {
         let key = |group: usize| match &self.groups.all[group] {
-            TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.as_str(),
-            _ => "",
+            TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.clone(),
+            _ => Symbol::from(""),
         };
         match violation {
             TopologyViolation::Skewed(group) => {
                 let Counts { by_domain, .. } = &self.counts[group];
                 let emptiest = by_domain.iter().min_by_key(|(_, count)| **count);
-                let least = emptiest.map(|(domain, count)| format!(": {domain} has the fewest pods, {count}"));
-                let terms = membership.checks.iter().find_map(|check| match *check {
+                let spread = membership.checks.iter().find_map(|check| match *check {
                     Check::Spread { group: own, max_skew, min_domains } if own == group => {
                         Some((max_skew, min_domains as usize))
                     }
                     _ => None,
                 });
-                let (max_skew, min_domains) = terms.unwrap_or_default();
-                let cause = match by_domain.len() {
-                    domains if domains < min_domains => {
-                        format!(": it has minDomains {min_domains}, and there are {domains}")
-                    }
-                    _ => least.unwrap_or_default(),
+                let (max_skew, min_domains) = spread.unwrap_or_default();
+                let cause = if by_domain.len() < min_domains {
+                    Some(SkewCause::TooFewDomains { min_domains, domains: by_domain.len() })
+                } else {
+                    emptiest.map(|(domain, count)| SkewCause::Emptiest { domain: domain.clone(), count: *count })
                 };
-                format!(
-                    "its spread over {}, with maxSkew {max_skew}, allows no more pods in any domain that can be launched{cause}",
-                    key(group)
-                )
+                TopologyConflict::Skewed { key: key(group), max_skew, cause }
             }
-            TopologyViolation::Avoids(group) => {
-                format!("every {} that can be launched has a pod that its anti-affinity forbids", key(group))
-            }
-            TopologyViolation::IsAvoided(group) => {
-                format!("every {} that can be launched has a pod whose anti-affinity forbids it", key(group))
-            }
-            TopologyViolation::HasNoPartner(group)
-                if let TopologyGroup::Sharers { claim, .. } = &self.groups.all[group] =>
-            {
-                format!("it cannot run in the zone of the other pods of PersistentVolumeClaim {}", claim.name)
-            }
-            TopologyViolation::HasNoPartner(group) if key(group) == names::HOSTNAME && self.has_counted(group) => {
-                "no node with a pod that its affinity asks for has room for it, and a new node would have no such pod"
-                    .to_owned()
-            }
-            TopologyViolation::HasNoPartner(group) => {
-                format!("no {} with room for it has a pod that its affinity asks for", key(group))
-            }
-            TopologyViolation::LacksKey(group) => {
-                format!("no node that can be launched has its topology key {}", key(group))
-            }
+            TopologyViolation::Avoids(group) => TopologyConflict::Avoids { key: key(group) },
+            TopologyViolation::IsAvoided(group) => TopologyConflict::IsAvoided { key: key(group) },
+            TopologyViolation::HasNoPartner(group) => match &self.groups.all[group] {
+                TopologyGroup::Sharers { claim, .. } => TopologyConflict::SharedVolume { claim: claim.name.clone() },
+                _ if key(group).as_str() == names::HOSTNAME && self.has_counted(group) => {
+                    TopologyConflict::NoRoomBesidePartner
+                }
+                _ => TopologyConflict::NoPartner { key: key(group) },
+            },
+            TopologyViolation::LacksKey(group) => TopologyConflict::LacksKey { key: key(group) },
         }
     }
 }

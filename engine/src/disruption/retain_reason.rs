@@ -1,0 +1,83 @@
+//! Why a node stays, as its claim's condition `Retained` tells it.
+
+use crate::model::Hold;
+
+/// The message does not change while the cause does not, as each change is a write to the claim.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RetainReason {
+    pub kind: RetainKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RetainKind {
+    Blocked,
+    Budget,
+    DoNotDisrupt,
+    Empty,
+    Halted,
+    LocalVolume,
+    NoPlace,
+    NoPrice,
+    NodeNotReady,
+    NotBalanced,
+    NotCheaper,
+    Paused,
+    PodArriving,
+    Policy,
+    PoolNotReady,
+    Queued,
+    RecentlyChanged,
+    Replacing,
+    Settled,
+    Static,
+}
+
+impl RetainKind {
+    /// The condition's `reason`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Blocked => "Blocked",
+            Self::Budget => "Budget",
+            Self::DoNotDisrupt => "DoNotDisrupt",
+            Self::Empty => "Empty",
+            Self::Halted => "Halted",
+            Self::LocalVolume => "LocalVolume",
+            Self::NoPlace => "NoPlace",
+            Self::NoPrice => "NoPrice",
+            Self::NodeNotReady => "NodeNotReady",
+            Self::NotBalanced => "NotBalanced",
+            Self::NotCheaper => "NotCheaper",
+            Self::Paused => "Paused",
+            Self::PodArriving => "PodArriving",
+            Self::Policy => "Policy",
+            Self::PoolNotReady => "PoolNotReady",
+            Self::Queued => "Queued",
+            Self::RecentlyChanged => "RecentlyChanged",
+            Self::Replacing => "Replacing",
+            Self::Settled => "Settled",
+            Self::Static => "Static",
+        }
+    }
+}
+
+impl RetainReason {
+    pub(super) fn new(kind: RetainKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(super) fn not_cheaper() -> Self {
+        Self::new(RetainKind::NotCheaper, "no other place for its pods saves enough")
+    }
+}
+
+impl From<Hold> for RetainReason {
+    fn from(hold: Hold) -> Self {
+        let kind = match hold {
+            Hold::Data(_) => RetainKind::LocalVolume,
+            Hold::BarePod(_) => RetainKind::Blocked,
+            Hold::Provisioning(_) | Hold::Nominee(_) => RetainKind::PodArriving,
+        };
+        Self::new(kind, hold)
+    }
+}
