@@ -5,6 +5,7 @@ use internment::ArcIntern;
 use crate::labels::Symbol;
 use crate::model::{ClassKey, NamespacedName, Placement, PodClass};
 use crate::resources::{Resource, Resources};
+use crate::schedule::ids::{GroupId, Id};
 use crate::schedule::topology::host_counters::HostCounters;
 
 /// A number of interchangeable pods, as a pool sees them.
@@ -33,8 +34,8 @@ impl Demand {
     pub fn for_empty_nodes(count: u32) -> Self {
         let (class, mut counters) =
             (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), HostCounters::default());
-        counters.raise(0, 1);
-        counters.cap(0, 1);
+        counters.raise(GroupId::new(0), 1);
+        counters.cap(GroupId::new(0), 1);
         let (key, daemon_constraints, avoids_soft_taints, has_wide_spread, keys, turns) = Default::default();
         let (requests, placement, priority) = (class.requests, class.placement, PodClass::VIRTUAL_PRIORITY);
         Self {

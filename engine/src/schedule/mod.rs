@@ -6,16 +6,18 @@
 //!
 //! Each layer uses only those above it:
 //!
-//! 1. `topology`: the rules between pods, as counts.
-//! 2. `demand` and `refusal`: what is asked of a pool, and why it says no.
-//! 3. `packing`: the cheapest nodes for some pods, as plain bin packing.
-//! 4. `placement`, on the nodes that there are, and `bidding`, for new ones. Neither uses the other.
-//! 5. `auction`: which pool gets which pods.
-//! 6. `planner`: all of it in one call.
+//! 1. `ids`: typed positions of classes, topology groups and hosts.
+//! 2. `topology`: the rules between pods, as counts.
+//! 3. `demand` and `refusal`: what is asked of a pool, and why it says no.
+//! 4. `packing`: the cheapest nodes for some pods, as plain bin packing.
+//! 5. `placement`, on the nodes that there are, and `bidding`, for new ones. Neither uses the other.
+//! 6. `auction`: which pool gets which pods.
+//! 7. `planner`: all of it in one call.
 
 mod auction;
 mod bidding;
 mod demand;
+mod ids;
 mod node_mismatch;
 mod packing;
 mod placement;

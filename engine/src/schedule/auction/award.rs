@@ -15,6 +15,7 @@ use crate::model::NamespacedName;
 use crate::price::Price;
 use crate::schedule::bidding::bidder::Bid;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, IdVec};
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::topology::host_profile::HostProfile;
 
@@ -26,22 +27,22 @@ pub struct Award {
     /// By demand, one of its pods.
     pub examples: Vec<Option<NamespacedName>>,
     /// By demand.
-    pub(super) classes: Vec<usize>,
+    pub(super) classes: Vec<ClassId>,
     /// Whether its nodes matter to anything later: to other pods, or to the topology counts.
     pub(super) has_sequel: bool,
 }
 
 /// By pool, each demand that it has won, with its class.
-type Winnings = BTreeMap<Symbol, Vec<(usize, Demand)>>;
+type Winnings = BTreeMap<Symbol, Vec<(ClassId, Demand)>>;
 
 impl Auction {
     /// The best bid so far for a class: by weight, then by price.
-    pub(super) fn leader(&self, class: usize) -> Option<(&Symbol, &Participant)> {
+    pub(super) fn leader(&self, class: ClassId) -> Option<(&Symbol, &Participant)> {
         let strategy = if self.classes[class].is_leftover { &Strategy::Alone } else { &self.strategy };
         self.leader_by(strategy, class)
     }
 
-    pub(super) fn leader_by(&self, strategy: &Strategy, class: usize) -> Option<(&Symbol, &Participant)> {
+    pub(super) fn leader_by(&self, strategy: &Strategy, class: ClassId) -> Option<(&Symbol, &Participant)> {
         let mut best: Option<(_, &Symbol, &Participant)> = None;
         for (name, participant) in &self.participants {
             let may_win = best.is_none_or(|(.., leader)| participant.weight() >= leader.weight());
@@ -53,7 +54,7 @@ impl Auction {
         best.map(|(_, name, participant)| (name, participant))
     }
 
-    pub(super) fn is_contested(&self, class: usize) -> bool {
+    pub(super) fn is_contested(&self, class: ClassId) -> bool {
         let winner = LazyCell::new(|| self.leader(class).map(|(_, participant)| participant.weight()));
         let mut missing = self
             .participants
@@ -62,7 +63,7 @@ impl Auction {
         missing.any(|participant| participant.could_outbid(&self.classes[class], *winner))
     }
 
-    fn is_up(&self, class: usize) -> bool {
+    fn is_up(&self, class: ClassId) -> bool {
         self.stages[class] == Stage::Open && !self.classes[class].pods.is_empty() && !self.is_contested(class)
     }
 
@@ -84,14 +85,16 @@ impl Auction {
         if std::mem::take(&mut self.may_fill) {
             self.fill_hosts();
         }
-        let up: Vec<_> = (0..self.classes.len())
+        let up: Vec<_> = self
+            .classes
+            .ids()
             .filter(|class| self.is_up(*class) && self.classes[*class].may_buy(&self.cluster.topology))
             .collect();
         let (pool, won) = match self.is_rationed {
             false => self.choose(self.winnings(&up))?,
             true if self.participants.values().any(|participant| participant.packing.is_some()) => return None,
             true => {
-                let mut tiers = BTreeMap::<_, Vec<usize>>::new();
+                let mut tiers = BTreeMap::<_, Vec<ClassId>>::new();
                 for class in up {
                     tiers.entry(Reverse(self.classes[class].shape.priority)).or_default().push(class);
                 }
@@ -112,8 +115,8 @@ impl Auction {
 
     pub(super) fn note_launchable(&mut self) {
         self.cluster.topology.forget_launchable();
-        let waiting = Vec::from_iter((0..self.classes.len()).filter(|at| !self.classes[*at].pods.is_empty()));
-        let may_buy = |at: &usize| self.classes[*at].may_buy(&self.cluster.topology);
+        let waiting = Vec::from_iter(self.classes.ids().filter(|at| !self.classes[*at].pods.is_empty()));
+        let may_buy = |at: &ClassId| self.classes[*at].may_buy(&self.cluster.topology);
         // A pod with affinity by host name is bought no node. Once no other will be either, its spread gets no more domains.
         let may_grow = waiting.iter().any(|at| may_buy(at) && (self.leader(*at).is_some() || self.is_contested(*at)));
         for at in Vec::from_iter(waiting.into_iter().filter(|at| may_grow || may_buy(at))) {
@@ -128,7 +131,7 @@ impl Auction {
         self.note_launchable();
         let awaits_counts = self.awaits_counts();
         // By class: the least weight of a purchase that it may share, and whether older hosts may have opened to it.
-        let terms = |at: usize| {
+        let terms = |at: ClassId| {
             let class = &self.classes[at];
             self.is_up(at).then_some(())?;
             let leader = self.leader(at).filter(|_| class.may_buy(&self.cluster.topology));
@@ -139,13 +142,13 @@ impl Auction {
             let must_wait = class.is_bundled() || awaits_seed || (awaits_counts && class.is_topological());
             (!must_wait).then_some((weight, !class.membership.checks.is_empty()))
         };
-        let terms: Vec<_> = (0..self.classes.len()).map(terms).collect();
+        let terms: IdVec<ClassId, _> = self.classes.ids().map(terms).collect();
         // Those that have no other way to a node go first.
         for is_dependent in [true, false] {
-            let takes_part: Vec<_> = self
+            let takes_part: IdVec<ClassId, _> = self
                 .classes
                 .iter()
-                .zip(&terms)
+                .zip(terms.iter())
                 .map(|(class, terms)| terms.is_some() && class.may_buy(&self.cluster.topology) != is_dependent)
                 .collect();
             self.cluster.fill(
@@ -161,7 +164,7 @@ impl Auction {
     }
 
     /// The domains that can be launched for a class, the best first.
-    pub(super) fn domain_choices(&self, at: usize) -> Vec<Arc<DomainChoice>> {
+    pub(super) fn domain_choices(&self, at: ClassId) -> Vec<Arc<DomainChoice>> {
         let class = &self.classes[at];
         // By its labels, the rank, the price and the bid of the best pool for each.
         let mut best = BTreeMap::<&Labels, (_, Price, &Symbol, &Bid)>::new();
@@ -186,7 +189,7 @@ impl Auction {
         domain_choices
     }
 
-    fn winnings(&self, classes: &[usize]) -> Winnings {
+    fn winnings(&self, classes: &[ClassId]) -> Winnings {
         let (mut won, mut topological) = (Winnings::new(), Vec::new());
         for &class in classes {
             match self.leader(class) {
@@ -205,9 +208,9 @@ impl Auction {
     }
 
     /// Divides the classes over domains, on a copy of the counts: only what a pool really buys is booked.
-    fn draft(&self, classes: &[usize], won: &mut Winnings) {
+    fn draft(&self, classes: &[ClassId], won: &mut Winnings) {
         let (mut cluster, affinities) = (self.cluster.clone(), self.affinities());
-        let assignment = |at: &usize| {
+        let assignment = |at: &ClassId| {
             let class = &self.classes[*at];
             let domain_choices = self.domain_choices(*at);
             let related_classes =
@@ -247,8 +250,8 @@ impl Auction {
     }
 
     /// The award that should go first. Later ones can use the room that it leaves, and know the domains that it brings.
-    fn choose(&self, mut winnings: Winnings) -> Option<(Symbol, Vec<(usize, Demand)>)> {
-        let priority = |class: usize| self.classes[class].shape.priority;
+    fn choose(&self, mut winnings: Winnings) -> Option<(Symbol, Vec<(ClassId, Demand)>)> {
+        let priority = |class: ClassId| self.classes[class].shape.priority;
         // What may run into another pool's limits and come here next must not find the limits used by lesser pods.
         let at_risk = |(name, participant): (&Symbol, &Participant)| {
             let classes = participant

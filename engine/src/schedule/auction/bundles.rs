@@ -13,7 +13,8 @@ use crate::labels::Symbol;
 use crate::price::Price;
 use crate::schedule::bidding::workspace::Workspace;
 use crate::schedule::demand::{DaemonConstraints, Demand};
-use crate::schedule::placement::pending_class::PendingClass;
+use crate::schedule::ids::{ClassId, GroupId, IdVec};
+use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::host_counters::HostCounters;
 
@@ -23,7 +24,7 @@ const MOST_IN_ONE_BUNDLE: u32 = 16;
 /// Followers of one class, with the domains that a rule wider than a host has given them.
 #[derive(Clone)]
 pub(super) struct Member {
-    pub class: usize,
+    pub class: ClassId,
     /// Its count is for one leader.
     pub demand: Demand,
 }
@@ -31,7 +32,7 @@ pub(super) struct Member {
 /// Pods of one class that each lead the same followers.
 #[derive(Clone)]
 pub(super) struct Bundle {
-    pub leader: usize,
+    pub leader: ClassId,
     pub count: u32,
     /// A partner comes before those that follow it.
     pub members: Vec<Member>,
@@ -42,30 +43,30 @@ pub(super) struct Bundle {
 }
 
 pub(super) struct Bundler<'a> {
-    classes: &'a [PendingClass],
+    classes: &'a PendingClasses,
     topology: &'a TopologyCounts,
     pools: BTreeMap<&'a Symbol, Workspace<'a>>,
     bundles: Vec<Bundle>,
     /// By class that leads bundles, the pool that has the best bid for it.
-    winners: BTreeMap<usize, &'a Symbol>,
+    winners: BTreeMap<ClassId, &'a Symbol>,
     /// By topology group, the classes that it counts.
-    counted: BTreeMap<usize, Vec<usize>>,
+    counted: BTreeMap<GroupId, Vec<ClassId>>,
     /// By class, the bundles that have pods of it.
-    holding: Vec<BTreeSet<usize>>,
+    holding: IdVec<ClassId, BTreeSet<usize>>,
     /// By class, another of its group, or itself if it stands for the group.
-    links: Vec<usize>,
+    links: IdVec<ClassId, ClassId>,
     /// The classes of followers that have partners, in the order in which they got them.
-    followers: Vec<usize>,
+    followers: Vec<ClassId>,
 }
 
 impl<'a> Bundler<'a> {
     pub fn new(
-        classes: &'a [PendingClass],
+        classes: &'a PendingClasses,
         topology: &'a TopologyCounts,
         pools: BTreeMap<&'a Symbol, Workspace<'a>>,
     ) -> Self {
         let mut counted = BTreeMap::<_, Vec<_>>::new();
-        for (at, class) in classes.iter().enumerate() {
+        for (at, class) in classes.with_ids() {
             class.membership.counted_in.iter().for_each(|group| counted.entry(*group).or_default().push(at));
         }
         Self {
@@ -75,14 +76,14 @@ impl<'a> Bundler<'a> {
             bundles: Vec::new(),
             winners: BTreeMap::new(),
             counted,
-            holding: vec![BTreeSet::new(); classes.len()],
-            links: (0..classes.len()).collect(),
+            holding: vec![BTreeSet::new(); classes.len()].into(),
+            links: classes.ids().collect(),
             followers: Vec::new(),
         }
     }
 
     /// Offers so many pods of a class, for which a node can be bought, as partners.
-    pub fn add_leaders(&mut self, class: usize, count: u32, winner: &'a Symbol) {
+    pub fn add_leaders(&mut self, class: ClassId, count: u32, winner: &'a Symbol) {
         let unit = Demand { count: 1, keys: Vec::new(), ..self.classes[class].shape.clone() };
         self.winners.insert(class, winner);
         self.push(Bundle { leader: class, count, members: Vec::new(), isolation: HostCounters::default(), unit });
@@ -97,7 +98,7 @@ impl<'a> Bundler<'a> {
         at
     }
 
-    fn component_of(&mut self, mut class: usize) -> usize {
+    fn component_of(&mut self, mut class: ClassId) -> ClassId {
         while self.links[class] != class {
             self.links[class] = self.links[self.links[class]];
             class = self.links[class];
@@ -107,7 +108,7 @@ impl<'a> Bundler<'a> {
 
     /// Spreads the followers of a class over the bundles with a partner, as far as nodes can hold them. Returns whether there
     /// was any such bundle.
-    pub fn add_followers(&mut self, class: usize, demands: &[Demand]) -> bool {
+    pub fn add_followers(&mut self, class: ClassId, demands: &[Demand]) -> bool {
         let open = self.with_partner(class);
         if open.is_empty() {
             return false;
@@ -124,14 +125,14 @@ impl<'a> Bundler<'a> {
         true
     }
 
-    fn with_partner(&self, class: usize) -> Vec<usize> {
+    fn with_partner(&self, class: ClassId) -> Vec<usize> {
         let partners = self.classes[class].host_partners(self.topology).and_then(|group| self.counted.get(&group));
         let bundles: BTreeSet<_> = partners.into_iter().flatten().flat_map(|partner| &self.holding[*partner]).collect();
         bundles.into_iter().copied().collect()
     }
 
     /// Uses one in so many of the leaders that can take such a pod.
-    fn spread(&mut self, class: usize, demand: &Demand, one_in: u32) {
+    fn spread(&mut self, class: ClassId, demand: &Demand, one_in: u32) {
         let mut open = self.with_partner(class);
         open.retain(|at| self.room_in(*at, demand, 1) > 0);
         let mut waiting = demand.count;
@@ -191,7 +192,7 @@ impl<'a> Bundler<'a> {
 
     /// The bundles of the classes that have followers.
     pub fn finish(mut self) -> Vec<Bundle> {
-        let mut components = BTreeMap::<usize, Component>::new();
+        let mut components = BTreeMap::<ClassId, Component>::new();
         for class in std::mem::take(&mut self.followers) {
             components.entry(self.component_of(class)).or_default().followers.push(class);
         }
@@ -220,7 +221,7 @@ impl<'a> Bundler<'a> {
         }
         if components.len() > 1 {
             for (component, number) in components.iter_mut().zip(numbers) {
-                let isolation = HostCounters::exclusive(number, isolated, self.topology.groups.all.len());
+                let isolation = HostCounters::exclusive(number, isolated, self.topology.groups.all.next_id());
                 component.bundles.iter_mut().for_each(|bundle| bundle.isolation = isolation.clone());
             }
         }
@@ -229,7 +230,7 @@ impl<'a> Bundler<'a> {
 
     /// The group as one bundle, if its own pool has a node for that which costs no more than its bundles by themselves.
     fn as_one(&mut self, component: &Component) -> Option<Bundle> {
-        let mut counts = BTreeMap::<usize, u32>::new();
+        let mut counts = BTreeMap::<ClassId, u32>::new();
         for bundle in &component.bundles {
             let members = bundle.members.iter().map(|member| (member.class, member.demand.count));
             for (class, each) in members.chain([(bundle.leader, 1)]) {
@@ -238,7 +239,7 @@ impl<'a> Bundler<'a> {
         }
         let leader = component.bundles.first()?.leader;
         let winner = *self.winners.get(&leader)?;
-        let is_plain = |class: &usize| {
+        let is_plain = |class: &ClassId| {
             let own = &self.classes[*class];
             !own.is_topological()
                 && !own.shape.avoids_soft_taints
@@ -249,7 +250,7 @@ impl<'a> Bundler<'a> {
             return None;
         }
         counts.entry(leader).and_modify(|count| *count -= 1);
-        let member = |(class, count): (usize, u32)| Member {
+        let member = |(class, count): (ClassId, u32)| Member {
             class,
             demand: Demand { count, ..self.classes[class].shape.clone() },
         };
@@ -275,13 +276,13 @@ impl<'a> Bundler<'a> {
 /// Classes that affinity by host name ties together.
 #[derive(Default)]
 struct Component {
-    followers: Vec<usize>,
+    followers: Vec<ClassId>,
     bundles: Vec<Bundle>,
 }
 
 impl Component {
     /// Whether kube-scheduler could put more followers beside one partner than was planned, and so strand other pods.
-    fn can_stray(&self, classes: &[PendingClass]) -> bool {
+    fn can_stray(&self, classes: &PendingClasses) -> bool {
         let has_room_by_rule = |class: &PendingClass| {
             self.bundles.iter().any(|bundle| class.shape.counters.room_beside(&bundle.unit.counters) > 0)
         };

@@ -1,7 +1,6 @@
 //! Has partners bought nodes with room for the pods that must share their host, and gives those pods that room.
 
 use std::collections::BTreeMap;
-use std::slice;
 use std::sync::Arc;
 
 use internment::ArcIntern;
@@ -12,13 +11,14 @@ use crate::labels::Labels;
 use crate::requirements::Requirements;
 use crate::schedule::bidding::workspace::Workspace;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, HostId, Id, IdVec};
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::placement::pending_class::{Followers, PendingClass};
 use crate::schedule::topology::groups::Check;
 
 impl Auction {
     /// Gives the classes that have just been opened the followers that wait for them.
-    pub(super) fn assign_followers(&mut self, fresh: &[usize]) {
+    pub(super) fn assign_followers(&mut self, fresh: &[ClassId]) {
         for bundle in self.bundles(fresh) {
             let leader = self.part_of(bundle.leader, bundle.count);
             self.classes[leader].is_seed = self.classes[leader].host_partners(&self.cluster.topology).is_some();
@@ -35,13 +35,13 @@ impl Auction {
         }
     }
 
-    fn bundles(&self, fresh: &[usize]) -> Vec<Bundle> {
+    fn bundles(&self, fresh: &[ClassId]) -> Vec<Bundle> {
         let topology = &self.cluster.topology;
-        let is_follower = |at: &usize| {
+        let is_follower = |at: &ClassId| {
             let class = &self.classes[*at];
             self.stages[*at] != Stage::Following && !class.pods.is_empty() && !class.is_seed && !class.may_buy(topology)
         };
-        let mut waiting = Vec::from_iter((0..self.classes.len()).filter(is_follower));
+        let mut waiting = Vec::from_iter(self.classes.ids().filter(is_follower));
         if waiting.is_empty() {
             return Vec::new();
         }
@@ -61,7 +61,7 @@ impl Auction {
             }
         }
         let by_domain = BTreeMap::from_iter(waiting.iter().map(|at| (*at, self.followers_by_domain(*at))));
-        let mut find_partners = |at: usize| {
+        let mut find_partners = |at: ClassId| {
             let count = self.classes[at].count();
             if bundler.add_followers(at, &by_domain[&at]) {
                 return true;
@@ -95,7 +95,7 @@ impl Auction {
     }
 
     /// Divides the pods of a class over domains as its wider rules would, with no more domains than it has partners.
-    fn followers_by_domain(&self, at: usize) -> Vec<Demand> {
+    fn followers_by_domain(&self, at: ClassId) -> Vec<Demand> {
         let class = &self.classes[at];
         let whole = Demand { count: class.count(), ..class.shape.clone() };
         let mut alone = class.clone();
@@ -124,9 +124,11 @@ impl Auction {
         let mut cluster = self.cluster.clone();
         cluster.topology.forget_launchable();
         domain_choices.iter().for_each(|choice| cluster.topology.add_launchable(&class.membership, &choice.profile));
-        let assignment = DomainAssignment::new(0, class, &cluster, |_| false).or_in(domain_choices, Vec::new(), class);
+        let classes = IdVec::from(vec![class.clone()]);
+        let assignment =
+            DomainAssignment::new(ClassId::new(0), class, &cluster, |_| false).or_in(domain_choices, Vec::new(), class);
         let mut counts = BTreeMap::new();
-        for step in domain_assignment::assign_all(&mut cluster, slice::from_ref(class), vec![assignment]) {
+        for step in domain_assignment::assign_all(&mut cluster, &classes, vec![assignment]) {
             if let Target::New(choice) = step.target {
                 *counts.entry(choice.profile.labels.clone()).or_default() += step.count;
             }
@@ -135,7 +137,7 @@ impl Auction {
     }
 
     /// Puts the followers of so many pods of a class into the room that was bought for them.
-    pub(super) fn place_followers(&mut self, host: usize, leader: usize, leaders: u32) {
+    pub(super) fn place_followers(&mut self, host: HostId, leader: ClassId, leaders: u32) {
         for Followers { class, demand } in self.classes[leader].followers.clone() {
             if let Some(at) = class.filter(|at| self.stages[*at] == Stage::Following) {
                 self.cluster.take_if_allowed(host, &mut self.classes[at], demand.count * leaders);
@@ -144,7 +146,7 @@ impl Auction {
     }
 
     /// Lets the class and what is left of its followers look for places by themselves.
-    pub(super) fn release_followers(&mut self, leader: usize) {
+    pub(super) fn release_followers(&mut self, leader: ClassId) {
         self.classes[leader].isolation = Default::default();
         for class in
             std::mem::take(&mut self.classes[leader].followers).into_iter().filter_map(|followers| followers.class)
@@ -159,22 +161,23 @@ impl Auction {
         if self.participants.values().any(|participant| participant.packing.is_some()) {
             return false;
         }
-        let is_burdened = |at: &usize| self.classes[*at].is_bundled() && !self.is_contested(*at);
-        let burdened = Vec::from_iter((0..self.classes.len()).filter(is_burdened));
+        let is_burdened = |at: &ClassId| self.classes[*at].is_bundled() && !self.is_contested(*at);
+        let burdened = Vec::from_iter(self.classes.ids().filter(is_burdened));
         burdened.iter().for_each(|at| self.release_followers(*at));
         !burdened.is_empty()
     }
 
     /// A class with so many of this one's pods, which is this one if it has no more.
-    fn part_of(&mut self, at: usize, count: u32) -> usize {
+    fn part_of(&mut self, at: ClassId, count: u32) -> ClassId {
         if count < self.classes[at].count() { self.split(at, count) } else { at }
     }
 
     /// Moves some pods to a class of their own, and returns that.
-    pub(super) fn split(&mut self, at: usize, count: u32) -> usize {
+    pub(super) fn split(&mut self, at: ClassId, count: u32) -> ClassId {
         let pods = self.classes[at].take(count).collect();
+        let part = self.classes.next_id();
         self.classes.push(PendingClass { pods, ..self.classes[at].clone() });
         self.stages.push(Stage::Open);
-        self.classes.len() - 1
+        part
     }
 }

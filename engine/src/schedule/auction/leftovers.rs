@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::what_if::Score;
 use super::{Auction, Purchase};
 use crate::resources::Resource;
+use crate::schedule::ids::ClassId;
 
 /// A node that is fuller than this is not worth a second look.
 const POOR_FILL: f64 = 0.5;
@@ -17,7 +18,7 @@ fn fill(purchase: &Purchase) -> f64 {
 
 impl Auction {
     /// Whether several pools of the leader's weight have bid for the class.
-    pub(super) fn is_tied(&self, class: usize) -> bool {
+    pub(super) fn is_tied(&self, class: ClassId) -> bool {
         let weight = self.leader(class).map(|(_, participant)| participant.weight());
         self.participants
             .values()
@@ -27,7 +28,7 @@ impl Auction {
     }
 
     /// Makes the pods of the most wasteful node classes of their own, if another pool then serves them for less.
-    pub(super) fn set_leftovers_apart(&mut self, fresh: &mut Vec<usize>, baseline: Score) -> Score {
+    pub(super) fn set_leftovers_apart(&mut self, fresh: &mut Vec<ClassId>, baseline: Score) -> Score {
         let waste = |purchase: &Purchase| purchase.node.cost.dollars() * (1.0 - fill(purchase));
         let poor = baseline.purchases.iter().filter(|purchase| fill(purchase) < POOR_FILL);
         let Some(worst) = poor.max_by(|a, b| waste(a).total_cmp(&waste(b))) else { return baseline };

@@ -21,9 +21,10 @@ use crate::model::{Headroom, Pod, Snapshot, Usage};
 use crate::schedule::bidding::bidder::{Bid, Packing};
 use crate::schedule::bidding::launch_options::NewNode;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, IdVec};
 use crate::schedule::placement::batch::Batch;
 use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
-use crate::schedule::placement::pending_class::PendingClass;
+use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
 use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::counts::TopologyViolation;
 use crate::schedule::topology::host_counters::HostCounters;
@@ -74,9 +75,8 @@ enum Stage {
 
 #[derive(Clone)]
 pub struct Auction {
-    classes: Vec<PendingClass>,
-    /// By class.
-    stages: Vec<Stage>,
+    classes: PendingClasses,
+    stages: IdVec<ClassId, Stage>,
     cluster: ClusterState,
     /// Whether a purchase or a bid has come since the hosts were last filled.
     may_fill: bool,
@@ -99,7 +99,7 @@ impl Auction {
             .iter()
             .map(|(name, entry)| (name.clone(), Participant::new(entry.parsed.clone().ok(), demands.clone())));
         Self {
-            stages: vec![Stage::Waiting; batch.classes.len()],
+            stages: vec![Stage::Waiting; batch.classes.len()].into(),
             classes: batch.classes,
             cluster: batch.cluster,
             may_fill: false,
@@ -198,8 +198,8 @@ impl Auction {
         let purchase = Some((self.outcome.purchases.len(), bidder.pool.weight));
         let info =
             HostInfo { profile, is_open: true, is_expected: true, is_undecided: true, purchase, ..HostInfo::default() };
+        let host = self.cluster.hosts.next_id();
         self.cluster.add_host(HostState { info: Arc::new(info), free, counters, pods: Vec::new() });
-        let host = self.cluster.hosts.len() - 1;
         for (at, count) in &node.pods {
             self.cluster.book(host, &self.classes[award.classes[*at]], *count);
             self.place_followers(host, award.classes[*at], *count);
@@ -227,7 +227,7 @@ impl Auction {
     }
 
     pub fn finish(mut self) -> Outcome {
-        for at in 0..self.classes.len() {
+        for at in self.classes.ids() {
             if self.classes[at].pods.is_empty() {
                 continue;
             }
@@ -251,7 +251,7 @@ impl Auction {
         self.outcome
     }
 
-    fn refusal(&self, at: usize) -> Refusal {
+    fn refusal(&self, at: ClassId) -> Refusal {
         let (class, topology) = (&self.classes[at], &self.cluster.topology);
         let membership = class.membership_on_new_node();
         let in_choices = self

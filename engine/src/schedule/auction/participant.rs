@@ -8,6 +8,7 @@ use crate::price::Price;
 use crate::schedule::bidding::bidder::{Bid, Packing, Quote};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, Id};
 use crate::schedule::placement::pending_class::PendingClass;
 use crate::schedule::refusal::{Refusal, RefusalReason};
 
@@ -46,7 +47,7 @@ pub(super) struct Participant {
     /// What its quotes are for.
     pub quoted: Arc<[Demand]>,
     /// The classes of the award that it is packing.
-    pub packing: Option<Vec<usize>>,
+    pub packing: Option<Vec<ClassId>>,
 }
 
 impl Participant {
@@ -62,8 +63,8 @@ impl Participant {
         if let BidState::Bid(bid) = &self.state { Some(bid) } else { None }
     }
 
-    pub fn quote(&self, class: usize) -> Option<&Quote> {
-        self.bid()?.quotes.get(class)?.as_ref().as_ref().ok()
+    pub fn quote(&self, class: ClassId) -> Option<&Quote> {
+        self.bid()?.quotes.get(class.index())?.as_ref().as_ref().ok()
     }
 
     pub fn is_limited(&self) -> bool {
@@ -81,14 +82,14 @@ impl Participant {
         outweighs && self.pool.as_ref().is_some_and(|pool| pool_offerings::may_serve(pool, &class.shape.placement))
     }
 
-    /// Prices the demands at these positions anew.
-    pub fn requote(&mut self, demands: &[Demand], changed: &[usize]) {
+    /// Prices the demands of these classes anew.
+    pub fn requote(&mut self, demands: &[Demand], changed: &[ClassId]) {
         let BidState::Bid(bid) = &mut self.state else { return };
         if !changed.is_empty() {
-            let quotes = bid.bidder.quotes(&Vec::from_iter(changed.iter().map(|at| demands[*at].clone())));
+            let quotes = bid.bidder.quotes(&Vec::from_iter(changed.iter().map(|at| demands[at.index()].clone())));
             let all = Arc::make_mut(&mut bid.quotes);
             for (at, quote) in changed.iter().copied().zip(quotes) {
-                match all.get_mut(at) {
+                match all.get_mut(at.index()) {
                     Some(old) => *old = quote,
                     None => all.push(quote),
                 }
@@ -105,17 +106,17 @@ impl Participant {
     }
 
     /// Ends an award. The pool is not asked again for the classes that it could not serve in full.
-    pub fn settle(&mut self, unserved: impl Iterator<Item = usize>, shortfall: RefusalReason) {
+    pub fn settle(&mut self, unserved: impl Iterator<Item = ClassId>, shortfall: RefusalReason) {
         self.packing = None;
         if let BidState::Bid(bid) = &mut self.state {
             let refusal = Arc::new(Err(Refusal::for_now(shortfall)));
-            unserved.for_each(|class| Arc::make_mut(&mut bid.quotes)[class] = refusal.clone());
+            unserved.for_each(|class| Arc::make_mut(&mut bid.quotes)[class.index()] = refusal.clone());
         }
     }
 
-    pub fn refusal(&self, name: &Symbol, class: usize) -> Option<Refusal> {
+    pub fn refusal(&self, name: &Symbol, class: ClassId) -> Option<Refusal> {
         match &self.state {
-            BidState::Bid(bid) => bid.quotes.get(class)?.as_ref().as_ref().err().cloned(),
+            BidState::Bid(bid) => bid.quotes.get(class.index())?.as_ref().as_ref().err().cloned(),
             BidState::Out(refusal) => Some(refusal.clone()),
             BidState::Awaited | BidState::Late => Some(Refusal::for_now(RefusalReason::LateBid { pool: name.clone() })),
         }

@@ -15,6 +15,7 @@ use crate::requirements::{Requirement, Requirements};
 use crate::schedule::bidding::bidder::{Bid, Bidder};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::topology::groups::{Check, Purpose, Reach};
 
 /// Allowing for a domain changes the purchases, which can bring yet another.
@@ -46,7 +47,7 @@ fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> 
 
 impl Auction {
     /// The wide spreads that pods without a place must keep to.
-    fn spreads(&self) -> BTreeSet<usize> {
+    fn spreads(&self) -> BTreeSet<GroupId> {
         let checks =
             self.classes.iter().filter(|class| !class.pods.is_empty()).flat_map(|class| &class.membership.checks);
         let spreads = checks.filter(|check| matches!(check, Check::Spread { .. })).flat_map(Check::groups).copied();
@@ -76,7 +77,7 @@ impl Auction {
     }
 
     /// Keeps the classes clear of the unwanted domains, as far as their winners can still serve them.
-    pub(super) fn avoid_domains(&mut self, classes: &[usize], unwanted_domains: &UnwantedDomains) {
+    pub(super) fn avoid_domains(&mut self, classes: &[ClassId], unwanted_domains: &UnwantedDomains) {
         for &at in classes {
             let applicable = unwanted_domains.iter().filter(|(pool, _)| self.participants[*pool].quote(at).is_some());
             // A class that has rules of its own on a key needs every domain of it.

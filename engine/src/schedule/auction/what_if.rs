@@ -13,6 +13,7 @@ use crate::model::ClassKey;
 use crate::names;
 use crate::price::Price;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, GroupId, Id};
 use crate::schedule::placement::pending_class::{ClassPreference, PendingClass};
 use crate::schedule::topology::groups::Check;
 
@@ -22,7 +23,7 @@ const WHAT_IFS: std::ops::RangeInclusive<usize> = 4..=24;
 const MOST_FAVOURED_POOLS: usize = 4;
 
 /// A class, and one of its preferences.
-type PreferenceTrial = (usize, ClassPreference);
+type PreferenceTrial = (ClassId, ClassPreference);
 
 pub(super) struct Score {
     unplaced: BTreeMap<ClassKey, usize>,
@@ -46,7 +47,9 @@ impl Score {
 impl Auction {
     /// Opens the classes whose winners no missing bid can change.
     pub(super) fn open_classes(&mut self) {
-        let mut fresh: Vec<_> = (0..self.classes.len())
+        let mut fresh: Vec<_> = self
+            .classes
+            .ids()
             .filter(|class| self.stages[*class] == Stage::Waiting && !self.is_contested(*class))
             .collect();
         if fresh.is_empty() {
@@ -88,7 +91,7 @@ impl Auction {
     }
 
     /// Pods of all priorities share nodes, unless that leaves a higher one without.
-    fn ration_if_short(&mut self, fresh: &[usize]) {
+    fn ration_if_short(&mut self, fresh: &[ClassId]) {
         let priorities = || self.classes.iter().map(|class| class.shape.priority);
         if self.is_rationed || !self.policy.headroom.is_limited() || priorities().min() == priorities().max() {
             return;
@@ -101,7 +104,7 @@ impl Auction {
     }
 
     /// Keeps all classes out of the unwanted domains, or else those that lose no pod by it.
-    fn avoid_domains_where_harmless(&mut self, fresh: &[usize], unwanted_domains: &UnwantedDomains) {
+    fn avoid_domains_where_harmless(&mut self, fresh: &[ClassId], unwanted_domains: &UnwantedDomains) {
         let (free, mut classes) = (self.what_if_with(fresh, &[], true), fresh.to_vec());
         for _ in 0..2 {
             let mut narrowed = self.clone();
@@ -129,22 +132,24 @@ impl Auction {
     pub(super) fn requote(&mut self) {
         let demands: Arc<[Demand]> = self.demands();
         // The participants nearly always hold quotes for the same demands, which are then compared once.
-        let mut compared: Option<(Arc<[Demand]>, Vec<usize>)> = None;
+        let mut compared: Option<(Arc<[Demand]>, Vec<ClassId>)> = None;
         for participant in self.participants.values_mut().filter(|participant| participant.bid().is_some()) {
             let quoted = std::mem::replace(&mut participant.quoted, demands.clone());
             compared.take_if(|(other, _)| !Arc::ptr_eq(other, &quoted));
             let (_, changed) = compared.get_or_insert_with(|| {
                 // A demand that has only lost pods keeps its quote.
-                let is_quoted = |at: &usize| {
-                    quoted.get(*at).is_some_and(|old| *old == Demand { count: old.count, ..demands[*at].clone() })
+                let is_quoted = |at: &ClassId| {
+                    quoted
+                        .get(at.index())
+                        .is_some_and(|old| *old == Demand { count: old.count, ..demands[at.index()].clone() })
                 };
-                (quoted.clone(), (0..demands.len()).filter(|at| !is_quoted(at)).collect())
+                (quoted.clone(), (0..demands.len()).map(ClassId::new).filter(|at| !is_quoted(at)).collect())
             });
             participant.requote(&demands, changed);
         }
     }
 
-    fn enact(&mut self, fresh: &[usize], granted: &[PreferenceTrial]) {
+    fn enact(&mut self, fresh: &[ClassId], granted: &[PreferenceTrial]) {
         fresh.iter().for_each(|class| self.stages[*class] = Stage::Open);
         if !granted.is_empty() {
             granted.iter().for_each(|(class, preference)| self.classes[*class].grant(preference));
@@ -155,11 +160,11 @@ impl Auction {
         self.may_fill |= self.classes.iter().any(|class| !class.membership.checks.is_empty());
     }
 
-    pub(super) fn what_if(&self, fresh: &[usize], granted: &[PreferenceTrial]) -> Score {
+    pub(super) fn what_if(&self, fresh: &[ClassId], granted: &[PreferenceTrial]) -> Score {
         self.what_if_with(fresh, granted, !granted.is_empty())
     }
 
-    fn what_if_with(&self, fresh: &[usize], granted: &[PreferenceTrial], counts_future_domains: bool) -> Score {
+    fn what_if_with(&self, fresh: &[ClassId], granted: &[PreferenceTrial], counts_future_domains: bool) -> Score {
         let mut copy = self.copy_for_what_if();
         copy.enact(fresh, granted);
         if counts_future_domains && !copy.unwanted_domains().is_empty() {
@@ -191,7 +196,7 @@ impl Auction {
     }
 
     /// The strategies that would give some class to another pool than the present one does.
-    fn rival_strategies(&self, classes: &[usize]) -> Vec<Strategy> {
+    fn rival_strategies(&self, classes: &[ClassId]) -> Vec<Strategy> {
         // One class by itself costs what it is quoted, unless it is divided over domains.
         let may_differ = classes.len() > 1 || classes.iter().any(|class| self.classes[*class].is_topological());
         if !may_differ || self.participants.len() < 2 {
@@ -201,7 +206,7 @@ impl Auction {
         let winners = |strategy: &Strategy| -> Vec<_> {
             let favoured =
                 if let Strategy::Together(name) = strategy { self.participants.get_key_value(name) } else { None };
-            let winner = |(class, alone): (&usize, &Option<(_, &Participant)>)| match strategy {
+            let winner = |(class, alone): (&ClassId, &Option<(_, &Participant)>)| match strategy {
                 Strategy::InBulk => self.leader_by(strategy, *class).map(|(name, _)| name),
                 _ => {
                     let (leader, theirs) = (*alone)?;
@@ -237,7 +242,7 @@ impl Auction {
     }
 
     /// The preferences about zones and capacity types are met at any price, and the others within the premium on top of that.
-    fn affordable_preferences(&self, fresh: &[usize], baseline: Score) -> Vec<PreferenceTrial> {
+    fn affordable_preferences(&self, fresh: &[ClassId], baseline: Score) -> Vec<PreferenceTrial> {
         let mut trials = Vec::new();
         for &at in fresh.iter().filter(|class| !baseline.unplaced.contains_key(&self.classes[**class].shape.key)) {
             let class = &self.classes[at];
@@ -266,7 +271,7 @@ impl Auction {
     /// Tries all the trials together, and halves a group whose score will not do. Returns that of the last one granted.
     fn grant(
         &self,
-        fresh: &[usize],
+        fresh: &[ClassId],
         trials: &[PreferenceTrial],
         granted: &mut Vec<PreferenceTrial>,
         will_do: impl Fn(&Score) -> bool,
@@ -289,7 +294,7 @@ impl Auction {
     /// Whether the preference is about zones or capacity types alone, which decide what fails together.
     fn bears_on_availability(&self, preference: &ClassPreference) -> bool {
         let is_domain = |key: &str| [names::ZONE, names::ZONE_ID, names::CAPACITY_TYPE].contains(&key);
-        let key_of = |group: &usize| self.cluster.topology.groups.all[*group].wide_key();
+        let key_of = |group: &GroupId| self.cluster.topology.groups.all[*group].wide_key();
         match preference {
             ClassPreference::Nodes(term) => term.iter().all(|(key, _)| is_domain(key)),
             ClassPreference::Pods(check) => {
@@ -304,10 +309,10 @@ impl Auction {
     }
 
     /// Rules out without a what-if run what cannot be met, and keeps one small class from spending the whole batch's premium.
-    fn is_within_reach(&self, at: usize, preference: &ClassPreference) -> bool {
+    fn is_within_reach(&self, at: ClassId, preference: &ClassPreference) -> bool {
         let (topology, class) = (&self.cluster.topology, &self.classes[at]);
         if let ClassPreference::Pods(check) = preference {
-            let has_partner = |group: &usize| {
+            let has_partner = |group: &GroupId| {
                 topology.has_counted(*group) || self.classes.iter().any(|class| class.membership.counts_in(*group))
             };
             return !matches!(check, Check::Join(all) if !all.iter().all(has_partner));

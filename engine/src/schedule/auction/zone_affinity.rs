@@ -7,11 +7,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::Auction;
 use crate::labels::Symbol;
+use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::domain_assignment::RelatedClass;
 use crate::schedule::topology::groups::Check;
 
 /// A class, and the domains of some topology group that can be launched for it.
-type ClassDomains = (usize, Rc<BTreeSet<Symbol>>);
+type ClassDomains = (ClassId, Rc<BTreeSet<Symbol>>);
 
 /// The classes with pods that have a part in one wide affinity or anti-affinity.
 #[derive(Default)]
@@ -22,12 +23,12 @@ struct AffinitySides {
 }
 
 /// By topology group.
-pub(super) struct Affinities(HashMap<usize, AffinitySides>);
+pub(super) struct Affinities(HashMap<GroupId, AffinitySides>);
 
 impl Auction {
     pub(super) fn affinities(&self) -> Affinities {
         let (groups, mut affinities) = (&self.cluster.topology.groups.all, HashMap::<_, AffinitySides>::default());
-        let class_domains = |at: usize, group: usize| {
+        let class_domains = |at: ClassId, group: GroupId| {
             let key = groups[group].wide_key()?;
             let domain_choices = self
                 .participants
@@ -37,7 +38,7 @@ impl Auction {
             let domains: HashSet<_> = domain_choices.filter_map(|(labels, _)| labels.get(key)).collect();
             Some((at, Rc::new(domains.into_iter().cloned().collect())))
         };
-        let classes = || self.classes.iter().enumerate().filter(|(_, class)| !class.pods.is_empty());
+        let classes = || self.classes.with_ids().filter(|(_, class)| !class.pods.is_empty());
         for (at, class) in classes() {
             for check in class.membership.checks.iter().filter(|check| !matches!(check, Check::Spread { .. })) {
                 for (group, class_domains) in
@@ -59,9 +60,9 @@ impl Auction {
     }
 
     /// The other classes that have affinity to this one, or that cannot share a domain with it.
-    pub(super) fn related_classes(&self, at: usize, Affinities(affinities): &Affinities) -> Vec<RelatedClass> {
+    pub(super) fn related_classes(&self, at: ClassId, Affinities(affinities): &Affinities) -> Vec<RelatedClass> {
         let (membership, mut found) = (&self.classes[at].membership, Vec::new());
-        let mut add = |group: usize, sides: &[ClassDomains], follows: bool| {
+        let mut add = |group: GroupId, sides: &[ClassDomains], follows: bool| {
             let Some(key) = self.cluster.topology.groups.all[group].wide_key() else { return };
             for (_, domains) in sides.iter().filter(|(other, _)| *other != at) {
                 let is_alike =

@@ -6,6 +6,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use foldhash::HashMap;
 
 use super::{Bin, Filled, Item};
+use crate::schedule::ids::GroupId;
 
 /// Needs are counted in such parts of a node, so that they add up exactly for the usual caps.
 const PARTS: u64 = 5040;
@@ -22,13 +23,13 @@ struct Chain {
 
 pub(super) struct Chains<'a> {
     items: &'a [Item],
-    by_group: HashMap<usize, Chain>,
+    by_group: HashMap<GroupId, Chain>,
     /// Topology groups by their need, as it was when each was last looked at. Needs only fall.
-    queue: BinaryHeap<(u64, Reverse<usize>)>,
+    queue: BinaryHeap<(u64, Reverse<GroupId>)>,
 }
 
 /// The item's topology groups, each with the parts of a node that one pod takes.
-fn needs(item: &Item) -> impl Iterator<Item = (usize, u64)> {
+fn needs(item: &Item) -> impl Iterator<Item = (GroupId, u64)> {
     item.counters.self_capped().map(|(group, most)| (group, PARTS / u64::from(most.max(1))))
 }
 
@@ -54,7 +55,7 @@ impl<'a> Chains<'a> {
     }
 
     /// The topology group that needs the most nodes, and how many.
-    fn longest(&mut self) -> Option<(usize, f64)> {
+    fn longest(&mut self) -> Option<(GroupId, f64)> {
         loop {
             let (queued, Reverse(group)) = *self.queue.peek()?;
             let need = self.by_group[&group].need;

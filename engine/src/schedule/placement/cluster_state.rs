@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::domain_assignment::{self, DomainAssignment};
-use super::pending_class::{self, DaemonTopology, PendingClass};
+use super::pending_class::{self, DaemonTopology, PendingClass, PendingClasses};
 use crate::labels::Symbol;
 use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Placement, Pod, Snapshot};
 use crate::names;
 use crate::requirements::Requirements;
 use crate::resources::Resources;
+use crate::schedule::ids::{ClassId, GroupId, HostId, IdVec};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::groups::{TopologyGroups, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -84,14 +85,14 @@ impl HostState {
 
 #[derive(Clone)]
 pub(crate) struct ClusterState {
-    pub hosts: Vec<HostState>,
+    pub hosts: IdVec<HostId, HostState>,
     pub topology: TopologyCounts,
     /// Every label that decides a domain for some topology group.
     pub keys: Arc<[Symbol]>,
     daemons: Arc<[Arc<Daemon>]>,
     daemon_topology: Arc<[DaemonTopology]>,
     /// The topology groups that a daemon or a running pod caps.
-    capped: BTreeSet<usize>,
+    capped: BTreeSet<GroupId>,
     hosts_by_zone: BTreeMap<Symbol, usize>,
 }
 
@@ -109,7 +110,7 @@ impl ClusterState {
         let any = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
         let keys: BTreeSet<_> = groups.all.iter().flat_map(|group| group.deciding_keys(&any)).collect();
         Self {
-            hosts: Vec::new(),
+            hosts: IdVec::default(),
             hosts_by_zone: BTreeMap::new(),
             keys: keys.into_iter().collect(),
             capped: daemon_topology.iter().flat_map(|daemon| daemon.counters.capped()).collect(),
@@ -132,7 +133,7 @@ impl ClusterState {
         self.daemon_topology.iter().any(|daemon| daemon.membership != TopologyMembership::default())
     }
 
-    pub fn reshape(&self, classes: &mut [PendingClass]) {
+    pub fn reshape(&self, classes: &mut PendingClasses) {
         pending_class::reshape(classes, &self.topology, &self.daemon_topology, &self.capped);
     }
 
@@ -155,7 +156,7 @@ impl ClusterState {
     }
 
     /// Counts pods of the class as being on a host, without moving them.
-    pub fn book(&mut self, host: usize, class: &PendingClass, count: u32) {
+    pub fn book(&mut self, host: HostId, class: &PendingClass, count: u32) {
         let host = &mut self.hosts[host];
         host.free -= class.shape.requests.times(count);
         host.counters.add(&class.shape.counters, count);
@@ -167,11 +168,11 @@ impl ClusterState {
     ///
     /// Spread and affinity held for those purchases as a whole, and need not for them one at a time. So they are judged
     /// only on nodes that run, where kube-scheduler has had its say.
-    pub fn keep_promises(&mut self, classes: &mut [PendingClass], promises: &BTreeMap<NamespacedName, Symbol>) {
+    pub fn keep_promises(&mut self, classes: &mut PendingClasses, promises: &BTreeMap<NamespacedName, Symbol>) {
         for is_expected in [true, false] {
             let may_be_due =
                 |info: &HostInfo| info.is_expected == is_expected && !(promises.is_empty() && info.owed.is_empty());
-            let hosts = self.hosts.iter().enumerate().filter(|(_, host)| may_be_due(&host.info));
+            let hosts = self.hosts.with_ids().filter(|(_, host)| may_be_due(&host.info));
             let by_claim = hosts.filter_map(|(at, host)| Some((host.info.host.claim.clone()?, at))).collect();
             self.keep_promises_of(by_claim, classes, promises);
         }
@@ -179,16 +180,16 @@ impl ClusterState {
 
     fn keep_promises_of(
         &mut self,
-        by_claim: BTreeMap<Symbol, usize>,
-        classes: &mut [PendingClass],
+        by_claim: BTreeMap<Symbol, HostId>,
+        classes: &mut PendingClasses,
         promises: &BTreeMap<NamespacedName, Symbol>,
     ) {
         if by_claim.is_empty() {
             return;
         }
-        let mut by_key = BTreeMap::<ClassKey, Vec<usize>>::new();
-        let mut kept = BTreeMap::<(usize, ClassKey), u32>::new();
-        classes.iter().enumerate().for_each(|(at, class)| by_key.entry(class.shape.key).or_default().push(at));
+        let mut by_key = BTreeMap::<ClassKey, Vec<ClassId>>::new();
+        let mut kept = BTreeMap::<(HostId, ClassKey), u32>::new();
+        classes.with_ids().for_each(|(at, class)| by_key.entry(class.shape.key).or_default().push(at));
         // If partners have become fewer, those that are left go where there is room for their followers.
         let is_follower = |key: &ClassKey| {
             by_key.get(key).into_iter().flatten().any(|at| classes[*at].host_partners(&self.topology).is_some())
@@ -213,15 +214,15 @@ impl ClusterState {
 
     fn take_promised(
         &mut self,
-        by_claim: &BTreeMap<Symbol, usize>,
-        classes: &mut [PendingClass],
+        by_claim: &BTreeMap<Symbol, HostId>,
+        classes: &mut PendingClasses,
         promises: &BTreeMap<NamespacedName, Symbol>,
-        kept: &mut BTreeMap<(usize, ClassKey), u32>,
+        kept: &mut BTreeMap<(HostId, ClassKey), u32>,
     ) {
         if by_claim.is_empty() || promises.is_empty() {
             return;
         }
-        for class in classes {
+        for class in classes.iter_mut() {
             for _ in 0..class.pods.len() {
                 match class.pods.front().and_then(|pod| by_claim.get(promises.get(&pod.id)?)) {
                     Some(&host) if self.take_as_bought(host, class, 1) > 0 => {
@@ -237,10 +238,10 @@ impl ClusterState {
     /// which would otherwise take their places.
     fn take_partners(
         &mut self,
-        host: usize,
-        classes: &mut [PendingClass],
-        by_key: &BTreeMap<ClassKey, Vec<usize>>,
-        kept: &mut BTreeMap<(usize, ClassKey), u32>,
+        host: HostId,
+        classes: &mut PendingClasses,
+        by_key: &BTreeMap<ClassKey, Vec<ClassId>>,
+        kept: &mut BTreeMap<(HostId, ClassKey), u32>,
     ) {
         let info = self.hosts[host].info.clone();
         if !info.is_open {
@@ -263,7 +264,7 @@ impl ClusterState {
         }
     }
 
-    fn take_as_bought(&mut self, at: usize, class: &mut PendingClass, most: u32) -> u32 {
+    fn take_as_bought(&mut self, at: HostId, class: &mut PendingClass, most: u32) -> u32 {
         let (host, shape) = (&self.hosts[at], &class.shape);
         // Every type that an undecided claim lists was chosen to hold its own pods, whatever their minimum says.
         let space =
@@ -292,7 +293,7 @@ impl ClusterState {
     }
 
     /// Moves up to so many pods of a class without wide rules onto a host that has space for them.
-    pub fn take_if_allowed(&mut self, at: usize, class: &mut PendingClass, most: u32) {
+    pub fn take_if_allowed(&mut self, at: HostId, class: &mut PendingClass, most: u32) {
         let HostState { info, counters, .. } = &self.hosts[at];
         if self.topology.filter_for(&class.membership).violation(&info.profile, Some(counters)).is_none() {
             self.book(at, class, most.min(class.count()));
@@ -303,15 +304,15 @@ impl ClusterState {
     /// Moves every pod that it can, of the classes that take part, onto a host which its class may use.
     pub fn fill(
         &mut self,
-        classes: &mut [PendingClass],
-        takes_part: impl Fn(usize) -> bool,
-        may_use: impl Fn(usize, &HostInfo) -> bool,
+        classes: &mut PendingClasses,
+        takes_part: impl Fn(ClassId) -> bool,
+        may_use: impl Fn(ClassId, &HostInfo) -> bool,
     ) {
-        let assignments = classes.iter().enumerate().filter(|(at, class)| takes_part(*at) && !class.pods.is_empty());
+        let assignments = classes.with_ids().filter(|(at, class)| takes_part(*at) && !class.pods.is_empty());
         let assignments =
             assignments.map(|(at, class)| DomainAssignment::new(at, class, self, |info| may_use(at, info))).collect();
         for step in domain_assignment::assign_all(self, classes, assignments) {
-            if let domain_assignment::Target::HostState(host) = step.target {
+            if let domain_assignment::Target::Host(host) = step.target {
                 self.hosts[host].pods.extend(classes[step.class].take(step.count));
             }
         }
@@ -321,7 +322,7 @@ impl ClusterState {
     /// them first, so they get no second node until it has not. `bound` has the counts without the unbound pods.
     pub fn await_scheduler(
         &mut self,
-        classes: &mut [PendingClass],
+        classes: &mut PendingClasses,
         promises: &BTreeMap<NamespacedName, Symbol>,
         mut bound: TopologyCounts,
     ) {
@@ -335,7 +336,8 @@ impl ClusterState {
                     (*is_open && !is_expected && host.space_for(class) > 0 && profile.suits(&class.shape.placement))
                         && now.violation(profile, Some(&host.counters)).or(later.repulsion(profile)).is_none()
                 };
-                let Some(at) = was_promised.then(|| self.hosts.iter().position(takes_it)).flatten() else {
+                let found = if was_promised { self.hosts.with_ids().find(|(_, host)| takes_it(host)) } else { None };
+                let Some((at, _)) = found else {
                     class.pods.rotate_left(1);
                     continue;
                 };

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::cluster_state::{ClusterState, HostInfo};
-use super::pending_class::PendingClass;
+use super::pending_class::{PendingClass, PendingClasses};
 use crate::labels::Symbol;
 use crate::price::Price;
+use crate::schedule::ids::{ClassId, GroupId, HostId};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::groups::{Check, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -27,7 +28,7 @@ pub(crate) struct DomainChoice {
 
 /// Other classes, to which it matters where this one's pods go.
 pub(crate) struct RelatedClass {
-    pub group: usize,
+    pub group: GroupId,
     pub key: Symbol,
     /// Those that can be launched for it.
     pub domains: Rc<BTreeSet<Symbol>>,
@@ -54,22 +55,22 @@ impl RelatedClass {
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    HostState(usize),
+    Host(HostId),
     New(Arc<DomainChoice>),
 }
 
 pub(crate) struct Step {
-    pub class: usize,
+    pub class: ClassId,
     pub target: Target,
     pub count: u32,
 }
 
 /// The places that are left for one class.
 pub(crate) struct DomainAssignment {
-    class: usize,
+    class: ClassId,
     left: u32,
     /// Hosts, grouped by the class's domains, since a wide rule judges all of a group alike.
-    by_domain: Vec<VecDeque<usize>>,
+    by_domain: Vec<VecDeque<HostId>>,
     /// The best first, where spread leaves a choice.
     domain_choices: Vec<Arc<DomainChoice>>,
     related_classes: Vec<RelatedClass>,
@@ -77,9 +78,9 @@ pub(crate) struct DomainAssignment {
 }
 
 impl DomainAssignment {
-    pub fn new(at: usize, class: &PendingClass, cluster: &ClusterState, may_use: impl Fn(&HostInfo) -> bool) -> Self {
-        let mut by_domain = BTreeMap::<_, VecDeque<usize>>::new();
-        for (host, candidate) in cluster.hosts.iter().enumerate() {
+    pub fn new(at: ClassId, class: &PendingClass, cluster: &ClusterState, may_use: impl Fn(&HostInfo) -> bool) -> Self {
+        let mut by_domain = BTreeMap::<_, VecDeque<HostId>>::new();
+        for (host, candidate) in cluster.hosts.with_ids() {
             let (info, profile) = (&candidate.info, &candidate.info.profile);
             let is_decided = || !profile.open_keys.iter().any(|key| class.shape.keys.contains(key));
             if candidate.space_for(class) > 0
@@ -114,7 +115,7 @@ impl DomainAssignment {
         Self { domain_choices, related_classes, membership_on_new_node: class.membership_on_new_node(), ..self }
     }
 
-    fn best_host(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<usize> {
+    fn best_host(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<HostId> {
         let (filter, hosts) = (cluster.topology.filter_for(&class.membership), &cluster.hosts);
         let mut best = None;
         for in_domain in &mut self.by_domain {
@@ -123,7 +124,7 @@ impl DomainAssignment {
             if filter.violation(profile, None).is_some() {
                 continue;
             }
-            let takes_it = |host: &&usize| {
+            let takes_it = |host: &&HostId| {
                 hosts[**host].space_for(class) > 0 && filter.violation(profile, Some(&hosts[**host].counters)).is_none()
             };
             best = best
@@ -153,7 +154,7 @@ impl DomainAssignment {
                 let count =
                     if class.is_topological() { 1 } else { cluster.hosts[host].space_for(class).min(self.left) };
                 cluster.book(host, class, count);
-                (Target::HostState(host), count)
+                (Target::Host(host), count)
             } else if let Some(choice) = self.best_choice(cluster).cloned() {
                 cluster.topology.record(&class.membership, &choice.profile, 1);
                 (Target::New(choice), 1)
@@ -170,12 +171,12 @@ impl DomainAssignment {
 ///
 /// Where they count each other in a ring, the largest goes last: kube-scheduler may take them in any order, and the
 /// nodes of whichever is placed first may then be in vain.
-fn watcher_depths(classes: &[PendingClass], assignments: &[DomainAssignment]) -> HashMap<usize, usize> {
+fn watcher_depths(classes: &PendingClasses, assignments: &[DomainAssignment]) -> HashMap<ClassId, usize> {
     let mut watchers =
         Vec::from_iter(assignments.iter().map(|own| own.class).filter(|class| classes[*class].watches_others()));
     watchers.sort_by_key(|class| Reverse(classes[*class].count()));
     // By topology group, the watchers that it counts and that may not have been reached, and the greatest depth of the others.
-    let (mut members, mut deepest) = (HashMap::<usize, VecDeque<usize>>::default(), HashMap::default());
+    let (mut members, mut deepest) = (HashMap::<GroupId, VecDeque<ClassId>>::default(), HashMap::default());
     for &class in &watchers {
         classes[class]
             .membership
@@ -211,7 +212,7 @@ fn watcher_depths(classes: &[PendingClass], assignments: &[DomainAssignment]) ->
 /// Books the steps in the layout, and returns them in order.
 pub(crate) fn assign_all(
     cluster: &mut ClusterState,
-    classes: &[PendingClass],
+    classes: &PendingClasses,
     mut assignments: Vec<DomainAssignment>,
 ) -> Vec<Step> {
     let depths = watcher_depths(classes, &assignments);

@@ -13,6 +13,7 @@ use super::host_loader::PlacementContext;
 use super::pending_class::PendingClass;
 use crate::model::{Placement, Pod, Snapshot};
 use crate::resources::{Resource, Resources};
+use crate::schedule::ids::HostId;
 
 /// What kube-scheduler's default score ranks a node by.
 fn emptiness(host: &HostState, requests: &Resources) -> i64 {
@@ -43,7 +44,7 @@ impl Batch {
             place_in_turns(&mut cluster, tier, &mut rankings);
         }
         place_in_turns(&mut cluster, &mut classes, &mut rankings);
-        let mut rest = Self { classes: virtual_pods, cluster, refused };
+        let mut rest = Self { classes: virtual_pods.into(), cluster, refused };
         if !rest.classes.is_empty() {
             rest = rest.filled(&placement_context.promises);
         }
@@ -65,18 +66,18 @@ struct Ranking {
     /// How many have no host yet.
     pods: usize,
     /// The hosts by their emptiness when each was last looked at, which only falls. It is kept only while it is needed.
-    hosts: Option<BinaryHeap<(i64, usize)>>,
+    hosts: Option<BinaryHeap<(i64, HostId)>>,
 }
 
 impl Ranking {
     /// The emptiest host that takes a pod of the class.
-    fn take(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<usize> {
+    fn take(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<HostId> {
         let (requests, filter) = (&class.shape.requests, cluster.topology.filter_for(&class.membership));
         let hosts = self.hosts.get_or_insert_with(|| {
             let suits = |host: &HostState| {
                 requests.fits_in(&host.free) && host.info.is_open && host.info.profile.suits(&class.shape.placement)
             };
-            let suited = cluster.hosts.iter().enumerate().filter(|(_, host)| suits(host));
+            let suited = cluster.hosts.with_ids().filter(|(_, host)| suits(host));
             suited.map(|(at, host)| (emptiness(host, requests), at)).collect()
         });
         let (mut seen, mut best) = (Vec::new(), None);

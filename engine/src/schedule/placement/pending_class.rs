@@ -8,6 +8,7 @@ use internment::ArcIntern;
 use crate::model::{NamespacedName, Pod};
 use crate::requirements::Requirements;
 use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::ids::{ClassId, GroupId, IdVec};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::groups::{Check, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -24,7 +25,7 @@ pub(crate) enum ClassPreference {
 #[derive(Clone)]
 pub(crate) struct Followers {
     /// The class whose pods get that room as the node is bought. Without one, it is left for them to find.
-    pub class: Option<usize>,
+    pub class: Option<ClassId>,
     /// Its count is for one pod of the class that it goes with.
     pub demand: Demand,
 }
@@ -49,6 +50,8 @@ pub struct PendingClass {
     pub(crate) is_leftover: bool,
 }
 
+pub(crate) type PendingClasses = IdVec<ClassId, PendingClass>;
+
 /// A DaemonSet's part in the topology groups.
 pub(crate) struct DaemonTopology {
     pub id: NamespacedName,
@@ -58,7 +61,7 @@ pub(crate) struct DaemonTopology {
 
 impl PendingClass {
     /// The topology groups of its spreads that count only other pods.
-    pub(crate) fn watched_groups(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn watched_groups(&self) -> impl Iterator<Item = GroupId> {
         self.membership.checks.iter().filter_map(|check| match check {
             Check::Spread { group, .. } if !self.membership.counts_in(*group) => Some(*group),
             _ => None,
@@ -100,7 +103,7 @@ impl PendingClass {
     }
 
     /// The topology group of the pods that these must share a host with, unless a daemon will do.
-    pub(crate) fn host_partners(&self, topology: &TopologyCounts) -> Option<usize> {
+    pub(crate) fn host_partners(&self, topology: &TopologyCounts) -> Option<GroupId> {
         let joined = self
             .membership
             .checks
@@ -121,7 +124,7 @@ impl PendingClass {
     /// Whether it has affinity to itself by host, and no pod of its group has a place yet.
     pub(crate) fn may_seed(&self, topology: &TopologyCounts) -> bool {
         let group = self.host_partners(topology);
-        let seeds = |all: &Vec<usize>| {
+        let seeds = |all: &Vec<GroupId>| {
             group.is_some_and(|group| all.contains(&group)) && topology.may_seed(&self.membership, all)
         };
         self.membership.checks.iter().any(|check| matches!(check, Check::Join(all) if seeds(all)))
@@ -153,12 +156,12 @@ pub(crate) fn reshape(
     classes: &mut [PendingClass],
     topology: &TopologyCounts,
     daemons: &[DaemonTopology],
-    capped_on_hosts: &BTreeSet<usize>,
+    capped_on_hosts: &BTreeSet<GroupId>,
 ) {
     let groups = &topology.groups;
     let checked: BTreeSet<_> =
         classes.iter().flat_map(|class| &class.membership.checks).flat_map(Check::groups).copied().collect();
-    let matters = |group: usize| {
+    let matters = |group: GroupId| {
         checked.contains(&group) || capped_on_hosts.contains(&group) || topology.is_closed_anywhere(group)
     };
     for class in classes {

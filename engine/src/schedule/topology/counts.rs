@@ -11,6 +11,7 @@ use super::host_counters::HostCounters;
 use super::host_profile::HostProfile;
 use crate::labels::Symbol;
 use crate::names;
+use crate::schedule::ids::{GroupId, IdVec};
 
 #[derive(Clone, Default)]
 struct Counts {
@@ -39,17 +40,17 @@ impl Counts {
 /// Why a pod may not go to a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum TopologyViolation {
-    Skewed(usize),
-    Avoids(usize),
-    IsAvoided(usize),
-    HasNoPartner(usize),
-    LacksKey(usize),
+    Skewed(GroupId),
+    Avoids(GroupId),
+    IsAvoided(GroupId),
+    HasNoPartner(GroupId),
+    LacksKey(GroupId),
 }
 
 #[derive(Clone)]
 pub(crate) struct TopologyCounts {
     pub groups: Arc<TopologyGroups>,
-    counts: Vec<Counts>,
+    counts: IdVec<GroupId, Counts>,
     /// By group of spreads, the domains that hosts have brought.
     brought: Vec<HashSet<Symbol>>,
 }
@@ -65,11 +66,11 @@ pub(crate) struct TopologyFilter<'a> {
 impl TopologyCounts {
     pub fn new(groups: Arc<TopologyGroups>) -> Self {
         let brought = vec![HashSet::default(); groups.spreads.len()];
-        Self { brought, counts: vec![Counts::default(); groups.all.len()], groups }
+        Self { brought, counts: vec![Counts::default(); groups.all.len()].into(), groups }
     }
 
     /// The host's domain in a wide topology group, if pods count there.
-    fn domain<'a>(&self, group: usize, profile: &'a HostProfile) -> Option<&'a Symbol> {
+    fn domain<'a>(&self, group: GroupId, profile: &'a HostProfile) -> Option<&'a Symbol> {
         let group = &self.groups.all[group];
         let domain = profile.labels.get(group.wide_key()?)?;
         if let Some(Purpose::Spread(reach)) = group.purpose() {
@@ -105,17 +106,17 @@ impl TopologyCounts {
         }
     }
 
-    pub fn has_launchable(&self, group: usize) -> bool {
+    pub fn has_launchable(&self, group: GroupId) -> bool {
         !self.counts[group].launchable.is_empty()
     }
 
     /// Whether a spread's domain exists, or can be launched for its pods.
-    pub fn knows(&self, group: usize, domain: &Symbol) -> bool {
+    pub fn knows(&self, group: GroupId, domain: &Symbol) -> bool {
         self.counts[group].by_domain.contains_key(domain) || self.counts[group].launchable.contains(domain)
     }
 
     /// Takes over the domains that have come about in `later` and lag behind there. Returns whether any was new.
-    pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<usize>) -> bool {
+    pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<GroupId>) -> bool {
         let mut has_news = false;
         for &group in spreads {
             let theirs = &later.counts[group].by_domain;
@@ -146,26 +147,26 @@ impl TopologyCounts {
         }
     }
 
-    pub fn is_closed_anywhere(&self, group: usize) -> bool {
+    pub fn is_closed_anywhere(&self, group: GroupId) -> bool {
         !self.counts[group].closed.is_empty()
     }
 
-    pub fn has_counted(&self, group: usize) -> bool {
+    pub fn has_counted(&self, group: GroupId) -> bool {
         self.counts[group].total > 0
     }
 
-    pub fn has_counted_in(&self, group: usize, domains: &BTreeSet<Symbol>) -> bool {
+    pub fn has_counted_in(&self, group: GroupId, domains: &BTreeSet<Symbol>) -> bool {
         domains.iter().any(|domain| self.counts[group].of(domain) > 0)
     }
 
     /// Whether the host's domain holds neither side of an anti-affinity yet.
-    pub fn is_open(&self, group: usize, profile: &HostProfile) -> bool {
+    pub fn is_open(&self, group: GroupId, profile: &HostProfile) -> bool {
         let counts = &self.counts[group];
         self.domain(group, profile).is_some_and(|domain| counts.of(domain) == 0 && !counts.closed.contains(domain))
     }
 
     /// Whether the pod is the first of a group that has affinity to itself, and so may go anywhere.
-    pub fn may_seed(&self, membership: &TopologyMembership, groups: &[usize]) -> bool {
+    pub fn may_seed(&self, membership: &TopologyMembership, groups: &[GroupId]) -> bool {
         groups.iter().all(|group| membership.counts_in(*group) && !self.has_counted(*group))
     }
 
@@ -178,7 +179,7 @@ impl TopologyCounts {
     }
 
     pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> TopologyConflict {
-        let key = |group: usize| match &self.groups.all[group] {
+        let key = |group: GroupId| match &self.groups.all[group] {
             TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.clone(),
             _ => Symbol::from(""),
         };
@@ -218,7 +219,7 @@ impl TopologyFilter<'_> {
     /// Only anti-affinity, which no order of binding can get round.
     pub fn repulsion(&self, profile: &HostProfile) -> Option<TopologyViolation> {
         let TopologyCounts { counts, .. } = self.topology;
-        let is_closed = |group: &&usize| {
+        let is_closed = |group: &&GroupId| {
             !counts[**group].closed.is_empty()
                 && self.topology.domain(**group, profile).is_some_and(|domain| counts[**group].closed.contains(domain))
         };
@@ -237,7 +238,7 @@ impl TopologyFilter<'_> {
     pub fn violation(&self, profile: &HostProfile, counters: Option<&HostCounters>) -> Option<TopologyViolation> {
         let TopologyCounts { groups, counts, .. } = self.topology;
         let violation = |(check, floor): (&Check, &u32)| {
-            let value = |group: usize| groups.all[group].wide_key().map(|key| profile.labels.get(key));
+            let value = |group: GroupId| groups.all[group].wide_key().map(|key| profile.labels.get(key));
             match check {
                 Check::Avoid(_) => None,
                 _ if let Some(group) = check.groups().iter().find(|group| value(**group) == Some(None)) => {
@@ -249,7 +250,7 @@ impl TopologyFilter<'_> {
                 }
                 Check::Join(all) if self.topology.may_seed(self.membership, all) => None,
                 Check::Join(all) => {
-                    let is_alone = |group: &&usize| match value(**group).flatten() {
+                    let is_alone = |group: &&GroupId| match value(**group).flatten() {
                         Some(domain) => counts[**group].of(domain) == 0,
                         None => counters.is_some_and(|counters| counters.count(**group) == 0),
                     };

@@ -10,6 +10,7 @@ use super::host_profile::HostProfile;
 use crate::labels::{Labels, Symbol};
 use crate::model::{HostPort, NamespacedName, Placement, PodClass, PodSelector, Rule};
 use crate::names;
+use crate::schedule::ids::{GroupId, IdVec};
 
 /// Which nodes make up the domains of a spread.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,13 +83,13 @@ impl TopologyGroup {
 /// A rule, in terms of topology groups.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Check {
-    Avoid(usize),
-    Join(Vec<usize>),
-    Spread { group: usize, max_skew: u32, min_domains: u32 },
+    Avoid(GroupId),
+    Join(Vec<GroupId>),
+    Spread { group: GroupId, max_skew: u32, min_domains: u32 },
 }
 
 impl Check {
-    pub fn groups(&self) -> &[usize] {
+    pub fn groups(&self) -> &[GroupId] {
         match self {
             Self::Avoid(group) | Self::Spread { group, .. } => std::slice::from_ref(group),
             Self::Join(groups) => groups,
@@ -98,25 +99,25 @@ impl Check {
 
 #[derive(Clone, Default)]
 pub(crate) struct TopologyGroups {
-    pub all: Vec<TopologyGroup>,
-    numbers: BTreeMap<TopologyGroup, usize>,
+    pub all: IdVec<GroupId, TopologyGroup>,
+    numbers: BTreeMap<TopologyGroup, GroupId>,
     /// Nearly every selector demands some label, so a pod is held against only the few that demand one of its own.
-    by_label: HashMap<(Symbol, Symbol), Vec<usize>>,
-    unindexed: Vec<usize>,
+    by_label: HashMap<(Symbol, Symbol), Vec<GroupId>>,
+    unindexed: Vec<GroupId>,
     /// The spreads that are wider than a host, by all that decides their domains.
-    pub spreads: BTreeMap<(Symbol, Reach), Vec<usize>>,
+    pub spreads: BTreeMap<(Symbol, Reach), Vec<GroupId>>,
 }
 
 impl TopologyGroups {
-    pub fn find(&self, group: &TopologyGroup) -> Option<usize> {
+    pub fn find(&self, group: &TopologyGroup) -> Option<GroupId> {
         self.numbers.get(group).copied()
     }
 
-    pub fn number(&mut self, group: TopologyGroup) -> usize {
+    pub fn number(&mut self, group: TopologyGroup) -> GroupId {
         if let Some(known) = self.find(&group) {
             return known;
         }
-        let at = self.all.len();
+        let at = self.all.next_id();
         let requirements = if let TopologyGroup::Pods { selectors, .. } = &group { &selectors[..] } else { &[] };
         let listed = (requirements.iter().flat_map(|selector| selector.labels.iter()))
             .find_map(|(key, own)| Some((key, own.listed().filter(|_| !own.allows(None))?)));
@@ -192,9 +193,9 @@ impl TopologyGroups {
         namespace_labels: &Labels,
         labels: &Labels,
         ports: &[HostPort],
-    ) -> Vec<usize> {
+    ) -> Vec<GroupId> {
         let likely = labels.iter().filter_map(|label| self.by_label.get(&label)).flatten();
-        let counts = |at: &&usize| match &self.all[**at] {
+        let counts = |at: &&GroupId| match &self.all[**at] {
             TopologyGroup::Pods { selectors, .. } => {
                 selectors.iter().all(|selector| selector.selects(namespace, namespace_labels, labels))
             }
@@ -218,7 +219,7 @@ impl TopologyGroups {
     /// The part of a pod's membership that holds within a host.
     pub fn counters(&self, membership: &TopologyMembership) -> HostCounters {
         let (mut counters, is_by_host) =
-            (HostCounters::default(), |group: &&usize| self.all[**group].wide_key().is_none());
+            (HostCounters::default(), |group: &&GroupId| self.all[**group].wide_key().is_none());
         membership.counted_in.iter().filter(is_by_host).for_each(|group| counters.raise(*group, 1));
         for check in &membership.checks {
             match check {
@@ -236,12 +237,12 @@ impl TopologyGroups {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TopologyMembership {
     /// In order.
-    pub counted_in: Vec<usize>,
+    pub counted_in: Vec<GroupId>,
     pub checks: Vec<Check>,
 }
 
 impl TopologyMembership {
-    pub fn counts_in(&self, group: usize) -> bool {
+    pub fn counts_in(&self, group: GroupId) -> bool {
         self.counted_in.binary_search(&group).is_ok()
     }
 }

@@ -3,9 +3,11 @@
 //! Anti-affinity and spread by host name, host ports and attachment limits all say the same: where this pod runs, some
 //! topology group of the node's pods may be at most so much.
 
+use crate::schedule::ids::{GroupId, Id};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct HostCounter {
-    group: usize,
+    group: GroupId,
     count: u32,
     cap: u32,
 }
@@ -18,17 +20,18 @@ impl HostCounters {
     /// Counters that share a node only with those of the same number, of `0..=highest`.
     ///
     /// Each bit of the number takes two topology groups from `first_group` on: it counts in one, and allows none of the other.
-    pub fn exclusive(number: usize, highest: usize, first_group: usize) -> Self {
+    pub fn exclusive(number: usize, highest: usize, first_group: GroupId) -> Self {
         let mut counters = Self::default();
         for bit in (0..usize::BITS as usize).take_while(|bit| highest >> bit > 0) {
             let value = (number >> bit) & 1;
-            counters.raise(first_group + 2 * bit + value, 1);
-            counters.cap(first_group + 2 * bit + (1 - value), 0);
+            let group = |side: usize| GroupId::new(first_group.index() + 2 * bit + side);
+            counters.raise(group(value), 1);
+            counters.cap(group(1 - value), 0);
         }
         counters
     }
 
-    fn get(&self, group: usize) -> HostCounter {
+    fn get(&self, group: GroupId) -> HostCounter {
         let found = self.0.binary_search_by_key(&group, |counter| counter.group);
         found.map_or(HostCounter { group, count: 0, cap: u32::MAX }, |at| self.0[at])
     }
@@ -43,15 +46,15 @@ impl HostCounters {
         }
     }
 
-    pub fn count(&self, group: usize) -> u32 {
+    pub fn count(&self, group: GroupId) -> u32 {
         self.get(group).count
     }
 
-    pub fn raise(&mut self, group: usize, count: u32) {
+    pub fn raise(&mut self, group: GroupId, count: u32) {
         self.merge(HostCounter { group, count, cap: u32::MAX });
     }
 
-    pub fn cap(&mut self, group: usize, cap: u32) {
+    pub fn cap(&mut self, group: GroupId, cap: u32) {
         self.merge(HostCounter { group, count: 0, cap });
     }
 
@@ -69,7 +72,7 @@ impl HostCounters {
         }
     }
 
-    pub fn retain(&mut self, matters: impl Fn(usize) -> bool) {
+    pub fn retain(&mut self, matters: impl Fn(GroupId) -> bool) {
         self.0.retain(|counter| matters(counter.group));
     }
 
@@ -78,14 +81,14 @@ impl HostCounters {
     }
 
     /// The topology groups that a pod both counts in and caps, each with how many such pods that allows on a node.
-    pub fn self_capped(&self) -> impl Iterator<Item = (usize, u32)> {
+    pub fn self_capped(&self) -> impl Iterator<Item = (GroupId, u32)> {
         self.0
             .iter()
             .filter(|counter| counter.cap < u32::MAX)
             .filter_map(|counter| Some((counter.group, counter.cap.checked_div(counter.count)?)))
     }
 
-    pub fn capped(&self) -> impl Iterator<Item = usize> {
+    pub fn capped(&self) -> impl Iterator<Item = GroupId> {
         self.0.iter().filter(|counter| counter.cap < u32::MAX).map(|counter| counter.group)
     }
 
