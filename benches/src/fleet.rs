@@ -85,7 +85,7 @@ impl Pass {
             snapshot: cluster.snapshot.clone(),
             placement_context: PlacementContext { now: NOW, offerings, ..PlacementContext::default() },
             policy: Policy::default(),
-            terms: [(
+            pool_settings: [(
                 pool.clone(),
                 PoolSettings {
                     min_savings: 0.05,

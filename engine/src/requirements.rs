@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use k8s_openapi::api::core::v1::NodeSelectorTerm;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -159,6 +160,20 @@ impl fmt::Display for Requirement {
 pub struct Requirements(BTreeMap<Symbol, Requirement>);
 
 impl Requirements {
+    /// What a label selector asks of an object's labels.
+    pub fn of_selector(selector: &LabelSelector) -> Result<Self, FieldError> {
+        let mut all = Self::default();
+        for (key, value) in selector.match_labels.iter().flatten() {
+            all.add(key, &Requirement::one_of([value]));
+        }
+        for (at, term) in selector.match_expressions.iter().flatten().enumerate() {
+            let requirement = Operator::parse(&term.operator)
+                .and_then(|operator| Requirement::new(operator, term.values.as_deref().unwrap_or_default()));
+            all.add(&term.key, &requirement.map_err(|error| error.under(format_args!("matchExpressions[{at}]")))?);
+        }
+        Ok(all)
+    }
+
     /// The requirements of a node selector term, or `None` for an empty term, which matches no node.
     pub fn of_term(term: &NodeSelectorTerm) -> Result<Option<Self>, FieldError> {
         let mut all = Self::default();

@@ -77,9 +77,11 @@ pub struct Mix {
 fn is_spot(claim: &Claim) -> bool {
     let spot = Symbol::from(CapacityType::Spot.name());
     let is_bound_to_be = || {
-        claim.requirements.get(names::CAPACITY_TYPE).and_then(|terms| terms.listed()) == Some(&[spot.clone()].into())
+        claim.requirements.get(names::CAPACITY_TYPE).and_then(|allowed| allowed.listed())
+            == Some(&[spot.clone()].into())
     };
-    !claim.is_retiring() && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |terms| *terms == spot)
+    !claim.is_retiring()
+        && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |capacity_type| *capacity_type == spot)
 }
 
 fn millicores(offerings: &Offerings, kind: &str) -> i64 {

@@ -6,7 +6,7 @@ use fleetwright_engine::api::{
     NodePoolSpec,
 };
 use fleetwright_engine::error::{FieldError, decode};
-use fleetwright_engine::labels::{self, Labels};
+use fleetwright_engine::labels::Labels;
 use fleetwright_engine::model::{ContextKind, NamespacedName, Node, PodClass, PodVolume, Pool, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::overlays::Overlay;
@@ -206,7 +206,7 @@ fn workload(
     if !(0..=MOST_REPLICAS).contains(&replicas) {
         return Err(FieldError::new(field, format!("must be from 0 to {MOST_REPLICAS}, not {replicas}")));
     }
-    let selector = labels::selector(selector).map_err(|error| error.under("spec.selector"))?;
+    let selector = Requirements::of_selector(selector).map_err(|error| error.under("spec.selector"))?;
     let own: Labels = template.metadata.iter().flat_map(|meta| meta.labels.iter().flatten()).collect();
     if selector.is_empty() || !selector.matches(&own) {
         return Err(FieldError::new("spec.selector", "must select the labels in spec.template.metadata.labels"));

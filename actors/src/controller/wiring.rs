@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use fleetwright_engine::labels::{Symbol, stable_hash};
+use fleetwright_engine::hash::stable_hash;
+use fleetwright_engine::labels::Symbol;
 use futures::FutureExt;
 use tokio::sync::Mutex;
 

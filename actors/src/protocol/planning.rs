@@ -45,7 +45,7 @@ impl Planning {
             now: self.clock.now(),
             offerings: self.offerings.by_class(),
             extensions: self.overlays.get().map(|overlays| overlays.extensions.clone()).unwrap_or_default(),
-            patience: snapshot.pools.keys().map(timeouts).collect(),
+            node_timeouts: snapshot.pools.keys().map(timeouts).collect(),
             ..PlacementContext::default()
         }
     }
@@ -69,7 +69,7 @@ impl Planning {
         DisruptionInput {
             placement_context: self.placement_context(&snapshot),
             policy: self.policy(&snapshot),
-            terms: snapshot.pools.keys().map(terms).collect(),
+            pool_settings: snapshot.pools.keys().map(terms).collect(),
             spared: snapshot.claims().iter().map(|(name, claim)| (name.clone(), spared_until(claim))).collect(),
             impaired: BTreeSet::new(),
             ordered: BTreeSet::new(),

@@ -66,7 +66,7 @@ impl DisruptionInput {
 
     pub(super) fn allowances_with(&self, next_deadline: &mut NextDeadline) -> BTreeMap<Symbol, Allowance> {
         let too_many = |pool: &Symbol, whose: &str, unhealthy: u64, nodes: u64| {
-            let share = self.terms.get(pool)?.max_unhealthy;
+            let share = self.pool_settings.get(pool)?.max_unhealthy;
             (unhealthy > share_of(nodes, share)).then(|| {
                 let percent = (share * 1e8).round() / 1e6;
                 format!(

@@ -118,9 +118,9 @@ impl DisruptionInput {
     }
 
     fn necessity(&self, claim: &Claim, is_paused: bool, next_deadline: &mut NextDeadline) -> Option<Necessity> {
-        let (node, terms) = (self.snapshot.node_of(claim), self.settings_of(claim));
+        let (node, settings) = (self.snapshot.node_of(claim), self.settings_of(claim));
         let ailment = node.and_then(|node| node.ailment.as_ref());
-        let ailment = ailment.filter(|_| terms.repairs_nodes && claim.is(Status::INITIALIZED));
+        let ailment = ailment.filter(|_| settings.repairs_nodes && claim.is(Status::INITIALIZED));
         let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
         if has_expired && claim.must_end_for(EndCause::Expired) {
             Some(Necessity::Expired)

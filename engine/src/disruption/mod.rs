@@ -73,7 +73,7 @@ pub struct DisruptionInput {
     pub placement_context: PlacementContext,
     pub policy: Policy,
     /// By pool.
-    pub terms: BTreeMap<Symbol, PoolSettings>,
+    pub pool_settings: BTreeMap<Symbol, PoolSettings>,
     /// By claim: until when it is left alone, as pods may be on their way to it.
     pub spared: BTreeMap<Symbol, Timestamp>,
     /// Claims whose instances have failed their status checks for a while.
@@ -96,7 +96,7 @@ impl DisruptionInput {
     }
 
     fn settings_of(&self, claim: &Claim) -> PoolSettings {
-        claim.pool.as_ref().and_then(|pool| self.terms.get(pool)).copied().unwrap_or_default()
+        claim.pool.as_ref().and_then(|pool| self.pool_settings.get(pool)).copied().unwrap_or_default()
     }
 
     pub fn is_leaving(&self, claim: &Claim) -> bool {

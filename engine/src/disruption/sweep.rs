@@ -89,8 +89,8 @@ impl DisruptionInput {
         }
         let seen = snapshot.bound_pods(&node.name).and_then(|bound_pods| bound_pods.last_departure);
         let since = [claim.last_pod_event(), seen].into_iter().flatten().fold(condition, Timestamp::max);
-        let patience = self.placement_context.patience.get(&pool.name).copied().unwrap_or_default();
-        let excused = match claim.standing(Some(node), &patience, now) {
+        let timeouts = self.placement_context.node_timeouts.get(&pool.name).copied().unwrap_or_default();
+        let excused = match claim.standing(Some(node), &timeouts, now) {
             Standing::Excused { until, .. } => Some(until),
             _ => None,
         };

@@ -59,20 +59,20 @@ impl Search<'_> {
             Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
         };
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
-        let (mut pods, mut placement_context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
+        let (mut pods, mut context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
         for (claim, pod) in &self.virtual_pods {
-            if placement_context.leaving.contains(claim) {
+            if context.leaving.contains(claim) {
                 continue;
             }
-            if !placement_context.closed.contains(claim) {
-                placement_context.promises.insert(pod.id.clone(), claim.clone());
+            if !context.closed.contains(claim) {
+                context.promises.insert(pod.id.clone(), claim.clone());
                 pods.push(pod.clone());
             } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
                 pods.push(pod.clone());
             }
         }
-        self.host_index().simulate_kube_scheduler(&pods, &placement_context, &claims)
+        self.host_index().simulate_kube_scheduler(&pods, &context, &claims)
     }
 
     /// Whether kube-scheduler could put a pod that consolidation evicts on the claim's node. It knows nothing of the
@@ -103,7 +103,7 @@ impl Search<'_> {
 
     /// What the pools would launch for the pods, were the nodes gone.
     pub(super) fn auction(&self, nodes: &[&Candidate], pods: &[Arc<Pod>], most_nodes: i64) -> Outcome {
-        let (snapshot, placement_context) = (&self.input.snapshot, self.without(nodes));
+        let (snapshot, context) = (&self.input.snapshot, self.without(nodes));
         let freed = |pool: Option<&Symbol>| {
             let mut usage = Usage::default();
             nodes
@@ -117,7 +117,7 @@ impl Search<'_> {
         let mut policy =
             Policy { headroom: self.input.policy.headroom.for_replacing(&freed(None)), ..self.input.policy };
         policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
-        let mut auction = Auction::new(self.host_index().batch(pods, &placement_context), snapshot, policy);
+        let mut auction = Auction::new(self.host_index().batch(pods, &context), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
             let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {

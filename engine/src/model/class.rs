@@ -10,7 +10,8 @@ use super::requests;
 use super::rules::{self, HostPort, PodSelector, Preference, REQUIRED, Rule, Spread};
 use crate::error::FieldError;
 use crate::extensions::Extended;
-use crate::labels::{self, Labels, Symbol};
+use crate::hash::stable_hash;
+use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
@@ -168,7 +169,7 @@ impl PodClass {
         for part in amounts.chain(terms).chain(tolerations).chain(rules) {
             _ = write!(text, "{part};");
         }
-        labels::stable_hash(&text)
+        stable_hash(&text)
     }
 }
 
@@ -224,6 +225,6 @@ mod tests {
     fn the_key_depends_on_the_class_alone() {
         let spec =
             json!({"containers": [cpu("1")], "nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]});
-        assert_eq!(class(spec).unwrap().key(), labels::stable_hash("cpu=1000;pods=1;a in [b];*;"));
+        assert_eq!(class(spec).unwrap().key(), stable_hash("cpu=1000;pods=1;a in [b];*;"));
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Claim;
 use crate::api::{NodeClass, NodePool};
 use crate::duration;
-use crate::labels::stable_hash;
+use crate::hash::stable_hash;
 
 /// Karpenter compares hashes of equal versions only, and stamps all others anew. Under its version, a hash made in any
 /// other way would have it replace every node.

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, TopologySpreadConstra
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::error::FieldError;
-use crate::labels::{self, Labels, Symbol};
+use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
 
@@ -134,7 +134,7 @@ impl Holder<'_> {
         same: &Option<Vec<String>>,
         other: &Option<Vec<String>>,
     ) -> Result<Requirements, FieldError> {
-        let mut selector = labels::selector(given).map_err(|error| error.under("labelSelector"))?;
+        let mut selector = Requirements::of_selector(given).map_err(|error| error.under("labelSelector"))?;
         for (keys, agrees) in [(same, true), (other, false)] {
             for (key, value) in keys.iter().flatten().filter_map(|key| Some((key, self.labels.get(key)?.clone()))) {
                 selector.add(key, &if agrees { Requirement::one_of([value]) } else { Requirement::none_of([value]) });
@@ -146,7 +146,7 @@ impl Holder<'_> {
     fn term(&self, term: &PodAffinityTerm) -> Result<(Symbol, PodSelector), FieldError> {
         let key = topology_key(&term.topology_key)?;
         let Some(selector) = &term.label_selector else { return Ok((key, PodSelector::default())) };
-        let namespace_selector = term.namespace_selector.as_ref().map(labels::selector).transpose();
+        let namespace_selector = term.namespace_selector.as_ref().map(Requirements::of_selector).transpose();
         let mut pods = PodSelector {
             namespaces: term.namespaces.iter().flatten().map(Symbol::from).collect(),
             namespace_selector: namespace_selector.map_err(|error| error.under("namespaceSelector"))?,

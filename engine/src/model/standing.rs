@@ -64,7 +64,7 @@ impl Claim {
         Some(Finding::new(NodeClaimStatus::NODE_HEALTHY, status, reason, message))
     }
 
-    pub fn standing(&self, node: Option<&Node>, patience: &NodeTimeouts, now: Timestamp) -> Standing {
+    pub fn standing(&self, node: Option<&Node>, timeouts: &NodeTimeouts, now: Timestamp) -> Standing {
         let initialized = self.is(NodeClaimStatus::INITIALIZED);
         if self.is_retiring() || (self.problem.is_some() && self.provider_id().is_none()) {
             return Standing::Lost;
@@ -75,22 +75,22 @@ impl Claim {
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
             // Only a node that is in use outstays this, and no other pod should wait for it any longer.
-            let is_overdue = |joined| duration::after(joined, patience.initialization) <= now;
+            let is_overdue = |joined| duration::after(joined, timeouts.initialization) <= now;
             let has_booted = initialized || self.since(NodeClaimStatus::REGISTERED).is_some_and(is_overdue);
             return if has_booted { Standing::Running } else { Standing::Booting };
         };
         // The claim's actor may not have written the condition yet, in which case the lapse is new.
         let recorded =
             self.object.status.conditions.get(health.kind).filter(|recorded| recorded.status == health.status);
-        let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), patience.grace);
+        let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), timeouts.grace);
         match (now < until, node.is_ready()) {
-            (true, _) => Standing::Excused { until, is_young: self.is_young(patience, now) },
+            (true, _) => Standing::Excused { until, is_young: self.is_young(timeouts, now) },
             (false, true) => Standing::Running,
             (false, false) => Standing::Lost,
         }
     }
 
-    pub fn is_young(&self, patience: &NodeTimeouts, now: Timestamp) -> bool {
-        self.created().is_none_or(|created| now < duration::after(created, patience.young_for))
+    pub fn is_young(&self, timeouts: &NodeTimeouts, now: Timestamp) -> bool {
+        self.created().is_none_or(|created| now < duration::after(created, timeouts.young_for))
     }
 }

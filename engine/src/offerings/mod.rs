@@ -39,7 +39,7 @@ pub struct NodeType {
     pub image_id: Symbol,
 }
 
-/// One type in one zone, on one kind of terms.
+/// One type in one zone, with one capacity type.
 #[derive(Debug)]
 pub struct Offering {
     pub(crate) type_at: usize,
@@ -48,7 +48,7 @@ pub struct Offering {
     pub price: Price,
     /// The labels that one launch cannot leave open: its reservation, placement and a tenancy other than the usual.
     pub pins: Labels,
-    /// The labels that its place and terms add to those of its type, those too.
+    /// The labels that its zone and capacity type add to those of its instance type, the pins among them.
     labels: Labels,
 }
 
@@ -275,7 +275,7 @@ impl Offerings {
     }
 
     /// What a class offers when its selectors for subnets and images are taken to match, and it has no reservation.
-    pub fn planner(market: &Market, class: &NodeClassSpec, sizing: Sizing, overlay_set: &OverlaySet) -> Self {
+    pub fn unresolved(market: &Market, class: &NodeClassSpec, sizing: Sizing, overlay_set: &OverlaySet) -> Self {
         let zones = &market.zones.iter().map(|(name, zone)| (name.clone(), zone.id.clone())).collect();
         let (images, learned) = (&images::placeholders(class), &Learned::default());
         Self::new(&Inputs {

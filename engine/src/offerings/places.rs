@@ -49,7 +49,9 @@ impl Place {
                     let labels = pins.with(own).with(id.as_deref().map(|id| (names::ZONE_ID, id)));
                     all.push(Self { zone: zone.into(), capacity_type, pins, labels, only_for, price_factor });
                 };
-                CapacityType::SOLD.into_iter().for_each(|terms| add(terms, Labels::default(), None, 1.0));
+                CapacityType::SOLD
+                    .into_iter()
+                    .for_each(|capacity_type| add(capacity_type, Labels::default(), None, 1.0));
                 if inputs.overlay_set.has_dedicated {
                     add(
                         CapacityType::OnDemand,

@@ -37,8 +37,9 @@ impl Planner {
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
     ) -> Self {
-        let offerings_of =
-            |class: &NodeClass, overlay_set: &OverlaySet| Offerings::planner(market, &class.spec, sizing, overlay_set);
+        let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
+            Offerings::unresolved(market, &class.spec, sizing, overlay_set)
+        };
         Self::with(snapshot, market, offerings_of, |name, supply| {
             let (pool, offerings) = supply?;
             let inputs = BidderInputs { flexibility: flexibility(&snapshot.pools[name]), ..BidderInputs::default() };
@@ -129,13 +130,13 @@ impl Planner {
         policy.headroom = self.headroom(snapshot, &policy);
         let mut snapshot = snapshot.clone();
         let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
-        let placement_context = PlacementContext {
+        let context = PlacementContext {
             now,
             offerings: self.offerings,
             extensions: self.overlays.extensions,
             ..PlacementContext::default()
         };
-        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &placement_context);
+        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &context);
         let mut auction = Auction::new(batch, &snapshot, policy);
         let demands = auction.demands();
         for (pool, bidder) in self.bidders {

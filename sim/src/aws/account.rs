@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleetwright_actors::ports::cloud::{EksCluster, SecurityGroup};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Catalog, CatalogError, Market, estimate};
-use fleetwright_engine::labels::stable_hash;
+use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::price::Price;
 
 use super::Profile;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::duration::after;
-use fleetwright_engine::labels::{Symbol, stable_hash};
+use fleetwright_engine::hash::stable_hash;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Pod;
 use fleetwright_engine::names::SELECTED_NODE;
 use jiff::Timestamp;

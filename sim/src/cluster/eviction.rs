@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use fleetwright_engine::error::decode;
-use fleetwright_engine::labels::{self, Labels};
+use fleetwright_engine::labels::Labels;
 use fleetwright_engine::requirements::Requirements;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ fn selects(selector: &Requirements, pod: &Value) -> bool {
 }
 
 fn selector_of(budget: &Value) -> Option<Requirements> {
-    labels::selector(&decode(&budget["spec"]["selector"]).ok()?).ok()
+    Requirements::of_selector(&decode(&budget["spec"]["selector"]).ok()?).ok()
 }
 
 /// A number, or a percentage of `total` rounded up.

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind};
-use fleetwright_engine::labels::{Symbol, stable_hash};
+use fleetwright_engine::hash::stable_hash;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Daemon, Node};
 use serde_json::{Value, json};
 

@@ -10,9 +10,9 @@ use super::answer::{Answer, relative};
 use super::world::World;
 
 pub fn offering(claim: &Claim) -> Option<String> {
-    let [kind, terms, zone] =
+    let [kind, capacity_type, zone] =
         [names::INSTANCE_TYPE, names::CAPACITY_TYPE, names::ZONE].map(|key| claim.labels.get(key));
-    Some(format!("{} ({}) in {}", kind?, terms?, zone?))
+    Some(format!("{} ({}) in {}", kind?, capacity_type?, zone?))
 }
 
 /// Adds each stage that it has passed and the one that it is at, and any lapse.

@@ -114,7 +114,7 @@ fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
         snapshot: world.snapshot.clone(),
         placement_context: PlacementContext { now: Timestamp::now(), ..PlacementContext::default() },
         policy: Default::default(),
-        terms: [(pool.clone(), world.settings(Some(pool)).disruption_terms())].into(),
+        pool_settings: [(pool.clone(), world.settings(Some(pool)).disruption_terms())].into(),
         spared: Default::default(),
         ordered: Default::default(),
     };

@@ -86,13 +86,13 @@ impl Report {
         }
     }
 
-    /// A row for all the nodes of one pool, type and kind of terms.
+    /// A row for all the nodes of one pool, type and capacity type.
     fn launch_table(&self) -> String {
         let mut groups = BTreeMap::<_, Vec<&Launch>>::new();
         for node in &self.launch {
             groups.entry((&node.node_pool, &node.instance_type, node.capacity_type)).or_default().push(node);
         }
-        let row = |((pool, kind, terms), nodes): ((&String, &String, CapacityType), Vec<&Launch>)| {
+        let row = |((pool, kind, capacity_type), nodes): ((&String, &String, CapacityType), Vec<&Launch>)| {
             let zones: std::collections::BTreeSet<_> = nodes.iter().map(|node| node.zone.as_str()).collect();
             let share = |resource: Resource| {
                 let total =
@@ -103,7 +103,7 @@ impl Report {
             [
                 pool.clone(),
                 kind.clone(),
-                terms.to_string(),
+                capacity_type.to_string(),
                 Vec::from_iter(zones).join(","),
                 nodes.len().to_string(),
                 nodes.iter().map(|node| node.pods.len()).sum::<usize>().to_string(),

@@ -1,7 +1,7 @@
 //! The instance profiles that carry a class's role.
 
 use fleetwright_engine::api::NodeClass;
-use fleetwright_engine::labels::stable_hash;
+use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::names;
 
 use super::Handles;

@@ -131,7 +131,7 @@ impl Auction {
         self.note_launchable();
         let awaits_counts = self.awaits_counts();
         // By class: the least weight of a purchase that it may share, and whether older hosts may have opened to it.
-        let terms = |at: ClassId| {
+        let sharing = |at: ClassId| {
             let class = &self.classes[at];
             self.is_up(at).then_some(())?;
             let leader = self.leader(at).filter(|_| class.may_buy(&self.cluster.topology));
@@ -142,20 +142,20 @@ impl Auction {
             let must_wait = class.is_bundled() || awaits_seed || (awaits_counts && class.is_topological());
             (!must_wait).then_some((weight, !class.membership.checks.is_empty()))
         };
-        let terms: IdVec<ClassId, _> = self.classes.ids().map(terms).collect();
+        let sharing: IdVec<ClassId, _> = self.classes.ids().map(sharing).collect();
         // Those that have no other way to a node go first.
         for is_dependent in [true, false] {
             let takes_part: IdVec<ClassId, _> = self
                 .classes
                 .iter()
-                .zip(terms.iter())
-                .map(|(class, terms)| terms.is_some() && class.may_buy(&self.cluster.topology) != is_dependent)
+                .zip(sharing.iter())
+                .map(|(class, sharing)| sharing.is_some() && class.may_buy(&self.cluster.topology) != is_dependent)
                 .collect();
             self.cluster.fill(
                 &mut self.classes,
                 |at| takes_part[at],
                 |at, info| {
-                    terms[at].is_some_and(|(least, has_checks)| {
+                    sharing[at].is_some_and(|(least, has_checks)| {
                         info.purchase.map_or(has_checks, |(_, weight)| weight >= least)
                     })
                 },

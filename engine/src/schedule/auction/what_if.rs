@@ -253,13 +253,14 @@ impl Auction {
             }));
         }
         trials.sort_by_key(|(order, _)| *order);
-        let (vital, others): (Vec<_>, Vec<_>) = trials
+        let (for_availability, others): (Vec<_>, Vec<_>) = trials
             .into_iter()
             .map(|(_, trial)| trial)
             .partition(|(_, preference)| self.bears_on_availability(preference));
         let mut granted = Vec::new();
-        let with_vital = self.grant(fresh, &vital, &mut granted, |score| score.places_as_many_as(&baseline));
-        let baseline = with_vital.unwrap_or(baseline);
+        let with_availability =
+            self.grant(fresh, &for_availability, &mut granted, |score| score.places_as_many_as(&baseline));
+        let baseline = with_availability.unwrap_or(baseline);
         let ceiling = self.with_premium(baseline.price);
         self.grant(fresh, &others, &mut granted, |score| {
             let keeps_mix = !self.concentrates(score) || self.concentrates(&baseline);

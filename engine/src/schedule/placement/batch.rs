@@ -35,8 +35,8 @@ type AlikePods = (Vec<Arc<Pod>>, VolumeNeeds);
 
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
-    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
-        Self::unplaced(snapshot, pods, placement_context).filled(&placement_context.promises)
+    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
+        Self::unplaced(snapshot, pods, context).filled(&context.promises)
     }
 
     pub(crate) fn filled(mut self, promises: &BTreeMap<NamespacedName, Symbol>) -> Self {
@@ -56,22 +56,22 @@ impl Batch {
         self.cluster.placed()
     }
 
-    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
+    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
         let add_hosts =
-            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, placement_context, moving);
-        Self::sorted(snapshot, pods, placement_context, &avoiders(snapshot), add_hosts)
+            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, context, moving);
+        Self::sorted(snapshot, pods, context, &avoiders(snapshot), add_hosts)
     }
 
     /// `add_hosts` is told which pods are leaving theirs.
     pub(crate) fn sorted(
         snapshot: &Snapshot,
         pods: &[Arc<Pod>],
-        placement_context: &PlacementContext,
+        context: &PlacementContext,
         avoiders: &TopologyGroups,
         add_hosts: impl FnOnce(&mut ClusterState, &HashSet<NamespacedName>),
     ) -> Self {
         let moving: HashSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
-        let (alike, refused) = sort_pods(snapshot, pods, &moving, &placement_context.extensions);
+        let (alike, refused) = sort_pods(snapshot, pods, &moving, &context.extensions);
         let mut groups = TopologyGroups::default();
         let mut checks = HashMap::new();
         for (pods, needs) in &alike {
@@ -112,7 +112,7 @@ impl Batch {
             class.pods.extend(pods);
         }
         let with_extended = |((pod_class, ..), mut class): ((ArcIntern<PodClass>, _, _), PendingClass)| {
-            class.shape.requests = placement_context.extensions.fill(class.shape.requests, &pod_class.extended);
+            class.shape.requests = context.extensions.fill(class.shape.requests, &pod_class.extended);
             class
         };
         let mut classes: IdVec<_, _> = classes.into_iter().map(with_extended).collect();

@@ -40,24 +40,23 @@ fn note(entries: &mut Vec<usize>, at: usize) {
 
 impl<'a> HostIndex<'a> {
     /// The context of its trials may differ from this one only in the claims that are closed or leaving.
-    pub fn new(snapshot: &'a Snapshot, placement_context: &PlacementContext) -> Self {
-        let placement_context =
-            PlacementContext { closed: BTreeSet::new(), leaving: BTreeSet::new(), ..placement_context.clone() };
+    pub fn new(snapshot: &'a Snapshot, context: &PlacementContext) -> Self {
+        let context = PlacementContext { closed: BTreeSet::new(), leaving: BTreeSet::new(), ..context.clone() };
         let (entries, by_node, by_claim, by_label, by_avoidance) = Default::default();
         let avoiders = batch::avoiders(snapshot);
-        let mut host_index = Self { snapshot, entries, by_node, by_claim, by_label, by_avoidance, avoiders };
+        let mut index = Self { snapshot, entries, by_node, by_claim, by_label, by_avoidance, avoiders };
         let (moving, mut cluster) = (HashSet::default(), ClusterState::new(snapshot, TopologyGroups::default()));
-        let mut loader = HostLoader::new(snapshot, &placement_context, &moving);
+        let mut loader = HostLoader::new(snapshot, &context, &moving);
         for (at, (node, claim)) in host_loader::all(snapshot).enumerate() {
             loader.add_if_running(node, claim, &mut cluster);
-            host_index.entries.push(Entry { node, claim, plain: cluster.hosts.pop() });
-            host_index.by_claim.extend(claim.map(|claim| (&claim.name, at)));
+            index.entries.push(Entry { node, claim, plain: cluster.hosts.pop() });
+            index.by_claim.extend(claim.map(|claim| (&claim.name, at)));
             if let Some(node) = node {
-                host_index.by_node.insert(&node.name, at);
-                host_index.index_pods_on(node, at);
+                index.by_node.insert(&node.name, at);
+                index.index_pods_on(node, at);
             }
         }
-        host_index
+        index
     }
 
     fn index_pods_on(&mut self, node: &Node, at: usize) {
@@ -72,52 +71,41 @@ impl<'a> HostIndex<'a> {
     }
 
     /// As [`Batch::new`].
-    pub fn batch(&self, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Batch {
-        self.unplaced(pods, placement_context, &[]).filled(&placement_context.promises)
+    pub fn batch(&self, pods: &[Arc<Pod>], context: &PlacementContext) -> Batch {
+        self.unplaced(pods, context, &[]).filled(&context.promises)
     }
 
     /// As [`Batch::simulate_kube_scheduler`], with some claims that the snapshot lacks.
     pub fn simulate_kube_scheduler(
         &self,
         pods: &[Arc<Pod>],
-        placement_context: &PlacementContext,
+        context: &PlacementContext,
         new: &[Arc<Claim>],
     ) -> Vec<Arc<Pod>> {
-        self.unplaced(pods, placement_context, new).left_by_kube_scheduler(placement_context)
+        self.unplaced(pods, context, new).left_by_kube_scheduler(context)
     }
 
-    fn unplaced(&self, pods: &[Arc<Pod>], placement_context: &PlacementContext, new: &[Arc<Claim>]) -> Batch {
-        Batch::sorted(
-            self.snapshot,
-            pods,
-            placement_context,
-            &self.avoiders,
-            |cluster, moving: &HashSet<NamespacedName>| {
-                let concerned = self.concerned(cluster, pods, placement_context);
-                let mut loader = HostLoader::new(self.snapshot, placement_context, moving);
-                cluster.hosts.reserve(self.entries.len() + new.len());
-                for (at, Entry { node, claim, plain }) in self.entries.iter().enumerate() {
-                    match plain.as_ref().filter(|_| !concerned.contains(at)) {
-                        Some(host) => {
-                            cluster.topology.add_host(&host.info.profile);
-                            cluster.add_host(host.clone());
-                        }
-                        None => loader.add_if_running(*node, *claim, cluster),
+    fn unplaced(&self, pods: &[Arc<Pod>], context: &PlacementContext, new: &[Arc<Claim>]) -> Batch {
+        Batch::sorted(self.snapshot, pods, context, &self.avoiders, |cluster, moving: &HashSet<NamespacedName>| {
+            let concerned = self.concerned(cluster, pods, context);
+            let mut loader = HostLoader::new(self.snapshot, context, moving);
+            cluster.hosts.reserve(self.entries.len() + new.len());
+            for (at, Entry { node, claim, plain }) in self.entries.iter().enumerate() {
+                match plain.as_ref().filter(|_| !concerned.contains(at)) {
+                    Some(host) => {
+                        cluster.topology.add_host(&host.info.profile);
+                        cluster.add_host(host.clone());
                     }
+                    None => loader.add_if_running(*node, *claim, cluster),
                 }
-                new.iter().for_each(|claim| loader.add_if_running(None, Some(claim), cluster));
-                loader.add_expected(cluster);
-            },
-        )
+            }
+            new.iter().for_each(|claim| loader.add_if_running(None, Some(claim), cluster));
+            loader.add_expected(cluster);
+        })
     }
 
     /// The entries that a trial may see otherwise than as they plainly are.
-    fn concerned(
-        &self,
-        cluster: &ClusterState,
-        pods: &[Arc<Pod>],
-        placement_context: &PlacementContext,
-    ) -> FixedBitSet {
+    fn concerned(&self, cluster: &ClusterState, pods: &[Arc<Pod>], context: &PlacementContext) -> FixedBitSet {
         let (groups, mut concerned) = (&cluster.topology.groups, FixedBitSet::with_capacity(self.entries.len()));
         let Some(labels) = groups.telling_labels().filter(|_| !cluster.counts_daemons()) else {
             concerned.insert_range(..);
@@ -126,7 +114,7 @@ impl<'a> HostIndex<'a> {
         concerned.extend(labels.filter_map(|label| self.by_label.get(label)).flatten().copied());
         concerned.extend(groups.all.iter().filter_map(|group| self.by_avoidance.get(group)).flatten().copied());
         concerned.extend(pods.iter().filter_map(|pod| self.by_node.get(pod.node.as_ref()?)).copied());
-        let set_aside = placement_context.closed.iter().chain(&placement_context.leaving);
+        let set_aside = context.closed.iter().chain(&context.leaving);
         concerned.extend(set_aside.filter_map(|claim| self.by_claim.get(claim)).copied());
         concerned
     }

@@ -39,7 +39,7 @@ pub struct PlacementContext {
     pub offerings: OfferingsByClass,
     pub extensions: Extensions,
     /// By pool.
-    pub patience: BTreeMap<Symbol, NodeTimeouts>,
+    pub node_timeouts: BTreeMap<Symbol, NodeTimeouts>,
     /// The claim that each pod was promised in an earlier batch.
     pub promises: BTreeMap<NamespacedName, Symbol>,
     /// Claims that are to take no pods.
@@ -80,10 +80,10 @@ pub(crate) fn all(snapshot: &Snapshot) -> impl Iterator<Item = (Option<&Node>, O
 pub(crate) fn add_all(
     cluster: &mut ClusterState,
     snapshot: &Snapshot,
-    placement_context: &PlacementContext,
+    context: &PlacementContext,
     moving: &HashSet<NamespacedName>,
 ) {
-    let mut loader = HostLoader::new(snapshot, placement_context, moving);
+    let mut loader = HostLoader::new(snapshot, context, moving);
     all(snapshot).for_each(|(node, claim)| loader.add_if_running(node, claim, cluster));
     loader.add_expected(cluster);
 }
@@ -91,19 +91,18 @@ pub(crate) fn add_all(
 fn empty_host<'a>(
     node: Option<&'a Node>,
     claim: Option<&Arc<Claim>>,
-    placement_context: &PlacementContext,
+    context: &PlacementContext,
     keys: &[Symbol],
 ) -> Option<EmptyHost<'a>> {
     let Some(claim) = claim else {
         return node.map(|node| as_reported(node, None, !node.is_deleting() && node.ready != Some(false)));
     };
-    if placement_context.closed.contains(&claim.name) || placement_context.leaving.contains(&claim.name) {
+    if context.closed.contains(&claim.name) || context.leaving.contains(&claim.name) {
         return node.map(|node| as_reported(node, Some(claim), false));
     }
-    let patience =
-        claim.pool.as_ref().and_then(|pool| placement_context.patience.get(pool)).copied().unwrap_or_default();
-    let promised = |is_open| Some(as_promised(claim, node, placement_context.offerings.of(claim), keys, is_open));
-    match claim.standing(node, &patience, placement_context.now) {
+    let timeouts = claim.pool.as_ref().and_then(|pool| context.node_timeouts.get(pool)).copied().unwrap_or_default();
+    let promised = |is_open| Some(as_promised(claim, node, context.offerings.of(claim), keys, is_open));
+    match claim.standing(node, &timeouts, context.now) {
         Standing::Booting => promised(true),
         Standing::Excused { is_young, .. } => promised(is_young),
         // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
@@ -111,7 +110,7 @@ fn empty_host<'a>(
         Standing::Running
             if claim.is(NodeClaimStatus::INITIALIZED)
                 && node.is_some_and(|node| claim.lacks_devices(node))
-                && claim.is_young(&patience, placement_context.now) =>
+                && claim.is_young(&timeouts, context.now) =>
         {
             promised(true)
         }
@@ -181,7 +180,7 @@ fn as_promised<'a>(
 pub(crate) struct HostLoader<'a> {
     snapshot: &'a Snapshot,
     moving: &'a HashSet<NamespacedName>,
-    placement_context: &'a PlacementContext,
+    context: &'a PlacementContext,
     known: HashMap<Likeness<'a>, (TopologyMembership, HostCounters)>,
     /// Running nodes come before these.
     expected: Vec<EmptyHost<'a>>,
@@ -190,19 +189,15 @@ pub(crate) struct HostLoader<'a> {
 type Likeness<'a> = (&'a Symbol, &'a Labels, &'a ArcIntern<PodClass>, bool);
 
 impl<'a> HostLoader<'a> {
-    pub fn new(
-        snapshot: &'a Snapshot,
-        placement_context: &'a PlacementContext,
-        moving: &'a HashSet<NamespacedName>,
-    ) -> Self {
-        Self { snapshot, moving, placement_context, known: HashMap::default(), expected: Vec::new() }
+    pub fn new(snapshot: &'a Snapshot, context: &'a PlacementContext, moving: &'a HashSet<NamespacedName>) -> Self {
+        Self { snapshot, moving, context, known: HashMap::default(), expected: Vec::new() }
     }
 
     /// A host that is still on its way is kept for [`Self::add_expected`].
     pub fn add_if_running(&mut self, node: Option<&'a Node>, claim: Option<&Arc<Claim>>, cluster: &mut ClusterState) {
-        match empty_host(node, claim, self.placement_context, &cluster.keys) {
-            Some(empty_host) if empty_host.info.is_expected => self.expected.push(empty_host),
-            Some(empty_host) => self.add(empty_host, cluster),
+        match empty_host(node, claim, self.context, &cluster.keys) {
+            Some(host) if host.info.is_expected => self.expected.push(host),
+            Some(host) => self.add(host, cluster),
             None => {}
         }
     }
@@ -212,10 +207,9 @@ impl<'a> HostLoader<'a> {
     }
 
     fn add(&mut self, EmptyHost { node, mut info, room }: EmptyHost<'a>, cluster: &mut ClusterState) {
-        let (snapshot, PlacementContext { now, extensions, .. }) = (self.snapshot, self.placement_context);
+        let (snapshot, PlacementContext { now, extensions, .. }) = (self.snapshot, self.context);
         let bound = node.into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-        let staying =
-            bound.filter(|pod| !self.moving.contains(&pod.id) && !self.placement_context.will_soon_be_gone(pod));
+        let staying = bound.filter(|pod| !self.moving.contains(&pod.id) && !self.context.will_soon_be_gone(pod));
         // kube-scheduler keeps room for these. The nominees that are pending are placed with their batch.
         let nominees = node.into_iter().flat_map(|node| snapshot.nominees_of(&node.name));
         let staying = Vec::from_iter(staying.chain(nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id))));

@@ -27,12 +27,12 @@ impl Batch {
     pub fn simulate_kube_scheduler(
         snapshot: &Snapshot,
         pods: &[Arc<Pod>],
-        placement_context: &PlacementContext,
+        context: &PlacementContext,
     ) -> Vec<Arc<Pod>> {
-        Self::unplaced(snapshot, pods, placement_context).left_by_kube_scheduler(placement_context)
+        Self::unplaced(snapshot, pods, context).left_by_kube_scheduler(context)
     }
 
-    pub(crate) fn left_by_kube_scheduler(self, placement_context: &PlacementContext) -> Vec<Arc<Pod>> {
+    pub(crate) fn left_by_kube_scheduler(self, context: &PlacementContext) -> Vec<Arc<Pod>> {
         let Self { classes, mut cluster, refused } = self;
         let (virtual_pods, mut classes): (Vec<_>, Vec<_>) =
             classes.into_iter().partition(|class| class.shape.is_virtual());
@@ -46,7 +46,7 @@ impl Batch {
         place_in_turns(&mut cluster, &mut classes, &mut rankings);
         let mut rest = Self { classes: virtual_pods.into(), cluster, refused };
         if !rest.classes.is_empty() {
-            rest = rest.filled(&placement_context.promises);
+            rest = rest.filled(&context.promises);
         }
         let unplaced = classes.into_iter().chain(rest.classes).flat_map(|class| class.pods);
         unplaced.chain(rest.refused.into_iter().map(|(pod, _)| pod)).collect()
