@@ -98,7 +98,7 @@ impl Mix {
     ) -> Self {
         let mut mix = Self::default();
         for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim)) {
-            let choice = choice_of(claim).filter(|_| claim.provider_id().is_none());
+            let choice = if claim.provider_id().is_none() { choice_of(claim) } else { None };
             let [types, zones] = match (choice, claim.provider_id()) {
                 (Some(choice), _) => [choice.types, choice.zones].map(|names| names.iter().map(Symbol::from).collect()),
                 (None, Some(_)) => {
@@ -132,9 +132,10 @@ impl Mix {
 
     /// Stops counting a claim that has its instance.
     pub fn remove(&mut self, claim: &Claim, offerings: &Offerings) {
-        let Some((kind, zone)) =
-            claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)).filter(|_| is_spot(claim))
-        else {
+        if !is_spot(claim) {
+            return;
+        }
+        let Some((kind, zone)) = claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) else {
             return;
         };
         let size = millicores(offerings, kind);

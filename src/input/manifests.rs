@@ -126,7 +126,8 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>, BadInput> {
             for found in Manifest::in_document(&name_of(&path), &format!("document {}", at + 1), document, &origin)? {
                 let identity = [found.group(), found.kind(), found.namespace(), found.name()].map(str::to_owned);
                 let place = *places.entry(identity).or_insert(all.len());
-                match all.get_mut(place).filter(|_| !found.name().is_empty()) {
+                let earlier = if found.name().is_empty() { None } else { all.get_mut(place) };
+                match earlier {
                     None => all.push(found),
                     Some(earlier) if earlier.object == found.object => {}
                     Some(earlier) => {

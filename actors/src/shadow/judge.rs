@@ -102,7 +102,7 @@ fn mark_empty(snapshot: &mut Snapshot) {
     for claim in snapshot.claims().clone().values() {
         let is_empty =
             snapshot.node_of(claim).is_some_and(|node| !snapshot.pods_on(&node.name).any(|pod| pod.occupies()));
-        if let Some(since) = claim.since(Status::INITIALIZED).filter(|_| is_empty) {
+        if is_empty && let Some(since) = claim.since(Status::INITIALIZED) {
             let mut object = claim.object.clone();
             object.status.conditions.set(Finding::holds(Status::EMPTY), object.metadata.generation, since);
             snapshot.set_claim(&claim.name, Some(Arc::new(Claim::of(object))));

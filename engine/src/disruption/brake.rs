@@ -103,10 +103,10 @@ impl DisruptionInput {
                 let pods = node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).map(Arc::as_ref);
                 let loss = node.and_then(|node| self.snapshot.risk_with(node, pods));
                 let serves = node.is_some_and(|node| node.is_ready()) && self.pods_of(claim).next().is_some();
-                let obstacle = match loss.filter(|_| !claim.must_end_for(why.order())) {
-                    Some(loss) => loss.to_string(),
-                    None if serves && under_way >= most => "other nodes of its pool go first".to_owned(),
-                    None => {
+                let obstacle = match loss {
+                    Some(loss) if !claim.must_end_for(why.order()) => loss.to_string(),
+                    _ if serves && under_way >= most => "other nodes of its pool go first".to_owned(),
+                    _ => {
                         under_way += usize::from(serves);
                         sweep.forced.push((claim.clone(), why));
                         continue;
@@ -119,14 +119,18 @@ impl DisruptionInput {
 
     fn necessity(&self, claim: &Claim, is_paused: bool, next_deadline: &mut NextDeadline) -> Option<Necessity> {
         let (node, settings) = (self.snapshot.node_of(claim), self.settings_of(claim));
+        let may_repair = settings.repairs_nodes && claim.is(Status::INITIALIZED);
         let ailment = node.and_then(|node| node.ailment.as_ref());
-        let ailment = ailment.filter(|_| settings.repairs_nodes && claim.is(Status::INITIALIZED));
         let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
         if has_expired && claim.must_end_for(EndCause::Expired) {
             Some(Necessity::Expired)
         } else if !is_paused && self.impaired.contains(&claim.name) {
             Some(Necessity::Impaired)
-        } else if let Some((_, what)) = ailment.filter(|(from, _)| !is_paused && next_deadline.has_come(*from)) {
+        } else if may_repair
+            && !is_paused
+            && let Some((from, what)) = ailment
+            && next_deadline.has_come(*from)
+        {
             Some(Necessity::Ailing(what.clone()))
         } else if let Some(advice) = claim.object.annotation(names::AT_RISK) {
             Some(Necessity::AtRisk(advice.to_owned()))
@@ -148,7 +152,8 @@ impl DisruptionInput {
 
     /// Whether its drain counts against the cap. One that a pod blocks for good must not keep all the others.
     fn is_being_forced(&self, claim: &Claim, next_deadline: &mut NextDeadline) -> bool {
-        let node = self.snapshot.node_of(claim).filter(|_| claim.is_forced() && !claim.is(Status::DRAINED));
+        let is_draining = claim.is_forced() && !claim.is(Status::DRAINED);
+        let node = if is_draining { self.snapshot.node_of(claim) } else { None };
         let workloads = || {
             node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.role == Role::Workload)
         };

@@ -109,8 +109,12 @@ impl DisruptionInput {
         let is_unproven = std::cell::LazyCell::new(|| self.is_unproven(claim, pool));
         let mut pods = Vec::new();
         for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
-            pod.protected_until.into_iter().for_each(|until| _ = next_deadline.has_come(until));
-            match snapshot.blocker(pod, now).filter(|_| pod.heeds_budget() || pod.is_protected(now)) {
+            if let Some(until) = pod.protected_until {
+                _ = next_deadline.has_come(until);
+            }
+            let can_block = pod.heeds_budget() || pod.is_protected(now);
+            let blocker = if can_block { snapshot.blocker(pod, now) } else { None };
+            match blocker {
                 // It gets its capacity when the grace period is about to force it.
                 Some(_) if cause.overrides_protection(claim) => {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));

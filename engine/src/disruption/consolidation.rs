@@ -110,7 +110,9 @@ impl<'a> Search<'a> {
             .filter(|own| own.requests.with(Resource::EbsVolumes, 0).fits_in(&elsewhere(own)))
             .collect();
 
-        partial.into_iter().for_each(|(taken, of)| self.note_partial(taken, of));
+        if let Some((taken, of)) = partial {
+            self.note_partial(taken, of);
+        }
         self.delete_some(&removable, trials);
         for list in [&mut ranked, &mut hopeful] {
             list.retain(|own| self.halt(own).is_none());
@@ -125,12 +127,10 @@ impl<'a> Search<'a> {
     }
 
     fn free_on(&self, claim: &Claim) -> Resources {
-        self.input
-            .snapshot
-            .node_of(claim)
-            .filter(|_| !self.closed.contains(&claim.name))
-            .map(|node| self.input.snapshot.free_on(node))
-            .unwrap_or_default()
+        match self.input.snapshot.node_of(claim) {
+            Some(node) if !self.closed.contains(&claim.name) => self.input.snapshot.free_on(node),
+            _ => Resources::default(),
+        }
     }
 
     pub(super) fn open_nodes(&self) -> impl Iterator<Item = &'a Arc<Node>> {
@@ -189,7 +189,9 @@ impl<'a> Search<'a> {
                 None => queue = &queue[1..],
             }
         }
-        found.into_iter().for_each(|found| self.adopt(found));
+        if let Some(found) = found {
+            self.adopt(found);
+        }
     }
 
     /// Whether it is a spot node that no other spot node may replace.
@@ -208,7 +210,9 @@ impl<'a> Search<'a> {
             }
             let before = set.len();
             for new in &found.new {
-                set.iter().rposition(|old| is_like(&old.claim, new)).into_iter().for_each(|at| _ = set.remove(at));
+                if let Some(at) = set.iter().rposition(|old| is_like(&old.claim, new)) {
+                    set.remove(at);
+                }
             }
             if set.len() == before {
                 let too_little = || {

@@ -59,7 +59,9 @@ impl Search<'_> {
             self.findings.misfits = ready.filter_map(|handover| self.misfit(handover, &old)).collect();
         }
         for alike in wave.chunk_by(|a, b| a.cause == b.cause) {
-            Self::as_move(alike, Vec::new(), BTreeSet::new()).into_iter().for_each(|found| self.adopt(found));
+            if let Some(found) = Self::as_move(alike, Vec::new(), BTreeSet::new()) {
+                self.adopt(found);
+            }
         }
     }
 

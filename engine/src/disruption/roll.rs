@@ -24,12 +24,12 @@ impl Search<'_> {
             (!own.pods.is_empty(), self.search_limits.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
         self.keep(&queue, &RetainReason::new(RetainKind::Queued, "it waits for its turn to be replaced"));
-        queue.retain(|own| match self.halt(own).filter(|_| !(own.pods.is_empty() && own.claim.is_empty())) {
-            Some(halt) => {
+        queue.retain(|own| match self.halt(own) {
+            Some(halt) if !(own.pods.is_empty() && own.claim.is_empty()) => {
                 self.keep(&[own], &halt);
                 false
             }
-            None => true,
+            _ => true,
         });
         let were_closed = self.closed.clone();
         self.closed.extend(doomed.iter().cloned());

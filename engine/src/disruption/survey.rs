@@ -203,7 +203,7 @@ impl DisruptionInput {
             }
             group.demand += self.pods_of(claim).map(|pod| pod.class.requests).sum();
             group.price = group.price + self.cost_of(claim).unwrap_or_default();
-            let Some((node, pool)) = node.zip(self.pool_of(claim)).filter(|_| claim.is(Status::INITIALIZED)) else {
+            let (Some(node), Some(pool), true) = (node, self.pool_of(claim), claim.is(Status::INITIALIZED)) else {
                 group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
                 group.closed.insert(name.clone());
                 continue;
@@ -212,7 +212,7 @@ impl DisruptionInput {
             group.doomed.extend(cause.map(|_| name.clone()));
             let is_spared = self.spared.get(name).is_some_and(|until| !next_deadline.has_come(*until));
             let may_go = group.allowances.get(&pool.name).is_some_and(|own| own.left(Cause::Empty) > 0);
-            let vacancy = self.vacancy(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
+            let vacancy = if may_go && pool.replicas.is_none() { self.vacancy(pool, claim, node) } else { None };
             let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {

@@ -40,8 +40,14 @@ impl DisruptionInput {
         let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let name = |claim: &Arc<Claim>| claim.name.clone();
         let awaited = BTreeSet::from_iter(handovers.iter().flat_map(|handover| &handover.new).map(name));
-        let (due, surges, forced, held_back, pauses) = Default::default();
-        let mut sweep = Sweep { due, surges, forced, held_back, pauses, next_deadline };
+        let mut sweep = Sweep {
+            due: Vec::new(),
+            surges: BTreeMap::new(),
+            forced: Vec::new(),
+            held_back: Vec::new(),
+            pauses: BTreeMap::new(),
+            next_deadline,
+        };
         self.brake(&handovers.iter().flat_map(|handover| &handover.old).map(name).collect(), &allowances, &mut sweep);
         for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
             // They count against the budgets from now on, and the next sweep knows that.
@@ -68,8 +74,10 @@ impl DisruptionInput {
     ) -> Vec<(bool, &Arc<Claim>)> {
         let mut due = Vec::new();
         for claim in self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED)) {
-            if let Some(node) = self.snapshot.node_of(claim).filter(|_| !self.is_leaving(claim))
-                && let Some(vacancy) = self.vacancy(pool, claim, node).filter(|_| !awaited.contains(&claim.name))
+            if !self.is_leaving(claim)
+                && !awaited.contains(&claim.name)
+                && let Some(node) = self.snapshot.node_of(claim)
+                && let Some(vacancy) = self.vacancy(pool, claim, node)
                 && next_deadline.has_come(vacancy.removable_from)
             {
                 due.push((node.is_ready(), vacancy.since, claim));

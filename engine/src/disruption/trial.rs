@@ -120,25 +120,28 @@ impl Search<'_> {
         let mut auction = Auction::new(self.host_index().batch(pods, &context), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
-            let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
-                let mut bidder = bid.bidder().clone();
-                bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
-                nodes
-                    .iter()
-                    .filter(|node| node.pool.name == *pool)
-                    .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
-                // The saving must hold whichever of its offerings EC2 picks.
-                bidder.flexibility.max_premium = 0.0;
-                bidder.bid(&demands)
-            });
-            auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(RefusalReason::NoBid { pool: pool.clone() })));
+            let bid = match self.bids.get(pool) {
+                Some(bid) if !demands.is_empty() => {
+                    let mut bidder = bid.bidder().clone();
+                    bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
+                    nodes
+                        .iter()
+                        .filter(|node| node.pool.name == *pool)
+                        .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
+                    // The saving must hold whichever of its offerings EC2 picks.
+                    bidder.flexibility.max_premium = 0.0;
+                    Ok(bidder.bid(&demands))
+                }
+                _ => Err(Refusal::lasting(RefusalReason::NoBid { pool: pool.clone() })),
+            };
+            auction.record_bid(pool, bid);
         }
         auction.run_to_end();
         let mut outcome = auction.finish();
         // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
         for Purchase { pool, node, .. } in &mut outcome.purchases {
-            if let Some(choice) =
-                node.spot_choice.as_ref().filter(|_| self.bids[pool].bidder().pool.min_values.is_empty())
+            if let Some(choice) = &node.spot_choice
+                && self.bids[pool].bidder().pool.min_values.is_empty()
             {
                 node.instance_types.retain(|kind| choice.types.iter().any(|own| own == kind.as_str()));
             }
@@ -156,7 +159,9 @@ impl Search<'_> {
         let mut pods = pods_of(nodes);
         for round in 0..=MOST_PADDINGS {
             let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
-            if let Some((pod, refusal)) = unschedulable.first().filter(|_| round == 0) {
+            if round == 0
+                && let Some((pod, refusal)) = unschedulable.first()
+            {
                 return Err(RetainReason::new(
                     RetainKind::NoPlace,
                     format!("pod {} could run nowhere else: {refusal}", pod.id),

@@ -120,8 +120,16 @@ impl PodClass {
     /// A pod that runs on every node, and has no rule.
     pub fn everywhere(requests: Resources) -> Self {
         let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
-        let (extended, priority, rules, ports, preferences, obstacle) = Default::default();
-        Self { requests, extended, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
+        Self {
+            requests,
+            extended: Extended::default(),
+            placement: ArcIntern::new(placement),
+            priority: 0,
+            rules: Vec::new(),
+            ports: Vec::new(),
+            preferences: Vec::new(),
+            obstacle: None,
+        }
     }
 
     pub fn spreads(&self) -> impl Iterator<Item = &Spread> {

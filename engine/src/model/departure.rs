@@ -104,7 +104,10 @@ impl Claim {
 
     /// Until when a gentle drain can count on the room that was found for its pods. Only a move has found any.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
-        let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.drains_gently())?;
+        let began = self.object.metadata.deletion_timestamp.as_ref()?;
+        if !self.drains_gently() {
+            return None;
+        }
         Some(if self.cause().is_none() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
     }
 
@@ -123,10 +126,10 @@ impl Claim {
 
     /// From when such a pod gets capacity.
     pub fn displaces_at(&self, pod: &Pod) -> Option<Timestamp> {
-        let lead = self
-            .grace_period
-            .filter(|_| !self.is_interrupted())
-            .map_or(REPLACEMENT_LEAD, |grace| REPLACEMENT_LEAD.min(grace / 4));
+        let lead = match self.grace_period {
+            Some(grace) if !self.is_interrupted() => REPLACEMENT_LEAD.min(grace / 4),
+            _ => REPLACEMENT_LEAD,
+        };
         Some(before(self.forces_at(pod)?, lead))
     }
 }

@@ -37,7 +37,11 @@ impl Stamp {
 
     /// The hash on the claim, if it is of this version.
     pub(crate) fn on(self, claim: &Claim) -> Option<&str> {
-        claim.object.annotation(self.hash).filter(|_| claim.object.annotation(self.version) == Some(HASH_VERSION))
+        if claim.object.annotation(self.version) == Some(HASH_VERSION) {
+            claim.object.annotation(self.hash)
+        } else {
+            None
+        }
     }
 
     /// The annotations for a claim that another version has stamped, or none. It is taken to be up to date, unless that

@@ -38,7 +38,7 @@ impl Snapshot {
 
     /// The same, or a pod that is being bound to it, and may bring such data.
     pub fn risk_with<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
-        self.loss_with(node, pods).or_else(|| self.binding_to(&node.name).filter(|_| node.is_ready()))
+        self.loss_with(node, pods).or_else(|| if node.is_ready() { self.binding_to(&node.name) } else { None })
     }
 
     /// A pod that kube-scheduler has chosen the node for. No taint stops its Binding any more.

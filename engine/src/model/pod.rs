@@ -100,7 +100,9 @@ impl Pod {
             }
             Err(error) => return Err(error.under("spec")),
         };
-        if let Some(status) = status.filter(|_| node.is_some()) {
+        if node.is_some()
+            && let Some(status) = status
+        {
             class.requests = requests::held(spec, status).unwrap_or(class.requests);
         }
         if node.is_some() && matches!(role, Some(Role::Daemon(_))) {
@@ -114,11 +116,10 @@ impl Pod {
             && spec.preemption_policy.as_deref() != Some("Never")
             && spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler");
         Ok(Some(Self {
-            steerable_version: meta
-                .resource_version
-                .as_ref()
-                .filter(|_| is_steerable)
-                .and_then(|text| text.parse().ok()),
+            steerable_version: match &meta.resource_version {
+                Some(text) if is_steerable => text.parse().ok(),
+                _ => None,
+            },
             class: ArcIntern::new(class),
             limits: ArcIntern::new(requests::limits(spec)),
             id: NamespacedName { namespace, name: meta.name.as_deref().unwrap_or_default().into() },

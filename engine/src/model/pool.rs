@@ -78,7 +78,10 @@ impl Pool {
         }
         let min_values = template.spec.requirements.iter().filter_map(|item| {
             let key = names::canonical(&item.key);
-            Some((key.into(), item.min_values.filter(|_| names::is_offering_label(key))?.try_into().ok()?))
+            if !names::is_offering_label(key) {
+                return None;
+            }
+            Some((key.into(), item.min_values?.try_into().ok()?))
         });
         let disruption = parse_disruption(object);
         let (consolidate_after, budgets) = disruption.clone().unwrap_or_default();

@@ -96,12 +96,18 @@ impl Snapshot {
     pub fn set_pod(&mut self, id: &NamespacedName, pod: Option<Pod>, now: Timestamp) -> Option<Arc<Pod>> {
         let old = self.pods.remove(id);
         self.pending.remove(id);
-        let family = |pod: &Pod| {
-            Some((id.namespace.clone(), pod.owner.clone().filter(|_| pod.role == Role::Workload)?, id.name.clone()))
+        let family = |pod: &Pod| match &pod.owner {
+            Some(owner) if pod.role == Role::Workload => Some((id.namespace.clone(), owner.clone(), id.name.clone())),
+            _ => None,
         };
         let (was_in, is_in) = (old.as_deref().and_then(family), pod.as_ref().and_then(family));
         if was_in != is_in {
-            _ = (was_in.map(|entry| self.families.remove(&entry)), is_in.map(|entry| self.families.insert(entry)));
+            if let Some(entry) = was_in {
+                self.families.remove(&entry);
+            }
+            if let Some(entry) = is_in {
+                self.families.insert(entry);
+            }
         }
         self.repelling.remove(id);
         if let Some(node) = old.as_ref().and_then(|old| old.nominated.clone()) {
@@ -144,7 +150,9 @@ impl Snapshot {
             self.pods.insert(id.clone(), pod);
         }
         for node in ending_on.into_iter().flatten() {
-            Vec::from_iter(self.nominees_of(&node).cloned()).into_iter().for_each(|pod| self.review_pending(pod));
+            for pod in Vec::from_iter(self.nominees_of(&node).cloned()) {
+                self.review_pending(pod);
+            }
         }
         old
     }
@@ -207,7 +215,9 @@ impl Snapshot {
     /// Removes a claim and its node, for asking what would be without them.
     pub fn forget_node_of(&mut self, claim: &Symbol) {
         let node = self.claims.get(claim).and_then(|claim| self.node_of(claim)).map(|node| node.name.clone());
-        node.into_iter().for_each(|node| _ = self.set_node(&node, None));
+        if let Some(node) = node {
+            self.set_node(&node, None);
+        }
         self.set_claim(claim, None);
     }
 

@@ -44,9 +44,9 @@ impl Claim {
     /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready or falling silent is a lapse.
     fn lapse(&self, node: &Node) -> Option<(&'static str, String)> {
         let was_ready = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some();
-        self.shortcoming(node).filter(|_| {
-            self.is(NodeClaimStatus::INITIALIZED) || (!node.is_ready() && (was_ready || node.is_unreachable()))
-        })
+        let can_lapse =
+            self.is(NodeClaimStatus::INITIALIZED) || (!node.is_ready() && (was_ready || node.is_unreachable()));
+        if can_lapse { self.shortcoming(node) } else { None }
     }
 
     /// What the `NodeHealthy` condition should say. Its transition time is the start of the grace.

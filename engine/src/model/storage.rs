@@ -138,7 +138,7 @@ impl Volume {
         }
         let driver =
             spec.csi.map(|csi| csi.driver.into()).or(spec.aws_elastic_block_store.map(|_| names::EBS_DRIVER.into()));
-        let free_in = spec.storage_class_name.filter(|_| spec.claim_ref.is_none()).map(Symbol::from);
+        let free_in = if spec.claim_ref.is_none() { spec.storage_class_name.map(Symbol::from) } else { None };
         Ok(Self { source: Source { terms, driver }, free_in })
     }
 
@@ -259,13 +259,17 @@ fn first_with<'a>(pairs: &'a OrdSet<(Symbol, NamespacedName)>, name: &Symbol) ->
 impl Storage {
     /// Returns whether that changes anything.
     pub(super) fn set_claim(&mut self, id: &NamespacedName, claim: Option<VolumeClaim>) -> bool {
-        let binding = |claim: &VolumeClaim| Some((claim.volume.clone().filter(|_| !claim.is_scratch)?, id.clone()));
+        let binding = |claim: &VolumeClaim| match &claim.volume {
+            Some(volume) if !claim.is_scratch => Some((volume.clone(), id.clone())),
+            _ => None,
+        };
         if let Some(old) = self.claims.get(id).and_then(binding) {
             self.bindings.remove(&old);
         }
         self.bindings.extend(claim.as_ref().and_then(binding));
-        let selection = |claim: &VolumeClaim| {
-            Some((claim.selected_node.clone().filter(|_| claim.volume.is_none() && claim.flaw.is_none())?, id.clone()))
+        let selection = |claim: &VolumeClaim| match &claim.selected_node {
+            Some(node) if claim.volume.is_none() && claim.flaw.is_none() => Some((node.clone(), id.clone())),
+            _ => None,
         };
         if let Some(old) = self.claims.get(id).and_then(selection) {
             self.selections.remove(&old);
@@ -303,7 +307,9 @@ impl Storage {
         for volume in pod.volumes.iter().collect::<BTreeSet<_>>() {
             let Source { terms, driver } = self.source(volume, &pod.id)?;
             needs.places.extend(Some(terms).filter(|terms| !terms.iter().any(Requirements::is_empty)));
-            driver.into_iter().for_each(|driver| *needs.attachments.entry(driver).or_default() += 1);
+            if let Some(driver) = driver {
+                *needs.attachments.entry(driver).or_default() += 1;
+            }
         }
         Ok(needs)
     }

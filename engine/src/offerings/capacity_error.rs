@@ -53,9 +53,12 @@ impl CapacityError {
             scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
         }
         // A lack of room in a group, a reservation or a tenancy says nothing about others.
-
-        for key in names::PINS.into_iter().filter(|_| matches!(self, Self::Offering | Self::Placement)) {
-            kind.get(key).into_iter().for_each(|value| scope.add(key, &Requirement::one_of([value.clone()])));
+        if matches!(self, Self::Offering | Self::Placement) {
+            for key in names::PINS {
+                if let Some(value) = kind.get(key) {
+                    scope.add(key, &Requirement::one_of([value.clone()]));
+                }
+            }
         }
         match self {
             Self::Placement => scope.add(names::ZONE, &Requirement::one_of([zone])),

@@ -224,7 +224,7 @@ impl Offerings {
         let absent_passes = requirement.allows(None);
         let mut set = if absent_passes { self.all() } else { self.none() };
         let postings = self.postings.get(key);
-        if let Some((listed, postings)) = requirement.listed().filter(|_| !absent_passes).zip(postings) {
+        if !absent_passes && let Some((listed, postings)) = requirement.listed().zip(postings) {
             listed.iter().filter_map(|value| postings.get(value)).for_each(|posting| posting.toggle_in(&mut set));
             return set;
         }

@@ -159,7 +159,9 @@ impl ReservationCapacity {
 
     pub fn take(&mut self, offering: &Offering, count: u32) {
         let left = offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get_mut(id));
-        left.into_iter().for_each(|left| *left = left.saturating_sub(count));
+        if let Some(left) = left {
+            *left = left.saturating_sub(count);
+        }
     }
 
     pub fn nodes_in(&self, partition: &Symbol) -> u32 {

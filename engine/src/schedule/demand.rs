@@ -32,24 +32,22 @@ pub struct Demand {
 impl Demand {
     /// For so many nodes that hold only their daemons.
     pub fn for_empty_nodes(count: u32) -> Self {
-        let (class, mut counters) =
-            (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), HostCounters::default());
+        let class = PodClass::everywhere(Resources::default().with(Resource::Pods, 1));
+        let mut counters = HostCounters::default();
         counters.raise(GroupId::new(0), 1);
         counters.cap(GroupId::new(0), 1);
-        let (key, daemon_constraints, avoids_soft_taints, has_wide_spread, keys, turns) = Default::default();
-        let (requests, placement, priority) = (class.requests, class.placement, PodClass::VIRTUAL_PRIORITY);
         Self {
-            key,
-            requests,
-            placement,
+            key: ClassKey::default(),
+            requests: class.requests,
+            placement: class.placement,
             count,
-            priority,
+            priority: PodClass::VIRTUAL_PRIORITY,
             counters,
-            daemon_constraints,
-            avoids_soft_taints,
-            has_wide_spread,
-            keys,
-            turns,
+            daemon_constraints: DaemonConstraints::default(),
+            avoids_soft_taints: false,
+            has_wide_spread: false,
+            keys: Vec::new(),
+            turns: Vec::new(),
             follower_counts: Vec::new(),
         }
     }

@@ -36,10 +36,13 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
     ] {
         let Some(since) = claim.since(stage) else {
             let why = conditions.get(stage).map(|found| format!(": {}", found.message)).unwrap_or_default();
-            let due = began
-                .filter(|_| !claim.is_retiring())
-                .map(|began| format!(". It is given up {}", relative(duration::after(began, timeout))));
-            answer.fact(topic, format!("not yet{why}{}", due.unwrap_or_default()));
+            let due = match began {
+                Some(began) if !claim.is_retiring() => {
+                    format!(". It is given up {}", relative(duration::after(began, timeout)))
+                }
+                _ => String::new(),
+            };
+            answer.fact(topic, format!("not yet{why}{due}"));
             break;
         };
         answer.fact(topic, format!("{}{}", relative(since), detail.unwrap_or_default()));

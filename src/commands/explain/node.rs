@@ -46,7 +46,9 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
     answer.fact("bought", when + claim.object.annotation(names::REASON).unwrap_or("not by Fleetwright, or by hand"));
     claim::add_progress(&mut answer, &world, claim);
     add_cost(&mut answer, &world, catalog, claim);
-    node.inspect(|node| add_fill(&mut answer, &world, node));
+    if let Some(node) = node {
+        add_fill(&mut answer, &world, node);
+    }
     if claim.is_retiring() {
         claim::add_retirement(&mut answer, claim);
     } else {
@@ -86,7 +88,9 @@ fn add_cost(answer: &mut Answer, world: &World, catalog: &Catalog, claim: &Claim
         .as_ref()
         .zip(claim.pool.as_ref())
         .and_then(|(pools, pool)| pools.next_cheaper(snapshot, pool, &claim.labels, &pods));
-    cheaper.inspect(|nearest| answer.fact("cheaper", nearest));
+    if let Some(nearest) = cheaper {
+        answer.fact("cheaper", nearest);
+    }
 }
 
 fn add_fill(answer: &mut Answer, world: &World, node: &Node) {
@@ -119,6 +123,8 @@ fn add_prospects(answer: &mut Answer, claim: &Claim) {
         None if claim.is(Status::INITIALIZED) => answer.fact("stays", "it has not been considered yet"),
         None => {}
     }
-    claim.drift().inspect(|drift| answer.fact("drifted", &drift.message));
+    if let Some(drift) = claim.drift() {
+        answer.fact("drifted", &drift.message);
+    }
     answer.fact("expires", claim.expires_at().map_or("never".to_owned(), relative));
 }

@@ -46,14 +46,14 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
         add_limits(&mut answer, &world, bidder.map(|own| &*own.offerings), pool);
     }
     let diversity = world.settings(Some(&name)).flexibility().spot;
-    conditions.get(Status::SPOT_DIVERSIFIED).inspect(|mix| {
+    if let Some(mix) = conditions.get(Status::SPOT_DIVERSIFIED) {
         let [share, premium] = [diversity.max_type_share, diversity.max_premium].map(|part| 100.0 * part);
         answer.fact("spot mix", &mix.message);
         answer.fact(
             "spot rule",
             format!("no type over {share:.0}% of the vCPUs, while another costs at most {premium:.0}% more"),
         );
-    });
+    }
     add_unavailable(&mut answer, &bulletin);
     bulletin.notes.iter().for_each(|note| answer.fact("note", note));
     add_budgets(&mut answer, &world, &name);
@@ -61,10 +61,11 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
         let value = entry.value.as_str().map_or_else(|| entry.value.to_string(), str::to_owned);
         answer.fact("setting", format!("{}: {value} ({})", entry.key, entry.origin));
     }
-    conditions
-        .get(Status::ALL_SETTINGS_APPLIED)
-        .filter(|own| !own.message.is_empty())
-        .inspect(|own| answer.fact("setting", &own.message));
+    if let Some(applied) = conditions.get(Status::ALL_SETTINGS_APPLIED)
+        && !applied.message.is_empty()
+    {
+        answer.fact("setting", &applied.message);
+    }
     answer.add_events(remote, "default", entry.object.metadata.uid.as_deref().unwrap_or_default()).await;
     Ok(answer)
 }
@@ -96,7 +97,9 @@ fn add_limits(answer: &mut Answer, world: &World, offerings: Option<&Offerings>,
     }));
     lines.extend(Headroom::is_limit(limits.nodes).then(|| format!("nodes {} of {}", usage.nodes, limits.nodes)));
     answer.fact("limits", if lines.is_empty() { "none".to_owned() } else { lines.join(", ") });
-    pool.replicas.inspect(|replicas| answer.fact("replicas", replicas));
+    if let Some(replicas) = pool.replicas {
+        answer.fact("replicas", replicas);
+    }
 }
 
 fn add_unavailable(answer: &mut Answer, Bulletin { unavailable, omitted, .. }: &Bulletin) {
@@ -128,5 +131,7 @@ fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
         "budget",
         format!("may retire {} now; {leaving} leaving and {down} not Ready count against it", left.join(", ")),
     );
-    allowance.pause.inspect(|why| answer.fact("paused", why));
+    if let Some(why) = allowance.pause {
+        answer.fact("paused", why);
+    }
 }

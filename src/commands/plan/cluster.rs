@@ -22,8 +22,10 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
     let (mut pods, mut workloads, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
     for (at, manifest) in manifests.iter().enumerate() {
         let Some(typed) = manifest.typed()? else { continue };
-        let generated = manifest.object["metadata"]["generateName"].as_str().filter(|_| manifest.name().is_empty());
-        let name = generated.map_or_else(|| manifest.name().to_owned(), |start| format!("{start}{at}"));
+        let name = match manifest.object["metadata"]["generateName"].as_str() {
+            Some(start) if manifest.name().is_empty() => format!("{start}{at}"),
+            _ => manifest.name().to_owned(),
+        };
         let id = NamespacedName { namespace: manifest.namespace().into(), name: name.into() };
         match typed {
             Typed::Pool(pool) => _ = snapshot.pools.insert(id.name, PoolEntry::of(*pool)),

@@ -40,7 +40,8 @@ impl PoolActor {
         let version =
             [&entry.object.metadata, &class.metadata].map(|meta| (meta.uid.clone(), meta.generation)).to_vec();
         if std::mem::replace(&mut self.version, version) != self.version {
-            (self.health, self.corrections) = Default::default();
+            self.health = Default::default();
+            self.corrections = Default::default();
         }
         let overlay_set = self.handles.overlays.get().map(|overlays| overlays.overlay_set(class_name, Some(&pool)));
         let is_current = |own: &Arc<ClassOfferings>| {

@@ -25,8 +25,10 @@ pub fn check_schema<S: Spec>(object: &mut Value) -> Result<(), FieldError> {
     let spec = fields.get_mut("spec").ok_or_else(|| FieldError::new("spec", "is required"))?;
     let schema = crd::schema::<S>();
     check(spec, &schema, "spec").map_err(|error| {
-        let name = error.field.rsplit('.').next().filter(|_| error.problem.starts_with("unknown field; the"));
-        match name.and_then(|name| home_of(name, &schema)) {
+        if !error.problem.starts_with("unknown field; the") {
+            return error;
+        }
+        match error.field.rsplit('.').next().and_then(|name| home_of(name, &schema)) {
             Some(home) => FieldError::new(&error.field, format!("unknown field here; it belongs at spec{home}")),
             None => error,
         }

@@ -133,10 +133,15 @@ impl Auction {
         // By class: the least weight of a purchase that it may share, and whether older hosts may have opened to it.
         let sharing = |at: ClassId| {
             let class = &self.classes[at];
-            self.is_up(at).then_some(())?;
-            let leader = self.leader(at).filter(|_| class.may_buy(&self.cluster.topology));
-            let weight =
-                leader.filter(|_| !class.is_topological()).map_or(i32::MIN, |(_, participant)| participant.weight());
+            if !self.is_up(at) {
+                return None;
+            }
+            let weight = match self.leader(at) {
+                Some((_, leader)) if class.may_buy(&self.cluster.topology) && !class.is_topological() => {
+                    leader.weight()
+                }
+                _ => i32::MIN,
+            };
             // A group with affinity to itself starts on the node that is bought for it, where all of it has room.
             let awaits_seed = class.may_seed(&self.cluster.topology) && self.leader(at).is_some();
             let must_wait = class.is_bundled() || awaits_seed || (awaits_counts && class.is_topological());
@@ -166,9 +171,12 @@ impl Auction {
     /// The domains that can be launched for a class, the best first.
     pub(super) fn domain_choices(&self, at: ClassId) -> Vec<Arc<DomainChoice>> {
         let class = &self.classes[at];
+        if !class.is_topological() {
+            return Vec::new();
+        }
         // By its labels, the rank, the price and the bid of the best pool for each.
         let mut best = BTreeMap::<&Labels, (_, Price, &Symbol, &Bid)>::new();
-        for (name, participant) in self.participants.iter().take_while(|_| class.is_topological()) {
+        for (name, participant) in &self.participants {
             let Some((quote, bid)) = participant.quote(at).zip(participant.bid()) else { continue };
             let rank = self.strategy.rank(name, participant, quote);
             for (labels, price) in &quote.domain_choices {

@@ -178,7 +178,10 @@ impl Auction {
 
     /// Makes a purchase a host like any other, for the pods that are still to be placed.
     fn add_host(&mut self, award: &Award, node: &NewNode) {
-        let bid = self.participants.get(&award.pool).and_then(Participant::bid).filter(|_| award.has_sequel);
+        if !award.has_sequel {
+            return;
+        }
+        let bid = self.participants.get(&award.pool).and_then(Participant::bid);
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
         let (offerings, keys) = (&bidder.offerings, self.cluster.keys.clone());
         let profile = |requirements| {

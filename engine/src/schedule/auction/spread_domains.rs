@@ -28,17 +28,19 @@ pub(super) type UnwantedDomains = BTreeMap<Symbol, Requirements>;
 fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> {
     let (pool, offerings, any) = (&bidder.pool, &bidder.offerings, [Requirements::default()]);
     let mut found = BTreeSet::new();
-    let is_tolerated = reach.tolerated_by.as_ref().is_none_or(|placement| placement.tolerates(&pool.taints));
-    for term in
-        reach.selected_by.as_ref().map_or(&any[..], |placement| &placement.terms).iter().filter(|_| is_tolerated)
-    {
+    if reach.tolerated_by.as_ref().is_some_and(|placement| !placement.tolerates(&pool.taints)) {
+        return found;
+    }
+    for term in reach.selected_by.as_ref().map_or(&any[..], |placement| &placement.terms) {
         let Ok(custom) = pool_offerings::custom_requirements(pool, term) else { continue };
         let open = offerings.without(offerings.matching(&term.and(&pool.requirements)), &bidder.exclusions);
         if names::is_offering_label(key) {
             found.extend(
                 open.ones().filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().into_iter().cloned(),
             );
-        } else if let Some(values) = custom.get(key).filter(|_| !open.is_clear()) {
+        } else if let Some(values) = custom.get(key)
+            && !open.is_clear()
+        {
             found.extend(values.listed().cloned().unwrap_or_else(|| values.first_value().into_iter().collect()));
         }
     }
@@ -108,7 +110,10 @@ impl Auction {
         let may_run_out = |bid: &Bid| !bid.bidder.has_headroom_for(pods, &self.policy.headroom);
         let may_go_wrong =
             || has_unwanted_domains || self.participants.values().filter_map(Participant::bid).any(may_run_out);
-        for _ in 0..if !spreads.is_empty() && may_go_wrong() { MOST_WHAT_IFS } else { 0 } {
+        if spreads.is_empty() || !may_go_wrong() {
+            return;
+        }
+        for _ in 0..MOST_WHAT_IFS {
             let mut copy = Self { keeps_counts: true, ..self.copy_for_what_if() };
             copy.run_to_end();
             if !self.cluster.topology.adopt_domains(&copy.cluster.topology, &spreads) {

@@ -43,7 +43,10 @@ pub(crate) fn worth_packing(
             continue;
         }
         let capacity = pool_offerings.offerings.type_of(offering).capacity;
-        let Some(mut room) = pool_offerings.room(offering).filter(|_| headroom.allows(&capacity)) else { continue };
+        let Some(mut room) = pool_offerings.room(offering) else { continue };
+        if !headroom.allows(&capacity) {
+            continue;
+        }
         unasked.iter().for_each(|own| room[*own] = 0);
         let cost = pool_offerings.offerings.cost(offering).dollars() + COST_PER_NODE;
         let offering_sets =

@@ -86,9 +86,7 @@ impl DomainOfferings<'_> {
     /// Of a node for one pod.
     pub fn least_cost(&self, bidder: &Bidder, size: &Resources) -> Option<Price> {
         let holding = || self.members.iter().copied().filter(|at| self.pool_offerings.holds(*at, size));
-        holding()
-            .next()
-            .filter(|_| min_values::suffices(bidder, holding))
-            .map(|at| self.pool_offerings.offerings.cost(at))
+        let cheapest = holding().next()?;
+        min_values::suffices(bidder, holding).then(|| self.pool_offerings.offerings.cost(cheapest))
     }
 }

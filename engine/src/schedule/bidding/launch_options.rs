@@ -171,11 +171,10 @@ impl Load<'_> {
                     .iter()
                     .all(|key| other.pins.get(key) == own.pins.get(key))
         };
-        let twins = self
-            .accepted
-            .ones()
-            .take_while(|_| own.pins.get(names::PARTITION).is_some())
-            .filter(|at| is_twin(offerings.get(*at)));
+        if own.pins.get(names::PARTITION).is_none() {
+            return;
+        }
+        let twins = self.accepted.ones().filter(|at| is_twin(offerings.get(*at)));
         let numbered = twins.filter_map(|at| Some((at, offerings.get(at).pins.get(names::PARTITION)?)));
         if let Some((at, partition)) = numbered.min_by_key(|(_, partition)| reservations.nodes_in(partition)) {
             reservations.count_in(partition);

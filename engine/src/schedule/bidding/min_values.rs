@@ -68,7 +68,9 @@ pub(crate) fn bins(
     // Companions that are most like a whole bin may all be too small for one pod of an odd shape.
     for (offering_set, size) in sizes {
         let holds = |bin: &Bin| bin.offering_sets.contains(*offering_set) && size.fits_in(&bin.room);
-        if let Some(cheapest) = plain.iter().find(|bin| holds(bin)).filter(|_| !varied.iter().any(holds)) {
+        if let Some(cheapest) = plain.iter().find(|bin| holds(bin))
+            && !varied.iter().any(holds)
+        {
             let relaxed = || bidder.flexibility.relaxes_min_values.then(|| cheapest.clone());
             varied.extend(variant(cheapest, *offering_set, size).filter(holds).or_else(relaxed));
         }

@@ -23,8 +23,10 @@ pub(crate) fn is_called_for(demands: &[Demand], tight: &Attempt<'_>) -> bool {
 
 pub(crate) fn padded(demands: &[Demand], slack: f64) -> Vec<Demand> {
     let pad = |mut demand: Demand| {
-        for resource in [Resource::Cpu, Resource::Memory].into_iter().filter(|_| demand.has_wide_spread) {
-            demand.requests[resource] = (demand.requests[resource] as f64 * (1.0 + slack)) as i64;
+        if demand.has_wide_spread {
+            for resource in [Resource::Cpu, Resource::Memory] {
+                demand.requests[resource] = (demand.requests[resource] as f64 * (1.0 + slack)) as i64;
+            }
         }
         demand
     };

@@ -43,8 +43,14 @@ pub(crate) struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     pub fn new(bidder: &'a Bidder) -> Self {
         let open = bidder.available(bidder.offerings.matching(&bidder.pool.requirements));
-        let (isolates_wide_spreads, by_labels, compatible_sets, by_domain) = Default::default();
-        Self { bidder, isolates_wide_spreads, open, by_labels, compatible_sets, by_domain }
+        Self {
+            bidder,
+            isolates_wide_spreads: false,
+            open,
+            by_labels: BTreeMap::new(),
+            compatible_sets: HashMap::default(),
+            by_domain: HashMap::default(),
+        }
     }
 
     pub fn pool_offerings(&mut self, custom: &Requirements) -> Rc<PoolOfferings<'a>> {
@@ -81,9 +87,10 @@ impl<'a> Workspace<'a> {
         if let Some(known) = self.compatible_sets.get(&key) {
             return known.clone();
         }
-        let terms = demand.placement.terms.iter().filter(|_| pool_offerings::untolerated(pool, demand).is_none());
+        let is_tolerated = pool_offerings::untolerated(pool, demand).is_none();
+        let terms = if is_tolerated { &demand.placement.terms[..] } else { &[] };
         let mut choices: Vec<_> =
-            terms.filter_map(|term| pool_offerings::custom_requirements(pool, term).ok()).collect();
+            terms.iter().filter_map(|term| pool_offerings::custom_requirements(pool, term).ok()).collect();
         choices.sort();
         choices.dedup();
         // Another value of a label may bring other daemons. The open choice comes first, and so wins a tie.

@@ -101,7 +101,9 @@ impl Packer<'_> {
             self.headroom.take(&self.bins[node.bin].capacity);
             self.nodes.push(node);
         }
-        stuck.into_iter().for_each(|(at, count)| self.left[at] = count);
+        for (at, count) in stuck {
+            self.left[at] = count;
+        }
     }
 
     /// The bin for the seed that takes the most of what is left for its cost, and how many like it all that would need.

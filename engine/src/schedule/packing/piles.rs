@@ -38,7 +38,9 @@ impl Pile {
     /// Returns whether it has a pod left.
     fn uncover(&mut self, items: &[Item], left: &[u32]) -> bool {
         while self.members.pop_front_if(|at| left[*at] == 0).is_some() {}
-        self.members.front().inspect(|at| self.top = basics(&items[**at].size)).is_some()
+        let Some(&first) = self.members.front() else { return false };
+        self.top = basics(&items[first].size);
+        true
     }
 
     /// Returns whether it had a pod for the node. Taking half of what fits lets pods of the opposite shape follow.

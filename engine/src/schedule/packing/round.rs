@@ -41,7 +41,9 @@ impl Packer<'_> {
                 }
             }
         }
-        if let Some(&largest) = waiting.first().filter(|_| self.nodes.len() == first_new) {
+        if self.nodes.len() == first_new
+            && let Some(&largest) = waiting.first()
+        {
             // A row's mean size can mislead, but this pod is known to have a bin.
             let mut node = Filled::default();
             node.add(largest, &self.items[largest], 1);

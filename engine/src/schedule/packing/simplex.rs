@@ -45,7 +45,7 @@ pub(super) fn solve(rows: &[Item], bins: &[Bin], open: &[usize]) -> Vec<(Filled,
         }
     }
     let bought = basis.patterns.into_iter().zip(basis.amounts);
-    bought.filter_map(|(pattern, amount)| Some((pattern?, amount)).filter(|_| amount > EPSILON)).collect()
+    bought.filter(|(_, amount)| *amount > EPSILON).filter_map(|(pattern, amount)| Some((pattern?, amount))).collect()
 }
 
 struct Basis<'a> {

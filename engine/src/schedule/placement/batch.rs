@@ -15,7 +15,7 @@ use crate::labels::Symbol;
 use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
-use crate::schedule::demand::Demand;
+use crate::schedule::demand::{DaemonConstraints, Demand};
 use crate::schedule::ids::{ClassId, IdVec};
 use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
@@ -223,7 +223,10 @@ pub(crate) fn avoiders(snapshot: &Snapshot) -> TopologyGroups {
 
 /// Adds those of them that select a pod of the batch.
 fn add_avoiders(groups: &mut TopologyGroups, theirs: &TopologyGroups, snapshot: &Snapshot, alike: &[AlikePods]) {
-    for pod in alike.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
+    if theirs.all.is_empty() {
+        return;
+    }
+    for pod in alike.iter().map(|(pods, _)| &pods[0]) {
         for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
             groups.number(theirs.all[at].clone());
         }
@@ -247,23 +250,24 @@ fn new_class(
             None => requests[Resource::EbsVolumes] += i64::from(*count),
             Some(group) => {
                 volume_counters.raise(group, *count);
-                least_limit(snapshot, driver).into_iter().for_each(|limit| volume_counters.cap(group, limit));
+                if let Some(limit) = least_limit(snapshot, driver) {
+                    volume_counters.cap(group, limit);
+                }
             }
         }
     }
-    let (count, counters, daemon_constraints, avoids_soft_taints, keys, turns) = Default::default();
     let shape = Demand {
         key: pod_class.key(),
         priority: pod_class.priority,
         requests,
         placement,
-        count,
-        counters,
-        daemon_constraints,
-        avoids_soft_taints,
+        count: 0,
+        counters: HostCounters::default(),
+        daemon_constraints: DaemonConstraints::default(),
+        avoids_soft_taints: false,
         has_wide_spread: pod_class.has_wide_spread(),
-        keys,
-        turns,
+        keys: Vec::new(),
+        turns: Vec::new(),
         follower_counts: Vec::new(),
     };
     PendingClass {

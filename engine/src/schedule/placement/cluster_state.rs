@@ -122,7 +122,9 @@ impl ClusterState {
 
     pub fn add_host(&mut self, host: HostState) {
         self.capped.extend(host.counters.capped());
-        if let Some(zone) = host.info.profile.labels.get(names::ZONE).filter(|_| host.info.purchase.is_none()) {
+        if host.info.purchase.is_none()
+            && let Some(zone) = host.info.profile.labels.get(names::ZONE)
+        {
             *self.hosts_by_zone.entry(zone.clone()).or_default() += 1;
         }
         self.hosts.push(host);
@@ -203,7 +205,10 @@ impl ClusterState {
         self.take_promised(&others, classes, promises, &mut kept);
         for host in by_claim.into_values() {
             let info = self.hosts[host].info.clone();
-            for (key, owed) in info.owed.iter().filter(|_| info.is_open) {
+            if !info.is_open {
+                continue;
+            }
+            for (key, owed) in &info.owed {
                 let mut owed = owed.saturating_sub(kept.get(&(host, *key)).copied().unwrap_or(0));
                 for at in by_key.get(key).into_iter().flatten() {
                     owed -= self.take_as_bought(host, &mut classes[*at], owed);

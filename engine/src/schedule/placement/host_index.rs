@@ -42,9 +42,15 @@ impl<'a> HostIndex<'a> {
     /// The context of its trials may differ from this one only in the claims that are closed or leaving.
     pub fn new(snapshot: &'a Snapshot, context: &PlacementContext) -> Self {
         let context = PlacementContext { closed: BTreeSet::new(), leaving: BTreeSet::new(), ..context.clone() };
-        let (entries, by_node, by_claim, by_label, by_avoidance) = Default::default();
-        let avoiders = batch::avoiders(snapshot);
-        let mut index = Self { snapshot, entries, by_node, by_claim, by_label, by_avoidance, avoiders };
+        let mut index = Self {
+            snapshot,
+            entries: Vec::new(),
+            by_node: HashMap::default(),
+            by_claim: HashMap::default(),
+            by_label: HashMap::default(),
+            by_avoidance: BTreeMap::new(),
+            avoiders: batch::avoiders(snapshot),
+        };
         let (moving, mut cluster) = (HashSet::default(), ClusterState::new(snapshot, TopologyGroups::default()));
         let mut loader = HostLoader::new(snapshot, &context, &moving);
         for (at, (node, claim)) in host_loader::all(snapshot).enumerate() {
@@ -91,12 +97,12 @@ impl<'a> HostIndex<'a> {
             let mut loader = HostLoader::new(self.snapshot, context, moving);
             cluster.hosts.reserve(self.entries.len() + new.len());
             for (at, Entry { node, claim, plain }) in self.entries.iter().enumerate() {
-                match plain.as_ref().filter(|_| !concerned.contains(at)) {
-                    Some(host) => {
+                match plain {
+                    Some(host) if !concerned.contains(at) => {
                         cluster.topology.add_host(&host.info.profile);
                         cluster.add_host(host.clone());
                     }
-                    None => loader.add_if_running(*node, *claim, cluster),
+                    _ => loader.add_if_running(*node, *claim, cluster),
                 }
             }
             new.iter().for_each(|claim| loader.add_if_running(None, Some(claim), cluster));
@@ -107,9 +113,12 @@ impl<'a> HostIndex<'a> {
     /// The entries that a trial may see otherwise than as they plainly are.
     fn concerned(&self, cluster: &ClusterState, pods: &[Arc<Pod>], context: &PlacementContext) -> FixedBitSet {
         let (groups, mut concerned) = (&cluster.topology.groups, FixedBitSet::with_capacity(self.entries.len()));
-        let Some(labels) = groups.telling_labels().filter(|_| !cluster.counts_daemons()) else {
-            concerned.insert_range(..);
-            return concerned;
+        let labels = match groups.telling_labels() {
+            Some(labels) if !cluster.counts_daemons() => labels,
+            _ => {
+                concerned.insert_range(..);
+                return concerned;
+            }
         };
         concerned.extend(labels.filter_map(|label| self.by_label.get(label)).flatten().copied());
         concerned.extend(groups.all.iter().filter_map(|group| self.by_avoidance.get(group)).flatten().copied());

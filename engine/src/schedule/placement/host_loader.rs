@@ -144,13 +144,15 @@ fn as_promised<'a>(
         .allocatable
         .with(Resource::EbsVolumes, kind.map_or(i64::MAX, |kind| kind.allocatable[Resource::EbsVolumes]));
     let is_undecided = claim.provider_id().is_none();
-    if let Some(offerings) = offerings.filter(|_| is_undecided) {
+    if is_undecided && let Some(offerings) = offerings {
         let sizes = claim.possible_types(offerings).into_iter().map(|kind| kind.allocatable);
         room = sizes.reduce(|a, b| a.each_min(&b)).unwrap_or_default();
         profile = profile.among(offerings.clone(), offerings.matching(&claim.requirements), keys);
     }
-    for place in Resource::EXTENDED.into_iter().filter(|_| !is_undecided) {
-        room[place] = kind.map_or(0, |kind| kind.allocatable[place]);
+    if !is_undecided {
+        for place in Resource::EXTENDED {
+            room[place] = kind.map_or(0, |kind| kind.allocatable[place]);
+        }
     }
     // Fabric adapters are attached at launch, if they are asked for.
     room[Resource::Efa] *= i64::from(claim.requests[Resource::Efa] > 0);
@@ -203,7 +205,9 @@ impl<'a> HostLoader<'a> {
     }
 
     pub fn add_expected(mut self, cluster: &mut ClusterState) {
-        std::mem::take(&mut self.expected).into_iter().for_each(|empty_host| self.add(empty_host, cluster));
+        for host in std::mem::take(&mut self.expected) {
+            self.add(host, cluster);
+        }
     }
 
     fn add(&mut self, EmptyHost { node, mut info, room }: EmptyHost<'a>, cluster: &mut ClusterState) {

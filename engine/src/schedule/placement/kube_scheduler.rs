@@ -97,7 +97,9 @@ impl Ranking {
         }
         hosts.extend(seen);
         self.pods -= usize::from(best.is_some());
-        self.hosts.take_if(|_| self.pods == 0);
+        if self.pods == 0 {
+            self.hosts = None;
+        }
         best
     }
 }

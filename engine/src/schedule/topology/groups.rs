@@ -120,7 +120,7 @@ impl TopologyGroups {
         let at = self.all.next_id();
         let requirements = if let TopologyGroup::Pods { selectors, .. } = &group { &selectors[..] } else { &[] };
         let listed = (requirements.iter().flat_map(|selector| selector.labels.iter()))
-            .find_map(|(key, own)| Some((key, own.listed().filter(|_| !own.allows(None))?)));
+            .find_map(|(key, own)| if own.allows(None) { None } else { Some((key, own.listed()?)) });
         match listed {
             Some((key, values)) => {
                 values.iter().for_each(|value| self.by_label.entry((key.clone(), value.clone())).or_default().push(at));

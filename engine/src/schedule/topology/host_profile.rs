@@ -63,16 +63,19 @@ impl HostProfile {
     }
 
     fn meets(&self, term: &Requirements, offering: Option<(&Offerings, usize)>) -> bool {
-        term.iter().all(|(key, requirement)| match offering.filter(|_| names::is_offering_label(key)) {
-            Some((offerings, at)) => requirement.allows(offerings.label(at, key)),
-            None => requirement.allows(self.labels.get(key)),
+        term.iter().all(|(key, requirement)| match offering {
+            Some((offerings, at)) if names::is_offering_label(key) => requirement.allows(offerings.label(at, key)),
+            _ => requirement.allows(self.labels.get(key)),
         })
     }
 
     /// For each thing that the host may turn out to be, whether the pod's selector and affinity accept it.
     fn verdicts<'a>(&'a self, placement: &'a Placement) -> impl Iterator<Item = bool> + 'a {
         let cares = |term: &Requirements| term.iter().any(|(key, _)| names::is_offering_label(key));
-        let choices = self.choices.as_ref().filter(|_| placement.terms.iter().any(cares));
+        let choices = match &self.choices {
+            Some(choices) if placement.terms.iter().any(cares) => Some(choices),
+            _ => None,
+        };
         let open = choices.into_iter().flat_map(|(offerings, set)| set.ones().map(|at| Some((&**offerings, at))));
         let outcomes = open.chain(choices.is_none().then_some(None));
         outcomes.map(|offering| placement.terms.iter().any(|term| self.meets(term, offering)))
