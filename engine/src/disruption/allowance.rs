@@ -14,7 +14,7 @@ pub struct Allowance {
     pool: Arc<Pool>,
     now: jiff::Timestamp,
     nodes: u64,
-    /// Those that are being retired and have not stalled.
+    /// The nodes that are being retired, and whose drains have not stalled.
     leaving: u64,
     /// The others that are not Ready.
     down: u64,

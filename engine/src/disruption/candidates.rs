@@ -19,7 +19,7 @@ pub(super) struct Candidate {
     pub claim: Arc<Claim>,
     pub pool: Arc<Pool>,
     pub cause: Cause,
-    /// Those that need a place elsewhere.
+    /// The pods that need a place elsewhere.
     pub pods: Vec<Arc<Pod>>,
     pub requests: Resources,
     /// Of its instance.
@@ -96,7 +96,7 @@ impl DisruptionInput {
             return Err(RetainReason::new(RetainKind::DoNotDisrupt, format!("it has {}", names::DO_NOT_DISRUPT)));
         }
         self.is_not_held(node)?;
-        // Its successor does not exist yet, so no move would keep a place for it.
+        // The pod that will replace it does not exist yet, so a move would plan no room for that.
         let is_restarting =
             |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !next_deadline.has_come(*stuck_at);
         if let Some((pod, _)) = self.stopping_on(claim, node).find(is_restarting) {
@@ -105,7 +105,8 @@ impl DisruptionInput {
                 format!("pod {} is stopping, and may come back", pod.id),
             ));
         }
-        // Pods that get no capacity ahead do get it as long as nothing shows that a new node would work.
+        // A protected pod normally gets no new node in advance. It does until some new node has shown that the pool's
+        // present template works.
         let is_unproven = std::cell::LazyCell::new(|| self.is_unproven(claim, pool));
         let mut pods = Vec::new();
         for pod in snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none()) {
@@ -115,7 +116,7 @@ impl DisruptionInput {
             let can_block = pod.heeds_budget() || pod.is_protected(now);
             let blocker = if can_block { snapshot.blocker(pod, now) } else { None };
             match blocker {
-                // It gets its capacity when the grace period is about to force it.
+                // Otherwise it gets a node only shortly before the grace period forces it out.
                 Some(_) if cause.overrides_protection(claim) => {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
                 }

@@ -252,7 +252,7 @@ impl<'a> Search<'a> {
                 .iter()
                 .filter_map(|claim| claim.object.status.node_name.clone())
                 .chain(found.hosts.iter().cloned());
-            // Each spot move has counted on the mix as it is now.
+            // Each spot move was planned against the present spot mix, which any of them changes.
             let spot = found
                 .new
                 .iter()
@@ -294,7 +294,7 @@ impl<'a> Search<'a> {
                 .ok()
             });
             if let Some(mut found) = options.find(is_better) {
-                // EC2 may choose any type that it is offered, and some would only call for the next move.
+                // EC2 may launch any of the listed types, and one that is over its share would just be moved again.
                 for Purchase { node, .. } in &mut found.new {
                     node.spot_choice.iter_mut().for_each(|choice| choice.types.retain(|own| lessens(own)));
                     node.instance_types.retain(|own| lessens(own) || !bidder.pool.min_values.is_empty());

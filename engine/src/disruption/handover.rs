@@ -8,8 +8,8 @@ use super::{Handover, NextDeadline, Search};
 use crate::model::{Claim, Pod};
 use crate::schedule::NodeMismatch;
 
-/// One pod in so many may have lost its place since the move was planned. It gets its node the usual way, which is
-/// better than to have bought the others in vain.
+/// A move goes on if at most one pod in this many has lost its place since it was planned. Such a pod is provisioned
+/// for as usual, which is better than to waste the new nodes.
 const TOLERATED_ONE_IN: usize = 20;
 const MOST_TRIALS: usize = 50;
 
@@ -32,7 +32,7 @@ impl Search<'_> {
         let (mut next_deadline, mut old) = (NextDeadline::new(self.input.now()), Vec::new());
         for handover in group.handovers.iter().filter(|handover| handover.is_ready) {
             handover.new.iter().for_each(|claim| _ = self.closed.remove(&claim.name));
-            // A change that was taken back meanwhile is no cause any more.
+            // A node whose drift has been reverted meanwhile need not go any more.
             let wanted =
                 handover.old.iter().filter(|claim| !handover.cause.is_eventual() || group.doomed.contains(&claim.name));
             old.extend(wanted.filter_map(|claim| self.input.candidate(claim, handover.cause, &mut next_deadline).ok()));
@@ -53,7 +53,7 @@ impl Search<'_> {
                 queue = rest;
             }
         }
-        // Pods that are still on their way would blur the picture.
+        // While pods are still moving, a lack of room cannot be blamed on the new nodes.
         if wave.is_empty() && carried.is_empty() {
             let ready = group.awaited().filter(|handover| handover.is_ready);
             self.findings.misfits = ready.filter_map(|handover| self.misfit(handover, &old)).collect();
@@ -94,7 +94,7 @@ impl Search<'_> {
         Some(Misfit { id: handover.id.clone(), reason, mismatches, is_final })
     }
 
-    /// So many of the carried pods are `homeless` whatever happens.
+    /// `homeless` is how many of the `carried` pods find no place even if no further node goes.
     fn has_room(&mut self, wave: &[&Candidate], carried: &[Arc<Pod>], homeless: usize) -> bool {
         let stranded = self.stranded_with(carried, wave, &[]);
         match stranded.len().saturating_sub(homeless) {

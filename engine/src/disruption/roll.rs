@@ -109,7 +109,7 @@ impl Search<'_> {
         }
     }
 
-    /// A node's pods fit one node like it, so this way the fleet costs no more than before.
+    /// Replaces nodes one for one. A node's pods fit one node like it, so the fleet costs no more than before.
     fn one_by_one(&mut self, queue: &[&Candidate], most: usize) {
         let (earlier, were_closed) = (self.findings.moves.len(), self.closed.clone());
         let mut chosen: Vec<&Candidate> = Vec::new();

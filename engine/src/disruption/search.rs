@@ -63,7 +63,7 @@ impl Move {
     }
 }
 
-/// What earlier moves have shown to be wise.
+/// What a search must avoid, as learned from the moves that went wrong before.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SearchLimits {
     /// By pool, why none of its nodes may be replaced with new ones.
@@ -74,7 +74,7 @@ pub struct SearchLimits {
     pub failures: BTreeMap<Symbol, u32>,
     /// The claims for which so many replacements were bought in vain that no more are.
     pub given_up: BTreeSet<Symbol>,
-    /// Why nothing is to be consolidated.
+    /// If set, no node is consolidated, and this is the message for their claims.
     pub rest: Option<String>,
     /// How many of the candidates earlier passes have looked into.
     pub offset: usize,
@@ -87,7 +87,7 @@ pub struct Findings {
     /// How many candidates were looked into, if that was not all that might be worth it.
     pub partial: Option<(usize, usize)>,
     pub misfits: Vec<Misfit>,
-    /// A pool's terms held corrections that will lapse, so the same search may find more later.
+    /// Some pool bid with corrections that will lapse, so the same search may find more later.
     pub is_provisional: bool,
 }
 
@@ -106,7 +106,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// The bids need be for no pods: it is their terms that count.
+    /// The bids may be for no pods at all, as only their bidders are used.
     pub fn run(
         input: &'a DisruptionInput,
         group: &'a Group,
@@ -152,7 +152,7 @@ impl<'a> Search<'a> {
         halt.or_else(|| self.group.waiting.contains(&own.pool.name).then(waits))
     }
 
-    /// Says that only so many of some candidates were looked into, so that later passes go on with the others.
+    /// Records that only `taken` of so many candidates were tried, so that later passes go on with the others.
     pub(super) fn note_partial(&mut self, taken: usize, of: usize) {
         let (earlier, of_earlier) = self.findings.partial.unwrap_or((taken, of));
         self.findings.partial = Some((taken.min(earlier), of.max(of_earlier)));

@@ -50,12 +50,13 @@ pub struct Group {
     pub(super) doomed: BTreeSet<Symbol>,
     /// Pools with a replacement that is so slow to start that the others no longer wait for it.
     pub(super) waiting: BTreeSet<Symbol>,
-    /// Pools whose old nodes lend no room under a limit, since waiting pods would take what replaces them.
+    /// Pools in which a replacement may not count on the share of a limit that its old nodes free, since pending pods
+    /// would take the new nodes.
     pub(super) contested: BTreeSet<Symbol>,
 }
 
 impl Group {
-    /// What each node that a search may remove would go for.
+    /// The cause for which each node that a search may remove would be retired.
     pub fn eligible(&self) -> impl Iterator<Item = Cause> {
         self.candidates.iter().map(|candidate| candidate.cause)
     }

@@ -25,12 +25,12 @@ pub struct Sweep {
     pub next_deadline: NextDeadline,
 }
 
-/// The times of a node that has no pod left but those that are stopping.
+/// When a node that has only terminating pods left became empty, and when it may go.
 pub(super) struct Vacancy {
     since: Timestamp,
-    /// From when its pool would have it go.
+    /// When it has been empty for long enough by its pool's settings.
     pub unwanted_from: Timestamp,
-    /// From when it may, as no pod is coming back to it.
+    /// When it may really go, as no pod is coming back to it.
     removable_from: Timestamp,
 }
 

@@ -10,7 +10,7 @@ use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
 use crate::price::Price;
 use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal, RefusalReason};
 
-/// How often room is added for the pods that kube-scheduler would strand.
+/// How many times a plan is retried with spare room for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
 
 fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
@@ -138,7 +138,8 @@ impl Search<'_> {
         }
         auction.run_to_end();
         let mut outcome = auction.finish();
-        // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
+        // No pod is waiting for it, so a spot node lists only its first choices. It had better fail to launch than put
+        // a type over its share.
         for Purchase { pool, node, .. } in &mut outcome.purchases {
             if let Some(choice) = &node.spot_choice
                 && self.bids[pool].bidder().pool.min_values.is_empty()
@@ -187,7 +188,7 @@ impl Search<'_> {
                 let id = NamespacedName { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };
                 Arc::new(Pod { id, volumes: Vec::new(), ..Pod::clone(pod) })
             };
-            // The gaps that stranded them are bought again with each round, so each adds more.
+            // New nodes leave gaps of their own in which pods are stranded, so each round adds more spare room.
             pods.extend(stranded.iter().cycle().take(stranded.len() << round).map(double));
         }
         Err(RetainReason::new(RetainKind::NoPlace, "kube-scheduler would not find its pods the places that there are"))

@@ -205,7 +205,7 @@ impl Claim {
         self.unfinished_boot(node).or_else(hold)
     }
 
-    /// The same, but for a hold.
+    /// The same, leaving aside that Fleetwright may have cordoned the node.
     pub fn unfinished_boot(&self, node: &Node) -> Option<(&'static str, String)> {
         if !node.is_ready() {
             return Some((Self::NOT_READY, "the node is not Ready".to_owned()));

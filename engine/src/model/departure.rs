@@ -84,13 +84,15 @@ impl Claim {
         self.cause().is_some() || self.is_forced() || (self.is_interrupted() && notice > Some(SHORT_NOTICE))
     }
 
-    /// Whether the pod has come since the drain began. No taint keeps its like off the node.
+    /// Whether the pod was created after the drain began, and tolerates the drain's taint. Evicting it would only bring
+    /// another.
     pub fn has_got_back(&self, pod: &Pod) -> bool {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
     }
 
-    /// Whether Kubernetes has deleted the Node for the loss of its first claim, which is nobody's wish.
+    /// Whether Kubernetes has garbage-collected the Node because its first claim was lost, and not because a user
+    /// asked.
     pub fn has_lost(&self, node: &Node) -> bool {
         let collected_by = self.created().map(|recovered| duration::after(recovered, COLLECTED_WITHIN));
         self.is_recovered() && node.deleted_at.is_some_and(|time| Some(time) <= collected_by)
@@ -124,7 +126,7 @@ impl Claim {
         Some(before(self.drain_deadline()?, Duration::from_secs(pod.grace_seconds.into())))
     }
 
-    /// From when such a pod gets capacity.
+    /// From when a pod that cannot be evicted is provisioned for.
     pub fn displaces_at(&self, pod: &Pod) -> Option<Timestamp> {
         let lead = match self.grace_period {
             Some(grace) if !self.is_interrupted() => REPLACEMENT_LEAD.min(grace / 4),

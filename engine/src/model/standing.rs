@@ -30,13 +30,13 @@ impl Default for NodeTimeouts {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// Counted as what it will be.
+    /// The scheduler counts on the node that the claim describes.
     Booting,
-    /// Counted as what it reports.
+    /// The scheduler goes by what the Node reports.
     Running,
-    /// In a lapse, and counted until then as what it was.
+    /// The node has faltered, and is still counted on until the given time.
     Excused { until: Timestamp, is_young: bool },
-    /// Counted for nothing.
+    /// The scheduler does not count on the node.
     Lost,
 }
 
@@ -74,7 +74,8 @@ impl Claim {
             return Standing::Lost;
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
-            // Only a node that is in use outstays this, and no other pod should wait for it any longer.
+            // A node that is not initialized by then is kept only if it is in use. No other pod should wait for it any
+            // longer.
             let is_overdue = |joined| duration::after(joined, timeouts.initialization) <= now;
             let has_booted = initialized || self.since(NodeClaimStatus::REGISTERED).is_some_and(is_overdue);
             return if has_booted { Standing::Running } else { Standing::Booting };

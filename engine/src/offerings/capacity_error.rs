@@ -10,13 +10,13 @@ const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m",
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum CapacityError {
-    /// Of one type in one zone on one kind of terms.
+    /// EC2 has no instance of one type, zone and capacity type.
     Offering,
-    /// Of the account's vCPUs for a group of types.
+    /// The account's vCPU quota for a group of types is used up.
     Quota,
-    /// Of room in a placement group, in one zone.
+    /// A placement group has no room in one zone.
     Placement,
-    /// Of addresses in one subnet.
+    /// A subnet has no free addresses.
     Subnet,
     /// The account cannot launch spot instances at all.
     AllSpot,
@@ -25,7 +25,7 @@ pub enum CapacityError {
 }
 
 impl CapacityError {
-    /// `None` for an error that is not about scarcity.
+    /// `None` for an error that is not about capacity.
     pub fn of(code: &str) -> Option<Self> {
         match code {
             "InsufficientInstanceCapacity"

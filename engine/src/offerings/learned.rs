@@ -12,7 +12,7 @@ use crate::model::{Claim, Node, Storage};
 use crate::names;
 use crate::resources::{Resource, Resources};
 
-/// The nodes that are expected to be of one size.
+/// What decides a node's size. All nodes of one build are expected to report the same.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Build {
     instance_type: Symbol,
@@ -111,7 +111,7 @@ impl Learned {
     }
 }
 
-/// A type that has reported on an image which the class selects now.
+/// A witness is an instance type of which some node has reported its size, on an image that the class selects now.
 struct Witness {
     memory_mib: u32,
     /// How much less memory it has than was estimated.

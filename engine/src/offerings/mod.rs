@@ -165,7 +165,7 @@ impl Offerings {
         &self.offerings[at]
     }
 
-    /// What choices go by: the offering's price and the per-node cost.
+    /// The figure by which offerings are compared: the price plus the per-node cost.
     pub fn cost(&self, at: usize) -> Price {
         self.offerings[at].price + self.per_node_cost
     }

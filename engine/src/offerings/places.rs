@@ -1,4 +1,4 @@
-//! Where and on which terms a class can launch.
+//! The zones, capacity types and reservations in which a node class can launch.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub struct PlacementGroup {
     pub partitions: u32,
 }
 
-/// An offering, but for its type.
+/// All of an offering except its instance type.
 pub(super) struct Place {
     zone: Symbol,
     capacity_type: CapacityType,

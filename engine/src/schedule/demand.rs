@@ -21,11 +21,12 @@ pub struct Demand {
     /// Whether a `PreferNoSchedule` taint rules a pool out.
     pub(crate) avoids_soft_taints: bool,
     pub(crate) has_wide_spread: bool,
-    /// The topology keys that a bid must tell domains by.
+    /// The topology keys for which a bid must list the domains that it can launch in.
     pub(crate) keys: Vec<Symbol>,
-    /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
+    /// For pods with topology rules, each pod's position in the order of placement. A spread holds if the first so many
+    /// of that order are placed, but not for any other subset.
     pub(crate) turns: Vec<u32>,
-    /// The pods that each brings along to its node. Its requests include theirs.
+    /// By class, how many pods with affinity by host name share a node with each of these. `requests` includes theirs.
     pub(crate) follower_counts: Vec<(ClassKey, u32)>,
 }
 

@@ -28,7 +28,7 @@ pub struct Award {
     pub examples: Vec<Option<NamespacedName>>,
     /// By demand.
     pub(super) classes: Vec<ClassId>,
-    /// Whether its nodes matter to anything later: to other pods, or to the topology counts.
+    /// Whether its nodes must become hosts, since other pods or the topology counts may need them.
     pub(super) has_sequel: bool,
 }
 
@@ -67,7 +67,8 @@ impl Auction {
         self.stages[class] == Stage::Open && !self.classes[class].pods.is_empty() && !self.is_contested(class)
     }
 
-    /// The counts of an award are known only once it is settled, so those with domains go one at a time.
+    /// Whether a pool is packing pods with topology rules. The topology counts are known only once it is done, so such
+    /// awards go one at a time.
     fn awaits_counts(&self) -> bool {
         self.participants
             .values()
@@ -260,7 +261,8 @@ impl Auction {
     /// The award that should go first. Later ones can use the room that it leaves, and know the domains that it brings.
     fn choose(&self, mut winnings: Winnings) -> Option<(Symbol, Vec<(ClassId, Demand)>)> {
         let priority = |class: ClassId| self.classes[class].shape.priority;
-        // What may run into another pool's limits and come here next must not find the limits used by lesser pods.
+        // Pods that another pool's limits turn away may come to this pool next, so pods of lower priority must not use
+        // up its limits first.
         let at_risk = |(name, participant): (&Symbol, &Participant)| {
             let classes = participant
                 .packing
@@ -285,7 +287,8 @@ impl Auction {
             let (participant, first_turn) =
                 (&self.participants[pool], won.iter().filter_map(|(_, demand)| demand.turns.first().copied()).min());
             let price: Price = won.iter().filter_map(|(class, _)| Some(participant.quote(*class)?.price)).sum();
-            // A pool that may fall short goes before those whose domains must keep step with it.
+            // A pool with limits goes first: if it falls short, the domains of the other pools must not be ahead of it
+            // in a spread.
             (first_turn.map(|turn| (!participant.is_limited(), turn)), -participant.weight(), Reverse(price))
         })
     }

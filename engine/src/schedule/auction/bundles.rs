@@ -202,7 +202,7 @@ impl<'a> Bundler<'a> {
             }
         }
         let mut components = Vec::from_iter(components.into_values());
-        // The followers of one class can only take each other's places.
+        // With only one class of followers, it does not matter which of them goes beside which partner.
         let has_rivals = components.iter().map(|component| component.followers.len()).sum::<usize>() > 1;
         let mut numbers = Vec::new();
         let mut isolated = 0;

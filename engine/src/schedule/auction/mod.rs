@@ -139,7 +139,7 @@ impl Auction {
         }
     }
 
-    /// Deals pods to the nodes of a packing. The pods that remain go to the next best bid.
+    /// Assigns pods to the nodes of a packing. The pods that remain go to the next best bid.
     pub fn settle(&mut self, award: &Award, packing: Packing) {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
         let has_bought = !packing.nodes.is_empty();
@@ -159,7 +159,7 @@ impl Auction {
         }
         award.classes.iter().for_each(|class| self.stages[*class] = Stage::Open);
         if let Some(participant) = self.participants.get_mut(&award.pool) {
-            // Pods whose turn came after the first that was lost have not been tried.
+            // Pods of a spread are placed in order. Those after the first that got no node have not been tried.
             let lost_turn = |at: usize| award.demands[at].turns.get((award.demands[at].count - left[at]) as usize);
             let first_lost = (0..left.len()).filter_map(lost_turn).min();
             let has_failed =
@@ -167,7 +167,7 @@ impl Auction {
             participant.settle((0..left.len()).filter(has_failed).map(|at| award.classes[at]), packing.shortfall);
         }
         for &class in &award.classes {
-            // A partner is not left without a node for the sake of those that follow it.
+            // If no pool can serve a class together with its followers, it tries again without them.
             if self.classes[class].is_bundled() && (self.classes[class].pods.is_empty() || self.leader(class).is_none())
             {
                 self.release_followers(class);
@@ -214,7 +214,7 @@ impl Auction {
         self.classes.iter().all(|class| class.pods.is_empty())
     }
 
-    /// Makes every award that the bids so far allow, and packs it on the terms of its bid.
+    /// Makes every award that the bids so far allow, and packs each here with the bidder of the winning bid.
     pub fn run_to_end(&mut self) {
         while let Some(award) = self.next_award() {
             let headroom = self.policy.headroom;
@@ -234,7 +234,8 @@ impl Auction {
             if self.classes[at].pods.is_empty() {
                 continue;
             }
-            // A preference is made a rule only if a what-if run places all the pods. If some are left after all, the next batch decides anew.
+            // A preference becomes a rule only if a what-if run placed all the pods with it. If some are left over
+            // after all, they are deferred, and the next batch decides anew.
             let is_open = self.is_contested(at)
                 || self.classes[at].has_required_preference
                 || self.stages[at] == Stage::Following;

@@ -97,7 +97,7 @@ impl Participant {
         }
     }
 
-    /// Packs on the terms of the bid, within what is left of the cluster's limits.
+    /// Packs with the bid's own bidder, within what is left of the cluster's limits.
     pub fn pack(&mut self, demands: &[Demand], cluster: &Headroom) -> Option<Packing> {
         let BidState::Bid(bid) = &mut self.state else { return None };
         let bidder = Arc::make_mut(&mut bid.bidder);

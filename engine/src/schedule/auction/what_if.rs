@@ -1,7 +1,7 @@
 //! Choices that only the price of the whole batch can decide: how to break ties of weight, and which preferences to meet.
 //!
-//! Each alternative is tried in a *what-if run*: a copy of the auction that runs to its end on the terms of the bids. Effort is
-//! counted in such runs.
+//! Each alternative is tried in a *what-if run*: a copy of the auction that runs to its end with the bids that
+//! there are. Effort is counted in such runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -90,7 +90,8 @@ impl Auction {
         self.count_future_domains(has_unwanted_domains);
     }
 
-    /// Pods of all priorities share nodes, unless that leaves a higher one without.
+    /// Serves one priority after another, if the cluster's limits would otherwise leave pods of higher priority without
+    /// a node.
     fn ration_if_short(&mut self, fresh: &[ClassId]) {
         let priorities = || self.classes.iter().map(|class| class.shape.priority);
         if self.is_rationed || !self.policy.headroom.is_limited() || priorities().min() == priorities().max() {

@@ -31,7 +31,8 @@ pub struct Bidder {
     pub flexibility: Flexibility,
     pub mix: Mix,
     pub reservations: ReservationCapacity,
-    /// Its picture of the pool holds corrections that will lapse, so no refusal of it is lasting.
+    /// It has been corrected by a [`NodeMismatch`](crate::schedule::NodeMismatch) that will lapse, so none of its
+    /// refusals is lasting.
     pub is_provisional: bool,
 }
 
@@ -60,9 +61,9 @@ impl Default for BidderInputs {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Quote {
-    /// For the pods by themselves. Like the others, it includes the nodes' per-node cost.
+    /// The price of nodes for these pods alone. All prices here include the per-node cost.
     pub price: Price,
-    /// For their share of nodes that other pods help to fill.
+    /// The price of their share of nodes that other pods help to fill.
     pub bulk_price: Price,
     /// The values of the demand's topology keys that can be launched together, each with its cheapest node.
     pub domain_choices: Vec<(Labels, Price)>,
@@ -72,7 +73,7 @@ pub(crate) struct Quote {
 pub struct Bid {
     /// For each demand.
     pub(crate) quotes: Arc<Vec<Arc<Result<Quote, Refusal>>>>,
-    /// The terms behind the quotes, so that alternatives can be priced without asking again.
+    /// The bidder that made the quotes, so that alternatives can be priced without asking the pool again.
     pub(crate) bidder: Arc<Bidder>,
 }
 

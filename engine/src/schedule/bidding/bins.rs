@@ -25,13 +25,13 @@ pub(crate) fn worth_packing(
             && b.offering_sets.is_subset(&a.offering_sets)
             && limited.iter().all(|resource| a.capacity[*resource] <= b.capacity[*resource])
     };
-    // What no pod asks for must not keep a dearer offering in the race.
+    // A resource that no pod asks for is no reason to keep a dearer offering.
     let unasked: Vec<_> = Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).collect();
     let (mut kept, mut previous) = (Vec::<Bin>::new(), None);
     for offering in
         offering_sets.iter().fold(pool_offerings.offerings.none(), |all, offering_set| &all | offering_set).ones()
     {
-        // Most are the one before in another zone.
+        // Most offerings differ from the previous one only in their zone.
         let is_like = |other: usize| {
             pool_offerings.offerings.get(other).type_at == pool_offerings.offerings.get(offering).type_at
                 && pool_offerings.has_same_daemons(other, offering)

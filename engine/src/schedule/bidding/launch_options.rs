@@ -51,7 +51,7 @@ pub struct NewNode {
     /// The zone in which the first type costs `price`.
     pub zone: Symbol,
     pub price: Price,
-    /// What choices go by: the price, and the per-node cost of any node of its class.
+    /// The figure by which nodes are compared: the price plus the per-node cost of its node class.
     pub cost: Price,
     pub spot_choice: Option<SpotChoice>,
     /// Whether it leaves less choice than the pool's `minValues` asks for.
@@ -148,21 +148,23 @@ impl Load<'_> {
         self.pool_offerings.offerings.get(at).has_terms_of(self.pool_offerings.offerings.get(self.offering))
     }
 
-    /// The offerings on the load's own terms that suit it and cost at most so much, in price order.
+    /// The offerings of the load's own capacity type that suit it and cost at most so much, in price order.
     fn alternatives(&self, ceiling: Price) -> impl Iterator<Item = usize> {
         let affordable =
             self.accepted.ones().take_while(move |at| self.pool_offerings.offerings.get(*at).price <= ceiling);
         affordable.filter(|at| self.pool_offerings.holds(*at, &self.requests) && self.is_on_same_terms(*at))
     }
 
-    /// The zones in which the type of this offering is sold on the load's terms, and does not suit it.
+    /// The zones in which this offering's instance type is sold with the load's capacity type, and does not suit the
+    /// load.
     fn unsuited_zones(&self, at: usize) -> impl Iterator<Item = &Symbol> {
         let unsuited =
             self.pool_offerings.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
         unsuited.map(|at| &self.pool_offerings.offerings.get(at).zone)
     }
 
-    /// All partitions cost the same, so the packer has taken the first.
+    /// Moves the load to the emptiest partition of its placement group. All cost the same, so the packer has taken the
+    /// first.
     pub fn take_emptiest_partition(&mut self, reservations: &mut ReservationCapacity) {
         let (offerings, own) = (self.pool_offerings.offerings, self.pool_offerings.offerings.get(self.offering));
         let is_twin = |other: &Offering| {

@@ -47,7 +47,7 @@ pub(crate) fn ration<'a>(
             let is_no_easier = other.placement == blocked.placement
                 && other.counters == blocked.counters
                 && blocked.requests.fits_in(&other.requests);
-            // Later turns may rest on the one that was lost.
+            // A spread may allow the later pods only if the blocked one is placed.
             is_no_easier || !(other.turns.is_empty() || blocked.turns.is_empty())
         };
         queue.retain(|(at, _)| !is_hopeless(&demands[*at]));

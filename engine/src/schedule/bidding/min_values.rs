@@ -12,7 +12,7 @@ use crate::offerings::{OfferingSet, Offerings};
 use crate::resources::Resources;
 use crate::schedule::packing::Bin;
 
-/// The pool's demands. A claim has one capacity type, so a demand on that cannot be put to it.
+/// The pool's `minValues`, but for any on the capacity type, of which a claim has only one.
 pub(crate) fn demands(bidder: &Bidder) -> impl Iterator<Item = &(Symbol, usize)> {
     bidder.pool.min_values.iter().filter(|(key, _)| key.as_str() != names::CAPACITY_TYPE)
 }
@@ -36,7 +36,7 @@ pub(crate) fn bins(
     headroom: &Headroom,
 ) -> Vec<Bin> {
     let variant = |bin: &Bin, offering_set: usize, target: &Resources| {
-        // A reservation is of one type in one zone, and needs no choice to be had.
+        // A reservation is of one type in one zone and sure to launch, so it needs no alternatives.
         if pool_offerings.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
             return Some(bin.clone());
         }

@@ -156,7 +156,7 @@ impl<'a> Workspace<'a> {
         self.by_domain.entry(key).or_insert(by_domain.into()).clone()
     }
 
-    /// Judged on whole offerings: a type that holds the pod in one zone only makes a domain of that zone only.
+    /// A domain counts only if a single offering both is in it and holds the pod.
     fn domain_choices(&mut self, demand: &Demand) -> Vec<(Labels, Price)> {
         let by_domain = self.by_domain(demand);
         let priced = |in_domain: &DomainOfferings<'_>| {

@@ -139,7 +139,7 @@ impl<'a> Packer<'a> {
     /// By item, what one pod costs at best.
     fn usual_prices(&self) -> Vec<f64> {
         let least = |item| self.bins.iter().map(|bin| share_of(bin, item)).fold(f64::INFINITY, f64::min);
-        // One that no bin takes must not make every bin look fair.
+        // An item that no bin takes must not make every bin's price look reasonable.
         self.items.iter().map(least).map(|price| if price.is_finite() { price } else { 0.0 }).collect()
     }
 

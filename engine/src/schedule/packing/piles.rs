@@ -98,7 +98,7 @@ impl<'a> Piles<'a> {
             open.retain(|pile| {
                 let [cpu, memory, slots] = std::array::from_fn(|at| pile.top[at] * per_unit[at]);
                 let most = cpu.max(memory).max(slots);
-                // Rounding must not turn away an exact fit. The pile has the last word.
+                // Rounding must not turn away an exact fit, so this test is lenient. The pile checks the fit exactly.
                 if most > 1.0001 {
                     return false;
                 }

@@ -52,14 +52,15 @@ pub(crate) struct HostInfo {
     pub is_expected: bool,
     /// EC2 has yet to choose the offering.
     pub is_undecided: bool,
-    /// The pods that it was bought for and lacks.
+    /// By class, how many of the pods that it was bought for are not bound to it yet.
     pub owed: BTreeMap<ClassKey, u32>,
     /// If it was bought in this auction: its place among the purchases, and its pool's weight.
     pub purchase: Option<(usize, i32)>,
 }
 
 impl HostInfo {
-    /// A pod that is still running can wait for a node of its own. In a replacement's room, it would undo that move.
+    /// Whether the host is a replacement and the pods are still running elsewhere. They can wait for a node of their
+    /// own, and here they would take the room that the move needs.
     pub fn is_kept_from(&self, class: &PendingClass) -> bool {
         self.is_replacement && class.pods.front().is_some_and(|pod| pod.node.is_some())
     }
@@ -271,7 +272,8 @@ impl ClusterState {
 
     fn take_as_bought(&mut self, at: HostId, class: &mut PendingClass, most: u32) -> u32 {
         let (host, shape) = (&self.hosts[at], &class.shape);
-        // Every type that an undecided claim lists was chosen to hold its own pods, whatever their minimum says.
+        // Each type that such a claim lists was chosen to hold its pods, even if the least of each resource over all
+        // those types would not.
         let space =
             if host.info.is_undecided { shape.counters.room_beside(&host.counters) } else { host.space_for(class) };
         let (wanted, mut taken) = (space.min(most).min(class.count()), 0);

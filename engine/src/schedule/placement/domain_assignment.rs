@@ -188,7 +188,7 @@ fn watcher_depths(classes: &PendingClasses, assignments: &[DomainAssignment]) ->
     for root in watchers {
         let mut path = Vec::from_iter((!depths.contains_key(&root)).then_some(root));
         while let Some(&class) = path.last() {
-            // Zero counters a class that is on the path.
+            // A depth of zero marks a class that is on the path.
             depths.insert(class, 0);
             let unreached = |group| {
                 let members = members.get_mut(&group)?;
@@ -209,7 +209,7 @@ fn watcher_depths(classes: &PendingClasses, assignments: &[DomainAssignment]) ->
     depths
 }
 
-/// Books the steps in the layout, and returns them in order.
+/// Places the pods, books each step in `cluster`, and returns the steps in order.
 pub(crate) fn assign_all(
     cluster: &mut ClusterState,
     classes: &PendingClasses,

@@ -18,7 +18,7 @@ use crate::schedule::topology::groups::{TopologyGroup, TopologyGroups};
 struct Entry<'a> {
     node: Option<&'a Node>,
     claim: Option<&'a Arc<Claim>>,
-    /// What a node that runs is to a trial that concerns neither it nor its pods.
+    /// A running node's state, for reuse in each trial that concerns neither it nor its pods.
     plain: Option<HostState>,
 }
 
@@ -110,7 +110,7 @@ impl<'a> HostIndex<'a> {
         })
     }
 
-    /// The entries that a trial may see otherwise than as they plainly are.
+    /// The entries whose `plain` state does not hold for this trial, and which must be counted again.
     fn concerned(&self, cluster: &ClusterState, pods: &[Arc<Pod>], context: &PlacementContext) -> FixedBitSet {
         let (groups, mut concerned) = (&cluster.topology.groups, FixedBitSet::with_capacity(self.entries.len()));
         let labels = match groups.telling_labels() {

@@ -63,7 +63,7 @@ impl PlacementContext {
     }
 }
 
-/// A host before its pods are set aside. With no room, it only counts for topology.
+/// A host before its bound pods are subtracted. With no `room`, it counts only for topology.
 struct EmptyHost<'a> {
     node: Option<&'a Node>,
     info: HostInfo,
@@ -269,7 +269,7 @@ impl<'a> HostLoader<'a> {
         self.known.entry((namespace, &pod.labels, &pod.class, is_ending)).or_insert_with(|| {
             let mut counted_in =
                 groups.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
-            // A pod that is being deleted still attracts and repels, but no spread counts it.
+            // A terminating pod still counts for affinity and anti-affinity, but not for a spread.
             counted_in.retain(|group| !is_ending || !matches!(groups.all[*group].purpose(), Some(Purpose::Spread(_))));
             // A virtual pod is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
             counted_in

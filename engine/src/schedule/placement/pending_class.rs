@@ -33,7 +33,7 @@ pub(crate) struct Followers {
 #[derive(Clone)]
 pub struct PendingClass {
     pub pods: VecDeque<Arc<Pod>>,
-    /// One pod. Its count is not kept.
+    /// The demand of one pod. Its `count` is not kept up to date.
     pub(crate) shape: Demand,
     pub(crate) membership: TopologyMembership,
     /// The counters that follow from its volumes.
@@ -97,7 +97,7 @@ impl PendingClass {
         self.pods.drain(..self.pods.len().min(count as usize))
     }
 
-    /// Whether each pod must be given its domains.
+    /// Whether some topology rule wider than a host concerns its pods, so that each must be assigned a domain.
     pub(crate) fn is_topological(&self) -> bool {
         !self.shape.keys.is_empty()
     }

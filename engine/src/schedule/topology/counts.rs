@@ -51,7 +51,7 @@ pub(crate) enum TopologyViolation {
 pub(crate) struct TopologyCounts {
     pub groups: Arc<TopologyGroups>,
     counts: IdVec<GroupId, Counts>,
-    /// By group of spreads, the domains that hosts have brought.
+    /// For each entry of [`TopologyGroups::spreads`], the domains in which it has a host.
     brought: Vec<HashSet<Symbol>>,
 }
 
@@ -115,7 +115,8 @@ impl TopologyCounts {
         self.counts[group].by_domain.contains_key(domain) || self.counts[group].launchable.contains(domain)
     }
 
-    /// Takes over the domains that have come about in `later` and lag behind there. Returns whether any was new.
+    /// Adds the domains that exist in `later` and are more than one pod behind the fullest there. Returns whether any
+    /// was new.
     pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<GroupId>) -> bool {
         let mut has_news = false;
         for &group in spreads {
@@ -216,7 +217,7 @@ impl TopologyCounts {
 }
 
 impl TopologyFilter<'_> {
-    /// Only anti-affinity, which no order of binding can get round.
+    /// The violation of anti-affinity alone, which holds in whatever order the pods are bound.
     pub fn repulsion(&self, profile: &HostProfile) -> Option<TopologyViolation> {
         let TopologyCounts { counts, .. } = self.topology;
         let is_closed = |group: &&GroupId| {

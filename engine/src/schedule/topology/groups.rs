@@ -101,7 +101,8 @@ impl Check {
 pub(crate) struct TopologyGroups {
     pub all: IdVec<GroupId, TopologyGroup>,
     numbers: BTreeMap<TopologyGroup, GroupId>,
-    /// Nearly every selector demands some label, so a pod is held against only the few that demand one of its own.
+    /// The groups by a label that their selector requires. Nearly every selector has one, so a pod is matched against
+    /// few groups.
     by_label: HashMap<(Symbol, Symbol), Vec<GroupId>>,
     unindexed: Vec<GroupId>,
     /// The spreads that are wider than a host, by all that decides their domains.
