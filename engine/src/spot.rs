@@ -77,9 +77,11 @@ pub struct Mix {
 fn is_spot(claim: &Claim) -> bool {
     let spot = Symbol::from(CapacityType::Spot.name());
     let is_bound_to_be = || {
-        claim.requirements.get(names::CAPACITY_TYPE).and_then(|terms| terms.listed()) == Some(&[spot.clone()].into())
+        claim.requirements.get(names::CAPACITY_TYPE).and_then(|allowed| allowed.listed())
+            == Some(&[spot.clone()].into())
     };
-    !claim.is_retiring() && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |terms| *terms == spot)
+    !claim.is_retiring()
+        && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |capacity_type| *capacity_type == spot)
 }
 
 fn millicores(offerings: &Offerings, kind: &str) -> i64 {
@@ -96,7 +98,7 @@ impl Mix {
     ) -> Self {
         let mut mix = Self::default();
         for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim)) {
-            let choice = choice_of(claim).filter(|_| claim.provider_id().is_none());
+            let choice = if claim.provider_id().is_none() { choice_of(claim) } else { None };
             let [types, zones] = match (choice, claim.provider_id()) {
                 (Some(choice), _) => [choice.types, choice.zones].map(|names| names.iter().map(Symbol::from).collect()),
                 (None, Some(_)) => {
@@ -130,9 +132,10 @@ impl Mix {
 
     /// Stops counting a claim that has its instance.
     pub fn remove(&mut self, claim: &Claim, offerings: &Offerings) {
-        let Some((kind, zone)) =
-            claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)).filter(|_| is_spot(claim))
-        else {
+        if !is_spot(claim) {
+            return;
+        }
+        let Some((kind, zone)) = claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) else {
             return;
         };
         let size = millicores(offerings, kind);

@@ -120,7 +120,7 @@ mod tests {
                 snapshot,
                 placement_context: Default::default(),
                 policy: crate::settings::Settings::default().policy(),
-                terms: Default::default(),
+                pool_settings: Default::default(),
                 spared: Default::default(),
                 impaired: Default::default(),
                 ordered: Default::default(),

@@ -40,12 +40,12 @@ impl Planning {
 
     /// In it, no pod has been promised a node.
     pub fn placement_context(&self, snapshot: &Snapshot) -> PlacementContext {
-        let timeouts = |pool: &Symbol| (pool.clone(), self.settings.of_pool(Some(pool)).patience());
+        let timeouts = |pool: &Symbol| (pool.clone(), self.settings.of_pool(Some(pool)).node_timeouts());
         PlacementContext {
             now: self.clock.now(),
             offerings: self.offerings.by_class(),
             extensions: self.overlays.get().map(|overlays| overlays.extensions.clone()).unwrap_or_default(),
-            patience: snapshot.pools.keys().map(timeouts).collect(),
+            node_timeouts: snapshot.pools.keys().map(timeouts).collect(),
             ..PlacementContext::default()
         }
     }
@@ -65,11 +65,11 @@ impl Planning {
             let window = self.settings.of_pool(claim.pool.as_ref()).disruption.nomination_window;
             duration::after(wanted_at.unwrap_or(Timestamp::MIN), window)
         };
-        let terms = |pool: &Symbol| (pool.clone(), self.settings.of_pool(Some(pool)).disruption_terms());
+        let terms = |pool: &Symbol| (pool.clone(), self.settings.of_pool(Some(pool)).for_disruption());
         DisruptionInput {
             placement_context: self.placement_context(&snapshot),
             policy: self.policy(&snapshot),
-            terms: snapshot.pools.keys().map(terms).collect(),
+            pool_settings: snapshot.pools.keys().map(terms).collect(),
             spared: snapshot.claims().iter().map(|(name, claim)| (name.clone(), spared_until(claim))).collect(),
             impaired: BTreeSet::new(),
             ordered: BTreeSet::new(),

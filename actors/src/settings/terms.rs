@@ -33,7 +33,7 @@ impl Sections {
         }
     }
 
-    pub fn disruption_terms(&self) -> PoolSettings {
+    pub fn for_disruption(&self) -> PoolSettings {
         let DisruptionSettings {
             min_savings,
             stalled_after,
@@ -56,7 +56,7 @@ impl Sections {
         }
     }
 
-    pub fn patience(&self) -> NodeTimeouts {
+    pub fn node_timeouts(&self) -> NodeTimeouts {
         NodeTimeouts {
             grace: self.claim.not_ready_grace,
             young_for: self.claim.young_for,

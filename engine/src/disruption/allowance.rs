@@ -14,7 +14,7 @@ pub struct Allowance {
     pool: Arc<Pool>,
     now: jiff::Timestamp,
     nodes: u64,
-    /// Those that are being retired and have not stalled.
+    /// The nodes that are being retired, and whose drains have not stalled.
     leaving: u64,
     /// The others that are not Ready.
     down: u64,
@@ -66,7 +66,7 @@ impl DisruptionInput {
 
     pub(super) fn allowances_with(&self, next_deadline: &mut NextDeadline) -> BTreeMap<Symbol, Allowance> {
         let too_many = |pool: &Symbol, whose: &str, unhealthy: u64, nodes: u64| {
-            let share = self.terms.get(pool)?.max_unhealthy;
+            let share = self.pool_settings.get(pool)?.max_unhealthy;
             (unhealthy > share_of(nodes, share)).then(|| {
                 let percent = (share * 1e8).round() / 1e6;
                 format!(

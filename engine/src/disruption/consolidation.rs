@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::candidates::{Candidate, disruption_cost};
 use super::screen::{Outlook, Screen};
 use super::trial::cost_of;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::catalog::CapacityType;
 use crate::labels::Symbol;
@@ -110,7 +110,9 @@ impl<'a> Search<'a> {
             .filter(|own| own.requests.with(Resource::EbsVolumes, 0).fits_in(&elsewhere(own)))
             .collect();
 
-        partial.into_iter().for_each(|(taken, of)| self.note_partial(taken, of));
+        if let Some((taken, of)) = partial {
+            self.note_partial(taken, of);
+        }
         self.delete_some(&removable, trials);
         for list in [&mut ranked, &mut hopeful] {
             list.retain(|own| self.halt(own).is_none());
@@ -125,12 +127,10 @@ impl<'a> Search<'a> {
     }
 
     fn free_on(&self, claim: &Claim) -> Resources {
-        self.input
-            .snapshot
-            .node_of(claim)
-            .filter(|_| !self.closed.contains(&claim.name))
-            .map(|node| self.input.snapshot.free_on(node))
-            .unwrap_or_default()
+        match self.input.snapshot.node_of(claim) {
+            Some(node) if !self.closed.contains(&claim.name) => self.input.snapshot.free_on(node),
+            _ => Resources::default(),
+        }
     }
 
     pub(super) fn open_nodes(&self) -> impl Iterator<Item = &'a Arc<Node>> {
@@ -189,7 +189,9 @@ impl<'a> Search<'a> {
                 None => queue = &queue[1..],
             }
         }
-        found.into_iter().for_each(|found| self.adopt(found));
+        if let Some(found) = found {
+            self.adopt(found);
+        }
     }
 
     /// Whether it is a spot node that no other spot node may replace.
@@ -204,15 +206,20 @@ impl<'a> Search<'a> {
             if found.new.iter().any(|new| new.node.capacity_type == CapacityType::Spot)
                 && set.iter().all(|own| self.keeps_its_spot(own))
             {
-                return Err(RetainReason::new("Policy", "the feature gate SpotToSpotConsolidation is off"));
+                return Err(RetainReason::new(RetainKind::Policy, "the feature gate SpotToSpotConsolidation is off"));
             }
             let before = set.len();
             for new in &found.new {
-                set.iter().rposition(|old| is_like(&old.claim, new)).into_iter().for_each(|at| _ = set.remove(at));
+                if let Some(at) = set.iter().rposition(|old| is_like(&old.claim, new)) {
+                    set.remove(at);
+                }
             }
             if set.len() == before {
                 let too_little = || {
-                    RetainReason::new("NotBalanced", "what it would save is too little for the pods that would move")
+                    RetainReason::new(
+                        RetainKind::NotBalanced,
+                        "what it would save is too little for the pods that would move",
+                    )
                 };
                 return self.is_balanced(&set, found.saving()).then_some((found, set)).ok_or_else(too_little);
             }
@@ -245,7 +252,7 @@ impl<'a> Search<'a> {
                 .iter()
                 .filter_map(|claim| claim.object.status.node_name.clone())
                 .chain(found.hosts.iter().cloned());
-            // Each spot move has counted on the mix as it is now.
+            // Each spot move was planned against the present spot mix, which any of them changes.
             let spot = found
                 .new
                 .iter()
@@ -287,7 +294,7 @@ impl<'a> Search<'a> {
                 .ok()
             });
             if let Some(mut found) = options.find(is_better) {
-                // EC2 may choose any type that it is offered, and some would only call for the next move.
+                // EC2 may launch any of the listed types, and one that is over its share would just be moved again.
                 for Purchase { node, .. } in &mut found.new {
                     node.spot_choice.iter_mut().for_each(|choice| choice.types.retain(|own| lessens(own)));
                     node.instance_types.retain(|own| lessens(own) || !bidder.pool.min_values.is_empty());

@@ -10,6 +10,7 @@ mod consolidation;
 pub mod drift;
 mod handover;
 mod replacement;
+mod retain_reason;
 mod roll;
 mod screen;
 mod search;
@@ -29,12 +30,13 @@ pub use self::allowance::Allowance;
 pub use self::brake::Necessity;
 pub use self::handover::Misfit;
 pub use self::replacement::Handover;
+pub use self::retain_reason::{RetainKind, RetainReason};
 pub use self::search::{Findings, Move, Search, SearchLimits};
 pub use self::static_pool::{Surge, SurgeSize, by_dispensability};
 pub use self::survey::{Group, Survey};
 pub use self::sweep::Sweep;
 use crate::labels::Symbol;
-use crate::model::{Claim, Hold, Pool, Snapshot};
+use crate::model::{Claim, Pool, Snapshot};
 use crate::schedule::{PlacementContext, Policy};
 
 /// A pool's settings for disruption.
@@ -57,31 +59,6 @@ pub struct PoolSettings {
     pub move_lapses_after: Duration,
 }
 
-/// Why a node stays. The text does not change while the cause does not, as it is written on the claim.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct RetainReason {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl RetainReason {
-    pub const RECENTLY_CHANGED: &'static str = "RecentlyChanged";
-
-    fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
-    }
-
-    fn not_cheaper() -> Self {
-        Self::new("NotCheaper", "no other place for its pods saves enough")
-    }
-}
-
-impl From<Hold> for RetainReason {
-    fn from(hold: Hold) -> Self {
-        Self::new(hold.reason(), hold)
-    }
-}
-
 /// Rounded up.
 fn share_of(nodes: u64, share: f64) -> u64 {
     // Rounded first, since 20% of 15 is a little over 3 in floating point.
@@ -96,7 +73,7 @@ pub struct DisruptionInput {
     pub placement_context: PlacementContext,
     pub policy: Policy,
     /// By pool.
-    pub terms: BTreeMap<Symbol, PoolSettings>,
+    pub pool_settings: BTreeMap<Symbol, PoolSettings>,
     /// By claim: until when it is left alone, as pods may be on their way to it.
     pub spared: BTreeMap<Symbol, Timestamp>,
     /// Claims whose instances have failed their status checks for a while.
@@ -119,7 +96,7 @@ impl DisruptionInput {
     }
 
     fn settings_of(&self, claim: &Claim) -> PoolSettings {
-        claim.pool.as_ref().and_then(|pool| self.terms.get(pool)).copied().unwrap_or_default()
+        claim.pool.as_ref().and_then(|pool| self.pool_settings.get(pool)).copied().unwrap_or_default()
     }
 
     pub fn is_leaving(&self, claim: &Claim) -> bool {

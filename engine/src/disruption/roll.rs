@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::trial::cost_of;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Cause, ClassKey};
 use crate::price::Price;
@@ -23,13 +23,13 @@ impl Search<'_> {
             let drifted_at = own.claim.drift().map(|found| found.last_transition_time.0);
             (!own.pods.is_empty(), self.search_limits.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
-        self.keep(&queue, &RetainReason::new("Queued", "it waits for its turn to be replaced"));
-        queue.retain(|own| match self.halt(own).filter(|_| !(own.pods.is_empty() && own.claim.is_empty())) {
-            Some(halt) => {
+        self.keep(&queue, &RetainReason::new(RetainKind::Queued, "it waits for its turn to be replaced"));
+        queue.retain(|own| match self.halt(own) {
+            Some(halt) if !(own.pods.is_empty() && own.claim.is_empty()) => {
                 self.keep(&[own], &halt);
                 false
             }
-            None => true,
+            _ => true,
         });
         let were_closed = self.closed.clone();
         self.closed.extend(doomed.iter().cloned());
@@ -109,7 +109,7 @@ impl Search<'_> {
         }
     }
 
-    /// A node's pods fit one node like it, so this way the fleet costs no more than before.
+    /// Replaces nodes one for one. A node's pods fit one node like it, so the fleet costs no more than before.
     fn one_by_one(&mut self, queue: &[&Candidate], most: usize) {
         let (earlier, were_closed) = (self.findings.moves.len(), self.closed.clone());
         let mut chosen: Vec<&Candidate> = Vec::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::replacement::Handover;
-use super::{Allowance, DisruptionInput, NextDeadline, RetainReason};
+use super::{Allowance, DisruptionInput, NextDeadline, RetainKind, RetainReason};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
@@ -50,12 +50,13 @@ pub struct Group {
     pub(super) doomed: BTreeSet<Symbol>,
     /// Pools with a replacement that is so slow to start that the others no longer wait for it.
     pub(super) waiting: BTreeSet<Symbol>,
-    /// Pools whose old nodes lend no room under a limit, since waiting pods would take what replaces them.
+    /// Pools in which a replacement may not count on the share of a limit that its old nodes free, since pending pods
+    /// would take the new nodes.
     pub(super) contested: BTreeSet<Symbol>,
 }
 
 impl Group {
-    /// What each node that a search may remove would go for.
+    /// The cause for which each node that a search may remove would be retired.
     pub fn eligible(&self) -> impl Iterator<Item = Cause> {
         self.candidates.iter().map(|candidate| candidate.cause)
     }
@@ -203,7 +204,7 @@ impl DisruptionInput {
             }
             group.demand += self.pods_of(claim).map(|pod| pod.class.requests).sum();
             group.price = group.price + self.cost_of(claim).unwrap_or_default();
-            let Some((node, pool)) = node.zip(self.pool_of(claim)).filter(|_| claim.is(Status::INITIALIZED)) else {
+            let (Some(node), Some(pool), true) = (node, self.pool_of(claim), claim.is(Status::INITIALIZED)) else {
                 group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
                 group.closed.insert(name.clone());
                 continue;
@@ -212,18 +213,18 @@ impl DisruptionInput {
             group.doomed.extend(cause.map(|_| name.clone()));
             let is_spared = self.spared.get(name).is_some_and(|until| !next_deadline.has_come(*until));
             let may_go = group.allowances.get(&pool.name).is_some_and(|own| own.left(Cause::Empty) > 0);
-            let vacancy = self.vacancy(pool, claim, node).filter(|_| may_go && pool.replicas.is_none());
+            let vacancy = if may_go && pool.replicas.is_none() { self.vacancy(pool, claim, node) } else { None };
             let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
             let judged = match cause {
                 _ if pool.replicas.is_some() => {
-                    Err(RetainReason::new("Static", "its pool keeps a fixed number of nodes"))
+                    Err(RetainReason::new(RetainKind::Static, "its pool keeps a fixed number of nodes"))
                 }
                 _ if engaged.contains(name) => {
-                    Err(RetainReason::new("Replacing", "it is part of a replacement that is under way"))
+                    Err(RetainReason::new(RetainKind::Replacing, "it is part of a replacement that is under way"))
                 }
                 Some(_) if is_spared => {
-                    Err(RetainReason::new(RetainReason::RECENTLY_CHANGED, "it is new, or pods are on their way to it"))
+                    Err(RetainReason::new(RetainKind::RecentlyChanged, "it is new, or pods are on their way to it"))
                 }
                 Some(cause) => self.candidate(claim, cause, next_deadline),
                 None => self
@@ -231,7 +232,9 @@ impl DisruptionInput {
                     .and_then(|()| self.candidate(claim, Cause::Underutilized, next_deadline)),
             };
             match (group.allowances.get(&pool.name).and_then(|own| own.pause.as_ref()), judged) {
-                (Some(pause), _) => _ = group.retain_reasons.insert(name.clone(), RetainReason::new("Paused", pause)),
+                (Some(pause), _) => {
+                    group.retain_reasons.insert(name.clone(), RetainReason::new(RetainKind::Paused, pause));
+                }
                 (None, Ok(candidate)) => group.candidates.push(candidate),
                 (None, Err(retain_reason)) => _ = group.retain_reasons.insert(name.clone(), retain_reason),
             }

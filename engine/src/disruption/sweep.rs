@@ -25,12 +25,12 @@ pub struct Sweep {
     pub next_deadline: NextDeadline,
 }
 
-/// The times of a node that has no pod left but those that are stopping.
+/// When a node that has only terminating pods left became empty, and when it may go.
 pub(super) struct Vacancy {
     since: Timestamp,
-    /// From when its pool would have it go.
+    /// When it has been empty for long enough by its pool's settings.
     pub unwanted_from: Timestamp,
-    /// From when it may, as no pod is coming back to it.
+    /// When it may really go, as no pod is coming back to it.
     removable_from: Timestamp,
 }
 
@@ -40,8 +40,14 @@ impl DisruptionInput {
         let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let name = |claim: &Arc<Claim>| claim.name.clone();
         let awaited = BTreeSet::from_iter(handovers.iter().flat_map(|handover| &handover.new).map(name));
-        let (due, surges, forced, held_back, pauses) = Default::default();
-        let mut sweep = Sweep { due, surges, forced, held_back, pauses, next_deadline };
+        let mut sweep = Sweep {
+            due: Vec::new(),
+            surges: BTreeMap::new(),
+            forced: Vec::new(),
+            held_back: Vec::new(),
+            pauses: BTreeMap::new(),
+            next_deadline,
+        };
         self.brake(&handovers.iter().flat_map(|handover| &handover.old).map(name).collect(), &allowances, &mut sweep);
         for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
             // They count against the budgets from now on, and the next sweep knows that.
@@ -68,8 +74,10 @@ impl DisruptionInput {
     ) -> Vec<(bool, &Arc<Claim>)> {
         let mut due = Vec::new();
         for claim in self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED)) {
-            if let Some(node) = self.snapshot.node_of(claim).filter(|_| !self.is_leaving(claim))
-                && let Some(vacancy) = self.vacancy(pool, claim, node).filter(|_| !awaited.contains(&claim.name))
+            if !self.is_leaving(claim)
+                && !awaited.contains(&claim.name)
+                && let Some(node) = self.snapshot.node_of(claim)
+                && let Some(vacancy) = self.vacancy(pool, claim, node)
                 && next_deadline.has_come(vacancy.removable_from)
             {
                 due.push((node.is_ready(), vacancy.since, claim));
@@ -89,8 +97,8 @@ impl DisruptionInput {
         }
         let seen = snapshot.bound_pods(&node.name).and_then(|bound_pods| bound_pods.last_departure);
         let since = [claim.last_pod_event(), seen].into_iter().flatten().fold(condition, Timestamp::max);
-        let patience = self.placement_context.patience.get(&pool.name).copied().unwrap_or_default();
-        let excused = match claim.standing(Some(node), &patience, now) {
+        let timeouts = self.placement_context.node_timeouts.get(&pool.name).copied().unwrap_or_default();
+        let excused = match claim.standing(Some(node), &timeouts, now) {
             Standing::Excused { until, .. } => Some(until),
             _ => None,
         };

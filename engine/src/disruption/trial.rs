@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Move, RetainReason, Search};
+use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
 use crate::price::Price;
-use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal};
+use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal, RefusalReason};
 
-/// How often room is added for the pods that kube-scheduler would strand.
+/// How many times a plan is retried with spare room for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
 
 fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
@@ -59,20 +59,20 @@ impl Search<'_> {
             Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
         };
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
-        let (mut pods, mut placement_context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
+        let (mut pods, mut context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
         for (claim, pod) in &self.virtual_pods {
-            if placement_context.leaving.contains(claim) {
+            if context.leaving.contains(claim) {
                 continue;
             }
-            if !placement_context.closed.contains(claim) {
-                placement_context.promises.insert(pod.id.clone(), claim.clone());
+            if !context.closed.contains(claim) {
+                context.promises.insert(pod.id.clone(), claim.clone());
                 pods.push(pod.clone());
             } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
                 pods.push(pod.clone());
             }
         }
-        self.host_index().simulate_kube_scheduler(&pods, &placement_context, &claims)
+        self.host_index().simulate_kube_scheduler(&pods, &context, &claims)
     }
 
     /// Whether kube-scheduler could put a pod that consolidation evicts on the claim's node. It knows nothing of the
@@ -103,7 +103,7 @@ impl Search<'_> {
 
     /// What the pools would launch for the pods, were the nodes gone.
     pub(super) fn auction(&self, nodes: &[&Candidate], pods: &[Arc<Pod>], most_nodes: i64) -> Outcome {
-        let (snapshot, placement_context) = (&self.input.snapshot, self.without(nodes));
+        let (snapshot, context) = (&self.input.snapshot, self.without(nodes));
         let freed = |pool: Option<&Symbol>| {
             let mut usage = Usage::default();
             nodes
@@ -117,28 +117,32 @@ impl Search<'_> {
         let mut policy =
             Policy { headroom: self.input.policy.headroom.for_replacing(&freed(None)), ..self.input.policy };
         policy.headroom.nodes = policy.headroom.nodes.min(most_nodes);
-        let mut auction = Auction::new(self.host_index().batch(pods, &placement_context), snapshot, policy);
+        let mut auction = Auction::new(self.host_index().batch(pods, &context), snapshot, policy);
         let demands = auction.demands();
         for pool in snapshot.pools.keys() {
-            let bid = self.bids.get(pool).filter(|_| !demands.is_empty()).map(|bid| {
-                let mut bidder = bid.bidder().clone();
-                bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
-                nodes
-                    .iter()
-                    .filter(|node| node.pool.name == *pool)
-                    .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
-                // The saving must hold whichever of its offerings EC2 picks.
-                bidder.flexibility.max_premium = 0.0;
-                bidder.bid(&demands)
-            });
-            auction.record_bid(pool, bid.ok_or_else(|| Refusal::lasting(format!("pool {pool} cannot serve it"))));
+            let bid = match self.bids.get(pool) {
+                Some(bid) if !demands.is_empty() => {
+                    let mut bidder = bid.bidder().clone();
+                    bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
+                    nodes
+                        .iter()
+                        .filter(|node| node.pool.name == *pool)
+                        .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
+                    // The saving must hold whichever of its offerings EC2 picks.
+                    bidder.flexibility.max_premium = 0.0;
+                    Ok(bidder.bid(&demands))
+                }
+                _ => Err(Refusal::lasting(RefusalReason::NoBid { pool: pool.clone() })),
+            };
+            auction.record_bid(pool, bid);
         }
         auction.run_to_end();
         let mut outcome = auction.finish();
-        // No pod is waiting, so a spot node whose first choice is gone fails rather than upset the mix.
+        // No pod is waiting for it, so a spot node lists only its first choices. It had better fail to launch than put
+        // a type over its share.
         for Purchase { pool, node, .. } in &mut outcome.purchases {
-            if let Some(choice) =
-                node.spot_choice.as_ref().filter(|_| self.bids[pool].bidder().pool.min_values.is_empty())
+            if let Some(choice) = &node.spot_choice
+                && self.bids[pool].bidder().pool.min_values.is_empty()
             {
                 node.instance_types.retain(|kind| choice.types.iter().any(|own| own == kind.as_str()));
             }
@@ -156,10 +160,12 @@ impl Search<'_> {
         let mut pods = pods_of(nodes);
         for round in 0..=MOST_PADDINGS {
             let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
-            if let Some((pod, refusal)) = unschedulable.first().filter(|_| round == 0) {
+            if round == 0
+                && let Some((pod, refusal)) = unschedulable.first()
+            {
                 return Err(RetainReason::new(
-                    "NoPlace",
-                    format!("pod {} could run nowhere else: {}", pod.id, refusal.reason),
+                    RetainKind::NoPlace,
+                    format!("pod {} could run nowhere else: {refusal}", pod.id),
                 ));
             }
             if ceiling
@@ -169,7 +175,7 @@ impl Search<'_> {
             }
             if purchases.is_empty() && self.needs_a_new_node(nodes) {
                 return Err(RetainReason::new(
-                    "NoPlace",
+                    RetainKind::NoPlace,
                     "some of its pods must share a host, and could be parted on other nodes",
                 ));
             }
@@ -182,9 +188,9 @@ impl Search<'_> {
                 let id = NamespacedName { name: format!("{} again {round}", pod.id.name).into(), ..pod.id.clone() };
                 Arc::new(Pod { id, volumes: Vec::new(), ..Pod::clone(pod) })
             };
-            // The gaps that stranded them are bought again with each round, so each adds more.
+            // New nodes leave gaps of their own in which pods are stranded, so each round adds more spare room.
             pods.extend(stranded.iter().cycle().take(stranded.len() << round).map(double));
         }
-        Err(RetainReason::new("NoPlace", "kube-scheduler would not find its pods the places that there are"))
+        Err(RetainReason::new(RetainKind::NoPlace, "kube-scheduler would not find its pods the places that there are"))
     }
 }

@@ -10,7 +10,8 @@ use super::requests;
 use super::rules::{self, HostPort, PodSelector, Preference, REQUIRED, Rule, Spread};
 use crate::error::FieldError;
 use crate::extensions::Extended;
-use crate::labels::{self, Labels, Symbol};
+use crate::hash::stable_hash;
+use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
@@ -119,8 +120,16 @@ impl PodClass {
     /// A pod that runs on every node, and has no rule.
     pub fn everywhere(requests: Resources) -> Self {
         let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
-        let (extended, priority, rules, ports, preferences, obstacle) = Default::default();
-        Self { requests, extended, placement: ArcIntern::new(placement), priority, rules, ports, preferences, obstacle }
+        Self {
+            requests,
+            extended: Extended::default(),
+            placement: ArcIntern::new(placement),
+            priority: 0,
+            rules: Vec::new(),
+            ports: Vec::new(),
+            preferences: Vec::new(),
+            obstacle: None,
+        }
     }
 
     pub fn spreads(&self) -> impl Iterator<Item = &Spread> {
@@ -168,7 +177,7 @@ impl PodClass {
         for part in amounts.chain(terms).chain(tolerations).chain(rules) {
             _ = write!(text, "{part};");
         }
-        labels::stable_hash(&text)
+        stable_hash(&text)
     }
 }
 
@@ -224,6 +233,6 @@ mod tests {
     fn the_key_depends_on_the_class_alone() {
         let spec =
             json!({"containers": [cpu("1")], "nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]});
-        assert_eq!(class(spec).unwrap().key(), labels::stable_hash("cpu=1000;pods=1;a in [b];*;"));
+        assert_eq!(class(spec).unwrap().key(), stable_hash("cpu=1000;pods=1;a in [b];*;"));
     }
 }

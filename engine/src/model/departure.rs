@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Cause, Claim, Node, Pod, Role, Snapshot};
+use super::{Cause, Claim, EndCause, Node, Pod, Role, Snapshot};
 use crate::api::{self, ConditionStatus, NodeClaimStatus as Status};
 use crate::duration::{self, before};
 use crate::labels::Symbol;
@@ -34,14 +34,17 @@ impl Claim {
 
     /// Why it is retired, if that is by choice.
     pub fn cause(&self) -> Option<Cause> {
-        Cause::named(self.order()?)
+        match self.order()? {
+            EndCause::Voluntary(cause) => Some(cause),
+            _ => None,
+        }
     }
 
-    /// Why it is retired, in one word.
-    pub fn end_cause(&self, now: Timestamp) -> &str {
+    /// Why it is retired: its order's reason, or else whether it had expired when it was deleted.
+    pub fn end_cause(&self, now: Timestamp) -> EndCause<'_> {
         let began = self.object.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0);
         let has_expired = self.expires_at().is_some_and(|time| time <= began);
-        self.order().unwrap_or(if has_expired { Status::EXPIRED } else { "Deleted" })
+        self.order().unwrap_or(if has_expired { EndCause::Expired } else { EndCause::Deleted })
     }
 
     pub fn drift(&self) -> Option<&api::Condition> {
@@ -70,8 +73,8 @@ impl Claim {
 
     /// Whether an order with this reason holds even if data or a pod is lost by it. With a `terminationGracePeriod`, the
     /// user has said that an expired node must go, whatever is on it.
-    pub fn must_end_for(&self, reason: &str) -> bool {
-        reason == Status::EXPIRED && self.grace_period.is_some()
+    pub fn must_end_for(&self, reason: EndCause<'_>) -> bool {
+        reason == EndCause::Expired && self.grace_period.is_some()
     }
 
     /// Whether its drain has the time to wait for a place for each pod.
@@ -81,13 +84,15 @@ impl Claim {
         self.cause().is_some() || self.is_forced() || (self.is_interrupted() && notice > Some(SHORT_NOTICE))
     }
 
-    /// Whether the pod has come since the drain began. No taint keeps its like off the node.
+    /// Whether the pod was created after the drain began, and tolerates the drain's taint. Evicting it would only bring
+    /// another.
     pub fn has_got_back(&self, pod: &Pod) -> bool {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
     }
 
-    /// Whether Kubernetes has deleted the Node for the loss of its first claim, which is nobody's wish.
+    /// Whether Kubernetes has garbage-collected the Node because its first claim was lost, and not because a user
+    /// asked.
     pub fn has_lost(&self, node: &Node) -> bool {
         let collected_by = self.created().map(|recovered| duration::after(recovered, COLLECTED_WITHIN));
         self.is_recovered() && node.deleted_at.is_some_and(|time| Some(time) <= collected_by)
@@ -101,7 +106,10 @@ impl Claim {
 
     /// Until when a gentle drain can count on the room that was found for its pods. Only a move has found any.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
-        let began = self.object.metadata.deletion_timestamp.as_ref().filter(|_| self.drains_gently())?;
+        let began = self.object.metadata.deletion_timestamp.as_ref()?;
+        if !self.drains_gently() {
+            return None;
+        }
         Some(if self.cause().is_none() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
     }
 
@@ -118,12 +126,12 @@ impl Claim {
         Some(before(self.drain_deadline()?, Duration::from_secs(pod.grace_seconds.into())))
     }
 
-    /// From when such a pod gets capacity.
+    /// From when a pod that cannot be evicted is provisioned for.
     pub fn displaces_at(&self, pod: &Pod) -> Option<Timestamp> {
-        let lead = self
-            .grace_period
-            .filter(|_| !self.is_interrupted())
-            .map_or(REPLACEMENT_LEAD, |grace| REPLACEMENT_LEAD.min(grace / 4));
+        let lead = match self.grace_period {
+            Some(grace) if !self.is_interrupted() => REPLACEMENT_LEAD.min(grace / 4),
+            _ => REPLACEMENT_LEAD,
+        };
         Some(before(self.forces_at(pod)?, lead))
     }
 }

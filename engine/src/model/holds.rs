@@ -18,17 +18,6 @@ pub enum Hold {
     Nominee(NamespacedName),
 }
 
-impl Hold {
-    /// For the condition `Retained`.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Data(_) => "LocalVolume",
-            Self::BarePod(_) => "Blocked",
-            Self::Provisioning(_) | Self::Nominee(_) => "PodArriving",
-        }
-    }
-}
-
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -49,7 +38,7 @@ impl Snapshot {
 
     /// The same, or a pod that is being bound to it, and may bring such data.
     pub fn risk_with<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
-        self.loss_with(node, pods).or_else(|| self.binding_to(&node.name).filter(|_| node.is_ready()))
+        self.loss_with(node, pods).or_else(|| if node.is_ready() { self.binding_to(&node.name) } else { None })
     }
 
     /// A pod that kube-scheduler has chosen the node for. No taint stops its Binding any more.

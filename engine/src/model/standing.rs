@@ -30,13 +30,13 @@ impl Default for NodeTimeouts {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// Counted as what it will be.
+    /// The scheduler counts on the node that the claim describes.
     Booting,
-    /// Counted as what it reports.
+    /// The scheduler goes by what the Node reports.
     Running,
-    /// In a lapse, and counted until then as what it was.
+    /// The node has faltered, and is still counted on until the given time.
     Excused { until: Timestamp, is_young: bool },
-    /// Counted for nothing.
+    /// The scheduler does not count on the node.
     Lost,
 }
 
@@ -44,9 +44,9 @@ impl Claim {
     /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready or falling silent is a lapse.
     fn lapse(&self, node: &Node) -> Option<(&'static str, String)> {
         let was_ready = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some();
-        self.shortcoming(node).filter(|_| {
-            self.is(NodeClaimStatus::INITIALIZED) || (!node.is_ready() && (was_ready || node.is_unreachable()))
-        })
+        let can_lapse =
+            self.is(NodeClaimStatus::INITIALIZED) || (!node.is_ready() && (was_ready || node.is_unreachable()));
+        if can_lapse { self.shortcoming(node) } else { None }
     }
 
     /// What the `NodeHealthy` condition should say. Its transition time is the start of the grace.
@@ -64,7 +64,7 @@ impl Claim {
         Some(Finding::new(NodeClaimStatus::NODE_HEALTHY, status, reason, message))
     }
 
-    pub fn standing(&self, node: Option<&Node>, patience: &NodeTimeouts, now: Timestamp) -> Standing {
+    pub fn standing(&self, node: Option<&Node>, timeouts: &NodeTimeouts, now: Timestamp) -> Standing {
         let initialized = self.is(NodeClaimStatus::INITIALIZED);
         if self.is_retiring() || (self.problem.is_some() && self.provider_id().is_none()) {
             return Standing::Lost;
@@ -74,23 +74,24 @@ impl Claim {
             return Standing::Lost;
         }
         let Some(health) = self.health(node).filter(|health| health.status != ConditionStatus::True) else {
-            // Only a node that is in use outstays this, and no other pod should wait for it any longer.
-            let is_overdue = |joined| duration::after(joined, patience.initialization) <= now;
+            // A node that is not initialized by then is kept only if it is in use. No other pod should wait for it any
+            // longer.
+            let is_overdue = |joined| duration::after(joined, timeouts.initialization) <= now;
             let has_booted = initialized || self.since(NodeClaimStatus::REGISTERED).is_some_and(is_overdue);
             return if has_booted { Standing::Running } else { Standing::Booting };
         };
         // The claim's actor may not have written the condition yet, in which case the lapse is new.
         let recorded =
             self.object.status.conditions.get(health.kind).filter(|recorded| recorded.status == health.status);
-        let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), patience.grace);
+        let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), timeouts.grace);
         match (now < until, node.is_ready()) {
-            (true, _) => Standing::Excused { until, is_young: self.is_young(patience, now) },
+            (true, _) => Standing::Excused { until, is_young: self.is_young(timeouts, now) },
             (false, true) => Standing::Running,
             (false, false) => Standing::Lost,
         }
     }
 
-    pub fn is_young(&self, patience: &NodeTimeouts, now: Timestamp) -> bool {
-        self.created().is_none_or(|created| now < duration::after(created, patience.young_for))
+    pub fn is_young(&self, timeouts: &NodeTimeouts, now: Timestamp) -> bool {
+        self.created().is_none_or(|created| now < duration::after(created, timeouts.young_for))
     }
 }

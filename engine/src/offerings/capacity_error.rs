@@ -10,13 +10,13 @@ const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m",
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum CapacityError {
-    /// Of one type in one zone on one kind of terms.
+    /// EC2 has no instance of one type, zone and capacity type.
     Offering,
-    /// Of the account's vCPUs for a group of types.
+    /// The account's vCPU quota for a group of types is used up.
     Quota,
-    /// Of room in a placement group, in one zone.
+    /// A placement group has no room in one zone.
     Placement,
-    /// Of addresses in one subnet.
+    /// A subnet has no free addresses.
     Subnet,
     /// The account cannot launch spot instances at all.
     AllSpot,
@@ -25,7 +25,7 @@ pub enum CapacityError {
 }
 
 impl CapacityError {
-    /// `None` for an error that is not about scarcity.
+    /// `None` for an error that is not about capacity.
     pub fn of(code: &str) -> Option<Self> {
         match code {
             "InsufficientInstanceCapacity"
@@ -53,9 +53,12 @@ impl CapacityError {
             scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
         }
         // A lack of room in a group, a reservation or a tenancy says nothing about others.
-
-        for key in names::PINS.into_iter().filter(|_| matches!(self, Self::Offering | Self::Placement)) {
-            kind.get(key).into_iter().for_each(|value| scope.add(key, &Requirement::one_of([value.clone()])));
+        if matches!(self, Self::Offering | Self::Placement) {
+            for key in names::PINS {
+                if let Some(value) = kind.get(key) {
+                    scope.add(key, &Requirement::one_of([value.clone()]));
+                }
+            }
         }
         match self {
             Self::Placement => scope.add(names::ZONE, &Requirement::one_of([zone])),

@@ -1,4 +1,4 @@
-//! Where and on which terms a class can launch.
+//! The zones, capacity types and reservations in which a node class can launch.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub struct PlacementGroup {
     pub partitions: u32,
 }
 
-/// An offering, but for its type.
+/// All of an offering except its instance type.
 pub(super) struct Place {
     zone: Symbol,
     capacity_type: CapacityType,
@@ -49,7 +49,9 @@ impl Place {
                     let labels = pins.with(own).with(id.as_deref().map(|id| (names::ZONE_ID, id)));
                     all.push(Self { zone: zone.into(), capacity_type, pins, labels, only_for, price_factor });
                 };
-                CapacityType::SOLD.into_iter().for_each(|terms| add(terms, Labels::default(), None, 1.0));
+                CapacityType::SOLD
+                    .into_iter()
+                    .for_each(|capacity_type| add(capacity_type, Labels::default(), None, 1.0));
                 if inputs.overlay_set.has_dedicated {
                     add(
                         CapacityType::OnDemand,
@@ -157,7 +159,9 @@ impl ReservationCapacity {
 
     pub fn take(&mut self, offering: &Offering, count: u32) {
         let left = offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get_mut(id));
-        left.into_iter().for_each(|left| *left = left.saturating_sub(count));
+        if let Some(left) = left {
+            *left = left.saturating_sub(count);
+        }
     }
 
     pub fn nodes_in(&self, partition: &Symbol) -> u32 {

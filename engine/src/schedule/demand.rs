@@ -5,6 +5,7 @@ use internment::ArcIntern;
 use crate::labels::Symbol;
 use crate::model::{ClassKey, NamespacedName, Placement, PodClass};
 use crate::resources::{Resource, Resources};
+use crate::schedule::ids::{GroupId, Id};
 use crate::schedule::topology::host_counters::HostCounters;
 
 /// A number of interchangeable pods, as a pool sees them.
@@ -20,35 +21,34 @@ pub struct Demand {
     /// Whether a `PreferNoSchedule` taint rules a pool out.
     pub(crate) avoids_soft_taints: bool,
     pub(crate) has_wide_spread: bool,
-    /// The topology keys that a bid must tell domains by.
+    /// The topology keys for which a bid must list the domains that it can launch in.
     pub(crate) keys: Vec<Symbol>,
-    /// Where order matters, each pod's turn. A spread holds for any start of that order, and for no other part.
+    /// For pods with topology rules, each pod's position in the order of placement. A spread holds if the first so many
+    /// of that order are placed, but not for any other subset.
     pub(crate) turns: Vec<u32>,
-    /// The pods that each brings along to its node. Its requests include theirs.
+    /// By class, how many pods with affinity by host name share a node with each of these. `requests` includes theirs.
     pub(crate) follower_counts: Vec<(ClassKey, u32)>,
 }
 
 impl Demand {
     /// For so many nodes that hold only their daemons.
     pub fn for_empty_nodes(count: u32) -> Self {
-        let (class, mut counters) =
-            (PodClass::everywhere(Resources::default().with(Resource::Pods, 1)), HostCounters::default());
-        counters.raise(0, 1);
-        counters.cap(0, 1);
-        let (key, daemon_constraints, avoids_soft_taints, has_wide_spread, keys, turns) = Default::default();
-        let (requests, placement, priority) = (class.requests, class.placement, PodClass::VIRTUAL_PRIORITY);
+        let class = PodClass::everywhere(Resources::default().with(Resource::Pods, 1));
+        let mut counters = HostCounters::default();
+        counters.raise(GroupId::new(0), 1);
+        counters.cap(GroupId::new(0), 1);
         Self {
-            key,
-            requests,
-            placement,
+            key: ClassKey::default(),
+            requests: class.requests,
+            placement: class.placement,
             count,
-            priority,
+            priority: PodClass::VIRTUAL_PRIORITY,
             counters,
-            daemon_constraints,
-            avoids_soft_taints,
-            has_wide_spread,
-            keys,
-            turns,
+            daemon_constraints: DaemonConstraints::default(),
+            avoids_soft_taints: false,
+            has_wide_spread: false,
+            keys: Vec::new(),
+            turns: Vec::new(),
             follower_counts: Vec::new(),
         }
     }

@@ -7,18 +7,16 @@ use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
-    Auction, Batch, Bidder, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass, PlacementContext, Policy,
-    Purchase, Refusal, Verdict,
+    Auction, Batch, Bidder, BidderInputs, Demand, Flexibility, OfferingsByClass, Outcome, PendingClass,
+    PlacementContext, Policy, Purchase, Refusal, RefusalReason, Verdict,
 };
 use crate::api::NodeClass;
 use crate::catalog::Market;
 use crate::labels::{Labels, Symbol};
-use crate::model::{Claim, Headroom, Pod, PoolEntry, Snapshot};
+use crate::model::{Claim, Headroom, Pod, Pool, PoolEntry, Snapshot};
+use crate::offerings::Offerings;
 use crate::offerings::capacity::Sizing;
 use crate::offerings::overlays::{OverlaySet, Overlays};
-use crate::offerings::places::ReservationCapacity;
-use crate::offerings::{Exclusion, Offerings};
-use crate::spot::Mix;
 
 /// Several times what a cluster can hold.
 const MOST_STATIC_NODES: usize = 20_000;
@@ -28,7 +26,7 @@ pub struct Planner {
     offerings: OfferingsByClass,
     pub overlays: Overlays,
     /// Each pool's bidder, or why it has none.
-    bidders: BTreeMap<Symbol, Result<Bidder, String>>,
+    bidders: BTreeMap<Symbol, Result<Bidder, RefusalReason>>,
 }
 
 impl Planner {
@@ -39,19 +37,25 @@ impl Planner {
         sizing: Sizing,
         flexibility: impl Fn(&PoolEntry) -> Flexibility,
     ) -> Self {
-        Self::with(snapshot, market, flexibility, |class, overlay_set| {
-            Offerings::planner(market, &class.spec, sizing, overlay_set)
+        let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
+            Offerings::unresolved(market, &class.spec, sizing, overlay_set)
+        };
+        Self::with(snapshot, market, offerings_of, |name, supply| {
+            let (pool, offerings) = supply?;
+            let inputs = BidderInputs { flexibility: flexibility(&snapshot.pools[name]), ..BidderInputs::default() };
+            Ok(Bidder::new(snapshot, pool, offerings, inputs))
         })
     }
 
+    /// `bidder_of` is given each pool's name, with the pool and its offerings or the reason why it is not Ready.
     pub fn with(
         snapshot: &Snapshot,
         market: &Market,
-        flexibility: impl Fn(&PoolEntry) -> Flexibility,
         offerings_of: impl Fn(&NodeClass, &OverlaySet) -> Offerings,
+        bidder_of: impl Fn(&Symbol, Result<(Arc<Pool>, Arc<Offerings>), RefusalReason>) -> Result<Bidder, RefusalReason>,
     ) -> Self {
         let (mut by_class, overlays) = (OfferingsByClass::default(), Overlays::of(snapshot, market));
-        let mut bidder = |entry: &PoolEntry| {
+        let mut supply_of = |entry: &PoolEntry| -> Result<_, String> {
             let pool = entry.parsed.clone().map_err(|error| error.to_string())?;
             pool.unsupported.as_ref().map_or(Ok(()), |error| Err(error.to_string()))?;
             let name = &pool.class_name;
@@ -60,36 +64,18 @@ impl Planner {
             let key = (name.clone(), (overlay_set != overlays.overlay_set(name, None)).then(|| pool.name.clone()));
             let build = || Arc::new(offerings_of(class, &overlay_set));
             let offerings = by_class.0.entry(key).or_insert_with(build).clone();
-            Ok(Bidder {
-                headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))),
-                daemons: snapshot.daemons().iter().cloned().collect(),
-                exclusions: Vec::new(),
-                flexibility: flexibility(entry),
-                mix: Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone()),
-                reservations: ReservationCapacity::default(),
-                is_provisional: false,
-                offerings,
-                pool,
-            })
+            Ok((pool, offerings))
         };
         let bidders = snapshot.pools.iter().map(|(name, entry)| {
-            (name.clone(), bidder(entry).map_err(|why: String| format!("pool {name} is not Ready: {why}")))
+            let supply = supply_of(entry).map_err(|why| RefusalReason::PoolNotReady { pool: name.clone(), why });
+            (name.clone(), bidder_of(name, supply))
         });
         Self { bidders: bidders.collect(), offerings: by_class, overlays }
     }
 
     /// Why each pool that can launch nothing cannot.
-    pub fn idle_pools(&self) -> impl Iterator<Item = &String> {
+    pub fn idle_pools(&self) -> impl Iterator<Item = &RefusalReason> {
         self.bidders.values().filter_map(|bidder| bidder.as_ref().err())
-    }
-
-    pub fn exclude(&mut self, exclusion: &Exclusion) {
-        self.bidders.values_mut().flatten().for_each(|bidder| bidder.exclusions.push(exclusion.clone()));
-    }
-
-    /// Each pool's bidder, or why it has none.
-    pub fn bidders_mut(&mut self) -> &mut BTreeMap<Symbol, Result<Bidder, String>> {
-        &mut self.bidders
     }
 
     pub fn bidder(&self, pool: &Symbol) -> Option<&Bidder> {
@@ -120,11 +106,12 @@ impl Planner {
     /// What each pool makes of the pod by itself. There are none for a pod that no node would do for.
     pub fn verdicts(&self, snapshot: &Snapshot, pod: &Arc<Pod>, policy: &Policy) -> BTreeMap<Symbol, Verdict> {
         let Some(demand) = self.demand_of(snapshot, std::slice::from_ref(pod)) else { return BTreeMap::new() };
-        let refused = |reason: &str| Verdict::Refused { reason: reason.to_owned(), nearest_miss: None };
         let headroom = self.headroom(snapshot, policy);
-        let verdict = |pool: &Symbol, bidder: &Result<Bidder, String>| match bidder {
-            Err(why) => refused(why),
-            Ok(bidder) if bidder.pool.replicas.is_some() => refused(&Refusal::of_static(pool).reason),
+        let verdict = |pool: &Symbol, bidder: &Result<Bidder, RefusalReason>| match bidder {
+            Err(why) => Verdict::Idle(why.clone()),
+            Ok(bidder) if bidder.pool.replicas.is_some() => {
+                Verdict::Idle(RefusalReason::StaticPool { pool: pool.clone() })
+            }
             Ok(bidder) => Bidder { headroom: bidder.headroom.each_min(&headroom), ..bidder.clone() }.verdict(&demand),
         };
         self.bidders.iter().map(|(pool, bidder)| (pool.clone(), verdict(pool, bidder))).collect()
@@ -143,18 +130,18 @@ impl Planner {
         policy.headroom = self.headroom(snapshot, &policy);
         let mut snapshot = snapshot.clone();
         let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
-        let placement_context = PlacementContext {
+        let context = PlacementContext {
             now,
             offerings: self.offerings,
             extensions: self.overlays.extensions,
             ..PlacementContext::default()
         };
-        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &placement_context);
+        let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &context);
         let mut auction = Auction::new(batch, &snapshot, policy);
         let demands = auction.demands();
         for (pool, bidder) in self.bidders {
             let bid = |bidder: Bidder| match bidder.pool.replicas {
-                Some(_) => Err(Refusal::of_static(&pool)),
+                Some(_) => Err(Refusal::lasting(RefusalReason::StaticPool { pool: pool.clone() })),
                 None => Ok(Bidder { headroom: bidder.headroom.each_min(&policy.headroom), ..bidder }.bid(&demands)),
             };
             auction.record_bid(&pool, bidder.map_err(Refusal::lasting).and_then(bid));

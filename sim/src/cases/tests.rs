@@ -188,7 +188,7 @@ impl Trial<'_> {
             return Err("a pod has neither a place nor a refusal".to_owned());
         }
         match plan.unschedulable.iter().find(|(pod, _)| pod.class.obstacle.is_none() && self.could_serve(pod)) {
-            Some((pod, refusal)) => Err(format!("{} could have a node, and was told: {}", pod.id, refusal.reason)),
+            Some((pod, refusal)) => Err(format!("{} could have a node, and was told: {refusal}", pod.id)),
             None => Ok(pending - plan.unschedulable.len()),
         }
     }
@@ -200,7 +200,7 @@ fn every_plan_can_be_bound_and_every_refusal_is_true() {
     market.types.retain(|kind| TYPES.contains(&kind.name.as_str()));
     let spec = json!({"amiSelectorTerms": [{"alias": "al2023@latest"}], "subnetSelectorTerms": [], "securityGroupSelectorTerms": []});
     let class = Arc::new(fleetwright_engine::api::NodeClass::new(Default::default(), decode(&spec).unwrap()));
-    let offerings = Offerings::planner(&market, &class.spec, Sizing::default(), &Default::default());
+    let offerings = Offerings::unresolved(&market, &class.spec, Sizing::default(), &Default::default());
     let (mut failures, mut pods, mut placed) = (Vec::new(), 0, 0);
     for seed in 0..1000 {
         let (case, rng) = (Case::generate(seed), Xoshiro256PlusPlus::seed_from_u64(seed));

@@ -134,7 +134,7 @@ impl Replicas {
             (Mishap::CutOff | Mishap::Panic(_), Replica::DownUntil(_)) => {}
             _ => match std::mem::replace(own, Replica::DownUntil(fleetwright_engine::duration::after(now, lasts))) {
                 Replica::Running(controller, _) if mishap == Mishap::Stop => {
-                    _ = tokio::task::spawn_local(controller.stop())
+                    _ = tokio::task::spawn_local(controller.stop());
                 }
                 _ => {}
             },

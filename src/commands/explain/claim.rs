@@ -2,7 +2,7 @@
 
 use fleetwright_actors::ports::cloud;
 use fleetwright_engine::api::NodeClaimStatus as Status;
-use fleetwright_engine::model::{Claim, Standing};
+use fleetwright_engine::model::{Claim, EndCause, Standing};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
@@ -10,9 +10,9 @@ use super::answer::{Answer, relative};
 use super::world::World;
 
 pub fn offering(claim: &Claim) -> Option<String> {
-    let [kind, terms, zone] =
+    let [kind, capacity_type, zone] =
         [names::INSTANCE_TYPE, names::CAPACITY_TYPE, names::ZONE].map(|key| claim.labels.get(key));
-    Some(format!("{} ({}) in {}", kind?, terms?, zone?))
+    Some(format!("{} ({}) in {}", kind?, capacity_type?, zone?))
 }
 
 /// Adds each stage that it has passed and the one that it is at, and any lapse.
@@ -36,10 +36,13 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
     ] {
         let Some(since) = claim.since(stage) else {
             let why = conditions.get(stage).map(|found| format!(": {}", found.message)).unwrap_or_default();
-            let due = began
-                .filter(|_| !claim.is_retiring())
-                .map(|began| format!(". It is given up {}", relative(duration::after(began, timeout))));
-            answer.fact(topic, format!("not yet{why}{}", due.unwrap_or_default()));
+            let due = match began {
+                Some(began) if !claim.is_retiring() => {
+                    format!(". It is given up {}", relative(duration::after(began, timeout)))
+                }
+                _ => String::new(),
+            };
+            answer.fact(topic, format!("not yet{why}{due}"));
             break;
         };
         answer.fact(topic, format!("{}{}", relative(since), detail.unwrap_or_default()));
@@ -47,7 +50,7 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
     }
     let node = world.snapshot.node_of(claim).map(AsRef::as_ref);
     let lapse = node.and_then(|node| claim.health(node)).map(|health| health.message).unwrap_or_default();
-    match claim.standing(node, &settings.patience(), Timestamp::now()) {
+    match claim.standing(node, &settings.node_timeouts(), Timestamp::now()) {
         Standing::Excused { until, .. } => answer.fact(
             "lapse",
             format!(
@@ -66,8 +69,8 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
 pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
     let conditions = &claim.object.status.conditions;
     let why = match (conditions.get(Status::DISRUPTION_REASON), claim.end_cause(Timestamp::now())) {
-        (_, Status::EXPIRED) => format!("it has expired, after {}", claim.object.spec.expire_after),
-        (Some(order), cause) => format!("{cause}: {}", order.message),
+        (_, EndCause::Expired) => format!("it has expired, after {}", claim.object.spec.expire_after),
+        (Some(order), cause) => format!("{}: {}", cause.name(), order.message),
         (None, _) => "its NodeClaim was deleted".to_owned(),
     };
     answer.fact("retiring", why);

@@ -87,7 +87,7 @@ impl NodeCorrections {
 impl PoolActor {
     /// Looks at the young nodes that owe pods which are up for auction again.
     pub(super) fn look_for_mismatches(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
-        let patience = self.handles.settings.of_pool(Some(&self.name)).patience();
+        let timeouts = self.handles.settings.of_pool(Some(&self.name)).node_timeouts();
         let now = self.handles.clock.now();
         let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
         // A taint that has lifted was a startup taint that the pool does not declare.
@@ -98,7 +98,7 @@ impl PoolActor {
         self.corrections.examined.retain(|claim| snapshot.claims().contains_key(claim));
 
         let pending = demands.iter().map(|demand| demand.key).collect();
-        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&patience, now)) {
+        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&timeouts, now)) {
             if let Some(node) = snapshot.node_of(claim)
                 && claim.owes_pods(snapshot, node, &pending)
             {

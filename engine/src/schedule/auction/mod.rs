@@ -21,10 +21,11 @@ use crate::model::{Headroom, Pod, Snapshot, Usage};
 use crate::schedule::bidding::bidder::{Bid, Packing};
 use crate::schedule::bidding::launch_options::NewNode;
 use crate::schedule::demand::Demand;
+use crate::schedule::ids::{ClassId, IdVec};
 use crate::schedule::placement::batch::Batch;
 use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
-use crate::schedule::placement::pending_class::PendingClass;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
+use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::counts::TopologyViolation;
 use crate::schedule::topology::host_counters::HostCounters;
 use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
@@ -74,9 +75,8 @@ enum Stage {
 
 #[derive(Clone)]
 pub struct Auction {
-    classes: Vec<PendingClass>,
-    /// By class.
-    stages: Vec<Stage>,
+    classes: PendingClasses,
+    stages: IdVec<ClassId, Stage>,
     cluster: ClusterState,
     /// Whether a purchase or a bid has come since the hosts were last filled.
     may_fill: bool,
@@ -99,7 +99,7 @@ impl Auction {
             .iter()
             .map(|(name, entry)| (name.clone(), Participant::new(entry.parsed.clone().ok(), demands.clone())));
         Self {
-            stages: vec![Stage::Waiting; batch.classes.len()],
+            stages: vec![Stage::Waiting; batch.classes.len()].into(),
             classes: batch.classes,
             cluster: batch.cluster,
             may_fill: false,
@@ -139,7 +139,7 @@ impl Auction {
         }
     }
 
-    /// Deals pods to the nodes of a packing. The pods that remain go to the next best bid.
+    /// Assigns pods to the nodes of a packing. The pods that remain go to the next best bid.
     pub fn settle(&mut self, award: &Award, packing: Packing) {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
         let has_bought = !packing.nodes.is_empty();
@@ -159,7 +159,7 @@ impl Auction {
         }
         award.classes.iter().for_each(|class| self.stages[*class] = Stage::Open);
         if let Some(participant) = self.participants.get_mut(&award.pool) {
-            // Pods whose turn came after the first that was lost have not been tried.
+            // Pods of a spread are placed in order. Those after the first that got no node have not been tried.
             let lost_turn = |at: usize| award.demands[at].turns.get((award.demands[at].count - left[at]) as usize);
             let first_lost = (0..left.len()).filter_map(lost_turn).min();
             let has_failed =
@@ -167,7 +167,7 @@ impl Auction {
             participant.settle((0..left.len()).filter(has_failed).map(|at| award.classes[at]), packing.shortfall);
         }
         for &class in &award.classes {
-            // A partner is not left without a node for the sake of those that follow it.
+            // If no pool can serve a class together with its followers, it tries again without them.
             if self.classes[class].is_bundled() && (self.classes[class].pods.is_empty() || self.leader(class).is_none())
             {
                 self.release_followers(class);
@@ -178,7 +178,10 @@ impl Auction {
 
     /// Makes a purchase a host like any other, for the pods that are still to be placed.
     fn add_host(&mut self, award: &Award, node: &NewNode) {
-        let bid = self.participants.get(&award.pool).and_then(Participant::bid).filter(|_| award.has_sequel);
+        if !award.has_sequel {
+            return;
+        }
+        let bid = self.participants.get(&award.pool).and_then(Participant::bid);
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
         let (offerings, keys) = (&bidder.offerings, self.cluster.keys.clone());
         let profile = |requirements| {
@@ -198,8 +201,8 @@ impl Auction {
         let purchase = Some((self.outcome.purchases.len(), bidder.pool.weight));
         let info =
             HostInfo { profile, is_open: true, is_expected: true, is_undecided: true, purchase, ..HostInfo::default() };
+        let host = self.cluster.hosts.next_id();
         self.cluster.add_host(HostState { info: Arc::new(info), free, counters, pods: Vec::new() });
-        let host = self.cluster.hosts.len() - 1;
         for (at, count) in &node.pods {
             self.cluster.book(host, &self.classes[award.classes[*at]], *count);
             self.place_followers(host, award.classes[*at], *count);
@@ -211,24 +214,28 @@ impl Auction {
         self.classes.iter().all(|class| class.pods.is_empty())
     }
 
-    /// Makes every award that the bids so far allow, and packs it on the terms of its bid.
+    /// Makes every award that the bids so far allow, and packs each here with the bidder of the winning bid.
     pub fn run_to_end(&mut self) {
         while let Some(award) = self.next_award() {
             let headroom = self.policy.headroom;
-            let packing =
-                self.participants.get_mut(&award.pool).map(|participant| participant.pack(&award.demands, &headroom));
-            self.settle(&award, packing.unwrap_or_default());
+            let packing = self
+                .participants
+                .get_mut(&award.pool)
+                .and_then(|participant| participant.pack(&award.demands, &headroom));
+            let no_bid = || Packing::nothing(RefusalReason::NoBid { pool: award.pool.clone() });
+            self.settle(&award, packing.unwrap_or_else(no_bid));
         }
         // A what-if run has no later batch, so pods that a required preference has left over count as refused.
         self.classes.iter_mut().for_each(|class| class.has_required_preference = false);
     }
 
     pub fn finish(mut self) -> Outcome {
-        for at in 0..self.classes.len() {
+        for at in self.classes.ids() {
             if self.classes[at].pods.is_empty() {
                 continue;
             }
-            // A preference is made a rule only if a what-if run places all the pods. If some are left after all, the next batch decides anew.
+            // A preference becomes a rule only if a what-if run placed all the pods with it. If some are left over
+            // after all, they are deferred, and the next batch decides anew.
             let is_open = self.is_contested(at)
                 || self.classes[at].has_required_preference
                 || self.stages[at] == Stage::Following;
@@ -248,7 +255,7 @@ impl Auction {
         self.outcome
     }
 
-    fn refusal(&self, at: usize) -> Refusal {
+    fn refusal(&self, at: ClassId) -> Refusal {
         let (class, topology) = (&self.classes[at], &self.cluster.topology);
         let membership = class.membership_on_new_node();
         let in_choices = self
@@ -260,18 +267,15 @@ impl Auction {
             .or_else(|| self.leader(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
         let of_pools = self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at));
         let refusals: Vec<_> = violation
-            .map(|violation| Refusal::for_now(topology.explain(violation, &membership)))
+            .map(|violation| Refusal::for_now(RefusalReason::Topology(topology.explain(violation, &membership))))
             .into_iter()
             .chain(of_pools)
             .collect();
-        let reasons: Vec<_> = refusals.iter().map(|refusal| &*refusal.reason).collect();
-        Refusal {
-            reason: if self.participants.is_empty() {
-                "there is no NodePool".into()
-            } else {
-                reasons.join("; ").into()
-            },
-            is_lasting: refusals.iter().all(|refusal| refusal.is_lasting),
-        }
+        let reasons = if self.participants.is_empty() {
+            vec![RefusalReason::NoPools]
+        } else {
+            refusals.iter().flat_map(Refusal::reasons).cloned().collect()
+        };
+        Refusal::new(reasons, refusals.iter().all(|refusal| refusal.is_lasting))
     }
 }

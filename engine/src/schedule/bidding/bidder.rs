@@ -11,13 +11,13 @@ use super::slack;
 use super::workspace::Workspace;
 use crate::catalog::CapacityType;
 use crate::labels::Labels;
-use crate::model::{Daemon, Headroom, Pool};
+use crate::model::{Daemon, Headroom, Pool, Snapshot};
 use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
 use crate::resources::Resource;
 use crate::schedule::demand::Demand;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::refusal::{Limits, Refusal, RefusalReason};
 use crate::spot::Mix;
 
 /// All that a pool needs in order to bid and pack. It can be sent to another thread.
@@ -31,15 +31,39 @@ pub struct Bidder {
     pub flexibility: Flexibility,
     pub mix: Mix,
     pub reservations: ReservationCapacity,
-    /// Its picture of the pool holds corrections that will lapse, so no refusal of it is lasting.
+    /// It has been corrected by a [`NodeMismatch`](crate::schedule::NodeMismatch) that will lapse, so none of its
+    /// refusals is lasting.
     pub is_provisional: bool,
+}
+
+/// What a [`Bidder`] needs to know that the snapshot does not tell. By default nothing is ruled out or reserved.
+pub struct BidderInputs {
+    pub flexibility: Flexibility,
+    pub exclusions: Vec<Exclusion>,
+    pub reservations: ReservationCapacity,
+    /// `None` stands for the spot mix that the pool's claims record.
+    pub mix: Option<Mix>,
+    /// What the cluster's limits leave.
+    pub cluster_headroom: Headroom,
+}
+
+impl Default for BidderInputs {
+    fn default() -> Self {
+        Self {
+            flexibility: Flexibility::default(),
+            exclusions: Vec::new(),
+            reservations: ReservationCapacity::default(),
+            mix: None,
+            cluster_headroom: Headroom::UNLIMITED,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Quote {
-    /// For the pods by themselves. Like the others, it includes the nodes' per-node cost.
+    /// The price of nodes for these pods alone. All prices here include the per-node cost.
     pub price: Price,
-    /// For their share of nodes that other pods help to fill.
+    /// The price of their share of nodes that other pods help to fill.
     pub bulk_price: Price,
     /// The values of the demand's topology keys that can be launched together, each with its cheapest node.
     pub domain_choices: Vec<(Labels, Price)>,
@@ -49,7 +73,7 @@ pub(crate) struct Quote {
 pub struct Bid {
     /// For each demand.
     pub(crate) quotes: Arc<Vec<Arc<Result<Quote, Refusal>>>>,
-    /// The terms behind the quotes, so that alternatives can be priced without asking again.
+    /// The bidder that made the quotes, so that alternatives can be priced without asking the pool again.
     pub(crate) bidder: Arc<Bidder>,
 }
 
@@ -65,11 +89,17 @@ impl Bid {
 }
 
 /// The nodes for an award. Pods that are on none of them go back to the auction.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Packing {
     pub nodes: Vec<NewNode>,
     /// Why pods were left out, if any were.
-    pub shortfall: String,
+    pub shortfall: RefusalReason,
+}
+
+impl Packing {
+    pub fn nothing(shortfall: RefusalReason) -> Self {
+        Self { nodes: Vec::new(), shortfall }
+    }
 }
 
 /// One way to pack some demands.
@@ -99,6 +129,21 @@ impl Attempt<'_> {
 }
 
 impl Bidder {
+    pub fn new(snapshot: &Snapshot, pool: Arc<Pool>, offerings: Arc<Offerings>, inputs: BidderInputs) -> Self {
+        let BidderInputs { flexibility, exclusions, reservations, mix, cluster_headroom } = inputs;
+        Self {
+            daemons: snapshot.daemons().iter().cloned().collect(),
+            headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))).each_min(&cluster_headroom),
+            mix: mix.unwrap_or_else(|| Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone())),
+            is_provisional: false,
+            pool,
+            offerings,
+            exclusions,
+            flexibility,
+            reservations,
+        }
+    }
+
     pub fn bid(self, demands: &[Demand]) -> Bid {
         Bid { quotes: Arc::new(self.quotes(demands)), bidder: Arc::new(self) }
     }
@@ -168,9 +213,9 @@ impl Bidder {
         loads.iter_mut().for_each(|load| load.take_emptiest_partition(&mut reservations));
         let nodes = launch_options::finish(loads, self, &mut mix, &mut headroom);
         let shortfall = match (self.pool.limits.is_limited(), self.headroom.is_limited()) {
-            (true, _) => format!("the limits of pool {} are reached", self.pool.name),
-            (false, true) => "the cluster's limits are reached".to_owned(),
-            (false, false) => format!("the capacity reservations of pool {} are used up", self.pool.name),
+            (true, _) => RefusalReason::LimitsReached(Limits::Pool(self.pool.name.clone())),
+            (false, true) => RefusalReason::LimitsReached(Limits::Cluster),
+            (false, false) => RefusalReason::ReservationsUsedUp { pool: self.pool.name.clone() },
         };
         (self.headroom, self.mix, self.reservations) = (headroom, mix, reservations);
         Packing { nodes, shortfall }

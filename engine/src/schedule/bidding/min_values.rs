@@ -12,7 +12,7 @@ use crate::offerings::{OfferingSet, Offerings};
 use crate::resources::Resources;
 use crate::schedule::packing::Bin;
 
-/// The pool's demands. A claim has one capacity type, so a demand on that cannot be put to it.
+/// The pool's `minValues`, but for any on the capacity type, of which a claim has only one.
 pub(crate) fn demands(bidder: &Bidder) -> impl Iterator<Item = &(Symbol, usize)> {
     bidder.pool.min_values.iter().filter(|(key, _)| key.as_str() != names::CAPACITY_TYPE)
 }
@@ -36,7 +36,7 @@ pub(crate) fn bins(
     headroom: &Headroom,
 ) -> Vec<Bin> {
     let variant = |bin: &Bin, offering_set: usize, target: &Resources| {
-        // A reservation is of one type in one zone, and needs no choice to be had.
+        // A reservation is of one type in one zone and sure to launch, so it needs no alternatives.
         if pool_offerings.offerings.get(bin.offering).capacity_type == CapacityType::Reserved {
             return Some(bin.clone());
         }
@@ -68,7 +68,9 @@ pub(crate) fn bins(
     // Companions that are most like a whole bin may all be too small for one pod of an odd shape.
     for (offering_set, size) in sizes {
         let holds = |bin: &Bin| bin.offering_sets.contains(*offering_set) && size.fits_in(&bin.room);
-        if let Some(cheapest) = plain.iter().find(|bin| holds(bin)).filter(|_| !varied.iter().any(holds)) {
+        if let Some(cheapest) = plain.iter().find(|bin| holds(bin))
+            && !varied.iter().any(holds)
+        {
             let relaxed = || bidder.flexibility.relaxes_min_values.then(|| cheapest.clone());
             varied.extend(variant(cheapest, *offering_set, size).filter(holds).or_else(relaxed));
         }

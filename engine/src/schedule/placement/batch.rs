@@ -15,15 +15,16 @@ use crate::labels::Symbol;
 use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
-use crate::schedule::demand::Demand;
-use crate::schedule::refusal::Refusal;
+use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::ids::{ClassId, IdVec};
+use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
 use crate::taints::Effect;
 
 pub struct Batch {
     /// By priority, and then the largest pods first.
-    pub classes: Vec<PendingClass>,
+    pub classes: IdVec<ClassId, PendingClass>,
     pub(crate) cluster: ClusterState,
     /// Pods for which no node would do.
     pub(crate) refused: Vec<(Arc<Pod>, Refusal)>,
@@ -34,8 +35,8 @@ type AlikePods = (Vec<Arc<Pod>>, VolumeNeeds);
 
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
-    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
-        Self::unplaced(snapshot, pods, placement_context).filled(&placement_context.promises)
+    pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
+        Self::unplaced(snapshot, pods, context).filled(&context.promises)
     }
 
     pub(crate) fn filled(mut self, promises: &BTreeMap<NamespacedName, Symbol>) -> Self {
@@ -55,22 +56,22 @@ impl Batch {
         self.cluster.placed()
     }
 
-    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], placement_context: &PlacementContext) -> Self {
+    pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
         let add_hosts =
-            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, placement_context, moving);
-        Self::sorted(snapshot, pods, placement_context, &avoiders(snapshot), add_hosts)
+            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, context, moving);
+        Self::sorted(snapshot, pods, context, &avoiders(snapshot), add_hosts)
     }
 
     /// `add_hosts` is told which pods are leaving theirs.
     pub(crate) fn sorted(
         snapshot: &Snapshot,
         pods: &[Arc<Pod>],
-        placement_context: &PlacementContext,
+        context: &PlacementContext,
         avoiders: &TopologyGroups,
         add_hosts: impl FnOnce(&mut ClusterState, &HashSet<NamespacedName>),
     ) -> Self {
         let moving: HashSet<_> = pods.iter().filter(|pod| pod.node.is_some()).map(|pod| pod.id.clone()).collect();
-        let (alike, refused) = sort_pods(snapshot, pods, &moving, &placement_context.extensions);
+        let (alike, refused) = sort_pods(snapshot, pods, &moving, &context.extensions);
         let mut groups = TopologyGroups::default();
         let mut checks = HashMap::new();
         for (pods, needs) in &alike {
@@ -111,10 +112,10 @@ impl Batch {
             class.pods.extend(pods);
         }
         let with_extended = |((pod_class, ..), mut class): ((ArcIntern<PodClass>, _, _), PendingClass)| {
-            class.shape.requests = placement_context.extensions.fill(class.shape.requests, &pod_class.extended);
+            class.shape.requests = context.extensions.fill(class.shape.requests, &pod_class.extended);
             class
         };
-        let mut classes: Vec<_> = classes.into_iter().map(with_extended).collect();
+        let mut classes: IdVec<_, _> = classes.into_iter().map(with_extended).collect();
         classes.sort_by_cached_key(|PendingClass { shape, .. }| {
             Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });
@@ -144,24 +145,20 @@ fn sort_pods(
         let in_use = snapshot.storage().exclusive_claims(pod).find_map(|claim| {
             let user =
                 std::cell::LazyCell::force_mut(&mut users).entry(claim.clone()).or_insert_with(|| pod.id.clone());
-            (*user != pod.id).then(|| {
-                Refusal::for_now(format!(
-                    "its PersistentVolumeClaim {} is ReadWriteOncePod, and pod {user} has it",
-                    claim.name
-                ))
-            })
+            (*user != pod.id)
+                .then(|| Refusal::for_now(RefusalReason::VolumeInUse { claim: claim.name.clone(), user: user.clone() }))
         });
         let unknown = pod.class.extended.keys().find(|name| extensions.resource(name).is_none());
-        let unknown =
-            unknown.map(|name| format!("it needs the resource {name}, which no instance type is known to have"));
-        let needs = pod
-            .class
-            .obstacle
-            .clone()
-            .or(unknown)
-            .map_or_else(|| snapshot.storage().needs(pod), Err)
-            .map_err(Refusal::lasting);
-        match in_use.map_or(needs, Err) {
+        let needs = if let Some(refusal) = in_use {
+            Err(refusal)
+        } else if let Some(obstacle) = &pod.class.obstacle {
+            Err(Refusal::lasting(RefusalReason::Obstacle(obstacle.clone())))
+        } else if let Some(name) = unknown {
+            Err(Refusal::lasting(RefusalReason::UnknownResource(name.as_str().into())))
+        } else {
+            snapshot.storage().needs(pod).map_err(|problem| Refusal::lasting(RefusalReason::Volume(problem)))
+        };
+        match needs {
             Err(refusal) => refused.push((pod.clone(), refusal)),
             Ok(mut needs) => {
                 needs.shared.extend(snapshot.storage().unbound_claims(pod).filter(|claim| sharers[claim].len() > 1));
@@ -226,7 +223,10 @@ pub(crate) fn avoiders(snapshot: &Snapshot) -> TopologyGroups {
 
 /// Adds those of them that select a pod of the batch.
 fn add_avoiders(groups: &mut TopologyGroups, theirs: &TopologyGroups, snapshot: &Snapshot, alike: &[AlikePods]) {
-    for pod in alike.iter().map(|(pods, _)| &pods[0]).filter(|_| !theirs.all.is_empty()) {
+    if theirs.all.is_empty() {
+        return;
+    }
+    for pod in alike.iter().map(|(pods, _)| &pods[0]) {
         for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
             groups.number(theirs.all[at].clone());
         }
@@ -250,23 +250,24 @@ fn new_class(
             None => requests[Resource::EbsVolumes] += i64::from(*count),
             Some(group) => {
                 volume_counters.raise(group, *count);
-                least_limit(snapshot, driver).into_iter().for_each(|limit| volume_counters.cap(group, limit));
+                if let Some(limit) = least_limit(snapshot, driver) {
+                    volume_counters.cap(group, limit);
+                }
             }
         }
     }
-    let (count, counters, daemon_constraints, avoids_soft_taints, keys, turns) = Default::default();
     let shape = Demand {
         key: pod_class.key(),
         priority: pod_class.priority,
         requests,
         placement,
-        count,
-        counters,
-        daemon_constraints,
-        avoids_soft_taints,
+        count: 0,
+        counters: HostCounters::default(),
+        daemon_constraints: DaemonConstraints::default(),
+        avoids_soft_taints: false,
         has_wide_spread: pod_class.has_wide_spread(),
-        keys,
-        turns,
+        keys: Vec::new(),
+        turns: Vec::new(),
         follower_counts: Vec::new(),
     };
     PendingClass {

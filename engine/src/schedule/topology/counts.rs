@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::conflict::{SkewCause, TopologyConflict};
 use super::groups::{Check, Purpose, TopologyGroup, TopologyGroups, TopologyMembership};
 use super::host_counters::HostCounters;
 use super::host_profile::HostProfile;
 use crate::labels::Symbol;
 use crate::names;
+use crate::schedule::ids::{GroupId, IdVec};
 
 #[derive(Clone, Default)]
 struct Counts {
@@ -38,18 +40,18 @@ impl Counts {
 /// Why a pod may not go to a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum TopologyViolation {
-    Skewed(usize),
-    Avoids(usize),
-    IsAvoided(usize),
-    HasNoPartner(usize),
-    LacksKey(usize),
+    Skewed(GroupId),
+    Avoids(GroupId),
+    IsAvoided(GroupId),
+    HasNoPartner(GroupId),
+    LacksKey(GroupId),
 }
 
 #[derive(Clone)]
 pub(crate) struct TopologyCounts {
     pub groups: Arc<TopologyGroups>,
-    counts: Vec<Counts>,
-    /// By group of spreads, the domains that hosts have brought.
+    counts: IdVec<GroupId, Counts>,
+    /// For each entry of [`TopologyGroups::spreads`], the domains in which it has a host.
     brought: Vec<HashSet<Symbol>>,
 }
 
@@ -64,11 +66,11 @@ pub(crate) struct TopologyFilter<'a> {
 impl TopologyCounts {
     pub fn new(groups: Arc<TopologyGroups>) -> Self {
         let brought = vec![HashSet::default(); groups.spreads.len()];
-        Self { brought, counts: vec![Counts::default(); groups.all.len()], groups }
+        Self { brought, counts: vec![Counts::default(); groups.all.len()].into(), groups }
     }
 
     /// The host's domain in a wide topology group, if pods count there.
-    fn domain<'a>(&self, group: usize, profile: &'a HostProfile) -> Option<&'a Symbol> {
+    fn domain<'a>(&self, group: GroupId, profile: &'a HostProfile) -> Option<&'a Symbol> {
         let group = &self.groups.all[group];
         let domain = profile.labels.get(group.wide_key()?)?;
         if let Some(Purpose::Spread(reach)) = group.purpose() {
@@ -104,17 +106,18 @@ impl TopologyCounts {
         }
     }
 
-    pub fn has_launchable(&self, group: usize) -> bool {
+    pub fn has_launchable(&self, group: GroupId) -> bool {
         !self.counts[group].launchable.is_empty()
     }
 
     /// Whether a spread's domain exists, or can be launched for its pods.
-    pub fn knows(&self, group: usize, domain: &Symbol) -> bool {
+    pub fn knows(&self, group: GroupId, domain: &Symbol) -> bool {
         self.counts[group].by_domain.contains_key(domain) || self.counts[group].launchable.contains(domain)
     }
 
-    /// Takes over the domains that have come about in `later` and lag behind there. Returns whether any was new.
-    pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<usize>) -> bool {
+    /// Adds the domains that exist in `later` and are more than one pod behind the fullest there. Returns whether any
+    /// was new.
+    pub fn adopt_domains(&mut self, later: &Self, spreads: &BTreeSet<GroupId>) -> bool {
         let mut has_news = false;
         for &group in spreads {
             let theirs = &later.counts[group].by_domain;
@@ -145,26 +148,26 @@ impl TopologyCounts {
         }
     }
 
-    pub fn is_closed_anywhere(&self, group: usize) -> bool {
+    pub fn is_closed_anywhere(&self, group: GroupId) -> bool {
         !self.counts[group].closed.is_empty()
     }
 
-    pub fn has_counted(&self, group: usize) -> bool {
+    pub fn has_counted(&self, group: GroupId) -> bool {
         self.counts[group].total > 0
     }
 
-    pub fn has_counted_in(&self, group: usize, domains: &BTreeSet<Symbol>) -> bool {
+    pub fn has_counted_in(&self, group: GroupId, domains: &BTreeSet<Symbol>) -> bool {
         domains.iter().any(|domain| self.counts[group].of(domain) > 0)
     }
 
     /// Whether the host's domain holds neither side of an anti-affinity yet.
-    pub fn is_open(&self, group: usize, profile: &HostProfile) -> bool {
+    pub fn is_open(&self, group: GroupId, profile: &HostProfile) -> bool {
         let counts = &self.counts[group];
         self.domain(group, profile).is_some_and(|domain| counts.of(domain) == 0 && !counts.closed.contains(domain))
     }
 
     /// Whether the pod is the first of a group that has affinity to itself, and so may go anywhere.
-    pub fn may_seed(&self, membership: &TopologyMembership, groups: &[usize]) -> bool {
+    pub fn may_seed(&self, membership: &TopologyMembership, groups: &[GroupId]) -> bool {
         groups.iter().all(|group| membership.counts_in(*group) && !self.has_counted(*group))
     }
 
@@ -176,64 +179,48 @@ impl TopologyCounts {
         TopologyFilter { topology: self, membership, floors: membership.checks.iter().map(floor).collect() }
     }
 
-    pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> String {
-        let key = |group: usize| match &self.groups.all[group] {
-            TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.as_str(),
-            _ => "",
+    pub fn explain(&self, violation: TopologyViolation, membership: &TopologyMembership) -> TopologyConflict {
+        let key = |group: GroupId| match &self.groups.all[group] {
+            TopologyGroup::Pods { key, .. } | TopologyGroup::Sharers { key, .. } => key.clone(),
+            _ => Symbol::from(""),
         };
         match violation {
             TopologyViolation::Skewed(group) => {
                 let Counts { by_domain, .. } = &self.counts[group];
                 let emptiest = by_domain.iter().min_by_key(|(_, count)| **count);
-                let least = emptiest.map(|(domain, count)| format!(": {domain} has the fewest pods, {count}"));
-                let terms = membership.checks.iter().find_map(|check| match *check {
+                let spread = membership.checks.iter().find_map(|check| match *check {
                     Check::Spread { group: own, max_skew, min_domains } if own == group => {
                         Some((max_skew, min_domains as usize))
                     }
                     _ => None,
                 });
-                let (max_skew, min_domains) = terms.unwrap_or_default();
-                let cause = match by_domain.len() {
-                    domains if domains < min_domains => {
-                        format!(": it has minDomains {min_domains}, and there are {domains}")
-                    }
-                    _ => least.unwrap_or_default(),
+                let (max_skew, min_domains) = spread.unwrap_or_default();
+                let cause = if by_domain.len() < min_domains {
+                    Some(SkewCause::TooFewDomains { min_domains, domains: by_domain.len() })
+                } else {
+                    emptiest.map(|(domain, count)| SkewCause::Emptiest { domain: domain.clone(), count: *count })
                 };
-                format!(
-                    "its spread over {}, with maxSkew {max_skew}, allows no more pods in any domain that can be launched{cause}",
-                    key(group)
-                )
+                TopologyConflict::Skewed { key: key(group), max_skew, cause }
             }
-            TopologyViolation::Avoids(group) => {
-                format!("every {} that can be launched has a pod that its anti-affinity forbids", key(group))
-            }
-            TopologyViolation::IsAvoided(group) => {
-                format!("every {} that can be launched has a pod whose anti-affinity forbids it", key(group))
-            }
-            TopologyViolation::HasNoPartner(group)
-                if let TopologyGroup::Sharers { claim, .. } = &self.groups.all[group] =>
-            {
-                format!("it cannot run in the zone of the other pods of PersistentVolumeClaim {}", claim.name)
-            }
-            TopologyViolation::HasNoPartner(group) if key(group) == names::HOSTNAME && self.has_counted(group) => {
-                "no node with a pod that its affinity asks for has room for it, and a new node would have no such pod"
-                    .to_owned()
-            }
-            TopologyViolation::HasNoPartner(group) => {
-                format!("no {} with room for it has a pod that its affinity asks for", key(group))
-            }
-            TopologyViolation::LacksKey(group) => {
-                format!("no node that can be launched has its topology key {}", key(group))
-            }
+            TopologyViolation::Avoids(group) => TopologyConflict::Avoids { key: key(group) },
+            TopologyViolation::IsAvoided(group) => TopologyConflict::IsAvoided { key: key(group) },
+            TopologyViolation::HasNoPartner(group) => match &self.groups.all[group] {
+                TopologyGroup::Sharers { claim, .. } => TopologyConflict::SharedVolume { claim: claim.name.clone() },
+                _ if key(group).as_str() == names::HOSTNAME && self.has_counted(group) => {
+                    TopologyConflict::NoRoomBesidePartner
+                }
+                _ => TopologyConflict::NoPartner { key: key(group) },
+            },
+            TopologyViolation::LacksKey(group) => TopologyConflict::LacksKey { key: key(group) },
         }
     }
 }
 
 impl TopologyFilter<'_> {
-    /// Only anti-affinity, which no order of binding can get round.
+    /// The violation of anti-affinity alone, which holds in whatever order the pods are bound.
     pub fn repulsion(&self, profile: &HostProfile) -> Option<TopologyViolation> {
         let TopologyCounts { counts, .. } = self.topology;
-        let is_closed = |group: &&usize| {
+        let is_closed = |group: &&GroupId| {
             !counts[**group].closed.is_empty()
                 && self.topology.domain(**group, profile).is_some_and(|domain| counts[**group].closed.contains(domain))
         };
@@ -252,7 +239,7 @@ impl TopologyFilter<'_> {
     pub fn violation(&self, profile: &HostProfile, counters: Option<&HostCounters>) -> Option<TopologyViolation> {
         let TopologyCounts { groups, counts, .. } = self.topology;
         let violation = |(check, floor): (&Check, &u32)| {
-            let value = |group: usize| groups.all[group].wide_key().map(|key| profile.labels.get(key));
+            let value = |group: GroupId| groups.all[group].wide_key().map(|key| profile.labels.get(key));
             match check {
                 Check::Avoid(_) => None,
                 _ if let Some(group) = check.groups().iter().find(|group| value(**group) == Some(None)) => {
@@ -264,7 +251,7 @@ impl TopologyFilter<'_> {
                 }
                 Check::Join(all) if self.topology.may_seed(self.membership, all) => None,
                 Check::Join(all) => {
-                    let is_alone = |group: &&usize| match value(**group).flatten() {
+                    let is_alone = |group: &&GroupId| match value(**group).flatten() {
                         Some(domain) => counts[**group].of(domain) == 0,
                         None => counters.is_some_and(|counters| counters.count(**group) == 0),
                     };
