@@ -43,6 +43,7 @@ pub struct Actors {
     class_details: PublishedMap<ClassDetails>,
     offerings: PublishedMap<OfferingsByPool>,
     evicting: PublishedMap<Evicting>,
+    room_search: Rc<Mutex<()>>,
 }
 
 /// Starts the actors that run for as long as the process does.
@@ -107,6 +108,7 @@ pub fn start(wiring: Wiring) -> Controller {
             class_details,
             offerings,
             evicting: PublishedMap::default(),
+            room_search: Rc::default(),
         }
     });
 
@@ -284,6 +286,7 @@ impl Actors {
             events: shared.events(),
             tracer: shared.tracer.clone(),
             launcher: shared.mail.launcher.clone(),
+            room_search: self.room_search.clone(),
             evicting: self.evicting.publisher_of(name),
             all_evicting: self.evicting.subscribe(),
         };

@@ -115,7 +115,7 @@ impl Behavior for Disruption {
             telemetry::time_search(Cause::Empty, 1, actor.handles.clock.since(began));
             let still_holds = actor.orders_given == orders_given && actor.may_order();
             if still_holds {
-                actor.act_on(sweep, ctx);
+                actor.act_on(sweep, began, ctx);
             }
             if actor.is_sweep_owed || !still_holds {
                 actor.wake(ctx);
@@ -148,12 +148,18 @@ impl Disruption {
         !self.handles.view.is_stale() && !self.handles.cluster_info.is_misdirected()
     }
 
-    fn act_on(&mut self, sweep: Sweep, ctx: &mut Ctx<'_, Self>) {
+    fn act_on(&mut self, sweep: Sweep, began: Timestamp, ctx: &mut Ctx<'_, Self>) {
         let Sweep { due, surges, forced, held_back, pauses, next_deadline } = sweep;
         if let Some(time) = next_deadline.at {
             ctx.wake_in(self.handles.clock.until(time));
         }
+        let nominated_at = self.handles.placements.get().nominated_at;
         for (claim, cause) in due {
+            // The sweep cannot have known of that pod.
+            if nominated_at.get(&claim.name).is_some_and(|time| began < *time) {
+                self.is_sweep_owed = true;
+                continue;
+            }
             telemetry::count(meters::DECISIONS, "delete", cause, 1);
             self.order(claim, cause, None, ctx);
         }
@@ -270,7 +276,7 @@ impl Disruption {
                 .increment(findings.partial.is_some().into());
             actor.records.entry(key.clone()).or_default().note_search(&actor.handles, &group, &findings);
             actor.abandoned.extend(findings.misfits.into_iter().filter(|own| own.is_final).map(|own| own.id));
-            actor.carry_out(key, group.pools, findings.moves, ctx);
+            actor.carry_out(key, searched, group, findings.moves, ctx);
             actor.publish(findings.retain_reasons, ctx);
         });
     }

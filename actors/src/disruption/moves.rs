@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{DisruptionInput, Move};
+use fleetwright_engine::disruption::{DisruptionInput, Group, Move};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Replacement};
 use fleetwright_engine::schedule::Purchase;
@@ -18,23 +18,27 @@ impl Disruption {
     pub(super) fn carry_out(
         &mut self,
         key: Symbol,
-        pools: BTreeSet<Symbol>,
+        searched: Arc<DisruptionInput>,
+        group: Group,
         moves: Vec<Move>,
         ctx: &mut Ctx<'_, Self>,
     ) {
-        let (deletions, replacements): (Vec<_>, Vec<_>) = moves.into_iter().partition(|found| found.new.is_empty());
-        if deletions.is_empty() {
-            return self.replace(key, pools, replacements, ctx);
+        if !moves.iter().any(is_deletion) {
+            return self.replace(key, group.pools, moves, ctx);
         }
         // The budgets are counted again, since empty nodes may have been ordered while the search ran.
         let (input, orders_given) = (self.gather_input(), self.orders_given);
-        let count = move || (Retirable::among(&deletions, &input()), deletions);
-        ctx.perform(self.handles.compute.run(count), move |actor, (retirable, deletions), ctx| {
+        let count = move || (Retirable::among(&moves, &input()), moves);
+        ctx.perform(self.handles.compute.run(count), move |actor, (retirable, mut moves), ctx| {
+            // The claim's own check of the room sees only the pods that come after the order.
+            let present = actor.handles.view.snapshot();
+            moves.retain(|found| found.still_holds(&searched, &group, &present));
             if actor.orders_given != orders_given {
-                return actor.carry_out(key, pools, deletions.into_iter().chain(replacements).collect(), ctx);
+                return actor.carry_out(key, searched, group, moves, ctx);
             }
+            let (deletions, replacements): (Vec<_>, Vec<_>) = moves.into_iter().partition(is_deletion);
             actor.retire(&deletions, retirable, ctx);
-            actor.replace(key, pools, replacements, ctx);
+            actor.replace(key, group.pools, replacements, ctx);
         });
     }
 
@@ -68,7 +72,11 @@ impl Disruption {
     }
 }
 
-/// The claims of some moves that the budgets let go now.
+fn is_deletion(found: &Move) -> bool {
+    found.new.is_empty()
+}
+
+/// The claims of some deletions that the budgets let go now.
 struct Retirable {
     claims: BTreeMap<Symbol, Arc<Claim>>,
     /// The claims that have replacements, each with the trace of its move.
@@ -76,10 +84,11 @@ struct Retirable {
 }
 
 impl Retirable {
-    fn among(deletions: &[Move], input: &DisruptionInput) -> Self {
+    fn among(moves: &[Move], input: &DisruptionInput) -> Self {
         let (snapshot, mut allowances) = (&input.snapshot, input.allowances());
         let mut claims = BTreeMap::new();
-        for (cause, old) in deletions.iter().flat_map(|found| found.old.iter().map(|old| (found.cause, old))) {
+        let deletions = moves.iter().filter(|found| is_deletion(found));
+        for (cause, old) in deletions.flat_map(|found| found.old.iter().map(|old| (found.cause, old))) {
             if let Some(claim) = snapshot.claims().get(&old.name)
                 && !claim.is_retiring()
                 && !input.ordered.contains(&claim.name)

@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::roll::{Roll, Sighting};
+use super::sightings::{Sighting, Sightings};
 use crate::clients::aws::Aws;
 use crate::clients::kube::Kube;
 use crate::clients::random::Random;
@@ -76,7 +76,7 @@ impl Identity {
 pub struct Member {
     handles: MemberHandles,
     election: Election,
-    roll: Roll,
+    sightings: Sightings,
     identity: Identity,
     /// Its last identity, of which it alone knows that it acts no more.
     former: Option<String>,
@@ -98,7 +98,7 @@ impl Member {
     pub fn new(handles: MemberHandles, election: Election) -> Self {
         Self {
             identity: Identity::new(&handles, &election),
-            roll: Roll::default(),
+            sightings: Sightings::default(),
             former: None,
             presence: None,
             leadership: None,
@@ -118,12 +118,12 @@ impl Member {
 
     /// The Lease, if this replica holds it.
     fn own(&self, name: &str) -> Option<&Sighting> {
-        self.roll.get(name).filter(|seen| seen.exists && seen.holder() == Some(&self.identity.holder))
+        self.sightings.get(name).filter(|seen| seen.exists && seen.holder() == Some(&self.identity.holder))
     }
 
     /// Each replica's own Lease, in the same order for all.
     fn replicas(&self) -> impl Iterator<Item = (&String, &Sighting)> {
-        self.roll.existing().filter(|(name, _)| name.starts_with(LEASE_PREFIX))
+        self.sightings.existing().filter(|(name, _)| name.starts_with(LEASE_PREFIX))
     }
 
     fn is_dead(&self, seen: &Sighting) -> bool {
@@ -144,13 +144,13 @@ impl Member {
     async fn look(&mut self) -> ClusterResult<()> {
         let asked_at = Instant::now();
         let listed = self.handles.kube.list(Kind::Lease, Among::Namespace(&self.election.namespace)).await?;
-        self.roll.take_list(&listed, asked_at);
+        self.sightings.take_list(&listed, asked_at);
         Ok(())
     }
 
     /// Names a holder, if the Lease is still as it was last seen.
     async fn put(&self, name: &str, holder: Option<&str>) -> ClusterResult<Option<Lease>> {
-        let old = self.roll.get(name).filter(|seen| seen.exists);
+        let old = self.sightings.get(name).filter(|seen| seen.exists);
         let metadata = ObjectMeta {
             name: Some(name.to_owned()),
             namespace: Some(self.election.namespace.clone()),
@@ -183,7 +183,7 @@ impl Member {
         let mut result = Ok(());
         for answer in answers {
             match answer {
-                Ok(lease) => lease.into_iter().for_each(|lease| self.roll.take(lease, Some(asked_at))),
+                Ok(lease) => lease.into_iter().for_each(|lease| self.sightings.take(lease, Some(asked_at))),
                 Err(ClusterError::Conflict(_)) => {}
                 Err(error) => result = Err(error),
             }
@@ -245,7 +245,7 @@ impl Member {
     async fn renew(&mut self) -> ClusterResult<()> {
         let is_due = |seen: &Sighting| seen.changed_after.is_none_or(|at| at.elapsed() >= seen.renewal_interval());
         let leader = &self.election.lease;
-        let is_free = self.roll.get(leader).is_none_or(|seen| self.is_dead(seen));
+        let is_free = self.sightings.get(leader).is_none_or(|seen| self.is_dead(seen));
         let wanted = [
             self.own(&self.identity.lease).is_none_or(is_due).then_some(&self.identity.lease),
             self.own(leader).map_or(is_free && self.presence.is_some(), is_due).then_some(leader),
@@ -263,13 +263,13 @@ impl Member {
             Vec::from_iter(self.replicas().filter(|(_, seen)| seen.holder().is_none()).map(|(name, _)| name.clone()))
         {
             self.handles.kube.delete(&self.key(&name), None).await?;
-            self.roll.forget(&name);
+            self.sightings.forget(&name);
         }
         Ok(())
     }
 
     fn holder_of(&self, shard: Shard) -> Option<&str> {
-        self.roll.get(shard.lease()).and_then(Sighting::holder)
+        self.sightings.get(shard.lease()).and_then(Sighting::holder)
     }
 
     fn version_of(&self, shard: Shard) -> Option<&String> {
@@ -308,7 +308,7 @@ impl Member {
             Some(_) => {}
             None => self.presence = present_until.map(LeaseGuard::until).filter(LeaseGuard::holds),
         }
-        let leader = self.roll.get(&self.election.lease);
+        let leader = self.sightings.get(&self.election.lease);
         let holder = leader.filter(|seen| seen.exists).and_then(Sighting::holder).map(str::to_owned);
         let term = leader.and_then(|seen| seen.lease.spec.as_ref()?.lease_transitions);
         self.handles.ownership.update(|ownership| ownership.leader_term = term);
@@ -386,7 +386,7 @@ impl Member {
             let is_ours_to_pass =
                 |holder: &str| named.iter().any(|own| own == holder) && others().all(|(other, _)| other != holder);
             if !self
-                .roll
+                .sightings
                 .get(&self.election.lease)
                 .filter(|seen| seen.exists)
                 .and_then(Sighting::holder)

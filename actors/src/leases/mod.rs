@@ -1,7 +1,7 @@
 //! Shares the work among replicas: one leads, and each has some shards of the claims.
 
 mod member;
-mod roll;
+mod sightings;
 
 use std::convert::Infallible;
 use std::rc::Rc;

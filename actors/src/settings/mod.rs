@@ -1,13 +1,13 @@
 //! The settings: a section for each kind of actor. The manual's reference and the JSON Schema are made from these types.
 
 mod deciders;
+mod for_engine;
 mod forms;
 mod layers;
 mod process;
 mod reference;
 mod retired;
 mod support;
-mod terms;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

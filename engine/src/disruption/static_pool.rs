@@ -23,11 +23,13 @@ pub struct Surge {
 }
 
 impl Surge {
-    /// A claim that has begun to go since the sweep no longer counts as a replica, and so needs no surge as well.
+    /// A claim that has begun to go since the sweep no longer counts as a replica, and so needs no surge as well. It
+    /// has also taken its place in the budgets.
     pub fn size(&self, snapshot: &Snapshot) -> SurgeSize {
         let stays = |name: &&Symbol| snapshot.claims().get(*name).is_some_and(|claim| !claim.is_retiring());
         let waiting = self.waiting.iter().filter(stays).count();
-        SurgeSize { wanted: waiting.min(self.allowed), outdated: waiting + self.blocked }
+        let allowed = self.allowed.saturating_sub(self.waiting.len() - waiting);
+        SurgeSize { wanted: waiting.min(allowed), outdated: waiting + self.blocked }
     }
 }
 

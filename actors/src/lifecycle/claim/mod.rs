@@ -22,7 +22,7 @@ use fleetwright_engine::model::{Claim, Pod, Snapshot};
 use fleetwright_engine::names;
 use imbl::OrdMap;
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use self::act::{StepError, Task};
 use self::evictions::{Evicting, Evictions};
@@ -71,6 +71,8 @@ pub struct Handles {
     pub events: Events,
     pub tracer: Arc<dyn Tracer>,
     pub launcher: Mailbox<LauncherMessage>,
+    /// Held by the drain that is looking for room. Hundreds at once would each hold a layout of the cluster.
+    pub room_search: Rc<Mutex<()>>,
     pub evicting: EntryPublisher<Evicting>,
     pub all_evicting: Subscriber<OrdMap<Symbol, Evicting>>,
 }
@@ -173,7 +175,7 @@ impl Behavior for ClaimActor {
                     ctx.wake_in(handles.clock.until(until));
                 }
             }
-            Next::FindRoom(pods) => self.find_room(pods, facts, memory, ctx),
+            Next::FindRoom(pods) => self.find_room(pods, facts.claim, memory, ctx),
             Next::Do(step) => self.start(Task::new(handles, facts, memory), step, ctx),
         }
     }
@@ -181,10 +183,15 @@ impl Behavior for ClaimActor {
 
 impl ClaimActor {
     /// It lays out every node of the cluster, so it runs off the actors' thread.
-    fn find_room(&mut self, pods: Vec<Arc<Pod>>, facts: Facts, mut memory: Memory, ctx: &mut Ctx<'_, Self>) {
-        let (planning, Facts { claim, snapshot, .. }) = (self.handles.planning.clone(), facts);
-        let search = move || drain::Room::find(pods, &snapshot, planning.placement_context(&snapshot));
-        ctx.perform(self.handles.compute.run(search), move |actor, room, ctx| {
+    fn find_room(&mut self, pods: Vec<Arc<Pod>>, claim: Arc<Claim>, mut memory: Memory, ctx: &mut Ctx<'_, Self>) {
+        let handles = self.handles.clone();
+        let search = async move {
+            let _turn = handles.room_search.lock().await;
+            let snapshot = handles.view.snapshot();
+            let context = handles.planning.placement_context(&snapshot);
+            handles.compute.run(move || drain::Room::find(pods, &snapshot, context)).await
+        };
+        ctx.perform(search, move |actor, room, ctx| {
             memory.drain.room = Some(room);
             if actor.is_still_for(&claim) {
                 actor.memory = Some(memory);

@@ -139,9 +139,11 @@ mod tests {
     #[test]
     fn a_node_that_is_forced_out_while_its_replacement_boots_gets_no_second_one() {
         let (mut snapshot, surge) =
-            (Snapshot::default(), Surge { waiting: vec!["old".into()], allowed: 1, blocked: 0 });
+            (Snapshot::default(), Surge { waiting: vec!["old".into(), "next".into()], allowed: 1, blocked: 0 });
         let mut scaling = Scaling::default();
-        snapshot.set_claim(&"old".into(), Some(Arc::new(claim("old", json!({})))));
+        for name in ["old", "next"] {
+            snapshot.set_claim(&name.into(), Some(Arc::new(claim(name, json!({})))));
+        }
         assert_eq!(scaling.adjust(2, 2, surge.size(&snapshot), at(0)), Adjustment::Launch(1));
         // The next sweep has yet to come, so the surge is the same.
         let going = claim("old", json!({"metadata": {"deletionTimestamp": at(10)}}));

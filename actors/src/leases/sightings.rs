@@ -45,32 +45,32 @@ impl Sighting {
 }
 
 #[derive(Default)]
-pub struct Roll {
-    sightings: BTreeMap<String, Sighting>,
+pub struct Sightings {
+    by_name: BTreeMap<String, Sighting>,
     /// When the last list was asked for.
     listed_at: Option<Instant>,
 }
 
-impl Roll {
+impl Sightings {
     pub fn get(&self, name: &str) -> Option<&Sighting> {
-        self.sightings.get(name)
+        self.by_name.get(name)
     }
 
     pub fn existing(&self) -> impl Iterator<Item = (&String, &Sighting)> {
-        self.sightings.iter().filter(|(_, seen)| seen.exists)
+        self.by_name.iter().filter(|(_, seen)| seen.exists)
     }
 
     pub fn take_list(&mut self, leases: &[Value], asked_at: Instant) {
-        self.sightings.values_mut().for_each(|seen| seen.exists = false);
+        self.by_name.values_mut().for_each(|seen| seen.exists = false);
         let earlier = self.listed_at.replace(asked_at);
         for lease in leases {
             let [name, version] = ["name", "resourceVersion"].map(|field| lease["metadata"][field].as_str());
-            match name.and_then(|name| self.sightings.get_mut(name)) {
+            match name.and_then(|name| self.by_name.get_mut(name)) {
                 Some(seen) if seen.lease.metadata.resource_version.as_deref() == version => seen.exists = true,
                 _ => decode(lease).into_iter().for_each(|lease| self.take(lease, earlier)),
             }
         }
-        self.sightings.retain(|_, seen| seen.exists || !seen.has_expired());
+        self.by_name.retain(|_, seen| seen.exists || !seen.has_expired());
     }
 
     /// Any change in it came after `since`.
@@ -80,11 +80,11 @@ impl Roll {
             Some(seen) if seen.lease.spec == lease.spec => (seen.changed_after, seen.changed_by),
             _ => (since, Instant::now()),
         };
-        self.sightings.insert(name, Sighting { lease, changed_after, changed_by, exists: true });
+        self.by_name.insert(name, Sighting { lease, changed_after, changed_by, exists: true });
     }
 
     pub fn forget(&mut self, name: &str) {
-        self.sightings.remove(name);
+        self.by_name.remove(name);
     }
 }
 
@@ -104,12 +104,12 @@ mod tests {
             json!({"metadata": {"name": "lease", "resourceVersion": version.to_string()}, "spec": spec})
         };
         in_virtual_time(async {
-            let (mut roll, began) = (Roll::default(), Instant::now());
-            roll.take_list(&[lease(1)], began);
-            assert_eq!(roll.get("lease").unwrap().holds_until(), None);
+            let (mut sightings, began) = (Sightings::default(), Instant::now());
+            sightings.take_list(&[lease(1)], began);
+            assert_eq!(sightings.get("lease").unwrap().holds_until(), None);
             tokio::time::sleep(2 * SECOND).await;
-            roll.take_list(&[lease(2)], Instant::now());
-            let seen = roll.get("lease").unwrap();
+            sightings.take_list(&[lease(2)], Instant::now());
+            let seen = sightings.get("lease").unwrap();
             assert_eq!(seen.holds_until(), Some(began + 10 * SECOND));
             tokio::time::sleep(14 * SECOND).await;
             assert!(!seen.has_expired());
