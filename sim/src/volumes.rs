@@ -11,8 +11,8 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::aws::ZONES;
-use crate::cases::merged;
 use crate::cluster::items;
+use crate::fragments::merged;
 
 pub const LOCAL_PROVISIONER: &str = "rancher.io/local-path";
 

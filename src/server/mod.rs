@@ -34,7 +34,7 @@ const SHARED_FOR: Duration = Duration::from_secs(5);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// How often the price is noted for the live view's chart.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
-/// How many of those are kept.
+/// Six hours of samples.
 const SAMPLES_KEPT: usize = 1440;
 
 pub struct Sources {

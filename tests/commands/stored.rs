@@ -31,8 +31,8 @@ fn assert_accounted_for(given: &Value, path: &str, keys: &[&str]) {
 fn every_key_of_a_settings_file_is_in_force_or_named_as_retired() {
     for path in stored("settings") {
         let (given, outcome) = (json(&path), run(fleetwright(&["config", "--config", &path, "-o", "json"]), ""));
-        let in_force = outcome.json();
-        let mut accounted_for = Vec::from_iter(outcome.errors.split([',', ' ', '\n']));
+        let (notice, in_force) = (outcome.errors.clone(), outcome.json());
+        let mut accounted_for = Vec::from_iter(notice.split([',', ' ', '\n']));
         accounted_for.extend(items(&in_force).iter().map(|entry| entry["key"].as_str().unwrap()));
         assert_accounted_for(&given, "", &accounted_for);
         for entry in items(&in_force) {

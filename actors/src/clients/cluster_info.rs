@@ -19,7 +19,7 @@ use crate::settings::LiveSettings;
 
 /// How long EKS's description of the cluster is kept. Its version picks the AMIs.
 const EKS_CACHED_FOR: Duration = Duration::from_mins(5);
-/// The same, after EKS has given no answer.
+/// For how long the last description serves after EKS has given no answer.
 const EKS_RETRY: Duration = Duration::from_secs(15);
 
 /// The cluster that nodes join. What is not given is asked of EKS.

@@ -78,6 +78,7 @@ impl Controller {
     }
 
     /// Has each actor of a kind panic, to try its supervision.
+    #[cfg(feature = "simulation")]
     pub fn inject_panic(&self, kind: &str) {
         self.actors.shared.supervisor.inject_panic(kind);
     }

@@ -21,7 +21,7 @@ use crate::telemetry::meters;
 
 /// The wait after a move, for its pods to be bound or to be bought a node.
 const COOL_DOWN: Duration = Duration::from_secs(5);
-/// How long a node that was bought for such pods is waited for.
+/// How long a node that was bought for a move's pods is waited for.
 const SPILL_BOOTS_WITHIN: Duration = Duration::from_mins(3);
 
 /// All that a search goes on.

@@ -15,7 +15,7 @@ use crate::runtime::{Behavior, Ctx, Publisher};
 use crate::settings::LogLevel;
 use crate::telemetry::meters;
 
-/// The same, while the IAM policy forbids the call.
+/// How often EC2 is asked while the IAM policy forbids the call.
 const FORBIDDEN_INTERVAL: Duration = Duration::from_hours(1);
 
 /// Instances, each with the category of what was found.

@@ -22,7 +22,7 @@ use crate::settings::{LiveSettings, LogLevel};
 use crate::telemetry::meters;
 
 const EKS_PATIENCE: Duration = Duration::from_secs(5);
-/// How long one poll of the queue waits, from 1s to 20s.
+/// How long one poll of the queue waits. SQS allows no more.
 const POLL_TIME: Duration = Duration::from_secs(20);
 /// After the queue could not be read.
 const RETRY: Retry = Retry::USUAL;
@@ -87,9 +87,10 @@ async fn receive(handles: &Handles, queue: &str, url: Option<String>) -> CloudRe
         _ = tokio::time::timeout(EKS_PATIENCE, handles.cluster_info.eks()).await;
         return Ok((handles.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await?, Vec::new()));
     };
-    let wait = POLL_TIME;
-    let messages =
-        handles.aws.once(Call::Sqs, wait, |cloud| cloud.receive_messages(&url, wait.as_secs() as u32)).await?;
+    let messages = handles
+        .aws
+        .once(Call::Sqs, POLL_TIME, |cloud| cloud.receive_messages(&url, POLL_TIME.as_secs() as u32))
+        .await?;
     Ok((url, messages))
 }
 

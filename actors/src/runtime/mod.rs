@@ -27,6 +27,7 @@ pub use supervisor::Supervisor;
 pub use throttle::Throttle;
 
 /// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.
+#[cfg(any(test, feature = "simulation"))]
 pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> std::io::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     Ok(actix::System::with_tokio_rt(|| runtime).block_on(future))

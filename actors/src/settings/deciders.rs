@@ -60,7 +60,7 @@ section!(SpotSettings {
 });
 
 section!(ReplicaSettings {
-    /// The most nodes in one of them.
+    /// The most nodes that a static pool launches at once.
     max_at_once: usize as Count = 1000;
 });
 

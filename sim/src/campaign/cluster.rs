@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::generate::{Maker, TYPES, pruned};
 use crate::aws::{CLUSTER_NAME, ZONES};
-use crate::cases::{is_in, merged};
 use crate::dice::Dice;
+use crate::fragments::{is_in, merged};
 use crate::volumes::LOCAL_PROVISIONER;
 
 fn object(version: &str, kind: &str, name: &str, rest: &Value) -> Value {

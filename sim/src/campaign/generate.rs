@@ -5,8 +5,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::cases::merged;
 use crate::dice::Dice;
+use crate::fragments::merged;
 use crate::promises::WATCHED_FOR;
 
 /// A small region keeps a seed cheap.

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::cluster::discovery;
 use super::generate::{Maker, STORM_MINUTES, TYPES, pruned};
 use crate::aws::{ACTIONS, CLUSTER_NAME, ZONES};
-use crate::cases::merged;
 use crate::dice::Dice;
+use crate::fragments::merged;
 use crate::scenario::ACTORS;
 
 /// The calls on which the life of a node hangs.

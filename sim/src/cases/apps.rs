@@ -4,9 +4,10 @@ use fleetwright_engine::names;
 use rand::RngExt;
 use serde_json::{Value, json};
 
-use super::{Maker, RACK, is_in, merged};
+use super::{Maker, RACK};
 use crate::aws::ZONES;
 use crate::dice::Dice;
+use crate::fragments::{is_in, merged};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::aws::ZONES;
 use crate::dice::Dice;
+use crate::fragments::{is_in, merged};
 
 const TYPES: [&str; 7] = ["m5.large", "c5.large", "m6g.large", "c5.xlarge", "r5.xlarge", "m6g.xlarge", "m5.2xlarge"];
 /// A label whose value each pool may choose.
@@ -32,15 +33,6 @@ pub struct Case {
 struct Maker {
     rng: Xoshiro256PlusPlus,
     case: Case,
-}
-
-pub(crate) fn merged(mut base: Value, extra: &Value) -> Value {
-    json_patch::merge(&mut base, extra);
-    base
-}
-
-pub(crate) fn is_in(key: &str, values: &[&str]) -> Value {
-    json!({"key": key, "operator": "In", "values": values})
 }
 
 impl Case {

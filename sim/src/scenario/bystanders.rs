@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::aws::{CLUSTER_NAME, SimulatedAws, dns_name};
-use crate::cases::merged;
 use crate::cluster::{Store, Writer};
+use crate::fragments::merged;
 use crate::promises::BYSTANDER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

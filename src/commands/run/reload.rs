@@ -11,7 +11,7 @@ use crate::input::{self, BadInput};
 
 /// A file that is being written in place is empty or cut short for a moment, and may be valid even so.
 const SETTLES_WITHIN: Duration = Duration::from_millis(250);
-/// How often the settings file is read, from 1s to 1m.
+/// How often the settings file is read.
 const READ_EVERY: Duration = Duration::from_secs(2);
 
 pub struct SettingsFile {

@@ -13,7 +13,7 @@ use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
 use crate::runtime::Backoff;
 use crate::settings::{LiveSettings, Retry};
 
-/// Between those tries, less a random part.
+/// Between the tries of a call that is safe to repeat, less a random part.
 const RETRY: Retry = Retry::USUAL;
 
 #[derive(Clone)]

@@ -22,7 +22,7 @@ const USUAL_DETACH: Duration = Duration::from_secs(60);
 const RETURNS: usize = 3;
 /// In a drain by choice, how long larger pods have to take their places before smaller ones follow.
 const HEAD_START: Duration = Duration::from_millis(500);
-/// How often such a drain looks for room for a pod that has none.
+/// How often a drain that can wait looks for room for a pod that has none.
 const ROOM_POLL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]

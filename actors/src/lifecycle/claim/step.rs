@@ -374,12 +374,11 @@ fn probe_or_wait(facts: &Facts, memory: &Memory, until: Option<Timestamp>) -> Ne
     if memory.instance_is_down || is_sound {
         return Next::Wait(until);
     }
-    let interval = PROBE_INTERVAL;
     // A node that has been Ready is asked about at once. One that is booting is given time.
     let was_ready =
         facts.claim.object.status.conditions.get(Status::NODE_HEALTHY).is_some() || facts.claim.is_deleting();
-    let first = duration::after(memory.since, if was_ready { Duration::ZERO } else { interval });
-    match memory.probed_at.map_or(first, |last| duration::after(last, interval)) {
+    let first = duration::after(memory.since, if was_ready { Duration::ZERO } else { PROBE_INTERVAL });
+    match memory.probed_at.map_or(first, |last| duration::after(last, PROBE_INTERVAL)) {
         due if due <= facts.now => Next::Do(Step::Probe),
         due => Next::Wait(Some(until.map_or(due, |until| until.min(due)))),
     }

@@ -271,8 +271,8 @@ impl Launcher {
             trace::fail(&Span::current(), &error.code);
         }
         if let Settlement::Abandoned(reason) = &settlement {
-            let (clock, lifetime) = (&self.handles.clock, TOKEN_LIFETIME);
-            self.abandoned.retain(|_, (at, _)| clock.since(*at) < lifetime);
+            let clock = &self.handles.clock;
+            self.abandoned.retain(|_, (at, _)| clock.since(*at) < TOKEN_LIFETIME);
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
         if settlement.lacks_template() {

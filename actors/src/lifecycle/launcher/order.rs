@@ -151,7 +151,6 @@ fn subnets_for(
 ) -> BTreeMap<String, String> {
     let (now, needed) = (handles.clock.now(), claim.requests[Resource::Pods].saturating_add(1));
     let is_wanted = |zone: &str| offerings.ones().any(|at| class_offerings.offerings.get(at).zone.as_str() == zone);
-    let lasts = HOLD_ADDRESSES_FOR;
     let free = handles.class_details.free_addresses(&class_offerings.class);
     let left = |subnet: &String| addresses.left(subnet, free.get(subnet).copied(), &claim.name, now);
     let usable = class_offerings
@@ -165,6 +164,6 @@ fn subnets_for(
     let least = if ranked.last().is_some_and(|(most, _)| *most >= needed) { needed } else { i64::MIN };
     let roomy = ranked.into_iter().filter(|(left, _)| *left >= least);
     let chosen = BTreeMap::from_iter(roomy.map(|(_, own)| (own.zone.clone(), own.id.clone())));
-    addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now, lasts);
+    addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now, HOLD_ADDRESSES_FOR);
     chosen
 }

@@ -65,10 +65,9 @@ impl PoolActor {
         if snapshot.claims_of(&self.name).any(|claim| is_unlearned(&snapshot, claim, &class_offerings)) {
             return Err(NoBid::NotYet(format!("pool {} is taking in the size of a new node", self.name)));
         }
-        let trial_lasts = TRIAL_ENDS_AFTER;
         self.health.end_trials(|name| {
             let is_settling = |claim: &Claim| {
-                claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, trial_lasts))
+                claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, TRIAL_ENDS_AFTER))
             };
             snapshot.claims().get(name).is_some_and(|claim| !claim.is_retiring() && is_settling(claim))
         });

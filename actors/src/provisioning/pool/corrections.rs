@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::PoolActor;
 use crate::settings::PoolSettings;
 
-/// How often that time doubles if the surprise comes back.
+/// How often `pool.rememberSurprisesFor` doubles if a mismatch comes back.
 const MOST_DOUBLINGS: u32 = 5;
 
 #[derive(Debug)]

@@ -16,7 +16,7 @@ use crate::runtime::Ctx;
 
 /// The least time between two launches of a static pool.
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(1);
-/// How long it must have too many nodes before one is deleted.
+/// How long a static pool must have too many nodes before one is deleted.
 const SURPLUS_LASTS: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]

@@ -334,9 +334,9 @@ impl Provisioner {
         ctx: &mut Ctx<'_, Self>,
     ) {
         self.at_auction.extend(pods.iter().cloned());
-        let (limit, supply) = (LATE_ROUNDS, self.supply.clone());
+        let supply = self.supply.clone();
         let overdue =
-            self.lateness.iter().filter(|(_, rounds)| **rounds >= limit).map(|(pool, _)| pool.clone()).collect();
+            self.lateness.iter().filter(|(_, rounds)| **rounds >= LATE_ROUNDS).map(|(pool, _)| pool.clone()).collect();
         let span = match pods.len() {
             0 => Span::none(),
             count => trace::child!(

@@ -15,7 +15,7 @@ use super::{Provisioner, Turn};
 use crate::protocol::provisioner::AuctionNote;
 use crate::telemetry::{meters, trace};
 
-/// How many auctions it shows.
+/// How many auctions the live view shows.
 const AUCTIONS_KEPT: usize = 20;
 
 impl Provisioner {
@@ -66,12 +66,11 @@ impl Provisioner {
             refused,
             bids: bids.clone(),
         };
-        let kept = AUCTIONS_KEPT;
         self.handles.auctions.update(|notes| {
             // Pods that are blocked are retried every few seconds, and would push out all else.
             notes.pop_front_if(|last| nodes == 0 && (last.nodes, last.pods, last.refused) == (0, pods, refused));
             notes.push_front(note);
-            notes.truncate(kept);
+            notes.truncate(AUCTIONS_KEPT);
         });
     }
 }

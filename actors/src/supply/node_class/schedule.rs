@@ -10,7 +10,7 @@ use crate::settings::NodeClassSettings;
 
 /// How often the instance profile is checked. IAM's rate limits are low.
 const PROFILE_INTERVAL: Duration = Duration::from_mins(10);
-/// How often those are repeated.
+/// How often a class's dry runs are repeated.
 const DRY_RUN_INTERVAL: Duration = Duration::from_mins(30);
 
 /// What need not be done with each refresh.

@@ -18,7 +18,7 @@ use crate::supply::market::FIRST_PRICES_TIMEOUT;
 
 const UNAUTHORIZED: &str = "AuthCheckFailed";
 const TEMPLATE_REFUSED: &str = "LaunchTemplateRefused";
-/// How long they may hold a class up.
+/// How long the dry runs may hold a class up.
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Verdict {
@@ -36,8 +36,8 @@ pub fn is_refusal(reason: &str) -> bool {
 
 pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster, asks_aws: bool) -> Verdict {
     // After a start, the types are still being fetched. Nothing is launched without them, so the wait costs nothing.
-    let patience = FIRST_PRICES_TIMEOUT;
-    let market = if asks_aws { tokio::time::timeout(patience, first_market(handles)).await.ok() } else { None };
+    let market =
+        if asks_aws { tokio::time::timeout(FIRST_PRICES_TIMEOUT, first_market(handles)).await.ok() } else { None };
     let snapshot = handles.view.snapshot();
     let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok());
     let pools = Vec::from_iter(pools.filter(|pool| pool.class_name.as_str() == class.name()));

@@ -31,7 +31,7 @@ use crate::protocol::offerings::{ClassOfferings, OfferingsByPool, ShiftedZones, 
 use crate::runtime::{Behavior, Ctx, EntryPublisher, Subscriber, Throttle};
 use crate::settings::{LiveSettings, LogLevel};
 
-/// How often that time doubles if the report comes back.
+/// How often `offerings.rememberSizesFor` doubles if a report comes back.
 const MOST_DOUBLINGS: u32 = 8;
 /// Each claim adds this to the least time between two looks at what all the nodes report.
 const LOOK_INTERVAL_PER_CLAIM: Duration = Duration::from_micros(200);

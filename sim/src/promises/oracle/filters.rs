@@ -163,7 +163,7 @@ fn term_selects(term: &Value, holder: &Value, pod: &Value, store: &Store) -> boo
 
 fn namespace_labels(name: &Value, store: &Store) -> Value {
     let stored = store.get(&Key::new(Kind::Namespace, name.as_str().unwrap_or_default())).unwrap_or_default();
-    crate::cases::merged(stored["metadata"]["labels"].clone(), &json!({"kubernetes.io/metadata.name": name}))
+    crate::fragments::merged(stored["metadata"]["labels"].clone(), &json!({"kubernetes.io/metadata.name": name}))
 }
 
 fn share_a_port(one: &Value, other: &Value) -> bool {

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::aws::{self, Happening, Machine, Place, SimulatedAws, ZONES, dns_name};
-use crate::cases::merged;
 use crate::cluster::{Change, MemoryCluster, Writer, items};
+use crate::fragments::merged;
 use crate::promises::{Allowance, Conditions, Promise, PromiseResult, Step};
 use crate::scenario::Observer;
 
