@@ -84,6 +84,16 @@ fn the_chart_passes_lint_and_refuses_bad_values_by_name() {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_settings_of_an_earlier_release_pass_as_values() {
+    let config: Value = serde_json::from_str(&project_file("tests/stored/0.1/settings.json")).unwrap();
+    let objects = render(&json!({"config": config}));
+    let file = only(&objects, "ConfigMap")["data"]["settings.yaml"].as_str().unwrap();
+    let ran = run(fleetwright(&["config", "--config", "-"]), file);
+    assert!(ran.status == Some(0) && ran.errors.contains("launcher.settleTime"), "{}", ran.errors);
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn values_reach_the_settings_and_karpenters_win_only_where_they_are_given() {
     let config = json!({"provisioner": {"batchIdle": "3s", "batchMax": "7s"}});
     let objects = render(
