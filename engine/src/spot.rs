@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use crate::catalog::CapacityType;
 use crate::labels::Symbol;
-use crate::model::{Claim, Snapshot};
+use crate::model::{Claim, Snapshot, SpotChoice};
 use crate::names;
 use crate::offerings::Offerings;
 use crate::price::Price;
-use crate::requirements::{Requirement, Requirements};
 use crate::resources::Resource;
 
 /// A fleet of nodes this small is spread as far as it is worth.
@@ -42,25 +39,6 @@ impl Diversity {
     /// The largest node, in millicores, that leaves each type's share of such a fleet room for two.
     pub fn largest_node(&self, fleet: i64) -> i64 {
         ((fleet as f64 * self.max_type_share / 2.0) as i64).max(SMALLEST_CAP_MILLICORES)
-    }
-}
-
-/// What a spot claim offers EC2 first. Any choice among these keeps the mix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SpotChoice {
-    pub types: Vec<String>,
-    pub zones: Vec<String>,
-    /// The price of the cheapest offering for the same pods.
-    pub cheapest: Price,
-}
-
-impl SpotChoice {
-    pub fn requirements(&self) -> Requirements {
-        let mut all = Requirements::default();
-        all.add(names::INSTANCE_TYPE, &Requirement::one_of(&self.types));
-        all.add(names::ZONE, &Requirement::one_of(&self.zones));
-        all
     }
 }
 

@@ -11,7 +11,40 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::aws::{ACTIONS, Place};
+/// The calls that a fault can name.
+pub const ACTIONS: [&str; 31] = [
+    "AddRoleToInstanceProfile",
+    "CreateFleet",
+    "CreateInstanceProfile",
+    "CreateLaunchTemplate",
+    "CreateTags",
+    "DeleteInstanceProfile",
+    "DeleteLaunchTemplate",
+    "DeleteMessage",
+    "DescribeAvailabilityZones",
+    "DescribeCapacityReservations",
+    "DescribeCluster",
+    "DescribeImages",
+    "DescribeInstanceStatus",
+    "DescribeInstanceTypeOfferings",
+    "DescribeInstanceTypes",
+    "DescribeInstances",
+    "DescribeLaunchTemplates",
+    "DescribePlacementGroups",
+    "DescribeSecurityGroups",
+    "DescribeSpotPriceHistory",
+    "DescribeSubnets",
+    "GetInstanceProfile",
+    "GetManagedResource",
+    "GetParameter",
+    "GetProducts",
+    "GetQueueUrl",
+    "ListInstanceProfiles",
+    "ReceiveMessage",
+    "RemoveRoleFromInstanceProfile",
+    "RunInstances",
+    "TerminateInstances",
+];
 
 /// A duration such as `90s`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -27,12 +60,6 @@ pub struct Match {
 }
 
 impl Match {
-    pub fn covers(&self, place: &Place) -> bool {
-        self.zone.as_ref().is_none_or(|zone| *zone == place.zone)
-            && self.instance_type.as_ref().is_none_or(|kind| *kind == place.instance_type)
-            && self.capacity_type.is_none_or(|terms| terms == place.capacity_type)
-    }
-
     pub fn requirements(&self) -> Requirements {
         let mut all = Requirements::default();
         for (key, value) in [

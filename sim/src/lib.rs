@@ -14,7 +14,6 @@ pub mod kubelet;
 pub mod promises;
 pub mod sandbox;
 pub mod scenario;
-mod volumes;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,6 +5,7 @@ mod chart;
 mod config;
 mod files;
 mod hostile;
+mod imports;
 mod monitoring;
 mod plan;
 #[cfg(feature = "sim")]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Claim, Snapshot, SpotChoice};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::offerings::learned::Learned;
@@ -15,7 +15,7 @@ use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resource;
 use fleetwright_engine::schedule::OfferingsByClass;
-use fleetwright_engine::spot::{Mix, SpotChoice};
+use fleetwright_engine::spot::Mix;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 

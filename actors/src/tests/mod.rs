@@ -1,6 +1,5 @@
 //! Tests that span the crate. Those of one actor are beside it.
 
 mod fuzz;
-mod layers;
 pub mod objects;
 mod stored;

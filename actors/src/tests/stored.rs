@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use fleetwright_engine::api::{NodeClaim, NodeClass, NodePool};
-use fleetwright_engine::model::{Claim, Replacement, Snapshot, hashes};
+use fleetwright_engine::model::{Claim, Replacement, Snapshot, SpotChoice, hashes};
 use fleetwright_engine::names;
-use fleetwright_engine::spot::SpotChoice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::Column;
-use super::{Conditions, Object, ResourceList, Spec, rules};
+use super::{Column, Conditions, Object, ResourceList, Spec, rules};
 
 pub type CapacityBuffer = Object<CapacityBufferSpec>;
 

@@ -13,9 +13,9 @@ use serde_with::skip_serializing_none;
 
 use super::rules;
 use crate::error::FieldError;
+use crate::names;
 use crate::requirements::{Operator, Requirement, Requirements};
 use crate::taints::{self, Effect};
-use crate::{api::crd::Column, names};
 
 /// The spec of a kind of custom resource, which also tells how the kind is served.
 pub trait Spec: JsonSchema + Serialize + DeserializeOwned {
@@ -35,6 +35,36 @@ pub trait Spec: JsonSchema + Serialize + DeserializeOwned {
 
     fn api_version() -> String {
         format!("{}/{}", Self::GROUP, Self::VERSION)
+    }
+}
+
+/// A column of `kubectl get`, as a CRD states it.
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    name: &'static str,
+    json_path: &'static str,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    priority: Option<i32>,
+}
+
+impl Column {
+    pub const READY: Self = Self::text("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
+    pub const AGE: Self = Self { kind: "date", ..Self::text("Age", ".metadata.creationTimestamp") };
+
+    pub const fn text(name: &'static str, json_path: &'static str) -> Self {
+        Self { name, json_path, kind: "string", priority: None }
+    }
+
+    pub const fn integer(name: &'static str, json_path: &'static str) -> Self {
+        Self { kind: "integer", ..Self::text(name, json_path) }
+    }
+
+    /// Shown only with `-o wide`.
+    pub const fn wide(self) -> Self {
+        Self { priority: Some(1), ..self }
     }
 }
 

@@ -7,40 +7,6 @@ use serde_json::{Value, json};
 
 use super::{CapacityBufferSpec, NodeClaimSpec, NodeClassSpec, NodeOverlaySpec, NodePoolSpec, Spec};
 
-/// A column of `kubectl get`.
-pub struct Column {
-    name: &'static str,
-    path: &'static str,
-    kind: &'static str,
-    wide: bool,
-}
-
-impl Column {
-    pub const READY: Self = Self::text("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
-    pub const AGE: Self = Self { kind: "date", ..Self::text("Age", ".metadata.creationTimestamp") };
-
-    pub const fn text(name: &'static str, path: &'static str) -> Self {
-        Self { name, path, kind: "string", wide: false }
-    }
-
-    pub const fn integer(name: &'static str, path: &'static str) -> Self {
-        Self { kind: "integer", ..Self::text(name, path) }
-    }
-
-    /// Shown only with `-o wide`.
-    pub const fn wide(self) -> Self {
-        Self { wide: true, ..self }
-    }
-
-    fn to_json(&self) -> Value {
-        let mut column = json!({"name": self.name, "jsonPath": self.path, "type": self.kind});
-        if self.wide {
-            column["priority"] = json!(1);
-        }
-        column
-    }
-}
-
 pub fn all() -> [Value; 5] {
     [
         definition::<NodePoolSpec>(),
@@ -78,7 +44,7 @@ fn definition<S: Spec>() -> Value {
                 "name": S::VERSION,
                 "served": true,
                 "storage": true,
-                "additionalPrinterColumns": S::COLUMNS.iter().map(Column::to_json).collect::<Vec<_>>(),
+                "additionalPrinterColumns": S::COLUMNS,
                 "subresources": subresources,
                 "schema": {"openAPIV3Schema": {
                     "type": "object",

@@ -7,9 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::Column;
 use super::node_pool::default_expire_after;
-use super::{Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
+use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
 
 pub type NodeClaim = Object<NodeClaimSpec>;
 

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::Column;
-use super::{NodeClassStatus, Object, Spec, rules};
+use super::{Column, InstanceMatchCriteria, NodeClassStatus, Object, Spec, rules};
 
 pub type NodeClass = Object<NodeClassSpec>;
 pub type Tags = BTreeMap<String, String>;
@@ -152,13 +151,6 @@ pub enum AmiFamily {
     Windows2019,
     Windows2022,
     Windows2025,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum InstanceMatchCriteria {
-    Open,
-    Targeted,
 }
 
 #[skip_serializing_none]

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Conditions, InstanceMatchCriteria, rules};
+use super::{Conditions, rules};
 
 /// The AWS resources that the selectors match now.
 #[skip_serializing_none]
@@ -140,4 +140,11 @@ pub enum ReservationState {
     #[default]
     Active,
     Expiring,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum InstanceMatchCriteria {
+    Open,
+    Targeted,
 }

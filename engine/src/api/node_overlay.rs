@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::Column;
-use super::{Conditions, LabelRequirement, Object, ResourceList, Spec, rules};
+use super::{Column, Conditions, LabelRequirement, Object, ResourceList, Spec, rules};
 
 pub type NodeOverlay = Object<NodeOverlaySpec>;
 

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::Column;
-use super::{Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
+use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
 
 pub type NodePool = Object<NodePoolSpec>;
 

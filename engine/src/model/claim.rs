@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{ClassKey, EndCause, Node, Pod, Replacement};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
@@ -12,11 +13,9 @@ use crate::error::FieldError;
 use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::names;
-use crate::offerings::{NodeType, Offerings};
 use crate::price::Price;
-use crate::requirements::Requirements;
+use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
-use crate::spot::SpotChoice;
 use crate::taints::Taint;
 
 /// How many pods of each class a claim was bought for. It is stored as `KEY=COUNT,…`, with keys in hex.
@@ -50,6 +49,25 @@ impl std::fmt::Display for BoughtFor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let entries: Vec<_> = self.0.iter().map(|(key, count)| format!("{key:x}={count}")).collect();
         f.write_str(&entries.join(","))
+    }
+}
+
+/// What a spot claim offers EC2 first. Any choice among these keeps the mix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SpotChoice {
+    pub types: Vec<String>,
+    pub zones: Vec<String>,
+    /// The price of the cheapest offering for the same pods.
+    pub cheapest: Price,
+}
+
+impl SpotChoice {
+    pub fn requirements(&self) -> Requirements {
+        let mut all = Requirements::default();
+        all.add(names::INSTANCE_TYPE, &Requirement::one_of(&self.types));
+        all.add(names::ZONE, &Requirement::one_of(&self.zones));
+        all
     }
 }
 
@@ -169,14 +187,6 @@ impl Claim {
     /// Whether the node is on its way out, by deletion or by an order that has yet to be carried out.
     pub fn is_retiring(&self) -> bool {
         self.is_deleting() || self.is(NodeClaimStatus::DISRUPTION_REASON)
-    }
-
-    /// The types that the claim may turn out to be.
-    pub fn possible_types<'a>(&self, offerings: &'a Offerings) -> Vec<&'a NodeType> {
-        match self.requirements.get(names::INSTANCE_TYPE).and_then(|types| types.listed()) {
-            Some(listed) => listed.iter().filter_map(|name| offerings.node_type(name)).collect(),
-            None => offerings.matching(&self.requirements).ones().map(|at| offerings.type_of(at)).collect(),
-        }
     }
 
     /// Whether it allows more than it offers EC2 first.

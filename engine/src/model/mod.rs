@@ -23,7 +23,7 @@ mod storage;
 
 pub use admission::Admission;
 pub use cause::{Cause, EndCause, Replacement};
-pub use claim::{BoughtFor, Claim};
+pub use claim::{BoughtFor, Claim, SpotChoice};
 pub use class::{ClassKey, Placement, PodClass};
 pub use context::ContextKind;
 pub use daemon::{Daemon, DaemonTemplate, Daemons};

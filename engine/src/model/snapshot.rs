@@ -8,12 +8,11 @@ use jiff::Timestamp;
 
 use super::{
     Admission, Claim, ContextKind, Daemons, NamespacedName, Node, Owner, Pod, PodBudget, PodClass, PodSelector,
-    PoolEntry, Role, Rule, Storage, Usage,
+    PoolEntry, Role, Rule, Storage,
 };
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
 use crate::names;
-use crate::offerings::Offerings;
 use crate::resources::Resources;
 use crate::taints::Taint;
 
@@ -347,32 +346,9 @@ impl Snapshot {
         self.node_of(claim).is_some_and(|own| own.name == node.name).then_some(claim)
     }
 
-    /// What counts against the cluster's limits: all pools together.
-    pub fn total_usage(&self, offerings_of: impl Fn(&Symbol) -> Option<Arc<Offerings>>) -> Usage {
-        let pools: OrdSet<Symbol> = self.pools.keys().chain(self.claims_by_pool.0.keys()).cloned().collect();
-        pools.iter().fold(Usage::default(), |total, pool| {
-            let class = self.claims_of(pool).next().map(|claim| Symbol::from(claim.class_name()));
-            let own = self.usage(pool, class.as_ref().and_then(&offerings_of).as_deref());
-            Usage { resources: total.resources + own.resources, nodes: total.nodes + own.nodes }
-        })
-    }
-
-    /// What counts against a pool's limits. A claim without an instance counts as the largest it may become.
-    pub fn usage(&self, pool: &Symbol, offerings: Option<&Offerings>) -> Usage {
-        let mut usage = Usage::default();
-        for claim in self.claims_of(pool) {
-            if claim.provider_id().is_none() {
-                // Even while it is being deleted: its launch may yet turn out to have worked.
-                let types = offerings.map(|offerings| claim.possible_types(offerings)).unwrap_or_default();
-                usage.add_node(types.iter().fold(Resources::default(), |most, kind| most.each_max(&kind.capacity)));
-            } else if !claim.is_deleting() {
-                usage.add_node(
-                    self.node_of(claim).map_or(claim.capacity, |node| node.capacity.each_max(&claim.capacity)),
-                );
-            }
-        }
-        self.unclaimed_nodes_of(pool).for_each(|node| usage.add_node(node.capacity));
-        usage
+    /// The pools that exist, and those that only a claim still names.
+    pub(crate) fn pool_names(&self) -> OrdSet<Symbol> {
+        self.pools.keys().chain(self.claims_by_pool.0.keys()).cloned().collect()
     }
 
     /// Nodes that only their label ties to the pool, as in manifests. One that has yet to be registered is counted with its claim.

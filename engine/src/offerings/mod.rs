@@ -8,6 +8,7 @@ pub mod learned;
 pub mod overlays;
 mod per_node_cost;
 pub mod places;
+mod usage;
 
 use std::collections::BTreeMap;
 

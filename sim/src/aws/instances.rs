@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::filters::{Filters, page};
 use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
-use crate::faults::{Fault, FaultKind};
+use crate::faults::{Fault, FaultKind, Match};
 
 /// In a range that is never routed. No Node reports its address, so nothing dials one.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
@@ -34,6 +34,14 @@ pub struct Place {
     pub instance_type: String,
     pub zone: String,
     pub capacity_type: CapacityType,
+}
+
+impl Match {
+    pub fn covers(&self, place: &Place) -> bool {
+        self.zone.as_ref().is_none_or(|zone| *zone == place.zone)
+            && self.instance_type.as_ref().is_none_or(|kind| *kind == place.instance_type)
+            && self.capacity_type.is_none_or(|terms| terms == place.capacity_type)
+    }
 }
 
 /// What is fixed about an instance at its launch.

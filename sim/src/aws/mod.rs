@@ -43,41 +43,6 @@ use self::queue::Queue;
 pub use self::template::Template;
 use crate::faults::{Fault, FaultKind};
 
-/// The calls that a fault can name.
-pub const ACTIONS: [&str; 31] = [
-    "AddRoleToInstanceProfile",
-    "CreateFleet",
-    "CreateInstanceProfile",
-    "CreateLaunchTemplate",
-    "CreateTags",
-    "DeleteInstanceProfile",
-    "DeleteLaunchTemplate",
-    "DeleteMessage",
-    "DescribeAvailabilityZones",
-    "DescribeCapacityReservations",
-    "DescribeCluster",
-    "DescribeImages",
-    "DescribeInstanceStatus",
-    "DescribeInstanceTypeOfferings",
-    "DescribeInstanceTypes",
-    "DescribeInstances",
-    "DescribeLaunchTemplates",
-    "DescribePlacementGroups",
-    "DescribeSecurityGroups",
-    "DescribeSpotPriceHistory",
-    "DescribeSubnets",
-    "GetInstanceProfile",
-    "GetManagedResource",
-    "GetParameter",
-    "GetProducts",
-    "GetQueueUrl",
-    "ListInstanceProfiles",
-    "ReceiveMessage",
-    "RemoveRoleFromInstanceProfile",
-    "RunInstances",
-    "TerminateInstances",
-];
-
 const LATENCY: Duration = Duration::from_millis(20);
 const SPOT_NOTICE: Duration = Duration::from_secs(120);
 

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::generate::{Maker, TYPES, pruned};
 use crate::aws::{CLUSTER_NAME, ZONES};
+use crate::cluster::volumes::LOCAL_PROVISIONER;
 use crate::dice::Dice;
 use crate::fragments::{is_in, merged};
-use crate::volumes::LOCAL_PROVISIONER;
 
 fn object(version: &str, kind: &str, name: &str, rest: &Value) -> Value {
     merged(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}}), rest)

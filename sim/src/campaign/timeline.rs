@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::cluster::discovery;
 use super::generate::{Maker, STORM_MINUTES, TYPES, pruned};
-use crate::aws::{ACTIONS, CLUSTER_NAME, ZONES};
+use crate::aws::{CLUSTER_NAME, ZONES};
 use crate::dice::Dice;
+use crate::faults::ACTIONS;
 use crate::fragments::merged;
 use crate::scenario::ACTORS;
 

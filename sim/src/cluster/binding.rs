@@ -11,8 +11,8 @@ use fleetwright_engine::names::SELECTED_NODE;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::volumes;
 use super::{Store, uid};
-use crate::volumes;
 
 /// The pods of one pass are bound in so many groups, since each binding brings about another pass.
 const GROUPS: u32 = 4;

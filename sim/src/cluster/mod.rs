@@ -9,6 +9,7 @@ mod nodes;
 mod scheduler;
 mod store;
 mod troubles;
+pub(crate) mod volumes;
 mod watch;
 mod workloads;
 

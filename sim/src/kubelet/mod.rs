@@ -80,7 +80,7 @@ impl Kubelets {
         let mut kubelets = BTreeMap::<String, mpsc::UnboundedSender<Message>>::new();
         let mut tasks = JoinSet::new();
         let mut provisioner = JoinSet::new();
-        provisioner.spawn(crate::volumes::provision_all(shared.cluster.clone(), shared.timing.volume));
+        provisioner.spawn(crate::cluster::volumes::provision_all(shared.cluster.clone(), shared.timing.volume));
         loop {
             let delivery = tokio::select! {
                 biased;

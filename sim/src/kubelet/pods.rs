@@ -12,8 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use super::{Kubelets, settled};
+use crate::cluster::volumes::claims_of;
 use crate::cluster::{items, uid};
-use crate::volumes::claims_of;
 
 /// How often a pod asks for a volume that is attached to another node.
 const ATTACH_RETRY: Duration = Duration::from_secs(2);

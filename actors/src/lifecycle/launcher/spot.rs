@@ -1,9 +1,8 @@
 //! Narrows what a spot claim allows to what keeps its pool's mix.
 
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Claim, SpotChoice};
 use fleetwright_engine::offerings::OfferingSet;
 use fleetwright_engine::resources::Resource;
-use fleetwright_engine::spot::SpotChoice;
 
 use super::Handles;
 use crate::protocol::offerings::ClassOfferings;

@@ -11,14 +11,14 @@ use super::pool_offerings::PoolOfferings;
 use crate::catalog::CapacityType;
 use crate::extensions::Extended;
 use crate::labels::{Labels, Symbol};
-use crate::model::Headroom;
+use crate::model::{Headroom, SpotChoice};
 use crate::names;
 use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Offering, OfferingSet};
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
-use crate::spot::{Diversity, Mix, SpotChoice};
+use crate::spot::{Diversity, Mix};
 
 /// How much choice a claim leaves.
 #[derive(Clone, Copy, Debug, PartialEq)]

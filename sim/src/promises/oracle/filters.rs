@@ -9,9 +9,9 @@ use fleetwright_engine::names;
 use fleetwright_engine::resources::Resources;
 use serde_json::{Value, json};
 
-use super::selectors::{self, label};
 use super::volumes;
 use crate::cluster::{Store, is_deleting, items};
+use crate::promises::selectors::{self, label};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 

@@ -4,6 +4,5 @@ pub mod budgets;
 mod filters;
 mod offerings;
 pub mod placement;
-pub mod selectors;
 pub mod sizes;
 pub mod volumes;

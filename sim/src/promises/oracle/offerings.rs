@@ -11,13 +11,13 @@ use fleetwright_engine::resources::{Resource, Resources};
 use fleetwright_engine::taints::Taint;
 use serde_json::{Value, json};
 
-use super::selectors::{finds, key_of, meets};
 use super::sizes;
 use crate::aws::{self, Place, REGION, System};
 use crate::cluster::{is_deleting, items};
 use crate::kubelet::Room;
 use crate::promises::World;
 use crate::promises::records::Amounts;
+use crate::promises::selectors::{finds, key_of, meets};
 
 /// The fields of a node class that are either followed here, or have no bearing on which pods a node takes.
 const UNDERSTOOD: [&str; 14] = [

@@ -17,11 +17,11 @@ use serde_json::json;
 
 use super::filters::{self, Host, Layout, Tenant};
 use super::offerings::{self, Offering, PoolOfferings};
-use super::{selectors, sizes};
+use super::sizes;
 use crate::cluster::{Store, is_deleting, items};
 use crate::faults::{Fault, FaultKind};
-use crate::promises::World;
 use crate::promises::records::{Amounts, amounts};
+use crate::promises::{World, selectors};
 
 /// No Node can have this name.
 const NEW_NODE: &str = "new node";

@@ -7,9 +7,9 @@ use fleetwright_engine::model::Node;
 use fleetwright_engine::names;
 use serde_json::Value;
 
-use super::selectors::{key_of, label, matches_a_term};
+use crate::cluster::volumes::claims_of;
 use crate::cluster::{Store, is_deleting, items};
-use crate::volumes::claims_of;
+use crate::promises::selectors::{key_of, label, matches_a_term};
 
 pub fn are_at_hand(pod: &Value, node: &Node, store: &Store) -> bool {
     claims_of(pod).all(|key| store.get(&key).is_ok_and(|claim| !is_deleting(&claim) && is_at_hand(&claim, node, store)))

@@ -15,8 +15,7 @@ use serde_json::Value;
 pub(super) use self::moves::Move;
 use self::moves::Moves;
 pub(super) use self::objects::{Amounts, Claim, Node, Pod, Pool, Replaces, amounts, annotation, span, time};
-use super::oracle::selectors;
-use super::{Conditions, Step};
+use super::{Conditions, Step, selectors};
 use crate::aws::{Happening, Machine};
 use crate::cluster::{Change, is_ready};
 

@@ -10,8 +10,8 @@ use fleetwright_engine::names::{self, SELECTED_NODE};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
+use super::items;
 use crate::aws::ZONES;
-use crate::cluster::items;
 use crate::fragments::merged;
 
 pub const LOCAL_PROVISIONER: &str = "rancher.io/local-path";
