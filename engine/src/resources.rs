@@ -3,55 +3,53 @@
 use std::collections::BTreeMap;
 use std::ops::{Add, AddAssign, Index, IndexMut, Sub, SubAssign};
 
+use strum::{IntoStaticStr, VariantArray};
+
 use crate::error::FieldError;
 use crate::quantity::{self, QuantityError};
 
 /// The resources that an instance type can provide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Resource {
     Cpu,
     Memory,
     Pods,
     EphemeralStorage,
+    #[strum(serialize = "nvidia.com/gpu")]
     NvidiaGpu,
+    #[strum(serialize = "amd.com/gpu")]
     AmdGpu,
+    #[strum(serialize = "aws.amazon.com/neuron")]
     Neuron,
+    #[strum(serialize = "aws.amazon.com/neuroncore")]
     NeuronCore,
+    #[strum(serialize = "habana.ai/gaudi")]
     Gaudi,
     /// Attachments. No Kubernetes resource list has them: a node's limit is on its CSINode.
+    #[strum(serialize = "EBS volumes")]
     EbsVolumes,
+    #[strum(serialize = "vpc.amazonaws.com/efa")]
     Efa,
     /// Branch interfaces, for pods with security groups of their own.
+    #[strum(serialize = "vpc.amazonaws.com/pod-eni")]
     PodEni,
     /// A pod's address on Windows.
+    #[strum(serialize = "vpc.amazonaws.com/PrivateIPv4Address")]
     PrivateAddress,
     /// The places that [`Extensions`](crate::extensions::Extensions) gives out.
+    #[strum(serialize = "of an overlay's resource")]
     Extended0,
+    #[strum(serialize = "of an overlay's resource")]
     Extended1,
+    #[strum(serialize = "of an overlay's resource")]
     Extended2,
+    #[strum(serialize = "of an overlay's resource")]
     Extended3,
 }
 
 impl Resource {
-    pub const ALL: [Self; 17] = [
-        Self::Cpu,
-        Self::Memory,
-        Self::Pods,
-        Self::EphemeralStorage,
-        Self::NvidiaGpu,
-        Self::AmdGpu,
-        Self::Neuron,
-        Self::NeuronCore,
-        Self::Gaudi,
-        Self::EbsVolumes,
-        Self::Efa,
-        Self::PodEni,
-        Self::PrivateAddress,
-        Self::Extended0,
-        Self::Extended1,
-        Self::Extended2,
-        Self::Extended3,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.as_array().expect("its own length");
     /// Those that a kubelet reports from the start.
     pub const BASIC: [Self; 4] = [Self::Cpu, Self::Memory, Self::Pods, Self::EphemeralStorage];
     pub const EXTENDED: [Self; 4] = [Self::Extended0, Self::Extended1, Self::Extended2, Self::Extended3];
@@ -69,22 +67,7 @@ impl Resource {
     pub const DEVICES: [Self; 5] = [Self::NvidiaGpu, Self::AmdGpu, Self::Neuron, Self::NeuronCore, Self::Gaudi];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::Memory => "memory",
-            Self::Pods => "pods",
-            Self::EphemeralStorage => "ephemeral-storage",
-            Self::NvidiaGpu => "nvidia.com/gpu",
-            Self::AmdGpu => "amd.com/gpu",
-            Self::Neuron => "aws.amazon.com/neuron",
-            Self::NeuronCore => "aws.amazon.com/neuroncore",
-            Self::Gaudi => "habana.ai/gaudi",
-            Self::EbsVolumes => "EBS volumes",
-            Self::Efa => "vpc.amazonaws.com/efa",
-            Self::PodEni => "vpc.amazonaws.com/pod-eni",
-            Self::PrivateAddress => "vpc.amazonaws.com/PrivateIPv4Address",
-            Self::Extended0 | Self::Extended1 | Self::Extended2 | Self::Extended3 => "of an overlay's resource",
-        }
+        self.into()
     }
 
     pub fn named(name: &str) -> Option<Self> {

@@ -10,7 +10,9 @@ use crate::error::FieldError;
 use crate::labels::Symbol;
 use crate::names;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
@@ -62,7 +64,7 @@ impl Taint {
         core::Taint {
             key: self.key.to_string(),
             value: (!self.value.is_empty()).then(|| self.value.to_string()),
-            effect: format!("{:?}", self.effect),
+            effect: self.effect.to_string(),
             time_added: None,
         }
     }
@@ -87,7 +89,7 @@ impl Taint {
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
     }
 }
 
@@ -168,7 +170,7 @@ impl fmt::Display for Toleration {
             ValueTest::Above(bound) => write!(f, ">{bound}")?,
             ValueTest::Below(bound) => write!(f, "<{bound}")?,
         }
-        self.effect.map_or(Ok(()), |effect| write!(f, ":{effect:?}"))
+        self.effect.map_or(Ok(()), |effect| write!(f, ":{effect}"))
     }
 }
 

@@ -3,14 +3,9 @@
 use super::{AmiFamily, BlockDeviceMapping, Ebs, NodeClassSpec, VolumeType};
 
 impl AmiFamily {
-    const WITH_ALIAS: [Self; 6] =
-        [Self::AL2, Self::AL2023, Self::Bottlerocket, Self::Windows2019, Self::Windows2022, Self::Windows2025];
-
+    /// The family that an alias such as `al2023@latest` starts with. Custom has no alias.
     pub fn of_alias(name: &str) -> Option<Self> {
-        static NAMED: std::sync::LazyLock<[(String, AmiFamily); 6]> = std::sync::LazyLock::new(|| {
-            AmiFamily::WITH_ALIAS.map(|family| (format!("{family:?}").to_lowercase(), family))
-        });
-        NAMED.iter().find(|(own, _)| own == name).map(|(_, family)| *family)
+        name.parse().ok().filter(|family| *family != Self::Custom)
     }
 
     /// The year and the build of its Windows Server.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use strum::{EnumString, IntoStaticStr};
 
 use super::{Column, InstanceMatchCriteria, NodeClassStatus, Object, Spec, rules};
 
@@ -142,7 +143,8 @@ pub struct AmiTerm {
     pub ssm_parameter: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum AmiFamily {
     AL2,
     AL2023,

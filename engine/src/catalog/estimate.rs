@@ -1,46 +1,26 @@
 //! Estimated prices, for when AWS's own are not at hand.
 //!
-//! Within a family, EC2's list price grows in step with size. `rates.csv` holds each family's dollars per
-//! hour for a vCPU, a GiB and an accelerator in us-east-1, and the surcharge on its bare-metal sizes.
-
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+//! Within a family, EC2's list price grows in step with size, so a few rates give the price of every size.
 
 use super::InstanceType;
+use super::tables::{RATES, Rate};
 use crate::price::Price;
 
 /// Spot prices move, and differ by zone. This is a typical share of the on-demand price.
 const SPOT_SHARE: f64 = 0.4;
 const YUAN_PER_DOLLAR: f64 = 7.0;
 
-#[derive(Clone, Copy)]
-struct Rate {
-    per_vcpu: f64,
-    per_gib: f64,
-    per_accelerator: f64,
-    metal_percent: f64,
-}
-
-static RATES: LazyLock<BTreeMap<&str, Rate>> =
-    LazyLock::new(|| include_str!("rates.csv").lines().skip(1).filter_map(parse_rate).collect());
-
-fn parse_rate(line: &str) -> Option<(&str, Rate)> {
-    let mut cells = line.split(',');
-    let family = cells.next()?;
-    let mut next = || cells.next()?.parse().ok();
-    Some((family, Rate { per_vcpu: next()?, per_gib: next()?, per_accelerator: next()?, metal_percent: next()? }))
-}
-
 /// Set above the usual rates, so that a family of unknown price does not win by a guess.
 fn unknown_family(kind: &InstanceType) -> Rate {
-    let device_mib = [&kind.gpu, &kind.neuron].into_iter().flatten().find_map(|device| device.memory_mib);
+    let device_mib = kind.accelerators().find_map(|device| device.memory_mib);
     let per_accelerator = 0.1 * f64::from(device_mib.unwrap_or(16 * 1024)) / 1024.0;
-    Rate { per_vcpu: 0.05, per_gib: 0.006, per_accelerator, metal_percent: 10.0 }
+    Rate { family: String::new(), per_vcpu: 0.05, per_gib: 0.006, per_accelerator, metal_percent: 10.0 }
 }
 
 pub fn on_demand(kind: &InstanceType) -> Price {
-    let rate = RATES.get(kind.family()).copied().unwrap_or_else(|| unknown_family(kind));
-    let accelerators: f64 = [&kind.gpu, &kind.neuron].into_iter().flatten().map(|device| f64::from(device.count)).sum();
+    let guess = unknown_family(kind);
+    let rate = RATES.get(kind.family()).unwrap_or(&guess);
+    let accelerators: f64 = kind.accelerators().map(|device| f64::from(device.count)).sum();
     let dollars = rate.per_vcpu * f64::from(kind.vcpus)
         + rate.per_gib * f64::from(kind.memory_mib) / 1024.0
         + rate.per_accelerator * accelerators;
@@ -70,10 +50,5 @@ mod tests {
         let ratio =
             price(&Market { region: "cn-north-1".into(), ..market.clone() }).dollars() / price(&market).dollars();
         assert!((ratio - 7.0).abs() < 0.01);
-    }
-
-    #[test]
-    fn every_rate_is_read() {
-        assert_eq!(super::RATES.len(), include_str!("rates.csv").lines().count() - 1);
     }
 }

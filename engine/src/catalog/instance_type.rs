@@ -2,28 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use strum::{IntoStaticStr, VariantArray};
 
-use super::CapacityType;
+use super::{CapacityType, tables};
 use crate::api::AmiFamily;
 use crate::labels::Labels;
 use crate::names;
 use crate::resources::{Resource, Resources};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Arch {
     Amd64,
     Arm64,
 }
 
 impl Arch {
-    pub const ALL: [Self; 2] = [Self::Amd64, Self::Arm64];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.as_array().expect("its own length");
 
     pub fn label(self) -> &'static str {
-        match self {
-            Self::Amd64 => "amd64",
-            Self::Arm64 => "arm64",
-        }
+        self.into()
     }
 
     pub fn ec2_name(self) -> &'static str {
@@ -82,8 +81,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum PlacementStrategy {
     Cluster,
     Partition,
@@ -91,14 +91,10 @@ pub enum PlacementStrategy {
 }
 
 impl PlacementStrategy {
-    pub const ALL: [Self; 3] = [Self::Cluster, Self::Partition, Self::Spread];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.as_array().expect("its own length");
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cluster => "cluster",
-            Self::Partition => "partition",
-            Self::Spread => "spread",
-        }
+        self.into()
     }
 }
 
@@ -137,6 +133,16 @@ impl InstanceType {
             0 => 0,
             usable => usable.saturating_mul(self.addresses_per_interface.saturating_sub(1).into()).saturating_add(2),
         }
+    }
+
+    /// How many pods with security groups of their own it can run.
+    pub fn branch_interfaces(&self) -> u32 {
+        tables::BRANCH_INTERFACES.get(&self.name).copied().unwrap_or(0)
+    }
+
+    /// Its GPUs and its Neuron chips.
+    pub fn accelerators(&self) -> impl Iterator<Item = &Device> {
+        self.gpu.iter().chain(&self.neuron)
     }
 
     pub fn devices(&self) -> Resources {

@@ -1,21 +1,24 @@
 //! What EC2 sells: instance types, where they are offered, and their prices.
 
-mod branches;
 pub mod estimate;
 mod file;
 mod instance_type;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 pub use file::{Catalog, CatalogError};
 pub use instance_type::{Arch, Device, InstanceType, PlacementStrategy};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::price::Price;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum CapacityType {
     OnDemand,
     Spot,
@@ -24,26 +27,11 @@ pub enum CapacityType {
 }
 
 impl CapacityType {
-    pub const ALL: [Self; 3] = [Self::OnDemand, Self::Spot, Self::Reserved];
     /// Those that can be had with no reservation.
     pub const SOLD: [Self; 2] = [Self::OnDemand, Self::Spot];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::OnDemand => "on-demand",
-            Self::Spot => "spot",
-            Self::Reserved => "reserved",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-}
-
-impl fmt::Display for CapacityType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        self.into()
     }
 }
 

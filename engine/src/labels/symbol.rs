@@ -8,7 +8,8 @@ use internment::ArcIntern;
 /// A string that is stored once and freed with its last user.
 ///
 /// Equality compares pointers. Order follows the text, so that no result depends on allocation.
-#[derive(Clone, PartialEq, Eq, Hash, Default)]
+#[derive(Clone, PartialEq, Eq, Hash, Default, serde_with::SerializeDisplay, serde::Deserialize)]
+#[serde(from = "String")]
 pub struct Symbol(ArcIntern<str>);
 
 impl Symbol {
@@ -28,18 +29,6 @@ impl std::ops::Deref for Symbol {
 
     fn deref(&self) -> &str {
         self.as_str()
-    }
-}
-
-impl serde::Serialize for Symbol {
-    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.serialize_str(self)
-    }
-}
-
-impl<'de> serde::Deserialize<'de> for Symbol {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        String::deserialize(input).map(Self::from)
     }
 }
 

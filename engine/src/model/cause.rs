@@ -1,12 +1,13 @@
 //! Why a node is retired, as its claim and its replacements record it.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use super::Claim;
 use crate::api::DisruptionReason;
 
 /// Why a node is retired of Fleetwright's own accord.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr)]
 pub enum Cause {
     Empty,
     Underutilized,
@@ -18,20 +19,8 @@ pub enum Cause {
 }
 
 impl Cause {
-    const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Concentrated, Self::Drifted, Self::Expiring];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|cause| cause.name() == name)
-    }
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::Underutilized => "Underutilized",
-            Self::Concentrated => "Concentrated",
-            Self::Drifted => "Drifted",
-            Self::Expiring => "Expiring",
-        }
+        self.into()
     }
 
     /// The budgets that it draws on.
@@ -55,8 +44,9 @@ impl Cause {
 }
 
 /// Why a node is retired, by choice or not. An order stores it as the reason of the condition `DisruptionReason`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 pub enum EndCause<'a> {
+    #[strum(disabled)]
     Voluntary(Cause),
     /// EC2 is about to end the instance.
     Interrupted,
@@ -70,30 +60,23 @@ pub enum EndCause<'a> {
     /// The claim was deleted without an order.
     Deleted,
     /// A reason that another controller has written.
+    #[strum(disabled)]
     Other(&'a str),
 }
 
 impl<'a> EndCause<'a> {
-    const FIXED: [Self; 6] =
-        [Self::Interrupted, Self::Unhealthy, Self::AtRisk, Self::Orphaned, Self::Expired, Self::Deleted];
-
     pub fn named(name: &'a str) -> Self {
-        match Cause::named(name) {
-            Some(cause) => Self::Voluntary(cause),
-            None => Self::FIXED.into_iter().find(|cause| cause.name() == name).unwrap_or(Self::Other(name)),
+        match name.parse() {
+            Ok(cause) => Self::Voluntary(cause),
+            Err(_) => name.parse().unwrap_or(Self::Other(name)),
         }
     }
 
     pub fn name(self) -> &'a str {
         match self {
             Self::Voluntary(cause) => cause.name(),
-            Self::Interrupted => "Interrupted",
-            Self::Unhealthy => "Unhealthy",
-            Self::AtRisk => "AtRisk",
-            Self::Orphaned => "Orphaned",
-            Self::Expired => "Expired",
-            Self::Deleted => "Deleted",
             Self::Other(name) => name,
+            fixed => fixed.into(),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! What keeps a pod from being evicted.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
@@ -39,22 +37,15 @@ impl PodBudget {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Blocker {
+    #[error("it has {}", names::DO_NOT_DISRUPT)]
     DoNotDisrupt,
+    #[error("PodDisruptionBudget {0} allows no disruption")]
     Budget(Symbol),
     /// The API server refuses such an eviction, even if both would allow it.
+    #[error("both PodDisruptionBudget {0} and {1} select it")]
     TwoBudgets(Symbol, Symbol),
-}
-
-impl fmt::Display for Blocker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::DoNotDisrupt => write!(f, "it has {}", names::DO_NOT_DISRUPT),
-            Self::Budget(name) => write!(f, "PodDisruptionBudget {name} allows no disruption"),
-            Self::TwoBudgets(first, second) => write!(f, "both PodDisruptionBudget {first} and {second} select it"),
-        }
-    }
 }
 
 impl Snapshot {

@@ -95,8 +95,8 @@ pub fn class_hash(class: &NodeClass) -> String {
     ] {
         shaping[field] = Value::Null;
     }
-    let named = class.spec.ami_family.map(|family| format!("{family:?}").to_lowercase());
-    shaping["amiFamily"] = json!(named.or_else(|| Some(class.spec.alias()?.0.to_owned())));
+    let named: Option<&str> = class.spec.ami_family.map(Into::into);
+    shaping["amiFamily"] = json!(named.or_else(|| Some(class.spec.alias()?.0)));
     stable_hash(&pruned(shaping).to_string()).to_string()
 }
 

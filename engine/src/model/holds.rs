@@ -1,32 +1,24 @@
 //! What still needs a node, beyond the pods that could run elsewhere.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::{Claim, Daemon, NamespacedName, Node, Pod, Role, Snapshot};
 use crate::labels::Symbol;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Hold {
     /// A PersistentVolumeClaim whose volume is on the node.
+    #[error("the data of PersistentVolumeClaim {0} is on it")]
     Data(NamespacedName),
     /// A pod without a controller.
+    #[error("nothing would make pod {0} again")]
     BarePod(NamespacedName),
     /// A PersistentVolumeClaim whose pod is bound to the node as soon as its volume has been made.
+    #[error("a pod comes to it once PersistentVolumeClaim {0} is bound")]
     Provisioning(NamespacedName),
     /// A pod that has preempted others there, or is being bound.
+    #[error("pod {0} is nominated to it")]
     Nominee(NamespacedName),
-}
-
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Data(claim) => write!(f, "the data of PersistentVolumeClaim {claim} is on it"),
-            Self::BarePod(pod) => write!(f, "nothing would make pod {pod} again"),
-            Self::Provisioning(claim) => write!(f, "a pod comes to it once PersistentVolumeClaim {claim} is bound"),
-            Self::Nominee(pod) => write!(f, "pod {pod} is nominated to it"),
-        }
-    }
 }
 
 impl Snapshot {

@@ -107,7 +107,7 @@ impl Sizing {
 /// On the low side, until a node reports its own. Most Nitro types share 28 attachments among volumes, network
 /// interfaces, local disks and accelerators.
 fn ebs_attachments(kind: &InstanceType) -> i64 {
-    let accelerators: i64 = [&kind.gpu, &kind.neuron].into_iter().flatten().map(|device| i64::from(device.count)).sum();
+    let accelerators: i64 = kind.accelerators().map(|device| i64::from(device.count)).sum();
     if kind.hypervisor.as_deref() == Some("xen") { 38 } else { (25 - accelerators).max(1) }
 }
 

@@ -36,7 +36,8 @@ pub fn arch_requirement(arch: Arch) -> AmiRequirement {
     need(names::ARCH, "In", &[arch.label()])
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum Drivers {
     Standard,
     Nvidia,
@@ -98,11 +99,8 @@ fn linux_path(family: AmiFamily, (arch, drivers): (Arch, Drivers), kubernetes: &
     };
     match family {
         AmiFamily::AL2023 => {
-            let drivers = format!("{drivers:?}").to_lowercase();
-            Some(format!(
-                "{eks}/amazon-linux-2023/{machine}/{drivers}/{}",
-                release(format!("amazon-eks-node-al2023-{machine}-{drivers}"))
-            ))
+            let release = release(format!("amazon-eks-node-al2023-{machine}-{drivers}"));
+            Some(format!("{eks}/amazon-linux-2023/{machine}/{drivers}/{release}"))
         }
         AmiFamily::AL2 => {
             let flavour = match (arch, drivers) {

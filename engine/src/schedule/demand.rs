@@ -5,7 +5,7 @@ use internment::ArcIntern;
 use crate::labels::Symbol;
 use crate::model::{ClassKey, NamespacedName, Placement, PodClass};
 use crate::resources::{Resource, Resources};
-use crate::schedule::ids::{GroupId, Id};
+use crate::schedule::ids::GroupId;
 use crate::schedule::topology::host_counters::HostCounters;
 
 /// A number of interchangeable pods, as a pool sees them.

@@ -11,12 +11,15 @@ use crate::resources::Resources;
 use crate::taints::{Effect, Taint};
 
 /// Something on a node that the model of its pool did not foresee.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NodeMismatch {
+    #[error("it has the taint {0}, which its pool does not declare")]
     Taint(Taint),
     /// Static pods, or daemons that ask for more than their templates say.
+    #[error("its daemons and static pods take {} more than was foreseen", described(.0))]
     Overhead(Resources),
     /// The node has less room than its claim expected. The offerings learn that by themselves.
+    #[error("it is smaller than its instance type was thought to be")]
     Smaller,
 }
 
@@ -99,15 +102,6 @@ impl NodeMismatch {
     }
 }
 
-impl std::fmt::Display for NodeMismatch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Taint(taint) => write!(f, "it has the taint {taint}, which its pool does not declare"),
-            Self::Smaller => write!(f, "it is smaller than its instance type was thought to be"),
-            Self::Overhead(extra) => {
-                let amounts: Vec<_> = extra.present().map(|(resource, amount)| resource.describe(amount)).collect();
-                write!(f, "its daemons and static pods take {} more than was foreseen", amounts.join(" and "))
-            }
-        }
-    }
+fn described(amounts: &Resources) -> String {
+    Vec::from_iter(amounts.present().map(|(resource, amount)| resource.describe(amount))).join(" and ")
 }

@@ -144,30 +144,18 @@ pub enum RefusalReason {
 }
 
 /// Whose limits stand in the way.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limits {
+    #[error("the limits of pool {0}")]
     Pool(Symbol),
+    #[error("the cluster's limits")]
     Cluster,
 }
 
-impl fmt::Display for Limits {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pool(pool) => write!(f, "the limits of pool {pool}"),
-            Self::Cluster => f.write_str("the cluster's limits"),
-        }
-    }
-}
-
 /// So much of a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Resource::describe(self.0, self.1))]
 pub struct Amount(pub Resource, pub i64);
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.describe(self.1))
-    }
-}
 
 fn all_of(amounts: &[Amount]) -> String {
     Vec::from_iter(amounts.iter().map(Amount::to_string)).join(" and ")

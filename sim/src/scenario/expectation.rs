@@ -103,7 +103,7 @@ impl Expectation {
             return Err(FieldError::new("equals", "one of equals, atLeast and atMost is required"));
         }
         let given = |key: &str| self.filter.get(key).cloned();
-        if given("capacityType").is_some_and(|terms| CapacityType::named(&terms).is_none()) {
+        if given("capacityType").is_some_and(|terms| terms.parse::<CapacityType>().is_err()) {
             return Err(FieldError::new("where.capacityType", "must be on-demand, spot or reserved"));
         }
         if given("kind").is_some_and(|kind| Kind::named(&kind).is_none()) {

@@ -104,7 +104,7 @@ fn check_images(spec: &NodeClassSpec) -> Result<(), FieldError> {
         let well_formed = FAMILIES.contains(&family) && !version.is_empty();
         ensure(well_formed, &field, format!("an alias is FAMILY@VERSION, with one of {}", FAMILIES.join(", ")))?;
         ensure(!family.starts_with("windows") || version == "latest", &field, "a Windows alias must end in @latest")?;
-        let agrees = |named: AmiFamily| named == AmiFamily::Custom || format!("{named:?}").to_lowercase() == family;
+        let agrees = |named: AmiFamily| named == AmiFamily::Custom || AmiFamily::of_alias(family) == Some(named);
         ensure(spec.ami_family.is_none_or(agrees), "amiFamily", "must be Custom or the family of the alias")?;
     }
     ensure(spec.ami_family.is_some() || spec.alias().is_some(), "amiFamily", "is required unless there is an alias")

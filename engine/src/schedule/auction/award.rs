@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 use internment::ArcIntern;
 
 use super::participant::{BidState, Participant, Strategy};
@@ -15,7 +16,7 @@ use crate::model::NamespacedName;
 use crate::price::Price;
 use crate::schedule::bidding::bidder::Bid;
 use crate::schedule::demand::Demand;
-use crate::schedule::ids::{ClassId, IdVec};
+use crate::schedule::ids::ClassId;
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::topology::host_profile::HostProfile;
 
@@ -88,7 +89,7 @@ impl Auction {
         }
         let up: Vec<_> = self
             .classes
-            .ids()
+            .indices()
             .filter(|class| self.is_up(*class) && self.classes[*class].may_buy(&self.cluster.topology))
             .collect();
         let (pool, won) = match self.is_rationed {
@@ -116,7 +117,7 @@ impl Auction {
 
     pub(super) fn note_launchable(&mut self) {
         self.cluster.topology.forget_launchable();
-        let waiting = Vec::from_iter(self.classes.ids().filter(|at| !self.classes[*at].pods.is_empty()));
+        let waiting = Vec::from_iter(self.classes.indices().filter(|at| !self.classes[*at].pods.is_empty()));
         let may_buy = |at: &ClassId| self.classes[*at].may_buy(&self.cluster.topology);
         // A pod with affinity by host name is bought no node. Once no other will be either, its spread gets no more domains.
         let may_grow = waiting.iter().any(|at| may_buy(at) && (self.leader(*at).is_some() || self.is_contested(*at)));
@@ -148,10 +149,10 @@ impl Auction {
             let must_wait = class.is_bundled() || awaits_seed || (awaits_counts && class.is_topological());
             (!must_wait).then_some((weight, !class.membership.checks.is_empty()))
         };
-        let sharing: IdVec<ClassId, _> = self.classes.ids().map(sharing).collect();
+        let sharing: IndexVec<ClassId, _> = self.classes.indices().map(sharing).collect();
         // Those that have no other way to a node go first.
         for is_dependent in [true, false] {
-            let takes_part: IdVec<ClassId, _> = self
+            let takes_part: IndexVec<ClassId, _> = self
                 .classes
                 .iter()
                 .zip(sharing.iter())

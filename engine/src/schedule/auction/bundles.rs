@@ -9,11 +9,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use index_vec::IndexVec;
+
 use crate::labels::Symbol;
 use crate::price::Price;
 use crate::schedule::bidding::workspace::Workspace;
 use crate::schedule::demand::{DaemonConstraints, Demand};
-use crate::schedule::ids::{ClassId, GroupId, IdVec};
+use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::host_counters::HostCounters;
@@ -52,9 +54,9 @@ pub(super) struct Bundler<'a> {
     /// By topology group, the classes that it counts.
     counted: BTreeMap<GroupId, Vec<ClassId>>,
     /// By class, the bundles that have pods of it.
-    holding: IdVec<ClassId, BTreeSet<usize>>,
+    holding: IndexVec<ClassId, BTreeSet<usize>>,
     /// By class, another of its group, or itself if it stands for the group.
-    links: IdVec<ClassId, ClassId>,
+    links: IndexVec<ClassId, ClassId>,
     /// The classes of followers that have partners, in the order in which they got them.
     followers: Vec<ClassId>,
 }
@@ -66,7 +68,7 @@ impl<'a> Bundler<'a> {
         pools: BTreeMap<&'a Symbol, Workspace<'a>>,
     ) -> Self {
         let mut counted = BTreeMap::<_, Vec<_>>::new();
-        for (at, class) in classes.with_ids() {
+        for (at, class) in classes.iter_enumerated() {
             class.membership.counted_in.iter().for_each(|group| counted.entry(*group).or_default().push(at));
         }
         Self {
@@ -77,7 +79,7 @@ impl<'a> Bundler<'a> {
             winners: BTreeMap::new(),
             counted,
             holding: vec![BTreeSet::new(); classes.len()].into(),
-            links: classes.ids().collect(),
+            links: classes.indices().collect(),
             followers: Vec::new(),
         }
     }
@@ -221,7 +223,7 @@ impl<'a> Bundler<'a> {
         }
         if components.len() > 1 {
             for (component, number) in components.iter_mut().zip(numbers) {
-                let isolation = HostCounters::exclusive(number, isolated, self.topology.groups.all.next_id());
+                let isolation = HostCounters::exclusive(number, isolated, self.topology.groups.all.next_idx());
                 component.bundles.iter_mut().for_each(|bundle| bundle.isolation = isolation.clone());
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use internment::ArcIntern;
 
 use super::bundles::{Bundle, Bundler, Member};
@@ -11,7 +12,7 @@ use crate::labels::Labels;
 use crate::requirements::Requirements;
 use crate::schedule::bidding::workspace::Workspace;
 use crate::schedule::demand::Demand;
-use crate::schedule::ids::{ClassId, HostId, Id, IdVec};
+use crate::schedule::ids::{ClassId, HostId};
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::placement::pending_class::{Followers, PendingClass};
 use crate::schedule::topology::groups::Check;
@@ -41,7 +42,7 @@ impl Auction {
             let class = &self.classes[*at];
             self.stages[*at] != Stage::Following && !class.pods.is_empty() && !class.is_seed && !class.may_buy(topology)
         };
-        let mut waiting = Vec::from_iter(self.classes.ids().filter(is_follower));
+        let mut waiting = Vec::from_iter(self.classes.indices().filter(is_follower));
         if waiting.is_empty() {
             return Vec::new();
         }
@@ -124,7 +125,7 @@ impl Auction {
         let mut cluster = self.cluster.clone();
         cluster.topology.forget_launchable();
         domain_choices.iter().for_each(|choice| cluster.topology.add_launchable(&class.membership, &choice.profile));
-        let classes = IdVec::from(vec![class.clone()]);
+        let classes = IndexVec::from(vec![class.clone()]);
         let assignment =
             DomainAssignment::new(ClassId::new(0), class, &cluster, |_| false).or_in(domain_choices, Vec::new(), class);
         let mut counts = BTreeMap::new();
@@ -162,7 +163,7 @@ impl Auction {
             return false;
         }
         let is_burdened = |at: &ClassId| self.classes[*at].is_bundled() && !self.is_contested(*at);
-        let burdened = Vec::from_iter(self.classes.ids().filter(is_burdened));
+        let burdened = Vec::from_iter(self.classes.indices().filter(is_burdened));
         burdened.iter().for_each(|at| self.release_followers(*at));
         !burdened.is_empty()
     }
@@ -175,9 +176,7 @@ impl Auction {
     /// Moves some pods to a class of their own, and returns that.
     pub(super) fn split(&mut self, at: ClassId, count: u32) -> ClassId {
         let pods = self.classes[at].take(count).collect();
-        let part = self.classes.next_id();
-        self.classes.push(PendingClass { pods, ..self.classes[at].clone() });
         self.stages.push(Stage::Open);
-        part
+        self.classes.push(PendingClass { pods, ..self.classes[at].clone() })
     }
 }

@@ -14,6 +14,8 @@ mod zone_affinity;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 pub use self::award::Award;
 use self::participant::{BidState, Participant, Strategy};
 use crate::labels::Symbol;
@@ -21,7 +23,7 @@ use crate::model::{Headroom, Pod, Snapshot, Usage};
 use crate::schedule::bidding::bidder::{Bid, Packing};
 use crate::schedule::bidding::launch_options::NewNode;
 use crate::schedule::demand::Demand;
-use crate::schedule::ids::{ClassId, IdVec};
+use crate::schedule::ids::ClassId;
 use crate::schedule::placement::batch::Batch;
 use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
 use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
@@ -76,7 +78,7 @@ enum Stage {
 #[derive(Clone)]
 pub struct Auction {
     classes: PendingClasses,
-    stages: IdVec<ClassId, Stage>,
+    stages: IndexVec<ClassId, Stage>,
     cluster: ClusterState,
     /// Whether a purchase or a bid has come since the hosts were last filled.
     may_fill: bool,
@@ -201,8 +203,7 @@ impl Auction {
         let purchase = Some((self.outcome.purchases.len(), bidder.pool.weight));
         let info =
             HostInfo { profile, is_open: true, is_expected: true, is_undecided: true, purchase, ..HostInfo::default() };
-        let host = self.cluster.hosts.next_id();
-        self.cluster.add_host(HostState { info: Arc::new(info), free, counters, pods: Vec::new() });
+        let host = self.cluster.add_host(HostState { info: Arc::new(info), free, counters, pods: Vec::new() });
         for (at, count) in &node.pods {
             self.cluster.book(host, &self.classes[award.classes[*at]], *count);
             self.place_followers(host, award.classes[*at], *count);
@@ -230,7 +231,7 @@ impl Auction {
     }
 
     pub fn finish(mut self) -> Outcome {
-        for at in self.classes.ids() {
+        for at in self.classes.indices() {
             if self.classes[at].pods.is_empty() {
                 continue;
             }

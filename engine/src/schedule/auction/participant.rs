@@ -8,7 +8,7 @@ use crate::price::Price;
 use crate::schedule::bidding::bidder::{Bid, Packing, Quote};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
-use crate::schedule::ids::{ClassId, Id};
+use crate::schedule::ids::ClassId;
 use crate::schedule::placement::pending_class::PendingClass;
 use crate::schedule::refusal::{Refusal, RefusalReason};
 

@@ -13,7 +13,7 @@ use crate::model::ClassKey;
 use crate::names;
 use crate::price::Price;
 use crate::schedule::demand::Demand;
-use crate::schedule::ids::{ClassId, GroupId, Id};
+use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::pending_class::{ClassPreference, PendingClass};
 use crate::schedule::topology::groups::Check;
 
@@ -49,7 +49,7 @@ impl Auction {
     pub(super) fn open_classes(&mut self) {
         let mut fresh: Vec<_> = self
             .classes
-            .ids()
+            .indices()
             .filter(|class| self.stages[*class] == Stage::Waiting && !self.is_contested(*class))
             .collect();
         if fresh.is_empty() {

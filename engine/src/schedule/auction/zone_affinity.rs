@@ -38,7 +38,7 @@ impl Auction {
             let domains: HashSet<_> = domain_choices.filter_map(|(labels, _)| labels.get(key)).collect();
             Some((at, Rc::new(domains.into_iter().cloned().collect())))
         };
-        let classes = || self.classes.with_ids().filter(|(_, class)| !class.pods.is_empty());
+        let classes = || self.classes.iter_enumerated().filter(|(_, class)| !class.pods.is_empty());
         for (at, class) in classes() {
             for check in class.membership.checks.iter().filter(|check| !matches!(check, Check::Spread { .. })) {
                 for (group, class_domains) in

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
+use index_vec::IndexVec;
 use internment::ArcIntern;
 
 use super::cluster_state::{ClusterState, Placed};
@@ -16,7 +17,7 @@ use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Sp
 use crate::names;
 use crate::resources::Resource;
 use crate::schedule::demand::{DaemonConstraints, Demand};
-use crate::schedule::ids::{ClassId, IdVec};
+use crate::schedule::ids::ClassId;
 use crate::schedule::refusal::{Refusal, RefusalReason};
 use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -24,7 +25,7 @@ use crate::taints::Effect;
 
 pub struct Batch {
     /// By priority, and then the largest pods first.
-    pub classes: IdVec<ClassId, PendingClass>,
+    pub classes: IndexVec<ClassId, PendingClass>,
     pub(crate) cluster: ClusterState,
     /// Pods for which no node would do.
     pub(crate) refused: Vec<(Arc<Pod>, Refusal)>,
@@ -115,7 +116,7 @@ impl Batch {
             class.shape.requests = context.extensions.fill(class.shape.requests, &pod_class.extended);
             class
         };
-        let mut classes: IdVec<_, _> = classes.into_iter().map(with_extended).collect();
+        let mut classes: IndexVec<_, _> = classes.into_iter().map(with_extended).collect();
         classes.sort_by_cached_key(|PendingClass { shape, .. }| {
             Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
         });

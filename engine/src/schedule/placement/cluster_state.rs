@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use super::domain_assignment::{self, DomainAssignment};
 use super::pending_class::{self, DaemonTopology, PendingClass, PendingClasses};
 use crate::labels::Symbol;
@@ -10,7 +12,7 @@ use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Placement, Pod, Snap
 use crate::names;
 use crate::requirements::Requirements;
 use crate::resources::Resources;
-use crate::schedule::ids::{ClassId, GroupId, HostId, IdVec};
+use crate::schedule::ids::{ClassId, GroupId, HostId};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::groups::{TopologyGroups, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -86,7 +88,7 @@ impl HostState {
 
 #[derive(Clone)]
 pub(crate) struct ClusterState {
-    pub hosts: IdVec<HostId, HostState>,
+    pub hosts: IndexVec<HostId, HostState>,
     pub topology: TopologyCounts,
     /// Every label that decides a domain for some topology group.
     pub keys: Arc<[Symbol]>,
@@ -111,7 +113,7 @@ impl ClusterState {
         let any = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
         let keys: BTreeSet<_> = groups.all.iter().flat_map(|group| group.deciding_keys(&any)).collect();
         Self {
-            hosts: IdVec::default(),
+            hosts: IndexVec::default(),
             hosts_by_zone: BTreeMap::new(),
             keys: keys.into_iter().collect(),
             capped: daemon_topology.iter().flat_map(|daemon| daemon.counters.capped()).collect(),
@@ -121,14 +123,14 @@ impl ClusterState {
         }
     }
 
-    pub fn add_host(&mut self, host: HostState) {
+    pub fn add_host(&mut self, host: HostState) -> HostId {
         self.capped.extend(host.counters.capped());
         if host.info.purchase.is_none()
             && let Some(zone) = host.info.profile.labels.get(names::ZONE)
         {
             *self.hosts_by_zone.entry(zone.clone()).or_default() += 1;
         }
-        self.hosts.push(host);
+        self.hosts.push(host)
     }
 
     /// Whether some daemon has a part in a topology group.
@@ -175,7 +177,7 @@ impl ClusterState {
         for is_expected in [true, false] {
             let may_be_due =
                 |info: &HostInfo| info.is_expected == is_expected && !(promises.is_empty() && info.owed.is_empty());
-            let hosts = self.hosts.with_ids().filter(|(_, host)| may_be_due(&host.info));
+            let hosts = self.hosts.iter_enumerated().filter(|(_, host)| may_be_due(&host.info));
             let by_claim = hosts.filter_map(|(at, host)| Some((host.info.host.claim.clone()?, at))).collect();
             self.keep_promises_of(by_claim, classes, promises);
         }
@@ -192,7 +194,7 @@ impl ClusterState {
         }
         let mut by_key = BTreeMap::<ClassKey, Vec<ClassId>>::new();
         let mut kept = BTreeMap::<(HostId, ClassKey), u32>::new();
-        classes.with_ids().for_each(|(at, class)| by_key.entry(class.shape.key).or_default().push(at));
+        classes.iter_enumerated().for_each(|(at, class)| by_key.entry(class.shape.key).or_default().push(at));
         // If partners have become fewer, those that are left go where there is room for their followers.
         let is_follower = |key: &ClassKey| {
             by_key.get(key).into_iter().flatten().any(|at| classes[*at].host_partners(&self.topology).is_some())
@@ -315,7 +317,7 @@ impl ClusterState {
         takes_part: impl Fn(ClassId) -> bool,
         may_use: impl Fn(ClassId, &HostInfo) -> bool,
     ) {
-        let assignments = classes.with_ids().filter(|(at, class)| takes_part(*at) && !class.pods.is_empty());
+        let assignments = classes.iter_enumerated().filter(|(at, class)| takes_part(*at) && !class.pods.is_empty());
         let assignments =
             assignments.map(|(at, class)| DomainAssignment::new(at, class, self, |info| may_use(at, info))).collect();
         for step in domain_assignment::assign_all(self, classes, assignments) {
@@ -343,7 +345,8 @@ impl ClusterState {
                     (*is_open && !is_expected && host.space_for(class) > 0 && profile.suits(&class.shape.placement))
                         && now.violation(profile, Some(&host.counters)).or(later.repulsion(profile)).is_none()
                 };
-                let found = if was_promised { self.hosts.with_ids().find(|(_, host)| takes_it(host)) } else { None };
+                let found =
+                    if was_promised { self.hosts.iter_enumerated().find(|(_, host)| takes_it(host)) } else { None };
                 let Some((at, _)) = found else {
                     class.pods.rotate_left(1);
                     continue;

@@ -80,7 +80,7 @@ pub(crate) struct DomainAssignment {
 impl DomainAssignment {
     pub fn new(at: ClassId, class: &PendingClass, cluster: &ClusterState, may_use: impl Fn(&HostInfo) -> bool) -> Self {
         let mut by_domain = BTreeMap::<_, VecDeque<HostId>>::new();
-        for (host, candidate) in cluster.hosts.with_ids() {
+        for (host, candidate) in cluster.hosts.iter_enumerated() {
             let (info, profile) = (&candidate.info, &candidate.info.profile);
             let is_decided = || !profile.open_keys.iter().any(|key| class.shape.keys.contains(key));
             if candidate.space_for(class) > 0

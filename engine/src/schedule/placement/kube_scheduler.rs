@@ -77,7 +77,7 @@ impl Ranking {
             let suits = |host: &HostState| {
                 requests.fits_in(&host.free) && host.info.is_open && host.info.profile.suits(&class.shape.placement)
             };
-            let suited = cluster.hosts.with_ids().filter(|(_, host)| suits(host));
+            let suited = cluster.hosts.iter_enumerated().filter(|(_, host)| suits(host));
             suited.map(|(at, host)| (emptiness(host, requests), at)).collect()
         });
         let (mut seen, mut best) = (Vec::new(), None);

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use index_vec::IndexVec;
+
 use super::cluster_state::{ClusterState, HostInfo};
 use super::pending_class::PendingClasses;
-use crate::schedule::ids::{ClassId, IdVec};
+use crate::schedule::ids::ClassId;
 
 /// Holding one class back moves others, which can strand further followers.
 const MOST_TRIES: usize = 4;
@@ -32,7 +34,7 @@ impl ClusterState {
     }
 
     fn fill_without(&mut self, classes: &mut PendingClasses, held: &BTreeSet<ClassId>) {
-        let is_pending = IdVec::<ClassId, _>::from_iter(
+        let is_pending = IndexVec::<ClassId, _>::from_iter(
             classes.iter().map(|class| class.pods.front().is_some_and(|pod| pod.node.is_none())),
         );
         let may_use = |at: ClassId, info: &HostInfo| !held.contains(&at) || (is_pending[at] && !info.is_expected);
@@ -46,7 +48,7 @@ impl ClusterState {
         loop {
             let is_wanted =
                 |at: &ClassId| classes[*at].membership.counted_in.iter().any(|group| wanted.contains(group));
-            let mut partners = Vec::from_iter(classes.ids().filter(is_wanted));
+            let mut partners = Vec::from_iter(classes.indices().filter(is_wanted));
             let before = wanted.len();
             wanted.extend(partners.iter().filter_map(|at| classes[*at].host_partners(&self.topology)));
             if wanted.len() == before {

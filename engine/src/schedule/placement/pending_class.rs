@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use internment::ArcIntern;
 
 use crate::model::{NamespacedName, Pod};
 use crate::requirements::Requirements;
 use crate::schedule::demand::{DaemonConstraints, Demand};
-use crate::schedule::ids::{ClassId, GroupId, IdVec};
+use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::topology::counts::TopologyCounts;
 use crate::schedule::topology::groups::{Check, TopologyMembership};
 use crate::schedule::topology::host_counters::HostCounters;
@@ -50,7 +51,7 @@ pub struct PendingClass {
     pub(crate) is_leftover: bool,
 }
 
-pub(crate) type PendingClasses = IdVec<ClassId, PendingClass>;
+pub(crate) type PendingClasses = IndexVec<ClassId, PendingClass>;
 
 /// A DaemonSet's part in the topology groups.
 pub(crate) struct DaemonTopology {
@@ -153,7 +154,7 @@ impl PendingClass {
 
 /// Works out what follows from the classes' checks, for the classes that hold them and for those that they count.
 pub(crate) fn reshape(
-    classes: &mut [PendingClass],
+    classes: &mut PendingClasses,
     topology: &TopologyCounts,
     daemons: &[DaemonTopology],
     capped_on_hosts: &BTreeSet<GroupId>,

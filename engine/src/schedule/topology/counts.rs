@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use index_vec::IndexVec;
 
 use super::conflict::{SkewCause, TopologyConflict};
 use super::groups::{Check, Purpose, TopologyGroup, TopologyGroups, TopologyMembership};
@@ -11,7 +12,7 @@ use super::host_counters::HostCounters;
 use super::host_profile::HostProfile;
 use crate::labels::Symbol;
 use crate::names;
-use crate::schedule::ids::{GroupId, IdVec};
+use crate::schedule::ids::GroupId;
 
 #[derive(Clone, Default)]
 struct Counts {
@@ -50,7 +51,7 @@ pub(crate) enum TopologyViolation {
 #[derive(Clone)]
 pub(crate) struct TopologyCounts {
     pub groups: Arc<TopologyGroups>,
-    counts: IdVec<GroupId, Counts>,
+    counts: IndexVec<GroupId, Counts>,
     /// For each entry of [`TopologyGroups::spreads`], the domains in which it has a host.
     brought: Vec<HashSet<Symbol>>,
 }

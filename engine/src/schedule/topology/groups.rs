@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 use internment::ArcIntern;
 
 use super::host_counters::HostCounters;
@@ -10,7 +11,7 @@ use super::host_profile::HostProfile;
 use crate::labels::{Labels, Symbol};
 use crate::model::{HostPort, NamespacedName, Placement, PodClass, PodSelector, Rule};
 use crate::names;
-use crate::schedule::ids::{GroupId, IdVec};
+use crate::schedule::ids::GroupId;
 
 /// Which nodes make up the domains of a spread.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,7 +100,7 @@ impl Check {
 
 #[derive(Clone, Default)]
 pub(crate) struct TopologyGroups {
-    pub all: IdVec<GroupId, TopologyGroup>,
+    pub all: IndexVec<GroupId, TopologyGroup>,
     numbers: BTreeMap<TopologyGroup, GroupId>,
     /// The groups by a label that their selector requires. Nearly every selector has one, so a pod is matched against
     /// few groups.
@@ -118,7 +119,7 @@ impl TopologyGroups {
         if let Some(known) = self.find(&group) {
             return known;
         }
-        let at = self.all.next_id();
+        let at = self.all.next_idx();
         let requirements = if let TopologyGroup::Pods { selectors, .. } = &group { &selectors[..] } else { &[] };
         let listed = (requirements.iter().flat_map(|selector| selector.labels.iter()))
             .find_map(|(key, own)| if own.allows(None) { None } else { Some((key, own.listed()?)) });

@@ -3,7 +3,7 @@
 //! Anti-affinity and spread by host name, host ports and attachment limits all say the same: where this pod runs, some
 //! topology group of the node's pods may be at most so much.
 
-use crate::schedule::ids::{GroupId, Id};
+use crate::schedule::ids::GroupId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct HostCounter {
