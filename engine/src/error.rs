@@ -1,6 +1,7 @@
 //! The error for a bad value in an object.
 
 use serde::de::DeserializeOwned;
+use serde::de::value::{self, StrDeserializer};
 use serde_json::Value;
 
 use crate::late_dates::clamp_times;
@@ -22,6 +23,22 @@ impl FieldError {
     pub fn under(self, parent: impl std::fmt::Display) -> Self {
         Self { field: format!("{parent}.{}", self.field), problem: self.problem }
     }
+}
+
+pub(crate) trait FieldResult {
+    /// Applies [`FieldError::under`] to the error.
+    fn under(self, parent: impl std::fmt::Display) -> Self;
+}
+
+impl<T> FieldResult for Result<T, FieldError> {
+    fn under(self, parent: impl std::fmt::Display) -> Self {
+        self.map_err(|error| error.under(parent))
+    }
+}
+
+/// Reads a variant of an enum from its name. The error lists the names that there are.
+pub(crate) fn parse_variant<T: DeserializeOwned>(field: &str, name: &str) -> Result<T, FieldError> {
+    T::deserialize(StrDeserializer::<value::Error>::new(name)).map_err(|error| FieldError::new(field, error))
 }
 
 /// Decodes an object, and names the field at fault if it cannot.

@@ -31,12 +31,18 @@ impl Extensions {
         (all.len() <= Resource::EXTENDED.len()).then_some(Self(all))
     }
 
-    pub fn places(&self) -> impl Iterator<Item = (&Symbol, Resource)> {
+    fn places(&self) -> impl Iterator<Item = (&Symbol, Resource)> {
         self.0.iter().zip(Resource::EXTENDED)
     }
 
     pub fn resource(&self, name: &Symbol) -> Option<Resource> {
         Resource::named(name).or_else(|| self.places().find(|(own, _)| *own == name).map(|(_, place)| place))
+    }
+
+    /// The inverse of [`Self::fill`].
+    pub fn amounts_in(&self, resources: &Resources) -> Extended {
+        let amounts = self.places().map(|(name, place)| (name.clone(), resources[place]));
+        amounts.filter(|(_, amount)| *amount > 0).collect()
     }
 
     /// The resources, with those of the amounts that have a place.

@@ -88,11 +88,7 @@ impl Scope {
     }
 
     pub fn requirements(&self) -> Requirements {
-        let mut all = Requirements::default();
-        for (key, values) in &self.0 {
-            all.add(key, &Requirement::among(values));
-        }
-        all
+        self.0.iter().map(|(key, values)| (key, Requirement::among(values))).collect()
     }
 }
 

@@ -21,6 +21,11 @@ impl Price {
         Self(((dollars * 1e6).round() as u64).max(1))
     }
 
+    /// This price, and a share of it on top.
+    pub fn with_premium(self, share: f64) -> Self {
+        Self::near(self.dollars() * (1.0 + share)).max(self)
+    }
+
     pub fn times(self, count: u32) -> Self {
         Self(self.0.saturating_mul(count.into()))
     }

@@ -3,6 +3,7 @@
 //! A [`Requirement`] is the set of states that one label may be in: any of its values, or absent. Having
 //! absence as a member makes intersection exact for every pair of operators.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -11,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult, parse_variant};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 
@@ -25,13 +26,6 @@ pub enum Operator {
     Lt,
     Gte,
     Lte,
-}
-
-impl Operator {
-    pub fn parse(text: &str) -> Result<Self, FieldError> {
-        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
-            .map_err(|error| FieldError::new("operator", error))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -71,6 +65,11 @@ impl Requirement {
             Operator::Lt => range(Some(i64::MIN), bound()?.checked_sub(1)),
             Operator::Lte => range(Some(i64::MIN), Some(bound()?)),
         })
+    }
+
+    /// As [`Self::new`], for the built-in kinds, whose operators are text.
+    pub fn parse(operator: &str, values: Option<&[String]>) -> Result<Self, FieldError> {
+        Self::new(parse_variant("operator", operator)?, values.unwrap_or_default())
     }
 
     pub fn one_of<V: Into<Symbol>>(values: impl IntoIterator<Item = V>) -> Self {
@@ -162,14 +161,11 @@ pub struct Requirements(BTreeMap<Symbol, Requirement>);
 impl Requirements {
     /// What a label selector asks of an object's labels.
     pub fn of_selector(selector: &LabelSelector) -> Result<Self, FieldError> {
-        let mut all = Self::default();
-        for (key, value) in selector.match_labels.iter().flatten() {
-            all.add(key, &Requirement::one_of([value]));
-        }
+        let labels = selector.match_labels.iter().flatten();
+        let mut all: Self = labels.map(|(key, value)| (key, Requirement::one_of([value]))).collect();
         for (at, term) in selector.match_expressions.iter().flatten().enumerate() {
-            let requirement = Operator::parse(&term.operator)
-                .and_then(|operator| Requirement::new(operator, term.values.as_deref().unwrap_or_default()));
-            all.add(&term.key, &requirement.map_err(|error| error.under(format_args!("matchExpressions[{at}]")))?);
+            let requirement = Requirement::parse(&term.operator, term.values.as_deref());
+            all.add(&term.key, &requirement.under(format_args!("matchExpressions[{at}]"))?);
         }
         Ok(all)
     }
@@ -181,9 +177,8 @@ impl Requirements {
             for (at, expression) in list.iter().flatten().enumerate() {
                 let key =
                     if field == "matchFields" { names::NODE_NAME_FIELD } else { names::canonical(&expression.key) };
-                let requirement = Operator::parse(&expression.operator)
-                    .and_then(|operator| Requirement::new(operator, expression.values.as_deref().unwrap_or_default()));
-                all.add(key, &requirement.map_err(|error| error.under(format_args!("{field}[{at}]")))?);
+                let requirement = Requirement::parse(&expression.operator, expression.values.as_deref());
+                all.add(key, &requirement.under(format_args!("{field}[{at}]"))?);
             }
         }
         Ok((!all.is_empty()).then_some(all))
@@ -204,8 +199,23 @@ impl Requirements {
         self.0.get(&Symbol::from(key))
     }
 
+    /// The values allowed for a label, if they are listed.
+    pub fn listed(&self, key: &str) -> Option<&BTreeSet<Symbol>> {
+        self.get(key)?.listed()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Symbol, &Requirement)> {
         self.0.iter()
+    }
+
+    /// Those on the labels that the choice of instance type, zone and capacity type decides.
+    pub fn on_offering_labels(&self) -> impl Iterator<Item = (&Symbol, &Requirement)> {
+        self.iter().filter(|(key, _)| names::is_offering_label(key))
+    }
+
+    /// Those on all other labels.
+    pub fn on_custom_labels(&self) -> impl Iterator<Item = (&Symbol, &Requirement)> {
+        self.iter().filter(|(key, _)| !names::is_offering_label(key))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -229,11 +239,11 @@ impl Requirements {
     }
 }
 
-impl<'a> FromIterator<(&'a Symbol, &'a Requirement)> for Requirements {
-    fn from_iter<I: IntoIterator<Item = (&'a Symbol, &'a Requirement)>>(pairs: I) -> Self {
+impl<K: Into<Symbol>, R: Borrow<Requirement>> FromIterator<(K, R)> for Requirements {
+    fn from_iter<I: IntoIterator<Item = (K, R)>>(pairs: I) -> Self {
         let mut all = Self::default();
         for (key, requirement) in pairs {
-            all.add(key.clone(), requirement);
+            all.add(key, requirement.borrow());
         }
         all
     }

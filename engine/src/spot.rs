@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::CapacityType;
-use crate::labels::Symbol;
+use crate::labels::{Labels, Symbol};
 use crate::model::{Claim, Snapshot, SpotChoice};
 use crate::names;
 use crate::offerings::Offerings;
@@ -33,7 +33,7 @@ impl Diversity {
     }
 
     pub fn ceiling(&self, cheapest: Price) -> Price {
-        Price::near(cheapest.dollars() * (1.0 + self.max_premium)).max(cheapest)
+        cheapest.with_premium(self.max_premium)
     }
 
     /// The largest node, in millicores, that leaves each type's share of such a fleet room for two.
@@ -54,10 +54,7 @@ pub struct Mix {
 
 fn is_spot(claim: &Claim) -> bool {
     let spot = Symbol::from(CapacityType::Spot.name());
-    let is_bound_to_be = || {
-        claim.requirements.get(names::CAPACITY_TYPE).and_then(|allowed| allowed.listed())
-            == Some(&[spot.clone()].into())
-    };
+    let is_bound_to_be = || claim.requirements.listed(names::CAPACITY_TYPE) == Some(&[spot.clone()].into());
     !claim.is_retiring()
         && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |capacity_type| *capacity_type == spot)
 }
@@ -76,29 +73,27 @@ impl Mix {
     ) -> Self {
         let mut mix = Self::default();
         for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim)) {
-            let choice = if claim.provider_id().is_none() { choice_of(claim) } else { None };
-            let [types, zones] = match (choice, claim.provider_id()) {
-                (Some(choice), _) => [choice.types, choice.zones].map(|names| names.iter().map(Symbol::from).collect()),
-                (None, Some(_)) => {
-                    [names::INSTANCE_TYPE, names::ZONE].map(|key| Vec::from_iter(claim.labels.get(key).cloned()))
-                }
-                (None, None) => [names::INSTANCE_TYPE, names::ZONE].map(|key| {
-                    Vec::from_iter(
-                        claim.requirements.get(key).and_then(|values| values.listed()).into_iter().flatten().cloned(),
-                    )
-                }),
-            };
-            mix.add(types, zones, offerings);
+            if claim.provider_id().is_some() {
+                mix.add_instance(&claim.labels, offerings);
+            } else if let Some(choice) = choice_of(claim) {
+                let symbols = |names: &[String]| names.iter().map(Symbol::from).collect();
+                mix.add(symbols(&choice.types), symbols(&choice.zones), offerings);
+            } else {
+                let listed = |key| claim.requirements.listed(key).into_iter().flatten().cloned().collect();
+                mix.add(listed(names::INSTANCE_TYPE), listed(names::ZONE), offerings);
+            }
         }
-        for node in snapshot
-            .unclaimed_nodes_of(pool)
-            .filter(|node| node.labels.is(names::CAPACITY_TYPE, CapacityType::Spot.name()))
-        {
-            let [types, zones] =
-                [names::INSTANCE_TYPE, names::ZONE].map(|key| Vec::from_iter(node.labels.get(key).cloned()));
-            mix.add(types, zones, offerings);
+        for node in snapshot.unclaimed_nodes_of(pool) {
+            if node.labels.is(names::CAPACITY_TYPE, CapacityType::Spot.name()) {
+                mix.add_instance(&node.labels, offerings);
+            }
         }
         mix
+    }
+
+    fn add_instance(&mut self, labels: &Labels, offerings: &Offerings) {
+        let value = |key| Vec::from_iter(labels.get(key).cloned());
+        self.add(value(names::INSTANCE_TYPE), value(names::ZONE), offerings);
     }
 
     fn add(&mut self, types: Vec<Symbol>, zones: Vec<Symbol>, offerings: &Offerings) {
@@ -266,12 +261,7 @@ impl std::fmt::Display for Holdings {
         shares.extend((types.len() > TYPES_SHOWN).then(|| format!("{} more", types.len() - TYPES_SHOWN)));
         let zones: Vec<_> = self.zones.iter().map(|(zone, nodes)| format!("{zone} {nodes}")).collect();
         let premium = 100.0 * (self.price.dollars() / self.cheapest.dollars().max(1e-6) - 1.0).max(0.0);
-        write!(
-            f,
-            "Spot vCPUs: {}. Nodes: {}. {} an hour, {premium:.0}% above the cheapest offerings",
-            shares.join(", "),
-            zones.join(", "),
-            self.price
-        )
+        let (shares, zones, price) = (shares.join(", "), zones.join(", "), self.price);
+        write!(f, "Spot vCPUs: {shares}. Nodes: {zones}. {price} an hour, {premium:.0}% above the cheapest offerings")
     }
 }

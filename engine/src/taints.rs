@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::FieldError;
+use crate::error::{FieldError, parse_variant};
 use crate::labels::Symbol;
 use crate::names;
 
@@ -17,13 +17,6 @@ pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
-}
-
-impl Effect {
-    fn parse(text: &str) -> Result<Self, FieldError> {
-        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
-            .map_err(|error| FieldError::new("effect", error))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +50,7 @@ impl Taint {
 
     pub fn from_core(taint: &core::Taint) -> Result<Self, FieldError> {
         let value = taint.value.as_deref().unwrap_or_default().into();
-        Ok(Self { key: (&taint.key).into(), value, effect: Effect::parse(&taint.effect)? })
+        Ok(Self { key: (&taint.key).into(), value, effect: parse_variant("effect", &taint.effect)? })
     }
 
     pub fn to_core(&self) -> core::Taint {
@@ -125,7 +118,7 @@ impl Toleration {
                 return Err(FieldError::new("operator", format!("{other:?} is not Exists, Equal, Gt or Lt")));
             }
         };
-        let effect = given(&toleration.effect).map(Effect::parse).transpose()?;
+        let effect = given(&toleration.effect).map(|name| parse_variant("effect", name)).transpose()?;
         Ok(Self { key: given(&toleration.key).map(Symbol::from), value, effect })
     }
 

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Column, Conditions, Object, ResourceList, Spec, rules};
+use super::rules::{self, cel};
+use super::{Column, Conditions, Object, ResourceList, Spec};
 
 pub type CapacityBuffer = Object<CapacityBufferSpec>;
 
@@ -34,7 +35,14 @@ impl Spec for CapacityBufferSpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::buffer_spec)]
+#[schemars(transform = cel(
+    "!(has(self.podTemplateRef) && has(self.scalableRef))",
+    "podTemplateRef cannot go with scalableRef",
+))]
+#[schemars(transform = cel(
+    "has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)",
+    "podTemplateRef needs replicas or limits",
+))]
 pub struct CapacityBufferSpec {
     /// How the room is kept. Only running nodes are supported.
     #[serde(default = "active_capacity")]

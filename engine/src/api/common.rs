@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::rules;
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::names;
 use crate::requirements::{Operator, Requirement, Requirements};
 use crate::taints::{self, Effect};
@@ -185,7 +185,7 @@ pub fn merge(list: &[LabelRequirement]) -> Result<Requirements, FieldError> {
     let mut all = Requirements::default();
     for (at, item) in list.iter().enumerate() {
         let requirement = Requirement::new(item.operator, &item.values);
-        all.add(names::canonical(&item.key), &requirement.map_err(|e| e.under(format_args!("requirements[{at}]")))?);
+        all.add(names::canonical(&item.key), &requirement.under(format_args!("requirements[{at}]"))?);
     }
     Ok(all)
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::node_pool::default_expire_after;
-use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
+use super::rules::{self, cel};
+use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint};
 
 pub type NodeClaim = Object<NodeClaimSpec>;
 
@@ -38,7 +39,7 @@ impl Spec for NodeClaimSpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::claim_spec)]
+#[schemars(transform = cel("self == oldSelf", "a claim's spec cannot change"))]
 pub struct NodeClaimSpec {
     /// The node class that holds the AWS settings.
     pub node_class_ref: NodeClassRef,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::{EnumString, IntoStaticStr};
 
-use super::{Column, InstanceMatchCriteria, NodeClassStatus, Object, Spec, rules};
+use super::rules::{self, cel};
+use super::{Column, InstanceMatchCriteria, NodeClassStatus, Object, Spec};
 
 pub type NodeClass = Object<NodeClassSpec>;
 pub type Tags = BTreeMap<String, String>;
@@ -27,7 +28,19 @@ impl Spec for NodeClassSpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::class_spec)]
+#[schemars(transform = cel(
+    "has(self.role) != has(self.instanceProfile)",
+    "set exactly one of role and instanceProfile",
+))]
+#[schemars(transform = cel(
+    "has(self.amiFamily) || self.amiSelectorTerms.exists(t, has(t.alias))",
+    "amiFamily is required unless amiSelectorTerms has an alias",
+))]
+#[schemars(transform = cel(
+    "!has(self.amiFamily) || self.amiFamily == 'Custom' || \
+     self.amiSelectorTerms.all(t, !has(t.alias) || t.alias.find('^[^@]+') == self.amiFamily.lowerAscii())",
+    "amiFamily must be Custom or the family of the alias",
+))]
 pub struct NodeClassSpec {
     /// The subnets to launch in. A subnet is selected if it matches any term.
     #[schemars(transform = rules::subnet_terms)]
@@ -55,13 +68,26 @@ pub struct NodeClassSpec {
     pub kubelet: Option<Kubelet>,
     /// The volumes to attach. Without any, a node gets the encrypted gp3 volumes that are usual for its family.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 50), transform = rules::block_devices)]
+    #[schemars(length(max = 50))]
+    #[schemars(transform = cel(
+        "self.filter(d, has(d.rootVolume) && d.rootVolume).size() <= 1",
+        "only one device can be the root volume",
+    ))]
     pub block_device_mappings: Vec<BlockDeviceMapping>,
     /// Access to the instance metadata service.
     #[serde(default)]
     pub metadata_options: MetadataOptions,
     /// The network interfaces to create at launch.
-    #[schemars(length(max = 150), transform = rules::network_interfaces)]
+    #[schemars(length(max = 150))]
+    #[schemars(transform = cel(
+        "self.size() == 0 || self.exists(n, n.networkCardIndex == 0 && n.deviceIndex == 0 && n.interfaceType == 'interface')",
+        "device 0 of card 0 must be listed, with the type interface",
+    ))]
+    #[schemars(transform = cel(
+        "self.all(n, self.exists_one(m, m.networkCardIndex == n.networkCardIndex && \
+         (m.deviceIndex == n.deviceIndex || (m.interfaceType == 'efa-only' && n.interfaceType == 'efa-only'))))",
+        "a card takes each device index once, and one efa-only interface at most",
+    ))]
     pub network_interfaces: Option<Vec<NetworkInterface>>,
     /// How long security groups remember idle connections.
     pub connection_tracking: Option<ConnectionTracking>,
@@ -127,7 +153,15 @@ pub struct SecurityGroupTerm {
 #[serde(rename_all = "camelCase")]
 pub struct AmiTerm {
     /// The EKS-optimized images of a family, such as al2023@latest or al2023@v20250915.
-    #[schemars(length(max = 30), transform = rules::alias)]
+    #[schemars(length(max = 30))]
+    #[schemars(transform = cel(
+        "self.matches('^(al2|al2023|bottlerocket|windows2019|windows2022|windows2025)@.+$')",
+        "an alias is FAMILY@VERSION, with al2, al2023, bottlerocket, windows2019, windows2022 or windows2025",
+    ))]
+    #[schemars(transform = cel(
+        "!self.startsWith('windows') || self.endsWith('@latest')",
+        "a Windows alias must end in @latest",
+    ))]
     pub alias: Option<String>,
     /// Tags that must all be present. The value * matches any value.
     #[schemars(transform = rules::selector_tags)]
@@ -175,7 +209,7 @@ pub struct ReservationTerm {
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(transform = rules::placement_group)]
+#[schemars(transform = cel("has(self.name) != has(self.id)", "set exactly one of name and id"))]
 pub struct PlacementGroupSelector {
     /// The group's name.
     #[schemars(length(min = 1))]
@@ -244,7 +278,11 @@ pub struct BlockDeviceMapping {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::ebs)]
+#[schemars(transform = cel("has(self.snapshotID) || has(self.volumeSize)", "needs snapshotID or volumeSize"))]
+#[schemars(transform = cel(
+    "!has(self.volumeInitializationRate) || (has(self.snapshotID) && self.snapshotID != '')",
+    "volumeInitializationRate needs snapshotID",
+))]
 pub struct Ebs {
     /// The size, in Gi, G, Ti or T.
     #[schemars(regex(pattern = rules::VOLUME_SIZE))]
@@ -345,7 +383,10 @@ pub enum InterfaceType {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::connection_tracking)]
+#[schemars(transform = cel(
+    "has(self.tcpEstablishedTimeout) || has(self.udpStreamTimeout) || has(self.udpTimeout)",
+    "needs at least one timeout",
+))]
 pub struct ConnectionTracking {
     /// Seconds, for an established TCP connection.
     #[schemars(range(min = 60, max = 432_000))]

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Column, Conditions, LabelRequirement, Object, ResourceList, Spec, rules};
+use super::rules::{self, cel};
+use super::{Column, Conditions, LabelRequirement, Object, ResourceList, Spec};
 
 pub type NodeOverlay = Object<NodeOverlaySpec>;
 
@@ -26,7 +27,7 @@ impl Spec for NodeOverlaySpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::overlay_spec)]
+#[schemars(transform = cel("!(has(self.price) && has(self.priceAdjustment))", "price cannot go with priceAdjustment"))]
 pub struct NodeOverlaySpec {
     /// The labels of the nodes that it applies to. All must hold.
     #[schemars(length(max = 100), transform = rules::overlay_requirements)]
@@ -39,7 +40,10 @@ pub struct NodeOverlaySpec {
     pub price_adjustment: Option<String>,
     /// Extended resources that such nodes will report.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(transform = rules::overlay_capacity)]
+    #[schemars(transform = cel(
+        "self.all(name, !(name in ['cpu', 'memory', 'ephemeral-storage', 'pods']))",
+        "only extended resources can be set",
+    ))]
     pub capacity: ResourceList,
     /// Where several overlays set the same thing, the highest weight wins. No weight counts as 0.
     #[schemars(range(min = 1, max = 10_000), extend("format" = "int32"))]

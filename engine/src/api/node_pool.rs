@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint, rules};
+use super::rules::{self, cel};
+use super::{Column, Conditions, LabelRequirement, NodeClassRef, Object, ResourceList, Spec, Taint};
 
 pub type NodePool = Object<NodePoolSpec>;
 
@@ -33,7 +34,15 @@ impl Spec for NodePoolSpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::pool_spec)]
+#[schemars(transform = cel(
+    "has(self.replicas) == has(oldSelf.replicas)",
+    "replicas cannot be added to or removed from a pool",
+))]
+#[schemars(transform = cel(
+    "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)",
+    "a pool with replicas can limit only nodes",
+))]
+#[schemars(transform = cel("!has(self.replicas) || !has(self.weight)", "a pool with replicas cannot have a weight"))]
 pub struct NodePoolSpec {
     /// What every node of the pool has in common.
     pub template: Template,
@@ -79,7 +88,8 @@ pub struct TemplateMetadata {
 #[serde(rename_all = "camelCase")]
 pub struct TemplateSpec {
     /// The node class that holds the AWS settings.
-    #[schemars(transform = rules::fixed_class_kind)]
+    #[schemars(transform = cel("self.group == oldSelf.group", "group cannot change"))]
+    #[schemars(transform = cel("self.kind == oldSelf.kind", "kind cannot change"))]
     pub node_class_ref: NodeClassRef,
     /// Bounds on a node's labels, and so on its instance type, zone and capacity type. All must hold.
     #[schemars(length(max = 100), transform = rules::pool_requirements)]

@@ -1,4 +1,6 @@
-//! Patterns and CEL rules for the CRDs. `validate` applies the same rules where there is no API server.
+//! Patterns for the CRDs, and the CEL rules that are shared or put together from parts. The others are on their fields.
+//!
+//! `validate` applies the same rules where there is no API server, so a change to a rule belongs there too.
 
 use schemars::Schema;
 use serde_json::{Value, json};
@@ -36,6 +38,11 @@ fn add_at(schema: &mut Schema, pointer: &str, rule: &str, message: &str) {
 
 fn add(schema: &mut Schema, rule: &str, message: &str) {
     add_at(schema, "", rule, message);
+}
+
+/// For `#[schemars(transform = cel(..))]`: adds a rule to the schema of that type or field.
+pub fn cel(rule: &'static str, message: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| add(schema, rule, message)
 }
 
 fn set_at(schema: &mut Schema, pointer: &str, keyword: &str, value: Value) {
@@ -121,27 +128,6 @@ pub fn overlay_requirements(schema: &mut Schema) {
     add(schema, "self.all(r, r.operator != 'NotIn' || r.values.size() > 0)", "NotIn needs at least one value");
 }
 
-pub fn overlay_spec(schema: &mut Schema) {
-    add(schema, "!(has(self.price) && has(self.priceAdjustment))", "price cannot go with priceAdjustment");
-}
-
-pub fn overlay_capacity(schema: &mut Schema) {
-    add(
-        schema,
-        "self.all(name, !(name in ['cpu', 'memory', 'ephemeral-storage', 'pods']))",
-        "only extended resources can be set",
-    );
-}
-
-pub fn buffer_spec(schema: &mut Schema) {
-    add(schema, "!(has(self.podTemplateRef) && has(self.scalableRef))", "podTemplateRef cannot go with scalableRef");
-    add(
-        schema,
-        "has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)",
-        "podTemplateRef needs replicas or limits",
-    );
-}
-
 pub fn template_labels(schema: &mut Schema) {
     for (rule, message) in key_rules("key", true) {
         add(schema, &format!("self.all(key, {rule})"), message);
@@ -150,44 +136,10 @@ pub fn template_labels(schema: &mut Schema) {
     set_at(schema, "/additionalProperties", "pattern", json!(LABEL_VALUE));
 }
 
-pub fn fixed_class_kind(schema: &mut Schema) {
-    add(schema, "self.group == oldSelf.group", "group cannot change");
-    add(schema, "self.kind == oldSelf.kind", "kind cannot change");
-}
-
-pub fn pool_spec(schema: &mut Schema) {
-    add(schema, "has(self.replicas) == has(oldSelf.replicas)", "replicas cannot be added to or removed from a pool");
-    add(
-        schema,
-        "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)",
-        "a pool with replicas can limit only nodes",
-    );
-    add(schema, "!has(self.replicas) || !has(self.weight)", "a pool with replicas cannot have a weight");
-}
-
 pub fn budgets(schema: &mut Schema) {
     atomic_list(schema);
     add(schema, "self.all(b, has(b.schedule) == has(b.duration))", "schedule and duration go together");
     set_at(schema, "/items", "required", json!(["nodes"]));
-}
-
-pub fn claim_spec(schema: &mut Schema) {
-    add(schema, "self == oldSelf", "a claim's spec cannot change");
-}
-
-pub fn class_spec(schema: &mut Schema) {
-    add(schema, "has(self.role) != has(self.instanceProfile)", "set exactly one of role and instanceProfile");
-    add(
-        schema,
-        "has(self.amiFamily) || self.amiSelectorTerms.exists(t, has(t.alias))",
-        "amiFamily is required unless amiSelectorTerms has an alias",
-    );
-    add(
-        schema,
-        "!has(self.amiFamily) || self.amiFamily == 'Custom' || \
-         self.amiSelectorTerms.all(t, !has(t.alias) || t.alias.find('^[^@]+') == self.amiFamily.lowerAscii())",
-        "amiFamily must be Custom or the family of the alias",
-    );
 }
 
 pub fn selector_tags(schema: &mut Schema) {
@@ -236,64 +188,12 @@ pub fn reservation_terms(schema: &mut Schema) {
     exclusive(schema, "all", "id", &["tags", "ownerID", "instanceMatchCriteria"]);
 }
 
-pub fn alias(schema: &mut Schema) {
-    add(
-        schema,
-        "self.matches('^(al2|al2023|bottlerocket|windows2019|windows2022|windows2025)@.+$')",
-        "an alias is FAMILY@VERSION, with al2, al2023, bottlerocket, windows2019, windows2022 or windows2025",
-    );
-    add(schema, "!self.startsWith('windows') || self.endsWith('@latest')", "a Windows alias must end in @latest");
-}
-
 pub fn instance_tags(schema: &mut Schema) {
     add(schema, "self.all(key, key != '')", "tag keys must not be empty");
     add(schema, "self.all(key, !key.startsWith('kubernetes.io/cluster'))", "kubernetes.io/cluster tags are reserved");
     for tag in OWN_TAGS {
         add(schema, &format!("!('{tag}' in self)"), &format!("the tag {tag} is reserved"));
     }
-}
-
-pub fn block_devices(schema: &mut Schema) {
-    add(
-        schema,
-        "self.filter(d, has(d.rootVolume) && d.rootVolume).size() <= 1",
-        "only one device can be the root volume",
-    );
-}
-
-pub fn ebs(schema: &mut Schema) {
-    add(schema, "has(self.snapshotID) || has(self.volumeSize)", "needs snapshotID or volumeSize");
-    add(
-        schema,
-        "!has(self.volumeInitializationRate) || (has(self.snapshotID) && self.snapshotID != '')",
-        "volumeInitializationRate needs snapshotID",
-    );
-}
-
-pub fn connection_tracking(schema: &mut Schema) {
-    add(
-        schema,
-        "has(self.tcpEstablishedTimeout) || has(self.udpStreamTimeout) || has(self.udpTimeout)",
-        "needs at least one timeout",
-    );
-}
-
-pub fn placement_group(schema: &mut Schema) {
-    add(schema, "has(self.name) != has(self.id)", "set exactly one of name and id");
-}
-
-pub fn network_interfaces(schema: &mut Schema) {
-    add(
-        schema,
-        "self.size() == 0 || self.exists(n, n.networkCardIndex == 0 && n.deviceIndex == 0 && n.interfaceType == 'interface')",
-        "device 0 of card 0 must be listed, with the type interface",
-    );
-    add(
-        schema,
-        "self.all(n, self.exists_one(m, m.networkCardIndex == n.networkCardIndex && \
-         (m.deviceIndex == n.deviceIndex || (m.interfaceType == 'efa-only' && n.interfaceType == 'efa-only'))))",
-        "a card takes each device index once, and one efa-only interface at most",
-    );
 }
 
 pub fn kubelet(schema: &mut Schema) {

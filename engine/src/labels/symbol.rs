@@ -24,6 +24,12 @@ impl<T: AsRef<str>> From<T> for Symbol {
     }
 }
 
+impl From<&Symbol> for Symbol {
+    fn from(symbol: &Symbol) -> Self {
+        symbol.clone()
+    }
+}
+
 impl std::ops::Deref for Symbol {
     type Target = str;
 

@@ -5,8 +5,8 @@ use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 
-use super::{CoreList, amounts};
-use crate::error::FieldError;
+use super::{CoreList, amounts, put};
+use crate::error::{FieldError, FieldResult};
 use crate::resources::Resources;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,8 +34,7 @@ impl Admission {
             let LimitRangeItem { default_request, default, max, min, .. } = item;
             for (field, list) in [("defaultRequest", default_request), ("default", default), ("max", max), ("min", min)]
             {
-                Resources::parse(amounts(list))
-                    .map_err(|error| error.under(format_args!("spec.limits[{at}].{field}")))?;
+                Resources::parse(amounts(list)).under(format_args!("spec.limits[{at}].{field}"))?;
                 fill(&mut defaults, list);
             }
         }
@@ -47,7 +46,7 @@ impl Admission {
         self.runtime_classes.remove(name);
         let Some(class) = class else { return Ok(()) };
         if let Some(overhead) = &class.overhead {
-            Resources::parse(amounts(&overhead.pod_fixed)).map_err(|error| error.under("overhead.podFixed"))?;
+            Resources::parse(amounts(&overhead.pod_fixed)).under("overhead.podFixed")?;
         }
         self.runtime_classes.insert(name.to_owned(), class);
         Ok(())
@@ -56,11 +55,7 @@ impl Admission {
     /// Returns whether that changes anything.
     pub fn set_priority_class(&mut self, name: &str, class: Option<&PriorityClass>) -> bool {
         let new = class.map(|class| (class.value.unwrap_or(0), class.global_default == Some(true)));
-        let old = match new {
-            Some(new) => self.priorities.insert(name.to_owned(), new),
-            None => self.priorities.remove(name),
-        };
-        old != new
+        put(&mut self.priorities, &name.to_owned(), new)
     }
 
     fn priority(&self, class: Option<&str>) -> Option<i32> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Admission, NamespacedName, Owner, Pod, PodClass};
 use crate::api::{CapacityBuffer, CapacityBufferSpec, Spec};
-use crate::error::{FieldError, decode};
+use crate::error::{FieldError, FieldResult, decode};
 use crate::resources::Resources;
 
 const MOST_PODS: u32 = 20_000;
@@ -75,16 +75,12 @@ impl CapacityBuffer {
 
     fn size(&self, each: &Resources, workload: Option<u64>) -> Result<u32, FieldError> {
         let (spec, count) = (&self.spec, |number: i32| u64::try_from(number).unwrap_or(0));
-        let share = spec
-            .percentage
-            .zip(workload)
-            .map(|(percent, replicas)| count(percent).saturating_mul(replicas).div_ceil(100));
-        let limits = spec.limits.as_ref().map(|limits| Resources::UNLIMITED.overlaid(crate::api::amounts(limits)));
-        let fitting = limits
-            .transpose()
-            .map_err(|error| error.under("spec.limits"))?
-            .filter(|limits| each.present().any(|(resource, _)| limits[resource] < Resources::UNLIMITED[resource]))
-            .map(|limits| u64::from(each.times_in(&limits)));
+        let share_of = |(percent, replicas)| count(percent).saturating_mul(replicas).div_ceil(100);
+        let share = spec.percentage.zip(workload).map(share_of);
+        let limits =
+            Resources::UNLIMITED.overlaid(spec.limits.iter().flat_map(crate::api::amounts)).under("spec.limits")?;
+        let is_limited = each.present().any(|(resource, _)| limits[resource] < Resources::UNLIMITED[resource]);
+        let fitting = is_limited.then(|| u64::from(each.times_in(&limits)));
         match spec.replicas.map(count).max(share).into_iter().chain(fitting).min() {
             None => Err(FieldError::new(
                 "spec",

@@ -8,15 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClassKey, EndCause, Node, Pod, Replacement};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
-use crate::duration;
 use crate::error::FieldError;
 use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
-use crate::names;
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
 use crate::taints::Taint;
+use crate::{duration, names};
 
 /// How many pods of each class a claim was bought for. It is stored as `KEY=COUNT,…`, with keys in hex.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,10 +63,8 @@ pub struct SpotChoice {
 
 impl SpotChoice {
     pub fn requirements(&self) -> Requirements {
-        let mut all = Requirements::default();
-        all.add(names::INSTANCE_TYPE, &Requirement::one_of(&self.types));
-        all.add(names::ZONE, &Requirement::one_of(&self.zones));
-        all
+        let lists = [(names::INSTANCE_TYPE, &self.types), (names::ZONE, &self.zones)];
+        lists.into_iter().map(|(key, values)| (key, Requirement::one_of(values))).collect()
     }
 }
 
@@ -191,9 +188,7 @@ impl Claim {
 
     /// Whether it allows more than it offers EC2 first.
     pub fn has_second_choice(&self) -> bool {
-        let allowed = |key| {
-            self.requirements.get(key).and_then(|values| values.listed()).map_or(usize::MAX, |listed| listed.len())
-        };
+        let allowed = |key| self.requirements.listed(key).map_or(usize::MAX, |listed| listed.len());
         self.spot_choice.as_ref().is_some_and(|first| {
             first.types.len() < allowed(names::INSTANCE_TYPE) || first.zones.len() < allowed(names::ZONE)
         })
@@ -245,7 +240,7 @@ impl Claim {
 
     /// The value that a label has, or that the requirements have fixed it at.
     pub fn pin(&self, key: &str) -> Option<&Symbol> {
-        let required = || self.requirements.get(key)?.listed().filter(|values| values.len() == 1)?.first();
+        let required = || self.requirements.listed(key).filter(|values| values.len() == 1)?.first();
         if self.provider_id().is_some() { self.labels.get(key) } else { required() }
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 
 use super::requests;
 use super::rules::{self, HostPort, PodSelector, Preference, REQUIRED, Rule, Spread};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::extensions::Extended;
 use crate::hash::stable_hash;
 use crate::labels::{Labels, Symbol};
@@ -30,10 +30,9 @@ pub struct Placement {
 
 impl Placement {
     fn of(spec: &PodSpec) -> Result<Self, FieldError> {
-        let mut selector = Requirements::default();
-        for (key, value) in spec.node_selector.iter().flatten() {
-            selector.add(names::canonical(key), &Requirement::one_of([value]));
-        }
+        let labels = spec.node_selector.iter().flatten();
+        let selector: Requirements =
+            labels.map(|(key, value)| (names::canonical(key), Requirement::one_of([value]))).collect();
         let node_affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let mut terms = Vec::new();
         match node_affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref()) {
@@ -41,16 +40,20 @@ impl Placement {
             Some(required) => {
                 for (at, term) in required.node_selector_terms.iter().enumerate() {
                     let path = format_args!("affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms[{at}]");
-                    terms.extend(Requirements::of_term(term).map_err(|e| e.under(path))?.map(|t| t.and(&selector)));
+                    terms.extend(Requirements::of_term(term).under(path)?.map(|t| t.and(&selector)));
                 }
             }
         }
         let mut tolerations = BTreeSet::new();
         for (at, toleration) in spec.tolerations.iter().flatten().enumerate() {
-            tolerations
-                .insert(Toleration::from_core(toleration).map_err(|e| e.under(format_args!("tolerations[{at}]")))?);
+            tolerations.insert(Toleration::from_core(toleration).under(format_args!("tolerations[{at}]"))?);
         }
         Ok(Self { terms, tolerations: tolerations.into_iter().collect() })
+    }
+
+    /// Accepts every node.
+    pub fn anywhere() -> Self {
+        Self { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] }
     }
 
     pub fn tolerates(&self, taints: &[Taint]) -> bool {
@@ -78,9 +81,8 @@ impl Placement {
 
     /// The same, only on nodes whose values for these keys are as in `labels`.
     pub fn pinned(&self, keys: &[Symbol], labels: &Labels) -> Self {
-        let mut pin = Requirements::default();
-        keys.iter().for_each(|key| pin.add(key.clone(), &Requirement::among(&[labels.get(key).cloned()].into())));
-        self.within(&[pin])
+        let pins = keys.iter().map(|key| (key, Requirement::among(&[labels.get(key).cloned()].into())));
+        self.within(&[pins.collect()])
     }
 }
 
@@ -119,11 +121,10 @@ impl PodClass {
 
     /// A pod that runs on every node, and has no rule.
     pub fn everywhere(requests: Resources) -> Self {
-        let placement = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
         Self {
             requests,
             extended: Extended::default(),
-            placement: ArcIntern::new(placement),
+            placement: ArcIntern::new(Placement::anywhere()),
             priority: 0,
             rules: Vec::new(),
             ports: Vec::new(),

@@ -1,6 +1,5 @@
 //! The objects that bear on pods and nodes, and that no actor owns.
 
-use imbl::OrdMap;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
@@ -8,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::storage::{self, Class, Volume, VolumeClaim};
-use super::{Admission, DaemonTemplate, NamespacedName, PodBudget, Snapshot};
+use super::{Admission, DaemonTemplate, NamespacedName, PodBudget, Snapshot, put};
 use crate::error::{FieldError, decode};
 use crate::labels::{Labels, Symbol};
 use crate::resources::Resources;
@@ -49,15 +48,6 @@ impl ContextKind {
 
 fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldError> {
     object.map(decode).transpose()
-}
-
-/// Returns whether that changes the map.
-pub(super) fn put<K: Ord + Clone, V: Clone + PartialEq>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> bool {
-    if map.get(key) == value.as_ref() {
-        return false;
-    }
-    _ = if let Some(value) = value { map.insert(key.clone(), value) } else { map.remove(key) };
-    true
 }
 
 impl Snapshot {

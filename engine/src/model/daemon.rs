@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
 use super::{Admission, NamespacedName, Placement, Pod, PodClass, Role};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::labels::Labels;
 use crate::resources::Resources;
 use crate::taints::{Effect, Toleration};
@@ -23,12 +23,15 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn owns(&self, pod: &Pod) -> bool {
+        matches!(&pod.role, Role::Daemon(set) if *set == self.id.name) && pod.id.namespace == self.id.namespace
+    }
+
     fn of(id: NamespacedName, template: &PodTemplateSpec, admission: &Admission) -> Result<Self, FieldError> {
         let mut spec = template.spec.clone().ok_or_else(|| FieldError::new("spec.template.spec", "is required"))?;
         admission.admit(&id.namespace, &mut spec);
         let labels = template.metadata.iter().flat_map(|meta| meta.labels.iter().flatten()).collect();
-        let mut class =
-            PodClass::of(&spec, &id.namespace, &labels).map_err(|error| error.under("spec.template.spec"))?;
+        let mut class = PodClass::of(&spec, &id.namespace, &labels).under("spec.template.spec")?;
 
         // The DaemonSet controller adds these to every pod that it makes.
         let mut placement = Placement::clone(&class.placement);
@@ -140,10 +143,8 @@ impl Daemons {
         let Some(template) = self.templates.get(id) else { return Ok(old.is_some()) };
         let mut daemon = Daemon::of(id.clone(), &template.pod, admission)?;
         let is_current = |labels: &Labels| {
-            labels
-                .get("pod-template-generation")
-                .zip(template.generation.as_ref())
-                .is_none_or(|(own, set)| own.as_str() == set)
+            let generations = labels.get("pod-template-generation").zip(template.generation.as_ref());
+            generations.is_none_or(|(own, set)| own.as_str() == set)
         };
         let live = self.newest_pods.get(id).filter(|(_, labels, _)| is_current(labels)).map(|(.., requests)| *requests);
         // A live pod may be older than a rule of admission, and so may the dry run.

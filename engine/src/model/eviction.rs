@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 use super::{NamespacedName, Pod, Snapshot};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::Requirements;
@@ -21,12 +21,7 @@ pub struct PodBudget {
 impl PodBudget {
     pub(super) fn of(budget: &PodDisruptionBudget) -> Result<Self, FieldError> {
         let (spec, status) = (budget.spec.clone().unwrap_or_default(), budget.status.clone().unwrap_or_default());
-        let selector = spec
-            .selector
-            .as_ref()
-            .map(Requirements::of_selector)
-            .transpose()
-            .map_err(|error| error.under("spec.selector"))?;
+        let selector = spec.selector.as_ref().map(Requirements::of_selector).transpose().under("spec.selector")?;
         let (healthy, desired) = (status.current_healthy.unwrap_or(0), status.desired_healthy.unwrap_or(0));
         Ok(Self {
             selector,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Claim, Daemon, NamespacedName, Node, Pod, Role, Snapshot};
+use super::{Claim, Daemon, NamespacedName, Node, Pod, Snapshot};
 use crate::labels::Symbol;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,10 +53,10 @@ impl Snapshot {
     pub fn daemons_due_on<'a>(&'a self, claim: &'a Claim, node: &'a Node) -> impl Iterator<Item = &'a Arc<Daemon>> {
         let labels = claim.labels.with(node.labels.iter());
         self.daemons().iter().filter(move |daemon| {
-            let (placement, role) = (&daemon.class.placement, Role::Daemon(daemon.id.name.clone()));
+            let placement = &daemon.class.placement;
             placement.tolerates(&claim.taints)
                 && placement.terms.iter().any(|term| term.matches(&labels))
-                && !self.pods_on(&node.name).any(|pod| pod.role == role && pod.id.namespace == daemon.id.namespace)
+                && !self.pods_on(&node.name).any(|pod| daemon.owns(pod))
         })
     }
 }

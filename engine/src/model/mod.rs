@@ -39,6 +39,7 @@ pub use storage::{AttachLimits, PodVolume, Storage, VolumeFlaw, VolumeNeeds, Vol
 
 use std::collections::BTreeMap;
 
+use imbl::{OrdMap, OrdSet};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 type CoreList = Option<BTreeMap<String, Quantity>>;
@@ -46,4 +47,31 @@ type CoreList = Option<BTreeMap<String, Quantity>>;
 /// A built-in kind's resource list in the form that `Resources::parse` takes.
 fn amounts(list: &CoreList) -> impl Iterator<Item = (&String, &String)> {
     list.iter().flatten().map(|(name, quantity)| (name, &quantity.0))
+}
+
+/// Stores a value, or with `None` removes it. Returns the old one.
+fn replace<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    }
+}
+
+/// As [`replace`], but returns whether that changes the map, and copies no shared part of it if not.
+fn put<K: Ord + Clone, V: Clone + PartialEq>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> bool {
+    let has_changed = map.get(key) != value.as_ref();
+    if has_changed {
+        replace(map, key, value);
+    }
+    has_changed
+}
+
+/// Replaces an object's entry in an index. It may have none before or after.
+fn reindex<T: Ord + Clone>(index: &mut OrdSet<T>, old: Option<T>, new: Option<T>) {
+    if old != new {
+        if let Some(old) = old {
+            index.remove(&old);
+        }
+        index.extend(new);
+    }
 }

@@ -1,15 +1,17 @@
 //! A Node, without the parts that change with every heartbeat.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
-use super::amounts;
-use crate::error::FieldError;
+use super::{amounts, identity};
+use crate::error::{FieldError, FieldResult};
 use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
-use crate::names;
 use crate::resources::Resources;
 use crate::taints::Taint;
+use crate::{duration, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -45,22 +47,23 @@ fn ailment(condition: &core::NodeCondition) -> Option<(Timestamp, String)> {
         | ("StorageReady" | "NetworkingReady" | "KernelReady" | "ContainerRuntimeReady", "False") => 30,
         _ => return None,
     };
-    let due =
-        crate::duration::after(condition.last_transition_time.as_ref()?.0, std::time::Duration::from_mins(minutes));
+    let due = duration::after(condition.last_transition_time.as_ref()?.0, Duration::from_mins(minutes));
     Some((due, format!("its condition {} has been {} for {minutes} minutes", condition.type_, condition.status)))
 }
 
 impl Node {
     pub fn of(node: &core::Node) -> Result<Self, FieldError> {
-        let (meta, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
+        let (meta, no_spec, no_status) = (&node.metadata, core::NodeSpec::default(), core::NodeStatus::default());
+        let (spec, status) = (node.spec.as_ref().unwrap_or(&no_spec), node.status.as_ref().unwrap_or(&no_status));
+        let annotation = |key: &str| meta.annotations.as_ref()?.get(key);
         let name = Symbol::from(meta.name.as_deref().unwrap_or_default());
         let mut taints = Vec::new();
-        for (at, taint) in spec.iter().flat_map(|spec| spec.taints.iter().flatten()).enumerate() {
-            taints.push(Taint::from_core(taint).map_err(|error| error.under(format_args!("spec.taints[{at}]")))?);
+        for (at, taint) in spec.taints.iter().flatten().enumerate() {
+            taints.push(Taint::from_core(taint).under(format_args!("spec.taints[{at}]"))?);
         }
-        let (cordon, is_held) =
-            (Taint::cordon(), meta.annotations.as_ref().is_some_and(|all| all.contains_key(names::HELD)));
-        let is_cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+        let cordon = Taint::cordon();
+        let is_held = annotation(names::HELD).is_some();
+        let is_cordoned = spec.unschedulable == Some(true);
         // Kubernetes derives the taint from the field, and may be so late that it taints a node whose hold has ended.
         let may_have_been_held = meta.labels.as_ref().is_some_and(|all| all.contains_key(names::REGISTERED));
         if is_held || (may_have_been_held && !is_cordoned) {
@@ -69,40 +72,28 @@ impl Node {
             taints.push(cordon);
         }
         let is_reserved = taints.extract_if(.., |taint| *taint == Taint::reserved()).count() > 0;
-        let capacity = Resources::parse(status.iter().flat_map(|status| amounts(&status.capacity)))
-            .map_err(|error| error.under("status.capacity"))?;
-        let allocatable = match status.filter(|status| status.allocatable.is_some()) {
-            Some(status) => {
-                Resources::parse(amounts(&status.allocatable)).map_err(|e| e.under("status.allocatable"))?
-            }
-            None => capacity,
-        };
-        let ready = status.iter().flat_map(|status| status.conditions.iter().flatten()).find(|c| c.type_ == "Ready");
+        let capacity = Resources::parse(amounts(&status.capacity)).under("status.capacity")?;
+        let allocatable = if status.allocatable.is_some() { &status.allocatable } else { &status.capacity };
+        let conditions = || status.conditions.iter().flatten();
+        let provider_id = spec.provider_id.as_ref().filter(|id| !id.is_empty() && !identity::belies(&name, id));
         let given = || meta.labels.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
         let renamed = given().map(|(key, value)| (names::canonical(key), value));
         Ok(Self {
             uid: meta.uid.clone().unwrap_or_default(),
-            provider_id: spec
-                .and_then(|spec| spec.provider_id.as_deref())
-                .filter(|id| !id.is_empty() && !super::identity::belies(&name, id))
-                .map(Symbol::from),
+            provider_id: provider_id.map(Symbol::from),
             labels: renamed.chain(given()).chain([(names::NODE_NAME_FIELD, name.as_str())]).collect(),
             name,
             taints,
             is_held,
             is_reserved,
             capacity,
-            allocatable,
-            extended: extensions::extended(
-                status
-                    .iter()
-                    .flat_map(|own| amounts(if own.allocatable.is_some() { &own.allocatable } else { &own.capacity })),
-            ),
-            ready: ready.map(|condition| condition.status == "True"),
-            ailment: status.iter().flat_map(|status| status.conditions.iter().flatten()).filter_map(ailment).min(),
+            allocatable: Resources::parse(amounts(allocatable)).under("status.allocatable")?,
+            extended: extensions::extended(amounts(allocatable)),
+            ready: conditions().find(|own| own.type_ == "Ready").map(|own| own.status == "True"),
+            ailment: conditions().filter_map(ailment).min(),
             deleted_at: meta.deletion_timestamp.as_ref().map(|time| time.0),
             has_finalizer: meta.finalizers.iter().flatten().any(|name| name == names::TERMINATION_FINALIZER),
-            do_not_disrupt: meta.annotations.iter().flatten().any(|(k, v)| k == names::DO_NOT_DISRUPT && v == "true"),
+            do_not_disrupt: annotation(names::DO_NOT_DISRUPT).is_some_and(|value| value == "true"),
         })
     }
 

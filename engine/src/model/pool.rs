@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::api::{self, NodePool};
 use crate::budgets::Budget;
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::labels::Symbol;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
@@ -67,7 +67,7 @@ impl Pool {
         api::validate::check_pool(object)?;
         let (spec, template) = (&object.spec, &object.spec.template);
         let class_name = &template.spec.node_class_ref.name;
-        let mut requirements = api::merge(&template.spec.requirements).map_err(|e| e.under("spec.template.spec"))?;
+        let mut requirements = api::merge(&template.spec.requirements).under("spec.template.spec")?;
         let own = [(names::NODE_POOL, object.name()), (names::NODE_CLASS, class_name)];
         for (key, value) in template.metadata.labels.iter().map(|(k, v)| (k.as_str(), v.as_str())).chain(own) {
             requirements.add(names::canonical(key), &Requirement::one_of([value]));
@@ -91,7 +91,7 @@ impl Pool {
             weight: spec.weight.unwrap_or(0),
             requirements,
             taints: template.spec.taints.iter().map(Taint::from).collect(),
-            limits: Headroom::parse(&spec.limits).map_err(|error| error.under("spec.limits"))?,
+            limits: Headroom::parse(&spec.limits).under("spec.limits")?,
             replicas: spec.replicas.map(|count| count.try_into().unwrap_or(0)),
             min_values: min_values.filter(|(_, count)| *count > 1).collect(),
             consolidate_after,
@@ -99,9 +99,7 @@ impl Pool {
             hash: super::hashes::pool_hash(object),
             budgets,
             disruption_problem: disruption.err(),
-            unsupported: api::support::check_class_ref(&template.spec.node_class_ref)
-                .err()
-                .map(|error| error.under("spec.template.spec")),
+            unsupported: api::support::check_class_ref(&template.spec.node_class_ref).under("spec.template.spec").err(),
         })
     }
 }
@@ -109,14 +107,14 @@ impl Pool {
 /// Its `consolidateAfter` and its budgets.
 fn parse_disruption(pool: &NodePool) -> Result<(Option<Duration>, Vec<Budget>), FieldError> {
     let given = &pool.spec.disruption;
-    let budgets = given.budgets.iter().enumerate().map(|(at, budget)| {
-        Budget::parse(budget).map_err(|error| error.under(format_args!("spec.disruption.budgets[{at}]")))
-    });
+    let budgets = given
+        .budgets
+        .iter()
+        .enumerate()
+        .map(|(at, budget)| Budget::parse(budget).under(format_args!("spec.disruption.budgets[{at}]")));
     let wait = duration::parse_or_never(&given.consolidate_after);
-    Ok((
-        wait.map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?,
-        budgets.collect::<Result<_, _>>()?,
-    ))
+    let wait = wait.map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?;
+    Ok((wait, budgets.collect::<Result<_, _>>()?))
 }
 
 /// The capacity that counts against a pool's limits.
@@ -138,6 +136,12 @@ impl Usage {
 pub struct Headroom {
     pub resources: Resources,
     pub nodes: i64,
+}
+
+impl Default for Headroom {
+    fn default() -> Self {
+        Self::UNLIMITED
+    }
 }
 
 impl Headroom {
@@ -196,8 +200,7 @@ impl Headroom {
     }
 
     pub fn give_back(&mut self, capacity: &Resources) {
-        self.resources += *capacity;
-        self.nodes = self.nodes.saturating_add(1);
+        *self = self.more(&Usage { resources: *capacity, nodes: 1 });
     }
 
     /// Whether an amount of headroom comes from a limit, rather than from the lack of one.

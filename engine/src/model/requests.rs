@@ -3,49 +3,51 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
 
 use super::amounts;
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::extensions::{self, Extended};
 use crate::resources::{Resource, Resources};
+
+pub(super) fn is_sidecar(init_container: &Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
 
 /// A container's requests. As in the API server, a limit stands in for a request that is absent.
 fn container_requests(resources: Option<&ResourceRequirements>) -> Result<Resources, FieldError> {
     let Some(resources) = resources else { return Ok(Resources::default()) };
-    let limits = Resources::parse(amounts(&resources.limits)).map_err(|error| error.under("resources.limits"))?;
-    limits.overlaid(amounts(&resources.requests)).map_err(|error| error.under("resources.requests"))
+    let limits = Resources::parse(amounts(&resources.limits)).under("resources.limits")?;
+    limits.overlaid(amounts(&resources.requests)).under("resources.requests")
 }
 
 /// The most that the pod holds at any moment of its life.
 pub(super) fn requests(spec: &PodSpec) -> Result<Resources, FieldError> {
     let (mut running, mut peak) = (Resources::default(), Resources::default());
     for (at, init) in spec.init_containers.iter().flatten().enumerate() {
-        let own =
-            container_requests(init.resources.as_ref()).map_err(|e| e.under(format_args!("initContainers[{at}]")))?;
+        let own = container_requests(init.resources.as_ref()).under(format_args!("initContainers[{at}]"))?;
         peak = peak.each_max(&(running + own));
-        if init.restart_policy.as_deref() == Some("Always") {
+        if is_sidecar(init) {
             running += own;
         }
     }
     for (at, container) in spec.containers.iter().enumerate() {
-        running +=
-            container_requests(container.resources.as_ref()).map_err(|e| e.under(format_args!("containers[{at}]")))?;
+        running += container_requests(container.resources.as_ref()).under(format_args!("containers[{at}]"))?;
     }
     let mut total = running.each_max(&peak);
     if let Some(whole) = &spec.resources {
-        let limits = Resources::parse(amounts(&whole.limits)).map_err(|error| error.under("resources.limits"))?;
+        let limits = Resources::parse(amounts(&whole.limits)).under("resources.limits")?;
         for (resource, limit) in limits.present() {
             if total[resource] == 0 {
                 total[resource] = limit;
             }
         }
-        total = total.overlaid(amounts(&whole.requests)).map_err(|error| error.under("resources.requests"))?;
+        total = total.overlaid(amounts(&whole.requests)).under("resources.requests")?;
     }
-    let overhead = Resources::parse(amounts(&spec.overhead)).map_err(|error| error.under("overhead"))?;
+    let overhead = Resources::parse(amounts(&spec.overhead)).under("overhead")?;
     Ok((total + overhead).with(Resource::Pods, 1))
 }
 
 /// The limits of the containers that run for the pod's whole life, unless the pod has its own.
 pub(super) fn limits(spec: &PodSpec) -> Resources {
-    let sidecars = spec.init_containers.iter().flatten().filter(|own| own.restart_policy.as_deref() == Some("Always"));
+    let sidecars = spec.init_containers.iter().flatten().filter(|own| is_sidecar(own));
     let lasting = sidecars.chain(&spec.containers).filter_map(|container| container.resources.as_ref());
     let sum: Resources = lasting.filter_map(|own| Resources::parse(amounts(&own.limits)).ok()).sum();
     sum.overlaid(spec.resources.iter().flat_map(|whole| amounts(&whole.limits))).unwrap_or(sum)
@@ -54,7 +56,7 @@ pub(super) fn limits(spec: &PodSpec) -> Resources {
 /// As [`requests`], for the resources that no instance type is known to have.
 pub(super) fn extended(spec: &PodSpec) -> Extended {
     let (mut running, mut peak) = (Extended::new(), Extended::new());
-    let init = spec.init_containers.iter().flatten().map(|own| (own, own.restart_policy.as_deref() == Some("Always")));
+    let init = spec.init_containers.iter().flatten().map(|own| (own, is_sidecar(own)));
     for (container, stays) in init.chain(spec.containers.iter().map(|own| (own, true))) {
         let asked = container.resources.iter().flat_map(|own| amounts(&own.limits).chain(amounts(&own.requests)));
         for (name, amount) in extensions::extended(asked) {

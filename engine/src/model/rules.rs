@@ -6,7 +6,8 @@ use std::fmt;
 use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::error::FieldError;
+use super::requests::is_sidecar;
+use crate::error::{FieldError, FieldResult};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
@@ -94,8 +95,7 @@ pub struct HostPort {
 impl HostPort {
     /// Those of the containers that keep running. On the host's network, every port is a host port.
     pub(super) fn all_of(spec: &PodSpec) -> Vec<Self> {
-        let sidecars =
-            spec.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
+        let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
         let ports = spec.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten());
         let on_host = ports.filter_map(|port| {
             let own = (spec.host_network == Some(true)).then_some(port.container_port);
@@ -134,7 +134,7 @@ impl Holder<'_> {
         same: &Option<Vec<String>>,
         other: &Option<Vec<String>>,
     ) -> Result<Requirements, FieldError> {
-        let mut selector = Requirements::of_selector(given).map_err(|error| error.under("labelSelector"))?;
+        let mut selector = Requirements::of_selector(given).under("labelSelector")?;
         for (keys, agrees) in [(same, true), (other, false)] {
             for (key, value) in keys.iter().flatten().filter_map(|key| Some((key, self.labels.get(key)?.clone()))) {
                 selector.add(key, &if agrees { Requirement::one_of([value]) } else { Requirement::none_of([value]) });
@@ -149,7 +149,7 @@ impl Holder<'_> {
         let namespace_selector = term.namespace_selector.as_ref().map(Requirements::of_selector).transpose();
         let mut pods = PodSelector {
             namespaces: term.namespaces.iter().flatten().map(Symbol::from).collect(),
-            namespace_selector: namespace_selector.map_err(|error| error.under("namespaceSelector"))?,
+            namespace_selector: namespace_selector.under("namespaceSelector")?,
             labels: self.selector(selector, &term.match_label_keys, &term.mismatch_label_keys)?,
         };
         if pods.namespaces.is_empty() && pods.namespace_selector.is_none() {
@@ -159,11 +159,9 @@ impl Holder<'_> {
     }
 
     fn spread(&self, given: &TopologySpreadConstraint) -> Result<Spread, FieldError> {
-        let positive = |field, number: i32| {
-            u32::try_from(number)
-                .ok()
-                .filter(|number| *number > 0)
-                .ok_or_else(|| FieldError::new(field, "must be at least 1"))
+        let positive = |field, number: i32| match number {
+            1.. => Ok(number.unsigned_abs()),
+            _ => Err(FieldError::new(field, "must be at least 1")),
         };
         let honors = |field, policy: &Option<String>, default| match policy.as_deref() {
             None => Ok(default),
@@ -225,13 +223,12 @@ pub(super) fn of(
             _ => terms.into_iter().map(|(key, pods)| Rule::Avoid(key, pods)).collect(),
         };
         let terms = required.iter().flatten().enumerate();
-        let terms = terms
-            .map(|(at, term)| holder.term(term).map_err(|error| error.under(format_args!("{field}.{REQUIRED}[{at}]"))));
+        let terms = terms.map(|(at, term)| holder.term(term).under(format_args!("{field}.{REQUIRED}[{at}]")));
         rules.extend(as_rules(terms.collect::<Result<_, _>>()?));
-        for (at, wish) in preferred.iter().flatten().enumerate() {
-            let term = holder.term(&wish.pod_affinity_term);
-            let term = term.map_err(|error| error.under(format_args!("{field}.{PREFERRED}[{at}].podAffinityTerm")))?;
-            weighted.extend(as_rules(vec![term]).into_iter().map(|rule| (wish.weight, Preference::Pods(rule))));
+        for (at, given) in preferred.iter().flatten().enumerate() {
+            let term = holder.term(&given.pod_affinity_term);
+            let term = term.under(format_args!("{field}.{PREFERRED}[{at}].podAffinityTerm"))?;
+            weighted.extend(as_rules(vec![term]).into_iter().map(|rule| (given.weight, Preference::Pods(rule))));
         }
     }
     for (at, given) in spec.topology_spread_constraints.iter().flatten().enumerate() {
@@ -246,11 +243,10 @@ pub(super) fn of(
     }
     let of_nodes = affinity
         .and_then(|all| all.node_affinity.as_ref()?.preferred_during_scheduling_ignored_during_execution.as_ref());
-    for (at, wish) in of_nodes.into_iter().flatten().enumerate() {
-        let term = Requirements::of_term(&wish.preference);
-        let term =
-            term.map_err(|error| error.under(format_args!("affinity.nodeAffinity.{PREFERRED}[{at}].preference")))?;
-        weighted.extend(term.map(|term| (wish.weight, Preference::Nodes(term))));
+    for (at, given) in of_nodes.into_iter().flatten().enumerate() {
+        let term = Requirements::of_term(&given.preference)
+            .under(format_args!("affinity.nodeAffinity.{PREFERRED}[{at}].preference"))?;
+        weighted.extend(term.map(|term| (given.weight, Preference::Nodes(term))));
     }
     weighted.sort_by_key(|(weight, _)| std::cmp::Reverse(*weight));
     Ok((rules, weighted.into_iter().map(|(_, preference)| preference).collect()))

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     Admission, Claim, ContextKind, Daemons, NamespacedName, Node, Owner, Pod, PodBudget, PodClass, PodSelector,
-    PoolEntry, Role, Rule, Storage,
+    PoolEntry, Role, Rule, Storage, reindex, replace,
 };
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
@@ -99,15 +99,7 @@ impl Snapshot {
             Some(owner) if pod.role == Role::Workload => Some((id.namespace.clone(), owner.clone(), id.name.clone())),
             _ => None,
         };
-        let (was_in, is_in) = (old.as_deref().and_then(family), pod.as_ref().and_then(family));
-        if was_in != is_in {
-            if let Some(entry) = was_in {
-                self.families.remove(&entry);
-            }
-            if let Some(entry) = is_in {
-                self.families.insert(entry);
-            }
-        }
+        reindex(&mut self.families, old.as_deref().and_then(family), pod.as_ref().and_then(family));
         self.repelling.remove(id);
         if let Some(node) = old.as_ref().and_then(|old| old.nominated.clone()) {
             self.nominees.remove(&(node, id.clone()));
@@ -161,10 +153,8 @@ impl Snapshot {
         let is_being_cleared = |node| {
             self.pods_on(node).any(|other| other.deleted_by.is_some() && other.class.priority < pod.class.priority)
         };
-        _ = match !pod.needs_node() || pod.nominated.as_ref().is_some_and(is_being_cleared) {
-            true => self.pending.remove(&pod.id),
-            false => self.pending.insert(pod.id.clone(), pod),
-        };
+        let is_pending = pod.needs_node() && !pod.nominated.as_ref().is_some_and(is_being_cleared);
+        replace(&mut self.pending, &pod.id, is_pending.then(|| pod.clone()));
     }
 
     fn forget_bound_pods_if_gone(&mut self, node: &Symbol) {
@@ -177,27 +167,19 @@ impl Snapshot {
 
     pub fn set_node(&mut self, name: &Symbol, node: Option<Node>) -> Option<Arc<Node>> {
         let provider_id = node.as_ref().and_then(|node| node.provider_id.clone());
-        let old = match node {
-            Some(node) => self.nodes.insert(name.clone(), Arc::new(node)),
-            None => self.nodes.remove(name),
-        };
+        let old = replace(&mut self.nodes, name, node.map(Arc::new));
         self.nodes_by_provider_id.relink(name, old.as_ref().and_then(|old| old.provider_id.clone()), provider_id);
         self.forget_bound_pods_if_gone(name);
         old
     }
 
     pub fn set_claim(&mut self, name: &Symbol, claim: Option<Arc<Claim>>) -> Option<Arc<Claim>> {
-        let old = match &claim {
-            Some(claim) => self.claims.insert(name.clone(), claim.clone()),
-            None => self.claims.remove(name),
-        };
+        let old = replace(&mut self.claims, name, claim.clone());
         let provider_id = |claim: &Option<Arc<Claim>>| claim.as_ref()?.provider_id().map(Symbol::from);
         let pool = |claim: &Option<Arc<Claim>>| claim.as_ref()?.pool.clone();
         self.claims_by_provider_id.relink(name, provider_id(&old), provider_id(&claim));
-        _ = match claim.as_ref().is_some_and(|claim| claim.is_deleting()) {
-            true => self.deleting_claims.insert(name.clone()),
-            false => self.deleting_claims.remove(name),
-        };
+        let if_deleting = |claim: &Option<Arc<Claim>>| claim.as_ref()?.is_deleting().then(|| name.clone());
+        reindex(&mut self.deleting_claims, if_deleting(&old), if_deleting(&claim));
         self.claims_by_pool.relink(name, pool(&old), pool(&claim));
         old
     }

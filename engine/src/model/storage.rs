@@ -6,9 +6,8 @@ use imbl::{OrdMap, OrdSet};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec};
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 
-use super::context::put;
-use super::{NamespacedName, Node, Pod};
-use crate::error::FieldError;
+use super::{NamespacedName, Node, Pod, put, reindex};
+use crate::error::{FieldError, FieldResult};
 use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
@@ -131,9 +130,8 @@ impl Volume {
         let required = spec.node_affinity.and_then(|affinity| affinity.required);
         let mut terms = Vec::from_iter(required.is_none().then(|| by_label.clone()));
         for (at, term) in required.iter().flat_map(|required| &required.node_selector_terms).enumerate() {
-            let term = Requirements::of_term(term);
-            let term =
-                term.map_err(|error| error.under(format_args!("spec.nodeAffinity.required.nodeSelectorTerms[{at}]")))?;
+            let term = Requirements::of_term(term)
+                .under(format_args!("spec.nodeAffinity.required.nodeSelectorTerms[{at}]"))?;
             terms.extend(term.map(|term| term.and(&by_label)));
         }
         let driver =
@@ -162,11 +160,8 @@ pub(super) struct Class {
 impl Class {
     pub fn of(class: &StorageClass) -> Self {
         let topologies = class.allowed_topologies.iter().flatten().map(|term| {
-            let mut all = Requirements::default();
-            for item in term.match_label_expressions.iter().flatten() {
-                all.add(names::canonical(&item.key), &Requirement::one_of(&item.values));
-            }
-            all
+            let items = term.match_label_expressions.iter().flatten();
+            items.map(|item| (names::canonical(&item.key), Requirement::one_of(&item.values))).collect::<Requirements>()
         });
         let terms = Some(Vec::from_iter(topologies)).filter(|terms| !terms.is_empty()).unwrap_or_else(anywhere);
         let driver = if class.provisioner == IN_TREE_EBS { names::EBS_DRIVER } else { &class.provisioner };
@@ -251,6 +246,10 @@ pub struct Storage {
     pub(super) attachments: OrdMap<Symbol, (Symbol, Symbol)>,
 }
 
+fn claims_of(pod: &Pod) -> impl Iterator<Item = NamespacedName> {
+    pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id))
+}
+
 fn first_with<'a>(pairs: &'a OrdSet<(Symbol, NamespacedName)>, name: &Symbol) -> Option<&'a NamespacedName> {
     let (own, claim) = pairs.range((name.clone(), NamespacedName::default())..).next()?;
     (own == name).then_some(claim)
@@ -263,18 +262,13 @@ impl Storage {
             Some(volume) if !claim.is_scratch => Some((volume.clone(), id.clone())),
             _ => None,
         };
-        if let Some(old) = self.claims.get(id).and_then(binding) {
-            self.bindings.remove(&old);
-        }
-        self.bindings.extend(claim.as_ref().and_then(binding));
         let selection = |claim: &VolumeClaim| match &claim.selected_node {
             Some(node) if claim.volume.is_none() && claim.flaw.is_none() => Some((node.clone(), id.clone())),
             _ => None,
         };
-        if let Some(old) = self.claims.get(id).and_then(selection) {
-            self.selections.remove(&old);
-        }
-        self.selections.extend(claim.as_ref().and_then(selection));
+        let (old, new) = (self.claims.get(id), claim.as_ref());
+        reindex(&mut self.bindings, old.and_then(binding), new.and_then(binding));
+        reindex(&mut self.selections, old.and_then(selection), new.and_then(selection));
         put(&mut self.claims, id, claim)
     }
 
@@ -329,24 +323,20 @@ impl Storage {
 
     /// A volume that is attached to the node for none of these pods.
     pub fn left_attached<'a>(&self, node: &Symbol, pods: impl Iterator<Item = &'a Pod>) -> Option<&Symbol> {
-        let claims = pods.flat_map(|pod| pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id)));
-        let in_use: BTreeSet<_> = claims.filter_map(|claim| self.claims.get(&claim)?.volume.as_ref()).collect();
-        self.attachments
-            .values()
-            .find(|(own, volume)| own == node && !in_use.contains(volume))
-            .map(|(_, volume)| volume)
+        let in_use: BTreeSet<_> =
+            pods.flat_map(claims_of).filter_map(|claim| self.claims.get(&claim)?.volume.as_ref()).collect();
+        let mut attached = self.attachments.values().filter(|(own, _)| own == node).map(|(_, volume)| volume);
+        attached.find(|volume| !in_use.contains(volume))
     }
 
     /// The pod's claims that only one pod may use.
     pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = NamespacedName> + 'a {
-        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
-        claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.is_exclusive))
+        claims_of(pod).filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.is_exclusive))
     }
 
     /// The pod's claims that have no volume yet.
     pub fn unbound_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = NamespacedName> + 'a {
-        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id));
-        claims.filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.volume.is_none()))
+        claims_of(pod).filter(|claim| self.claims.get(claim).is_some_and(|claim| claim.volume.is_none()))
     }
 
     fn source(&self, volume: &PodVolume, pod: &NamespacedName) -> Result<Source, VolumeProblem> {
@@ -370,13 +360,10 @@ impl Storage {
     }
 
     fn class(&self, name: Option<&Symbol>) -> Option<(&Symbol, &Class)> {
+        let defaults = || self.classes.iter().filter(|(_, class)| class.default_since.is_some());
         match name {
             Some(name) => self.classes.get_key_value(name),
-            None => self
-                .classes
-                .iter()
-                .filter(|(_, class)| class.default_since.is_some())
-                .max_by_key(|(_, class)| class.default_since),
+            None => defaults().max_by_key(|(_, class)| class.default_since),
         }
     }
 
@@ -389,8 +376,11 @@ impl Storage {
             (Some((name, _)), _) => {
                 let free = self.volumes.values().filter(|volume| volume.free_in.as_ref() == Some(name));
                 let terms = Vec::from_iter(free.flat_map(|volume| volume.source.terms.clone()));
-                let source = Some(Source { terms, driver: None }).filter(|source| !source.terms.is_empty());
-                source.ok_or_else(|| VolumeFlaw::NoFreeVolume(name.clone()))
+                if terms.is_empty() {
+                    Err(VolumeFlaw::NoFreeVolume(name.clone()))
+                } else {
+                    Ok(Source { terms, driver: None })
+                }
             }
         }
     }

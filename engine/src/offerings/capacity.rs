@@ -46,6 +46,7 @@ impl Sizing {
         } else {
             kind.efa_interfaces.into()
         };
+        let addresses = if family.windows().is_some() { i64::from(kind.addresses_per_interface) - 1 } else { 0 };
         let capacity = kind
             .devices()
             .with(Resource::Cpu, i64::from(kind.vcpus) * 1000)
@@ -54,10 +55,7 @@ impl Sizing {
             .with(Resource::EphemeralStorage, storage)
             .with(Resource::Efa, efa)
             .with(Resource::PodEni, kind.branch_interfaces().into())
-            .with(
-                Resource::PrivateAddress,
-                family.windows().map_or(0, |_| i64::from(kind.addresses_per_interface) - 1),
-            );
+            .with(Resource::PrivateAddress, addresses);
 
         // Amazon Linux sizes its reservation by the interface limit, whatever maxPods says.
         let is_by_interfaces = matches!(family, AmiFamily::AL2 | AmiFamily::AL2023 | AmiFamily::Custom);
@@ -72,30 +70,23 @@ impl Sizing {
         };
         let reserved = given(usual, &kubelet.kube_reserved) + given(Resources::default(), &kubelet.system_reserved);
         let threshold = |signal: &str, of: i64| threshold(kubelet.eviction_hard.as_ref()?.get(signal)?, of);
-        let eviction = Resources::default()
-            .with(Resource::Memory, threshold("memory.available", capacity[Resource::Memory]).unwrap_or(100 * MIB))
-            .with(
-                Resource::EphemeralStorage,
-                threshold("nodefs.available", storage).unwrap_or(storage.saturating_add(9) / 10),
-            );
+        let memory = threshold("memory.available", capacity[Resource::Memory]).unwrap_or(100 * MIB);
+        let disk = threshold("nodefs.available", storage).unwrap_or(storage.saturating_add(9) / 10);
+        let eviction = Resources::default().with(Resource::Memory, memory).with(Resource::EphemeralStorage, disk);
         let allocatable = (capacity - reserved - eviction).each_max(&Resources::default());
         (capacity, allocatable.with(Resource::EbsVolumes, ebs_attachments(kind)))
     }
 
     fn pods(&self, kind: &InstanceType, class: &NodeClassSpec, kubelet: &Kubelet) -> i64 {
         let without_pods = class.efa_only_interfaces().filter(|own| own.network_card_index == 0).count() as u32;
-        let usual = || {
-            class.family().windows().map_or_else(
-                || kind.address_limited_pods(self.reserved_interfaces.saturating_add(without_pods)),
-                |_| WINDOWS_PODS,
-            )
+        let most = match kubelet.max_pods {
+            Some(count) => count.into(),
+            None if class.family().windows().is_some() => WINDOWS_PODS,
+            None => kind.address_limited_pods(self.reserved_interfaces.saturating_add(without_pods)),
         };
         // Bottlerocket has no such setting.
         let each_core = kubelet.pods_per_core.filter(|count| *count > 0 && class.family() != AmiFamily::Bottlerocket);
-        kubelet
-            .max_pods
-            .map_or_else(usual, i64::from)
-            .min(each_core.map_or(i64::MAX, |count| i64::from(count) * i64::from(kind.vcpus)))
+        each_core.map_or(most, |count| most.min(i64::from(count) * i64::from(kind.vcpus)))
     }
 
     pub(super) fn estimated_memory(&self, kind: &InstanceType) -> i64 {

@@ -5,7 +5,7 @@ use crate::catalog::Arch;
 use crate::error::FieldError;
 use crate::labels::{Labels, Symbol};
 use crate::names;
-use crate::requirements::{Operator, Requirement, Requirements};
+use crate::requirements::{Requirement, Requirements};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image {
@@ -17,7 +17,7 @@ impl Image {
     pub fn new(id: &str, needs: &[AmiRequirement]) -> Result<Self, FieldError> {
         let mut requirements = Requirements::default();
         for need in needs {
-            requirements.add(&need.key, &Requirement::new(Operator::parse(&need.operator)?, &need.values)?);
+            requirements.add(&need.key, &Requirement::parse(&need.operator, Some(&need.values))?);
         }
         Ok(Self { id: id.into(), requirements })
     }
@@ -70,10 +70,8 @@ pub fn variants(family: AmiFamily, kubernetes: &str, version: &str) -> Vec<Varia
             need(names::OS, "In", &["windows"]),
             need(names::WINDOWS_BUILD, "In", &[build]),
         ];
-        return vec![variant(
-            format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}"),
-            needs,
-        )];
+        let path = format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
+        return vec![variant(path, needs)];
     }
     let on_both = Arch::ALL.into_iter().flat_map(|arch| [(arch, Drivers::Standard), (arch, Drivers::Nvidia)]);
     let linux = |(arch, drivers): (Arch, Drivers)| {
@@ -84,10 +82,8 @@ pub fn variants(family: AmiFamily, kubernetes: &str, version: &str) -> Vec<Varia
             Drivers::Nvidia => vec![need(names::GPU_COUNT, "Exists", &[])],
             Drivers::Neuron => vec![need(names::ACCELERATOR_COUNT, "Exists", &[])],
         };
-        Some(variant(
-            linux_path(family, (arch, drivers), kubernetes, version)?,
-            [vec![arch_requirement(arch)], devices].concat(),
-        ))
+        let path = linux_path(family, (arch, drivers), kubernetes, version)?;
+        Some(variant(path, [vec![arch_requirement(arch)], devices].concat()))
     };
     on_both.chain([(Arch::Amd64, Drivers::Neuron)]).filter_map(linux).collect()
 }

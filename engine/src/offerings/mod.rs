@@ -180,6 +180,10 @@ impl Offerings {
         &self.types[self.offerings[at].type_at]
     }
 
+    pub fn millicores(&self, at: usize) -> i64 {
+        self.type_of(at).capacity[Resource::Cpu]
+    }
+
     pub fn node_type(&self, name: &str) -> Option<&NodeType> {
         self.types.binary_search_by(|kind| kind.name.as_str().cmp(name)).ok().map(|at| &self.types[at])
     }
@@ -240,7 +244,7 @@ impl Offerings {
     /// The offerings that meet every requirement on a label that offerings decide. Other labels are not judged.
     pub fn matching(&self, requirements: &Requirements) -> OfferingSet {
         let mut set = self.all();
-        for (key, requirement) in requirements.iter().filter(|(key, _)| names::is_offering_label(key)) {
+        for (key, requirement) in requirements.on_offering_labels() {
             set.intersect_with(&self.meeting(key, requirement));
         }
         set

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::NodeType;
 use crate::api::{self, NodeOverlay};
 use crate::catalog::Market;
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::extensions::Extensions;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Pool, Snapshot};
 use crate::price::Price;
-use crate::requirements::Requirements;
+use crate::requirements::{Requirement, Requirements};
 use crate::resources::Resource;
 use crate::{names, quantity};
 
@@ -32,11 +32,9 @@ pub struct Overlay {
 impl Overlay {
     pub fn of(object: &NodeOverlay) -> Result<Self, FieldError> {
         let spec = &object.spec;
-        let number = |field: &str, text: &str| {
-            text.parse::<f64>()
-                .ok()
-                .filter(|number| number.abs() <= 1e6)
-                .ok_or_else(|| FieldError::new(field, "must be a number up to a million"))
+        let number = |field: &str, text: &str| match text.parse::<f64>() {
+            Ok(number) if number.abs() <= 1e6 => Ok(number),
+            _ => Err(FieldError::new(field, "must be a number up to a million")),
         };
         let repricing = match (&spec.price, spec.price_adjustment.as_deref()) {
             (Some(_), Some(_)) => return Err(FieldError::new("spec.price", "cannot go with priceAdjustment")),
@@ -44,9 +42,8 @@ impl Overlay {
             (None, Some(text)) if let Some(percent) = text.strip_suffix('%') => {
                 Some((1.0 + number("spec.priceAdjustment", percent)? / 100.0, 0.0))
             }
-            (None, text) => {
-                text.map(|text| number("spec.priceAdjustment", text)).transpose()?.map(|dollars| (1.0, dollars))
-            }
+            (None, Some(dollars)) => Some((1.0, number("spec.priceAdjustment", dollars)?)),
+            (None, None) => None,
         };
         let amount = |(name, text): (&String, &String)| {
             let field = format!("spec.capacity.{name}");
@@ -58,7 +55,7 @@ impl Overlay {
         Ok(Self {
             name: object.name().into(),
             weight: spec.weight.unwrap_or(0),
-            requirements: api::merge(&spec.requirements).map_err(|error| error.under("spec"))?,
+            requirements: api::merge(&spec.requirements).under("spec")?,
             capacity: api::amounts(&spec.capacity).map(amount).collect::<Result<_, _>>()?,
             repricing,
         })
@@ -66,7 +63,7 @@ impl Overlay {
 
     /// Whether it is for every node of the pool, as far as the offering does not decide.
     fn is_for(&self, class: &str, pool: Option<&Pool>) -> bool {
-        self.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).all(|(key, wanted)| {
+        self.requirements.on_custom_labels().all(|(key, wanted)| {
             match pool.and_then(|pool| pool.requirements.get(key)) {
                 _ if key.as_str() == names::NODE_CLASS => wanted.allows(Some(&class.into())),
                 Some(own) => own.intersect(wanted) == *own,
@@ -118,10 +115,8 @@ impl Overlays {
     fn admit(&mut self, object: &NodeOverlay, market: &Market, pools: &[&Pool]) -> Result<(), (&'static str, String)> {
         let overlay = Overlay::of(object).map_err(|error| ("RuntimeValidation", error.to_string()))?;
         if let Some(rival) = self.in_force.iter().find(|other| other.conflicts_with(&overlay, market, pools)) {
-            return Err((
-                "Conflict",
-                format!("NodeOverlay {} has the same weight, and sets the same for some nodes", rival.name),
-            ));
+            let message = format!("NodeOverlay {} has the same weight, and sets the same for some nodes", rival.name);
+            return Err(("Conflict", message));
         }
         let too_many =
             format!("spec.capacity: all overlays together may add {} resources of their own", Resource::EXTENDED.len());
@@ -156,10 +151,9 @@ impl OverlaySet {
         kind: &'a Labels,
         place: &'a Labels,
     ) -> impl DoubleEndedIterator<Item = &'a Arc<Overlay>> {
-        let is_met = move |(key, requirement): (&Symbol, &crate::requirements::Requirement)| {
-            !names::is_offering_label(key) || requirement.allows(place.get(key).or_else(|| kind.get(key)))
-        };
-        self.overlays.iter().filter(move |overlay| overlay.requirements.iter().all(is_met))
+        let is_met =
+            move |(key, wanted): (&Symbol, &Requirement)| wanted.allows(place.get(key).or_else(|| kind.get(key)));
+        self.overlays.iter().filter(move |overlay| overlay.requirements.on_offering_labels().all(is_met))
     }
 
     pub fn has_prices(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Inputs, Offering};
-use crate::api::{ReservationState, ReservationStatus, ReservationType};
+use crate::api::{NodeClaimStatus, ReservationState, ReservationStatus, ReservationType};
 use crate::catalog::{CapacityType, InstanceType, PlacementStrategy};
 use crate::labels::{Labels, Symbol};
 use crate::model::Snapshot;
@@ -49,16 +49,12 @@ impl Place {
                     let labels = pins.with(own).with(id.as_deref().map(|id| (names::ZONE_ID, id)));
                     all.push(Self { zone: zone.into(), capacity_type, pins, labels, only_for, price_factor });
                 };
-                CapacityType::SOLD
-                    .into_iter()
-                    .for_each(|capacity_type| add(capacity_type, Labels::default(), None, 1.0));
+                for capacity_type in CapacityType::SOLD {
+                    add(capacity_type, Labels::default(), None, 1.0);
+                }
                 if inputs.overlay_set.has_dedicated {
-                    add(
-                        CapacityType::OnDemand,
-                        [(names::INSTANCE_TENANCY, names::DEDICATED)].into_iter().collect(),
-                        None,
-                        DEDICATED_PRICE,
-                    );
+                    let pins = Labels::from_iter([(names::INSTANCE_TENANCY, names::DEDICATED)]);
+                    add(CapacityType::OnDemand, pins, None, DEDICATED_PRICE);
                 }
                 for own in inputs.reservations.iter().filter(|own| own.availability_zone == *zone) {
                     add(CapacityType::Reserved, reservation_pins(own), Some(own.instance_type.clone()), RESERVED_PRICE);
@@ -104,13 +100,11 @@ fn reservation_pins(reservation: &ReservationStatus) -> Labels {
     let kind =
         if reservation.reservation_type == ReservationType::CapacityBlock { names::CAPACITY_BLOCK } else { "default" };
     let interruptible = if reservation.interruptible == Some(true) { "true" } else { "false" };
-    [
+    Labels::from_iter([
         (names::RESERVATION, reservation.id.as_str()),
         (names::RESERVATION_TYPE, kind),
         (names::RESERVATION_INTERRUPTIBLE, interruptible),
-    ]
-    .into_iter()
-    .collect()
+    ])
 }
 
 /// A capacity reservation, with the instances that it had to spare at some time.
@@ -130,25 +124,22 @@ pub struct ReservationCapacity {
 
 impl ReservationCapacity {
     pub fn of(snapshot: &Snapshot, reservations: &[Reservation], group: Option<&PlacementGroup>) -> Self {
+        let pinned_to = |key: &'static str, id: &str| {
+            let id = Symbol::from(id);
+            snapshot.claims().values().filter(move |claim| claim.pin(key) == Some(&id))
+        };
         let mut left = Self::default();
         for own in reservations.iter().filter(|own| own.status.state == ReservationState::Active) {
             // Stored times have whole seconds.
             let is_later = |time: Timestamp| time.as_second() >= own.as_of.as_second();
-            let claims = snapshot
-                .claims()
-                .values()
-                .filter(|claim| claim.pin(names::RESERVATION).is_some_and(|id| id.as_str() == own.status.id));
-            let uncounted = claims.filter(|claim| {
-                claim.since(crate::api::NodeClaimStatus::LAUNCHED).map_or(!claim.is_deleting(), is_later)
-            });
+            let uncounted = pinned_to(names::RESERVATION, &own.status.id)
+                .filter(|claim| claim.since(NodeClaimStatus::LAUNCHED).map_or(!claim.is_deleting(), is_later));
             left.reserved.insert((&own.status.id).into(), own.available.saturating_sub(uncounted.count() as u32));
         }
-        let claims = group.into_iter().flat_map(|group| {
-            snapshot.claims().values().filter(|claim| {
-                !claim.is_retiring() && claim.pin(names::PLACEMENT_GROUP).is_some_and(|id| id.as_str() == group.id)
-            })
-        });
-        claims.filter_map(|claim| claim.pin(names::PARTITION)).for_each(|number| left.count_in(number));
+        if let Some(group) = group {
+            let staying = pinned_to(names::PLACEMENT_GROUP, &group.id).filter(|claim| !claim.is_retiring());
+            staying.filter_map(|claim| claim.pin(names::PARTITION)).for_each(|number| left.count_in(number));
+        }
         left
     }
 
@@ -158,8 +149,7 @@ impl ReservationCapacity {
     }
 
     pub fn take(&mut self, offering: &Offering, count: u32) {
-        let left = offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get_mut(id));
-        if let Some(left) = left {
+        if let Some(left) = offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get_mut(id)) {
             *left = left.saturating_sub(count);
         }
     }

@@ -11,7 +11,7 @@ use crate::resources::Resources;
 impl Claim {
     /// The types that the claim may turn out to be.
     pub fn possible_types<'a>(&self, offerings: &'a Offerings) -> Vec<&'a NodeType> {
-        match self.requirements.get(names::INSTANCE_TYPE).and_then(|types| types.listed()) {
+        match self.requirements.listed(names::INSTANCE_TYPE) {
             Some(listed) => listed.iter().filter_map(|name| offerings.node_type(name)).collect(),
             None => offerings.matching(&self.requirements).ones().map(|at| offerings.type_of(at)).collect(),
         }

@@ -6,7 +6,7 @@ use crate::labels::Symbol;
 use crate::model::{ClassKey, NamespacedName, Placement, PodClass};
 use crate::resources::{Resource, Resources};
 use crate::schedule::ids::GroupId;
-use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::HostCounters;
 
 /// A number of interchangeable pods, as a pool sees them.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,26 +31,31 @@ pub struct Demand {
 }
 
 impl Demand {
+    /// For no pod of the class yet, and without its topology rules.
+    pub(crate) fn of(class: &PodClass) -> Self {
+        Self {
+            key: class.key(),
+            requests: class.requests,
+            placement: class.placement.clone(),
+            count: 0,
+            priority: class.priority,
+            counters: HostCounters::default(),
+            daemon_constraints: DaemonConstraints::default(),
+            avoids_soft_taints: false,
+            has_wide_spread: class.has_wide_spread(),
+            keys: Vec::new(),
+            turns: Vec::new(),
+            follower_counts: Vec::new(),
+        }
+    }
+
     /// For so many nodes that hold only their daemons.
     pub fn for_empty_nodes(count: u32) -> Self {
         let class = PodClass::everywhere(Resources::default().with(Resource::Pods, 1));
         let mut counters = HostCounters::default();
         counters.raise(GroupId::new(0), 1);
         counters.cap(GroupId::new(0), 1);
-        Self {
-            key: ClassKey::default(),
-            requests: class.requests,
-            placement: class.placement,
-            count,
-            priority: PodClass::VIRTUAL_PRIORITY,
-            counters,
-            daemon_constraints: DaemonConstraints::default(),
-            avoids_soft_taints: false,
-            has_wide_spread: false,
-            keys: Vec::new(),
-            turns: Vec::new(),
-            follower_counts: Vec::new(),
-        }
+        Self { key: ClassKey::default(), count, priority: PodClass::VIRTUAL_PRIORITY, counters, ..Self::of(&class) }
     }
 
     /// How many pods of each class `count` of these stand for.

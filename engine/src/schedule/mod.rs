@@ -39,4 +39,4 @@ pub use placement::host_loader::{OfferingsByClass, PlacementContext};
 pub use placement::pending_class::PendingClass;
 pub use planner::Planner;
 pub use refusal::{Amount, Limits, Refusal, RefusalReason};
-pub use topology::conflict::{SkewCause, TopologyConflict};
+pub use topology::{SkewCause, TopologyConflict};

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::labels::{Labels, Symbol};
+use crate::labels::Labels;
 use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Node, PodClass, Role, Snapshot};
 use crate::names;
 use crate::offerings::learned::Learned;
+use crate::requirements::Requirements;
 use crate::resources::Resources;
+use crate::schedule::topology::ready_labels;
 use crate::taints::{Effect, Taint};
 
 /// Something on a node that the model of its pool did not foresee.
@@ -49,35 +51,27 @@ impl NodeMismatch {
                 && !taint.key.starts_with("node.kubernetes.io/")
                 && taint.key.as_str() != names::DISRUPTED_TAINT
         };
-        let unforeseen = snapshot.pods_on(&node.name).filter(|pod| pod.role != Role::Workload).map(|pod| {
-            let is_its_set = |daemon: &&Arc<Daemon>| {
-                daemon.id.namespace == pod.id.namespace && pod.role == Role::Daemon(daemon.id.name.clone())
+        let ready = ready_labels(&claim.labels);
+        let is_met = |term: &Requirements| {
+            term.on_offering_labels().all(|(key, wanted)| wanted.allows(node.labels.get(key)))
+                && term.on_custom_labels().all(|(key, wanted)| wanted.allows(ready.get(key)))
+        };
+        let mut overhead = Resources::default();
+        for pod in snapshot.pods_on(&node.name).filter(|pod| pod.role != Role::Workload) {
+            let foreseen = match snapshot.daemons().iter().find(|daemon| daemon.owns(pod)) {
+                Some(daemon) if daemon.class.placement.terms.iter().any(is_met) => daemon.class.requests,
+                _ => Resources::default(),
             };
-            let foreseen = snapshot.daemons().iter().find(is_its_set).filter(|daemon| {
-                daemon.class.placement.terms.iter().any(|term| {
-                    term.iter().all(|(key, requirement)| {
-                        let known = if names::is_offering_label(key) {
-                            &node.labels
-                        } else {
-                            &crate::schedule::topology::host_profile::ready_labels(&claim.labels)
-                        };
-                        requirement.allows(known.get(key))
-                    })
-                })
-            });
-            (pod.class.requests - foreseen.map(|daemon| daemon.class.requests).unwrap_or_default())
-                .each_max(&Resources::default())
-        });
-        let overhead = Some(unforeseen.sum()).filter(|extra| *extra != Resources::default());
-        let smaller = Learned::falls_short(node, &claim.allocatable).then_some(Self::Smaller);
-        node.taints
-            .iter()
-            .filter(is_foreign)
-            .cloned()
-            .map(Self::Taint)
-            .chain(overhead.map(Self::Overhead))
-            .chain(smaller)
-            .collect()
+            overhead += (pod.class.requests - foreseen).each_max(&Resources::default());
+        }
+        let mut found = Vec::from_iter(node.taints.iter().filter(is_foreign).cloned().map(Self::Taint));
+        if overhead != Resources::default() {
+            found.push(Self::Overhead(overhead));
+        }
+        if Learned::falls_short(node, &claim.allocatable) {
+            found.push(Self::Smaller);
+        }
+        found
     }
 
     /// Whether the two have one cause, if not one size.
@@ -93,7 +87,7 @@ impl NodeMismatch {
             Self::Smaller => {}
             Self::Overhead(requests) => {
                 bidder.daemons.push(Arc::new(Daemon {
-                    id: NamespacedName { namespace: Symbol::default(), name: Symbol::default() },
+                    id: NamespacedName::default(),
                     labels: Labels::default(),
                     class: PodClass::everywhere(*requests),
                 }));

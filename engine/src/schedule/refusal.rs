@@ -7,7 +7,7 @@ use crate::labels::Symbol;
 use crate::model::{NamespacedName, VolumeProblem};
 use crate::requirements::Requirements;
 use crate::resources::Resource;
-use crate::schedule::topology::conflict::TopologyConflict;
+use crate::schedule::topology::TopologyConflict;
 use crate::taints::Taint;
 
 /// All the reasons why a pod gets no node. It is cheap to clone, as every pod of a class gets the same.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::ensure;
 use crate::api::{AmiFamily, ConnectionTracking, InterfaceType, Kubelet, NodeClass, NodeClassSpec, Tags, rules};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::{duration, quantity};
 
 pub fn check_class(class: &NodeClass) -> Result<(), FieldError> {
@@ -14,7 +14,7 @@ pub fn check_class(class: &NodeClass) -> Result<(), FieldError> {
         .iter()
         .try_for_each(|check| check(spec))
         .and_then(|()| spec.kubelet.as_ref().map_or(Ok(()), check_kubelet))
-        .map_err(|error| error.under("spec"))
+        .under("spec")
 }
 
 fn check_identity(spec: &NodeClassSpec) -> Result<(), FieldError> {

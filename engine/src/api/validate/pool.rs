@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::ensure;
 use crate::api::{LabelRequirement, NodePool, TemplateSpec, rules};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::requirements::Operator;
 use crate::{duration, names};
 
@@ -28,7 +28,7 @@ pub fn check_pool(pool: &NodePool) -> Result<(), FieldError> {
     for key in spec.template.metadata.annotations.keys() {
         ensure(is_key(&key.to_lowercase()), format!("spec.template.metadata.annotations.{key}"), "is not a valid key")?;
     }
-    check_template(&spec.template.spec).map_err(|error| error.under("spec.template.spec"))
+    check_template(&spec.template.spec).under("spec.template.spec")
 }
 
 fn check_template(template: &TemplateSpec) -> Result<(), FieldError> {
@@ -37,7 +37,7 @@ fn check_template(template: &TemplateSpec) -> Result<(), FieldError> {
         ensure(!value.is_empty(), format_args!("nodeClassRef.{field}"), "must not be empty")?;
     }
     for (at, requirement) in template.requirements.iter().enumerate() {
-        check_requirement(requirement).map_err(|error| error.under(format_args!("requirements[{at}]")))?;
+        check_requirement(requirement).under(format_args!("requirements[{at}]"))?;
     }
     let mut slots = BTreeSet::new();
     for (list, taints) in [("taints", &template.taints), ("startupTaints", &template.startup_taints)] {

@@ -17,8 +17,9 @@ use crate::price::Price;
 use crate::schedule::bidding::bidder::Bid;
 use crate::schedule::demand::Demand;
 use crate::schedule::ids::ClassId;
+use crate::schedule::placement::cluster_state::HostInfo;
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
-use crate::schedule::topology::host_profile::HostProfile;
+use crate::schedule::topology::HostProfile;
 
 /// The classes that a pool has won. One whose pods were given domains has a demand for each.
 #[derive(Clone, Debug)]
@@ -57,11 +58,10 @@ impl Auction {
 
     pub(super) fn is_contested(&self, class: ClassId) -> bool {
         let winner = LazyCell::new(|| self.leader(class).map(|(_, participant)| participant.weight()));
-        let mut missing = self
-            .participants
-            .values()
-            .filter(|participant| matches!(participant.state, BidState::Awaited | BidState::Late));
-        missing.any(|participant| participant.could_outbid(&self.classes[class], *winner))
+        self.participants.values().any(|participant| {
+            matches!(participant.state, BidState::Awaited | BidState::Late)
+                && participant.could_outbid(&self.classes[class], *winner)
+        })
     }
 
     fn is_up(&self, class: ClassId) -> bool {
@@ -71,10 +71,8 @@ impl Auction {
     /// Whether a pool is packing pods with topology rules. The topology counts are known only once it is done, so such
     /// awards go one at a time.
     fn awaits_counts(&self) -> bool {
-        self.participants
-            .values()
-            .flat_map(|participant| participant.packing.iter().flatten())
-            .any(|class| self.classes[*class].is_topological())
+        let mut packing = self.participants.values().flat_map(|participant| participant.packing.iter().flatten());
+        packing.any(|class| self.classes[*class].is_topological())
     }
 
     /// The next pool that has won something, with all that it has won. It gets no more until it is settled.
@@ -87,11 +85,8 @@ impl Auction {
         if std::mem::take(&mut self.may_fill) {
             self.fill_hosts();
         }
-        let up: Vec<_> = self
-            .classes
-            .indices()
-            .filter(|class| self.is_up(*class) && self.classes[*class].may_buy(&self.cluster.topology))
-            .collect();
+        let may_buy = |class: &ClassId| self.is_up(*class) && self.classes[*class].may_buy(&self.cluster.topology);
+        let up = Vec::from_iter(self.classes.indices().filter(may_buy));
         let (pool, won) = match self.is_rationed {
             false => self.choose(self.winnings(&up))?,
             true if self.participants.values().any(|participant| participant.packing.is_some()) => return None,
@@ -105,13 +100,12 @@ impl Auction {
         };
         let (classes, demands): (Vec<_>, Vec<_>) = won.into_iter().unzip();
         classes.iter().for_each(|class| self.stages[*class] = Stage::Awarded);
-        let participant = self.participants.get_mut(&pool)?;
-        participant.packing = Some(classes.clone());
         let is_tied = demands.iter().any(|demand| !demand.turns.is_empty());
-        let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>()
-            == self.classes.iter().map(|class| class.pods.len()).sum::<usize>();
+        let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>() == self.pods_left();
         let examples =
             classes.iter().map(|class| self.classes[*class].pods.front().map(|pod| pod.id.clone())).collect();
+        let participant = self.participants.get_mut(&pool)?;
+        participant.packing = Some(classes.clone());
         Some(Award { pool, demands, examples, classes, has_sequel: !is_whole || is_tied || participant.is_limited() })
     }
 
@@ -150,23 +144,15 @@ impl Auction {
             (!must_wait).then_some((weight, !class.membership.checks.is_empty()))
         };
         let sharing: IndexVec<ClassId, _> = self.classes.indices().map(sharing).collect();
+        let may_use = |at: ClassId, info: &HostInfo| {
+            sharing[at]
+                .is_some_and(|(least, has_checks)| info.purchase.map_or(has_checks, |(_, weight)| weight >= least))
+        };
         // Those that have no other way to a node go first.
         for is_dependent in [true, false] {
-            let takes_part: IndexVec<ClassId, _> = self
-                .classes
-                .iter()
-                .zip(sharing.iter())
-                .map(|(class, sharing)| sharing.is_some() && class.may_buy(&self.cluster.topology) != is_dependent)
-                .collect();
-            self.cluster.fill(
-                &mut self.classes,
-                |at| takes_part[at],
-                |at, info| {
-                    sharing[at].is_some_and(|(least, has_checks)| {
-                        info.purchase.map_or(has_checks, |(_, weight)| weight >= least)
-                    })
-                },
-            );
+            let may_buy: IndexVec<ClassId, _> =
+                self.classes.iter().map(|class| class.may_buy(&self.cluster.topology)).collect();
+            self.cluster.fill(&mut self.classes, |at| sharing[at].is_some() && may_buy[at] != is_dependent, may_use);
         }
     }
 
@@ -225,21 +211,16 @@ impl Auction {
             let domain_choices = self.domain_choices(*at);
             let related_classes =
                 if domain_choices.len() > 1 { self.related_classes(*at, &affinities) } else { Vec::new() };
-            DomainAssignment::new(*at, class, &cluster, |_| !class.is_bundled()).or_in(
-                domain_choices,
-                related_classes,
-                class,
-            )
+            let on_hosts = DomainAssignment::new(*at, class, &cluster, |_| !class.is_bundled());
+            on_hosts.or_in(domain_choices, related_classes, class)
         };
         let assignments = classes.iter().map(assignment).collect();
         let (mut turns, mut sure) = (BTreeMap::<_, Vec<u32>>::new(), BTreeMap::new());
         for (turn, step) in (0..).zip(domain_assignment::assign_all(&mut cluster, &self.classes, assignments)) {
             let Target::New(choice) = step.target else { continue };
             // A pod is bought no node on the strength of a partner that another pool has yet to buy one for.
-            let (class, sure) = (
-                &self.classes[step.class],
-                sure.entry(choice.pool.clone()).or_insert_with(|| self.cluster.topology.clone()),
-            );
+            let class = &self.classes[step.class];
+            let sure = sure.entry(choice.pool.clone()).or_insert_with(|| self.cluster.topology.clone());
             if !sure.filter_for(&class.membership_on_new_node()).lacks_partner(&choice.profile) {
                 sure.record(&class.membership, &choice.profile, 1);
                 turns.entry((choice.pool.clone(), step.class, choice.profile.labels.clone())).or_default().push(turn);
@@ -252,10 +233,8 @@ impl Auction {
             let placement = pinned
                 .entry(key)
                 .or_insert_with_key(|(placement, keys, labels)| ArcIntern::new(placement.pinned(keys, labels)));
-            let placement = placement.clone();
-            won.entry(pool)
-                .or_default()
-                .push((class, Demand { placement, count: turns.len() as u32, turns, ..demand }));
+            let demand = Demand { placement: placement.clone(), count: turns.len() as u32, turns, ..demand };
+            won.entry(pool).or_default().push((class, demand));
         }
     }
 
@@ -265,12 +244,8 @@ impl Auction {
         // Pods that another pool's limits turn away may come to this pool next, so pods of lower priority must not use
         // up its limits first.
         let at_risk = |(name, participant): (&Symbol, &Participant)| {
-            let classes = participant
-                .packing
-                .iter()
-                .flatten()
-                .copied()
-                .chain(winnings.get(name).into_iter().flatten().map(|(class, _)| *class));
+            let won = winnings.get(name).into_iter().flatten().map(|(class, _)| *class);
+            let classes = participant.packing.iter().flatten().copied().chain(won);
             participant.is_limited().then(|| (name.clone(), Vec::from_iter(classes)))
         };
         let at_risk: Vec<_> = self.participants.iter().filter_map(at_risk).collect();

@@ -17,8 +17,7 @@ use crate::schedule::bidding::workspace::Workspace;
 use crate::schedule::demand::{DaemonConstraints, Demand};
 use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
-use crate::schedule::topology::counts::TopologyCounts;
-use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::{HostCounters, TopologyCounts};
 
 /// A larger group is left to several nodes, rather than decide the size of one.
 const MOST_IN_ONE_BUNDLE: u32 = 16;
@@ -265,13 +264,8 @@ impl<'a> Bundler<'a> {
         for bundle in &component.bundles {
             apart = apart + pool.quote(&Demand { count: bundle.count, ..bundle.unit.clone() })?.price;
         }
-        (pool.quote(&unit)?.price <= apart).then_some(Bundle {
-            leader,
-            count: 1,
-            members,
-            isolation: HostCounters::default(),
-            unit,
-        })
+        let is_no_dearer = pool.quote(&unit)?.price <= apart;
+        is_no_dearer.then_some(Bundle { leader, count: 1, members, isolation: HostCounters::default(), unit })
     }
 }
 

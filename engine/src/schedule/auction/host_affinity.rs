@@ -15,7 +15,7 @@ use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, HostId};
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::placement::pending_class::{Followers, PendingClass};
-use crate::schedule::topology::groups::Check;
+use crate::schedule::topology::Check;
 
 impl Auction {
     /// Gives the classes that have just been opened the followers that wait for them.
@@ -46,10 +46,7 @@ impl Auction {
         if waiting.is_empty() {
             return Vec::new();
         }
-        let pools = self
-            .participants
-            .iter()
-            .filter_map(|(name, participant)| Some((name, Workspace::new(participant.bid()?.bidder()))));
+        let pools = self.bids().map(|(name, bid)| (name, Workspace::new(bid.bidder())));
         let mut bundler = Bundler::new(&self.classes, topology, pools.collect());
         let mut seeds = BTreeMap::new();
         for &at in fresh.iter().filter(|at| !self.classes[**at].pods.is_empty()) {

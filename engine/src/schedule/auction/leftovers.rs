@@ -20,11 +20,8 @@ impl Auction {
     /// Whether several pools of the leader's weight have bid for the class.
     pub(super) fn is_tied(&self, class: ClassId) -> bool {
         let weight = self.leader(class).map(|(_, participant)| participant.weight());
-        self.participants
-            .values()
-            .filter(|participant| Some(participant.weight()) == weight && participant.quote(class).is_some())
-            .nth(1)
-            .is_some()
+        let bidders = self.participants.values().filter(|participant| participant.quote(class).is_some());
+        bidders.filter(|participant| Some(participant.weight()) == weight).nth(1).is_some()
     }
 
     /// Makes the pods of the most wasteful node classes of their own, if another pool then serves them for less.

@@ -28,9 +28,7 @@ use crate::schedule::placement::batch::Batch;
 use crate::schedule::placement::cluster_state::{ClusterState, HostInfo, HostState, Placed};
 use crate::schedule::placement::pending_class::{PendingClass, PendingClasses};
 use crate::schedule::refusal::{Refusal, RefusalReason};
-use crate::schedule::topology::counts::TopologyViolation;
-use crate::schedule::topology::host_counters::HostCounters;
-use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
+use crate::schedule::topology::{HostCounters, HostProfile, TopologyViolation, ready_labels};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
@@ -118,6 +116,16 @@ impl Auction {
         self.participants.keys()
     }
 
+    /// The pools that have bid.
+    fn bids(&self) -> impl Iterator<Item = (&Symbol, &Bid)> {
+        self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?)))
+    }
+
+    /// How many pods have no place yet.
+    fn pods_left(&self) -> usize {
+        self.classes.iter().map(|class| class.pods.len()).sum()
+    }
+
     /// What the pools bid on. Ask before the first award.
     pub fn demands(&self) -> Arc<[Demand]> {
         self.classes.iter().map(PendingClass::demand).collect()
@@ -146,7 +154,7 @@ impl Auction {
         let mut left: Vec<_> = award.demands.iter().map(|demand| demand.count).collect();
         let has_bought = !packing.nodes.is_empty();
         let served = packing.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| *count as usize);
-        let is_last = served.sum::<usize>() == self.classes.iter().map(|class| class.pods.len()).sum::<usize>();
+        let is_last = served.sum::<usize>() == self.pods_left();
         for node in packing.nodes {
             let mut pods = Vec::new();
             for (at, count) in &node.pods {
@@ -187,11 +195,8 @@ impl Auction {
         let Some(bidder) = bid.map(|bid| bid.bidder.clone()) else { return };
         let (offerings, keys) = (&bidder.offerings, self.cluster.keys.clone());
         let profile = |requirements| {
-            HostProfile::new(ready_labels(&node.labels), bidder.pool.taints.clone()).among(
-                offerings.clone(),
-                offerings.matching(&requirements),
-                &keys,
-            )
+            let profile = HostProfile::new(ready_labels(&node.labels), bidder.pool.taints.clone());
+            profile.among(offerings.clone(), offerings.matching(&requirements), &keys)
         };
         // Any new node can bring a spread a new domain. The planned offering is the best guess at which.
         self.cluster.topology.add_host(&profile(node.planned()));
@@ -219,10 +224,8 @@ impl Auction {
     pub fn run_to_end(&mut self) {
         while let Some(award) = self.next_award() {
             let headroom = self.policy.headroom;
-            let packing = self
-                .participants
-                .get_mut(&award.pool)
-                .and_then(|participant| participant.pack(&award.demands, &headroom));
+            let winner = self.participants.get_mut(&award.pool);
+            let packing = winner.and_then(|participant| participant.pack(&award.demands, &headroom));
             let no_bid = || Packing::nothing(RefusalReason::NoBid { pool: award.pool.clone() });
             self.settle(&award, packing.unwrap_or_else(no_bid));
         }
@@ -259,19 +262,13 @@ impl Auction {
     fn refusal(&self, at: ClassId) -> Refusal {
         let (class, topology) = (&self.classes[at], &self.cluster.topology);
         let membership = class.membership_on_new_node();
-        let in_choices = self
-            .domain_choices(at)
-            .iter()
-            .filter_map(|choice| topology.filter_for(&membership).violation(&choice.profile, None))
-            .min();
+        let (filter, choices) = (topology.filter_for(&membership), self.domain_choices(at));
+        let in_choices = choices.iter().filter_map(|choice| filter.violation(&choice.profile, None)).min();
         let violation = in_choices
             .or_else(|| self.leader(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
-        let of_pools = self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at));
-        let refusals: Vec<_> = violation
-            .map(|violation| Refusal::for_now(RefusalReason::Topology(topology.explain(violation, &membership))))
-            .into_iter()
-            .chain(of_pools)
-            .collect();
+        let conflict = violation.map(|violation| RefusalReason::Topology(topology.explain(violation, &membership)));
+        let mut refusals = Vec::from_iter(conflict.map(Refusal::for_now));
+        refusals.extend(self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at)));
         let reasons = if self.participants.is_empty() {
             vec![RefusalReason::NoPools]
         } else {

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use internment::ArcIntern;
 
 use super::Auction;
-use super::participant::Participant;
 use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::{Requirement, Requirements};
@@ -16,7 +15,7 @@ use crate::schedule::bidding::bidder::{Bid, Bidder};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, GroupId};
-use crate::schedule::topology::groups::{Check, Purpose, Reach};
+use crate::schedule::topology::{Check, Purpose, Reach};
 
 /// Allowing for a domain changes the purchases, which can bring yet another.
 const MOST_WHAT_IFS: usize = 3;
@@ -65,9 +64,7 @@ impl Auction {
         for at in spreads.into_iter().filter(|at| topology.has_launchable(*at)) {
             let group = &topology.groups.all[at];
             let (Some(key), Some(Purpose::Spread(reach))) = (group.wide_key(), group.purpose()) else { continue };
-            for (name, bid) in
-                self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?)))
-            {
+            for (name, bid) in self.bids() {
                 let domains = known.entry((name, key, reach)).or_insert_with(|| domains_of(&bid.bidder, key, reach));
                 let foreign: Vec<_> = domains.iter().filter(|domain| !topology.knows(at, domain)).cloned().collect();
                 if !foreign.is_empty() {
@@ -91,11 +88,8 @@ impl Auction {
                     self.classes[at].shape.placement.within(&[Requirements::from_iter([(key, requirement)])]),
                 );
                 let demand = [Demand { placement: placement.clone(), keys: Vec::new(), ..self.classes[at].demand() }];
-                if self
-                    .leader(at)
-                    .and_then(|(_, participant)| participant.bid())
-                    .is_some_and(|bid| bid.bidder.quotes(&demand)[0].is_ok())
-                {
+                let bid = self.leader(at).and_then(|(_, participant)| participant.bid());
+                if bid.is_some_and(|bid| bid.bidder.quotes(&demand)[0].is_ok()) {
                     self.classes[at].shape.placement = placement;
                 }
             }
@@ -108,8 +102,7 @@ impl Auction {
         // A limit can end the purchases before a spread has reached a domain that other pods have opened.
         let pods = self.classes.iter().fold(0_u32, |sum, class| sum.saturating_add(class.count()));
         let may_run_out = |bid: &Bid| !bid.bidder.has_headroom_for(pods, &self.policy.headroom);
-        let may_go_wrong =
-            || has_unwanted_domains || self.participants.values().filter_map(Participant::bid).any(may_run_out);
+        let may_go_wrong = || has_unwanted_domains || self.bids().any(|(_, bid)| may_run_out(bid));
         if spreads.is_empty() || !may_go_wrong() {
             return;
         }

@@ -12,10 +12,11 @@ use super::{Auction, Purchase, Stage};
 use crate::model::ClassKey;
 use crate::names;
 use crate::price::Price;
+use crate::schedule::bidding::bidder::Bid;
 use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::pending_class::{ClassPreference, PendingClass};
-use crate::schedule::topology::groups::Check;
+use crate::schedule::topology::Check;
 
 /// The what-if runs for preferences, times the classes in each.
 const EFFORT: usize = 2_000;
@@ -47,15 +48,12 @@ impl Score {
 impl Auction {
     /// Opens the classes whose winners no missing bid can change.
     pub(super) fn open_classes(&mut self) {
-        let mut fresh: Vec<_> = self
-            .classes
-            .indices()
-            .filter(|class| self.stages[*class] == Stage::Waiting && !self.is_contested(*class))
-            .collect();
-        if fresh.is_empty() {
-            return self.requote();
-        }
+        let can_open = |class: &ClassId| self.stages[*class] == Stage::Waiting && !self.is_contested(*class);
+        let mut fresh = Vec::from_iter(self.classes.indices().filter(can_open));
         self.requote();
+        if fresh.is_empty() {
+            return;
+        }
         self.ration_if_short(&fresh);
         let mut baseline = None;
         for strategy in self.rival_strategies(&fresh) {
@@ -184,16 +182,11 @@ impl Auction {
 
     /// Whether the purchases would take some pool's spot type over its share.
     fn concentrates(&self, score: &Score) -> bool {
-        self.participants.iter().filter_map(|(name, participant)| Some((name, participant.bid()?.bidder()))).any(
-            |(name, bidder)| {
-                let spot = score
-                    .purchases
-                    .iter()
-                    .filter(|purchase| purchase.pool == *name && purchase.node.spot_choice.is_some());
-                let types = spot.map(|purchase| &purchase.node.instance_types[0]);
-                bidder.mix.is_concentrated_by(types, &bidder.offerings, &bidder.flexibility.spot)
-            },
-        )
+        self.bids().any(|(name, Bid { bidder, .. })| {
+            let nodes = score.purchases.iter().filter(|purchase| purchase.pool == *name).map(|purchase| &purchase.node);
+            let types = nodes.filter(|node| node.spot_choice.is_some()).map(|node| &node.instance_types[0]);
+            bidder.mix.is_concentrated_by(types, &bidder.offerings, &bidder.flexibility.spot)
+        })
     }
 
     /// The strategies that would give some class to another pool than the present one does.
@@ -224,11 +217,8 @@ impl Auction {
         let mut by_reach: Vec<_> = self.participants.iter().filter(|(_, participant)| may_win(participant)).collect();
         by_reach.sort_by_cached_key(|(_, participant)| {
             let quotes = || classes.iter().filter_map(|class| participant.quote(*class));
-            (
-                -participant.weight(),
-                std::cmp::Reverse(quotes().count()),
-                quotes().map(|quote| quote.bulk_price).sum::<Price>(),
-            )
+            let price: Price = quotes().map(|quote| quote.bulk_price).sum();
+            (-participant.weight(), std::cmp::Reverse(quotes().count()), price)
         });
         let together = by_reach.into_iter().map(|(name, _)| Strategy::Together(name.clone()));
         let mut seen = vec![winners(&self.strategy)];
@@ -254,10 +244,9 @@ impl Auction {
             }));
         }
         trials.sort_by_key(|(order, _)| *order);
-        let (for_availability, others): (Vec<_>, Vec<_>) = trials
-            .into_iter()
-            .map(|(_, trial)| trial)
-            .partition(|(_, preference)| self.bears_on_availability(preference));
+        let trials = trials.into_iter().map(|(_, trial)| trial);
+        let (for_availability, others): (Vec<_>, Vec<_>) =
+            trials.partition(|(_, preference)| self.bears_on_availability(preference));
         let mut granted = Vec::new();
         let with_availability =
             self.grant(fresh, &for_availability, &mut granted, |score| score.places_as_many_as(&baseline));
@@ -307,7 +296,7 @@ impl Auction {
     }
 
     fn with_premium(&self, price: Price) -> Price {
-        Price::near(price.dollars() * (1.0 + self.policy.max_preference_premium.unwrap_or(0.0))).max(price)
+        price.with_premium(self.policy.max_preference_premium.unwrap_or(0.0))
     }
 
     /// Rules out without a what-if run what cannot be met, and keeps one small class from spending the whole batch's premium.
@@ -324,10 +313,7 @@ impl Auction {
         let demand = [Demand { count: class.count(), keys: Vec::new(), ..narrowed.demand() }];
         let Some(plain) = self.leader(at).and_then(|(_, participant)| participant.quote(at)) else { return false };
         let is_cheap = |price: Price| self.bears_on_availability(preference) || price <= self.with_premium(plain.price);
-        let is_affordable = |participant: &Participant| {
-            let quotes = participant.bid().map(|bid| bid.bidder.quotes(&demand)).unwrap_or_default();
-            quotes.iter().any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| is_cheap(quote.price)))
-        };
-        self.participants.values().any(is_affordable)
+        let mut quotes = self.bids().flat_map(|(_, bid)| bid.bidder.quotes(&demand));
+        quotes.any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| is_cheap(quote.price)))
     }
 }

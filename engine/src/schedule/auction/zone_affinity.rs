@@ -9,7 +9,7 @@ use super::Auction;
 use crate::labels::Symbol;
 use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::domain_assignment::RelatedClass;
-use crate::schedule::topology::groups::Check;
+use crate::schedule::topology::Check;
 
 /// A class, and the domains of some topology group that can be launched for it.
 type ClassDomains = (ClassId, Rc<BTreeSet<Symbol>>);
@@ -30,11 +30,8 @@ impl Auction {
         let (groups, mut affinities) = (&self.cluster.topology.groups.all, HashMap::<_, AffinitySides>::default());
         let class_domains = |at: ClassId, group: GroupId| {
             let key = groups[group].wide_key()?;
-            let domain_choices = self
-                .participants
-                .values()
-                .filter_map(|participant| participant.quote(at))
-                .flat_map(|quote| &quote.domain_choices);
+            let quotes = self.participants.values().filter_map(|participant| participant.quote(at));
+            let domain_choices = quotes.flat_map(|quote| &quote.domain_choices);
             let domains: HashSet<_> = domain_choices.filter_map(|(labels, _)| labels.get(key)).collect();
             Some((at, Rc::new(domains.into_iter().cloned().collect())))
         };

@@ -5,17 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::launch_options::{self, Flexibility, Load, NewNode};
-use super::limits;
-use super::reasons;
-use super::slack;
 use super::workspace::Workspace;
-use crate::catalog::CapacityType;
+use super::{limits, reasons, slack};
 use crate::labels::Labels;
 use crate::model::{Daemon, Headroom, Pool, Snapshot};
 use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
-use crate::resources::Resource;
 use crate::schedule::demand::Demand;
 use crate::schedule::refusal::{Limits, Refusal, RefusalReason};
 use crate::spot::Mix;
@@ -37,6 +33,7 @@ pub struct Bidder {
 }
 
 /// What a [`Bidder`] needs to know that the snapshot does not tell. By default nothing is ruled out or reserved.
+#[derive(Default)]
 pub struct BidderInputs {
     pub flexibility: Flexibility,
     pub exclusions: Vec<Exclusion>,
@@ -45,18 +42,6 @@ pub struct BidderInputs {
     pub mix: Option<Mix>,
     /// What the cluster's limits leave.
     pub cluster_headroom: Headroom,
-}
-
-impl Default for BidderInputs {
-    fn default() -> Self {
-        Self {
-            flexibility: Flexibility::default(),
-            exclusions: Vec::new(),
-            reservations: ReservationCapacity::default(),
-            mix: None,
-            cluster_headroom: Headroom::UNLIMITED,
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -115,16 +100,13 @@ impl Attempt<'_> {
     }
 
     pub fn cost(&self) -> Price {
-        self.loads.iter().map(|load| load.pool_offerings.offerings.cost(load.offering)).sum()
+        self.loads.iter().map(|load| load.offerings.cost(load.offering)).sum()
     }
 
     /// Each spot node's millicores.
     fn spot_sizes(&self) -> impl Iterator<Item = i64> {
-        let spot = self
-            .loads
-            .iter()
-            .filter(|load| load.pool_offerings.offerings.get(load.offering).capacity_type == CapacityType::Spot);
-        spot.map(|load| load.pool_offerings.offerings.type_of(load.offering).capacity[Resource::Cpu])
+        let spot = self.loads.iter().filter(|load| load.is_spot());
+        spot.map(|load| load.offerings.millicores(load.offering))
     }
 }
 
@@ -151,10 +133,8 @@ impl Bidder {
     /// The members of `set` that can be had now.
     pub(crate) fn available(&self, set: OfferingSet) -> OfferingSet {
         let mut set = self.offerings.without(set, &self.exclusions);
-        self.offerings
-            .reserved()
-            .filter(|at| self.reservations.left(self.offerings.get(*at)) == 0)
-            .for_each(|at| set.remove(at));
+        let used_up = self.offerings.reserved().filter(|at| self.reservations.left(self.offerings.get(*at)) == 0);
+        used_up.for_each(|at| set.remove(at));
         set
     }
 

@@ -18,6 +18,7 @@ pub(crate) fn worth_packing(
     asked: &Resources,
     headroom: &Headroom,
 ) -> Vec<Bin> {
+    let offerings = pool_offerings.offerings;
     let limited: Vec<_> = headroom.limited().collect();
     let beats = |a: &Bin, b: &Bin| {
         a.cost <= b.cost
@@ -28,29 +29,24 @@ pub(crate) fn worth_packing(
     // A resource that no pod asks for is no reason to keep a dearer offering.
     let unasked: Vec<_> = Resource::OPTIONAL.into_iter().filter(|own| asked[*own] <= 0).collect();
     let (mut kept, mut previous) = (Vec::<Bin>::new(), None);
-    for offering in
-        offering_sets.iter().fold(pool_offerings.offerings.none(), |all, offering_set| &all | offering_set).ones()
-    {
+    for offering in offering_sets.iter().fold(offerings.none(), |all, set| &all | set).ones() {
         // Most offerings differ from the previous one only in their zone.
         let is_like = |other: usize| {
-            pool_offerings.offerings.get(other).type_at == pool_offerings.offerings.get(offering).type_at
+            offerings.get(other).type_at == offerings.get(offering).type_at
                 && pool_offerings.has_same_daemons(other, offering)
-                && offering_sets
-                    .iter()
-                    .all(|offering_set| offering_set.contains(other) == offering_set.contains(offering))
+                && offering_sets.iter().all(|set| set.contains(other) == set.contains(offering))
         };
         if previous.replace(offering).is_some_and(is_like) {
             continue;
         }
-        let capacity = pool_offerings.offerings.type_of(offering).capacity;
+        let capacity = offerings.type_of(offering).capacity;
         let Some(mut room) = pool_offerings.room(offering) else { continue };
         if !headroom.allows(&capacity) {
             continue;
         }
         unasked.iter().for_each(|own| room[*own] = 0);
-        let cost = pool_offerings.offerings.cost(offering).dollars() + COST_PER_NODE;
-        let offering_sets =
-            (0..offering_sets.len()).filter(|offering_set| offering_sets[*offering_set].contains(offering)).collect();
+        let cost = offerings.cost(offering).dollars() + COST_PER_NODE;
+        let offering_sets = (0..offering_sets.len()).filter(|at| offering_sets[*at].contains(offering)).collect();
         let bin = Bin { offering, cost, room, capacity, offering_sets, companions: Vec::new() };
         if !kept.iter().rev().any(|other| beats(other, &bin)) {
             let as_dear = kept.partition_point(|other| other.cost < cost);

@@ -14,7 +14,7 @@ use crate::labels::{Labels, Symbol};
 use crate::model::{Headroom, SpotChoice};
 use crate::names;
 use crate::offerings::places::ReservationCapacity;
-use crate::offerings::{Offering, OfferingSet};
+use crate::offerings::{Offering, OfferingSet, Offerings};
 use crate::price::Price;
 use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
@@ -94,6 +94,7 @@ impl NewNode {
 
 /// Pods that share a node, and the offering for them.
 pub(crate) struct Load<'a> {
+    pub offerings: &'a Offerings,
     pub pool_offerings: Rc<PoolOfferings<'a>>,
     pub offering: usize,
     /// Offerings that the claim must list too, for `minValues`.
@@ -114,12 +115,9 @@ pub(crate) fn finish(
     headroom: &mut Headroom,
 ) -> Vec<NewNode> {
     let (offerings, diversity) = (&*bidder.offerings, &bidder.flexibility.spot);
-    let is_spread =
-        |load: &Load<'_>| diversity.is_on() && offerings.get(load.offering).capacity_type == CapacityType::Spot;
+    let is_spread = |load: &Load<'_>| diversity.is_on() && load.is_spot();
     // Large nodes first, while the shares still have room for them.
-    loads.sort_by_key(|load| {
-        std::cmp::Reverse(if is_spread(load) { offerings.type_of(load.offering).capacity[Resource::Cpu] } else { 0 })
-    });
+    loads.sort_by_key(|load| std::cmp::Reverse(if is_spread(load) { offerings.millicores(load.offering) } else { 0 }));
     let cheapest: Vec<_> =
         loads.iter_mut().map(|load| is_spread(load).then(|| load.diversify(mix, diversity, headroom))).collect();
     let finish = |(turn, (load, cheapest)): (usize, (Load<'_>, Option<Price>))| {
@@ -140,33 +138,35 @@ pub(crate) fn finish(
 }
 
 impl Load<'_> {
+    pub fn is_spot(&self) -> bool {
+        self.offerings.get(self.offering).capacity_type == CapacityType::Spot
+    }
+
     fn suits(&self, at: usize) -> bool {
         self.accepted.contains(at) && self.pool_offerings.holds(at, &self.requests)
     }
 
     fn is_on_same_terms(&self, at: usize) -> bool {
-        self.pool_offerings.offerings.get(at).has_terms_of(self.pool_offerings.offerings.get(self.offering))
+        self.offerings.get(at).has_terms_of(self.offerings.get(self.offering))
     }
 
     /// The offerings of the load's own capacity type that suit it and cost at most so much, in price order.
     fn alternatives(&self, ceiling: Price) -> impl Iterator<Item = usize> {
-        let affordable =
-            self.accepted.ones().take_while(move |at| self.pool_offerings.offerings.get(*at).price <= ceiling);
+        let affordable = self.accepted.ones().take_while(move |at| self.offerings.get(*at).price <= ceiling);
         affordable.filter(|at| self.pool_offerings.holds(*at, &self.requests) && self.is_on_same_terms(*at))
     }
 
     /// The zones in which this offering's instance type is sold with the load's capacity type, and does not suit the
     /// load.
     fn unsuited_zones(&self, at: usize) -> impl Iterator<Item = &Symbol> {
-        let unsuited =
-            self.pool_offerings.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
-        unsuited.map(|at| &self.pool_offerings.offerings.get(at).zone)
+        let unsuited = self.offerings.of_same_type(at).filter(|at| self.is_on_same_terms(*at) && !self.suits(*at));
+        unsuited.map(|at| &self.offerings.get(at).zone)
     }
 
     /// Moves the load to the emptiest partition of its placement group. All cost the same, so the packer has taken the
     /// first.
     pub fn take_emptiest_partition(&mut self, reservations: &mut ReservationCapacity) {
-        let (offerings, own) = (self.pool_offerings.offerings, self.pool_offerings.offerings.get(self.offering));
+        let (offerings, own) = (self.offerings, self.offerings.get(self.offering));
         let is_twin = |other: &Offering| {
             (other.type_at, &other.zone, other.capacity_type) == (own.type_at, &own.zone, own.capacity_type)
                 && [names::RESERVATION, names::INSTANCE_TENANCY]
@@ -191,8 +191,7 @@ impl Load<'_> {
 
     /// Moves the load to the offering that is best for the mix, and returns the price of the cheapest.
     fn diversify(&mut self, mix: &mut Mix, diversity: &Diversity, headroom: &mut Headroom) -> Price {
-        let (offerings, price) =
-            (self.pool_offerings.offerings, self.pool_offerings.offerings.get(self.offering).price);
+        let (offerings, price) = (self.offerings, self.offerings.get(self.offering).price);
         self.companions.extend((!self.companions.is_empty()).then_some(self.offering));
         let kept = if self.companions.is_empty() { Resources::default() } else { self.charge };
         let charge = |at: usize| kept.each_max(&offerings.type_of(at).capacity);
@@ -202,8 +201,7 @@ impl Load<'_> {
         };
         let candidates: Vec<_> = self.alternatives(diversity.ceiling(price)).filter(is_possible).collect();
         if let Some(chosen) = mix.choose(offerings, &candidates, diversity) {
-            let size = |at: usize| offerings.type_of(at).capacity[Resource::Cpu];
-            mix.total += size(chosen) - size(self.offering);
+            mix.total += offerings.millicores(chosen) - offerings.millicores(self.offering);
             headroom.resources -= charge(chosen) - self.charge;
             (self.offering, self.charge) = (chosen, charge(chosen));
         }
@@ -212,18 +210,14 @@ impl Load<'_> {
 
     /// Adds alternatives. `turn` rotates among zones of equal price.
     fn widen(&self, turn: usize, flexibility: &Flexibility, headroom: &mut Headroom) -> NewNode {
-        let (pool_offerings, offerings) = (&self.pool_offerings, self.pool_offerings.offerings);
+        let (pool_offerings, offerings) = (&self.pool_offerings, self.offerings);
         let (planned, planned_type) = (offerings.get(self.offering), offerings.type_of(self.offering));
-        let ceiling = Price::near(planned.price.dollars() * (1.0 + flexibility.max_premium)).max(planned.price);
+        let ceiling = planned.price.with_premium(flexibility.max_premium);
         let candidates: Vec<_> = self.alternatives(ceiling).collect();
 
         let closed = self.closed_zones();
-        let own = || {
-            candidates
-                .iter()
-                .map(|at| offerings.get(*at))
-                .filter(|other| other.type_at == planned.type_at && !closed.contains(&other.zone))
-        };
+        let is_own = |other: &&Offering| other.type_at == planned.type_at && !closed.contains(&other.zone);
+        let own = || candidates.iter().map(|at| offerings.get(*at)).filter(is_own);
         let needed = || self.companions.iter().chain([&self.offering]).copied();
         let zones: BTreeSet<_> =
             own().chain(needed().map(|at| offerings.get(at))).map(|offering| offering.zone.clone()).collect();
@@ -239,9 +233,13 @@ impl Load<'_> {
             let kind = offerings.type_of(at);
             let first = judged.entry(offerings.get(at).type_at).or_insert_with(|| {
                 let has_place = instance_types.len() < flexibility.max_types;
-                (is_needed || (has_place && !self.unsuited_zones(at).any(is_listed))).then_some(())?;
+                if !is_needed && (!has_place || self.unsuited_zones(at).any(is_listed)) {
+                    return None;
+                }
                 let extra = charge.each_max(&kind.capacity) - charge;
-                (is_needed || extra.fits_in(&headroom.resources)).then_some(())?;
+                if !is_needed && !extra.fits_in(&headroom.resources) {
+                    return None;
+                }
                 instance_types.push(kind.name.clone());
                 charge += extra;
                 headroom.resources -= extra;
@@ -257,13 +255,7 @@ impl Load<'_> {
             instance_types,
             capacity_type: planned.capacity_type,
             pins: planned.pins.clone(),
-            extended: offerings
-                .overlay_set
-                .extensions
-                .places()
-                .map(|(name, place)| (name.clone(), self.requests[place]))
-                .filter(|(_, amount)| *amount > 0)
-                .collect(),
+            extended: offerings.overlay_set.extensions.amounts_in(&self.requests),
             zone: cheapest.get(turn % cheapest.len().max(1)).unwrap_or(&planned).zone.clone(),
             zones,
             price: planned.price,

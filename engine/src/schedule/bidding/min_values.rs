@@ -47,22 +47,17 @@ pub(crate) fn bins(
             bin.room = bin.room.each_min(&pool_offerings.room(at)?);
             bin.capacity = bin.capacity.each_max(&pool_offerings.offerings.type_of(at).capacity);
         }
-        bin.offering_sets = bin
-            .offering_sets
-            .ones()
-            .filter(|offering_set| companions.iter().all(|at| offering_sets[*offering_set].contains(*at)))
-            .collect();
+        let has_companions = |set: &usize| companions.iter().all(|at| offering_sets[*set].contains(*at));
+        bin.offering_sets = bin.offering_sets.ones().filter(has_companions).collect();
         Some(Bin { companions, ..bin })
     };
     let mut varied: Vec<Bin> = Vec::new();
     for bin in plain {
         for offering_set in bin.offering_sets.ones() {
-            let is_covered = varied
-                .iter()
-                .rev()
-                .take_while(|other| other.offering == bin.offering)
-                .any(|other| other.offering_sets.contains(offering_set));
-            varied.extend((!is_covered).then(|| variant(bin, offering_set, &bin.room)).flatten());
+            let mut variants = varied.iter().rev().take_while(|other| other.offering == bin.offering);
+            if !variants.any(|other| other.offering_sets.contains(offering_set)) {
+                varied.extend(variant(bin, offering_set, &bin.room));
+            }
         }
     }
     // Companions that are most like a whole bin may all be too small for one pod of an odd shape.

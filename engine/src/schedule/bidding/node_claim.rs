@@ -13,11 +13,9 @@ impl NewNode {
         let mut annotations = template.metadata.annotations.clone();
         annotations.retain(|key, _| !names::OF_CLAIM_ONLY.contains(&key.as_str()));
         annotations.extend(hashes::POOL.annotations(&hashes::pool_hash(pool)));
-        annotations.extend(
-            self.spot_choice
-                .as_ref()
-                .map(|choice| (names::SPOT_CHOICE.to_owned(), serde_json::json!(choice).to_string())),
-        );
+        if let Some(choice) = &self.spot_choice {
+            annotations.insert(names::SPOT_CHOICE.to_owned(), serde_json::json!(choice).to_string());
+        }
         if template.spec.requirements.iter().any(|item| item.min_values.is_some()) {
             annotations.insert(names::MIN_VALUES_RELAXED.to_owned(), self.lacks_min_values.to_string());
         }

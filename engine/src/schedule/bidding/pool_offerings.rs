@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use crate::labels::Labels;
 use crate::model::{Daemon, NamespacedName, Placement, Pool};
-use crate::names;
 use crate::offerings::{OfferingSet, Offerings};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
 use crate::schedule::demand::{DaemonConstraints, Demand};
-use crate::schedule::topology::host_counters::HostCounters;
-use crate::schedule::topology::host_profile::{GAINED, ready_labels};
+use crate::schedule::topology::{GAINED, HostCounters, ready_labels};
 use crate::taints::{self, Taint};
 
 /// Whether the pool's taints and requirements leave the pod any node, its offerings aside.
@@ -32,8 +30,8 @@ pub(crate) fn untolerated<'a>(pool: &'a Pool, demand: &Demand) -> Option<&'a Tai
 ///
 /// Fails with the part of the term that no node of the pool can meet.
 pub(crate) fn custom_requirements(pool: &Pool, term: &Requirements) -> Result<Requirements, Requirements> {
-    let mut custom: Requirements = pool.requirements.iter().filter(|(key, _)| !names::is_offering_label(key)).collect();
-    for (key, requirement) in term.iter().filter(|(key, _)| !names::is_offering_label(key)) {
+    let mut custom: Requirements = pool.requirements.on_custom_labels().collect();
+    for (key, requirement) in term.on_custom_labels() {
         let possible = match custom.get(key) {
             Some(open) => open.intersect(requirement).is_satisfiable(),
             None => requirement.allows(GAINED.get(key)),
@@ -93,10 +91,7 @@ impl<'a> PoolOfferings<'a> {
     fn selected_by(&self, placement: &Placement) -> OfferingSet {
         let mut selected = self.offerings.none();
         for term in &placement.terms {
-            if term
-                .iter()
-                .all(|(key, requirement)| names::is_offering_label(key) || requirement.allows(self.ready.get(key)))
-            {
+            if term.on_custom_labels().all(|(key, requirement)| requirement.allows(self.ready.get(key))) {
                 selected.union_with(&self.offerings.matching(term));
             }
         }
@@ -109,9 +104,8 @@ impl<'a> PoolOfferings<'a> {
         let DaemonConstraints { avoids, needs, .. } = &demand.daemon_constraints;
         avoids.iter().filter_map(|id| self.daemons.get(id)).for_each(|set| accepted.difference_with(set));
         if !needs.is_empty() {
-            accepted.intersect_with(
-                &needs.iter().filter_map(|id| self.daemons.get(id)).fold(self.offerings.none(), |all, set| &all | set),
-            );
+            let sets = needs.iter().filter_map(|id| self.daemons.get(id));
+            accepted.intersect_with(&sets.fold(self.offerings.none(), |all, set| &all | set));
         }
         accepted
     }
@@ -119,12 +113,11 @@ impl<'a> PoolOfferings<'a> {
     /// The pods' counters, allowing for the daemons that run on any of the offerings.
     pub fn beside_daemons(&self, demand: &Demand) -> HostCounters {
         let mut counters = demand.counters.clone();
-        let present = demand
-            .daemon_constraints
-            .counters
-            .iter()
-            .filter(|(id, _)| self.daemons.get(id).is_some_and(|set| !set.is_clear()));
-        present.for_each(|(_, theirs)| counters.make_way_for(theirs));
+        for (id, theirs) in &demand.daemon_constraints.counters {
+            if self.daemons.get(id).is_some_and(|set| !set.is_clear()) {
+                counters.make_way_for(theirs);
+            }
+        }
         counters
     }
 

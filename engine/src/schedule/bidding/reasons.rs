@@ -5,7 +5,6 @@ use super::min_values;
 use super::pool_offerings::{self, PoolOfferings};
 use super::workspace::Workspace;
 use crate::model::Headroom;
-use crate::names;
 use crate::offerings::OfferingSet;
 use crate::requirements::Requirements;
 use crate::resources::Resource;
@@ -54,7 +53,7 @@ fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> R
 
 /// The members of `set` that meet the requirements, or the requirement at which none are left.
 fn narrow(bidder: &Bidder, mut set: OfferingSet, requirements: &Requirements) -> Result<OfferingSet, Requirements> {
-    for (key, requirement) in requirements.iter().filter(|(key, _)| names::is_offering_label(key)) {
+    for (key, requirement) in requirements.on_offering_labels() {
         set.intersect_with(&bidder.offerings.meeting(key, requirement));
         if set.is_clear() {
             return Err(Requirements::from_iter([(key, requirement)]));

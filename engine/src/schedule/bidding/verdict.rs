@@ -4,9 +4,8 @@ use super::bidder::Bidder;
 use super::pool_offerings::{self, PoolOfferings};
 use super::reasons;
 use super::workspace::Workspace;
-use crate::names;
 use crate::price::Price;
-use crate::requirements::{Requirement, Requirements};
+use crate::requirements::Requirements;
 use crate::schedule::demand::Demand;
 use crate::schedule::refusal::{Refusal, RefusalReason};
 
@@ -25,10 +24,8 @@ impl Bidder {
         let mut workspace = Workspace::new(&self);
         let refusal = workspace.quote(demand).is_none().then(|| reasons::explain(&self, demand, &mut workspace));
         drop(workspace);
-        let nearest_miss = self
-            .nearest(demand, None)
-            .filter(|(_, lacks)| !lacks.is_empty())
-            .map(|(offering, lacks)| format!("{offering} {lacks}"));
+        let nearest = self.nearest(demand, None).filter(|(_, lacks)| !lacks.is_empty());
+        let nearest_miss = nearest.map(|(offering, lacks)| format!("{offering} {lacks}"));
         if let Some(refusal) = refusal {
             return Verdict::Refused { refusal, nearest_miss };
         }
@@ -54,10 +51,8 @@ impl Bidder {
                 &custom.or_else(|_| pool_offerings::custom_requirements(&self.pool, &Requirements::default())).ok()?,
             );
             for at in own.ones().take_while(|at| cheaper_than.is_none_or(|price| offerings.get(*at).price < price)) {
-                let rank = (
-                    self.wrong_labels(term, at).count() + usize::from(!is_labelled),
-                    shortfall(&pool_offerings, demand, at),
-                );
+                let wrong = self.wrong_labels(term, at).count() + usize::from(!is_labelled);
+                let rank = (wrong, shortfall(&pool_offerings, demand, at));
                 if best.as_ref().is_none_or(|(least, ..)| rank < *least) {
                     best = Some((rank, at, term, pool_offerings.clone()));
                 }
@@ -79,20 +74,16 @@ impl Bidder {
                 [need - kind.allocatable[resource], kind.allocatable[resource], daemons[resource]];
             let taken =
                 if taken > 0 { format!(", and its daemons take {}", resource.rounded(taken)) } else { String::new() };
-            lacks.push(format!(
-                "is {} short (it has {}{taken})",
-                resource.describe_rounded(short),
-                resource.rounded(has)
-            ));
+            let short = resource.describe_rounded(short);
+            lacks.push(format!("is {short} short (it has {}{taken})", resource.rounded(has)));
         }
         Some((format!("{} ({}) in {}", kind.name, offering.capacity_type, offering.zone), lacks.join(" and ")))
     }
 
     fn wrong_labels<'a>(&'a self, term: &'a Requirements, at: usize) -> impl Iterator<Item = &'a str> {
-        let is_wrong = move |key: &str, wanted: &Requirement| {
-            names::is_offering_label(key) && !wanted.allows(self.offerings.label(at, key))
-        };
-        term.iter().filter(move |(key, wanted)| is_wrong(key, wanted)).map(|(key, _)| key.as_str())
+        let wrong =
+            term.on_offering_labels().filter(move |(key, wanted)| !wanted.allows(self.offerings.label(at, key)));
+        wrong.map(|(key, _)| key.as_str())
     }
 }
 

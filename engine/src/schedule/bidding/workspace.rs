@@ -8,11 +8,10 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 
 use super::bidder::{Attempt, Bidder, Quote};
-use super::bins;
 use super::compatible_offerings::{CompatibleOfferings, DomainOfferings};
 use super::launch_options::Load;
-use super::min_values;
 use super::pool_offerings::{self, PoolOfferings};
+use super::{bins, min_values};
 use crate::catalog::CapacityType;
 use crate::labels::{Labels, Symbol};
 use crate::model::{Headroom, Placement};
@@ -103,11 +102,8 @@ impl<'a> Workspace<'a> {
         let compatible = |custom| {
             let pool_offerings = self.pool_offerings(&custom);
             let offering_sets = [pool_offerings.accepted_by(demand, &self.open)];
-            CompatibleOfferings::new(
-                self.bins(&pool_offerings, &offering_sets, &[(0, demand.requests)], &self.bidder.headroom),
-                custom,
-                pool_offerings,
-            )
+            let bins = self.bins(&pool_offerings, &offering_sets, &[(0, demand.requests)], &self.bidder.headroom);
+            CompatibleOfferings::new(bins, custom, pool_offerings)
         };
         let compatible_sets: Rc<[_]> = choices.into_iter().map(compatible).collect();
         self.compatible_sets.insert(key, compatible_sets.clone());
@@ -117,11 +113,10 @@ impl<'a> Workspace<'a> {
     pub fn quote(&mut self, demand: &Demand) -> Option<Quote> {
         let (price, bulk_price) =
             self.compatible_sets(demand).iter().filter_map(|compatible| compatible.prices(demand)).min()?;
-        let domain_choices = if demand.keys.is_empty() {
-            Vec::new()
-        } else {
-            Some(self.domain_choices(demand)).filter(|domain_choices| !domain_choices.is_empty())?
-        };
+        let domain_choices = if demand.keys.is_empty() { Vec::new() } else { self.domain_choices(demand) };
+        if !demand.keys.is_empty() && domain_choices.is_empty() {
+            return None;
+        }
         Some(Quote { price, bulk_price, domain_choices })
     }
 
@@ -193,11 +188,10 @@ impl<'a> Workspace<'a> {
             let compatible_sets = self.compatible_sets(demand);
             let best = match &compatible_sets[..] {
                 [only] => only.serves(demand).then_some(only),
-                all => all
-                    .iter()
-                    .filter_map(|own| Some((own.prices(demand)?, own)))
-                    .min_by_key(|own| own.0)
-                    .map(|own| own.1),
+                all => {
+                    let priced = all.iter().filter_map(|own| Some((own.prices(demand)?, own)));
+                    priced.min_by_key(|(prices, _)| *prices).map(|(_, own)| own)
+                }
             };
             let Some(CompatibleOfferings { custom, .. }) = best else { continue };
             match by_custom.get_mut(custom) {
@@ -212,10 +206,8 @@ impl<'a> Workspace<'a> {
                 merged.witness() == before.witness() || {
                     let pool_offerings = self.pool_offerings(merged);
                     let has_node = |demand: &Demand| {
-                        pool_offerings
-                            .accepted_by(demand, &self.open)
-                            .ones()
-                            .any(|at| pool_offerings.holds(at, &demand.requests))
+                        let accepted = pool_offerings.accepted_by(demand, &self.open);
+                        accepted.ones().any(|at| pool_offerings.holds(at, &demand.requests))
                     };
                     members.iter().all(|at| has_node(&demands[*at]))
                 }
@@ -279,11 +271,10 @@ impl<'a> Workspace<'a> {
             attempt.reservations.take(offerings.get(at), count);
         }
         if largest < i64::MAX {
-            let size = |at: usize| offerings.type_of(at).capacity[Resource::Cpu];
+            let size = |at: usize| offerings.millicores(at);
             let cheapest = |item: &Item| {
-                packing.offering_sets[item.offering_set]
-                    .intersection(&rest)
-                    .find(|at| pool_offerings.holds(*at, &item.size))
+                let mut accepted = packing.offering_sets[item.offering_set].intersection(&rest);
+                accepted.find(|at| pool_offerings.holds(*at, &item.size))
             };
             let largest = packing.items.iter().filter_map(cheapest).map(size).fold(largest, i64::max);
             self.open.ones().filter(|at| size(*at) > largest).for_each(|at| rest.remove(at));
@@ -312,6 +303,7 @@ impl<'a> Workspace<'a> {
                 Rc::new(used.ones().fold(all, |accepted, offering_set| &accepted & &offering_sets[offering_set]))
             });
             attempt.loads.push(Load {
+                offerings: pool_offerings.offerings,
                 pool_offerings: Rc::clone(pool_offerings),
                 offering: bin.offering,
                 companions: bin.companions.clone(),
@@ -343,11 +335,8 @@ fn pinned<'a>(custom: &Requirements, keys: impl Iterator<Item = &'a Symbol>) -> 
         let states = values.into_iter().map(Some).chain(open.allows(None).then_some(None));
         let pins: Vec<_> =
             states.map(|state| Requirements::from_iter([(key, &Requirement::among(&[state].into()))])).collect();
-        choices = choices
-            .iter()
-            .flat_map(|choice| pins.iter().map(|pin| choice.and(pin)))
-            .take(MOST_CUSTOM_CHOICES)
-            .collect();
+        let combined = choices.iter().flat_map(|choice| pins.iter().map(|pin| choice.and(pin)));
+        choices = combined.take(MOST_CUSTOM_CHOICES).collect();
     }
     choices
 }

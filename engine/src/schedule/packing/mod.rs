@@ -19,7 +19,7 @@ pub(crate) use bins::Bin;
 
 use crate::model::Headroom;
 use crate::resources::Resources;
-use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::HostCounters;
 
 /// A packing that is within this share of the programme's cost is not worth another round.
 const TOLERANCE: f64 = 0.004;
@@ -229,7 +229,9 @@ impl<'a> Packer<'a> {
     fn end_with(&self, nodes: impl IntoIterator<Item = Filled>) -> Option<Self> {
         let mut rest = self.fork();
         for node in nodes {
-            rest.headroom.take(&self.bins[node.bin].capacity).then_some(())?;
+            if !rest.headroom.take(&self.bins[node.bin].capacity) {
+                return None;
+            }
             node.pods.iter().for_each(|(at, count)| rest.left[*at] -= count);
             rest.nodes.push(node);
         }

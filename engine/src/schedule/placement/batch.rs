@@ -16,11 +16,10 @@ use crate::labels::Symbol;
 use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
-use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::demand::Demand;
 use crate::schedule::ids::ClassId;
 use crate::schedule::refusal::{Refusal, RefusalReason};
-use crate::schedule::topology::groups::{Check, TopologyGroup, TopologyGroups, TopologyMembership};
-use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::{Check, HostCounters, TopologyGroup, TopologyGroups, TopologyMembership};
 use crate::taints::Effect;
 
 pub struct Batch {
@@ -78,11 +77,9 @@ impl Batch {
         for (pods, needs) in &alike {
             let pod_class = &pods[0].class;
             checks.entry(pod_class.clone()).or_insert_with(|| checks_of(pod_class, snapshot, &mut groups));
-            needs
-                .attachments
-                .keys()
-                .filter(|driver| driver.as_str() != names::EBS_DRIVER)
-                .for_each(|driver| _ = groups.number(TopologyGroup::Volumes(driver.clone())));
+            for driver in needs.attachments.keys().filter(|driver| driver.as_str() != names::EBS_DRIVER) {
+                groups.number(TopologyGroup::Volumes(driver.clone()));
+            }
         }
         add_avoiders(&mut groups, avoiders, snapshot, &alike);
 
@@ -101,13 +98,8 @@ impl Batch {
                 |(pod_class, needs, counted_in)| {
                     let (mut checks, preferences) = checks[pod_class].clone();
                     checks.extend(shared.iter().map(|group| Check::Join(vec![*group])));
-                    new_class(
-                        pod_class,
-                        needs,
-                        TopologyMembership { counted_in: counted_in.clone(), checks },
-                        preferences,
-                        (snapshot, &groups),
-                    )
+                    let membership = TopologyMembership { counted_in: counted_in.clone(), checks };
+                    new_class(pod_class, needs, membership, preferences, (snapshot, &groups))
                 },
             );
             class.pods.extend(pods);
@@ -214,11 +206,9 @@ pub(crate) fn avoiders(snapshot: &Snapshot) -> TopologyGroups {
     let pod_classes =
         running.into_iter().map(|pod_class| &**pod_class).chain(snapshot.daemons().iter().map(|daemon| &daemon.class));
     let mut theirs = TopologyGroups::default();
-    pod_classes
-        .flat_map(TopologyGroups::avoided_by)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .for_each(|group| _ = theirs.number(group));
+    for group in BTreeSet::from_iter(pod_classes.flat_map(TopologyGroups::avoided_by)) {
+        theirs.number(group);
+    }
     theirs
 }
 
@@ -257,23 +247,9 @@ fn new_class(
             }
         }
     }
-    let shape = Demand {
-        key: pod_class.key(),
-        priority: pod_class.priority,
-        requests,
-        placement,
-        count: 0,
-        counters: HostCounters::default(),
-        daemon_constraints: DaemonConstraints::default(),
-        avoids_soft_taints: false,
-        has_wide_spread: pod_class.has_wide_spread(),
-        keys: Vec::new(),
-        turns: Vec::new(),
-        follower_counts: Vec::new(),
-    };
     PendingClass {
         pods: VecDeque::new(),
-        shape,
+        shape: Demand { requests, placement, ..Demand::of(pod_class) },
         membership,
         volume_counters,
         preferences,

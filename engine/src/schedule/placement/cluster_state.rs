@@ -10,14 +10,9 @@ use super::pending_class::{self, DaemonTopology, PendingClass, PendingClasses};
 use crate::labels::Symbol;
 use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Placement, Pod, Snapshot};
 use crate::names;
-use crate::requirements::Requirements;
 use crate::resources::Resources;
 use crate::schedule::ids::{ClassId, GroupId, HostId};
-use crate::schedule::topology::counts::TopologyCounts;
-use crate::schedule::topology::groups::{TopologyGroups, TopologyMembership};
-use crate::schedule::topology::host_counters::HostCounters;
-use crate::schedule::topology::host_profile::HostProfile;
-use crate::taints::Toleration;
+use crate::schedule::topology::{HostCounters, HostProfile, TopologyCounts, TopologyGroups, TopologyMembership};
 
 /// A node, or the claim for one. At least one of the two is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -110,7 +105,7 @@ impl ClusterState {
             DaemonTopology { id: daemon.id.clone(), counters: groups.counters(&membership), membership }
         };
         let daemon_topology: Arc<[_]> = daemons.iter().map(in_topology).collect();
-        let any = Placement { terms: vec![Requirements::default()], tolerations: vec![Toleration::everything()] };
+        let any = Placement::anywhere();
         let keys: BTreeSet<_> = groups.all.iter().flat_map(|group| group.deciding_keys(&any)).collect();
         Self {
             hosts: IndexVec::default(),

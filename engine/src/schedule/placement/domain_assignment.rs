@@ -12,10 +12,7 @@ use super::pending_class::{PendingClass, PendingClasses};
 use crate::labels::Symbol;
 use crate::price::Price;
 use crate::schedule::ids::{ClassId, GroupId, HostId};
-use crate::schedule::topology::counts::TopologyCounts;
-use crate::schedule::topology::groups::{Check, TopologyMembership};
-use crate::schedule::topology::host_counters::HostCounters;
-use crate::schedule::topology::host_profile::HostProfile;
+use crate::schedule::topology::{Check, HostCounters, HostProfile, TopologyCounts, TopologyMembership};
 
 /// One value for each of a class's topology keys, and the best pool that can launch it.
 #[derive(Clone)]
@@ -90,10 +87,8 @@ impl DomainAssignment {
                 && is_decided()
                 && profile.suits(&class.shape.placement)
             {
-                by_domain
-                    .entry(Vec::from_iter(class.shape.keys.iter().map(|key| profile.labels.get(key))))
-                    .or_default()
-                    .push_back(host);
+                let domains = Vec::from_iter(class.shape.keys.iter().map(|key| profile.labels.get(key)));
+                by_domain.entry(domains).or_default().push_back(host);
             }
         }
         Self {
@@ -127,20 +122,16 @@ impl DomainAssignment {
             let takes_it = |host: &&HostId| {
                 hosts[**host].space_for(class) > 0 && filter.violation(profile, Some(&hosts[**host].counters)).is_none()
             };
-            best = best
-                .into_iter()
-                .chain(in_domain.iter().find(takes_it).map(|host| (filter.crowding(profile), *host)))
-                .min();
+            let found = in_domain.iter().find(takes_it).map(|host| (filter.crowding(profile), *host));
+            best = best.into_iter().chain(found).min();
         }
         best.map(|(_, host)| host)
     }
 
     fn best_choice(&self, cluster: &ClusterState) -> Option<&Arc<DomainChoice>> {
         let filter = cluster.topology.filter_for(&self.membership_on_new_node);
-        let allowed = self
-            .domain_choices
-            .iter()
-            .filter(|choice| filter.violation(&choice.profile, Some(&HostCounters::default())).is_none());
+        let is_allowed = |profile| filter.violation(profile, Some(&HostCounters::default())).is_none();
+        let allowed = self.domain_choices.iter().filter(|choice| is_allowed(&choice.profile));
         let harm = |choice: &DomainChoice| {
             self.related_classes.iter().map(|other| other.harm(&choice.profile, &cluster.topology)).sum::<usize>()
         };
@@ -178,11 +169,9 @@ fn watcher_depths(classes: &PendingClasses, assignments: &[DomainAssignment]) ->
     // By topology group, the watchers that it counts and that may not have been reached, and the greatest depth of the others.
     let (mut members, mut deepest) = (HashMap::<GroupId, VecDeque<ClassId>>::default(), HashMap::default());
     for &class in &watchers {
-        classes[class]
-            .membership
-            .counted_in
-            .iter()
-            .for_each(|group| members.entry(*group).or_default().push_back(class));
+        for group in &classes[class].membership.counted_in {
+            members.entry(*group).or_default().push_back(class);
+        }
     }
     let mut depths = HashMap::default();
     for root in watchers {

@@ -13,7 +13,7 @@ use super::cluster_state::{ClusterState, HostState};
 use super::host_loader::{self, HostLoader, PlacementContext};
 use crate::labels::Symbol;
 use crate::model::{Claim, NamespacedName, Node, Pod, Snapshot};
-use crate::schedule::topology::groups::{TopologyGroup, TopologyGroups};
+use crate::schedule::topology::{TopologyGroup, TopologyGroups};
 
 struct Entry<'a> {
     node: Option<&'a Node>,

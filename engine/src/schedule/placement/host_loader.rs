@@ -17,9 +17,7 @@ use crate::model::{Claim, NamespacedName, Node, NodeTimeouts, Pod, PodClass, Rol
 use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::{Resource, Resources};
-use crate::schedule::topology::groups::{Purpose, TopologyGroup, TopologyMembership};
-use crate::schedule::topology::host_counters::HostCounters;
-use crate::schedule::topology::host_profile::{HostProfile, ready_labels};
+use crate::schedule::topology::{HostCounters, HostProfile, Purpose, TopologyGroup, TopologyMembership, ready_labels};
 
 /// By class, and by pool where overlays give a pool offerings of its own.
 #[derive(Clone, Default)]

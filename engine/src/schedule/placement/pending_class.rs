@@ -10,9 +10,7 @@ use crate::model::{NamespacedName, Pod};
 use crate::requirements::Requirements;
 use crate::schedule::demand::{DaemonConstraints, Demand};
 use crate::schedule::ids::{ClassId, GroupId};
-use crate::schedule::topology::counts::TopologyCounts;
-use crate::schedule::topology::groups::{Check, TopologyMembership};
-use crate::schedule::topology::host_counters::HostCounters;
+use crate::schedule::topology::{Check, HostCounters, TopologyCounts, TopologyMembership};
 
 /// A preference that could be treated as a rule.
 #[derive(Clone, Debug)]
@@ -105,11 +103,10 @@ impl PendingClass {
 
     /// The topology group of the pods that these must share a host with, unless a daemon will do.
     pub(crate) fn host_partners(&self, topology: &TopologyCounts) -> Option<GroupId> {
-        let joined = self
-            .membership
-            .checks
-            .iter()
-            .filter(|check| matches!(check, Check::Join(_)) && self.shape.daemon_constraints.needs.is_empty());
+        if !self.shape.daemon_constraints.needs.is_empty() {
+            return None;
+        }
+        let joined = self.membership.checks.iter().filter(|check| matches!(check, Check::Join(_)));
         joined.flat_map(Check::groups).copied().find(|group| topology.groups.all[*group].wide_key().is_none())
     }
 
@@ -187,11 +184,8 @@ pub(crate) fn reshape(
             counters: crowding.map(|daemon| (daemon.id.clone(), daemon.counters.clone())).collect(),
         };
 
-        let involved = membership
-            .checks
-            .iter()
-            .flat_map(Check::groups)
-            .chain(membership.counted_in.iter().filter(|group| matters(**group)));
+        let counted_in = membership.counted_in.iter().filter(|group| matters(**group));
+        let involved = membership.checks.iter().flat_map(Check::groups).chain(counted_in);
         let own = class.pods.front().map_or(&shape.placement, |pod| &pod.class.placement);
         shape.keys =
             Vec::from_iter(involved.flat_map(|group| groups.all[*group].deciding_keys(own)).collect::<BTreeSet<_>>());

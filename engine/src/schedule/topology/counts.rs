@@ -74,10 +74,9 @@ impl TopologyCounts {
     fn domain<'a>(&self, group: GroupId, profile: &'a HostProfile) -> Option<&'a Symbol> {
         let group = &self.groups.all[group];
         let domain = profile.labels.get(group.wide_key()?)?;
-        if let Some(Purpose::Spread(reach)) = group.purpose() {
-            reach.covers(profile).then_some(domain)
-        } else {
-            Some(domain)
+        match group.purpose() {
+            Some(Purpose::Spread(reach)) if !reach.covers(profile) => None,
+            _ => Some(domain),
         }
     }
 

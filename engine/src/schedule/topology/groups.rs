@@ -167,10 +167,7 @@ impl TopologyGroups {
                 Check::Join(keys.iter().map(|key| self.number(group(key))).collect())
             }
             Rule::Spread(spread) => {
-                let siblings = class
-                    .rules
-                    .iter()
-                    .filter_map(|rule| if let Rule::Spread(other) = rule { Some(&other.key) } else { None });
+                let siblings = class.spreads().map(|other| &other.key);
                 let keys: BTreeSet<_> =
                     siblings.chain([&spread.key]).filter(|key| key.as_str() != names::HOSTNAME).collect();
                 let reach = Reach {

@@ -59,10 +59,9 @@ impl HostCounters {
     }
 
     pub fn add(&mut self, other: &Self, times: u32) {
-        other
-            .0
-            .iter()
-            .for_each(|counter| self.merge(HostCounter { count: counter.count.saturating_mul(times), ..*counter }));
+        for counter in &other.0 {
+            self.merge(HostCounter { count: counter.count.saturating_mul(times), ..*counter });
+        }
     }
 
     /// Lowers the caps by what `others`, which no node will list, add to their topology groups.
@@ -82,10 +81,8 @@ impl HostCounters {
 
     /// The topology groups that a pod both counts in and caps, each with how many such pods that allows on a node.
     pub fn self_capped(&self) -> impl Iterator<Item = (GroupId, u32)> {
-        self.0
-            .iter()
-            .filter(|counter| counter.cap < u32::MAX)
-            .filter_map(|counter| Some((counter.group, counter.cap.checked_div(counter.count)?)))
+        let capped = self.0.iter().filter(|counter| counter.cap < u32::MAX);
+        capped.filter_map(|counter| Some((counter.group, counter.cap.checked_div(counter.count)?)))
     }
 
     pub fn capped(&self) -> impl Iterator<Item = GroupId> {
@@ -98,13 +95,8 @@ impl HostCounters {
             let there = present.get(counter.group);
             match (counter.count, counter.cap.min(there.cap)) {
                 (_, u32::MAX) => u32::MAX,
-                (0, _) => {
-                    if there.count <= counter.cap {
-                        u32::MAX
-                    } else {
-                        0
-                    }
-                }
+                (0, _) if there.count <= counter.cap => u32::MAX,
+                (0, _) => 0,
                 (count, cap) => cap.saturating_sub(there.count) / count,
             }
         };
