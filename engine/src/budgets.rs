@@ -22,7 +22,8 @@ pub struct Budget {
 enum When {
     Always,
     Window(Box<Cron>, Duration),
-    /// As on February 31. It is told apart once, since each search for its next time would go on for centuries.
+    /// A schedule that never fires, such as February 31. That is found out once, at parsing, because every search for
+    /// its next time would scan centuries.
     Never,
 }
 
@@ -80,7 +81,7 @@ fn parse_schedule(schedule: &str) -> Result<Cron, FieldError> {
         .map_err(|error| FieldError::new("schedule", format!("{schedule:?} is not a cron schedule: {error}")))
 }
 
-/// How many of a pool's `nodes` may be out of service at once for `reason`: the least of the active budgets.
+/// How many of a pool's `nodes` may be disrupted at once for `reason`: the lowest of the active budgets.
 pub fn allowed(budgets: &[Budget], reason: DisruptionReason, nodes: u64, now: Timestamp) -> u64 {
     budgets
         .iter()

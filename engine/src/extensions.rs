@@ -1,6 +1,6 @@
-//! Resources that only an overlay tells of.
+//! Extended resources that no instance type is known to have, and that NodeOverlays add.
 //!
-//! Resource vectors have a fixed width, so each such name is given one of a few spare places in them.
+//! [`Resources`] has a fixed width, so each such name is assigned one of its few spare slots.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use crate::labels::Symbol;
 use crate::quantity;
 use crate::resources::{Resource, Resources};
 
-/// Amounts above zero, by the names that are no [`Resource`].
+/// By name, the amounts of the resources that are not a [`Resource`]. None is zero.
 pub type Extended = BTreeMap<Symbol, i64>;
 
 pub fn extended<'a>(list: impl Iterator<Item = (&'a String, &'a String)>) -> Extended {
@@ -19,12 +19,12 @@ pub fn extended<'a>(list: impl Iterator<Item = (&'a String, &'a String)>) -> Ext
         .collect()
 }
 
-/// The names that have a place, in the order of [`Resource::EXTENDED`].
+/// The names that have a slot, in the order of [`Resource::EXTENDED`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extensions(Arc<[Symbol]>);
 
 impl Extensions {
-    /// With these names too, if there are places for all.
+    /// A copy with slots for these names too, or `None` if there are too few slots.
     pub fn with<'a>(&self, names: impl Iterator<Item = &'a Symbol>) -> Option<Self> {
         let new = names.filter(|name| self.resource(name).is_none());
         let all: Arc<[_]> = self.0.iter().cloned().chain(new.cloned()).collect();
@@ -45,7 +45,7 @@ impl Extensions {
         amounts.filter(|(_, amount)| *amount > 0).collect()
     }
 
-    /// The resources, with those of the amounts that have a place.
+    /// Writes each amount whose name has a slot into that slot of `resources`.
     pub fn fill(&self, resources: Resources, amounts: &Extended) -> Resources {
         self.places()
             .fold(resources, |all, (name, place)| amounts.get(name).map_or(all, |amount| all.with(place, *amount)))

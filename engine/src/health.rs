@@ -14,7 +14,7 @@ use crate::requirements::{Requirement, Requirements};
 use crate::schedule::{Bidder, Demand, NewNode, Packing, RefusalReason};
 use crate::{duration, names};
 
-/// The labels by which failures are told apart, from the narrowest.
+/// The labels that a suspension can be limited by, from the narrowest.
 const DIMENSIONS: [&str; 6] = [
     names::INSTANCE_TYPE,
     names::INSTANCE_FAMILY,
@@ -23,17 +23,18 @@ const DIMENSIONS: [&str; 6] = [
     names::ZONE,
     names::CAPACITY_TYPE,
 ];
-/// Capacity errors mark their own offerings. They suspend more only when launch after launch meets them.
+/// A capacity error already makes its own offering unavailable. It suspends more only after so many strikes, which are
+/// failures of launches one after another.
 const CAPACITY_STRIKES: u32 = 3;
-/// A suspension that nothing has tested for this long says nothing about a new failure.
+/// A suspension that has had no trial for this long after its back-off is dropped at the next failure.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 const SUCCESSES_KEPT: usize = 64;
 
-/// How far a claim got. A failure at a stage is disproved only by passing that stage.
+/// The step at which a claim failed. Only a claim that passes the same step, or a later one, lifts the suspension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Stage {
     Capacity,
-    /// EC2 answers at all.
+    /// EC2 replies to the launch call.
     Answer,
     Launch,
     Boot,
@@ -41,7 +42,8 @@ pub enum Stage {
     Fit,
 }
 
-/// By dimension, the values that a launch had or could have had. `None` is the label's absence.
+/// A set of offerings: for each of [`DIMENSIONS`], the values that a launch had or could have had. `None` stands for a
+/// label that is absent, and a key without an entry matches any value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope(BTreeMap<&'static str, BTreeSet<Option<Symbol>>>);
 
@@ -64,7 +66,7 @@ impl Scope {
         scope
     }
 
-    /// The same zones and capacity types, for a failure that says nothing about the instance type.
+    /// Widens the scope to every instance type, for a failure that says nothing about the type.
     pub fn of_any_type(mut self) -> Self {
         self.0.retain(|key, _| [names::ZONE, names::CAPACITY_TYPE].contains(key));
         self
@@ -110,7 +112,7 @@ pub struct Failure {
     pub stage: Stage,
     pub scope: Scope,
     pub message: String,
-    /// When the claim was made. Claims made before the last strike are of the same wave, and add no strike.
+    /// When the claim was created. One from before the last strike was already under way then, and adds no strike.
     pub claimed_at: Timestamp,
 }
 
@@ -119,7 +121,7 @@ pub struct Suspension {
     pub scope: Scope,
     pub message: String,
     pub until: Timestamp,
-    /// The claim that is trying the scope now.
+    /// The claim that is making the trial launch now.
     pub trial: Option<Symbol>,
     pub stage: Stage,
     strikes: u32,
@@ -220,7 +222,7 @@ impl Health {
         self.suspensions().filter(|old| old.scope.overlaps(scope)).all(|old| old.awaits_trial(now))
     }
 
-    /// The same, and if it may, it becomes the trial of each suspension that it touches.
+    /// As [`Self::allows`]. If the launch may start, it becomes the trial of each suspension that its scope overlaps.
     pub fn admit(&mut self, claim: &Symbol, scope: impl FnOnce() -> Scope, now: Timestamp) -> bool {
         if self.suspensions().next().is_none() {
             return true;

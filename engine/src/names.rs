@@ -58,7 +58,7 @@ pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservat
 pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 
-/// The labels that one launch cannot leave to EC2.
+/// The labels that must have one value for a whole CreateFleet call, so that a claim cannot leave EC2 a choice of them.
 pub const PINS: [&str; 6] =
     [RESERVATION, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE, PLACEMENT_GROUP, PARTITION, INSTANCE_TENANCY];
 /// A value of [`INSTANCE_TENANCY`].
@@ -67,22 +67,23 @@ pub const DEDICATED: &str = "dedicated";
 pub const CAPACITY_BLOCK: &str = "capacity-block";
 /// A node whose pods ask for this resource has Nitro Enclaves turned on.
 pub const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
-/// On a NodeClaim: its instance has the tags that follow from its node.
+/// On a NodeClaim: its instance has been tagged with the names of its node, its claim and the cluster.
 pub const TAGGED: [&str; 2] = ["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
-/// On a NodeClaim: what its instance was launched with.
+/// On a NodeClaim: the instance profile that it was launched with.
 pub const INSTANCE_PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
 
 /// On a NodeClaim: how many pods of each class it was bought for.
 pub const BOUGHT_FOR: &str = "fleetwright.io/bought-for";
 /// On a NodeClaim: its launch record. On an instance: the batch that launched it.
 pub const LAUNCH: &str = "fleetwright.io/launch";
-/// On a spot NodeClaim: the part of what it allows that EC2 is offered first.
+/// On a spot NodeClaim: the types and zones that EC2 is asked for first.
 pub const SPOT_CHOICE: &str = "fleetwright.io/spot-choice";
 /// On a NodeClaim: the move that it was bought for.
 pub const REPLACES: &str = "fleetwright.io/replaces";
 /// On a NodeClaim: its instance's subnet and security groups.
 pub const NETWORK: &str = "fleetwright.io/network";
-/// On a NodeClaim: its instance's private IPv4 address or `none`, once a Node that is named for an address states it.
+/// On a NodeClaim: its instance's private IPv4 address, or `none`. It is set once a Node that is named after an address
+/// has the claim's provider ID.
 pub const ADDRESS: &str = "fleetwright.io/address";
 /// On a NodeClaim: why it was bought, in words.
 pub const REASON: &str = "fleetwright.io/reason";
@@ -90,7 +91,7 @@ pub const REASON: &str = "fleetwright.io/reason";
 pub const PRICE: &str = "fleetwright.io/price";
 /// On a NodeClaim: the W3C context of the span that bought it.
 pub const TRACE: &str = "fleetwright.io/traceparent";
-/// On a NodeClaim: the same, for the span that retires it.
+/// On a NodeClaim: the W3C context of the span that retires it.
 pub const RETIREMENT_TRACE: &str = "fleetwright.io/retirement-traceparent";
 /// On a NodeClaim: the launch templates that EC2 was offered, with commas between.
 pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
@@ -98,21 +99,23 @@ pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
 pub const SHORTAGES: &str = "fleetwright.io/shortages";
 /// On a NodeClaim: how it has failed, for the leader.
 pub const FAILURE: &str = "fleetwright.io/failure";
-/// On a NodeClaim: the last version on which an order was called off.
+/// On a NodeClaim: its resource version when an order to retire it was last called off. Writing it makes any write of
+/// that order that is still under way fail with a conflict.
 pub const CALLED_OFF: &str = "fleetwright.io/called-off";
 /// On a NodeClaim: when EC2's maintenance of its instance begins.
 pub const MAINTENANCE: &str = "fleetwright.io/maintenance";
 /// On a NodeClaim: why EC2 may end its instance soon.
 pub const AT_RISK: &str = "fleetwright.io/at-risk";
-/// On a NodeClaim: it was made for a node whose first claim was lost.
+/// On a NodeClaim: it was created for a running node whose original claim was lost.
 pub const RECOVERED: &str = "fleetwright.io/recovered";
 /// On a NodeClaim: how often the leader Lease had changed hands when the claim was planned.
 pub const LEADER_TERM: &str = "fleetwright.io/leader-term";
-/// On a Node that has just been opened: other pods should leave its room to those with affinity by host name.
+/// A `PreferNoSchedule` taint on a Node that has just been uncordoned. It keeps the node's room for the pods with
+/// affinity by host name that it was bought for.
 pub const RESERVED_TAINT: &str = "fleetwright.io/reserved";
 /// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
 pub const HELD: &str = "fleetwright.io/held";
-/// On a replica's Lease: what it alone knows, for the others' live views.
+/// On a replica's Lease: a summary of its own state, which the other replicas show in their live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
 pub const OF_CLAIM_ONLY: [&str; 19] = [
@@ -138,7 +141,7 @@ pub const OF_CLAIM_ONLY: [&str; 19] = [
 ];
 /// On a NodePool: settings for that pool alone.
 pub const POOL_CONFIG: &str = "fleetwright.io/config";
-/// On a NodePool: what its actor knows and its status has no field for.
+/// On a NodePool: what `explain` and `config` need from its actor, and its status has no field for.
 pub const POOL_BULLETIN: &str = "fleetwright.io/bulletin";
 
 /// Every key in the `karpenter.k8s.aws` domain that pools and claims may name.

@@ -76,7 +76,7 @@ impl Requirement {
         Self { values: Values::Only(values.into_iter().map(Into::into).collect()), may_be_absent: false }
     }
 
-    /// Exactly these states, where `None` is absence.
+    /// Allows exactly these values, where `None` allows the label to be absent.
     pub fn among(states: &BTreeSet<Option<Symbol>>) -> Self {
         Self { may_be_absent: states.contains(&None), ..Self::one_of(states.iter().flatten().cloned()) }
     }

@@ -26,7 +26,7 @@ pub enum Resource {
     NeuronCore,
     #[strum(serialize = "habana.ai/gaudi")]
     Gaudi,
-    /// Attachments. No Kubernetes resource list has them: a node's limit is on its CSINode.
+    /// Attached EBS volumes. They are in no Kubernetes resource list, as a node's limit is on its CSINode.
     #[strum(serialize = "EBS volumes")]
     EbsVolumes,
     #[strum(serialize = "vpc.amazonaws.com/efa")]
@@ -37,7 +37,7 @@ pub enum Resource {
     /// A pod's address on Windows.
     #[strum(serialize = "vpc.amazonaws.com/PrivateIPv4Address")]
     PrivateAddress,
-    /// The places that [`Extensions`](crate::extensions::Extensions) gives out.
+    /// The spare slots that [`Extensions`](crate::extensions::Extensions) assigns to the resources of overlays.
     #[strum(serialize = "of an overlay's resource")]
     Extended0,
     #[strum(serialize = "of an overlay's resource")]
@@ -126,12 +126,12 @@ pub struct Resources([i64; Resource::ALL.len()]);
 impl Resources {
     pub const UNLIMITED: Self = Self([i64::MAX; Resource::ALL.len()]);
 
-    /// Reads a Kubernetes resource list. Names that are no [`Resource`] are passed over.
+    /// Reads a Kubernetes resource list. Names that are not a [`Resource`] are ignored.
     pub fn parse<'a>(list: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Self, FieldError> {
         Self::default().overlaid(list)
     }
 
-    /// These amounts, with those in `list` in their place.
+    /// Overwrites the amounts that `list` names.
     pub fn overlaid<'a>(
         mut self,
         list: impl IntoIterator<Item = (&'a String, &'a String)>,
@@ -161,7 +161,7 @@ impl Resources {
         Resource::ALL.into_iter().map(|resource| (resource, self[resource])).filter(|(_, amount)| *amount > 0)
     }
 
-    /// As in kube-scheduler, a resource that is not asked for fits even where it is overdrawn.
+    /// As in kube-scheduler, a resource that is not requested is ignored, even if `room` has less than none of it.
     pub fn fits_in(&self, room: &Self) -> bool {
         self.0.iter().zip(&room.0).all(|(need, room)| *need <= 0 || need <= room)
     }
@@ -171,7 +171,7 @@ impl Resources {
         (0..self.0.len()).all(|at| self.0[at] <= 0 || self.0[at] <= room.0[at].saturating_sub(taken.0[at]))
     }
 
-    /// Of all kinds together.
+    /// The total of GPUs and other accelerators.
     pub fn devices(&self) -> i64 {
         Resource::DEVICES.iter().fold(0, |sum, device| sum.saturating_add(self[*device]))
     }

@@ -10,14 +10,14 @@ use crate::offerings::Offerings;
 use crate::price::Price;
 use crate::resources::Resource;
 
-/// A fleet of nodes this small is spread as far as it is worth.
+/// Diversity never forces nodes to be smaller than this, in millicores.
 const SMALLEST_CAP_MILLICORES: i64 = 8_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Diversity {
     /// The most of a pool's spot vCPUs that one type may have, give or take one node. At 1, nothing is spread.
     pub max_type_share: f64,
-    /// How much dearer than the cheapest an offering may be for that, as a share of its price.
+    /// How much more than the cheapest offering may be paid to keep to that share, as a fraction of the cheapest price.
     pub max_premium: f64,
 }
 
@@ -36,13 +36,14 @@ impl Diversity {
         cheapest.with_premium(self.max_premium)
     }
 
-    /// The largest node, in millicores, that leaves each type's share of such a fleet room for two.
+    /// The largest node, in millicores, of which two fit in one type's share of a fleet of `fleet` millicores.
     pub fn largest_node(&self, fleet: i64) -> i64 {
         ((fleet as f64 * self.max_type_share / 2.0) as i64).max(SMALLEST_CAP_MILLICORES)
     }
 }
 
-/// Millicores by type and by zone. A claim without an instance counts in all that it may turn out to be.
+/// A pool's spot millicores by type and by zone. A claim without an instance counts in every type and zone that it may
+/// get.
 #[derive(Clone, Debug, Default)]
 pub struct Mix {
     types: BTreeMap<Symbol, i64>,
@@ -64,7 +65,7 @@ fn millicores(offerings: &Offerings, kind: &str) -> i64 {
 }
 
 impl Mix {
-    /// `choice_of` may know a later choice than the one on the claim.
+    /// `choice_of` gives the spot choice of a claim without an instance, which may be newer than its annotation.
     pub fn of(
         snapshot: &Snapshot,
         pool: &Symbol,
@@ -150,7 +151,7 @@ impl Mix {
             let (kind, zone) = (offerings.type_of(*at), &offerings.get(*at).zone);
             let held = self.of_type(&kind.name);
             let excess = if held + kind.capacity[Resource::Cpu] <= share { 0 } else { held };
-            // A type that has had its share is worse than one that was interrupted.
+            // A type that is at its share ranks below one that was recently interrupted.
             let is_over = held > 0 && held >= share;
             let is_same_place = self.interrupted.contains(&(kind.name.clone(), zone.clone()));
             (is_over, self.was_interrupted(&kind.name), excess, is_same_place, self.of_zone(zone))

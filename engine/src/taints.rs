@@ -35,7 +35,7 @@ impl Taint {
         Self::bare(names::DISRUPTED_TAINT, Effect::NoSchedule)
     }
 
-    /// What Kubernetes makes of a Node's `spec.unschedulable`. Every daemon tolerates it.
+    /// The taint that Kubernetes adds for a Node's `spec.unschedulable`. Every DaemonSet pod tolerates it.
     pub fn cordon() -> Self {
         Self::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule)
     }
@@ -67,7 +67,7 @@ impl Taint {
         self.key == other.key && self.effect == other.effect
     }
 
-    /// Whether Kubernetes or Fleetwright puts this on a booting node, and lifts it unasked.
+    /// Whether Kubernetes or Fleetwright puts this taint on a booting node, and removes it by itself.
     pub fn is_ephemeral(&self) -> bool {
         const KEYS: [&str; 4] = [
             "node.kubernetes.io/not-ready",
@@ -137,7 +137,7 @@ impl Toleration {
             && (self.value == ValueTest::Any || self.value == other.value)
     }
 
-    /// Whether it is meant for this very taint, rather than for any.
+    /// Whether it tolerates the taint by its key, and not by matching every key.
     pub fn names(&self, taint: &Taint) -> bool {
         self.key.is_some() && self.tolerates(taint)
     }

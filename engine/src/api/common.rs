@@ -30,7 +30,7 @@ pub trait Spec: JsonSchema + Serialize + DeserializeOwned {
     const SHORT_NAMES: &'static [&'static str] = &[];
     const DESCRIPTION: &'static str;
     const COLUMNS: &'static [Column];
-    /// The paths of the wanted and the present count, for the scale subresource.
+    /// The JSON paths of the desired and the current replicas, for the scale subresource.
     const SCALE: Option<(&'static str, &'static str)> = None;
 
     fn api_version() -> String {
@@ -180,7 +180,7 @@ impl LabelRequirement {
     }
 }
 
-/// What a list of requirements asks for as a whole.
+/// The intersection of a list of requirements, with each label under its current name.
 pub fn merge(list: &[LabelRequirement]) -> Result<Requirements, FieldError> {
     let mut all = Requirements::default();
     for (at, item) in list.iter().enumerate() {
@@ -263,7 +263,7 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
-/// A condition before it has a time.
+/// A condition without its transition time and generation, which [`Conditions::set`] adds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub kind: &'static str,

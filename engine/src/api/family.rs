@@ -18,7 +18,7 @@ impl AmiFamily {
         }
     }
 
-    /// The volumes that its nodes get unless the class names some, with their GiB. The last holds the pods' data.
+    /// The default volumes of its nodes, as device name and GiB. The last holds the pods' data.
     pub fn disks(self) -> &'static [(&'static str, i64)] {
         match self {
             Self::AL2 | Self::AL2023 => &[("/dev/xvda", 20)],

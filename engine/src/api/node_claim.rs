@@ -112,7 +112,8 @@ impl NodeClaimStatus {
     pub const DRIFTED: &'static str = "Drifted";
     /// Why the node was not retired when it was last considered.
     pub const RETAINED: &'static str = "Retained";
-    /// Set once the node has been Ready: whether it is still all that it was.
+    /// Set once the node has been Ready. It is not true while the node is NotReady, has its startup taints back or
+    /// lacks its devices.
     pub const NODE_HEALTHY: &'static str = "NodeHealthy";
     pub const DRAINED: &'static str = "Drained";
     pub const INSTANCE_TERMINATING: &'static str = "InstanceTerminating";

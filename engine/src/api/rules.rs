@@ -157,7 +157,8 @@ fn has_any(fields: &[&str]) -> String {
     fields.iter().map(|field| format!("has(t.{field})")).collect::<Vec<_>>().join(" || ")
 }
 
-/// `quantifier` says whether one term that mixes `field` with `others` is refused, or only a list of such terms.
+/// Forbids `field` in one term with any of `others`. With the quantifier `exists`, one such term fails the rule. With
+/// `all`, it fails only if every term is like that, as in Karpenter's CRDs.
 fn exclusive(schema: &mut Schema, quantifier: &str, field: &str, others: &[&str]) {
     let rule = format!("!self.{quantifier}(t, has(t.{field}) && ({}))", has_any(others));
     add(schema, &rule, &format!("{field} cannot share a term with {}", others.join(", ")));

@@ -1,4 +1,4 @@
-//! What a schema allows and Fleetwright cannot act on.
+//! References to a node class that the schema allows, but Fleetwright cannot serve.
 
 use super::{NodeClassRef, NodeClassSpec, Spec};
 use crate::error::FieldError;

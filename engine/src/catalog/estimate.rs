@@ -10,7 +10,7 @@ use crate::price::Price;
 const SPOT_SHARE: f64 = 0.4;
 const YUAN_PER_DOLLAR: f64 = 7.0;
 
-/// Set above the usual rates, so that a family of unknown price does not win by a guess.
+/// Higher than the usual rates, so that a family whose price is only guessed does not come out cheapest.
 fn unknown_family(kind: &InstanceType) -> Rate {
     let device_mib = kind.accelerators().find_map(|device| device.memory_mib);
     let per_accelerator = 0.1 * f64::from(device_mib.unwrap_or(16 * 1024)) / 1024.0;

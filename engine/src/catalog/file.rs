@@ -39,7 +39,7 @@ struct ZoneEntry {
     region: String,
     name: String,
     id: Option<String>,
-    /// Types, and families that stand for all their types.
+    /// The instance types on offer. A family's name stands for all its types.
     offers: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     spot_prices: BTreeMap<String, Price>,
@@ -88,7 +88,7 @@ impl Catalog {
         }
     }
 
-    /// JSON with a line for each type and each zone, so that two exports compare well.
+    /// JSON with a line for each type and each zone, so that a diff of two exports is readable.
     pub fn to_json(&self) -> serde_json::Result<String> {
         fn lines(items: &[impl Serialize]) -> serde_json::Result<String> {
             Ok(items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?.join(",\n"))

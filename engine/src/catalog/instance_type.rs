@@ -1,4 +1,4 @@
-//! The facts about an instance type that decide its labels and its room.
+//! The facts about an instance type that decide its nodes' labels and capacity.
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -45,7 +45,7 @@ pub struct InstanceType {
     pub arch: Arch,
     pub vcpus: u32,
     pub memory_mib: u32,
-    /// The network interfaces of the default card, which alone carry pods.
+    /// The network interfaces of the default card. Those of other cards give pods no addresses.
     pub interfaces: u32,
     pub addresses_per_interface: u32,
     pub sold_as: Vec<CapacityType>,
@@ -72,7 +72,7 @@ pub struct InstanceType {
     pub lacks_ena: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub nests_machines: bool,
-    /// The kinds of placement group that do not take it.
+    /// The strategies of placement group that it cannot be launched in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub barred_placements: Vec<PlacementStrategy>,
 }
@@ -127,7 +127,7 @@ impl InstanceType {
         Some((category, generation))
     }
 
-    /// The most pods that the VPC CNI can give an address, and two that use the host's.
+    /// The most pods that the VPC CNI can give an address, plus two on the host's network (aws-node and kube-proxy).
     pub fn address_limited_pods(&self, reserved_interfaces: u32) -> i64 {
         match i64::from(self.interfaces.saturating_sub(reserved_interfaces)) {
             0 => 0,

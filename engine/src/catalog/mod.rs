@@ -27,7 +27,7 @@ pub enum CapacityType {
 }
 
 impl CapacityType {
-    /// Those that can be had with no reservation.
+    /// The capacity types that need no reservation.
     pub const SOLD: [Self; 2] = [Self::OnDemand, Self::Spot];
 
     pub fn name(self) -> &'static str {
@@ -59,7 +59,7 @@ impl Market {
         self.types.binary_search_by(|kind| kind.name.as_str().cmp(name)).ok().map(|at| &self.types[at])
     }
 
-    /// The price, or `None` if the zone does not sell the type on these terms.
+    /// The price, or `None` if the zone does not offer the type with this capacity type.
     pub fn price(&self, kind: &InstanceType, zone: &str, capacity_type: CapacityType) -> Option<Price> {
         let zone = self.zones.get(zone).filter(|zone| zone.types.contains(&kind.name))?;
         let guess = || estimate::in_currency_of(&self.region, estimate::on_demand(kind));

@@ -1,4 +1,4 @@
-//! What the API server's admission makes of a pod template.
+//! Applies to a pod template the defaults that the API server's admission would give its pods.
 
 use imbl::OrdMap;
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem, PodSpec};

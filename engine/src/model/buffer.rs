@@ -44,7 +44,7 @@ impl CapacityBuffer {
         let mut pod = core::Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
         pod.metadata.namespace = Some(namespace.to_owned());
         if let Some(spec) = &mut pod.spec {
-            // Nothing would lift them from a pod that does not exist.
+            // No controller would remove the gates of a virtual pod.
             spec.scheduling_gates = None;
             admission.admit(namespace, spec);
         }
@@ -59,7 +59,7 @@ impl CapacityBuffer {
             unschedulable: true,
             node: None,
             protected_until: None,
-            // Their claims are yet to be made, or are the real pods'.
+            // The template's PersistentVolumeClaims either do not exist yet, or belong to the real pods.
             volumes: Vec::new(),
             ..pod
         };
@@ -95,7 +95,7 @@ impl CapacityBuffer {
 }
 
 impl PodClass {
-    /// Real pods take room first.
+    /// The lowest there is, so that real pods are placed before virtual ones.
     pub const VIRTUAL_PRIORITY: i32 = i32::MIN;
 }
 

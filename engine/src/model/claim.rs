@@ -34,7 +34,7 @@ impl BoughtFor {
         self.0.values().map(|count| *count as usize).sum()
     }
 
-    /// The record only guides placement, so an entry that cannot be read is passed over.
+    /// The annotation is only a hint for placement, so an entry that cannot be read is skipped.
     fn parse(text: &str) -> Self {
         let entry = |entry: &str| {
             let (key, count) = entry.split_once('=')?;
@@ -51,7 +51,7 @@ impl std::fmt::Display for BoughtFor {
     }
 }
 
-/// What a spot claim offers EC2 first. Any choice among these keeps the mix.
+/// The types and zones that a spot claim asks EC2 for first. Any of them keeps the pool's spot nodes diversified.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SpotChoice {
@@ -150,12 +150,14 @@ impl Claim {
         (order.status == api::ConditionStatus::True).then(|| EndCause::named(&order.reason))
     }
 
-    /// Whether it has an order that no pod and no budget can undo.
+    /// Whether it is retired whatever its pods and the budgets say, because EC2 is taking the instance or the node is
+    /// unhealthy.
     pub fn is_interrupted(&self) -> bool {
         matches!(self.order(), Some(EndCause::Interrupted | EndCause::Unhealthy))
     }
 
-    /// Whether it has an order that no budget has a say in, and that has no deadline of AWS's behind it.
+    /// Whether it is retired regardless of the pool's disruption budgets, for a reason other than an interruption by
+    /// EC2.
     pub fn is_forced(&self) -> bool {
         matches!(self.order(), Some(EndCause::Unhealthy | EndCause::AtRisk | EndCause::Orphaned | EndCause::Expired))
     }
@@ -186,7 +188,8 @@ impl Claim {
         self.is_deleting() || self.is(NodeClaimStatus::DISRUPTION_REASON)
     }
 
-    /// Whether it allows more than it offers EC2 first.
+    /// Whether its requirements allow more types or zones than its [`SpotChoice`], so that a failed launch has a
+    /// fallback.
     pub fn has_second_choice(&self) -> bool {
         let allowed = |key| self.requirements.listed(key).map_or(usize::MAX, |listed| listed.len());
         self.spot_choice.as_ref().is_some_and(|first| {
@@ -194,7 +197,7 @@ impl Claim {
         })
     }
 
-    /// Whether the taint is one that the node sheds while it starts.
+    /// Whether the taint is expected to be removed while the node starts.
     pub fn sheds(&self, taint: &Taint) -> bool {
         taint.is_ephemeral() || self.startup_taints.iter().any(|startup| startup.same_slot(taint))
     }
@@ -204,13 +207,13 @@ impl Claim {
         Resource::DEVICES.into_iter().any(|device| self.allocatable[device] > 0 && node.allocatable[device] <= 0)
     }
 
-    /// What keeps the node from being as the claim described it.
+    /// Why the node is not initialized, as a condition's reason and message.
     pub fn shortcoming(&self, node: &Node) -> Option<(&'static str, String)> {
         let hold = || node.is_held.then(|| ("Held", "the node waits for its pods to be nominated".to_owned()));
         self.unfinished_boot(node).or_else(hold)
     }
 
-    /// The same, leaving aside that Fleetwright may have cordoned the node.
+    /// As [`Self::shortcoming`], but ignoring Fleetwright's own cordon.
     pub fn unfinished_boot(&self, node: &Node) -> Option<(&'static str, String)> {
         if !node.is_ready() {
             return Some((Self::NOT_READY, "the node is not Ready".to_owned()));
@@ -221,7 +224,8 @@ impl Claim {
         self.lacking_resources(node).next().map(|name| (Self::NO_RESOURCE, format!("the node reports no {name}")))
     }
 
-    /// Whether the node lacks only resources that a pod has got there all the same, as from a DRA driver.
+    /// Whether the node's only shortcoming is resources that it does not report, although pods that request them have
+    /// started on it. That happens when a DRA driver provides them.
     pub fn serves_without_resources<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod> + Clone) -> bool {
         let has = |pod: &Pod, name: &str| {
             let is_known = Resource::named(name).is_some_and(|resource| pod.class.requests[resource] > 0);
@@ -238,7 +242,8 @@ impl Claim {
         known.map(|name| -> &str { name }).chain(extended)
     }
 
-    /// The value that a label has, or that the requirements have fixed it at.
+    /// The label's value once the claim has an instance. Before that, the one value that its requirements allow, if
+    /// there is only one.
     pub fn pin(&self, key: &str) -> Option<&Symbol> {
         let required = || self.requirements.listed(key).filter(|values| values.len() == 1)?.first();
         if self.provider_id().is_some() { self.labels.get(key) } else { required() }

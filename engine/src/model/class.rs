@@ -17,7 +17,7 @@ use crate::requirements::{Requirement, Requirements};
 use crate::resources::{Resource, Resources};
 use crate::taints::{self, Taint, Toleration};
 
-/// Alternatives multiply with each volume. Leaving some out only narrows the choice of nodes.
+/// Each volume's node affinity multiplies a pod's terms. Dropping those beyond this only narrows the choice of nodes.
 const MOST_TERMS: usize = 64;
 
 /// Which nodes a pod accepts.
@@ -60,18 +60,18 @@ impl Placement {
         taints::blocking(taints, &self.tolerations).is_none()
     }
 
-    /// Whether a toleration matches the taint, be its effect only `PreferNoSchedule`.
+    /// Whether a toleration matches the taint. Unlike [`Self::tolerates`], this does not ignore `PreferNoSchedule`.
     pub fn tolerates_softly(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    /// The same pod, on the nodes that also match one of `alternatives`.
+    /// Narrows it to the nodes that also match one of `alternatives`.
     pub fn within(&self, alternatives: &[Requirements]) -> Self {
         let pairs = self.terms.iter().flat_map(|term| alternatives.iter().map(|other| term.and(other)));
         let mut terms: Vec<_> = pairs.collect();
         terms.sort();
         terms.dedup();
-        // One that cannot be met is kept if it is the last, so that a refusal can name it.
+        // Terms that no node can match are kept only if there is no other, so that a refusal can name one.
         if terms.iter().any(Requirements::is_satisfiable) {
             terms.retain(Requirements::is_satisfiable);
         }
@@ -79,14 +79,14 @@ impl Placement {
         Self { terms, tolerations: self.tolerations.clone() }
     }
 
-    /// The same, only on nodes whose values for these keys are as in `labels`.
+    /// Narrows it to the nodes whose values for these keys are as in `labels`.
     pub fn pinned(&self, keys: &[Symbol], labels: &Labels) -> Self {
         let pins = keys.iter().map(|key| (key, Requirement::among(&[labels.get(key).cloned()].into())));
         self.within(&[pins.collect()])
     }
 }
 
-/// Names a class across restarts.
+/// A hash that identifies a pod class across restarts. It is stored on claims.
 pub type ClassKey = u64;
 
 /// Pods of one class are interchangeable to the scheduler, unless their volumes or other pods' rules tell them apart.
@@ -98,7 +98,7 @@ pub struct PodClass {
     pub priority: i32,
     pub rules: Vec<Rule>,
     pub ports: Vec<HostPort>,
-    /// The heaviest first.
+    /// By weight, the highest first.
     pub preferences: Vec<Preference>,
     /// Why no node can be bought for such a pod, whatever the pools offer.
     pub obstacle: Option<String>,
@@ -119,7 +119,7 @@ impl PodClass {
         })
     }
 
-    /// A pod that runs on every node, and has no rule.
+    /// A pod that any node accepts, and that has no affinity or spread.
     pub fn everywhere(requests: Resources) -> Self {
         Self {
             requests,
@@ -137,7 +137,7 @@ impl PodClass {
         self.rules.iter().filter_map(|rule| if let Rule::Spread(spread) = rule { Some(spread) } else { None })
     }
 
-    /// Its preferences to be apart from other pods, each as a spread.
+    /// Its preferred spreads and preferred anti-affinities, each as a spread.
     pub fn soft_spreads(&self) -> impl Iterator<Item = Spread> {
         self.preferences.iter().filter_map(|preference| match preference {
             Preference::Pods(Rule::Spread(spread)) => Some(spread.clone()),
@@ -146,7 +146,8 @@ impl PodClass {
         })
     }
 
-    /// If it must share a host with another pod, the selectors that must all select that one.
+    /// The selectors of its required pod affinity by host name, if it has one. Another pod on its node must match them
+    /// all.
     pub fn host_affinity(&self) -> Option<&[PodSelector]> {
         self.rules.iter().find_map(|rule| match rule {
             Rule::Join(keys, selectors) if keys.iter().any(|key| key.as_str() == names::HOSTNAME) => {
@@ -156,13 +157,15 @@ impl PodClass {
         })
     }
 
-    /// Whether a nomination cannot steer it. A spread over zones or the like admits pods only as their turn comes, and
-    /// kube-scheduler clears the nomination of one that it tries too soon.
+    /// Whether it has a required spread over anything wider than a host, such as zones. A nomination cannot steer such
+    /// a pod: the spread admits its pods only in a certain order, and kube-scheduler clears the nomination of one that
+    /// it tries too soon.
     pub fn has_wide_spread(&self) -> bool {
         self.spreads().any(|spread| spread.key.as_str() != names::HOSTNAME)
     }
 
-    /// Rises by one as the larger of its CPU and its memory doubles, at 4 GiB to a CPU. A device outranks both.
+    /// A logarithmic measure of size: it rises by one as the larger of CPU and memory doubles, counting 4 GiB as one
+    /// CPU. A pod that requests a device ranks above all that do not.
     pub fn size_rank(&self) -> u32 {
         let millicores = self.requests[Resource::Cpu].max(self.requests[Resource::Memory] >> 22).max(64);
         millicores.ilog2() + 64 * u32::from(Resource::DEVICES.iter().any(|device| self.requests[*device] > 0))

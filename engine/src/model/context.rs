@@ -1,4 +1,4 @@
-//! The objects that bear on pods and nodes, and that no actor owns.
+//! The built-in kinds that scheduling and draining read, other than pods and nodes.
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Namespace;

@@ -69,12 +69,12 @@ impl From<DaemonSet> for DaemonTemplate {
     }
 }
 
-/// Webhooks can change a daemon's pods in any way. Only requests are taken from what they really produce: one pod's
-/// selectors and tolerations are those of its own node.
+/// Predicts each DaemonSet's pods. Webhooks can change those in any way, so their requests are corrected from dry runs
+/// and from live pods. Nothing else is, as a live pod's affinity and tolerations are specific to its node.
 #[derive(Clone, Debug, Default)]
 pub struct Daemons {
     templates: OrdMap<NamespacedName, Arc<DaemonTemplate>>,
-    /// What a dry run of the present template asked for.
+    /// The requests of the pod that a dry run of the current template returned.
     dry_runs: OrdMap<NamespacedName, Resources>,
     newest_pods: OrdMap<NamespacedName, (Option<Timestamp>, Labels, Resources)>,
     resolved: OrdMap<NamespacedName, Arc<Daemon>>,
@@ -123,7 +123,7 @@ impl Daemons {
         let Role::Daemon(name) = &pod.role else { return false };
         let id = NamespacedName { namespace: pod.id.namespace.clone(), name: name.clone() };
         let seen = (pod.created, pod.labels.clone(), pod.class.requests);
-        // The pods of a DaemonSet that has gone would else leave an entry that nothing removes.
+        // Terminating pods are ignored, or those of a deleted DaemonSet would leave an entry that nothing removes.
         if pod.deleted_by.is_some() || self.newest_pods.get(&id).is_some_and(|newest| newest.0 > seen.0) {
             return false;
         }
@@ -147,7 +147,7 @@ impl Daemons {
             generations.is_none_or(|(own, set)| own.as_str() == set)
         };
         let live = self.newest_pods.get(id).filter(|(_, labels, _)| is_current(labels)).map(|(.., requests)| *requests);
-        // A live pod may be older than a rule of admission, and so may the dry run.
+        // Either the live pod or the dry run may predate a change to a webhook or a LimitRange, so the larger counts.
         let foreseen = self.dry_runs.get(id).copied().unwrap_or(daemon.class.requests);
         daemon.class.requests = foreseen.each_max(&live.unwrap_or_default());
         let has_changed = old.as_deref() != Some(&daemon);

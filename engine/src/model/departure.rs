@@ -11,18 +11,19 @@ use crate::duration::{self, before};
 use crate::labels::Symbol;
 use crate::names;
 
-/// About what it takes to bring up a node.
+/// About how long a new node takes to become Ready.
 const REPLACEMENT_LEAD: Duration = Duration::from_secs(120);
 
-/// After this long, the room that a move found for its pods may have gone to others.
+/// How long the room that a move found for its pods is counted on. After that, other pods may have taken it.
 const PLAN_HOLDS_FOR: Duration = Duration::from_secs(120);
 
 /// With no more notice than this, pods leave at once and do not wait for new nodes.
 const SHORT_NOTICE: Duration = Duration::from_mins(10);
-/// Kubernetes deletes an object within this time of its owner's going.
+/// Kubernetes' garbage collector deletes an object within this time of its owner's deletion.
 const COLLECTED_WITHIN: Duration = Duration::from_mins(1);
 
-/// However short its `expireAfter`, a node serves this many times as long as it took to boot, up to `LONGEST_REPRIEVE`.
+/// However short its `expireAfter`, a node that has booted stays for this many times its boot time, up to
+/// `LONGEST_REPRIEVE`.
 const SERVES_BOOTS: u32 = 3;
 const LONGEST_REPRIEVE: Duration = Duration::from_mins(30);
 /// A node that is not initialized is taken to be booting until this age.
@@ -32,7 +33,7 @@ impl Claim {
     /// From this long before its maintenance, a node is drained whatever the budgets say.
     pub const MAINTENANCE_LEAD: Duration = Duration::from_hours(1);
 
-    /// Why it is retired, if that is by choice.
+    /// Why it is retired, if the disruption is voluntary.
     pub fn cause(&self) -> Option<Cause> {
         match self.order()? {
             EndCause::Voluntary(cause) => Some(cause),
@@ -77,15 +78,15 @@ impl Claim {
         reason == EndCause::Expired && self.grace_period.is_some()
     }
 
-    /// Whether its drain has the time to wait for a place for each pod.
+    /// Whether its drain has the time to wait until each pod has somewhere else to run.
     pub fn drains_gently(&self) -> bool {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         let notice = began.zip(self.drain_deadline()).map(|(began, deadline)| duration::until(began, deadline));
         self.cause().is_some() || self.is_forced() || (self.is_interrupted() && notice > Some(SHORT_NOTICE))
     }
 
-    /// Whether the pod was created after the drain began, and tolerates the drain's taint. Evicting it would only bring
-    /// another.
+    /// Whether the pod was created after the drain began, and tolerates the drain's taint. If it were evicted, its
+    /// successor could land here again.
     pub fn has_got_back(&self, pod: &Pod) -> bool {
         let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
@@ -98,13 +99,14 @@ impl Claim {
         self.is_recovered() && node.deleted_at.is_some_and(|time| Some(time) <= collected_by)
     }
 
-    /// Since when its drain has had nothing to do but wait for what blocks it.
+    /// Since when its drain has been blocked, as by a PodDisruptionBudget.
     pub fn blocked_since(&self) -> Option<Timestamp> {
         let drained = self.object.status.conditions.get(Status::DRAINED)?;
         (drained.status == ConditionStatus::False).then_some(drained.last_transition_time.0)
     }
 
-    /// Until when a gentle drain can count on the room that was found for its pods. Only a move has found any.
+    /// Until when its pods need no new node, because the move that retires it has found room for them. Any other gentle
+    /// drain has no such plan, and gets a time in the past.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
         let began = self.object.metadata.deletion_timestamp.as_ref()?;
         if !self.drains_gently() {
@@ -121,12 +123,12 @@ impl Claim {
         by_grace.into_iter().chain(stated).min()
     }
 
-    /// When a pod that cannot be evicted is deleted, so that it still has its own grace period.
+    /// When a pod that cannot be evicted is deleted instead: its own grace period before the drain's deadline.
     pub fn forces_at(&self, pod: &Pod) -> Option<Timestamp> {
         Some(before(self.drain_deadline()?, Duration::from_secs(pod.grace_seconds.into())))
     }
 
-    /// From when a pod that cannot be evicted is provisioned for.
+    /// From when a pod that cannot be evicted counts as pending, so that a node is ready by the time it is deleted.
     pub fn displaces_at(&self, pod: &Pod) -> Option<Timestamp> {
         let lead = match self.grace_period {
             Some(grace) if !self.is_interrupted() => REPLACEMENT_LEAD.min(grace / 4),
@@ -157,7 +159,8 @@ impl Snapshot {
         times.filter(|time| now < *time).min()
     }
 
-    /// The pods on nodes that are being drained which can leave now or are about to be forced out, and will be made again.
+    /// The pods on draining nodes that can be evicted now or are about to be deleted, and that their controllers will
+    /// recreate.
     pub fn departing(&self, now: Timestamp) -> impl Iterator<Item = (&Arc<Claim>, &Arc<Pod>)> {
         self.draining().flat_map(move |(claim, node)| {
             let leaves = move |pod: &Pod| {
@@ -168,8 +171,8 @@ impl Snapshot {
         })
     }
 
-    /// Those of them that no move has found a place for. A StatefulSet's pod that is stopping is among them, so that a
-    /// place is kept until its successor exists.
+    /// The [departing](Self::departing) pods that no move has found room for. They include a StatefulSet's terminating
+    /// pod, so that room is kept until its successor exists.
     pub fn displaced(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
         let was_planned_for = move |claim: &Claim, pod: &Pod| {
             pod.deleted_by.is_none()

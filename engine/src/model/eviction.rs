@@ -9,7 +9,7 @@ use crate::labels::Symbol;
 use crate::names;
 use crate::requirements::Requirements;
 
-/// A PodDisruptionBudget, as its status has it.
+/// What a PodDisruptionBudget's status allows now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodBudget {
     /// `None` selects no pod.

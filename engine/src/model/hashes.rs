@@ -1,4 +1,4 @@
-//! The hashes of a pool and a class, by which a claim tells whether it was launched from them as they are now.
+//! The hashes of a pool and a class. A claim stores those that it was launched with, and has drifted once they differ.
 
 use serde_json::{Value, json};
 
@@ -7,11 +7,11 @@ use crate::api::{NodeClass, NodePool};
 use crate::duration;
 use crate::hash::stable_hash;
 
-/// Karpenter compares hashes of equal versions only, and stamps all others anew. Under its version, a hash made in any
-/// other way would have it replace every node.
+/// Karpenter compares a claim's hash only if the hash version is its own, and otherwise overwrites it. If these hashes
+/// carried Karpenter's version, a return to Karpenter would replace every node.
 pub const HASH_VERSION: &str = "fleetwright-1";
 
-/// The annotations that hold one hash.
+/// The keys of the annotations for a hash and its version, and the reason of the Drifted condition when it differs.
 #[derive(Clone, Copy)]
 pub struct Stamp {
     hash: &'static str,
@@ -44,8 +44,8 @@ impl Stamp {
         }
     }
 
-    /// The annotations for a claim that another version has stamped, or none. It is taken to be up to date, unless that
-    /// version has found otherwise.
+    /// New annotations for a claim whose hash is of another version, such as Karpenter's. The claim is taken to be up
+    /// to date, unless it is already marked as drifted for this reason.
     pub fn adoption(self, claim: &Claim, hash: &str) -> Option<[(String, String); 2]> {
         let has_drifted = claim.drift().is_some_and(|found| found.reason == self.reason);
         self.on(claim).is_none().then(|| self.annotations(if has_drifted { "drifted" } else { hash }))
@@ -68,7 +68,7 @@ fn pruned(value: Value) -> Value {
     }
 }
 
-/// Of the template, without the requirements: those are held against each node's labels.
+/// Hashes the template, without its requirements. Those are compared with each node's labels instead.
 pub fn pool_hash(pool: &NodePool) -> String {
     let (meta, spec) = (&pool.spec.template.metadata, &pool.spec.template.spec);
     let seconds = |text: &str| duration::parse(text).ok().map(|length| length.as_secs());
@@ -83,7 +83,7 @@ pub fn pool_hash(pool: &NodePool) -> String {
     stable_hash(&pruned(shaping).to_string()).to_string()
 }
 
-/// Of the spec, without the selectors: what those resolve to is held against each node.
+/// Hashes the spec, without its selectors. What those resolve to is compared with each node instead.
 pub fn class_hash(class: &NodeClass) -> String {
     let mut shaping = json!(class.spec);
     for field in [

@@ -1,4 +1,4 @@
-//! What still needs a node, beyond the pods that could run elsewhere.
+//! What keeps a node from being removed, even if all its pods would fit elsewhere.
 
 use std::sync::Arc;
 
@@ -28,23 +28,23 @@ impl Snapshot {
         data.or_else(|| pods.find(|pod| pod.occupies() && pod.owner.is_none()).map(|pod| Hold::BarePod(pod.id.clone())))
     }
 
-    /// The same, or a pod that is being bound to it, and may bring such data.
+    /// What would be lost with the node, or a pod that is being bound to it and may bring such data.
     pub fn risk_with<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Option<Hold> {
         self.loss_with(node, pods).or_else(|| if node.is_ready() { self.binding_to(&node.name) } else { None })
     }
 
-    /// A pod that kube-scheduler has chosen the node for. No taint stops its Binding any more.
+    /// A pod that kube-scheduler has already chosen the node for. A taint can no longer stop it from being bound.
     pub fn binding_to(&self, node: &Symbol) -> Option<Hold> {
         let nominee = || self.nominees_of(node).find(|pod| !pod.unschedulable).map(|pod| Hold::Nominee(pod.id.clone()));
         self.storage().claim_awaited_on(node).cloned().map(Hold::Provisioning).or_else(nominee)
     }
 
-    /// The same, or a pod for which room is kept there.
+    /// As [`Self::binding_to`], or any other pod that is nominated to the node.
     pub fn arrival_on(&self, node: &Symbol) -> Option<Hold> {
         self.binding_to(node).or_else(|| Some(Hold::Nominee(self.nominees_of(node).next()?.id.clone())))
     }
 
-    /// What keeps the node from going by choice, wherever its other pods could run.
+    /// What rules out a voluntary disruption of the node, wherever its other pods could run.
     pub fn hold_on(&self, node: &Node) -> Option<Hold> {
         self.loss_with(node, self.pods_on(&node.name).map(Arc::as_ref)).or_else(|| self.arrival_on(&node.name))
     }

@@ -12,7 +12,7 @@ fn host_of(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-/// Whether a Node of this name is named for one instance, and states another.
+/// Whether the Node is named after one instance, while its provider ID states another.
 pub(super) fn belies(name: &str, provider_id: &str) -> bool {
     let host = host_of(name);
     host.strip_prefix("i-").is_some_and(|id| id.len() == 17 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
@@ -32,7 +32,8 @@ impl Claim {
         self.object.annotation(names::LAUNCH).is_none()
     }
 
-    /// Whether a Node that states its instance may be taken for it. Only a claim that Fleetwright has launched can tell.
+    /// Whether a Node with the claim's provider ID may be taken as its node. One that is named after an address must
+    /// have the instance's, which is known only for claims that Fleetwright launched.
     pub(super) fn admits(&self, node: &Node) -> bool {
         let own = || self.object.annotation(names::ADDRESS)?.parse().ok();
         self.is_inherited() || node.named_address().is_none_or(|named| own() == Some(named))

@@ -17,11 +17,11 @@ use crate::{duration, names};
 pub struct Node {
     pub name: Symbol,
     pub uid: String,
-    /// `None` too if its name shows that to be false.
+    /// Also `None` if the node's name shows it to be a different instance.
     pub provider_id: Option<Symbol>,
     /// Includes its name, under [`names::NODE_NAME_FIELD`].
     pub labels: Labels,
-    /// Without those that Fleetwright steers pods with.
+    /// Without Fleetwright's own cordon and reservation, which `is_held` and `is_reserved` stand for.
     pub taints: Vec<Taint>,
     /// It is cordoned until its pods have been nominated to it.
     pub is_held: bool,
@@ -32,7 +32,7 @@ pub struct Node {
     pub extended: Extended,
     /// Its Ready condition. A manifest may have none.
     pub ready: Option<bool>,
-    /// What is wrong with it, if anything, and from when that calls for its replacement.
+    /// If a condition is bad: when the node is due for repair, and a description.
     pub ailment: Option<(Timestamp, String)>,
     pub deleted_at: Option<Timestamp>,
     pub has_finalizer: bool,
@@ -64,7 +64,8 @@ impl Node {
         let cordon = Taint::cordon();
         let is_held = annotation(names::HELD).is_some();
         let is_cordoned = spec.unschedulable == Some(true);
-        // Kubernetes derives the taint from the field, and may be so late that it taints a node whose hold has ended.
+        // Kubernetes derives this taint from `spec.unschedulable` with a delay, so it may appear after a hold has
+        // ended.
         let may_have_been_held = meta.labels.as_ref().is_some_and(|all| all.contains_key(names::REGISTERED));
         if is_held || (may_have_been_held && !is_cordoned) {
             taints.retain(|taint| *taint != cordon);
@@ -97,7 +98,7 @@ impl Node {
         })
     }
 
-    /// Its kubelet has fallen silent.
+    /// Whether its kubelet has stopped reporting.
     pub fn is_unreachable(&self) -> bool {
         self.taints.iter().any(|taint| taint.key.as_str() == "node.kubernetes.io/unreachable")
     }

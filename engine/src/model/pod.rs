@@ -49,15 +49,15 @@ pub struct Pod {
     pub unschedulable: bool,
     /// The node that kube-scheduler tries first, and where it keeps room for the pod.
     pub nominated: Option<Symbol>,
-    /// Its resource version, while it has no node and Fleetwright may nominate it. kube-scheduler never clears the
-    /// nomination of a pod that may not preempt, and another scheduler may not know of nominations.
+    /// Its resource version, if it is unbound and Fleetwright may nominate it. That excludes a pod with
+    /// `preemptionPolicy: Never`, whose nomination kube-scheduler never clears, and the pods of other schedulers.
     pub steerable_version: Option<u64>,
     /// When its grace period ends, once it is being deleted.
     pub deleted_by: Option<Timestamp>,
     /// Until when `karpenter.sh/do-not-disrupt` shields it.
     pub protected_until: Option<Timestamp>,
     pub critical: bool,
-    /// What will make another pod in its place.
+    /// Its controller, which will recreate it.
     pub owner: Option<Owner>,
     pub volumes: Vec<PodVolume>,
     pub created: Option<Timestamp>,
@@ -106,7 +106,7 @@ impl Pod {
             class.requests = requests::held(spec, status).unwrap_or(class.requests);
         }
         if node.is_some() && matches!(role, Some(Role::Daemon(_))) {
-            // Each names its own node, and would be a class by itself.
+            // Each DaemonSet pod has affinity to its own node, which would make a pod class of every one.
             let tolerations = class.placement.tolerations.clone();
             class.placement = ArcIntern::new(Placement { terms: vec![Requirements::default()], tolerations });
         }
@@ -182,12 +182,14 @@ impl Pod {
         self.class.placement.tolerates(&[Taint::disrupted()])
     }
 
-    /// Whether its budget can keep its node. A workload that is not evicted still ends with the instance.
+    /// Whether its PodDisruptionBudget can block its node's removal. It can even if the pod is not evicted, since the
+    /// pod still ends with the instance.
     pub fn heeds_budget(&self) -> bool {
         self.is_drainable() || self.occupies()
     }
 
-    /// Whether a pod like this one will need a node once this one is gone, and does not exist yet.
+    /// Whether its controller has yet to create its successor. Most do that as soon as a pod starts to terminate, but a
+    /// StatefulSet waits until it is gone.
     pub fn will_return(&self) -> bool {
         let waits_for_name = |owner: &Owner| owner.kind.as_str() == "StatefulSet";
         self.role == Role::Workload
@@ -200,7 +202,7 @@ impl Pod {
     }
 }
 
-/// The annotation is "true", or a time from the pod's start. Any other value shields nothing.
+/// The annotation is "true", or a duration from the pod's start. Any other value protects nothing.
 fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
     let value = pod.metadata.annotations.as_ref()?.get(names::DO_NOT_DISRUPT)?;
     if value == "true" {

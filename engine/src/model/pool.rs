@@ -24,7 +24,7 @@ impl PoolEntry {
         Self { parsed: Pool::of(&object).map(Arc::new), object: Arc::new(object) }
     }
 
-    /// With the gate closed, a static pool launches nothing and says why.
+    /// Marks a static pool as unsupported, unless the feature gate StaticCapacity is on.
     pub fn gated(mut self, allows_static: bool) -> Self {
         if let Ok(pool) = &mut self.parsed
             && pool.replicas.is_some()
@@ -48,7 +48,7 @@ pub struct Pool {
     pub limits: Headroom,
     /// The number of nodes of a static pool.
     pub replicas: Option<usize>,
-    /// For labels of offerings, how many distinct values a claim must leave open.
+    /// Its `minValues`: by label, how many distinct values a claim must leave EC2 to choose from.
     pub min_values: Vec<(Symbol, usize)>,
     /// `None` is never.
     pub consolidate_after: Option<Duration>,
@@ -56,7 +56,7 @@ pub struct Pool {
     pub budgets: Vec<Budget>,
     /// What is wrong with its `disruption` block. The pool then disrupts nothing, and goes on launching.
     pub disruption_problem: Option<FieldError>,
-    /// Of its template.
+    /// The hash of its template.
     pub hash: String,
     /// What Fleetwright does not serve, such as a class of another kind. The pool then launches nothing.
     pub unsupported: Option<FieldError>,
@@ -169,7 +169,7 @@ impl Headroom {
         Resource::ALL.into_iter().filter(|resource| Self::is_limit(self.resources[*resource]))
     }
 
-    /// What has no limit gets none, whatever size a Node has stated.
+    /// Subtracts the usage. A resource without a limit stays unlimited, however large a capacity some Node reports.
     pub fn less(&self, usage: &Usage) -> Self {
         let mut resources = self.resources;
         self.limited().for_each(|own| resources[own] = resources[own].saturating_sub(usage.resources[own]));
@@ -180,7 +180,7 @@ impl Headroom {
         Self { resources: self.resources + usage.resources, nodes: self.nodes.saturating_add(usage.nodes) }
     }
 
-    /// The room for the replacements of these nodes. What is over its limit already may go no further over it.
+    /// The headroom for replacing nodes with this usage, which is credited back unless a limit is already exceeded.
     pub fn for_replacing(&self, old: &Usage) -> Self {
         let is_over = self.nodes < 0 || self.limited().any(|resource| self.resources[resource] < 0);
         if is_over { *self } else { self.more(old) }

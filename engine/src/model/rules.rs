@@ -1,4 +1,4 @@
-//! What a pod asks of the pods around it, and what it merely prefers.
+//! A pod's affinity, anti-affinity, spread and host ports, both required and preferred.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -44,7 +44,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    /// The nearest that more pods than domains can come to an anti-affinity.
+    /// A spread with `maxSkew` 1, which is the nearest to an anti-affinity once there are more pods than domains.
     pub fn even(key: &Symbol, pods: &PodSelector) -> Self {
         Self {
             key: key.clone(),
@@ -59,7 +59,8 @@ impl Spread {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
-    /// Anti-affinity: no such pod in the node's domain of this key. It binds those pods in turn.
+    /// Anti-affinity: no selected pod may be in the node's domain of this key. It also keeps those pods away from this
+    /// one.
     Avoid(Symbol, PodSelector),
     /// Affinity: for each key, a pod in the node's domain that all the selectors select.
     Join(Vec<Symbol>, Vec<PodSelector>),
@@ -120,7 +121,7 @@ impl fmt::Display for HostPort {
     }
 }
 
-/// The pod that a rule belongs to.
+/// The pod whose spec has the rules.
 struct Holder<'a> {
     namespace: &'a Symbol,
     labels: &'a Labels,
@@ -191,7 +192,7 @@ fn topology_key(key: &str) -> Result<Symbol, FieldError> {
     if key.is_empty() { Err(FieldError::new("topologyKey", "is required")) } else { Ok(names::canonical(key).into()) }
 }
 
-/// A pod's rules, and its preferences with the heaviest first.
+/// A pod's rules, and its preferences with the highest weight first.
 pub(super) fn of(
     spec: &PodSpec,
     namespace: &Symbol,

@@ -22,7 +22,7 @@ pub struct BoundPods {
     pub pods: OrdMap<NamespacedName, Arc<Pod>>,
     /// When a pod other than a daemon last began to stop or was gone, if that was seen.
     pub last_departure: Option<Timestamp>,
-    /// When one was last seen for the first time.
+    /// When such a pod was last seen to arrive.
     pub last_arrival: Option<Timestamp>,
 }
 
@@ -64,7 +64,7 @@ pub struct Snapshot {
     pub classes: OrdMap<Symbol, Arc<NodeClass>>,
     pub overlays: OrdMap<Symbol, Arc<NodeOverlay>>,
     pub buffers: OrdMap<NamespacedName, Arc<CapacityBuffer>>,
-    /// The pods that those stand for.
+    /// The pods that the buffers keep room for.
     pub virtual_pods: OrdMap<NamespacedName, Arc<Pod>>,
     pods: OrdMap<NamespacedName, Arc<Pod>>,
     pending: OrdMap<NamespacedName, Arc<Pod>>,
@@ -148,7 +148,8 @@ impl Snapshot {
         old
     }
 
-    /// A nomination alone does not tell of preemption: it may be Fleetwright's, or have outlived its node.
+    /// Keeps the pod in `pending` unless it is preempting others. A nomination alone does not show that, as it may be
+    /// Fleetwright's own or name a node that is gone.
     fn review_pending(&mut self, pod: Arc<Pod>) {
         let is_being_cleared = |node| {
             self.pods_on(node).any(|other| other.deleted_by.is_some() && other.class.priority < pod.class.priority)
@@ -184,7 +185,7 @@ impl Snapshot {
         old
     }
 
-    /// Has a virtual pod count as running on the claim's node, for asking which nodes are needed.
+    /// Counts a virtual pod as bound to the claim's node, so that consolidation keeps room for it.
     pub fn place_virtual_pod(&mut self, id: &NamespacedName, claim: &Symbol) {
         let node = self.claims.get(claim).filter(|claim| !claim.is_retiring()).and_then(|claim| self.node_of(claim));
         if let Some((pod, node)) = self.virtual_pods.get(id).zip(node.map(|node| node.name.clone())) {
@@ -193,7 +194,7 @@ impl Snapshot {
         }
     }
 
-    /// Removes a claim and its node, for asking what would be without them.
+    /// Removes a claim and its node, to simulate the cluster without them.
     pub fn forget_node_of(&mut self, claim: &Symbol) {
         let node = self.claims.get(claim).and_then(|claim| self.node_of(claim)).map(|node| node.name.clone());
         if let Some(node) = node {
@@ -239,7 +240,7 @@ impl Snapshot {
             .filter_map(|(.., name)| self.pod(&NamespacedName { namespace: namespace.clone(), name: name.clone() }))
     }
 
-    /// What the node's pods leave of it.
+    /// The node's allocatable resources, less its pods' requests.
     pub fn free_on(&self, node: &Node) -> Resources {
         (node.allocatable - self.pods_on(&node.name).map(|pod| pod.class.requests).sum())
             .each_max(&Resources::default())
@@ -254,7 +255,7 @@ impl Snapshot {
         &self.pending
     }
 
-    /// The pods that need a node.
+    /// All that need a node: the pending pods, those displaced by drains, and the virtual pods.
     pub fn homeless(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
         self.pending.values().chain(self.displaced(now)).chain(self.virtual_pods.values())
     }
@@ -268,7 +269,7 @@ impl Snapshot {
         selector.selects(&pod.id.namespace, &self.namespace_labels(&pod.id.namespace), &pod.labels)
     }
 
-    /// Whether pods of the class must share a host with such a pod as this.
+    /// Whether `partner` satisfies the class's required pod affinity by host name.
     pub fn follows(&self, class: &PodClass, partner: &Pod) -> bool {
         class.host_affinity().is_some_and(|all| all.iter().all(|selector| self.selects(selector, partner)))
     }
@@ -317,7 +318,7 @@ impl Snapshot {
             .find(|node| registered.map_or_else(|| claim.admits(node), |name| name == node.name.as_str()))
     }
 
-    /// The Nodes that state the claim's instance.
+    /// The Nodes that have the claim's provider ID.
     pub fn applicants<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Node>> + use<'a> {
         let names = claim.provider_id().map(|id| self.nodes_by_provider_id.members(&id.into()));
         names.into_iter().flatten().filter_map(|name| self.nodes.get(name))
@@ -333,7 +334,8 @@ impl Snapshot {
         self.pools.keys().chain(self.claims_by_pool.0.keys()).cloned().collect()
     }
 
-    /// Nodes that only their label ties to the pool, as in manifests. One that has yet to be registered is counted with its claim.
+    /// The nodes that have the pool's label but no claim, as in a plan from manifests. One that still has the
+    /// unregistered taint is left out, because its claim counts for it.
     pub fn unclaimed_nodes_of(&self, pool: &Symbol) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.values().filter(move |node| {
             !node.is_deleting()

@@ -1,4 +1,5 @@
-//! How far a claim's node can be counted on while it boots, runs or lapses.
+//! Whether the scheduler can count on a claim's node: while it boots, while it runs, and during a *lapse*, in which a
+//! node that was up is NotReady, has its startup taints back or lacks its devices.
 
 use std::time::Duration;
 
@@ -8,13 +9,13 @@ use super::{Claim, Node};
 use crate::api::{ConditionStatus, Finding, NodeClaimStatus};
 use crate::duration;
 
-/// How long a pool waits for a node that falters.
+/// How long a pool waits for a node that is slow to start or has lapsed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NodeTimeouts {
     pub grace: Duration,
     /// Until this age, a lapsed node also counts as room for pods that were not promised to it.
     pub young_for: Duration,
-    /// From joining until it must be initialized.
+    /// The time from a node's registration until it must be initialized.
     pub initialization: Duration,
 }
 
@@ -34,14 +35,15 @@ pub enum Standing {
     Booting,
     /// The scheduler goes by what the Node reports.
     Running,
-    /// The node has faltered, and is still counted on until the given time.
+    /// The node has lapsed, and is still counted on until the given time.
     Excused { until: Timestamp, is_young: bool },
     /// The scheduler does not count on the node.
     Lost,
 }
 
 impl Claim {
-    /// Before initialization, missing devices and startup taints are part of booting, and only losing Ready or falling silent is a lapse.
+    /// The reason and the message of a lapse. Before initialization, missing devices and startup taints are part of
+    /// booting, so only a node that has lost Ready or is unreachable has one.
     fn lapse(&self, node: &Node) -> Option<(&'static str, String)> {
         let was_ready = self.object.status.conditions.get(NodeClaimStatus::NODE_HEALTHY).is_some();
         let can_lapse =
@@ -51,8 +53,8 @@ impl Claim {
 
     /// What the `NodeHealthy` condition should say. Its transition time is the start of the grace.
     ///
-    /// A node that comes back Ready without its devices goes from False to Unknown, which renews the grace.
-    /// It stays Unknown until it is whole, so a node that keeps flapping gets that renewal only once.
+    /// A node that comes back Ready without its devices goes from False to Unknown, which restarts the grace. It stays
+    /// Unknown until it has fully recovered, so a node that keeps flapping gets only one restart.
     pub fn health(&self, node: &Node) -> Option<Finding> {
         let Some((reason, message)) = self.lapse(node) else {
             return node.is_ready().then(|| Finding::holds(NodeClaimStatus::NODE_HEALTHY));

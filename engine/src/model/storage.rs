@@ -25,7 +25,7 @@ pub enum PodVolume {
         suffix: Symbol,
         class: Option<Symbol>,
     },
-    /// An EBS volume that is named outright.
+    /// An in-tree `awsElasticBlockStore` volume, by its id.
     Ebs(Symbol),
 }
 
@@ -94,7 +94,7 @@ impl VolumeClaim {
     }
 }
 
-/// A volume that exists, or those that a class will make.
+/// Where a volume can be used and which driver attaches it, for one that exists or that a StorageClass will provision.
 #[derive(Clone, Debug, PartialEq)]
 struct Source {
     /// A node must match one of these.
@@ -114,7 +114,7 @@ impl Source {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Volume {
     source: Source,
-    /// Its class, while no claim has it.
+    /// Its StorageClass, if it is not bound to a claim.
     free_in: Option<Symbol>,
 }
 
@@ -150,7 +150,7 @@ impl Volume {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Class {
-    /// `None` if it only hands out volumes that exist.
+    /// `None` if it has no provisioner, and binds only volumes that exist.
     source: Option<Source>,
     waits_for_pod: bool,
     /// Of several defaults, the newest counts.
@@ -193,7 +193,7 @@ pub(super) fn attach_limits(node: &CSINode) -> AttachLimits {
 /// What a pod's volumes ask of its node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VolumeNeeds {
-    /// For each volume that is not at hand everywhere, the terms of which a node must match one.
+    /// For each volume that only some nodes can use, the terms of which a node must match one.
     pub places: BTreeSet<Vec<Requirements>>,
     /// By driver, how many it attaches.
     pub attachments: BTreeMap<Symbol, u32>,
@@ -321,7 +321,7 @@ impl Storage {
         counts
     }
 
-    /// A volume that is attached to the node for none of these pods.
+    /// A volume that is still attached to the node, although none of these pods uses it.
     pub fn left_attached<'a>(&self, node: &Symbol, pods: impl Iterator<Item = &'a Pod>) -> Option<&Symbol> {
         let in_use: BTreeSet<_> =
             pods.flat_map(claims_of).filter_map(|claim| self.claims.get(&claim)?.volume.as_ref()).collect();
@@ -351,7 +351,8 @@ impl Storage {
             (Some(claim), _) => {
                 self.unbound(claim.class.as_ref()).map(|source| source.only_on(claim.selected_node.as_ref()))
             }
-            // The claim is yet to be made. Manifests seldom come with their cluster's classes.
+            // The claim is yet to be created. Manifests seldom include their cluster's StorageClasses, so an unknown
+            // one is taken as EBS.
             (None, PodVolume::Template { class, .. }) if self.class(class.as_ref()).is_none() => Ok(any_ebs()),
             (None, PodVolume::Template { class, .. }) => self.unbound(class.as_ref()),
             (None, _) => Err(VolumeFlaw::Missing),

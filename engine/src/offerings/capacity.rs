@@ -10,9 +10,9 @@ use crate::resources::{Resource, Resources};
 
 const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;
-/// For an image of which nothing is known.
+/// The disk of a custom image whose size is not stated.
 const USUAL_DISK_GIB: i64 = 20;
-/// Windows gives its pods addresses of the first interface, and does not count interfaces.
+/// The default `maxPods` on Windows, which does not depend on the number of network interfaces.
 const WINDOWS_PODS: i64 = 110;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,8 +95,8 @@ impl Sizing {
     }
 }
 
-/// On the low side, until a node reports its own. Most Nitro types share 28 attachments among volumes, network
-/// interfaces, local disks and accelerators.
+/// A low estimate of the EBS volumes that a node can attach, until its CSINode reports the limit. Most Nitro types
+/// share 28 attachments among volumes, network interfaces, local disks and accelerators.
 fn ebs_attachments(kind: &InstanceType) -> i64 {
     let accelerators: i64 = kind.accelerators().map(|device| i64::from(device.count)).sum();
     if kind.hypervisor.as_deref() == Some("xen") { 38 } else { (25 - accelerators).max(1) }

@@ -40,19 +40,21 @@ impl CapacityError {
         }
     }
 
-    /// Only its message tells a full spread group from a lack of instances.
+    /// As [`Self::of`]. A full spread placement group has the same code as a lack of instances, and differs only in the
+    /// message.
     pub fn of_error(code: &str, message: &str) -> Option<Self> {
         let is_about_group = message.to_lowercase().contains("spread placement group");
         Self::of(code).map(|capacity_error| if is_about_group { Self::Placement } else { capacity_error })
     }
 
-    /// The offerings that are out of reach, given the labels of what was refused. `None` if there are none.
+    /// The offerings that this error makes unavailable, given the labels of the one that EC2 refused. `None` if there
+    /// are none.
     pub fn scope(self, kind: &Labels, zone: &str, capacity_type: CapacityType) -> Option<Requirements> {
         let mut scope = Requirements::default();
         if self != Self::Placement {
             scope.add(names::CAPACITY_TYPE, &Requirement::one_of([capacity_type.name()]));
         }
-        // A lack of room in a group, a reservation or a tenancy says nothing about others.
+        // A shortage in one placement group, reservation or tenancy says nothing about the others.
         if matches!(self, Self::Offering | Self::Placement) {
             for key in names::PINS {
                 if let Some(value) = kind.get(key) {

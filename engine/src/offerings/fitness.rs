@@ -1,4 +1,4 @@
-//! Which instance types can be what a class asks for.
+//! Which instance types support a class's image family, network interfaces, CPU options and placement group.
 
 use super::places::PlacementGroup;
 use crate::api::{AmiFamily, NodeClassSpec, Switch};

@@ -60,7 +60,7 @@ fn need(key: &str, operator: &str, values: &[&str]) -> AmiRequirement {
     }
 }
 
-/// For a Kubernetes version and an alias version. Not every release has every variant.
+/// The images of an alias, for a Kubernetes version and the alias's version. Some of their parameters may not exist.
 pub fn variants(family: AmiFamily, kubernetes: &str, version: &str) -> Vec<Variant> {
     let variant =
         |path: String, requirements| Variant { parameter: format!("/aws/service/{path}/image_id"), requirements };
@@ -115,7 +115,7 @@ fn linux_path(family: AmiFamily, (arch, drivers): (Arch, Drivers), kubernetes: &
     }
 }
 
-/// What the class's selectors would find if they all matched.
+/// Stand-ins for the class's images, for planning without AWS.
 pub(super) fn placeholders(class: &NodeClassSpec) -> Vec<Image> {
     let needs = match class.alias().and_then(|(family, _)| AmiFamily::of_alias(family)) {
         Some(family) => variants(family, "", "").into_iter().map(|variant| variant.requirements).collect(),

@@ -1,4 +1,4 @@
-//! What real nodes have reported, in place of the estimates.
+//! The sizes that real nodes have reported, which replace the estimates.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::model::{Claim, Node, Storage};
 use crate::names;
 use crate::resources::{Resource, Resources};
 
-/// What decides a node's size. All nodes of one build are expected to report the same.
+/// An instance type with an image. All nodes of one build are expected to report the same size.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Build {
     instance_type: Symbol,
@@ -72,7 +72,8 @@ impl PartialEq for Learned {
 impl Learned {
     /// Replaces what is known of each build that has a node now, and returns those builds.
     ///
-    /// Nodes do not overrule a smaller one that came after them and is gone, as the next will be like that one.
+    /// If a newer node reported a smaller size and has since gone, older nodes do not raise the size again: the next
+    /// node will be like the newer one.
     pub fn observe<'a>(&mut self, nodes: impl Iterator<Item = (&'a Claim, &'a Node)>, storage: &Storage) -> Vec<Build> {
         let mut fresh = BTreeMap::<Build, (Report, Option<Timestamp>)>::new();
         for (claim, node) in nodes.filter(|(_, node)| node.capacity[Resource::Memory] > 0) {
@@ -104,7 +105,7 @@ impl Learned {
         self.reports.remove(build).is_some()
     }
 
-    /// Whether a node has less to give than `expected`.
+    /// Whether a node reports less allocatable than `expected`.
     pub fn falls_short(node: &Node, expected: &Resources) -> bool {
         node.capacity[Resource::Memory] > 0
             && Resource::BASIC.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
@@ -170,18 +171,21 @@ impl<'a> Sizes<'a> {
         (capacity, allocatable)
     }
 
-    /// For a type that has not run its image yet. It is expected to lack what the witness of the nearest size lacks.
+    /// The memory of a type that has not run this image yet. It is expected to fall short as the witness nearest in
+    /// size does.
     fn likely_memory(&self, kind: &InstanceType, earlier: Option<Report>) -> i64 {
         let estimate = self.inputs.sizing.estimated_memory(kind);
         let shortfall = self.scaled_loss(kind, |witness| Some(witness.below_estimate));
         let Some(earlier) = earlier else { return estimate - shortfall };
         let as_before = earlier.memory - self.scaled_loss(kind, |witness| witness.below_earlier);
-        // An estimate that no witness has fallen short of is on the low side, and the type's own report is better.
+        // If no witness has less than its estimate, the estimate is too low, and the type's own earlier report is
+        // better.
         if shortfall > 0 { as_before.min(estimate - shortfall) } else { as_before }
     }
 
-    /// A loss scales up to twice the witness's size only, so that a tiny node's fixed costs do not shrink huge ones.
-    /// It is at most half, so that one broken node rules out no other type.
+    /// The memory that the nearest witness has lost, scaled to this type's size. It is at most doubled, so that a tiny
+    /// node's fixed overhead does not shrink huge types. It is at most half the type's memory, so that one broken node
+    /// rules out no other type.
     fn scaled_loss(&self, kind: &InstanceType, loss_of: impl Fn(&Witness) -> Option<i64>) -> i64 {
         let ratio_to = |witness: &Witness| f64::from(kind.memory_mib) / f64::from(witness.memory_mib.max(1));
         let losses = self.witnesses.iter().filter_map(|witness| Some((ratio_to(witness), loss_of(witness)?)));

@@ -30,7 +30,7 @@ use crate::resources::{Resource, Resources};
 /// A set of offerings, by their position in one [`Offerings`].
 pub type OfferingSet = FixedBitSet;
 
-/// An instance type as a node class makes a node of it.
+/// An instance type, with the labels, size and image that one node class gives its nodes.
 #[derive(Debug)]
 pub struct NodeType {
     pub name: Symbol,
@@ -47,14 +47,15 @@ pub struct Offering {
     pub zone: Symbol,
     pub capacity_type: CapacityType,
     pub price: Price,
-    /// The labels that one launch cannot leave open: its reservation, placement and a tenancy other than the usual.
+    /// Its values of [`names::PINS`]: its reservation, its placement group and partition, and a tenancy other than the
+    /// default.
     pub pins: Labels,
     /// The labels that its zone and capacity type add to those of its instance type, the pins among them.
     labels: Labels,
 }
 
 impl Offering {
-    /// Whether one launch can offer EC2 both.
+    /// Whether one CreateFleet call can list both offerings.
     pub fn has_terms_of(&self, other: &Self) -> bool {
         self.capacity_type == other.capacity_type && self.pins == other.pins
     }
@@ -85,7 +86,7 @@ pub struct Inputs<'a> {
 #[derive(Debug, Default)]
 struct Posting {
     members: Vec<u32>,
-    /// The same as a set, where there are enough for that to be quicker.
+    /// The members as a bit set, if there are enough of them for that to be faster.
     set: Option<OfferingSet>,
 }
 
@@ -136,7 +137,8 @@ impl Offerings {
             let huge_pages =
                 inputs.overlay_set.extend(&mut node, &Vec::from_iter(own.iter().map(|offering| &offering.labels)));
             if huge_pages > 0 {
-                // What a kubelet has reported lacks them already.
+                // A size that a kubelet has reported already excludes huge pages, so they are subtracted from the
+                // estimate.
                 let (_, whole) = inputs.sizing.of(kind, inputs.class, Some(capacity[Resource::Memory]));
                 let rest = whole[Resource::Memory].saturating_sub(huge_pages).max(0);
                 node.allocatable[Resource::Memory] = rest.min(allocatable[Resource::Memory]);
@@ -192,7 +194,7 @@ impl Offerings {
         self.offerings[at].labels.get(key).or_else(|| self.type_of(at).labels.get(key))
     }
 
-    /// The price of the offering that a node with these labels is.
+    /// The price of the offering that a node with these labels was launched as.
     pub fn price_of(&self, labels: &Labels) -> Option<Price> {
         let of_type = self.postings.get(&Symbol::from(names::INSTANCE_TYPE))?.get(labels.get(names::INSTANCE_TYPE)?)?;
         let is_it = |offering: &&Offering| {

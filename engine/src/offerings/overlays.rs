@@ -16,7 +16,8 @@ use crate::requirements::{Requirement, Requirements};
 use crate::resources::Resource;
 use crate::{names, quantity};
 
-/// A flat price keeps this share of the real one, which AWS still bills, or the largest type would always win.
+/// An overlay's flat price has this share of AWS's price added. Otherwise all types would tie, and the largest, which
+/// AWS bills most for, would always win.
 const TIE_BREAK: f64 = 1e-4;
 
 #[derive(Debug, PartialEq)]
@@ -61,7 +62,7 @@ impl Overlay {
         })
     }
 
-    /// Whether it is for every node of the pool, as far as the offering does not decide.
+    /// Whether its requirements on labels that no offering decides hold for every node of the pool.
     fn is_for(&self, class: &str, pool: Option<&Pool>) -> bool {
         self.requirements.on_custom_labels().all(|(key, wanted)| {
             match pool.and_then(|pool| pool.requirements.get(key)) {
@@ -91,7 +92,7 @@ impl Overlay {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlays {
-    /// The heaviest first.
+    /// By weight, the highest first.
     in_force: Vec<Arc<Overlay>>,
     pub extensions: Extensions,
     /// By overlay that is not in force: the reason and the message.
@@ -99,7 +100,7 @@ pub struct Overlays {
 }
 
 impl Overlays {
-    /// Of two that conflict, the later name stays in force.
+    /// Of two overlays that conflict, the one whose name sorts last stays in force.
     pub fn of(snapshot: &Snapshot, market: &Market) -> Self {
         let (mut all, mut objects) = (Self::default(), Vec::from_iter(snapshot.overlays.values()));
         let pools = Vec::from_iter(snapshot.pools.values().filter_map(|entry| entry.parsed.as_deref().ok()));
@@ -136,12 +137,13 @@ impl Overlays {
     }
 }
 
-/// All by which the offerings of two pools of one class can differ.
+/// The overlays and the tenancy of one pool. Pools of one class with equal sets have the same offerings.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OverlaySet {
     overlays: Vec<Arc<Overlay>>,
     pub extensions: Extensions,
-    /// A dedicated instance brings a fee for the whole region, so only a pool that names the tenancy has any.
+    /// Whether the pool's requirements allow dedicated tenancy. AWS charges a fee for each region with a dedicated
+    /// instance, so no other pool is offered any.
     pub(super) has_dedicated: bool,
 }
 

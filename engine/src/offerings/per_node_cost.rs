@@ -31,7 +31,7 @@ fn dollars_a_month(volume: &Ebs) -> f64 {
     }
 }
 
-/// For an hour.
+/// The hourly cost of the volumes of one node of the class.
 pub(super) fn of_volumes(class: &NodeClassSpec, region: &str) -> Price {
     let monthly: f64 = class.block_devices().iter().filter_map(|device| device.ebs.as_ref()).map(dollars_a_month).sum();
     estimate::in_currency_of(region, Price::near(monthly / HOURS_A_MONTH))

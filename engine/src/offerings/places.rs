@@ -12,9 +12,10 @@ use crate::model::Snapshot;
 use crate::names;
 use crate::price::Price;
 
-/// The price list's rate for a dedicated instance is typically this much of the shared one.
+/// A dedicated instance's typical price, as a multiple of the shared one.
 const DEDICATED_PRICE: f64 = 1.1;
-/// A reservation is paid for whether it is used or not. What remains only keeps the types in order.
+/// A reservation is paid for whether it is used or not, so it is priced near zero. This share of the on-demand price
+/// only keeps the types in order.
 const RESERVED_PRICE: f64 = 1e-5;
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -107,7 +108,7 @@ fn reservation_pins(reservation: &ReservationStatus) -> Labels {
     ])
 }
 
-/// A capacity reservation, with the instances that it had to spare at some time.
+/// A capacity reservation, and how many instances it had available at the time `as_of`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Reservation {
     pub status: ReservationStatus,
@@ -143,7 +144,7 @@ impl ReservationCapacity {
         left
     }
 
-    /// For an offering of a reservation.
+    /// How many more instances the offering's reservation can take.
     pub fn left(&self, offering: &Offering) -> u32 {
         offering.pins.get(names::RESERVATION).and_then(|id| self.reserved.get(id)).copied().unwrap_or(0)
     }

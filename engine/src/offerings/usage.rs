@@ -9,7 +9,7 @@ use crate::names;
 use crate::resources::Resources;
 
 impl Claim {
-    /// The types that the claim may turn out to be.
+    /// The instance types that EC2 may launch for the claim.
     pub fn possible_types<'a>(&self, offerings: &'a Offerings) -> Vec<&'a NodeType> {
         match self.requirements.listed(names::INSTANCE_TYPE) {
             Some(listed) => listed.iter().filter_map(|name| offerings.node_type(name)).collect(),
@@ -33,7 +33,7 @@ impl Snapshot {
         let mut usage = Usage::default();
         for claim in self.claims_of(pool) {
             if claim.provider_id().is_none() {
-                // Even while it is being deleted: its launch may yet turn out to have worked.
+                // It counts even while it is being deleted, as its launch may yet turn out to have succeeded.
                 let types = offerings.map(|offerings| claim.possible_types(offerings)).unwrap_or_default();
                 usage.add_node(types.iter().fold(Resources::default(), |most, kind| most.each_max(&kind.capacity)));
             } else if !claim.is_deleting() {

@@ -38,7 +38,7 @@ struct Term<'a> {
     tags: &'a Option<Tags>,
     /// Whether it has a field other than tags that can select by itself.
     selects: bool,
-    /// Whether a field that must stand alone does not.
+    /// Whether it combines a field that must stand alone, such as `id`, with another.
     mixed: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Holds a manifest against its CRD's schema, for when there is no API server to do so.
+//! Checks a manifest against its CRD's schema, for when there is no API server to do so.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use regex_lite::Regex;
