@@ -95,3 +95,20 @@ pub struct Replacement {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_keeps_the_name_that_it_is_stored_under() {
+        for (name, cause) in [
+            ("Concentrated", EndCause::Voluntary(Cause::Concentrated)),
+            ("AtRisk", EndCause::AtRisk),
+            ("Voluntary", EndCause::Other("Voluntary")),
+            ("Other", EndCause::Other("Other")),
+        ] {
+            assert_eq!((EndCause::named(name), cause.name()), (cause, name));
+        }
+    }
+}
