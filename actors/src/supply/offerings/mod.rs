@@ -194,7 +194,7 @@ impl OfferingsActor {
     fn publish(&self) {
         let Some(Built { basis: Basis { class, learned, .. }, offerings }) = &self.built else { return };
         let shifted = self.shifted_zones.0.iter().map(|id| Exclusion {
-            scope: Requirements::from_iter([(&names::ZONE_ID.into(), &Requirement::one_of([id]))]),
+            scope: Requirements::from_iter([(names::ZONE_ID, Requirement::one_of([id]))]),
             reason: format!("a zonal shift is away from {id}"),
         });
         let exclusions = Vec::from_iter(self.shortages.exclusions(&class.status.subnets).chain(shifted));

@@ -65,7 +65,7 @@ impl Shortages {
         };
         let full_zones: BTreeSet<_> = subnets.iter().map(|subnet| &subnet.zone).filter(is_full).collect();
         unavailable.chain(full_zones.into_iter().map(|zone| Exclusion {
-            scope: Requirements::from_iter([(&names::ZONE.into(), &Requirement::one_of([zone]))]),
+            scope: Requirements::from_iter([(names::ZONE, Requirement::one_of([zone]))]),
             reason: format!("every subnet in {zone} is out of addresses"),
         }))
     }
