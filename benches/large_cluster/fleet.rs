@@ -8,7 +8,7 @@ use fleetwright_actors::clients::cluster_info::ClusterIdentity;
 use fleetwright_actors::controller::{Controller, Role, Wiring};
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
-use fleetwright_actors::settings::Settings;
+use fleetwright_actors::settings::{LiveSettings, Settings};
 use fleetwright_benches::cluster::{CPUS, general_families, is_in, node_pool, on_demand};
 use fleetwright_benches::workloads::Replicas;
 use fleetwright_engine::names;
@@ -43,10 +43,10 @@ pub async fn grow(nodes: usize) -> anyhow::Result<(MemoryCluster, Arc<SimulatedA
         identity: ClusterIdentity { name: aws::CLUSTER_NAME.to_owned(), ..ClusterIdentity::default() },
         role: Role::Alone,
         // Looking less often saves the benchmark's time, and changes nothing about the fleet.
-        settings: Settings::parse(
+        settings: LiveSettings::fixed(Settings::parse(
             "{provisioner: {lookInterval: 5s, retryInterval: 5m}, pool: {statusInterval: 1m}, \
              disruption: {search: {sweepInterval: 5m, surveyInterval: 1h}}}",
-        )?,
+        )?),
     });
     let base: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../examples/manifests/base.yaml"))?;
     let mut requirements = on_demand(&general_families(), 8);

@@ -164,7 +164,7 @@ fn route(path: &str) -> Option<(Key, Option<&str>)> {
         ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
         rest => ("", rest),
     };
-    let kind = Kind::ALL.into_iter().find(|kind| rest.first() == Some(&kind.names().2))?;
+    let kind = Kind::all().find(|kind| rest.first() == Some(&kind.names().2))?;
     Some((Key::namespaced(kind, namespace, rest.get(1).unwrap_or(&"")), rest.get(2).copied()))
 }
 

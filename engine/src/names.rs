@@ -99,6 +99,8 @@ pub const TEMPLATES: &str = "fleetwright.io/launch-templates";
 pub const SHORTAGES: &str = "fleetwright.io/shortages";
 /// On a NodeClaim: how it has failed, for the leader.
 pub const FAILURE: &str = "fleetwright.io/failure";
+/// On a NodeClaim: the time of the last order that Fleetwright gave, which tells it from another controller's.
+pub const ORDERED_AT: &str = "fleetwright.io/ordered-at";
 /// On a NodeClaim: its resource version when an order to retire it was last called off. Writing it makes any write of
 /// that order that is still under way fail with a conflict.
 pub const CALLED_OFF: &str = "fleetwright.io/called-off";
@@ -118,7 +120,7 @@ pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: a summary of its own state, which the other replicas show in their live views.
 pub const DIGEST: &str = "fleetwright.io/digest";
 /// The annotations of a claim that are neither taken from its pool's template nor copied to its node.
-pub const OF_CLAIM_ONLY: [&str; 19] = [
+pub const OF_CLAIM_ONLY: [&str; 20] = [
     BOUGHT_FOR,
     LAUNCH,
     SPOT_CHOICE,
@@ -133,6 +135,7 @@ pub const OF_CLAIM_ONLY: [&str; 19] = [
     TEMPLATES,
     SHORTAGES,
     FAILURE,
+    ORDERED_AT,
     CALLED_OFF,
     MAINTENANCE,
     AT_RISK,

@@ -1,6 +1,6 @@
 //! Which cluster this is: to the nodes that join it, and in the tags of what is made for it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,12 +9,13 @@ use fleetwright_engine::names;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Service;
 
+use crate::clients::Kube;
 use crate::clients::aws::Aws;
-use crate::clients::kube::Kube;
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
+use crate::runtime::lock;
 use crate::settings::LiveSettings;
 
 /// How long EKS's description of the cluster is kept. Its version picks the AMIs.
@@ -92,10 +93,6 @@ impl ClusterInfo {
         Self { identity: Arc::new(identity), kube, aws, clock, settings, cache: Arc::default() }
     }
 
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn name(&self) -> &str {
         &self.identity.name
     }
@@ -105,7 +102,7 @@ impl ClusterInfo {
     }
 
     pub fn api_server_match(&self) -> Match {
-        self.cache().api_server
+        lock(&self.cache).api_server
     }
 
     /// Whether the kubeconfig is for one cluster and the name for another, whose instances would all look abandoned.
@@ -117,7 +114,7 @@ impl ClusterInfo {
         let ClusterIdentity { name, api_server, .. } = &*self.identity;
         let found = self.aws.call(Call::Eks, |cloud| cloud.describe_cluster(name)).await?;
         let present = api_server.compare(&found);
-        let earlier = std::mem::replace(&mut self.cache().api_server, present);
+        let earlier = std::mem::replace(&mut lock(&self.cache).api_server, present);
         if present == Match::Other && earlier != Match::Other {
             tracing::error!(
                 cluster = name,
@@ -130,7 +127,7 @@ impl ClusterInfo {
 
     /// How nodes reach the cluster. The last answer serves while EKS gives none.
     pub async fn eks(&self) -> CloudResult<Arc<EksCluster>> {
-        let cached = self.cache().eks.clone();
+        let cached = lock(&self.cache).eks.clone();
         if let Some((_, cluster)) = cached.as_ref().filter(|(until, _)| self.clock.now() < *until) {
             return Ok(cluster.clone());
         }
@@ -149,13 +146,13 @@ impl ClusterInfo {
             certificate_authority: self.identity.ca_bundle.clone().unwrap_or(found.certificate_authority),
             ..found
         });
-        self.cache().eks = Some((self.clock.after(lasts), cluster.clone()));
+        lock(&self.cache).eks = Some((self.clock.after(lasts), cluster.clone()));
         Ok(cluster)
     }
 
     /// The last answer of [`Self::eks`], however old, so that a launch does not wait for EKS.
     pub fn known_eks(&self) -> Option<Arc<EksCluster>> {
-        self.cache().eks.clone().map(|(_, cluster)| cluster)
+        lock(&self.cache).eks.clone().map(|(_, cluster)| cluster)
     }
 
     /// Looks up the address of the cluster's DNS. Without it, an image guesses the address from its own network.
@@ -166,13 +163,13 @@ impl ClusterInfo {
             Err(ClusterError::NotFound | ClusterError::Refused { code: 403, .. }) => None,
             Err(error) => return Err(error),
         };
-        self.cache().dns = address.filter(|text| text.parse::<std::net::IpAddr>().is_ok());
+        lock(&self.cache).dns = address.filter(|text| text.parse::<std::net::IpAddr>().is_ok());
         Ok(())
     }
 
     /// What [`Self::find_dns`] last found.
     pub fn dns(&self) -> Option<String> {
-        self.cache().dns.clone()
+        lock(&self.cache).dns.clone()
     }
 
     /// The class's own tags, and those that Karpenter's IAM policy demands on whatever is created.

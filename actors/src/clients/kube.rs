@@ -1,6 +1,6 @@
 //! Deadlines, preconditions and types over the [`Cluster`] port.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use fleetwright_engine::api::{Object, Spec};
 use fleetwright_engine::error;
@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::ports::Cluster;
 use crate::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part};
+use crate::runtime::lock;
 use crate::settings::LiveSettings;
 use crate::telemetry::trace;
 
@@ -60,7 +61,7 @@ impl Kube {
             return Err(ClusterError::Refused { code: 403, message: "shadow mode writes nothing".to_owned() });
         }
         let calls = &self.settings.get().calls;
-        let turns = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner).of_size(calls.kubernetes_in_flight);
+        let turns = lock(&self.in_flight).of_size(calls.kubernetes_in_flight);
         let _turn = turns.acquire().await;
         let span = trace::child!(
             "kubernetes",
@@ -161,22 +162,24 @@ impl Kube {
         let mut new = old.clone();
         change(&mut new);
         let kind = Kind::named(S::KIND).ok_or(ClusterError::NotFound)?;
-        match self
-            .write(
-                &Key::namespaced(
-                    kind,
-                    old.metadata.namespace.as_deref().filter(|_| kind.is_namespaced()).unwrap_or_default(),
-                    old.name(),
-                ),
-                part,
-                &json!(old),
-                &json!(new),
-            )
-            .await?
-        {
+        let namespace = if kind.is_namespaced() { old.metadata.namespace.as_deref().unwrap_or_default() } else { "" };
+        match self.write(&Key::namespaced(kind, namespace, old.name()), part, &json!(old), &json!(new)).await? {
             Some(written) => decode(&written),
             None => Ok(new),
         }
+    }
+
+    /// Adds annotations, if the object is still as it was read.
+    pub async fn annotate<S>(
+        &self,
+        old: &Object<S>,
+        more: impl IntoIterator<Item = (String, String)>,
+    ) -> ClusterResult<Object<S>>
+    where
+        S: Spec,
+        Object<S>: Clone,
+    {
+        self.update(old, Part::Main, |object| object.metadata.annotations.get_or_insert_default().extend(more)).await
     }
 
     /// Reads a Node, changes it and writes it back, again if someone else wrote in between.
@@ -233,6 +236,11 @@ pub fn is_newer<S: Spec>(a: &Object<S>, b: &Object<S>) -> bool {
 /// A resource version, as a number that rises with each write to a kind.
 pub fn ordinal(version: Option<&str>) -> Option<u128> {
     version?.parse().ok()
+}
+
+/// The annotations that have a value.
+pub fn annotations_of<const N: usize>(all: [(&str, Option<String>); N]) -> impl Iterator<Item = (String, String)> {
+    all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)))
 }
 
 pub fn set_finalizer(finalizers: &mut Option<Vec<String>>, name: &str, present: bool) {

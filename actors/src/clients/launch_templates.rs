@@ -8,7 +8,6 @@ use fleetwright_engine::taints::Taint;
 use sha2::{Digest, Sha256};
 
 use crate::clients::aws::Aws;
-use crate::clients::aws::unless;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, EksCluster, Filter};
@@ -62,9 +61,8 @@ impl LaunchTemplates {
 
     /// One of that name that exists already has the same content.
     pub async fn create(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
-        let created =
-            self.aws.call(Call::CreateLaunchTemplate, |cloud| cloud.create_launch_template(name, template)).await;
-        unless("InvalidLaunchTemplateName.AlreadyExistsException", created)
+        let exists = "InvalidLaunchTemplateName.AlreadyExistsException";
+        self.aws.ensure(Call::CreateLaunchTemplate, exists, |cloud| cloud.create_launch_template(name, template)).await
     }
 
     /// The cluster's, or those of one class.
@@ -81,10 +79,9 @@ impl LaunchTemplates {
 
     pub async fn delete(&self, names: &[String]) -> CloudResult<()> {
         for name in names {
-            unless(
-                TEMPLATE_NOT_FOUND,
-                self.aws.call(Call::DeleteLaunchTemplate, |cloud| cloud.delete_launch_template(name)).await,
-            )?;
+            self.aws
+                .ensure(Call::DeleteLaunchTemplate, TEMPLATE_NOT_FOUND, |cloud| cloud.delete_launch_template(name))
+                .await?;
         }
         Ok(())
     }

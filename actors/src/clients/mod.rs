@@ -2,8 +2,14 @@
 
 pub mod aws;
 pub mod cluster_info;
-pub(crate) mod compute;
-pub(crate) mod events;
-pub(crate) mod kube;
-pub(crate) mod launch_templates;
-pub(crate) mod random;
+mod compute;
+mod events;
+mod kube;
+mod launch_templates;
+mod random;
+
+pub(crate) use compute::{Computations, Offloaded};
+pub(crate) use events::{Event, Events, Subject, Told};
+pub(crate) use kube::{Kube, annotations_of, ignore_not_found, is_newer, ordinal, set_finalizer, set_taint};
+pub(crate) use launch_templates::{LaunchTemplates, Shape, TEMPLATE_NOT_FOUND, reserved_market};
+pub(crate) use random::Random;

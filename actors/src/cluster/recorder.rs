@@ -9,14 +9,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use crate::clients::events::Event;
-use crate::clients::events::Told;
-use crate::clients::kube::Kube;
-use crate::clients::random::Random;
+use crate::clients::{Event, Kube, Random, Told};
 use crate::ports::Clock;
 use crate::ports::cluster::{ClusterError, ClusterResult, Kind};
-use crate::runtime::{Backoff, Behavior, Ctx};
-use crate::settings::{LiveSettings, LogLevel, Retry};
+use crate::protocol::SettingsView;
+use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn};
+use crate::settings::Retry;
 
 const MESSAGE_CHARS: usize = 1024;
 const RETRY: Retry = Retry { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
@@ -29,7 +27,7 @@ const WRITES_IN_FLIGHT: usize = 4;
 pub struct Handles {
     pub kube: Kube,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub random: Random,
 }
 
@@ -110,11 +108,8 @@ async fn write(handles: &Handles, event: &Value) -> ClusterResult<()> {
 
 impl Behavior for Recorder {
     const KIND: &'static str = "events";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.events.log_level;
     type Message = Told;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().events.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         while self.in_flight < WRITES_IN_FLIGHT
@@ -162,7 +157,7 @@ impl Behavior for Recorder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::clients::events::Subject;
+    use crate::clients::Subject;
     use crate::tests::objects::at;
 
     #[test]

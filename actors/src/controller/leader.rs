@@ -5,14 +5,11 @@ use std::sync::Arc;
 
 use fleetwright_engine::labels::Symbol;
 
-use super::shared::{Shared, for_object};
+use super::shared::{Shared, for_object, handles};
 use crate::disruption::{self, Disruption};
 use crate::interruptions::{self, Interruptions, Responder, checks};
 use crate::lifecycle::{garbage, tagger};
-use crate::protocol::changes::Changes;
-use crate::protocol::leadership::{PlannedView, Term};
-use crate::protocol::ledger::Ledger;
-use crate::protocol::pool::Pools;
+use crate::protocol::{Changes, Ledger, PlannedView, Pools, Term};
 use crate::provisioning::{buffers, pool, provisioner, usher};
 use crate::runtime::{Directory, LeaseGuard, Mailbox, Publisher};
 
@@ -50,116 +47,55 @@ impl Leader {
         let pools = Pools { directory: term.pools.clone(), settings: shared.settings.common.clone() };
         let placed = placements.subscribe();
 
-        let handles = provisioner::Handles {
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            readiness: shared.readiness(),
-            view: shared.view.clone(),
-            planning: shared.planning(),
-            offerings: shared.offerings.clone(),
-            compute: shared.compute.clone(),
-            events: shared.events(),
-            tracer: shared.tracer.clone(),
-            planned: planned.clone(),
-            pools: pools.clone(),
-            changes: changes.clone(),
-            placements,
-            auctions,
-        };
+        let pending = handles!(shared => provisioner::pending::Handles {
+            clock, settings, planning, events, tracer;
+            placements, auctions,
+        });
+        let handles = handles!(shared => provisioner::Handles {
+            settings, readiness, view, compute;
+            planned: planned.clone(), pools: pools.clone(), changes: changes.clone(), pending: Arc::new(pending),
+        });
         shared.start(&term.provisioner, lease_guard, provisioner::Provisioner::new, handles);
 
-        let handles = disruption::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.clone(),
-            view: shared.view.clone(),
-            cluster_info: shared.cluster_info.clone(),
-            planning: shared.planning(),
-            offerings: shared.offerings.clone(),
-            reporter: shared.reporter(),
-            retirements: shared.retirements(),
-            compute: shared.compute.clone(),
-            events: shared.events(),
-            random: shared.random.clone(),
-            tracer: shared.tracer.clone(),
-            planned: planned.clone(),
-            placements: placed.clone(),
-            pools,
-            changes: changes.clone(),
-            impaired: impaired.subscribe(),
-            leading_since: term.since,
-            status,
-        };
+        let handles = handles!(shared => disruption::Handles {
+            kube, clock, settings, view, cluster_info, planning, offerings, reporter, retirements, compute, events,
+            random, tracer;
+            planned: planned.clone(), placements: placed.clone(), pools, changes: changes.clone(),
+            impaired: impaired.subscribe(), leading_since: term.since, status,
+        });
         shared.start(&term.disruption, lease_guard, Disruption::new, handles);
 
         let usher = Mailbox::of::<usher::Usher>(0);
-        let handles = usher::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
+        let handles = handles!(shared => usher::Handles {
+            kube, clock, settings, view, compute;
             provisioner: term.provisioner.clone(),
-        };
+        });
         shared.start(&usher, lease_guard, usher::Usher::new, handles);
 
         let buffers = Mailbox::of::<buffers::Buffers>(0);
-        let handles = buffers::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            placements: placed,
-            changes: changes.clone(),
-            virtual_pods,
-        };
+        let handles = handles!(shared => buffers::Handles {
+            kube, clock, settings, view, compute;
+            placements: placed, changes: changes.clone(), virtual_pods,
+        });
         shared.start(&buffers, lease_guard, buffers::Buffers::new, handles);
 
         let tagger = Mailbox::of::<tagger::Tagger>(0);
-        let handles = tagger::Handles {
-            kube: shared.kube.clone(),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            events: shared.events(),
-            shifted_zones: shared.shifted_zones.clone(),
-        };
+        let handles = handles!(shared => tagger::Handles { kube, aws, clock, view, events, shifted_zones, compute });
         shared.start(&tagger, lease_guard, tagger::Tagger::new, handles);
 
-        let responder = Responder {
-            kube: shared.kube.clone(),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.clone(),
-            view: shared.view.clone(),
-            events: shared.events(),
-            instances: shared.instances(),
-            reporter: shared.reporter(),
-            retirements: shared.retirements(),
-        };
+        let responder = handles!(shared => Responder {
+            kube, aws, clock, settings, view, events, instances, reporter, retirements, compute
+        });
         let handles = checks::Handles { responder: responder.clone(), changes: changes.clone(), impaired };
         shared.start(&Mailbox::of::<checks::StatusChecks>(0), lease_guard, checks::StatusChecks::new, handles);
 
-        let handles = garbage::Handles {
-            kube: shared.kube.clone(),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            cluster_info: shared.cluster_info.clone(),
-            instances: shared.instances(),
+        let handles = handles!(shared => garbage::Handles {
+            kube, aws, clock, settings, view, cluster_info, instances, compute;
             index: shared.mail.index.clone(),
-        };
+        });
         shared.start(&Mailbox::of::<garbage::Collector>(0), lease_guard, garbage::Collector::new, handles);
 
-        let handles = interruptions::Handles {
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            cluster_info: shared.cluster_info.clone(),
-            responder,
-        };
+        let handles = handles!(shared => interruptions::Handles { aws, clock, view, cluster_info; responder });
         shared.start(&Mailbox::of::<Interruptions>(0), lease_guard, Interruptions::new, handles);
 
         Self { term, ledger, usher, buffers, tagger, planned }
@@ -172,28 +108,13 @@ impl Leader {
             return mailbox.wake();
         }
         let mailbox = Mailbox::of::<pool::PoolActor>(capacity);
-        let handles = pool::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.clone(),
-            view: shared.view.clone(),
-            planning: shared.planning(),
-            offerings: shared.offerings.clone(),
-            overlays: shared.overlays.clone(),
-            spot_fallbacks: shared.spot_fallbacks.clone(),
-            ownership: shared.ownership.clone(),
-            reporter: shared.reporter(),
-            compute: shared.compute.clone(),
-            events: shared.events(),
-            random: shared.random.clone(),
-            tracer: shared.tracer.clone(),
-            planned: self.planned.clone(),
-            disruption_status: term.disruption_status.clone(),
-            provisioner: term.provisioner.clone(),
-            changes: changes.clone(),
-            mailbox: mailbox.clone(),
+        let handles = handles!(shared => pool::Handles {
+            kube, clock, settings, view, planning, offerings, overlays, spot_fallbacks, ownership, reporter, compute,
+            events, random, tracer;
+            planned: self.planned.clone(), disruption_status: term.disruption_status.clone(),
+            provisioner: term.provisioner.clone(), changes: changes.clone(), mailbox: mailbox.clone(),
             ledger: self.ledger.of_pool(name),
-        };
+        });
         let create = for_object(pool::PoolActor::new, handles, name);
         term.pools.start(&shared.supervisor, name, mailbox, term.lease_guard.clone(), create);
     }

@@ -18,7 +18,7 @@ use crate::clients::cluster_info::ClusterIdentity;
 pub use crate::leases::Election;
 use crate::leases::Member;
 use crate::ports::{Clock, Cloud, Cluster, Compute, Tracer};
-use crate::settings::{Settings, SettingsPublisher};
+use crate::settings::LiveSettings;
 
 /// After this long, the Leases are left to expire.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -44,22 +44,17 @@ pub struct Wiring {
     pub seed: u64,
     pub identity: ClusterIdentity,
     pub role: Role,
-    pub settings: Settings,
+    /// The controller follows their changes. A wait that is under way may end as it was planned.
+    pub settings: LiveSettings,
 }
 
 /// A running controller. Dropping it stops every actor where it stands, which is always safe.
 pub struct Controller {
     actors: Rc<Actors>,
-    settings: SettingsPublisher,
     member: Option<Rc<Mutex<Member>>>,
 }
 
 impl Controller {
-    /// Must be called inside an actix system.
-    pub fn start(wiring: Wiring) -> Self {
-        wiring::start(wiring)
-    }
-
     /// Stops every actor, and hands the Leases over, so that no other replica has to wait for them to expire.
     pub async fn stop(self) {
         self.actors.shared.supervisor.halt();
@@ -69,12 +64,6 @@ impl Controller {
             Ok(Err(error)) => tracing::warn!(%error, "cannot hand the Leases over; they will expire"),
             Err(_) => tracing::warn!("handing the Leases over takes too long; they will expire"),
         }
-    }
-
-    /// Puts new settings in force. A wait that is under way may end as it was planned.
-    pub fn reconfigure(&self, settings: Settings) {
-        self.settings.replace(settings);
-        self.actors.settings_changed();
     }
 
     /// Has each actor of a kind panic, to try its supervision.
@@ -93,7 +82,7 @@ impl Controller {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.actors.shared.readiness().is_ready()
+        self.actors.shared.readiness.is_ready()
     }
 }
 

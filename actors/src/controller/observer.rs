@@ -13,8 +13,8 @@ use fleetwright_engine::price::Price;
 use serde::Serialize;
 
 use super::shared::Shared;
+use crate::protocol::Ownership;
 use crate::protocol::digest::{ActorKind, Digest};
-use crate::protocol::ownership::Ownership;
 use crate::protocol::provisioner::{AuctionNote, ProvisionerMessage, WaitingPods};
 use crate::protocol::shard::Shard;
 use crate::settings::Settings;
@@ -52,7 +52,7 @@ pub struct Observer(pub(super) Arc<Shared>);
 impl Observer {
     /// Whether it has seen the whole cluster and the region's instance types once.
     pub fn is_ready(&self) -> bool {
-        self.0.readiness().is_ready()
+        self.0.readiness.is_ready()
     }
 
     pub fn is_misdirected(&self) -> bool {
@@ -163,7 +163,8 @@ impl Observer {
 
     /// What this replica tells the others.
     pub(super) async fn digest(self) -> Digest {
-        let actors = self.own_actors();
+        let own = self.clone();
+        let actors = self.0.compute.run(move || own.own_actors()).await;
         match self.is_leading() {
             true => Digest::new(actors, self.waiting().await, self.auctions()),
             false => Digest::new(actors, None, Vec::new()),

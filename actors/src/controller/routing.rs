@@ -10,7 +10,7 @@ use super::leader::Leader;
 use super::wiring::Actors;
 use crate::lifecycle::tagger;
 use crate::ports::cluster::Kind;
-use crate::protocol::changes::Change;
+use crate::protocol::Change;
 use crate::protocol::shard::Shard;
 use crate::runtime::LeaseGuard;
 

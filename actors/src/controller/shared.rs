@@ -10,28 +10,17 @@ use fleetwright_engine::offerings::overlays::Overlays;
 
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::compute::Computations;
-use crate::clients::events::{Events, Told};
-use crate::clients::kube::Kube;
-use crate::clients::launch_templates::LaunchTemplates;
-use crate::clients::random::Random;
+use crate::clients::{Computations, Events, Kube, LaunchTemplates, Random, Told};
 use crate::cluster::daemons::DryRuns;
 use crate::cluster::index::Index;
 use crate::cluster::recorder::Recorder;
 use crate::lifecycle::instances::Instances;
 use crate::lifecycle::launcher::{Launcher, LauncherMessage};
 use crate::ports::{Clock, Tracer};
-use crate::protocol::cluster_view::{ClusterView, IndexMessage};
-use crate::protocol::instances::{InstancesClient, InstancesMessage};
-use crate::protocol::leadership::Leadership;
-use crate::protocol::node_class::ClassDetailsView;
-use crate::protocol::offerings::{OfferingsView, ShiftedZones, Shortage, SpotFallbacks};
-use crate::protocol::ownership::Ownership;
-use crate::protocol::planning::Planning;
-use crate::protocol::readiness::ReplicaReadiness;
-use crate::protocol::reports::Reporter;
-use crate::protocol::retirement::Retirements;
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::{
+    ClassDetailsView, ClusterView, IndexMessage, InstancesClient, InstancesMessage, Leadership, OfferingsView,
+    Ownership, Planning, ReplicaReadiness, Reporter, Retirements, SettingsView, ShiftedZones, Shortage, SpotFallbacks,
+};
 use crate::runtime::{Behavior, Directory, LeaseGuard, Mailbox, Subscriber, Supervisor};
 use crate::settings::Settings;
 use crate::shadow::Shadow;
@@ -77,8 +66,6 @@ impl Mailboxes {
 /// No actor sees this, and no value can be published through it.
 pub struct Shared {
     pub is_shadow: bool,
-    /// Tells this process's reports from those of other replicas.
-    pub process: Arc<str>,
     pub supervisor: Supervisor,
     pub mail: Mailboxes,
 
@@ -89,6 +76,11 @@ pub struct Shared {
     pub compute: Computations,
     pub random: Random,
     pub tracer: Arc<dyn Tracer>,
+    pub events: Events,
+    pub templates: LaunchTemplates,
+    pub instances: InstancesClient,
+    pub retirements: Retirements,
+    pub reporter: Reporter,
 
     pub settings: SettingsView,
     pub view: ClusterView,
@@ -100,6 +92,8 @@ pub struct Shared {
     pub spot_fallbacks: Subscriber<SpotFallbacks>,
     pub ownership: Subscriber<Ownership>,
     pub leadership: Leadership,
+    pub planning: Planning,
+    pub readiness: ReplicaReadiness,
 }
 
 impl Shared {
@@ -115,60 +109,15 @@ impl Shared {
         let handles = Rc::new(handles);
         self.supervisor.start(mailbox, "", lease_guard.clone(), move || create(handles.clone()));
     }
-
-    pub fn events(&self) -> Events {
-        Events((!self.is_shadow).then(|| self.mail.events.clone()))
-    }
-
-    pub fn templates(&self) -> LaunchTemplates {
-        LaunchTemplates {
-            aws: self.aws.clone(),
-            cluster_info: self.cluster_info.clone(),
-            settings: self.settings.common.clone(),
-        }
-    }
-
-    pub fn instances(&self) -> InstancesClient {
-        InstancesClient {
-            mailbox: self.mail.instances.clone(),
-            aws: self.aws.clone(),
-            cluster_info: self.cluster_info.clone(),
-            settings: self.settings.common.clone(),
-        }
-    }
-
-    pub fn retirements(&self) -> Retirements {
-        Retirements { kube: self.kube.clone(), clock: self.clock, tracer: self.tracer.clone() }
-    }
-
-    pub fn reporter(&self) -> Reporter {
-        Reporter {
-            offerings_actors: self.mail.offerings.clone(),
-            process: self.process.clone(),
-            clock: self.clock,
-            offerings: self.offerings.clone(),
-            leadership: self.leadership.clone(),
-        }
-    }
-
-    pub fn planning(&self) -> Planning {
-        Planning {
-            clock: self.clock,
-            settings: self.settings.clone(),
-            offerings: self.offerings.clone(),
-            overlays: self.overlays.clone(),
-            shifted_zones: self.shifted_zones.clone(),
-        }
-    }
-
-    pub fn readiness(&self) -> ReplicaReadiness {
-        ReplicaReadiness {
-            view: self.view.clone(),
-            market: self.market.clone(),
-            cluster_info: self.cluster_info.clone(),
-        }
-    }
 }
+
+/// An actor's `Handles`: clones of the fields of [`Shared`] that are named before the semicolon, and its own after it.
+macro_rules! handles {
+    ($shared:ident => $($name:ident)::+ { $($field:ident),* $(; $($own:tt)*)? }) => {
+        $($name)::+ { $($field: Clone::clone(&$shared.$field),)* $($($own)*)? }
+    };
+}
+pub(super) use handles;
 
 /// What makes an object's actor, at first and after each panic.
 pub fn for_object<B, H>(create: fn(Rc<H>, Symbol) -> B, handles: H, name: &Symbol) -> impl Fn() -> B + use<B, H> {

@@ -11,26 +11,21 @@ use tokio::sync::Mutex;
 
 use super::leader::Leader;
 use super::observer::Observer;
-use super::shared::{Mailboxes, Shared, for_object};
+use super::shared::{Mailboxes, Shared, for_object, handles};
 use super::{Controller, Election, Role, Wiring};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::compute::Computations;
-use crate::clients::kube::Kube;
-use crate::clients::random::Random;
+use crate::clients::{Computations, Events, Kube, LaunchTemplates, Random};
 use crate::cluster::{daemons, index, recorder};
 use crate::leases::{self, Leases, Member, MemberHandles};
 use crate::lifecycle::claim::evictions::Evicting;
 use crate::lifecycle::{claim, instances, launcher};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::{ClusterView, SyncState};
-use crate::protocol::leadership::{Leadership, Term};
-use crate::protocol::node_class::{ClassDetails, ClassDetailsView};
-use crate::protocol::offerings::{OfferingsByPool, OfferingsView};
-use crate::protocol::ownership::Ownership;
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::{
+    Change, Changes, ClassDetails, ClassDetailsView, ClusterView, InstancesClient, Leadership, OfferingsByPool,
+    OfferingsView, Ownership, Planning, ReplicaReadiness, Reporter, Retirements, SettingsView, SyncState, Term,
+};
 use crate::runtime::{LeaseGuard, Mailbox, PublishedMap, Publisher, Supervisor};
-use crate::settings::SettingsPublisher;
+use crate::settings::LiveSettings;
 use crate::shadow;
 use crate::supply::{market, node_class, offerings, overlays, zonal_shift};
 
@@ -46,216 +41,191 @@ pub struct Actors {
     room_search: Rc<Mutex<()>>,
 }
 
-/// Starts the actors that run for as long as the process does.
-pub fn start(wiring: Wiring) -> Controller {
-    let Wiring { cluster, cloud, compute, tracer, clock, seed, identity, role, settings } = wiring;
-    let is_shadow = matches!(role, Role::Shadow(_));
-    let (mail, settings) = (Mailboxes::new(&settings), SettingsPublisher::new(settings));
-    let mut kube = Kube::new(cluster.clone(), settings.subscribe());
-    let mut aws = Aws::new(cloud, settings.subscribe(), seed);
-    if is_shadow {
-        (kube, aws) = (kube.read_only(), aws.read_only());
-    }
+impl Controller {
+    /// Starts the actors that run for as long as the process does. Must be called inside an actix system.
+    pub fn start(wiring: Wiring) -> Self {
+        let Wiring { cluster, cloud, compute, tracer, clock, seed, identity, role, settings } = wiring;
+        let is_shadow = matches!(role, Role::Shadow(_));
+        let mail = Mailboxes::new(&settings.get());
+        let mut kube = Kube::new(cluster.clone(), settings.clone());
+        let mut aws = Aws::new(cloud, settings.clone(), seed);
+        if is_shadow {
+            (kube, aws) = (kube.read_only(), aws.read_only());
+        }
 
-    let snapshot = Publisher::default();
-    let sync_state = Publisher::new(SyncState { unsynced_since: Some(clock.now()), ..SyncState::default() });
-    let settings_by_pool = Publisher::default();
-    let market = Publisher::default();
-    let overlays = Publisher::default();
-    let shifted_zones = Publisher::default();
-    let spot_fallbacks = Publisher::default();
-    let term = Publisher::default();
-    let ownership =
-        Publisher::new(if matches!(role, Role::Alone) { Ownership::of_everything() } else { Ownership::default() });
-    let class_details = PublishedMap::default();
-    let offerings = PublishedMap::default();
+        let snapshot = Publisher::default();
+        let sync_state = Publisher::new(SyncState { unsynced_since: Some(clock.now()), ..SyncState::default() });
+        let settings_by_pool = Publisher::default();
+        let market = Publisher::default();
+        let overlays = Publisher::default();
+        let shifted_zones = Publisher::default();
+        let spot_fallbacks = Publisher::default();
+        let term = Publisher::default();
+        let ownership =
+            Publisher::new(if matches!(role, Role::Alone) { Ownership::of_everything() } else { Ownership::default() });
+        let class_details = PublishedMap::default();
+        let offerings = PublishedMap::default();
 
-    let shared = Arc::new(Shared {
-        is_shadow,
-        process: format!("{:x}", stable_hash(&seed.to_string())).into(),
-        supervisor: Supervisor::default(),
-        mail,
-        cluster_info: ClusterInfo::new(identity, kube.clone(), aws.clone(), clock, settings.subscribe()),
-        kube,
-        aws,
-        clock,
-        compute: Computations::new(compute),
-        random: Random::new(seed),
-        tracer,
-        settings: SettingsView { common: settings.subscribe(), by_pool: settings_by_pool.subscribe() },
-        view: ClusterView::new(snapshot.subscribe(), sync_state.subscribe(), cluster),
-        market: market.subscribe(),
-        overlays: overlays.subscribe(),
-        shifted_zones: shifted_zones.subscribe(),
-        class_details: ClassDetailsView(class_details.subscribe()),
-        offerings: OfferingsView(offerings.subscribe()),
-        spot_fallbacks: spot_fallbacks.subscribe(),
-        ownership: ownership.subscribe(),
-        leadership: Leadership(term.subscribe()),
-    });
-    let actors = Rc::new_cyclic(|actors: &Weak<Actors>| {
-        let actors = actors.clone();
-        let route = move |change| {
-            if let Some(actors) = actors.upgrade() {
-                actors.route(change);
+        let cluster_info = ClusterInfo::new(identity, kube.clone(), aws.clone(), clock, settings.clone());
+        let view = ClusterView::new(snapshot.subscribe(), sync_state.subscribe(), cluster);
+        let planning = Planning {
+            clock,
+            settings: SettingsView { common: settings.clone(), by_pool: settings_by_pool.subscribe() },
+            offerings: OfferingsView(offerings.subscribe()),
+            overlays: overlays.subscribe(),
+            shifted_zones: shifted_zones.subscribe(),
+        };
+        let shared = Arc::new(Shared {
+            is_shadow,
+            supervisor: Supervisor::new(settings.clone(), clock),
+            compute: Computations::new(compute),
+            random: Random::new(seed),
+            events: Events((!is_shadow).then(|| mail.events.clone())),
+            templates: LaunchTemplates {
+                aws: aws.clone(),
+                cluster_info: cluster_info.clone(),
+                settings: settings.clone(),
+            },
+            instances: InstancesClient {
+                mailbox: mail.instances.clone(),
+                aws: aws.clone(),
+                cluster_info: cluster_info.clone(),
+                settings: settings.clone(),
+            },
+            retirements: Retirements { kube: kube.clone(), tracer: tracer.clone() },
+            reporter: Reporter {
+                process: format!("{:x}", stable_hash(&seed.to_string())).into(),
+                clock,
+                offerings: planning.offerings.clone(),
+                offerings_actors: mail.offerings.clone(),
+                leadership: Leadership(term.subscribe()),
+            },
+            readiness: ReplicaReadiness {
+                view: view.clone(),
+                market: market.subscribe(),
+                cluster_info: cluster_info.clone(),
+            },
+            settings: planning.settings.clone(),
+            market: market.subscribe(),
+            overlays: overlays.subscribe(),
+            shifted_zones: shifted_zones.subscribe(),
+            class_details: ClassDetailsView(class_details.subscribe()),
+            offerings: planning.offerings.clone(),
+            spot_fallbacks: spot_fallbacks.subscribe(),
+            ownership: ownership.subscribe(),
+            leadership: Leadership(term.subscribe()),
+            mail,
+            kube,
+            aws,
+            cluster_info,
+            clock,
+            tracer,
+            view,
+            planning,
+        });
+        let actors = Rc::new_cyclic(|actors: &Weak<Actors>| {
+            let actors = actors.clone();
+            let route = move |change| {
+                if let Some(actors) = actors.upgrade() {
+                    actors.route(change);
+                }
+            };
+            Actors {
+                shared: shared.clone(),
+                changes: Changes::to(route),
+                leader: RefCell::default(),
+                term,
+                class_details,
+                offerings,
+                evicting: PublishedMap::default(),
+                room_search: Rc::default(),
             }
-        };
-        Actors {
-            shared: shared.clone(),
-            changes: Changes::to(route),
-            leader: RefCell::default(),
-            term,
-            class_details,
-            offerings,
-            evicting: PublishedMap::default(),
-            room_search: Rc::default(),
+        });
+
+        let (mail, changes, always) = (&shared.mail, &actors.changes, &LeaseGuard::default());
+        if !is_shadow {
+            let handles = handles!(shared => recorder::Handles { kube, clock, settings, random });
+            shared.start(&mail.events, always, recorder::Recorder::new, handles);
+
+            let handles = handles!(shared => launcher::Handles {
+                kube, aws, clock, settings, view, cluster_info, templates, class_details, leadership, ownership,
+                reporter, random, compute;
+                spot_fallbacks,
+            });
+            shared.start(&mail.launcher, always, launcher::Launcher::new, handles);
+
+            let handles = handles!(shared => instances::Handles { aws });
+            shared.start(&mail.instances, always, instances::Instances::new, handles);
+
+            let handles = handles!(shared => daemons::Handles {
+                kube, clock, settings, view;
+                index: shared.mail.index.clone(),
+            });
+            shared.start(&mail.daemons, always, daemons::DryRuns::new, handles);
         }
-    });
 
-    let (mail, changes, always) = (&shared.mail, &actors.changes, &LeaseGuard::default());
-    if !is_shadow {
-        let handles = recorder::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            random: shared.random.clone(),
-        };
-        shared.start(&mail.events, always, recorder::Recorder::new, handles);
+        let handles = handles!(shared => overlays::Handles {
+            kube, clock, view, compute, market, leadership;
+            changes: changes.clone(), overlays,
+        });
+        shared.start(&mail.overlays, always, overlays::OverlayActor::new, handles);
 
-        let handles = launcher::Handles {
-            kube: shared.kube.clone(),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.clone(),
-            view: shared.view.clone(),
-            cluster_info: shared.cluster_info.clone(),
-            templates: shared.templates(),
-            class_details: shared.class_details.clone(),
-            leadership: shared.leadership.clone(),
-            ownership: shared.ownership.clone(),
-            reporter: shared.reporter(),
-            random: shared.random.clone(),
-            spot_fallbacks,
-        };
-        shared.start(&mail.launcher, always, launcher::Launcher::new, handles);
+        let handles = handles!(shared => zonal_shift::Handles {
+            aws, clock, settings, cluster_info;
+            changes: changes.clone(), shifted_zones,
+        });
+        shared.start(&mail.zonal_shifts, always, zonal_shift::ZonalShifts::new, handles);
 
-        let handles = instances::Handles { aws: shared.aws.clone(), settings: shared.settings.common.clone() };
-        shared.start(&mail.instances, always, instances::Instances::new, handles);
+        let handles = handles!(shared => market::Handles { aws, clock, settings; changes: changes.clone(), market });
+        shared.start(&Mailbox::of::<market::MarketActor>(0), always, market::MarketActor::new, handles);
 
-        let handles = daemons::Handles {
-            kube: shared.kube.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            index: shared.mail.index.clone(),
-        };
-        shared.start(&mail.daemons, always, daemons::DryRuns::new, handles);
-    }
+        let handles = handles!(shared => index::Handles {
+            kube, clock, settings, view, events, tracer, reporter, leadership, ownership;
+            changes: changes.clone(), snapshot, sync_state, settings_by_pool,
+        });
+        shared.start(&mail.index, always, index::Index::new, handles);
 
-    let handles = overlays::Handles {
-        kube: shared.kube.clone(),
-        clock: shared.clock,
-        settings: shared.settings.common.clone(),
-        view: shared.view.clone(),
-        compute: shared.compute.clone(),
-        market: shared.market.clone(),
-        leadership: shared.leadership.clone(),
-        changes: changes.clone(),
-        overlays,
-    };
-    shared.start(&mail.overlays, always, overlays::OverlayActor::new, handles);
-
-    let handles = zonal_shift::Handles {
-        aws: shared.aws.clone(),
-        clock: shared.clock,
-        settings: shared.settings.common.clone(),
-        cluster_info: shared.cluster_info.clone(),
-        changes: changes.clone(),
-        shifted_zones,
-    };
-    shared.start(&mail.zonal_shifts, always, zonal_shift::ZonalShifts::new, handles);
-
-    let handles = market::Handles {
-        aws: shared.aws.clone(),
-        clock: shared.clock,
-        settings: shared.settings.common.clone(),
-        changes: changes.clone(),
-        market,
-    };
-    shared.start(&Mailbox::of::<market::MarketActor>(0), always, market::MarketActor::new, handles);
-
-    let handles = index::Handles {
-        kube: shared.kube.clone(),
-        clock: shared.clock,
-        settings: shared.settings.clone(),
-        view: shared.view.clone(),
-        events: shared.events(),
-        tracer: shared.tracer.clone(),
-        reporter: shared.reporter(),
-        leadership: shared.leadership.clone(),
-        ownership: shared.ownership.clone(),
-        changes: changes.clone(),
-        snapshot,
-        sync_state,
-        settings_by_pool,
-    };
-    shared.start(&mail.index, always, index::Index::new, handles);
-
-    let mut member = None;
-    match role {
-        Role::Replica(election) => member = Some(actors.start_leases(election, ownership)),
-        Role::Alone => actors.route(Change::Elected(always.clone())),
-        Role::Shadow(reports) => {
-            let judge = shadow::Judge {
-                clock: shared.clock,
-                settings: shared.settings.clone(),
-                offerings: shared.offerings.clone(),
-                class_details: shared.class_details.clone(),
-                planning: shared.planning(),
-            };
-            let handles = shadow::Handles {
-                clock: shared.clock,
-                settings: shared.settings.common.clone(),
-                view: shared.view.clone(),
-                compute: shared.compute.clone(),
-                market: shared.market.clone(),
-                offerings: shared.offerings.clone(),
-                judge,
-                reports,
-            };
-            shared.start(&mail.shadow, always, shadow::Shadow::new, handles);
+        let mut member = None;
+        match role {
+            Role::Replica(election) => member = Some(actors.start_leases(election, ownership)),
+            Role::Alone => actors.route(Change::Elected(always.clone())),
+            Role::Shadow(reports) => {
+                let judge = handles!(shared => shadow::Judge { clock, settings, offerings, class_details, planning });
+                let handles = handles!(shared => shadow::Handles {
+                    clock, settings, view, compute, market, offerings;
+                    judge, reports,
+                });
+                shared.start(&mail.shadow, always, shadow::Shadow::new, handles);
+            }
         }
+        actix::spawn(follow(settings, Rc::downgrade(&actors)));
+        Self { actors, member }
     }
-    Controller { actors, settings, member }
+}
+
+async fn follow(mut settings: LiveSettings, actors: Weak<Actors>) {
+    while settings.changed().await
+        && let Some(actors) = actors.upgrade()
+    {
+        actors.settings_changed();
+    }
 }
 
 impl Actors {
     fn start_leases(&self, election: Election, ownership: Publisher<Ownership>) -> Rc<Mutex<Member>> {
         let (shared, digest) = (&self.shared, Publisher::default());
-        let handles = MemberHandles {
+        let handles = handles!(shared => MemberHandles {
+            aws, clock, settings, readiness, random;
             kube: Kube::new(shared.kube.cluster.clone(), shared.settings.common.clone()),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.common.clone(),
-            readiness: shared.readiness(),
-            index: shared.mail.index.clone(),
-            random: shared.random.clone(),
-            changes: self.changes.clone(),
-            digest: digest.subscribe(),
-            ownership,
-        };
+            index: shared.mail.index.clone(), changes: self.changes.clone(), digest: digest.subscribe(), ownership,
+        });
         let member = Rc::new(Mutex::new(Member::new(handles, election)));
         let observer = Observer(shared.clone());
-        let handles = leases::Handles {
-            kube: shared.kube.clone(),
-            settings: shared.settings.common.clone(),
-            view: shared.view.clone(),
-            ownership: shared.ownership.clone(),
-            changes: self.changes.clone(),
-            take_digest: Box::new(move || observer.clone().digest().boxed_local()),
-            digest,
-            member: member.clone(),
-        };
+        let handles = handles!(shared => leases::Handles {
+            kube, settings, view, ownership;
+            changes: self.changes.clone(), take_digest: Box::new(move || observer.clone().digest().boxed_local()),
+            digest, member: member.clone(),
+        });
         shared.start(&Mailbox::of::<Leases>(0), &LeaseGuard::default(), Leases::new, handles);
         member
     }
@@ -267,29 +237,12 @@ impl Actors {
             return;
         }
         let Some(lease_guard) = shared.ownership.read(|own| own.lease_guard_for(name)) else { return };
-        let handles = claim::Handles {
-            kube: shared.kube.clone(),
-            aws: shared.aws.clone(),
-            clock: shared.clock,
-            settings: shared.settings.clone(),
-            view: shared.view.clone(),
-            cluster_info: shared.cluster_info.clone(),
-            market: shared.market.clone(),
-            offerings: shared.offerings.clone(),
-            planning: shared.planning(),
-            leadership: shared.leadership.clone(),
-            ownership: shared.ownership.clone(),
-            instances: shared.instances(),
-            reporter: shared.reporter(),
-            retirements: shared.retirements(),
-            compute: shared.compute.clone(),
-            events: shared.events(),
-            tracer: shared.tracer.clone(),
-            launcher: shared.mail.launcher.clone(),
-            room_search: self.room_search.clone(),
-            evicting: self.evicting.publisher_of(name),
-            all_evicting: self.evicting.subscribe(),
-        };
+        let handles = handles!(shared => claim::Handles {
+            kube, aws, clock, settings, view, cluster_info, market, offerings, planning, leadership, ownership,
+            instances, reporter, retirements, compute, events, tracer;
+            launcher: shared.mail.launcher.clone(), room_search: self.room_search.clone(),
+            evicting: self.evicting.publisher_of(name), all_evicting: self.evicting.subscribe(),
+        });
         let create = for_object(claim::ClaimActor::new, handles, name);
         shared.mail.claims.start(&shared.supervisor, name, Mailbox::of::<claim::ClaimActor>(0), lease_guard, create);
     }
@@ -298,39 +251,20 @@ impl Actors {
     pub fn wake_or_start_class(&self, name: &Symbol) {
         let (shared, always) = (&self.shared, LeaseGuard::default());
         if !shared.mail.classes.wake(name) {
-            let handles = node_class::Handles {
-                kube: shared.kube.clone(),
-                aws: shared.aws.clone(),
-                clock: shared.clock,
-                settings: shared.settings.common.clone(),
-                view: shared.view.clone(),
-                events: shared.events(),
-                cluster_info: shared.cluster_info.clone(),
-                templates: shared.templates(),
-                instances: shared.instances(),
-                retirements: shared.retirements(),
-                market: shared.market.clone(),
-                leadership: shared.leadership.clone(),
-                changes: self.changes.clone(),
-                details: self.class_details.publisher_of(name),
-            };
+            let handles = handles!(shared => node_class::Handles {
+                kube, aws, clock, settings, view, events, cluster_info, templates, instances, retirements, market,
+                leadership, compute;
+                changes: self.changes.clone(), details: self.class_details.publisher_of(name),
+            });
             let mailbox = Mailbox::of::<node_class::NodeClassActor>(0);
             let create = for_object(node_class::NodeClassActor::new, handles, name);
             shared.mail.classes.start(&shared.supervisor, name, mailbox, always.clone(), create);
         }
         if !shared.mail.offerings.wake(name) {
-            let handles = offerings::Handles {
-                clock: shared.clock,
-                settings: shared.settings.common.clone(),
-                view: shared.view.clone(),
-                compute: shared.compute.clone(),
-                market: shared.market.clone(),
-                overlays: shared.overlays.clone(),
-                shifted_zones: shared.shifted_zones.clone(),
-                class_details: shared.class_details.clone(),
-                changes: self.changes.clone(),
-                published: self.offerings.publisher_of(name),
-            };
+            let handles = handles!(shared => offerings::Handles {
+                clock, settings, view, compute, market, overlays, shifted_zones, class_details;
+                changes: self.changes.clone(), published: self.offerings.publisher_of(name),
+            });
             let mailbox = Mailbox::of::<offerings::OfferingsActor>(shared.settings.get().offerings.mailbox);
             let create = for_object(offerings::OfferingsActor::new, handles, name);
             shared.mail.offerings.start(&shared.supervisor, name, mailbox, always, create);

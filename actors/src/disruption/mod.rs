@@ -17,26 +17,18 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim, Snapshot};
 use jiff::Timestamp;
 
+use self::moves::Searched;
+use self::orders::Seen;
 use self::record::Record;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::compute::Computations;
-use crate::clients::events::Events;
-use crate::clients::kube::{Kube, is_newer};
-use crate::clients::random::Random;
+use crate::clients::{Computations, Events, Kube, Random, is_newer};
 use crate::ports::{Clock, Tracer};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::disruption::DisruptionStatus;
-use crate::protocol::leadership::PlannedView;
-use crate::protocol::offerings::OfferingsView;
-use crate::protocol::planning::Planning;
-use crate::protocol::pool::Pools;
 use crate::protocol::provisioner::{Placements, VirtualPlacement};
-use crate::protocol::reports::Reporter;
-use crate::protocol::retirement::Retirements;
-use crate::protocol::settings_view::SettingsView;
-use crate::runtime::{Behavior, Ctx, Publisher, Subscriber, Throttle};
-use crate::settings::LogLevel;
+use crate::protocol::{
+    Change, Changes, ClusterView, DisruptionStatus, OfferingsView, PlannedView, Planning, Pools, Reporter, Retirements,
+    SettingsView,
+};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Rounds, Subscriber, Throttle};
 use crate::telemetry::meters;
 
 pub struct Handles {
@@ -69,10 +61,7 @@ pub struct Disruption {
     ordered: BTreeMap<Symbol, Option<Arc<Claim>>>,
     /// How many it has given. Budgets that were counted before the last of them must be counted again.
     orders_given: u64,
-    sweeps: Throttle,
-    is_sweeping: bool,
-    /// Something has changed since the last sweep began.
-    is_sweep_owed: bool,
+    sweeps: Rounds,
     surveys: Throttle,
     is_surveying: bool,
     /// Something has changed since the last survey began.
@@ -90,38 +79,49 @@ pub struct Disruption {
 
 impl Behavior for Disruption {
     const KIND: &'static str = "disruption";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.disruption.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().disruption.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (handles, began) = (self.handles.clone(), self.handles.clock.now());
-        (self.is_sweep_owed, self.is_survey_owed) = (true, true);
+        let pause = handles.settings.get().disruption.search.sweep_interval;
+        self.is_survey_owed = true;
         if !self.may_order() {
-            return ctx.wake_in(handles.settings.get().disruption.search.sweep_interval);
+            return ctx.wake_in(pause);
         }
-        if self.is_sweeping {
+        if !self.sweeps.begin_paced(pause, ctx) {
             return;
         }
-        if let Some(wait) = self.sweeps.wait(&handles.clock, handles.settings.get().disruption.search.sweep_interval) {
-            return ctx.wake_in(wait);
-        }
-        (self.is_sweeping, self.is_sweep_owed) = (true, false);
         let (input, orders_given) = (self.gather_input(), self.orders_given);
-        ctx.perform(handles.compute.run(move || input().sweep()), move |actor, sweep, ctx| {
-            actor.is_sweeping = false;
+        let (snapshot, abandoned) = (handles.planned.snapshot(), self.abandoned.clone());
+        let sweep = move || (input().sweep(), without_claims(abandoned, &snapshot));
+        ctx.perform(handles.compute.run(sweep), move |actor, (sweep, ended), ctx| {
+            let is_owed = actor.sweeps.end();
+            actor.abandoned.retain(|id| !ended.contains(id));
             telemetry::time_search(Cause::Empty, 1, actor.handles.clock.since(began));
-            let still_holds = actor.orders_given == orders_given && actor.may_order();
-            if still_holds {
-                actor.act_on(sweep, began, ctx);
-            }
-            if actor.is_sweep_owed || !still_holds {
+            let is_done = actor.orders_given == orders_given && actor.may_order() && actor.act_on(sweep, began, ctx);
+            if is_owed || !is_done {
                 actor.wake(ctx);
             }
         });
     }
+}
+
+/// Makes the new claims of the abandoned moves claims like any other, which take pods or go as empty.
+fn release(abandoned: &BTreeSet<String>, snapshot: &mut Snapshot) {
+    for claim in snapshot.claims().clone().values() {
+        if claim.replacement.as_ref().is_some_and(|own| abandoned.contains(&own.id)) {
+            snapshot.set_claim(&claim.name, Some(Arc::new(Claim { replacement: None, ..Claim::clone(claim) })));
+        }
+    }
+}
+
+/// Those of the moves that have no new claim left.
+fn without_claims(mut moves: BTreeSet<String>, snapshot: &Snapshot) -> BTreeSet<String> {
+    for replacement in snapshot.claims().values().filter_map(|claim| claim.replacement.as_ref()) {
+        moves.remove(&replacement.id);
+    }
+    moves
 }
 
 impl Disruption {
@@ -130,9 +130,7 @@ impl Disruption {
             handles,
             ordered: BTreeMap::new(),
             orders_given: 0,
-            sweeps: Throttle::default(),
-            is_sweeping: false,
-            is_sweep_owed: false,
+            sweeps: Rounds::default(),
             surveys: Throttle::default(),
             is_surveying: false,
             is_survey_owed: false,
@@ -148,20 +146,17 @@ impl Disruption {
         !self.handles.view.is_stale() && !self.handles.cluster_info.is_misdirected()
     }
 
-    fn act_on(&mut self, sweep: Sweep, began: Timestamp, ctx: &mut Ctx<'_, Self>) {
+    /// Returns false if some claim has to be looked at again.
+    fn act_on(&mut self, sweep: Sweep, began: Timestamp, ctx: &mut Ctx<'_, Self>) -> bool {
         let Sweep { due, surges, forced, held_back, pauses, next_deadline } = sweep;
-        if let Some(time) = next_deadline.at {
-            ctx.wake_in(self.handles.clock.until(time));
-        }
-        let nominated_at = self.handles.placements.get().nominated_at;
+        ctx.wake_at(next_deadline.at);
+        let mut is_done = true;
         for (claim, cause) in due {
-            // The sweep cannot have known of that pod.
-            if nominated_at.get(&claim.name).is_some_and(|time| began < *time) {
-                self.is_sweep_owed = true;
-                continue;
+            if self.order(claim, cause, Seen { promises: began, pods: began }, None, ctx) {
+                telemetry::count(meters::DECISIONS, "delete", cause, 1);
+            } else {
+                is_done = false;
             }
-            telemetry::count(meters::DECISIONS, "delete", cause, 1);
-            self.order(claim, cause, None, ctx);
         }
         for (claim, why) in forced {
             self.force(claim, &why, ctx);
@@ -173,6 +168,7 @@ impl Disruption {
         }
         self.write_retain_reasons(ctx);
         self.survey(ctx);
+        is_done
     }
 
     /// Takes the state as it is now. Making the input of it walks every claim, so that is left to the computation.
@@ -185,8 +181,9 @@ impl Disruption {
         let (planning, placements, leading_since) =
             (handles.planning.clone(), handles.placements.get(), handles.leading_since);
         let (impaired, ordered) = (handles.impaired.get(), self.ordered.keys().cloned().collect());
-        self.release_abandoned(&mut snapshot);
+        let abandoned = self.abandoned.clone();
         move || {
+            release(&abandoned, &mut snapshot);
             for (pod, placement) in &placements.virtual_pods {
                 if let VirtualPlacement::Claim(claim) = placement {
                     snapshot.place_virtual_pod(pod, claim);
@@ -199,66 +196,50 @@ impl Disruption {
         }
     }
 
-    /// Makes the new claims of the abandoned moves claims like any other, which take pods or go as empty.
-    fn release_abandoned(&mut self, snapshot: &mut Snapshot) {
-        let ids = std::mem::take(&mut self.abandoned);
-        if ids.is_empty() {
-            return;
-        }
-        for claim in snapshot.claims().clone().values() {
-            if let Some(replacement) = claim.replacement.as_ref().filter(|own| ids.contains(&own.id)) {
-                self.abandoned.insert(replacement.id.clone());
-                snapshot.set_claim(&claim.name, Some(Arc::new(Claim { replacement: None, ..Claim::clone(claim) })));
-            }
-        }
-    }
-
     fn survey(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
         if self.is_surveying || !self.is_survey_owed {
             return;
         }
-        let (pace, pods) = (
-            &handles.settings.get().disruption.search,
-            handles.view.read(|view| view.pod_count()).try_into().unwrap_or(u32::MAX),
-        );
+        let pace = &handles.settings.get().disruption.search;
+        let pods = handles.view.read(Snapshot::pod_count).try_into().unwrap_or(u32::MAX);
         let pause = pace.survey_interval.saturating_add(pace.survey_interval_per_pod.saturating_mul(pods));
         if let Some(wait) = self.surveys.wait(&handles.clock, pause) {
             return ctx.wake_in(wait);
         }
-        let input = self.gather_input();
+        let (began, input) = (handles.clock.now(), self.gather_input());
         (self.is_surveying, self.is_survey_owed) = (true, false);
         let was_searching = self.searching.clone();
         let survey = move || {
             let input = input();
-            (input.survey(), Arc::new(input))
+            let Survey { groups, next_deadline } = input.survey();
+            let eligible = groups.iter().flat_map(Group::eligible).collect();
+            let groups = Vec::from_iter(groups.into_iter().map(|group| (group.retain_reasons.clone(), group)));
+            (groups, eligible, next_deadline, Arc::new(input))
         };
-        ctx.perform(handles.compute.run(survey), move |actor, (Survey { groups, next_deadline }, input), ctx| {
+        ctx.perform(handles.compute.run(survey), move |actor, (groups, eligible, next_deadline, input), ctx| {
             actor.is_surveying = false;
-            if let Some(time) = next_deadline.at {
-                ctx.wake_in(actor.handles.clock.until(time));
-            }
+            ctx.wake_at(next_deadline.at);
             actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
-            actor.handles.status.update(|status| status.eligible = groups.iter().flat_map(Group::eligible).collect());
+            actor.handles.status.update(|status| status.eligible = eligible);
             // A search that has ended meanwhile may have made moves that this input lacks.
-            groups
-                .into_iter()
-                .filter(|group| group.pools.is_disjoint(&was_searching))
-                .for_each(|group| actor.search(&input, group, ctx));
+            for (retain_reasons, group) in
+                groups.into_iter().filter(|(_, group)| group.pools.is_disjoint(&was_searching))
+            {
+                actor.publish(retain_reasons, ctx);
+                actor.search(&input, group, began, ctx);
+            }
             actor.survey(ctx);
         });
     }
 
-    fn search(&mut self, input: &Arc<DisruptionInput>, group: Group, ctx: &mut Ctx<'_, Self>) {
+    fn search(&mut self, input: &Arc<DisruptionInput>, group: Group, surveyed_at: Timestamp, ctx: &mut Ctx<'_, Self>) {
         let (handles, input) = (self.handles.clone(), input.clone());
-        self.publish(group.retain_reasons.clone(), ctx);
         let Some(key) = group.pools.first().cloned() else { return };
         let record = self.records.entry(key.clone()).or_default();
         let (search_limits, again_at) = record.search_limits(&handles, &input, &group);
-        if let Some(time) = again_at {
-            ctx.wake_in(handles.clock.until(time));
-        }
-        let Some(search_limits) = search_limits.filter(|_| group.has_work()) else { return };
+        ctx.wake_at(again_at);
+        let (Some(search_limits), true) = (search_limits, group.has_work()) else { return };
         self.searching.extend(group.pools.iter().cloned());
         let (began, searched) = (handles.clock.now(), input.clone());
         let work = async move {
@@ -268,16 +249,13 @@ impl Disruption {
             handles.compute.run(move || (Search::run(&input, &group, &bids, &search_limits), group)).await
         };
         ctx.perform(work, move |actor, (mut findings, group), ctx| {
-            let present = actor.handles.view.snapshot();
-            findings.moves.retain(|found| found.still_holds(&searched, &group, &present));
             let cause = group.eligible().max_by_key(|cause| cause.is_eventual()).unwrap_or(Cause::Underutilized);
             telemetry::time_search(cause, group.eligible().count(), actor.handles.clock.since(began));
             metrics::counter!(meters::PARTIAL_SEARCHES, "consolidation_type" => "multi")
                 .increment(findings.partial.is_some().into());
-            actor.records.entry(key.clone()).or_default().note_search(&actor.handles, &group, &findings);
-            actor.abandoned.extend(findings.misfits.into_iter().filter(|own| own.is_final).map(|own| own.id));
-            actor.carry_out(key, searched, group, findings.moves, ctx);
-            actor.publish(findings.retain_reasons, ctx);
+            actor.abandoned.extend(findings.misfits.iter().filter(|own| own.is_final).map(|own| own.id.clone()));
+            actor.publish(std::mem::take(&mut findings.retain_reasons), ctx);
+            actor.carry_out(Searched { key, input: searched, surveyed_at, group, findings }, ctx);
         });
     }
 }

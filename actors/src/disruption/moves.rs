@@ -3,43 +3,55 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fleetwright_engine::disruption::{DisruptionInput, Group, Move};
+use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, Move};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Replacement};
 use fleetwright_engine::schedule::Purchase;
+use jiff::Timestamp;
 use tracing::{Instrument, Span};
 
 use super::attempts::Attempt;
+use super::orders::Seen;
 use super::{Disruption, Handles, telemetry};
 use crate::runtime::{Behavior, Ctx};
 
+/// A search that has ended.
+pub struct Searched {
+    /// That of the group's record.
+    pub key: Symbol,
+    pub input: Arc<DisruptionInput>,
+    pub surveyed_at: Timestamp,
+    pub group: Group,
+    pub findings: Findings,
+}
+
 impl Disruption {
     /// The group's pools stay out of other searches until the new claims are planned.
-    pub(super) fn carry_out(
-        &mut self,
-        key: Symbol,
-        searched: Arc<DisruptionInput>,
-        group: Group,
-        moves: Vec<Move>,
-        ctx: &mut Ctx<'_, Self>,
-    ) {
-        if !moves.iter().any(is_deletion) {
-            return self.replace(key, group.pools, moves, ctx);
+    pub(super) fn carry_out(&mut self, mut searched: Searched, ctx: &mut Ctx<'_, Self>) {
+        if searched.findings.moves.is_empty() {
+            return self.start_moves(searched, ctx);
         }
-        // The budgets are counted again, since empty nodes may have been ordered while the search ran.
-        let (input, orders_given) = (self.gather_input(), self.orders_given);
-        let count = move || (Retirable::among(&moves, &input()), moves);
-        ctx.perform(self.handles.compute.run(count), move |actor, (retirable, mut moves), ctx| {
-            // The claim's own check of the room sees only the pods that come after the order.
-            let present = actor.handles.view.snapshot();
-            moves.retain(|found| found.still_holds(&searched, &group, &present));
-            if actor.orders_given != orders_given {
-                return actor.carry_out(key, searched, group, moves, ctx);
+        // Pods may have taken the moves' room while the search ran, and empty nodes their budgets.
+        let seen = Seen { promises: searched.surveyed_at, pods: self.handles.clock.now() };
+        let (input, present, orders_given) = (self.gather_input(), self.handles.view.snapshot(), self.orders_given);
+        let check = move || {
+            searched.findings.moves.retain(|found| found.still_holds(&searched.input, &searched.group, &present));
+            (Retirable::among(&searched.findings.moves, &input()), searched)
+        };
+        ctx.perform(self.handles.compute.run(check), move |actor, (retirable, searched), ctx| {
+            if actor.orders_given != orders_given && searched.findings.moves.iter().any(is_deletion) {
+                return actor.carry_out(searched, ctx);
             }
-            let (deletions, replacements): (Vec<_>, Vec<_>) = moves.into_iter().partition(is_deletion);
-            actor.retire(&deletions, retirable, ctx);
-            actor.replace(key, group.pools, replacements, ctx);
+            actor.retire(&searched.findings.moves, retirable, seen, ctx);
+            actor.start_moves(searched, ctx);
         });
+    }
+
+    /// Records the search, and buys the new nodes of its moves.
+    fn start_moves(&mut self, Searched { key, group, mut findings, .. }: Searched, ctx: &mut Ctx<'_, Self>) {
+        self.records.entry(key.clone()).or_default().note_search(&self.handles, &group, &findings);
+        findings.moves.retain(|found| !is_deletion(found));
+        self.replace(key, group.pools, findings.moves, ctx);
     }
 
     fn replace(&mut self, key: Symbol, pools: BTreeSet<Symbol>, replacements: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
@@ -59,14 +71,20 @@ impl Disruption {
         });
     }
 
-    fn retire(&mut self, deletions: &[Move], Retirable { claims, replaced }: Retirable, ctx: &mut Ctx<'_, Self>) {
-        for found in deletions {
+    fn retire(
+        &mut self,
+        moves: &[Move],
+        Retirable { claims, replaced }: Retirable,
+        seen: Seen,
+        ctx: &mut Ctx<'_, Self>,
+    ) {
+        for found in moves.iter().filter(|found| is_deletion(found)) {
             // A move with replacements was decided on when they were bought.
             let is_new = found.old.iter().any(|old| !replaced.contains_key(old.name.as_str()));
             let trace = if is_new { self.handles.tracer.traceparent(&telemetry::decided(found)) } else { None };
             for claim in found.old.iter().filter_map(|old| claims.get(&old.name)) {
                 let of_move = replaced.get(claim.name.as_str()).unwrap_or(&trace);
-                self.order(claim.clone(), found.cause, of_move.as_deref(), ctx);
+                self.order(claim.clone(), found.cause, seen, of_move.as_deref(), ctx);
             }
         }
     }
@@ -123,20 +141,12 @@ async fn buy(handles: &Handles, found: &Move) -> (Option<String>, Attempt) {
         bought.extend(handles.pools.replace(pool, purchases, replacement.clone()).await);
     }
     let is_whole = bought.len() == replacement.count;
-    for old in found.old.iter().filter(|_| is_whole) {
+    if is_whole {
         let names = Vec::from_iter(bought.iter().take(10).map(Symbol::as_str)).join(", ");
-        let prices = format!(
-            "{} nodes at {} an hour for {} at {}",
-            found.new.len(),
-            found.new_price(),
-            found.old.len(),
-            found.old_price
-        );
-        handles.events.note(
-            &old.object,
-            "DisruptionLaunching",
-            format!("{}: launching {names} first; {prices}", found.cause.name()),
-        );
+        let new = format!("{} nodes at {} an hour", found.new.len(), found.new_price());
+        let prices = format!("{new} for {} at {}", found.old.len(), found.old_price);
+        let message = format!("{}: launching {names} first; {prices}", found.cause.name());
+        found.old.iter().for_each(|old| handles.events.note(&old.object, "DisruptionLaunching", &message));
     }
     (is_whole.then(|| replacement.id.clone()), Attempt::new(found.cause, found.old.clone(), bought))
 }

@@ -6,18 +6,38 @@ use std::time::Duration;
 use fleetwright_engine::disruption::Necessity;
 use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::names;
+use jiff::Timestamp;
 use tracing::Span;
 
 use super::{Disruption, Handles};
-use crate::ports::cluster::{ClusterError, Part};
+use crate::ports::cluster::ClusterError;
+use crate::protocol::Order;
 use crate::runtime::{Behavior, Ctx};
 
 /// The wait before an order that could not be written is called off, or a condition that could not is written again.
 pub const WRITE_RETRY: Duration = Duration::from_secs(5);
 
+/// When a decision last saw each of the things that it rests on.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub promises: Timestamp,
+    pub pods: Timestamp,
+}
+
 impl Disruption {
-    /// `of_move` is the trace of the move that the order is part of.
-    pub(super) fn order(&mut self, claim: Arc<Claim>, cause: Cause, of_move: Option<&str>, ctx: &mut Ctx<'_, Self>) {
+    /// Gives the order, unless the claim has been promised a pod that the decision cannot have known of. Returns whether
+    /// it did. `of_move` is the trace of the move that the order is part of.
+    pub(super) fn order(
+        &mut self,
+        claim: Arc<Claim>,
+        cause: Cause,
+        seen: Seen,
+        of_move: Option<&str>,
+        ctx: &mut Ctx<'_, Self>,
+    ) -> bool {
+        if self.handles.placements.read(|all| all.nominated_at.get(&claim.name).is_some_and(|at| seen.promises < *at)) {
+            return false;
+        }
         let message = match cause {
             Cause::Empty => "only daemons run on the node",
             Cause::Underutilized => "its pods can run elsewhere for less",
@@ -26,7 +46,8 @@ impl Disruption {
             Cause::Expiring => "it is about to expire",
         };
         let span = self.handles.retirements.span(&claim, cause.name(), of_move);
-        self.write_order(claim.clone(), cause.name(), message.to_owned(), span, ctx);
+        self.write_order(claim.clone(), Order::new(cause.name(), message, seen.pods), span, ctx);
+        true
     }
 
     pub(super) fn force(&mut self, claim: Arc<Claim>, why: &Necessity, ctx: &mut Ctx<'_, Self>) {
@@ -38,7 +59,7 @@ impl Disruption {
             _ => {}
         }
         let span = self.handles.retirements.span(&claim, why.order().name(), None);
-        self.write_order(claim, why.order().name(), why.message().to_owned(), span, ctx);
+        self.write_order(claim, Order::new(why.order().name(), why.message(), self.handles.clock.now()), span, ctx);
     }
 
     pub(super) fn tell_of_waits(&mut self, held_back: Vec<(Arc<Claim>, String)>) {
@@ -51,19 +72,12 @@ impl Disruption {
         }
     }
 
-    fn write_order(
-        &mut self,
-        mut claim: Arc<Claim>,
-        reason: &'static str,
-        message: String,
-        span: Span,
-        ctx: &mut Ctx<'_, Self>,
-    ) {
+    fn write_order(&mut self, mut claim: Arc<Claim>, order: Order, span: Span, ctx: &mut Ctx<'_, Self>) {
         self.ordered.insert(claim.name.clone(), None);
         self.orders_given += 1;
         let handles = self.handles.clone();
         let write = async move {
-            let result = handles.retirements.order(&mut claim, reason, &message, None, None).await;
+            let result = handles.retirements.order(&mut claim, order).await;
             if result.as_ref().is_err_and(ClusterError::is_failure) {
                 call_off(&handles, &claim).await;
             }
@@ -85,10 +99,7 @@ async fn call_off(handles: &Handles, claim: &Claim) {
     let version = claim.object.metadata.resource_version.clone().unwrap_or_default();
     loop {
         tokio::time::sleep(WRITE_RETRY).await;
-        let marked = handles.kube.update(&claim.object, Part::Main, |object| {
-            object.metadata.annotations.get_or_insert_default().insert(names::CALLED_OFF.to_owned(), version.clone());
-        });
-        match marked.await {
+        match handles.kube.annotate(&claim.object, [(names::CALLED_OFF.to_owned(), version.clone())]).await {
             Err(error) if error.is_failure() => {
                 let message = format!("It counts against its pool's budget until it can be written to: {error}");
                 handles.events.warn(&claim.object, "Retrying", message);

@@ -7,14 +7,14 @@ use std::time::Duration;
 use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, SearchLimits};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Cause, Claim};
+use fleetwright_engine::model::{Cause, Claim, Snapshot};
 use fleetwright_engine::price::Price;
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 
 use super::attempts::{Attempt, Attempts, Ending};
 use super::{Handles, telemetry};
-use crate::protocol::offerings::{ClassOfferings, Revision};
+use crate::protocol::{ClassOfferings, Revision};
 use crate::runtime::Backoff;
 use crate::settings::Settings;
 use crate::telemetry::meters;
@@ -60,8 +60,9 @@ pub struct Record {
     ratchet: Option<(Resources, Price, usize)>,
 }
 
-fn demand_on(claim: &Claim, input: &DisruptionInput) -> Resources {
-    input.pods_of(claim).map(|pod| pod.class.requests).sum()
+fn demand_on(claim: &Claim, snapshot: &Snapshot) -> Resources {
+    let pods = snapshot.node_of(claim).into_iter().flat_map(|node| snapshot.pods_on(&node.name));
+    pods.filter(|pod| pod.occupies()).map(|pod| pod.class.requests).sum()
 }
 
 impl Record {
@@ -92,9 +93,9 @@ impl Record {
         }
     }
 
-    fn count_in_vain(&mut self, input: &DisruptionInput, attempt: &Attempt) {
+    fn count_in_vain(&mut self, snapshot: &Snapshot, attempt: &Attempt) {
         for claim in &attempt.old {
-            let (_, moves) = self.in_vain.entry(claim.name.clone()).or_insert((demand_on(claim, input), 0));
+            let (_, moves) = self.in_vain.entry(claim.name.clone()).or_insert((demand_on(claim, snapshot), 0));
             *moves += 1;
         }
     }
@@ -108,7 +109,7 @@ impl Record {
             Ending::Lost(new) => self.fail(handles, attempt, &format!("the replacement {new} has failed")),
             Ending::Unused(new) => {
                 let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
-                self.count_in_vain(input, attempt);
+                self.count_in_vain(&input.snapshot, attempt);
                 for claim in &attempt.old {
                     handles.events.warn(
                         &claim.object,
@@ -146,7 +147,7 @@ impl Record {
         self.halts.retain(|_, (until, _)| now < *until);
         self.unlucky.retain(|claim, _| input.snapshot.claims().contains_key(claim));
         self.in_vain.retain(|claim, (demand, _)| {
-            input.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, input) == *demand)
+            input.snapshot.claims().get(claim).is_some_and(|claim| demand_on(claim, &input.snapshot) == *demand)
         });
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
             self.calm_at = duration::after(now, COOL_DOWN);
@@ -212,7 +213,7 @@ impl Record {
         }
         // One pool has made its claims, and the next could not.
         if !attempt.new.is_empty() {
-            self.count_in_vain(&handles.planning.disruption_input(handles.view.snapshot(), |_| None), &attempt);
+            self.count_in_vain(&handles.view.snapshot(), &attempt);
         }
         self.fail(handles, &attempt, "a pool could not launch a replacement");
     }

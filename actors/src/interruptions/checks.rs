@@ -5,14 +5,15 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
+use jiff::Timestamp;
 
 use super::health::{EVENTS, list};
 use super::{Responder, respond};
 use crate::ports::cloud::{CloudResult, Filter, InstanceHealth};
-use crate::protocol::changes::{Change, Changes};
-use crate::runtime::{Behavior, Ctx, Publisher};
-use crate::settings::LogLevel;
+use crate::protocol::{Change, Changes};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher};
 use crate::telemetry::meters;
 
 /// How often EC2 is asked while the IAM policy forbids the call.
@@ -42,11 +43,8 @@ impl StatusChecks {
 
 impl Behavior for StatusChecks {
     const KIND: &'static str = "status-checks";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.status_checks.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.responder.settings.get().status_checks.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
@@ -69,6 +67,12 @@ impl Behavior for StatusChecks {
     }
 }
 
+/// The instances that have failed their checks for at least so long.
+fn impaired_for(least: Duration, mut listed: Vec<InstanceHealth>, now: Timestamp) -> Vec<String> {
+    listed.retain(|own| own.impaired_since.is_some_and(|since| duration::until(since, now) >= least));
+    listed.into_iter().map(|own| own.id).collect()
+}
+
 async fn check(handles: &Handles) -> CloudResult<Unhealthy> {
     let responder = &handles.responder;
     let (mut unhealthy, mut impaired) = (Unhealthy::new(), BTreeSet::new());
@@ -76,13 +80,10 @@ async fn check(handles: &Handles) -> CloudResult<Unhealthy> {
         return Ok(unhealthy);
     }
     for (category, status) in [("InstanceStatus", "instance-status.status"), ("SystemStatus", "system-status.status")] {
-        for InstanceHealth { id, impaired_since, .. } in list(responder, Filter::new(status, ["impaired"])).await? {
-            if impaired_since.is_some_and(|since| {
-                responder.clock.since(since) >= responder.settings.get().status_checks.impaired_for
-            }) {
-                impaired.extend(respond::claim_of(responder, &id).map(|claim| claim.name.clone()));
-                unhealthy.insert((id, category));
-            }
+        let listed = list(responder, Filter::new(status, ["impaired"])).await?;
+        for id in impaired_for(responder.settings.get().status_checks.impaired_for, listed, responder.clock.now()) {
+            impaired.extend(respond::claim_of(responder, &id).await.map(|claim| claim.name.clone()));
+            unhealthy.insert((id, category));
         }
     }
     if handles.impaired.replace(impaired) {
@@ -90,7 +91,7 @@ async fn check(handles: &Handles) -> CloudResult<Unhealthy> {
     }
     for InstanceHealth { id, events, .. } in list(responder, Filter::new("event.code", EVENTS)).await? {
         let Some(begins) = events.into_iter().min() else { continue };
-        if let Some(claim) = respond::claim_of(responder, &id)
+        if let Some(claim) = respond::claim_of(responder, &id).await
             && let Err(error) = respond::maintenance(responder, claim, Some(begins), true).await
         {
             tracing::warn!(%error, instance = id, "cannot act on scheduled maintenance yet");
@@ -98,4 +99,20 @@ async fn check(handles: &Handles) -> CloudResult<Unhealthy> {
         unhealthy.insert((id, "EventStatus"));
     }
     Ok(unhealthy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::objects::at;
+
+    #[test]
+    fn an_instance_that_may_only_be_rebooting_is_not_impaired_yet() {
+        let listed = [("long", Some(0)), ("short", Some(1)), ("undated", None)].map(|(id, since)| InstanceHealth {
+            id: id.to_owned(),
+            impaired_since: since.map(at),
+            events: Vec::new(),
+        });
+        assert_eq!(impaired_for(Duration::from_mins(2), listed.into(), at(120)), ["long"]);
+    }
 }

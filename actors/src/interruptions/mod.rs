@@ -15,22 +15,18 @@ use crate::clients::cluster_info::ClusterInfo;
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, QueueMessage};
-use crate::protocol::cluster_view::ClusterView;
-use crate::runtime::{Backoff, Behavior, Ctx};
+use crate::protocol::ClusterView;
+use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn};
 use crate::settings::Retry;
-use crate::settings::{LiveSettings, LogLevel};
 use crate::telemetry::meters;
 
 const EKS_PATIENCE: Duration = Duration::from_secs(5);
 /// How long one poll of the queue waits. SQS allows no more.
 const POLL_TIME: Duration = Duration::from_secs(20);
-/// After the queue could not be read.
-const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
     pub view: ClusterView,
     pub cluster_info: ClusterInfo,
     pub responder: Responder,
@@ -50,11 +46,8 @@ impl Interruptions {
 
 impl Behavior for Interruptions {
     const KIND: &'static str = "interruptions";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.interruptions.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().interruptions.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (handles, url) = (self.handles.clone(), self.url.clone());
@@ -75,7 +68,7 @@ impl Behavior for Interruptions {
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot read the interruption queue");
-                ctx.wake_in(actor.retry.next_delay(RETRY));
+                ctx.wake_in(actor.retry.next_delay(Retry::USUAL));
             }
         });
     }
@@ -99,8 +92,9 @@ async fn act_on(handles: Rc<Handles>, url: String, message: QueueMessage) {
     let read = notice::parse(&message.body, handles.clock.now());
     let kind = read.as_ref().map_or("no_op", |(_, notice)| notice.kind());
     metrics::counter!(meters::NOTICES_RECEIVED, "message_type" => kind).increment(1);
-    notice::sent_at(&message.body)
-        .inspect(|sent| metrics::histogram!(meters::NOTICE_AGE).record(handles.clock.since(*sent)));
+    if let Some(sent) = notice::sent_at(&message.body) {
+        metrics::histogram!(meters::NOTICE_AGE).record(handles.clock.since(sent));
+    }
     if let Some((instances, notice)) = read {
         for instance in instances {
             if let Err(error) = respond::to_message(&handles.responder, &instance, &notice).await {

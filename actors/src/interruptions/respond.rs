@@ -18,17 +18,11 @@ use tracing::Instrument;
 use super::health;
 use super::notice::Notice;
 use crate::clients::aws::Aws;
-use crate::clients::events::Events;
-use crate::clients::kube::Kube;
+use crate::clients::{Computations, Events, Kube};
 use crate::ports::Clock;
 use crate::ports::cloud::{self, CloudError};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::instances::InstancesClient;
-use crate::protocol::offerings::Shortage;
-use crate::protocol::reports::Reporter;
-use crate::protocol::retirement::Retirements;
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::{ClusterView, InstancesClient, Order, Reporter, Retirements, SettingsView, Shortage};
 
 const MAINTENANCE: &str = "EC2 has scheduled maintenance of the instance";
 
@@ -50,15 +44,18 @@ pub struct Responder {
     pub clock: Clock,
     pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub events: Events,
     pub instances: InstancesClient,
     pub reporter: Reporter,
     pub retirements: Retirements,
 }
 
-pub fn claim_of(responder: &Responder, instance: &str) -> Option<Arc<Claim>> {
-    let is_its_claim = |claim: &&Arc<Claim>| claim.provider_id().and_then(cloud::instance_id) == Some(instance);
-    responder.view.snapshot().claims().values().find(is_its_claim).cloned()
+/// A notice does not name the zone, without which the snapshot cannot look the instance up.
+pub async fn claim_of(responder: &Responder, instance: &str) -> Option<Arc<Claim>> {
+    let (snapshot, instance) = (responder.view.snapshot(), instance.to_owned());
+    let is_its_claim = move |claim: &&Arc<Claim>| claim.provider_id().and_then(cloud::instance_id) == Some(&instance);
+    responder.compute.run(move || snapshot.claims().values().find(is_its_claim).cloned()).await
 }
 
 /// The instances that Fleetwright ends itself are announced too.
@@ -68,7 +65,7 @@ fn is_ending(claim: &Claim) -> bool {
 
 /// For a message from the queue.
 pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) -> Result<(), Error> {
-    let Some(claim) = claim_of(responder, instance) else { return Ok(()) };
+    let Some(claim) = claim_of(responder, instance).await else { return Ok(()) };
     let is = |terms: CapacityType| claim.labels.is(names::CAPACITY_TYPE, terms.name());
     match notice {
         // It would leave no time for a drain, so it is believed only of an instance that has ended.
@@ -88,11 +85,8 @@ pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) 
         }
         Notice::Rebalance if is(CapacityType::Spot) => advise(responder, &claim).await?,
         Notice::Spot(_) | Notice::Reclaimed(_) | Notice::Rebalance => {
-            tracing::warn!(
-                instance,
-                notice = notice.kind(),
-                "a notice cannot be true of this instance, and is ignored"
-            );
+            let notice = notice.kind();
+            tracing::warn!(instance, notice, "a notice cannot be true of this instance, and is ignored");
         }
         Notice::Stopping(_) if is_ending(&claim) => {}
         Notice::Stopping(_) => stopping(responder, claim, instance).await?,
@@ -123,7 +117,9 @@ pub async fn maintenance(
     is_confirmed: bool,
 ) -> ClusterResult<()> {
     let ahead = begins.filter(|begins| *begins > responder.clock.now());
-    if let Some(deadline) = ahead.filter(|_| is_confirmed && is_near(responder, ahead))
+    if let Some(deadline) = ahead
+        && is_confirmed
+        && is_near(responder, ahead)
         && !keeps_data_through_maintenance(responder, &claim).await
     {
         return interrupt(responder, claim, ("InstanceUnhealthy", MAINTENANCE), deadline, None).await;
@@ -131,12 +127,8 @@ pub async fn maintenance(
     let is_rescheduled =
         |known: Timestamp| is_confirmed && ahead.is_some_and(|new| new.as_second() != known.as_second());
     if claim.maintenance_at().is_none_or(is_rescheduled) {
-        mark(
-            responder,
-            &claim,
-            [(names::MAINTENANCE.to_owned(), format!("{:.0}", ahead.unwrap_or(responder.clock.now())))],
-        )
-        .await?;
+        let time = ahead.unwrap_or(responder.clock.now());
+        mark(responder, &claim, [(names::MAINTENANCE.to_owned(), format!("{time:.0}"))]).await?;
         responder.events.warn(&claim.object, "InstanceUnhealthy", MAINTENANCE);
     }
     Ok(())
@@ -147,9 +139,9 @@ async fn keeps_data_through_maintenance(responder: &Responder, claim: &Claim) ->
     let has_data = responder
         .view
         .read(|view| view.node_of(claim).is_some_and(|node| view.storage().claim_stored_on(node).is_some()));
-    match claim.provider_id().and_then(cloud::instance_id).filter(|_| has_data) {
-        Some(instance) => !health::ends_in_maintenance(responder, instance).await.unwrap_or(false),
-        None => false,
+    match claim.provider_id().and_then(cloud::instance_id) {
+        Some(instance) if has_data => !health::ends_in_maintenance(responder, instance).await.unwrap_or(false),
+        _ => false,
     }
 }
 
@@ -171,11 +163,8 @@ async fn stopping(responder: &Responder, claim: Arc<Claim>, instance: &str) -> R
     let message = format!("the instance is {}", state.ok_or(Error::Unconfirmed)?.name());
     interrupt(responder, claim.clone(), ("InstanceTerminating", &message), responder.clock.now(), None).await?;
     if !claim.is_interrupted() && !claim.is(Status::INITIALIZED) && !claim.is_deleting() {
-        responder.reporter.failure(
-            &claim,
-            Stage::Boot,
-            format!("InstanceGone: {message} before its node was initialized"),
-        );
+        let failure = format!("InstanceGone: {message} before its node was initialized");
+        responder.reporter.failure(&claim, Stage::Boot, failure);
     }
     Ok(())
 }
@@ -223,14 +212,9 @@ async fn interrupt(
     };
     while claim.object.metadata.uid == uid && is_news(&claim) && !is_ending(&claim) {
         let span = responder.retirements.span(&claim, reason, None);
-        let order = responder.retirements.order(
-            &mut claim,
-            EndCause::Interrupted.name(),
-            message,
-            Some(deadline),
-            report.clone(),
-        );
-        match order.instrument(span).await {
+        let order = Order::new(EndCause::Interrupted.name(), message, responder.clock.now());
+        let order = Order { deadline: Some(deadline), report: report.clone(), ..order };
+        match responder.retirements.order(&mut claim, order).instrument(span).await {
             Ok(()) => {
                 responder.events.warn(&claim.object, reason, message);
                 break;

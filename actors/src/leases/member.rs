@@ -15,17 +15,12 @@ use tokio::time::Instant;
 
 use super::sightings::{Sighting, Sightings};
 use crate::clients::aws::Aws;
-use crate::clients::kube::Kube;
-use crate::clients::random::Random;
+use crate::clients::{Kube, Random};
 use crate::ports::Clock;
 use crate::ports::cluster::{Among, ClusterError, ClusterResult, Key, Kind, Part};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::IndexMessage;
-use crate::protocol::ownership::{Ownership, Peer};
-use crate::protocol::readiness::ReplicaReadiness;
 use crate::protocol::shard::{SHARDS, Shard, deal};
+use crate::protocol::{Change, Changes, IndexMessage, Ownership, Peer, ReplicaReadiness, SettingsView};
 use crate::runtime::{LeaseGuard, Mailbox, Publisher, Subscriber};
-use crate::settings::LiveSettings;
 use crate::telemetry::meters;
 
 /// It tells a Fleetwright leader from Karpenter.
@@ -52,7 +47,7 @@ pub struct MemberHandles {
     pub kube: Kube,
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub readiness: ReplicaReadiness,
     pub index: Mailbox<IndexMessage>,
     pub random: Random,
@@ -136,9 +131,10 @@ impl Member {
 
     /// How long the next round may wait.
     pub fn pause(&self) -> Duration {
-        let alone =
-            self.own(&self.election.lease).filter(|_| self.replicas().count() == 1 && self.shards_served() == SHARDS);
-        alone.map_or(self.handles.settings.get().leases.poll_interval, Sighting::renewal_interval)
+        match self.own(&self.election.lease) {
+            Some(led) if self.replicas().count() == 1 && self.shards_served() == SHARDS => led.renewal_interval(),
+            _ => self.handles.settings.get().leases.poll_interval,
+        }
     }
 
     async fn look(&mut self) -> ClusterResult<()> {
@@ -151,11 +147,8 @@ impl Member {
     /// Names a holder, if the Lease is still as it was last seen.
     async fn put(&self, name: &str, holder: Option<&str>) -> ClusterResult<Option<Lease>> {
         let old = self.sightings.get(name).filter(|seen| seen.exists);
-        let metadata = ObjectMeta {
-            name: Some(name.to_owned()),
-            namespace: Some(self.election.namespace.clone()),
-            ..Default::default()
-        };
+        let namespace = Some(self.election.namespace.clone());
+        let metadata = ObjectMeta { name: Some(name.to_owned()), namespace, ..Default::default() };
         let mut new = old.map_or(Lease { metadata, spec: None }, |seen| seen.lease.clone());
         let (spec, now) = (new.spec.get_or_insert_default(), Some(MicroTime(self.handles.clock.now())));
         if old.and_then(Sighting::holder) != holder {
@@ -183,8 +176,8 @@ impl Member {
         let mut result = Ok(());
         for answer in answers {
             match answer {
-                Ok(lease) => lease.into_iter().for_each(|lease| self.sightings.take(lease, Some(asked_at))),
-                Err(ClusterError::Conflict(_)) => {}
+                Ok(Some(lease)) => self.sightings.take(lease, Some(asked_at)),
+                Ok(None) | Err(ClusterError::Conflict(_)) => {}
                 Err(error) => result = Err(error),
             }
         }
@@ -229,11 +222,11 @@ impl Member {
     }
 
     /// Acts on these shards until these times, and on no others.
-    fn hold(&self, shards: &BTreeMap<Shard, Instant>, peers: Vec<Peer>, rival: Option<String>) {
+    fn serve(&self, shards: &BTreeMap<Shard, Instant>, peers: Vec<Peer>, rival: Option<String>) {
         self.handles.aws.share_among(peers.len());
         let (gained, has_lost_shards) = self.handles.ownership.update_with(|ownership| {
             (ownership.peers, ownership.rival) = (peers, rival);
-            ownership.hold(shards)
+            ownership.serve(shards)
         });
         if has_lost_shards || !gained.is_empty() {
             tracing::info!(shards = self.shards_served(), "this replica's shards have changed");
@@ -314,9 +307,9 @@ impl Member {
         self.handles.ownership.update(|ownership| ownership.leader_term = term);
         let is_ours = holder.as_ref().is_some_and(|holder| holder.starts_with(IDENTITY_PREFIX));
         // Karpenter cannot have the leader Lease before then.
-        let until = present_until.min(leader.filter(|_| is_ours).and_then(Sighting::holds_until));
+        let until = if is_ours { present_until.min(leader.and_then(Sighting::holds_until)) } else { None };
 
-        let leads_until = until.filter(|_| self.own(&self.election.lease).is_some());
+        let leads_until = self.own(&self.election.lease).and(until);
         if !self.leadership.as_ref().is_some_and(|held| held.set_end(leads_until)) {
             self.leadership = leads_until.map(LeaseGuard::until).filter(LeaseGuard::holds);
             self.won.clone_from(&self.leadership);
@@ -330,13 +323,12 @@ impl Member {
             shards: holders.iter().filter(|(_, holder)| *holder == Some(name)).map(|(shard, _)| *shard).collect(),
             digest: seen.lease.metadata.annotations.as_ref().and_then(|all| all.get(names::DIGEST)).cloned(),
         };
-        let rival = holder.clone().filter(|_| !is_ours);
-        self.hold(
-            &BTreeMap::from_iter(held.filter_map(|shard| Some((shard, until?)))),
-            self.living().map(peer).collect(),
-            rival,
-        );
-        if let Some(leader) = holder.as_ref().filter(|_| holder != self.last_leader) {
+        let rival = if is_ours { None } else { holder.clone() };
+        let served = BTreeMap::from_iter(held.filter_map(|shard| Some((shard, until?))));
+        self.serve(&served, self.living().map(peer).collect(), rival);
+        if let Some(leader) = &holder
+            && holder != self.last_leader
+        {
             let lease = self.key(&self.election.lease);
             match is_ours {
                 true => tracing::info!(leader, %lease, "a replica leads"),
@@ -359,11 +351,10 @@ impl Member {
     }
 
     fn resign(&mut self) {
-        [self.presence.take(), self.leadership.take(), self.won.take()]
-            .into_iter()
-            .flatten()
-            .for_each(|held| _ = held.set_end(None));
-        self.hold(&BTreeMap::new(), Vec::new(), None);
+        for held in [self.presence.take(), self.leadership.take(), self.won.take()].into_iter().flatten() {
+            held.set_end(None);
+        }
+        self.serve(&BTreeMap::new(), Vec::new(), None);
     }
 
     /// Hands over all that it holds.
@@ -385,13 +376,8 @@ impl Member {
             // An heir may have left before it could see what it was given.
             let is_ours_to_pass =
                 |holder: &str| named.iter().any(|own| own == holder) && others().all(|(other, _)| other != holder);
-            if !self
-                .sightings
-                .get(&self.election.lease)
-                .filter(|seen| seen.exists)
-                .and_then(Sighting::holder)
-                .is_some_and(is_ours_to_pass)
-            {
+            let leader = self.sightings.get(&self.election.lease).filter(|seen| seen.exists);
+            if !leader.and_then(Sighting::holder).is_some_and(is_ours_to_pass) {
                 return Ok(());
             }
             // In a rolling restart, the newest is the one that stays.

@@ -11,14 +11,11 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::Mutex;
 
 pub use self::member::{Election, Member, MemberHandles};
-use crate::clients::kube::{Kube, ordinal};
+use crate::clients::{Kube, ordinal};
 use crate::ports::cluster::{Among, ClusterError, Kind};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::ClusterView;
 use crate::protocol::digest::Digest;
-use crate::protocol::ownership::Ownership;
-use crate::runtime::{Behavior, Ctx, Publisher, Subscriber};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{Change, Changes, ClusterView, Ownership, SettingsView};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Subscriber};
 use crate::telemetry::meters;
 
 const DIGEST_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,7 +23,7 @@ const CATCH_UP_POLL: Duration = Duration::from_millis(20);
 
 pub struct Handles {
     pub kube: Kube,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
     pub ownership: Subscriber<Ownership>,
     pub changes: Changes,
@@ -53,11 +50,8 @@ impl Leases {
 
 impl Behavior for Leases {
     const KIND: &'static str = "leases";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.leases.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().leases.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         if !std::mem::replace(&mut self.has_begun, true) {
@@ -72,7 +66,9 @@ impl Behavior for Leases {
             (result.err(), member.won.take(), member.pause())
         };
         ctx.perform(round, |actor, (trouble, won, pause), ctx| {
-            if let Some(error) = trouble.as_ref().filter(|_| trouble != actor.trouble) {
+            if let Some(error) = &trouble
+                && trouble != actor.trouble
+            {
                 tracing::warn!(%error, "cannot read or write the Leases; without them this replica does not act");
             }
             if let Some(lease_guard) = won {

@@ -36,7 +36,7 @@ impl Sighting {
 
     /// Until when its holder may act. The last third is for calls in flight, and for clocks that run apart.
     pub fn holds_until(&self) -> Option<Instant> {
-        Some(self.changed_after.filter(|_| self.exists)? + self.duration() * 2 / 3)
+        self.exists.then_some(self.changed_after? + self.duration() * 2 / 3)
     }
 
     pub fn renewal_interval(&self) -> Duration {
@@ -67,7 +67,8 @@ impl Sightings {
             let [name, version] = ["name", "resourceVersion"].map(|field| lease["metadata"][field].as_str());
             match name.and_then(|name| self.by_name.get_mut(name)) {
                 Some(seen) if seen.lease.metadata.resource_version.as_deref() == version => seen.exists = true,
-                _ => decode(lease).into_iter().for_each(|lease| self.take(lease, earlier)),
+                _ if let Ok(lease) = decode(lease) => self.take(lease, earlier),
+                _ => {}
             }
         }
         self.by_name.retain(|_, seen| seen.exists || !seen.has_expired());

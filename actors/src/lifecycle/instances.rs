@@ -10,9 +10,8 @@ use tracing::Span;
 use crate::clients::aws::Aws;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, Instance};
-use crate::protocol::instances::InstancesMessage;
-use crate::runtime::{Behavior, Ctx, Reply};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::InstancesMessage;
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Reply};
 use crate::telemetry::{meters, trace};
 
 /// EC2's limit on the values of one filter.
@@ -24,7 +23,6 @@ type Waiting<T> = BTreeMap<String, Vec<Reply<CloudResult<T>>>>;
 
 pub struct Handles {
     pub aws: Aws,
-    pub settings: LiveSettings,
 }
 
 pub struct Instances {
@@ -44,11 +42,8 @@ impl Instances {
 
 impl Behavior for Instances {
     const KIND: &'static str = "instances";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.instances.log_level;
     type Message = InstancesMessage;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().instances.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (waited, members) =

@@ -14,16 +14,12 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 use crate::clients::aws::Aws;
-use crate::clients::events::Events;
-use crate::clients::kube::Kube;
+use crate::clients::{Computations, Events, Kube};
 use crate::ports::buckets::Call;
-use crate::ports::cluster::Part;
 use crate::ports::{Clock, cloud};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::offerings::ShiftedZones;
-use crate::runtime::{Backoff, Behavior, Ctx, Subscriber};
+use crate::protocol::{ClusterView, ShiftedZones};
+use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn, Rounds, Subscriber};
 use crate::settings::Retry;
-use crate::settings::{LiveSettings, LogLevel};
 
 /// How many instances are being tagged at once.
 const CALLS_IN_FLIGHT: usize = 8;
@@ -34,8 +30,8 @@ pub struct Handles {
     pub kube: Kube,
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
     pub view: ClusterView,
+    pub compute: Computations,
     pub events: Events,
     pub shifted_zones: Subscriber<ShiftedZones>,
 }
@@ -43,13 +39,13 @@ pub struct Handles {
 pub struct Tagger {
     handles: Rc<Handles>,
     pause: Backoff,
-    /// `None` during a round.
-    not_before: Option<Timestamp>,
+    not_before: Timestamp,
+    rounds: Rounds,
 }
 
 impl Tagger {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, pause: Backoff::default(), not_before: Some(Timestamp::MIN) }
+        Self { handles, pause: Backoff::default(), not_before: Timestamp::MIN, rounds: Rounds::default() }
     }
 }
 
@@ -61,34 +57,34 @@ pub fn lacks_tags(claim: &Claim) -> bool {
 
 impl Behavior for Tagger {
     const KIND: &'static str = "tagger";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.tagger.log_level;
     type Message = Infallible;
 
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().tagger.log_level
-    }
-
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (handles, Some(not_before)) = (self.handles.clone(), self.not_before) else { return };
-        if handles.clock.now() < not_before {
-            return ctx.wake_in(handles.clock.until(not_before));
+        let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
+        if handles.clock.now() < self.not_before {
+            return ctx.wake_at(self.not_before);
         }
-        let due = Vec::from_iter(
-            handles.view.snapshot().claims().values().filter(|claim| lacks_tags(claim)).map(|claim| claim.name.clone()),
-        );
-        if due.is_empty() {
+        if !self.rounds.begin() {
             return;
         }
-        self.not_before = None;
-        let round = async move {
-            let results = futures::stream::iter(due).map(|name| tag(&handles, name)).buffer_unordered(CALLS_IN_FLIGHT);
-            results.fold(false, async |any, has_worked| any || has_worked).await
+        let find = move || {
+            Vec::from_iter(snapshot.claims().values().filter(|claim| lacks_tags(claim)).map(|claim| claim.name.clone()))
         };
-        ctx.perform(round, |tagger, has_worked, ctx| {
-            if has_worked {
+        let round = async move {
+            let due = futures::stream::iter(handles.compute.run(find).await);
+            due.map(|name| tag(&handles, name)).buffer_unordered(CALLS_IN_FLIGHT).collect::<Vec<_>>().await
+        };
+        ctx.perform(round, |tagger, results, ctx| {
+            if results.contains(&true) {
                 tagger.pause.reset();
             }
-            tagger.not_before = Some(tagger.handles.clock.after(tagger.pause.next_delay(PAUSE)));
-            tagger.wake(ctx);
+            if !results.is_empty() {
+                tagger.not_before = tagger.handles.clock.after(tagger.pause.next_delay(PAUSE));
+            }
+            if tagger.rounds.end() || !results.is_empty() {
+                tagger.wake(ctx);
+            }
         });
     }
 }
@@ -99,7 +95,7 @@ async fn tag(handles: &Handles, name: Symbol) -> bool {
         return false;
     };
     let Some(instance) = claim.provider_id().and_then(cloud::instance_id) else { return false };
-    let class = handles.view.read(|view| view.classes.get(&Symbol::from(claim.class_name())).cloned());
+    let class = handles.view.class(claim.class_name());
     let mut tags = Tags::from([(names::NODE_CLAIM.to_owned(), name.to_string())]);
     tags.extend(claim.object.status.node_name.clone().map(|node| ("Name".to_owned(), node)));
     tags.retain(|key, _| class.as_ref().is_none_or(|class| !class.spec.tags.contains_key(key)));
@@ -107,14 +103,8 @@ async fn tag(handles: &Handles, name: Symbol) -> bool {
         handles.events.warn(&claim.object, "FailedTagging", format!("Cannot tag {instance}: {error}"));
         return false;
     }
-    let (Some(claim), marks) = (latest(), names::TAGGED.map(|key| (key.to_owned(), "true".to_owned()))) else {
-        return true;
-    };
-    handles
-        .kube
-        .update(&claim.object, Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(marks))
-        .await
-        .is_ok()
+    let Some(claim) = latest() else { return true };
+    handles.kube.annotate(&claim.object, names::TAGGED.map(|key| (key.to_owned(), "true".to_owned()))).await.is_ok()
 }
 
 #[cfg(test)]

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use fleetwright_engine::model::{ContextKind, NamespacedName};
 use futures::stream::BoxStream;
 use serde_json::Value;
+use strum::{EnumIter, IntoEnumIterator};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter)]
 pub enum Kind {
     Pod,
     Node,
@@ -37,33 +38,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 25] = [
-        Self::Pod,
-        Self::Node,
-        Self::DaemonSet,
-        Self::LimitRange,
-        Self::RuntimeClass,
-        Self::NodePool,
-        Self::NodeClaim,
-        Self::NodeClass,
-        Self::Event,
-        Self::Lease,
-        Self::Deployment,
-        Self::ReplicaSet,
-        Self::StatefulSet,
-        Self::PodDisruptionBudget,
-        Self::Namespace,
-        Self::VolumeClaim,
-        Self::Volume,
-        Self::StorageClass,
-        Self::CsiNode,
-        Self::PriorityClass,
-        Self::VolumeAttachment,
-        Self::NodeOverlay,
-        Self::CapacityBuffer,
-        Self::PodTemplate,
-        Self::Service,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::iter()
+    }
 
     /// The API group, the kind's name and its plural.
     pub fn names(self) -> (&'static str, &'static str, &'static str) {
@@ -101,7 +78,7 @@ impl Kind {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
+        Self::all().find(|kind| kind.name() == name)
     }
 
     pub fn version(self) -> &'static str {

@@ -59,14 +59,12 @@ impl Tracer for NoTracer {
     fn link(&self, _: &Span, _: &str) {}
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub enum Clock {
+    #[default]
     System,
     /// Counts tokio's time, which may be paused, from a chosen date.
-    Virtual {
-        epoch: Timestamp,
-        started: Instant,
-    },
+    Virtual { epoch: Timestamp, started: Instant },
 }
 
 impl Clock {

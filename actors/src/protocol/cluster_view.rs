@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use fleetwright_engine::api::NodeClass;
+use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{DaemonTemplate, NamespacedName, Snapshot};
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
@@ -47,6 +49,10 @@ impl ClusterView {
 
     pub fn read<R>(&self, read: impl FnOnce(&Snapshot) -> R) -> R {
         self.snapshot.read(read)
+    }
+
+    pub fn class(&self, name: &str) -> Option<Arc<NodeClass>> {
+        self.read(|view| view.classes.get(&Symbol::from(name)).cloned())
     }
 
     pub fn sync_state(&self) -> SyncState {

@@ -8,7 +8,7 @@ use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
 use k8s_openapi::api::core::v1 as core;
 
-use crate::clients::kube::set_taint;
+use crate::clients::set_taint;
 
 /// How long a node waits for its daemons, for other nodes that must open with it, and for its pods' nominations.
 pub const USHER_PATIENCE: Duration = Duration::from_secs(15);

@@ -13,7 +13,7 @@ use fleetwright_engine::names;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::clients::launch_templates::reserved_market;
+use crate::clients::reserved_market;
 use crate::ports::cloud::{FleetOverride, FleetRequest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Record {
 #[serde(tag = "state", rename_all = "camelCase")]
 pub enum State {
     /// The call may have been made.
-    Open(Batch),
+    Open(LaunchBatch),
     Launched(Launched),
     /// The call was made, and has no instance for this claim.
     Empty,
@@ -44,17 +44,18 @@ pub enum State {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Batch {
+pub struct LaunchBatch {
     pub opened_at: Timestamp,
     /// Each claim's name, and the attempt that this batch is for it.
     pub members: BTreeMap<String, u32>,
-    pub order: Order,
+    #[serde(rename = "order")]
+    pub spec: LaunchSpec,
 }
 
-/// What to ask of EC2 for one node. Claims with equal orders share a call.
+/// What to ask of EC2 for one node. Claims that ask the same share a call.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct LaunchSpec {
     pub capacity_type: CapacityType,
     pub tags: Tags,
     pub choices: Vec<Choice>,
@@ -74,7 +75,7 @@ pub struct Order {
     pub class_hash: Option<String>,
 }
 
-impl Order {
+impl LaunchSpec {
     pub fn pins(&self) -> Labels {
         self.pins.iter().collect()
     }
@@ -116,11 +117,8 @@ impl Record {
     }
 
     pub fn store(&self, claim: &mut NodeClaim) {
-        claim
-            .metadata
-            .annotations
-            .get_or_insert_default()
-            .insert(names::LAUNCH.to_owned(), serde_json::json!(self).to_string());
+        let annotations = claim.metadata.annotations.get_or_insert_default();
+        annotations.insert(names::LAUNCH.to_owned(), serde_json::json!(self).to_string());
     }
 
     /// What the claim's next record has as `called`.
@@ -137,12 +135,12 @@ impl Record {
     }
 }
 
-impl Batch {
+impl LaunchBatch {
     pub fn request(&self, id: &str) -> FleetRequest {
-        let overrides = self.order.choices.iter().flat_map(|choice| {
+        let overrides = self.spec.choices.iter().flat_map(|choice| {
             choice.types.iter().flat_map(move |instance_type| {
                 choice.subnets.iter().map(move |(zone, subnet)| FleetOverride {
-                    priority: self.order.ranking.iter().position(|own| own == instance_type).map(|at| at as u32),
+                    priority: self.spec.ranking.iter().position(|own| own == instance_type).map(|at| at as u32),
                     template: choice.template.clone(),
                     instance_type: instance_type.clone(),
                     zone: zone.clone(),
@@ -150,17 +148,17 @@ impl Batch {
                 })
             })
         });
-        let mut tags = self.order.tags.clone();
+        let mut tags = self.spec.tags.clone();
         tags.insert(names::LAUNCH.to_owned(), id.to_owned());
-        let (count, capacity_type) = (self.members.len() as u32, self.order.capacity_type);
+        let (count, capacity_type) = (self.members.len() as u32, self.spec.capacity_type);
         FleetRequest {
             client_token: id.to_owned(),
             count,
             capacity_type,
             overrides: overrides.collect(),
             tags,
-            market: reserved_market(&self.order.pins()),
-            context: self.order.context.clone(),
+            market: reserved_market(&self.spec.pins()),
+            context: self.spec.context.clone(),
         }
     }
 
@@ -207,7 +205,7 @@ mod tests {
         "members":{"a":2,"b":1,"c":1},"order":{"capacityType":"spot","tags":{"k":"v"},"choices":[
         {"template":"t","imageId":"ami-1","subnets":{"z1":"s1","z2":"s2"},"types":["m5.large","c5.large"]}]}}"#;
 
-    fn batch() -> Batch {
+    fn batch() -> LaunchBatch {
         let State::Open(batch) = serde_json::from_str::<Record>(STORED).unwrap().state else { panic!("not open") };
         batch
     }

@@ -8,11 +8,8 @@ use fleetwright_engine::model::{NamespacedName, Pod, Snapshot};
 use imbl::OrdMap;
 use jiff::Timestamp;
 
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::disruption::DisruptionStatus;
-use crate::protocol::ledger::LedgerView;
-use crate::protocol::pool::PoolMessage;
 use crate::protocol::provisioner::{AuctionNote, ProvisionerMessage};
+use crate::protocol::{ClusterView, DisruptionStatus, LedgerView, PoolMessage};
 use crate::runtime::{Directory, LeaseGuard, Mailbox, Subscriber};
 
 /// One leadership. It is made when the replica is elected, and dropped when the Lease is lost.

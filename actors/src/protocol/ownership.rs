@@ -65,7 +65,7 @@ impl Ownership {
     }
 
     /// Acts on these shards until these times, and on no others. Returns those that are new, and whether any is lost.
-    pub fn hold(&mut self, shards: &BTreeMap<Shard, Instant>) -> (BTreeSet<Shard>, bool) {
+    pub fn serve(&mut self, shards: &BTreeMap<Shard, Instant>) -> (BTreeSet<Shard>, bool) {
         let lost = self.shards.extract_if(.., |shard, lease_guard| !lease_guard.set_end(shards.get(shard).copied()));
         let has_lost = lost.count() > 0;
         let mut gained = BTreeSet::new();
@@ -89,10 +89,10 @@ mod tests {
     fn a_shard_that_is_given_up_stops_those_who_act_under_it() {
         let (mut ownership, shard) = (Ownership::default(), Shard::of("a"));
         let held = BTreeMap::from([(shard, Instant::now() + Duration::from_secs(3600))]);
-        assert_eq!(ownership.hold(&held), ([shard].into(), false));
+        assert_eq!(ownership.serve(&held), ([shard].into(), false));
         let lease_guard = ownership.lease_guard_for("a").unwrap();
-        assert_eq!(ownership.hold(&held), ([].into(), false));
-        assert_eq!(ownership.hold(&BTreeMap::new()), ([].into(), true));
+        assert_eq!(ownership.serve(&held), ([].into(), false));
+        assert_eq!(ownership.serve(&BTreeMap::new()), ([].into(), true));
         assert!(!lease_guard.holds() && ownership.lease_guard_for("a").is_none());
     }
 

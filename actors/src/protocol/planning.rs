@@ -13,8 +13,7 @@ use fleetwright_engine::schedule::{PlacementContext, Policy};
 use jiff::Timestamp;
 
 use crate::ports::Clock;
-use crate::protocol::offerings::{OfferingsView, ShiftedZones};
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::{OfferingsView, SettingsView, ShiftedZones};
 use crate::runtime::Subscriber;
 
 #[derive(Clone)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_engine::error::FieldError;
 use fleetwright_engine::health::{Failure, Scope, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName, Replacement};
@@ -28,11 +29,51 @@ pub enum PoolMessage {
     Mismatched(Arc<Claim>, Vec<NodeMismatch>),
 }
 
-#[derive(Clone, Debug)]
+/// Why a pool has no bid, or has not packed.
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum NoBid {
-    /// The pool expects to be able to bid in a moment, and counts as late.
-    NotYet(String),
-    Out(String),
+    #[error("pool {pool} is static, and launches no node for a pod")]
+    Static { pool: Symbol },
+    #[error("pool {pool} is not Ready: {why}")]
+    NotReady { pool: Symbol, why: Unready },
+    #[error("pool {pool} waits for EC2NodeClass {class} to be resolved")]
+    ClassUnresolved { pool: Symbol, class: Symbol },
+    #[error("pool {pool} is taking in the size of a new node")]
+    LearningSize { pool: Symbol },
+    #[error("pool {pool} did not bid: {error}")]
+    BidUnanswered { pool: Symbol, error: MailError },
+    #[error("pool {pool} did not pack: {error}")]
+    AwardUnanswered { pool: Symbol, error: MailError },
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unready {
+    #[error("it is being deleted")]
+    Deleting,
+    #[error("{0}")]
+    Invalid(FieldError),
+    #[error("EC2NodeClass {0} does not exist")]
+    ClassMissing(Symbol),
+    /// With the message of the class's condition.
+    #[error("EC2NodeClass {0} is not Ready: {1}")]
+    ClassNotReady(Symbol, String),
+}
+
+impl NoBid {
+    /// Whether the pool expects to be able to bid in a moment.
+    pub fn is_late(&self) -> bool {
+        !matches!(self, Self::Static { .. } | Self::NotReady { .. })
+    }
+}
+
+impl From<NoBid> for RefusalReason {
+    fn from(no_bid: NoBid) -> Self {
+        match no_bid {
+            NoBid::Static { pool } => Self::StaticPool { pool },
+            NoBid::NotReady { pool, why } => Self::PoolNotReady { pool, why: why.to_string() },
+            late => Self::Reported(late.to_string()),
+        }
+    }
 }
 
 /// The nodes of an award that a pool has planned claims for.
@@ -43,8 +84,8 @@ pub struct Accepted {
 }
 
 impl Accepted {
-    pub fn nothing(shortfall: String) -> Self {
-        Self { packing: Packing::nothing(RefusalReason::Reported(shortfall)), claims: Vec::new() }
+    pub fn nothing(why: NoBid) -> Self {
+        Self { packing: Packing::nothing(why.into()), claims: Vec::new() }
     }
 }
 
@@ -68,18 +109,36 @@ impl Pools {
     pub async fn bid(&self, pool: &Symbol, demands: Arc<[Demand]>) -> Result<Bid, NoBid> {
         let deadline = self.settings.get().provisioner.bid_deadline;
         let answer = self.ask(pool, deadline, |reply| PoolMessage::Bid(demands, reply)).await;
-        answer.unwrap_or_else(|error| Err(NoBid::NotYet(format!("pool {pool} did not bid: {error}"))))
+        answer.unwrap_or_else(|error| Err(NoBid::BidUnanswered { pool: pool.clone(), error }))
     }
 
     pub async fn award(&self, award: &Award) -> Accepted {
         let message = |reply| PoolMessage::Award(award.demands.clone(), award.examples.clone(), reply);
         let answer = self.ask(&award.pool, PACK_DEADLINE, message).await;
-        answer.unwrap_or_else(|error| Accepted::nothing(format!("pool {} did not pack: {error}", award.pool)))
+        answer.unwrap_or_else(|error| Accepted::nothing(NoBid::AwardUnanswered { pool: award.pool.clone(), error }))
     }
 
     /// Returns the claims that the pool has planned.
     pub async fn replace(&self, pool: &Symbol, purchases: Vec<Purchase>, replacement: Arc<Replacement>) -> Vec<Symbol> {
         let message = |reply| PoolMessage::Replace(purchases, replacement, reply);
         self.ask(pool, PACK_DEADLINE, message).await.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_is_told_what_the_pool_said_and_waits_only_for_a_pool_that_is_late() {
+        let (pool, class) = (|| Symbol::from("a"), || Symbol::from("b"));
+        for (no_bid, is_late) in [
+            (NoBid::Static { pool: pool() }, false),
+            (NoBid::NotReady { pool: pool(), why: Unready::ClassMissing(class()) }, false),
+            (NoBid::ClassUnresolved { pool: pool(), class: class() }, true),
+            (NoBid::BidUnanswered { pool: pool(), error: MailError::Late("pool") }, true),
+        ] {
+            assert_eq!((no_bid.is_late(), no_bid.to_string()), (is_late, RefusalReason::from(no_bid).to_string()));
+        }
     }
 }

@@ -11,7 +11,7 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::pool::NoBid;
+use crate::protocol::NoBid;
 use crate::runtime::Reply;
 
 pub enum ProvisionerMessage {
@@ -42,22 +42,13 @@ pub(crate) enum VirtualPlacement {
     Refused(Arc<str>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum BidOutcome {
     Priced,
     Refused,
     Late,
-}
-
-impl BidOutcome {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Priced => "priced",
-            Self::Refused => "refused",
-            Self::Late => "late",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,10 +69,10 @@ impl BidNote {
                 bid.prices().flatten().reduce(|a, b| a + b),
                 bid.prices().find_map(Result::err).map(ToString::to_string),
             ),
-            Err(NoBid::NotYet(why) | NoBid::Out(why)) => (None, Some(why.clone())),
+            Err(why) => (None, Some(why.to_string())),
         };
         let outcome = match (bid, price_per_hour) {
-            (Err(NoBid::NotYet(_)), _) => BidOutcome::Late,
+            (Err(why), _) if why.is_late() => BidOutcome::Late,
             (_, Some(_)) => BidOutcome::Priced,
             (_, None) => BidOutcome::Refused,
         };

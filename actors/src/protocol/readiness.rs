@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fleetwright_engine::catalog::Market;
 
 use crate::clients::cluster_info::ClusterInfo;
-use crate::protocol::cluster_view::ClusterView;
+use crate::protocol::ClusterView;
 use crate::runtime::Subscriber;
 
 #[derive(Clone)]

@@ -11,9 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::ports::Clock;
-use crate::protocol::leadership::Leadership;
-use crate::protocol::offerings::{OfferingsView, Shortage};
-use crate::protocol::pool::PoolMessage;
+use crate::protocol::{Leadership, OfferingsView, PoolMessage, Shortage};
 use crate::runtime::Directory;
 
 pub trait Topic: Serialize + DeserializeOwned {

@@ -12,21 +12,19 @@ use fleetwright_engine::model::{Pod, Snapshot};
 use imbl::OrdMap;
 use serde_json::Value;
 
-use crate::clients::kube::Kube;
+use crate::clients::{Computations, Kube};
 use crate::ports::Clock;
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::leadership::VirtualPods;
 use crate::protocol::provisioner::{Placements, VirtualPlacement};
-use crate::runtime::{Behavior, Ctx, Publisher, Subscriber};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{Change, Changes, ClusterView, SettingsView, VirtualPods};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Rounds, Subscriber};
 
 pub struct Handles {
     pub kube: Kube,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub placements: Subscriber<Placements>,
     pub changes: Changes,
     pub virtual_pods: Publisher<VirtualPods>,
@@ -34,49 +32,46 @@ pub struct Handles {
 
 pub struct Buffers {
     handles: Rc<Handles>,
-    is_busy: bool,
-    is_owed: bool,
+    rounds: Rounds,
 }
 
 impl Buffers {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, is_busy: false, is_owed: false }
+        Self { handles, rounds: Rounds::default() }
     }
 }
 
 impl Behavior for Buffers {
     const KIND: &'static str = "buffers";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.buffers.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().buffers.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
-        self.is_owed = true;
-        if self.is_busy
-            || !handles.view.is_synced()
-            || (snapshot.buffers.is_empty() && handles.virtual_pods.read(OrdMap::is_empty))
-        {
+        let is_idle = snapshot.buffers.is_empty() && handles.virtual_pods.read(OrdMap::is_empty);
+        if !handles.view.is_synced() || !self.rounds.begin() {
             return;
         }
-        (self.is_busy, self.is_owed) = (true, false);
+        if is_idle {
+            self.rounds.end();
+            return;
+        }
         let round = async move {
             let all =
                 futures::future::join_all(snapshot.buffers.values().map(|buffer| refresh(&handles, buffer))).await;
-            let pods: VirtualPods = all.into_iter().flatten().map(|pod| (pod.id.clone(), pod)).collect();
-            if handles.virtual_pods.replace(pods) {
+            let old = handles.virtual_pods.read(OrdMap::clone);
+            let gather = move || {
+                let new: VirtualPods = all.into_iter().flatten().map(|pod| (pod.id.clone(), pod)).collect();
+                (new != old).then_some(new)
+            };
+            if let Some(new) = handles.compute.run(gather).await {
+                handles.virtual_pods.update(|pods| *pods = new);
                 handles.changes.announce(Change::VirtualPods);
             }
         };
         ctx.perform(round, |actor, (), ctx| {
-            actor.is_busy = false;
-            ctx.wake_in(if actor.is_owed {
-                Duration::from_millis(100)
-            } else {
-                actor.handles.settings.get().buffers.interval
-            });
+            let interval = actor.handles.settings.get().buffers.interval;
+            ctx.wake_in(if actor.rounds.end() { Duration::from_millis(100) } else { interval });
         });
     }
 }
@@ -103,19 +98,23 @@ async fn refresh(handles: &Handles, buffer: &CapacityBuffer) -> Vec<Arc<Pod>> {
         },
     };
     let generation = source.as_ref().ok().and_then(|source| source["metadata"]["generation"].as_i64());
-    let pods = source.and_then(|source| {
-        buffer.pods(&source, snapshot.admission()).map_err(|error| ("ResolutionFailed", error.to_string()))
-    });
-    let findings = findings(&pods, &handles.placements.get(), &snapshot);
+    let (own, placements) = (buffer.clone(), handles.placements.get());
+    let resolve = move || {
+        let pods = source.and_then(|source| {
+            own.pods(&source, snapshot.admission()).map_err(|error| ("ResolutionFailed", error.to_string()))
+        });
+        (findings(&pods, &placements, &snapshot), pods)
+    };
+    let (findings, pods) = handles.compute.run(resolve).await;
     let change = |buffer: &mut CapacityBuffer| {
         let status = &mut buffer.status;
         status.replicas = pods.as_ref().ok().and_then(|pods| pods.len().try_into().ok());
         status.pod_template_ref.clone_from(&buffer.spec.pod_template_ref);
-        status.pod_template_generation = generation.filter(|_| buffer.spec.pod_template_ref.is_some());
+        status.pod_template_generation = buffer.spec.pod_template_ref.as_ref().and(generation);
         status.provisioning_strategy = Some(buffer.spec.provisioning_strategy.clone());
-        findings
-            .into_iter()
-            .for_each(|finding| status.conditions.set(finding, buffer.metadata.generation, handles.clock.now()));
+        for finding in findings {
+            status.conditions.set(finding, buffer.metadata.generation, handles.clock.now());
+        }
     };
     if let Err(error) = handles.kube.update(buffer, Part::Status, change).await {
         tracing::debug!(%error, buffer = buffer.name(), "cannot write the status yet");

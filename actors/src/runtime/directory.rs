@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use fleetwright_engine::labels::Symbol;
 
+use super::lock;
 use super::{Behavior, LeaseGuard, Mailbox, Supervisor};
 
 pub struct Directory<M: Send + 'static>(Arc<Mutex<BTreeMap<Symbol, Listing<M>>>>);
@@ -36,17 +37,13 @@ impl<M: Send> Clone for Directory<M> {
 }
 
 impl<M: Send> Directory<M> {
-    fn listings(&self) -> MutexGuard<'_, BTreeMap<Symbol, Listing<M>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn get(&self, name: &Symbol) -> Option<Mailbox<M>> {
-        self.listings().get(name)?.open_mailbox()
+        lock(&self.0).get(name)?.open_mailbox()
     }
 
     /// In the order of their names.
     pub fn all(&self) -> Vec<Mailbox<M>> {
-        self.listings().values().filter_map(Listing::open_mailbox).collect()
+        lock(&self.0).values().filter_map(Listing::open_mailbox).collect()
     }
 
     /// Returns whether there is such an actor.
@@ -69,7 +66,7 @@ impl<M: Send> Directory<M> {
         lease_guard: LeaseGuard,
         create: impl Fn() -> B + 'static,
     ) {
-        self.listings().insert(name.clone(), Listing { mailbox: mailbox.clone(), lease_guard: lease_guard.clone() });
+        lock(&self.0).insert(name.clone(), Listing { mailbox: mailbox.clone(), lease_guard: lease_guard.clone() });
         let registration = Registration { directory: self.clone(), name: name.clone(), mailbox: mailbox.clone() };
         supervisor.start(&mailbox, name, lease_guard, move || {
             let _dropped_when_the_actor_ends = &registration;
@@ -86,7 +83,7 @@ struct Registration<M: Send + 'static> {
 
 impl<M: Send> Drop for Registration<M> {
     fn drop(&mut self) {
-        let mut listings = self.directory.listings();
+        let mut listings = lock(&self.directory.0);
         // Another actor may have the name by now.
         if listings.get(&self.name).is_some_and(|listing| listing.mailbox.is_same(&self.mailbox)) {
             listings.remove(&self.name);

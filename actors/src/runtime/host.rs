@@ -10,18 +10,24 @@ use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, ActorStreamExt, AsyncContext, Context, SpawnHandle};
 use futures::{FutureExt, Stream, StreamExt};
+use jiff::Timestamp;
 use metrics::{Histogram, histogram};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::stats::Place;
 use super::{Acting, ActorStats, LeaseGuard, Mailbox};
-use crate::settings::LogLevel;
+use crate::ports::Clock;
+use crate::settings::{LiveSettings, LogLevel, Settings};
 use crate::telemetry::{meters, trace};
+
+/// Picks one actor's `logLevel`.
+pub type LogLevelIn = fn(&Settings) -> Option<LogLevel>;
 
 /// An actor's logic. No method waits: anything slow goes through [`Ctx::perform`].
 pub trait Behavior: Sized + Unpin + 'static {
     const KIND: &'static str;
+    const LOG_LEVEL: LogLevelIn;
     type Message: Send + 'static;
 
     /// Runs at the start, when state has changed, and when the time given to [`Ctx::wake_in`] comes.
@@ -34,7 +40,10 @@ pub trait Behavior: Sized + Unpin + 'static {
         None
     }
 
-    fn log_level(&self) -> Option<LogLevel>;
+    /// For an actor to which a pool's settings apply, in place of the common ones.
+    fn own_settings(&self) -> Option<Arc<Settings>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +84,8 @@ pub(super) struct ActorHost<B: Behavior> {
     behavior: B,
     mailbox: Mailbox<B::Message>,
     name: Arc<str>,
+    settings: LiveSettings,
+    clock: Clock,
     waits: Histogram,
     handling: Histogram,
     life: Rc<Lifeline>,
@@ -82,10 +93,17 @@ pub(super) struct ActorHost<B: Behavior> {
 }
 
 impl<B: Behavior> ActorHost<B> {
-    pub fn new(behavior: B, mailbox: Mailbox<B::Message>, name: Arc<str>, life: Rc<Lifeline>) -> Self {
+    pub fn new(
+        behavior: B,
+        mailbox: Mailbox<B::Message>,
+        name: Arc<str>,
+        settings: LiveSettings,
+        clock: Clock,
+        life: Rc<Lifeline>,
+    ) -> Self {
         let [waits, handling] =
             [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
-        Self { behavior, mailbox, name, waits, handling, life, alarm: None }
+        Self { behavior, mailbox, name, settings, clock, waits, handling, life, alarm: None }
     }
 
     /// Every call into the behavior goes through here. actix must never see a panic: it polls an actor once
@@ -98,8 +116,10 @@ impl<B: Behavior> ActorHost<B> {
                 if stats.panic_is_due.load(Ordering::SeqCst) {
                     resume_unwind(Box::new("an injected panic"));
                 }
-                let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: self.behavior.log_level() };
-                let mut ctx = Ctx { context, alarm: &mut self.alarm, life: &self.life, stats, acting };
+                let settings = self.behavior.own_settings().unwrap_or_else(|| self.settings.get());
+                let acting = &Acting { kind: B::KIND, object: self.name.clone(), log_level: (B::LOG_LEVEL)(&settings) };
+                let mut ctx =
+                    Ctx { context, alarm: &mut self.alarm, life: &self.life, stats, acting, clock: self.clock };
                 acting.scope(|| call(&mut self.behavior, &mut ctx));
             };
             if catch_unwind(AssertUnwindSafe(act)).is_err() {
@@ -138,7 +158,9 @@ impl<B: Behavior> actix::Handler<Mail<B::Message>> for ActorHost<B> {
                 self.waits.record(waited);
                 self.enter(context, |behavior, ctx| {
                     let own = if sender.is_none() { None } else { behavior.span(&message, &sender) };
-                    own.iter().for_each(|span| _ = span.record(trace::MAILBOX_WAIT, waited.as_secs_f64()));
+                    if let Some(span) = &own {
+                        span.record(trace::MAILBOX_WAIT, waited.as_secs_f64());
+                    }
                     own.unwrap_or(sender).in_scope(|| behavior.handle(message, ctx));
                 });
             }
@@ -155,6 +177,7 @@ pub struct Ctx<'a, B: Behavior> {
     life: &'a Rc<Lifeline>,
     stats: &'a Arc<ActorStats>,
     acting: &'a Acting,
+    pub(super) clock: Clock,
 }
 
 impl<B: Behavior> Ctx<'_, B> {
@@ -172,6 +195,13 @@ impl<B: Behavior> Ctx<'_, B> {
         });
         if let Some((_, later)) = self.alarm.replace((due, timer)) {
             self.context.cancel_future(later);
+        }
+    }
+
+    /// As [`Self::wake_in`]. `None` asks for nothing.
+    pub fn wake_at(&mut self, time: impl Into<Option<Timestamp>>) {
+        if let Some(time) = time.into() {
+            self.wake_in(self.clock.until(time));
         }
     }
 

@@ -1,9 +1,11 @@
 //! The right to act for a while.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use tokio::time::Instant;
+
+use super::lock;
 
 /// It is checked each time that code under it is about to run, so a process that wakes from a freeze does nothing more
 /// in its name. Once it has ended it never holds again.
@@ -33,18 +35,17 @@ impl LeaseGuard {
         Self(Arc::new(Mutex::new(Term::Until(end))))
     }
 
-    fn term(&self) -> MutexGuard<'_, Term> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn holds(&self) -> bool {
-        self.term().holds()
+        lock(&self.0).holds()
     }
 
     /// Moves its end, or with `None` ends it now. Returns whether it holds.
     pub fn set_end(&self, end: Option<Instant>) -> bool {
-        let mut term = self.term();
-        *term = end.filter(|_| term.holds()).map_or(Term::Ended, Term::Until);
+        let mut term = lock(&self.0);
+        *term = match end {
+            Some(end) if term.holds() => Term::Until(end),
+            _ => Term::Ended,
+        };
         term.holds()
     }
 

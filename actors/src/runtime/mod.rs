@@ -9,22 +9,29 @@ mod host;
 mod lease_guard;
 mod mailbox;
 mod published;
+mod rounds;
 mod stats;
 mod supervisor;
 #[cfg(test)]
 mod tests;
-mod throttle;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use acting::Acting;
 pub use backoff::Backoff;
 pub use directory::Directory;
-pub use host::{Behavior, Ctx};
+pub use host::{Behavior, Ctx, LogLevelIn};
 pub use lease_guard::LeaseGuard;
 pub use mailbox::{MailError, Mailbox, Reply};
 pub use published::{EntryPublisher, PublishedMap, Publisher, Subscriber};
+pub use rounds::{Rounds, Throttle};
 pub use stats::ActorStats;
 pub use supervisor::Supervisor;
-pub use throttle::Throttle;
+
+/// A panic ends one actor, and must not lock the others out.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Runs a future on an actix system whose clock stands still, and jumps whenever every task waits.
 #[cfg(any(test, feature = "simulation"))]

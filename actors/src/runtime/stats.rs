@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::time::Instant;
 
@@ -46,7 +46,7 @@ impl ActorStats {
     }
 
     pub(super) fn ping(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.pinged_at.lock().unwrap_or_else(PoisonError::into_inner)
+        super::lock(&self.pinged_at)
     }
 }
 

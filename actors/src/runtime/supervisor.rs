@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::AsyncContext;
@@ -12,8 +12,10 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::host::{ActorHost, Life, Lifeline};
+use super::lock;
 use super::{ActorStats, Backoff, Behavior, LeaseGuard, Mailbox};
-use crate::settings::Retry;
+use crate::ports::Clock;
+use crate::settings::{LiveSettings, Retry};
 use crate::telemetry::meters;
 
 /// Before an actor that has panicked starts again.
@@ -24,6 +26,8 @@ const HEALTHY_AFTER: Duration = Duration::from_mins(1);
 #[derive(Clone, Default)]
 pub struct Supervisor {
     children: Arc<Mutex<Children>>,
+    settings: LiveSettings,
+    clock: Clock,
 }
 
 #[derive(Default)]
@@ -43,14 +47,18 @@ struct Child {
 }
 
 impl Supervisor {
+    pub fn new(settings: LiveSettings, clock: Clock) -> Self {
+        Self { children: Arc::default(), settings, clock }
+    }
+
     /// Each actor that has not finished.
     pub fn actors(&self) -> Vec<Arc<ActorStats>> {
-        self.children().tasks.values().map(|child| child.stats.clone()).collect()
+        lock(&self.children).tasks.values().map(|child| child.stats.clone()).collect()
     }
 
     /// Has each actor of a kind panic.
     pub fn inject_panic(&self, kind: &str) {
-        for child in self.children().tasks.values().filter(|child| child.stats.kind == kind) {
+        for child in lock(&self.children).tasks.values().filter(|child| child.stats.kind == kind) {
             child.stats.panic_is_due.store(true, Ordering::SeqCst);
             (child.wake)();
         }
@@ -58,11 +66,7 @@ impl Supervisor {
 
     /// How many there have been that nobody injected.
     pub fn panics(&self) -> usize {
-        self.children().panics
-    }
-
-    fn children(&self) -> MutexGuard<'_, Children> {
-        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.children).panics
     }
 
     /// Runs an actor behind `mailbox` until it finishes or its Lease is lost. After a panic, `create` makes it anew.
@@ -73,7 +77,7 @@ impl Supervisor {
         lease_guard: LeaseGuard,
         create: impl Fn() -> B + 'static,
     ) {
-        let mut children = self.children();
+        let mut children = lock(&self.children);
         if children.halted {
             return;
         }
@@ -90,8 +94,9 @@ impl Supervisor {
             loop {
                 let (born, life) = (Instant::now(), Lifeline::under(own.clone()));
                 if let Ok(behavior) = catch_unwind(AssertUnwindSafe(&create)) {
-                    let mut actor =
-                        context.into_future(ActorHost::new(behavior, mailbox.clone(), name.clone(), life.clone()));
+                    let (settings, clock) = (supervisor.settings.clone(), supervisor.clock);
+                    let host = ActorHost::new(behavior, mailbox.clone(), name.clone(), settings, clock, life.clone());
+                    let mut actor = context.into_future(host);
                     let _silenced_before_the_actor_drops = EndOnDrop(life.clone());
                     (&mut actor).await;
                 }
@@ -106,13 +111,13 @@ impl Supervisor {
                 }
                 let delay = backoff.next_delay(RESTART);
                 if !mailbox.stats().panic_is_due.swap(false, Ordering::SeqCst) {
-                    supervisor.children().panics += 1;
+                    lock(&supervisor.children).panics += 1;
                     tracing::error!(actor = B::KIND, name = &*name, ?delay, "actor panicked; restarting it");
                 }
                 tokio::time::sleep(delay).await;
                 context = open_mailbox::<B>(&mailbox);
             }
-            supervisor.children().tasks.remove(&id);
+            lock(&supervisor.children).tasks.remove(&id);
         });
         children
             .tasks
@@ -121,13 +126,13 @@ impl Supervisor {
 
     /// Frees the actors whose Lease is lost. They act no more in any case.
     pub fn dismiss_lapsed(&self) {
-        let mut children = self.children();
+        let mut children = lock(&self.children);
         children.tasks.extract_if(.., |_, child| !child.lease_guard.holds()).for_each(|(_, child)| child.task.abort());
     }
 
     /// Stops every actor where it stands, as `kill -9` would.
     pub fn halt(&self) {
-        let mut children = self.children();
+        let mut children = lock(&self.children);
         children.halted = true;
         std::mem::take(&mut children.tasks).into_values().for_each(|child| child.task.abort());
     }

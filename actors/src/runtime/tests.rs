@@ -29,6 +29,7 @@ enum Order {
 
 impl Behavior for Probe {
     const KIND: &'static str = "probe";
+    const LOG_LEVEL: LogLevelIn = |_| None;
     type Message = Order;
 
     fn wake(&mut self, _: &mut Ctx<'_, Self>) {
@@ -37,10 +38,6 @@ impl Behavior for Probe {
 
     fn span(&self, _: &Order, sender: &Span) -> Option<Span> {
         Some(tracing::info_span!(parent: sender, "handle"))
-    }
-
-    fn log_level(&self) -> Option<crate::settings::LogLevel> {
-        None
     }
 
     fn handle(&mut self, order: Order, ctx: &mut Ctx<'_, Self>) {

@@ -6,7 +6,7 @@ use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::schedule::{Flexibility, Policy};
 use fleetwright_engine::spot::Diversity;
 
-use super::{DisruptionSettings, MinValuesPolicy, OfferingsSettings, PreferencePolicy, ProvisionerSettings, Sections};
+use super::{MinValuesPolicy, OfferingsSettings, PreferencePolicy, ProvisionerSettings, Sections};
 
 impl Sections {
     pub fn sizing(&self) -> Sizing {
@@ -34,25 +34,16 @@ impl Sections {
     }
 
     pub fn for_disruption(&self) -> PoolSettings {
-        let DisruptionSettings {
-            min_savings,
-            stalled_after,
-            expiry_lead,
-            node_repair,
-            max_unhealthy,
-            move_lapses_after,
-            ..
-        } = self.disruption;
         PoolSettings {
-            min_savings,
-            stalled_after,
+            min_savings: self.disruption.min_savings,
+            stalled_after: self.disruption.stalled_after,
             stuck_after: self.claim.stuck_after,
-            expiry_lead,
-            repairs_nodes: node_repair,
+            expiry_lead: self.disruption.expiry_lead,
+            repairs_nodes: self.disruption.node_repair,
             replaces_spot_with_spot: self.features.spot_to_spot_consolidation,
             max_forced: self.disruption.max_forced,
-            max_unhealthy,
-            move_lapses_after,
+            max_unhealthy: self.disruption.max_unhealthy,
+            move_lapses_after: self.disruption.move_lapses_after,
         }
     }
 

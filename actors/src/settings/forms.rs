@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::ops::RangeBounds;
 use std::time::Duration;
 
 use fleetwright_engine::api::ResourceList;
@@ -37,47 +38,51 @@ pub trait Section {
 
 pub trait Form<T> {
     /// An error's field is empty unless the fault lies further in.
-    fn apply(held: &mut T, given: &Value) -> Result<(), FieldError>;
-    fn shape(held: &T) -> Shape;
+    fn apply(&self, held: &mut T, given: &Value) -> Result<(), FieldError>;
+    fn shape(&self, held: &T) -> Shape;
 }
 
 /// A form that is read whole.
-pub trait Leaf<T> {
-    fn read(given: &Value) -> Result<T, String>;
-    fn show(held: &T) -> Value;
-    fn schema() -> Value;
+pub struct Leaf<T> {
+    read: fn(&Value) -> Result<T, String>,
+    show: fn(&T) -> Value,
+    schema: fn() -> Value,
 }
 
+impl<T> Form<T> for Leaf<T> {
+    fn apply(&self, held: &mut T, given: &Value) -> Result<(), FieldError> {
+        *held = (self.read)(given).map_err(|problem| FieldError::new("", problem))?;
+        Ok(())
+    }
+
+    fn shape(&self, held: &T) -> Shape {
+        Shape::Value { value: (self.show)(held), schema: self.schema }
+    }
+}
+
+/// The form of a section within another.
 pub struct Nested;
 
 impl<T: Section> Form<T> for Nested {
-    fn apply(held: &mut T, given: &Value) -> Result<(), FieldError> {
+    fn apply(&self, held: &mut T, given: &Value) -> Result<(), FieldError> {
         held.apply(given)
     }
 
-    fn shape(held: &T) -> Shape {
+    fn shape(&self, held: &T) -> Shape {
         Shape::Section(held.keys())
     }
 }
 
-macro_rules! leaves {
-    ($($form:ident),*) => {$(
-        impl<T> Form<T> for $form where Self: Leaf<T> {
-            fn apply(held: &mut T, given: &Value) -> Result<(), FieldError> {
-                Self::read(given).map(|read| *held = read).map_err(|problem| FieldError::new("", problem))
-            }
-
-            fn shape(held: &T) -> Shape {
-                Shape::Value { value: Self::show(held), schema: Self::schema }
-            }
-        }
-    )*};
-}
-
-leaves!(Plain, Span, OptionalSpan, Period, Count, Percent, Share, Portion, Dollars, Limits, Buckets);
-
-/// Declares a section. Each key has its meaning, its type, the form that it is written in, and its default.
+/// Declares a section. Each key has its meaning, its type, the form that it is written in, and its default. An actor's
+/// section also gets the key `logLevel`.
 macro_rules! section {
+    (actor $name:ident { $($keys:tt)* }) => {
+        section!($name {
+            $($keys)*
+            /// This actor's log level, in place of `log.level`.
+            log_level: Option<LogLevel> as plain = None;
+        });
+    };
     ($(#[$attribute:meta])* $name:ident { $($(#[doc = $doc:literal])+ $field:ident: $type:ty as $form:ident = $default:expr;)* }) => {
         #[derive(Clone, Debug, PartialEq)]
         $(#[$attribute])*
@@ -95,7 +100,7 @@ macro_rules! section {
             fn apply(&mut self, fragment: &Value) -> Result<(), FieldError> {
                 for (key, given) in keys_in(fragment)? {
                     match key {
-                        $(_ if *key == camel_case(stringify!($field)) => <$form as Form<$type>>::apply(&mut self.$field, given),)*
+                        $(_ if *key == camel_case(stringify!($field)) => $form().apply(&mut self.$field, given),)*
                         _ => Err(unknown(self)),
                     }
                     .map_err(|error| at(key, error))?;
@@ -107,7 +112,7 @@ macro_rules! section {
                 vec![$(Key {
                     name: camel_case(stringify!($field)),
                     meaning: concat!($($doc),+).trim().to_owned(),
-                    shape: <$form as Form<$type>>::shape(&self.$field),
+                    shape: $form().shape(&self.$field),
                 },)*]
             }
         }
@@ -137,199 +142,131 @@ pub fn camel_case(name: &str) -> String {
     name.split('_').enumerate().map(|(at, word)| if at == 0 { word.to_owned() } else { capital(word) }).collect()
 }
 
+pub fn nested() -> Nested {
+    Nested
+}
+
 /// As serde has it.
-pub struct Plain;
+pub fn plain<T: Serialize + DeserializeOwned + JsonSchema>() -> Leaf<T> {
+    Leaf { read: read_plain, show: |held| json!(held), schema: schema_of::<T> }
+}
 
-impl<T: Serialize + DeserializeOwned + JsonSchema> Leaf<T> for Plain {
-    fn read(given: &Value) -> Result<T, String> {
-        decode(given).map_err(|error| if error.field == "." { error.problem } else { error.to_string() })
-    }
+fn read_plain<T: DeserializeOwned>(given: &Value) -> Result<T, String> {
+    decode(given).map_err(|error| if error.field == "." { error.problem } else { error.to_string() })
+}
 
-    fn show(held: &T) -> Value {
-        json!(held)
-    }
+fn schema_of<T: JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft2020_12().with(|own| {
+        (own.inline_subschemas, own.meta_schema) = (true, None);
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    _ = (schema.remove("title"), schema.remove("format"));
+    schema.into()
+}
 
-    fn schema() -> Value {
-        let settings = schemars::generate::SchemaSettings::draft2020_12().with(|own| {
-            (own.inline_subschemas, own.meta_schema) = (true, None);
-        });
-        let mut schema = settings.into_generator().into_root_schema_for::<T>();
-        _ = (schema.remove("title"), schema.remove("format"));
-        schema.into()
-    }
+fn within<T: PartialOrd>(value: T, range: impl RangeBounds<T>, problem: &str) -> Result<T, String> {
+    if range.contains(&value) { Ok(value) } else { Err(problem.to_owned()) }
+}
+
+pub fn read_span(given: &Value) -> Result<Duration, String> {
+    duration::parse(&given.as_str().map_or_else(|| given.to_string(), str::to_owned)).map_err(|error| error.to_string())
 }
 
 /// A duration such as `90s`.
-pub struct Span;
-
-impl Leaf<Duration> for Span {
-    fn read(given: &Value) -> Result<Duration, String> {
-        duration::parse(&given.as_str().map_or_else(|| given.to_string(), str::to_owned))
-            .map_err(|error| error.to_string())
-    }
-
-    fn show(held: &Duration) -> Value {
-        duration::format(*held).into()
-    }
-
-    fn schema() -> Value {
-        json!({"anyOf": [{"type": "string", "pattern": r"^(0|([0-9.]+(h|m|s|ms|us|µs|ns))+)$"}, {"const": 0}]})
+pub fn span() -> Leaf<Duration> {
+    Leaf {
+        read: read_span,
+        show: |held| duration::format(*held).into(),
+        schema: || json!({"anyOf": [{"type": "string", "pattern": r"^(0|([0-9.]+(h|m|s|ms|us|µs|ns))+)$"}, {"const": 0}]}),
     }
 }
 
 /// A duration that is worked out unless it is given.
-pub struct OptionalSpan;
-
-impl Leaf<Option<Duration>> for OptionalSpan {
-    fn read(given: &Value) -> Result<Option<Duration>, String> {
-        Span::read(given).map(Some)
-    }
-
-    fn show(held: &Option<Duration>) -> Value {
-        held.as_ref().map_or(Value::Null, Span::show)
-    }
-
-    fn schema() -> Value {
-        Span::schema()
+pub fn optional_span() -> Leaf<Option<Duration>> {
+    Leaf {
+        read: |given| read_span(given).map(Some),
+        show: |held| held.map(duration::format).into(),
+        schema: span().schema,
     }
 }
 
 /// A duration that something repeats at or waits for, so that zero would spin.
-pub struct Period;
-
-impl Leaf<Duration> for Period {
-    fn read(given: &Value) -> Result<Duration, String> {
-        Some(Span::read(given)?)
-            .filter(|period| period.as_millis() > 0)
-            .ok_or_else(|| "must be at least 1ms".to_owned())
-    }
-
-    fn show(held: &Duration) -> Value {
-        Span::show(held)
-    }
-
-    fn schema() -> Value {
-        json!({"type": "string", "pattern": r"^([0-9.]+(h|m|s|ms|us|µs|ns))+$"})
+pub fn period() -> Leaf<Duration> {
+    Leaf {
+        read: |given| within(read_span(given)?, Duration::from_millis(1).., "must be at least 1ms"),
+        schema: || json!({"type": "string", "pattern": r"^([0-9.]+(h|m|s|ms|us|µs|ns))+$"}),
+        ..span()
     }
 }
 
-const LARGEST_COUNT: usize = 1_000_000_000;
-
-pub struct Count;
-
-impl Leaf<usize> for Count {
-    fn read(given: &Value) -> Result<usize, String> {
-        let count: NonZeroUsize = Plain::read(given)?;
-        Some(count.get())
-            .filter(|count| *count <= LARGEST_COUNT)
-            .ok_or_else(|| format!("must be at most {LARGEST_COUNT}"))
+pub fn count() -> Leaf<usize> {
+    const LARGEST: usize = 1_000_000_000;
+    Leaf {
+        read: |given| {
+            within(read_plain::<NonZeroUsize>(given)?.get(), ..=LARGEST, &format!("must be at most {LARGEST}"))
+        },
+        schema: || json!({"type": "integer", "minimum": 1, "maximum": LARGEST}),
+        ..plain()
     }
+}
 
-    fn show(held: &usize) -> Value {
-        json!(held)
-    }
-
-    fn schema() -> Value {
-        json!({"type": "integer", "minimum": 1, "maximum": LARGEST_COUNT})
-    }
+fn read_percent(given: &Value) -> Result<f64, String> {
+    let number = given.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
+    let number = number.filter(|number| (0.0..1e12).contains(number));
+    number.map(|number| number / 100.0).ok_or_else(|| format!("{given} is not a percentage such as 25%"))
 }
 
 /// Any percentage, held as a fraction.
-pub struct Percent;
-
-impl Leaf<f64> for Percent {
-    fn read(given: &Value) -> Result<f64, String> {
-        let number = given.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
-        let number = number.filter(|number| (0.0..1e12).contains(number));
-        number.map(|number| number / 100.0).ok_or_else(|| format!("{given} is not a percentage such as 25%"))
-    }
-
-    fn show(held: &f64) -> Value {
-        format!("{}%", (held * 1e11).round() / 1e9).into()
-    }
-
-    fn schema() -> Value {
-        json!({"type": "string", "pattern": r"^[0-9.]+ *%$"})
+pub fn percent() -> Leaf<f64> {
+    Leaf {
+        read: read_percent,
+        show: |held| format!("{}%", (held * 1e11).round() / 1e9).into(),
+        schema: || json!({"type": "string", "pattern": r"^[0-9.]+ *%$"}),
     }
 }
 
-macro_rules! percentage {
-    ($form:ident, $range:expr, $problem:literal) => {
-        pub struct $form;
-
-        impl Leaf<f64> for $form {
-            fn read(given: &Value) -> Result<f64, String> {
-                Some(Percent::read(given)?).filter(|share| $range.contains(share)).ok_or_else(|| $problem.to_owned())
-            }
-
-            fn show(held: &f64) -> Value {
-                Percent::show(held)
-            }
-
-            fn schema() -> Value {
-                Percent::schema()
-            }
-        }
-    };
+pub fn share() -> Leaf<f64> {
+    Leaf { read: |given| within(read_percent(given)?, 0.0..1.0, "must be under 100%"), ..percent() }
 }
 
-percentage!(Share, 0.0..1.0, "must be under 100%");
-percentage!(Portion, 0.01..=1.0, "must be from 1% to 100%");
+pub fn portion() -> Leaf<f64> {
+    Leaf { read: |given| within(read_percent(given)?, 0.01..=1.0, "must be from 1% to 100%"), ..percent() }
+}
 
 /// Dollars an hour, or none.
-pub struct Dollars;
-
-impl Leaf<Price> for Dollars {
-    fn read(given: &Value) -> Result<Price, String> {
-        let dollars: f64 = Plain::read(given)?;
+pub fn dollars() -> Leaf<Price> {
+    let read = |given: &Value| {
+        let dollars: f64 = read_plain(given)?;
         if dollars == 0.0 { Ok(Price::default()) } else { Price::try_from(dollars).map_err(|error| error.to_string()) }
-    }
-
-    fn show(held: &Price) -> Value {
-        json!(held.dollars())
-    }
-
-    fn schema() -> Value {
-        json!({"type": "number", "minimum": 0, "maximum": 1_000_000})
+    };
+    Leaf {
+        read,
+        show: |held| json!(held.dollars()),
+        schema: || json!({"type": "number", "minimum": 0, "maximum": 1_000_000}),
     }
 }
 
-pub struct Limits;
-
-impl Leaf<Headroom> for Limits {
-    fn read(given: &Value) -> Result<Headroom, String> {
-        let given: ResourceList = Plain::read(given)?;
+pub fn limits() -> Leaf<Headroom> {
+    let read = |given: &Value| {
+        let given: ResourceList = read_plain(given)?;
         match given.keys().find(|name| *name != "nodes" && Resource::named(name).is_none()) {
             Some(name) => Err(format!("{name} is neither nodes nor a resource of an instance type")),
             None => Headroom::parse(&given).map_err(|error| error.to_string()),
         }
-    }
-
-    fn show(held: &Headroom) -> Value {
+    };
+    let show = |held: &Headroom| {
         let mut limits = BTreeMap::from_iter(held.limited().map(|own| (own.name(), own.format(held.resources[own]))));
         limits.extend(Headroom::is_limit(held.nodes).then(|| ("nodes", held.nodes.to_string())));
         json!(limits)
-    }
-
-    fn schema() -> Value {
-        json!({"type": "object", "additionalProperties": {"type": ["string", "number"]}})
-    }
+    };
+    Leaf { read, show, schema: || json!({"type": "object", "additionalProperties": {"type": ["string", "number"]}}) }
 }
 
-pub struct Buckets;
-
-impl Leaf<BTreeMap<Call, Bucket>> for Buckets {
-    fn read(given: &Value) -> Result<BTreeMap<Call, Bucket>, String> {
+pub fn buckets() -> Leaf<BTreeMap<Call, Bucket>> {
+    let read = |given: &Value| {
         // By name first, so that an error has the name in its path.
-        let by_name: BTreeMap<String, Bucket> = Plain::read(given)?;
-        by_name.into_iter().map(|(name, bucket)| Ok((Plain::read(&name.into())?, bucket))).collect()
-    }
-
-    fn show(held: &BTreeMap<Call, Bucket>) -> Value {
-        json!(held)
-    }
-
-    fn schema() -> Value {
-        <Plain as Leaf<BTreeMap<Call, Bucket>>>::schema()
-    }
+        let by_name: BTreeMap<String, Bucket> = read_plain(given)?;
+        by_name.into_iter().map(|(name, bucket)| Ok((read_plain(&name.into())?, bucket))).collect()
+    };
+    Leaf { read, ..plain() }
 }

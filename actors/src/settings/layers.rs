@@ -1,7 +1,5 @@
 //! Lays the file, the environment, flags and a pool's annotation over the defaults, and remembers which set what.
 
-use std::fmt;
-
 use fleetwright_engine::error::FieldError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,27 +11,18 @@ const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 /// One actor works for all pools at once.
 const NOT_PER_POOL: [&str; 2] = ["disruption.search", "disruption.logLevel"];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase", tag = "source", content = "name")]
+#[strum(serialize_all = "lowercase")]
 pub enum Origin {
     #[default]
     Default,
     File,
+    #[strum(to_string = "environment {0}")]
     Environment(String),
+    #[strum(to_string = "flag {0}")]
     Flag(String),
     Annotation,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("default"),
-            Self::File => f.write_str("file"),
-            Self::Environment(name) => write!(f, "environment {name}"),
-            Self::Flag(name) => write!(f, "flag {name}"),
-            Self::Annotation => f.write_str("annotation"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,16 +64,26 @@ impl Settings {
 
     /// These settings with the keys of `fragment` in their place.
     pub fn overlaid(&self, fragment: &Value, origin: &Origin) -> Result<Self, SettingsError> {
-        let (mut new, (fragment, dropped)) = (self.clone(), retired::migrate(fragment));
-        new.dropped.extend(dropped);
-        new.sections.apply(&fragment).map_err(|error| match error.field.is_empty() {
+        let (current, dropped) = retired::migrate(fragment);
+        self.overlaid_with_current(&current, [&self.dropped[..], &dropped].concat(), origin)
+    }
+
+    /// `fragment` has no retired keys.
+    fn overlaid_with_current(
+        &self,
+        fragment: &Value,
+        dropped: Vec<&'static str>,
+        origin: &Origin,
+    ) -> Result<Self, SettingsError> {
+        let mut new = Self { dropped, ..self.clone() };
+        new.sections.apply(fragment).map_err(|error| match error.field.is_empty() {
             true => {
                 SettingsError::Syntax("settings are a map of sections, such as claim: {launchTimeout: 30s}".to_owned())
             }
             false => error.into(),
         })?;
         new.check_ranges()?;
-        let given = leaves(new.keys()).into_iter().filter(|(path, _)| is_given(&fragment, path));
+        let given = leaves(new.keys()).into_iter().filter(|(path, _)| is_given(fragment, path));
         new.origins.extend(given.map(|(path, _)| (path, origin.clone())));
         Ok(new)
     }
@@ -114,12 +113,12 @@ impl Settings {
         if let Some(section) = sections.find(|section| !PER_POOL_SECTIONS.contains(&section.as_str())) {
             return Err(FieldError::new(section, "a pool can set only the sections pool, claim and disruption").into());
         }
-        let (current, _) = retired::migrate(&fragment);
+        let (current, dropped) = retired::migrate(&fragment);
         if let Some(key) = NOT_PER_POOL.into_iter().find(|key| is_given(&current, key)) {
             return Err(FieldError::new(key, "is the same for all pools; set it in the file").into());
         }
         // What the file had is not the pool's to be told of.
-        Self { dropped: Vec::new(), ..self.clone() }.overlaid(&fragment, &Origin::Annotation)
+        self.overlaid_with_current(&current, dropped, &Origin::Annotation)
     }
 
     /// A sentence that names the retired keys which were given, if any were.
@@ -194,6 +193,7 @@ mod tests {
         let said = |key: &str| {
             pool.entries().find(|entry| entry.key == key).map(|own| format!("{} {}", own.value, own.origin))
         };
+        assert_eq!(Origin::Flag("--log-level".to_owned()).to_string(), "flag --log-level");
         assert_eq!(said("pool.maxTypes").unwrap(), "3 annotation");
         assert_eq!(said("claim.evictionRetry.longest").unwrap(), r#""1m30s500ms" annotation"#);
         assert_eq!(said("claim.evictionRetry.first").unwrap(), r#""500ms" default"#);

@@ -49,9 +49,9 @@ pub enum LogLevel {
 
 section!(#[derive(Copy)] Retry {
     /// The first wait.
-    first: Duration as Period = Retry::USUAL.first;
+    first: Duration as period = Retry::USUAL.first;
     /// What the wait doubles up to.
-    longest: Duration as Period = Retry::USUAL.longest;
+    longest: Duration as period = Retry::USUAL.longest;
 });
 
 impl Retry {
@@ -65,59 +65,59 @@ impl Retry {
 
 section!(Sections {
     /// Batches pending pods and runs the auction.
-    provisioner: ProvisionerSettings as Nested = Default::default();
+    provisioner: ProvisionerSettings as nested = Default::default();
     /// One actor for each NodePool.
-    pool: PoolSettings as Nested = Default::default();
+    pool: PoolSettings as nested = Default::default();
     /// One actor for each NodeClaim.
-    claim: ClaimSettings as Nested = Default::default();
+    claim: ClaimSettings as nested = Default::default();
     /// One actor for each EC2NodeClass: what it can launch.
-    offerings: OfferingsSettings as Nested = Default::default();
+    offerings: OfferingsSettings as nested = Default::default();
     /// Decides which nodes go.
-    disruption: DisruptionSettings as Nested = Default::default();
+    disruption: DisruptionSettings as nested = Default::default();
     /// Nominates pods to the nodes that were bought for them.
-    usher: UsherSettings as Nested = Default::default();
+    usher: UsherSettings as nested = Default::default();
     /// Watches the cluster.
-    index: IndexSettings as Nested = Default::default();
+    index: IndexSettings as nested = Default::default();
     /// One actor for each EC2NodeClass: its selectors and its status.
-    node_class: NodeClassSettings as Nested = Default::default();
+    node_class: NodeClassSettings as nested = Default::default();
     /// Instance types and prices.
-    market: MarketSettings as Nested = Default::default();
+    market: MarketSettings as nested = Default::default();
     /// Gathers launches into CreateFleet calls.
-    launcher: LauncherSettings as Nested = Default::default();
+    launcher: LauncherSettings as nested = Default::default();
     /// Gathers questions about instances, and terminations.
-    instances: InstancesSettings as Nested = Default::default();
+    instances: InstancesSettings as nested = Default::default();
     /// Ends instances that have no claim.
-    garbage: GarbageSettings as Nested = Default::default();
+    garbage: GarbageSettings as nested = Default::default();
     /// Writes Kubernetes Events.
-    events: EventsSettings as Nested = Default::default();
+    events: EventsSettings as nested = Default::default();
     /// Dry runs of daemon pods.
-    daemons: DaemonsSettings as Nested = Default::default();
+    daemons: DaemonsSettings as nested = Default::default();
     /// Reads the SQS queue.
-    interruptions: InterruptionsSettings as Nested = Default::default();
+    interruptions: InterruptionsSettings as nested = Default::default();
     /// Follows EC2's status checks.
-    status_checks: StatusChecksSettings as Nested = Default::default();
+    status_checks: StatusChecksSettings as nested = Default::default();
     /// Follows zonal shifts.
-    zonal_shift: ZonalShiftSettings as Nested = Default::default();
+    zonal_shift: ZonalShiftSettings as nested = Default::default();
     /// Tags instances with the names of their nodes.
-    tagger: TaggerSettings as Nested = Default::default();
+    tagger: TaggerSettings as nested = Default::default();
     /// Works out the NodeOverlays in force.
-    overlays: OverlaysSettings as Nested = Default::default();
+    overlays: OverlaysSettings as nested = Default::default();
     /// Turns CapacityBuffers into virtual pods.
-    buffers: BuffersSettings as Nested = Default::default();
+    buffers: BuffersSettings as nested = Default::default();
     /// Holds the Leases that share the work among replicas.
-    leases: LeasesSettings as Nested = Default::default();
+    leases: LeasesSettings as nested = Default::default();
     /// In shadow mode, works out what would be done.
-    shadow: ShadowSettings as Nested = Default::default();
+    shadow: ShadowSettings as nested = Default::default();
     /// Every actor's calls to Kubernetes and AWS.
-    calls: CallSettings as Nested = Default::default();
+    calls: CallSettings as nested = Default::default();
     /// The feature gates.
-    features: Features as Nested = Default::default();
+    features: Features as nested = Default::default();
     /// Logging.
-    log: LogSettings as Nested = Default::default();
+    log: LogSettings as nested = Default::default();
     /// What `/metrics` serves.
-    metrics: MetricsSettings as Nested = Default::default();
+    metrics: MetricsSettings as nested = Default::default();
     /// What `/healthz` counts as a stall.
-    probes: ProbeSettings as Nested = Default::default();
+    probes: ProbeSettings as nested = Default::default();
 });
 
 /// The value of every key, and where each came from.
@@ -174,6 +174,11 @@ impl LiveSettings {
     pub fn get(&self) -> Arc<Settings> {
         self.0.borrow().clone()
     }
+
+    /// Waits until others are put in force. Returns false once none ever will be.
+    pub async fn changed(&mut self) -> bool {
+        self.0.changed().await.is_ok()
+    }
 }
 
 impl Default for LiveSettings {
@@ -184,5 +189,5 @@ impl Default for LiveSettings {
 
 /// Reads a duration such as `90s`.
 pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    Span::read(&Value::deserialize(input)?).map_err(serde::de::Error::custom)
+    read_span(&Value::deserialize(input)?).map_err(serde::de::Error::custom)
 }

@@ -8,139 +8,102 @@ use serde_json::Value;
 use super::forms::*;
 use super::{LogLevel, Retry, millis, minutes, seconds};
 
-section!(IndexSettings {
+section!(actor IndexSettings {
     /// A watch ends and resumes this often, so that a dead connection is soon noticed. From 1s to 290s; it applies from
     /// the next start.
-    watch_timeout: Duration as Period = minutes(1);
+    watch_timeout: Duration as period = minutes(1);
     /// A list that gives nothing for this long is started again.
-    list_timeout: Duration as Period = minutes(2);
+    list_timeout: Duration as period = minutes(2);
     /// After a list or a watch has failed.
-    retry: Retry as Nested = Retry::new(millis(800), seconds(30));
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    retry: Retry as nested = Retry::new(millis(800), seconds(30));
 });
 
-section!(NodeClassSettings {
+section!(actor NodeClassSettings {
     /// How often selectors are resolved again.
-    refresh_interval: Duration as Period = minutes(1);
+    refresh_interval: Duration as period = minutes(1);
     /// A longer interval for the AMI selectors.
-    ami_refresh_interval: Duration as Span = Duration::ZERO;
+    ami_refresh_interval: Duration as span = Duration::ZERO;
     /// A longer interval for the subnet selectors.
-    subnet_refresh_interval: Duration as Span = Duration::ZERO;
+    subnet_refresh_interval: Duration as span = Duration::ZERO;
     /// Check a class's permissions with dry runs.
-    dry_run: bool as Plain = true;
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    dry_run: bool as plain = true;
 });
 
-section!(MarketSettings {
+section!(actor MarketSettings {
     /// How often types and prices are fetched.
-    refresh_interval: Duration as Period = minutes(12 * 60);
+    refresh_interval: Duration as period = minutes(12 * 60);
     /// Use estimates rather than the price list.
-    isolated_vpc: bool as Plain = false;
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    isolated_vpc: bool as plain = false;
 });
 
-section!(LauncherSettings {
+section!(actor LauncherSettings {
     /// The most claims in one call.
-    max_batch: usize as Count = 100;
+    max_batch: usize as count = 100;
     /// How long a launch template outlives its last use.
-    keep_templates_for: Duration as Period = minutes(10);
+    keep_templates_for: Duration as period = minutes(10);
     /// How many messages may wait.
-    mailbox: usize as Count = 8192;
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    mailbox: usize as count = 8192;
 });
 
-section!(InstancesSettings {
+section!(actor InstancesSettings {
     /// How many messages may wait.
-    mailbox: usize as Count = 8192;
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    mailbox: usize as count = 8192;
 });
 
-section!(GarbageSettings {
+section!(actor GarbageSettings {
     /// How often instances without a claim are sought.
-    interval: Duration as Period = minutes(1);
+    interval: Duration as period = minutes(1);
     /// The least age of an instance that is collected.
-    min_age: Duration as Span = seconds(30);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    min_age: Duration as span = seconds(30);
 });
 
-section!(EventsSettings {
+section!(actor EventsSettings {
     /// How many Events may wait. Further ones are dropped.
-    mailbox: usize as Count = 8192;
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    mailbox: usize as count = 8192;
 });
 
-section!(DaemonsSettings {
+section!(actor DaemonsSettings {
     /// How often each DaemonSet's pod gets a dry run. Nothing tells of a change to a webhook.
-    refresh_interval: Duration as Period = minutes(5);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    refresh_interval: Duration as period = minutes(5);
 });
 
-section!(InterruptionsSettings {
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
-});
+section!(actor InterruptionsSettings {});
 
-section!(StatusChecksSettings {
+section!(actor StatusChecksSettings {
     /// How often EC2 is asked about status checks and maintenance.
-    interval: Duration as Period = minutes(1);
+    interval: Duration as period = minutes(1);
     /// How long an instance must fail its checks. A reboot fails them for a while too.
-    impaired_for: Duration as Span = minutes(2);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    impaired_for: Duration as span = minutes(2);
 });
 
-section!(ZonalShiftSettings {
+section!(actor ZonalShiftSettings {
     /// How often zonal shifts are asked about, if `offerings.zonalShift` is on.
-    interval: Duration as Period = seconds(30);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    interval: Duration as period = seconds(30);
 });
 
-section!(UsherSettings {
+section!(actor UsherSettings {
     /// How long a node that is ready to open waits for others that are still booting.
-    gather_for: Duration as Span = seconds(2);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    gather_for: Duration as span = seconds(2);
 });
 
-section!(TaggerSettings {
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
-});
+section!(actor TaggerSettings {});
 
-section!(OverlaysSettings {
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
-});
+section!(actor OverlaysSettings {});
 
-section!(BuffersSettings {
+section!(actor BuffersSettings {
     /// How often the workloads that buffers refer to are read.
-    interval: Duration as Period = seconds(15);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    interval: Duration as period = seconds(15);
 });
 
-section!(LeasesSettings {
+section!(actor LeasesSettings {
     /// How long a Lease that is not renewed keeps the others waiting, from 5s to 600s. Its holder renews it seven times
     /// in that span, and stops acting after two thirds of it.
-    duration: Duration as Period = seconds(15);
+    duration: Duration as period = seconds(15);
     /// How often the Leases are read, unless this replica leads alone. At most a tenth of `leases.duration`.
-    poll_interval: Duration as Period = millis(500);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    poll_interval: Duration as period = millis(500);
 });
 
-section!(ShadowSettings {
+section!(actor ShadowSettings {
     /// How often the cluster is judged afresh.
-    interval: Duration as Period = seconds(30);
-    /// This actor's log level, in place of `log.level`.
-    log_level: Option<LogLevel> as Plain = None;
+    interval: Duration as period = seconds(30);
 });

@@ -15,10 +15,7 @@ use fleetwright_engine::schedule::{Bidder, BidderInputs, Outcome, Planner, Refus
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
 use crate::ports::Clock;
-use crate::protocol::node_class::{ClassDetailsView, Readiness, readiness};
-use crate::protocol::offerings::OfferingsView;
-use crate::protocol::planning::Planning;
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::{ClassDetailsView, OfferingsView, Planning, Readiness, SettingsView, readiness};
 
 /// The handles that a judgement reads. It runs off the actors' thread.
 #[derive(Clone)]
@@ -34,11 +31,7 @@ fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
     let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
         let (sizing, capacity) =
             (judge.settings.get().sizing(), judge.class_details.capacity(class).unwrap_or_default());
-        let learned = judge
-            .offerings
-            .of_class(class.name())
-            .map(|class_offerings| class_offerings.learned.clone())
-            .unwrap_or_default();
+        let learned = judge.offerings.of_class(class.name()).map(|own| own.learned.clone()).unwrap_or_default();
         Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
     };
     Planner::with(snapshot, market, offerings_of, |name, supply| {
@@ -70,11 +63,8 @@ fn launched<'a>(judge: &Judge, market: &Market, claims: impl IntoIterator<Item =
                 .map(|key| claim.labels.get(key).cloned().unwrap_or_default());
         // Its class may no longer offer what it is.
         let listed = || {
-            market.price(
-                market.instance_type(&instance_type)?,
-                &zone,
-                serde_json::from_value(capacity_type.as_str().into()).ok()?,
-            )
+            let terms = serde_json::from_value(capacity_type.as_str().into()).ok()?;
+            market.price(market.instance_type(&instance_type)?, &zone, terms)
         };
         let price = judge.offerings.price_of(claim).or_else(listed).unwrap_or_default();
         (Offering { node_pool, instance_type, zone, capacity_type }, price)

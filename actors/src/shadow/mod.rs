@@ -20,13 +20,10 @@ use tokio::sync::mpsc::Sender;
 pub(crate) use self::judge::Judge;
 pub use self::report::{Finding, Fleet, LikeNodes, Nodes, Offering, Report, Retirement, ScaleUp};
 use self::waves::Waves;
-use crate::clients::compute::Computations;
+use crate::clients::{Computations, Offloaded};
 use crate::ports::Clock;
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::node_class::{Readiness, readiness};
-use crate::protocol::offerings::OfferingsView;
-use crate::runtime::{Behavior, Ctx, Subscriber};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{ClusterView, OfferingsView, Readiness, SettingsView, readiness};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Rounds, Subscriber};
 use crate::telemetry::meters;
 
 const READINESS_POLL: Duration = Duration::from_millis(500);
@@ -38,13 +35,15 @@ pub(crate) struct Handles {
     pub reports: Sender<Report>,
     pub judge: Judge,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub offerings: OfferingsView,
 }
 
 pub(crate) struct Shadow {
     handles: Rc<Handles>,
-    waves: Waves,
+    waves: Offloaded<Waves>,
+    rounds: Rounds,
+    has_begun: bool,
     /// `None` while the fleet is being judged.
     next_look: Option<Timestamp>,
     last: Option<Fleet>,
@@ -52,37 +51,51 @@ pub(crate) struct Shadow {
 
 impl Behavior for Shadow {
     const KIND: &'static str = "shadow";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.shadow.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().shadow.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (handles, snapshot, now) = (self.handles.clone(), self.handles.view.snapshot(), self.handles.clock.now());
         let mut ready = snapshot.classes.values().filter(|class| readiness(class) == Readiness::Ready);
-        let is_built = self.waves.has_begun() || ready.all(|class| handles.offerings.of_class(class.name()).is_some());
-        let Some(market) = handles.market.get().filter(|_| handles.view.is_synced() && is_built) else {
+        let is_built = self.has_begun || ready.all(|class| handles.offerings.of_class(class.name()).is_some());
+        let (Some(market), true) = (handles.market.get(), handles.view.is_synced() && is_built) else {
             return ctx.wake_in(READINESS_POLL);
         };
-        self.waves.notice_claims(&snapshot, now);
-        for (before, claims) in self.waves.take_scale_ups(&snapshot, now) {
-            let (judge, market) = (handles.judge.clone(), market.clone());
-            self.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&judge, &market, before, &claims)));
-        }
+        self.has_begun = true;
         if self.next_look.take_if(|due| *due <= now).is_some() {
-            let judge = handles.judge.clone();
+            let (judge, market, snapshot) = (handles.judge.clone(), market.clone(), snapshot.clone());
             self.judge(ctx, move || Finding::Fleet(judge::fleet(&judge, &market, snapshot)));
         }
-        if let Some(time) = self.waves.deadlines().chain(self.next_look).filter(|time| now < *time).min() {
-            ctx.wake_in(handles.clock.until(time));
+        if !self.rounds.begin() {
+            return;
         }
+        let round = handles.compute.run_on(&self.waves, move |waves| {
+            waves.notice_claims(&snapshot, now);
+            (waves.take_scale_ups(&snapshot, now), waves.deadlines().filter(|time| now < *time).min())
+        });
+        ctx.perform(round, move |shadow, (scale_ups, deadline), ctx| {
+            for (before, claims) in scale_ups {
+                let (judge, market) = (handles.judge.clone(), market.clone());
+                shadow.judge(ctx, move || Finding::ScaleUp(judge::scale_up(&judge, &market, before, &claims)));
+            }
+            ctx.wake_at(deadline.into_iter().chain(shadow.next_look).min());
+            if shadow.rounds.end() {
+                shadow.wake(ctx);
+            }
+        });
     }
 }
 
 impl Shadow {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, waves: Waves::default(), next_look: Some(Timestamp::MIN), last: None }
+        Self {
+            handles,
+            waves: Offloaded::default(),
+            rounds: Rounds::default(),
+            has_begun: false,
+            next_look: Some(Timestamp::MIN),
+            last: None,
+        }
     }
 
     fn judge(&self, ctx: &mut Ctx<'_, Self>, job: impl FnOnce() -> Finding + Send + 'static) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fleetwright_engine::duration::after;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::model::{Claim, Pod, Snapshot};
 use jiff::Timestamp;
 
 /// A scale-up is judged by then, even if some of its claims have no instance.
@@ -39,10 +39,6 @@ pub struct Waves {
 }
 
 impl Waves {
-    pub fn has_begun(&self) -> bool {
-        self.known.is_some()
-    }
-
     pub fn notice_claims(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let present = BTreeSet::from_iter(snapshot.claims().keys().cloned());
         let pool_of = |name: &Symbol| snapshot.pools.get(snapshot.claims().get(name)?.pool.as_ref()?);
@@ -60,13 +56,10 @@ impl Waves {
                 wave.claims.extend(new);
                 wave.ends_at = ends_at;
                 // Later claims may be for pods that have come since.
-                for (id, pod) in snapshot
-                    .pending()
-                    .iter()
-                    .filter(|(id, _)| !wave.snapshot.pending().contains_key(*id))
-                    .collect::<Vec<_>>()
-                {
-                    wave.snapshot.set_pod(id, Some(pod.as_ref().clone()), now);
+                for (id, pod) in snapshot.pending() {
+                    if !wave.snapshot.pending().contains_key(id) {
+                        wave.snapshot.set_pod(id, Some(Pod::clone(pod)), now);
+                    }
                 }
             }
             None => self.waves.push(Wave { snapshot: snapshot.clone(), claims: new, began_at: now, ends_at }),

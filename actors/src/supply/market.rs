@@ -1,22 +1,20 @@
 //! Keeps the region's instance types, zones and prices.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::catalog::Market;
+use fleetwright_engine::catalog::{InstanceType, Market};
 use jiff::Timestamp;
 
 use crate::clients::aws::Aws;
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{CloudError, CloudResult, Product};
-use crate::protocol::changes::{Change, Changes};
-use crate::runtime::{Backoff, Behavior, Ctx, Publisher};
+use crate::ports::cloud::{CloudError, CloudResult, Product, SpotPrice, TypeInZone};
+use crate::protocol::{Change, Changes, SettingsView};
+use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn, Publisher};
 use crate::settings::Retry;
-use crate::settings::{LiveSettings, LogLevel};
 
 /// The first nodes wait this long for real prices, and are then bought on estimates.
 pub const FIRST_PRICES_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,21 +22,23 @@ pub const FIRST_PRICES_TIMEOUT: Duration = Duration::from_secs(30);
 const PRICES_TIMEOUT: Duration = Duration::from_mins(10);
 /// After the prices could not be fetched.
 const PRICES_RETRY: Retry = Retry::new(Duration::from_secs(30), Duration::from_hours(1));
-/// After the types could not be fetched.
-const RETRY: Retry = Retry::USUAL;
 
 /// The region's types and zones, without prices.
 pub async fn fetch_types(aws: &Aws) -> CloudResult<Market> {
-    let (mut types, offerings) = futures::try_join!(
+    let (types, offerings) = futures::try_join!(
         aws.list(Call::DescribeInstanceTypes, |cloud, page| cloud.describe_instance_types(page)),
         aws.list(Call::DescribeInstanceTypeOfferings, |cloud, page| cloud.describe_instance_type_offerings(page)),
     )?;
+    assemble(aws.region(), types, offerings)
+}
+
+fn assemble(region: &str, mut types: Vec<InstanceType>, offerings: Vec<TypeInZone>) -> CloudResult<Market> {
     if types.is_empty() || offerings.is_empty() {
-        return Err(CloudError::Unknown(format!("EC2 lists no instance types in {}", aws.region())));
+        return Err(CloudError::Unknown(format!("EC2 lists no instance types in {region}")));
     }
     types.sort_by(|a, b| a.name.cmp(&b.name));
     types.dedup_by(|a, b| a.name == b.name);
-    let mut market = Market { region: aws.region().to_owned(), types, ..Market::default() };
+    let mut market = Market { region: region.to_owned(), types, ..Market::default() };
     for offering in offerings {
         if market.instance_type(&offering.instance_type).is_some() {
             market.zones.entry(offering.zone).or_default().types.insert(offering.instance_type);
@@ -55,25 +55,33 @@ pub async fn fetch_on_demand_prices(aws: &Aws, market: &mut Market) -> CloudResu
 }
 
 pub async fn fetch_spot_prices(aws: &Aws, now: Timestamp, market: &mut Market) -> CloudResult<()> {
-    let mut history =
+    let history =
         aws.list(Call::DescribeSpotPriceHistory, |cloud, page| cloud.describe_spot_price_history(now, page)).await?;
+    take_spot_prices(market, history);
+    Ok(())
+}
+
+fn take_spot_prices(market: &mut Market, mut history: Vec<SpotPrice>) {
     history.sort_by_key(|entry| entry.since);
     for entry in history {
         if let Some(zone) = market.zones.get_mut(&entry.offering.zone) {
             zone.spot_prices.insert(entry.offering.instance_type, entry.price);
         }
     }
-    Ok(())
+}
+
+fn inherit_prices(market: &mut Market, old: &Market) {
+    market.on_demand_prices = old.on_demand_prices.clone();
+    for (name, zone) in &mut market.zones {
+        zone.spot_prices = old.zones.get(name).map(|zone| zone.spot_prices.clone()).unwrap_or_default();
+    }
 }
 
 /// The market now, and whether its prices are all fresh. Old prices stand in for those that cannot be had.
 async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
     let (mut market, old) = (fetch_types(&handles.aws).await?, handles.market.read(Clone::clone));
     if let Some(old) = &old {
-        market.on_demand_prices = old.on_demand_prices.clone();
-        for (name, zone) in &mut market.zones {
-            zone.spot_prices = old.zones.get(name).map_or_else(BTreeMap::new, |zone| zone.spot_prices.clone());
-        }
+        inherit_prices(&mut market, old);
     }
     // The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
     let has_price_list = !handles.settings.get().market.isolated_vpc
@@ -94,7 +102,7 @@ async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
 pub(crate) struct Handles {
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub changes: Changes,
     pub market: Publisher<Option<Arc<Market>>>,
 }
@@ -113,11 +121,8 @@ impl MarketActor {
 
 impl Behavior for MarketActor {
     const KIND: &'static str = "market";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.market.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().market.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
@@ -136,8 +141,48 @@ impl Behavior for MarketActor {
             }
             Err(error) => {
                 tracing::error!(%error, "cannot list instance types");
-                ctx.wake_in(actor.retry.next_delay(RETRY));
+                ctx.wake_in(actor.retry.next_delay(Retry::USUAL));
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetwright_engine::catalog::Zone;
+    use fleetwright_engine::price::Price;
+
+    use super::*;
+    use crate::tests::objects::at;
+
+    fn market(zones: &[&str]) -> Market {
+        Market { zones: zones.iter().map(|name| ((*name).to_owned(), Zone::default())).collect(), ..Market::default() }
+    }
+
+    fn offering(instance_type: &str, zone: &str) -> TypeInZone {
+        TypeInZone { instance_type: instance_type.to_owned(), zone: zone.to_owned() }
+    }
+
+    #[test]
+    fn an_empty_list_of_types_is_no_answer() {
+        assert!(matches!(assemble("region", Vec::new(), vec![offering("m5.large", "a")]), Err(CloudError::Unknown(_))));
+    }
+
+    #[test]
+    fn the_latest_spot_price_counts_and_stands_until_another_is_fetched() {
+        let price = |dollars: f64| Price::try_from(dollars).unwrap();
+        let entry = |zone, second, dollars| SpotPrice {
+            offering: offering("m5.large", zone),
+            price: price(dollars),
+            since: at(second),
+        };
+        let mut old = market(&["a", "gone"]);
+        old.on_demand_prices.insert("m5.large".to_owned(), price(0.9));
+        take_spot_prices(&mut old, vec![entry("a", 60, 0.2), entry("a", 0, 0.1), entry("unlisted", 0, 0.3)]);
+        let mut new = market(&["a", "added"]);
+        inherit_prices(&mut new, &old);
+        let spot = new.zones.iter().map(|(name, zone)| (name.as_str(), zone.spot_prices.get("m5.large").copied()));
+        assert_eq!(Vec::from_iter(spot), [("a", Some(price(0.2))), ("added", None)]);
+        assert_eq!(new.on_demand_prices["m5.large"], price(0.9));
     }
 }

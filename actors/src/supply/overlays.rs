@@ -7,25 +7,18 @@ use std::sync::Arc;
 use fleetwright_engine::api::{Finding, NodeOverlay, NodeOverlayStatus as Status};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::offerings::overlays::Overlays;
+use jiff::Timestamp;
 
-use crate::clients::compute::Computations;
-use crate::clients::kube::Kube;
+use crate::clients::{Computations, Kube};
 use crate::ports::Clock;
 use crate::ports::cluster::{ClusterResult, Part};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::leadership::Leadership;
-use crate::runtime::{Backoff, Behavior, Ctx, Publisher, Subscriber};
+use crate::protocol::{Change, Changes, ClusterView, Leadership};
+use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn, Publisher, Rounds, Subscriber};
 use crate::settings::Retry;
-use crate::settings::{LiveSettings, LogLevel};
-
-/// After an overlay's status could not be written.
-const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub kube: Kube,
     pub clock: Clock,
-    pub settings: LiveSettings,
     pub view: ClusterView,
     pub compute: Computations,
     pub market: Subscriber<Option<Arc<Market>>>,
@@ -36,34 +29,27 @@ pub struct Handles {
 
 pub struct OverlayActor {
     handles: Rc<Handles>,
-    is_busy: bool,
-    /// Something has changed since the last round began.
-    is_owed: bool,
+    rounds: Rounds,
     retry: Backoff,
 }
 
 impl OverlayActor {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, is_busy: false, is_owed: false, retry: Backoff::default() }
+        Self { handles, rounds: Rounds::default(), retry: Backoff::default() }
     }
 }
 
 impl Behavior for OverlayActor {
     const KIND: &'static str = "overlays";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.overlays.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().overlays.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
-        self.is_owed = true;
-        if self.is_busy || !handles.view.is_synced() {
+        let Some(market) = handles.market.get() else { return };
+        if !handles.view.is_synced() || !self.rounds.begin() {
             return;
         }
-        let Some(market) = handles.market.get() else { return };
-        (self.is_busy, self.is_owed) = (true, false);
         let round = async move {
             let snapshot = handles.view.snapshot();
             let objects = snapshot.overlays.clone();
@@ -76,13 +62,12 @@ impl Behavior for OverlayActor {
             lease_guard.during(reports).await.iter().flatten().all(Result::is_ok)
         };
         ctx.perform(round, |actor, is_written, ctx| {
-            actor.is_busy = false;
             if is_written {
                 actor.retry.reset();
             } else {
-                ctx.wake_in(actor.retry.next_delay(RETRY));
+                ctx.wake_in(actor.retry.next_delay(Retry::USUAL));
             }
-            if actor.is_owed {
+            if actor.rounds.end() {
                 actor.wake(ctx);
             }
         });
@@ -90,14 +75,41 @@ impl Behavior for OverlayActor {
 }
 
 async fn report(handles: &Handles, object: &NodeOverlay, overlays: &Overlays) -> ClusterResult<()> {
+    handles
+        .kube
+        .update(object, Part::Status, |object| set_status(object, overlays, handles.clock.now()))
+        .await
+        .map(drop)
+}
+
+fn set_status(object: &mut NodeOverlay, overlays: &Overlays, now: Timestamp) {
     let finding = match overlays.problems.get(&object.name().into()) {
         Some((reason, message)) => Finding::fails(Status::VALIDATION_SUCCEEDED, reason, message),
         None => Finding::holds(Status::VALIDATION_SUCCEEDED),
     };
-    let change = |object: &mut NodeOverlay| {
-        let (conditions, generation) = (&mut object.status.conditions, object.metadata.generation);
-        conditions.set(finding, generation, handles.clock.now());
-        conditions.set_ready(&[Status::VALIDATION_SUCCEEDED], generation, handles.clock.now());
-    };
-    handles.kube.update(object, Part::Status, change).await.map(drop)
+    object.status.conditions.set(finding, object.metadata.generation, now);
+    object.status.conditions.set_ready(&[Status::VALIDATION_SUCCEEDED], object.metadata.generation, now);
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetwright_engine::api::Conditions;
+    use serde_json::json;
+
+    use super::*;
+    use crate::tests::objects::at;
+
+    #[test]
+    fn an_overlay_is_ready_only_while_it_is_in_force() {
+        let object = json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "a"}, "spec": {"requirements": []}});
+        let (mut object, mut overlays) = (serde_json::from_value::<NodeOverlay>(object).unwrap(), Overlays::default());
+        overlays.problems.insert("a".into(), ("Conflict", "it conflicts with b".to_owned()));
+        set_status(&mut object, &overlays, at(0));
+        assert_eq!(object.status.conditions.get(Status::VALIDATION_SUCCEEDED).unwrap().reason, "Conflict");
+        assert_eq!(object.status.conditions.true_since(Conditions::READY), None);
+        for second in [60, 120] {
+            set_status(&mut object, &Overlays::default(), at(second));
+            assert_eq!(object.status.conditions.true_since(Conditions::READY), Some(at(60)));
+        }
+    }
 }

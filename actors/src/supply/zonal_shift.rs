@@ -11,15 +11,13 @@ use crate::clients::cluster_info::ClusterInfo;
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, Shift};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::offerings::ShiftedZones;
-use crate::runtime::{Behavior, Ctx, Publisher};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{Change, Changes, SettingsView, ShiftedZones};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Rounds};
 
 pub struct Handles {
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub cluster_info: ClusterInfo,
     pub changes: Changes,
     pub shifted_zones: Publisher<ShiftedZones>,
@@ -29,12 +27,12 @@ pub struct ZonalShifts {
     handles: Rc<Handles>,
     /// The last answer, which stands until its shifts expire.
     known: Vec<Shift>,
-    is_busy: bool,
+    rounds: Rounds,
 }
 
 impl ZonalShifts {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, known: Vec::new(), is_busy: false }
+        Self { handles, known: Vec::new(), rounds: Rounds::default() }
     }
 }
 
@@ -49,36 +47,30 @@ async fn fetch(handles: &Handles) -> CloudResult<Vec<Shift>> {
 
 impl Behavior for ZonalShifts {
     const KIND: &'static str = "zonal-shift";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.zonal_shift.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().zonal_shift.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
         let is_on = handles.settings.get().offerings.zonal_shift;
-        if self.is_busy || (!is_on && self.known.is_empty()) {
+        if (!is_on && self.known.is_empty()) || !self.rounds.begin() {
             return;
         }
-        self.is_busy = true;
-        ctx.perform(
-            async move { if is_on { fetch(&handles).await } else { Ok(Vec::new()) } },
-            |actor, fetched, ctx| {
-                actor.is_busy = false;
-                match fetched {
-                    Ok(shifts) => actor.known = shifts,
-                    Err(error) => tracing::warn!(%error, "cannot ask about zonal shifts"),
-                }
-                let handles = &actor.handles;
-                let zones = in_force(&actor.known, handles.clock.now());
-                if handles.shifted_zones.replace(zones.clone()) {
-                    tracing::warn!(zones = ?zones.0, "the zones that are shifted away from have changed");
-                    handles.changes.announce(Change::ShiftedZones);
-                }
-                ctx.wake_in(handles.settings.get().zonal_shift.interval);
-            },
-        );
+        let ask = async move { if is_on { fetch(&handles).await } else { Ok(Vec::new()) } };
+        ctx.perform(ask, |actor, fetched, ctx| {
+            actor.rounds.end();
+            match fetched {
+                Ok(shifts) => actor.known = shifts,
+                Err(error) => tracing::warn!(%error, "cannot ask about zonal shifts"),
+            }
+            let handles = &actor.handles;
+            let zones = in_force(&actor.known, handles.clock.now());
+            if handles.shifted_zones.replace(zones.clone()) {
+                tracing::warn!(zones = ?zones.0, "the zones that are shifted away from have changed");
+                handles.changes.announce(Change::ShiftedZones);
+            }
+            ctx.wake_in(handles.settings.get().zonal_shift.interval);
+        });
     }
 }
 

@@ -159,7 +159,9 @@ proptest! {
             "service": "EC2", "eventTypeCategory": "scheduledChange",
         });
         let mut body = json!({"source": kind.0, "detail-type": kind.1, "time": time, "detail": detail}).to_string();
-        cut.inspect(|at| body.truncate(body.floor_char_boundary(at.index(body.len()))));
+        if let Some(at) = cut {
+            body.truncate(body.floor_char_boundary(at.index(body.len())));
+        }
         let now = Timestamp::constant(1_800_000_000, 0);
         match notice::parse(&body, now).map(|(_, notice)| notice) {
             Some(Notice::Spot(ends)) => prop_assert!(ends <= now + Duration::from_secs(120)),

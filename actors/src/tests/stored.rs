@@ -14,8 +14,7 @@ use crate::ports::cluster::Kind;
 use crate::protocol::bulletin::Bulletin;
 use crate::protocol::digest::Digest;
 use crate::protocol::launch_record::Record;
-use crate::protocol::offerings::Shortage;
-use crate::protocol::reports::{LaunchFailure, Report};
+use crate::protocol::{LaunchFailure, Report, Shortage, has_own_order};
 use crate::settings::Settings;
 
 /// The objects of each version.
@@ -102,5 +101,13 @@ fn hashes_and_the_keys_of_pod_classes_are_the_same() {
         assert!(snapshot.claims().values().all(|claim| claim.problem.is_none()));
         assert!(snapshot.claims().values().any(|claim| claim.launch_price().is_some()));
         assert!(snapshot.nodes().values().any(|node| node.is_held));
+    }
+}
+
+#[test]
+fn orders_are_still_known_as_fleetwrights() {
+    for snapshot in versions().iter().map(|objects| snapshot(objects)) {
+        let ordered = Vec::from_iter(snapshot.claims().values().filter(|claim| claim.order().is_some()));
+        assert!(!ordered.is_empty() && ordered.iter().all(|claim| has_own_order(claim)));
     }
 }

@@ -45,7 +45,7 @@ fn is_known(key: &str) -> bool {
 
 /// The keys of `settings.kubernetes` in the class's user data that reach no node.
 pub fn ignored_settings(class: &NodeClass) -> Vec<String> {
-    let text = class.spec.user_data.as_deref().filter(|_| class.spec.family() == AmiFamily::Bottlerocket);
+    let text = if class.spec.family() == AmiFamily::Bottlerocket { class.spec.user_data.as_deref() } else { None };
     let document = text.and_then(|text| text.parse::<Table>().ok()).unwrap_or_default();
     let kubernetes = document.get("settings").and_then(|settings| settings.get("kubernetes")?.as_table());
     kubernetes.into_iter().flat_map(Table::keys).filter(|key| !is_known(key)).cloned().collect()

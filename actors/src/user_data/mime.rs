@@ -32,7 +32,8 @@ pub fn parts_of(archive: &str) -> Result<Vec<Part>, UserDataError> {
         match line.trim_end().strip_prefix(&divider) {
             Some("") => parts.push(Vec::new()),
             Some("--") => break,
-            _ => parts.last_mut().into_iter().for_each(|part| part.push(line)),
+            _ if let Some(part) = parts.last_mut() => part.push(line),
+            _ => {}
         }
     }
     let parts =

@@ -202,7 +202,7 @@ impl Expectation {
                     ])
                 })
                 .count(),
-            Measure::Conditions => (Kind::ALL.into_iter().filter(|kind| self.passes(&[("kind", kind.name())])))
+            Measure::Conditions => (Kind::all().filter(|kind| self.passes(&[("kind", kind.name())])))
                 .flat_map(|kind| store.list(kind).flat_map(|(_, object)| items(&object["status"]["conditions"])))
                 .filter(|condition| {
                     let [kind, status, reason, message] =

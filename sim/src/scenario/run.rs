@@ -8,6 +8,7 @@ use fleetwright_actors::controller::{Controller, Election, Role, Wiring};
 use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_actors::ports::{Clock, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
+use fleetwright_actors::settings::LiveSettings;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::error::FieldError;
 use jiff::Timestamp;
@@ -229,7 +230,7 @@ impl<'a> Run<'a> {
                 ..ClusterIdentity::default()
             },
             role: self.scenario.replicas.map_or(Role::Alone, |_| Role::Replica(election)),
-            settings: self.scenario.settings.clone(),
+            settings: LiveSettings::fixed(self.scenario.settings.clone()),
         };
         self.replicas.start(at, Controller::start((self.rewire)(wiring)), line);
         self.observer.note("ControllerStarted", "", "");

@@ -9,7 +9,7 @@ use fleetwright_actors::ports::cloud::EksCluster;
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_actors::ports::{Clock, Compute, Inline, NoTracer};
 use fleetwright_actors::runtime::in_virtual_time;
-use fleetwright_actors::settings::Settings;
+use fleetwright_actors::settings::{LiveSettings, Settings, SettingsPublisher};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -28,7 +28,7 @@ impl Compute for Hanging {
     }
 }
 
-fn start(compute: Arc<dyn Compute>, settings: &str) -> (Controller, MemoryCluster) {
+fn start(compute: Arc<dyn Compute>, settings: LiveSettings) -> (Controller, MemoryCluster) {
     let clock = Clock::Virtual { epoch: jiff::Timestamp::UNIX_EPOCH, started: Instant::now() };
     let memory = MemoryCluster::new(clock);
     let wiring = Wiring {
@@ -40,7 +40,7 @@ fn start(compute: Arc<dyn Compute>, settings: &str) -> (Controller, MemoryCluste
         seed: 1,
         identity: ClusterIdentity::default(),
         role: fleetwright_actors::controller::Role::Alone,
-        settings: Settings::parse(settings).unwrap(),
+        settings,
     };
     (Controller::start(wiring), memory)
 }
@@ -48,7 +48,7 @@ fn start(compute: Arc<dyn Compute>, settings: &str) -> (Controller, MemoryCluste
 #[test]
 fn a_computation_that_hangs_and_actors_that_fall_silent_are_stalls() {
     let run = async {
-        let (controller, _) = start(Arc::new(Hanging::default()), "");
+        let (controller, _) = start(Arc::new(Hanging::default()), LiveSettings::default());
         let observer = controller.observer();
         let stalls_after = async |wait| {
             observer.stalls();
@@ -73,7 +73,8 @@ fn a_computation_that_hangs_and_actors_that_fall_silent_are_stalls() {
 fn an_interval_that_is_corrected_does_not_have_to_run_out_first() {
     for mistyped in ["provisioner: {lookInterval: 100m}", "provisioner: {batchIdle: 100m, batchMax: 100m}"] {
         let run = async {
-            let (controller, cluster) = start(Arc::new(Inline), mistyped);
+            let settings = SettingsPublisher::new(Settings::parse(mistyped).unwrap());
+            let (controller, cluster) = start(Arc::new(Inline), settings.subscribe());
             sleep(MINUTE).await;
             let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "default"}, "spec": {"containers": []}});
             let key = Key::of(Kind::Pod, &pod);
@@ -82,7 +83,7 @@ fn an_interval_that_is_corrected_does_not_have_to_run_out_first() {
             cluster.store().edit(&key, |pod| pod["status"]["conditions"] = refused);
             sleep(MINUTE).await;
             assert_eq!(controller.observer().auctions().len(), 0);
-            controller.reconfigure(Settings::default());
+            settings.replace(Settings::default());
             sleep(MINUTE).await;
             assert_eq!(controller.observer().auctions().len(), 1, "{mistyped}");
             drop(controller);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use fleetwright_actors::controller::Wiring;
 use fleetwright_actors::ports::Cluster;
 use fleetwright_actors::ports::cluster::{Among, ClusterResult, Key, Kind, Part, WatchEvent};
-use fleetwright_actors::settings::Settings;
+use fleetwright_actors::settings::{LiveSettings, Settings};
 use fleetwright_engine::names;
 use fleetwright_sim::aws;
 use fleetwright_sim::campaign::{self, Campaign};
@@ -127,6 +127,14 @@ impl Cluster for Broken {
     }
 }
 
+fn with_settings(change: fn(&mut Settings)) -> impl Fn(Wiring) -> Wiring + Copy {
+    move |wiring| {
+        let mut settings = Settings::clone(&wiring.settings.get());
+        change(&mut settings);
+        Wiring { settings: LiveSettings::fixed(settings), ..wiring }
+    }
+}
+
 fn with(defect: Defect) -> impl Fn(Wiring) -> Wiring {
     move |wiring| Wiring { cluster: Arc::new(Broken(wiring.cluster.clone(), defect)), ..wiring }
 }
@@ -155,10 +163,9 @@ fn one_home_catches_a_second_claim_for_the_same_pods() {
 
 #[test]
 fn one_home_catches_a_twin_of_a_node_in_its_grace() {
-    let impatient = |mut wiring: Wiring| {
-        wiring.settings.claim.not_ready_grace = Duration::ZERO;
-        wiring
-    };
+    let impatient = with_settings(|settings| {
+        settings.claim.not_ready_grace = Duration::ZERO;
+    });
     assert_caught(&example("kubelet-restart"), impatient, Promise::OneHome, "2 places for 1 waiting pods");
 }
 
@@ -170,10 +177,9 @@ fn progress_catches_a_pool_that_is_passed_over() {
 
 #[test]
 fn no_leak_catches_an_instance_that_is_never_collected() {
-    let idle = |mut wiring: Wiring| {
-        wiring.settings.garbage.interval = Duration::from_secs(86_400);
-        wiring
-    };
+    let idle = with_settings(|settings| {
+        settings.garbage.interval = Duration::from_secs(86_400);
+    });
     assert_caught(&example("orphaned-instance"), idle, Promise::NoLeak, "has run without a claim");
 }
 
@@ -185,10 +191,9 @@ fn limits_catches_a_launch_over_the_limit() {
 
 #[test]
 fn limits_catches_a_launch_over_the_limit_for_all_pools() {
-    let unlimited = |mut wiring: Wiring| {
-        wiring.settings.provisioner.limits = Settings::default().provisioner.limits;
-        wiring
-    };
+    let unlimited = with_settings(|settings| {
+        settings.provisioner.limits = Settings::default().provisioner.limits;
+    });
     let mut document = example("limits");
     document["settings"] = json!({"provisioner": {"limits": {"nodes": 6}}});
     document["expect"] = json!([]);
@@ -210,12 +215,11 @@ fn progress_catches_pods_whose_partners_were_bought_no_room_for_them() {
 #[test]
 fn fixed_point_catches_a_roll_that_buys_and_drops_a_node_for_ever() {
     // It never learns that nodes of the new image are smaller, and never tires of trying.
-    let stubborn = |mut wiring: Wiring| {
-        wiring.settings.offerings.remember_sizes_for = Duration::ZERO;
-        wiring.settings.pool.remember_surprises_for = Duration::ZERO;
-        wiring.settings.disruption.search.max_vain_rounds = usize::MAX;
-        wiring
-    };
+    let stubborn = with_settings(|settings| {
+        settings.offerings.remember_sizes_for = Duration::ZERO;
+        settings.pool.remember_surprises_for = Duration::ZERO;
+        settings.disruption.search.max_vain_rounds = usize::MAX;
+    });
     let daemon = json!({"at": "10m", "fault": {"kind": "UnknownDaemon", "percent": 20}});
     for fault in [smaller(), daemon] {
         let own = vec![pool_of(&["c5.2xlarge"]), tight(5)];
@@ -371,10 +375,9 @@ fn no_harm_catches_an_instance_that_ends_under_a_pod_that_tolerates_every_taint(
 
 #[test]
 fn no_harm_catches_a_mass_ending() {
-    let unbraked = |mut wiring: Wiring| {
-        wiring.settings.disruption.max_forced = 0.2;
-        wiring
-    };
+    let unbraked = with_settings(|settings| {
+        settings.disruption.max_forced = 0.2;
+    });
     let document = ten_nodes(expiring(), json!([]), json!([]));
     assert_caught(&document, unbraked, Promise::NoHarm, "ends 2 nodes that serve at once, and may end 1");
 }

@@ -65,13 +65,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // A thread apart from the actors', so that a probe is answered even if theirs is blocked.
     let side =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("side").enable_all().build()?;
-    let publisher = SettingsPublisher::new(settings.clone());
-    let live = publisher.subscribe();
-    let telemetry = Telemetry::start(live.clone(), side.handle())?;
+    let publisher = SettingsPublisher::new(settings);
+    let settings = publisher.subscribe();
+    let telemetry = Telemetry::start(settings.clone(), side.handle())?;
     if !in_vain.is_empty() {
         tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
     }
-    warn_of_retired(&settings);
+    warn_of_retired(&settings.get());
     let listeners = args.addresses.bind()?;
     let mut identity = ClusterIdentity {
         name: args.cluster_name,
@@ -83,7 +83,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let system = actix::System::new();
     system.block_on(async {
         let interrupted = super::interrupted()?;
-        let (cluster, cloud) = (Arc::new(ApiServer::connect(live.clone()).await?), Arc::new(Sdk::connect(None).await?));
+        let (cluster, cloud) =
+            (Arc::new(ApiServer::connect(settings.clone()).await?), Arc::new(Sdk::connect(None).await?));
         identity.api_server = cluster.own.clone();
         if identity.endpoint.is_some() {
             identity.fallback = cluster.identity().await;
@@ -102,8 +103,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let apply = |from_file: Settings| {
             let (settings, _) = args.options.over(from_file)?;
             warn_of_retired(&settings);
-            publisher.replace(settings.clone());
-            controller.reconfigure(settings);
+            publisher.replace(settings);
             Ok(())
         };
         let follow = async {

@@ -3,7 +3,7 @@
 mod pace;
 mod telemetry;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use self::pace::Pace;
@@ -11,10 +11,8 @@ use crate::ports::Cloud;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
 use crate::runtime::Backoff;
+use crate::runtime::lock;
 use crate::settings::{LiveSettings, Retry};
-
-/// Between the tries of a call that is safe to repeat, less a random part.
-const RETRY: Retry = Retry::USUAL;
 
 #[derive(Clone)]
 pub struct Aws {
@@ -36,16 +34,12 @@ impl Aws {
 
     /// Takes only one part in so many of the buckets that every replica draws on.
     pub(crate) fn share_among(&self, replicas: usize) {
-        self.pace().replicas = replicas.max(1);
-    }
-
-    fn pace(&self) -> MutexGuard<'_, Pace> {
-        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pace).replicas = replicas.max(1);
     }
 
     /// Waits until the bucket has so many tokens, and takes them.
     pub async fn take_turn(&self, bucket: Call, tokens: usize) {
-        let wait = self.pace().take(bucket, tokens);
+        let wait = lock(&self.pace).take(bucket, tokens);
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
         }
@@ -53,12 +47,12 @@ impl Aws {
 
     /// For tokens that were taken and not spent.
     pub fn give_back(&self, bucket: Call, tokens: usize) {
-        self.pace().give_back(bucket, tokens);
+        lock(&self.pace).give_back(bucket, tokens);
     }
 
     /// When the last launch that has had to wait for its turn goes ahead, or went.
     pub fn launches_wait_until(&self, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
-        let (until, instant) = (self.pace().launches_wait_until?, tokio::time::Instant::now());
+        let (until, instant) = (lock(&self.pace).launches_wait_until?, tokio::time::Instant::now());
         now.checked_add(until.saturating_duration_since(instant))
             .ok()?
             .checked_sub(instant.saturating_duration_since(until))
@@ -66,7 +60,7 @@ impl Aws {
     }
 
     pub async fn back_off(&self, backoff: &mut Backoff, bounds: Retry) {
-        let delay = self.pace().jitter(backoff.next_delay(bounds));
+        let delay = lock(&self.pace).jitter(backoff.next_delay(bounds));
         tokio::time::sleep(delay).await;
     }
 
@@ -104,12 +98,25 @@ impl Aws {
         for _ in 1..settings.calls.aws_attempts {
             match self.once(bucket, Duration::ZERO, &call).await {
                 Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
-                    self.back_off(&mut backoff, RETRY).await;
+                    self.back_off(&mut backoff, Retry::USUAL).await;
                 }
                 answer => return answer,
             }
         }
         self.once(bucket, Duration::ZERO, call).await
+    }
+
+    /// As [`Self::call`], where the refusal `is_so` says that what the call was for is so already.
+    pub async fn ensure<'a, F>(
+        &'a self,
+        bucket: Call,
+        is_so: &str,
+        call: impl Fn(&'a dyn Cloud) -> F,
+    ) -> CloudResult<()>
+    where
+        F: Future<Output = CloudResult<()>>,
+    {
+        self.call(bucket, call).await.or_else(|error| if error.code() == Some(is_so) { Ok(()) } else { Err(error) })
     }
 
     /// Every page of a list, or an error: part of a list would read as things having gone.
@@ -129,9 +136,4 @@ impl Aws {
             }
         }
     }
-}
-
-/// Takes the refusal with this code as success: what the call was for is already so.
-pub fn unless(code: &str, result: CloudResult<()>) -> CloudResult<()> {
-    result.or_else(|error| if error.code() == Some(code) { Ok(()) } else { Err(error) })
 }

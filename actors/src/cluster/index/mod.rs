@@ -21,18 +21,14 @@ use serde_json::Value;
 use self::listings::{Listed, Listings};
 pub use self::loader::Loader;
 use self::store::Store;
-use crate::clients::events::{Events, Subject};
-use crate::clients::kube::{Kube, ordinal};
+use crate::clients::{Events, Kube, Subject, ordinal};
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::ports::{Clock, Tracer};
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::{ClusterView, IndexMessage, SyncState};
-use crate::protocol::leadership::Leadership;
-use crate::protocol::ownership::Ownership;
-use crate::protocol::reports::Reporter;
-use crate::protocol::settings_view::{SettingsByPool, SettingsView};
-use crate::runtime::{Behavior, Ctx, Publisher, Subscriber};
-use crate::settings::LogLevel;
+use crate::protocol::{
+    Change, Changes, ClusterView, IndexMessage, Leadership, Ownership, Reporter, SettingsByPool, SettingsView,
+    SyncState,
+};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Subscriber};
 
 /// Whatever the feature gates.
 pub const WATCHED: [Kind; 15] = [
@@ -80,11 +76,8 @@ pub(crate) struct Index {
 
 impl Behavior for Index {
     const KIND: &'static str = "index";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.index.log_level;
     type Message = IndexMessage;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().index.log_level
-    }
 
     /// Runs at the start, and when the settings have changed.
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
@@ -171,11 +164,8 @@ impl Index {
             && !self.handles.ownership.read(Ownership::is_led)
         {
             let uid = object["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
-            self.handles.events.warn(
-                Subject { key, uid },
-                "Malformed",
-                format!("Fleetwright cannot use this object: {error}"),
-            );
+            let message = format!("Fleetwright cannot use this object: {error}");
+            self.handles.events.warn(Subject { key, uid }, "Malformed", message);
         }
     }
 

@@ -9,8 +9,7 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 
 use super::Handles;
-use crate::protocol::offerings::Shortage;
-use crate::protocol::reports::{LaunchFailure, Report};
+use crate::protocol::{LaunchFailure, Report, Shortage};
 use crate::telemetry::trace;
 
 const SHORTAGE_REPORTS_KEPT: usize = 32;

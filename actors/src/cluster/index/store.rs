@@ -15,8 +15,8 @@ use super::outcomes::Outcomes;
 use super::startups::Startups;
 use super::{Handles, is_foreign, turnover};
 use crate::ports::cluster::Kind;
+use crate::protocol::Change;
 use crate::protocol::bulletin::Bulletin;
-use crate::protocol::changes::Change;
 use crate::settings::{Origin, Settings};
 
 pub struct Store {
@@ -91,7 +91,7 @@ impl Store {
             pod.as_ref().map_or((false, false), |pod| (pod.is_ready && pod.owner.is_some(), pod.occupies()));
         // A pod of the first list has not just arrived, or each restart would put every consolidation off.
         let is_first_list = !self.handles.view.is_synced() && self.handles.view.read(|view| view.pod(id).is_none());
-        let created = pod.as_ref().and_then(|pod| pod.created).filter(|_| is_first_list);
+        let created = if is_first_list { pod.as_ref().and_then(|pod| pod.created) } else { None };
         let (old, has_lost_victims) = self.handles.snapshot.update_with(|view| {
             let pending = view.pending().len();
             (view.set_pod(id, pod, created.unwrap_or(self.handles.clock.now())), view.pending().len() > pending)

@@ -25,9 +25,11 @@ pub fn observe(old: &Claim, new: Option<&Claim>, clock: &Clock) {
     for (meter, since) in [
         (meters::CLAIM_TERMINATION_TIME, began),
         (meters::INSTANCE_TERMINATION_TIME, old.since(Status::INSTANCE_TERMINATING)),
-        (meters::NODE_TERMINATION_TIME, began.filter(|_| old.is(Status::REGISTERED))),
+        (meters::NODE_TERMINATION_TIME, if old.is(Status::REGISTERED) { began } else { None }),
     ] {
-        since.inspect(|since| histogram!(meter, pool).record(clock.since(*since)));
+        if let Some(since) = since {
+            histogram!(meter, pool).record(clock.since(since));
+        }
     }
     if old.is(Status::REGISTERED) {
         counter!(meters::NODES_TERMINATED, &place()).increment(1);

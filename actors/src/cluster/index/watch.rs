@@ -19,13 +19,8 @@ struct Watch {
 
 /// An empty list ends only once objects that the index holds are found absent by name. Otherwise it is made again.
 pub(super) fn checked(handles: Rc<Handles>, kind: Kind) -> impl Stream<Item = WatchEvent> {
-    let watch = Watch {
-        events: handles.kube.cluster.watch(kind),
-        handles,
-        kind,
-        list_is_empty: false,
-        retry: Backoff::default(),
-    };
+    let events = handles.kube.cluster.watch(kind);
+    let watch = Watch { handles, kind, events, list_is_empty: false, retry: Backoff::default() };
     futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await?, watch)) })
 }
 

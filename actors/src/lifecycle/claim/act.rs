@@ -16,12 +16,11 @@ use tracing::{Instrument, Span};
 
 use super::Handles;
 use super::step::{BLOCKED, Facts, Memory, Step};
-use crate::clients::kube::{ignore_not_found, set_finalizer, set_taint};
+use crate::clients::{ignore_not_found, set_finalizer, set_taint};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::protocol::hold;
-use crate::protocol::instances::INSTANCE_NOT_FOUND;
-use crate::protocol::reports::LaunchFailure;
+use crate::protocol::{INSTANCE_NOT_FOUND, LaunchFailure};
 use crate::telemetry::{meters, trace};
 
 /// An instance older than this that EC2 does not list is gone.
@@ -88,7 +87,7 @@ impl Task {
             StepError::Cloud(error) => error.code().unwrap_or("NoAnswer").to_owned(),
         };
         trace::fail(&Span::current(), &code);
-        self.handles.events.warn(&self.claim.object, "Retrying", error);
+        self.warn("Retrying", error);
     }
 
     async fn take(&mut self, step: Step) -> StepResult {
@@ -106,12 +105,7 @@ impl Task {
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
             Step::WarnOfBoot => self.warn_of_boot(),
             Step::Withdraw => self.withdraw().await,
-            Step::LeavePinToNode => {
-                self.update(Part::Main, |claim| {
-                    _ = claim.metadata.annotations.get_or_insert_default().remove(names::DO_NOT_DISRUPT);
-                })
-                .await
-            }
+            Step::LeavePinToNode => self.remove_annotation(names::DO_NOT_DISRUPT).await,
             Step::Taint => self.taint().await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
@@ -149,6 +143,19 @@ impl Task {
 
     pub(super) async fn annotate(&mut self, more: impl IntoIterator<Item = (String, String)>) -> StepResult {
         self.update(Part::Main, |claim| claim.metadata.annotations.get_or_insert_default().extend(more)).await
+    }
+
+    pub(super) async fn remove_annotation(&mut self, key: &str) -> StepResult {
+        self.update(Part::Main, |claim| _ = claim.metadata.annotations.as_mut().map(|all| all.remove(key))).await
+    }
+
+    /// Writes an Event about the claim.
+    pub(super) fn note(&self, reason: &'static str, message: impl ToString) {
+        self.handles.events.note(&self.claim.object, reason, message);
+    }
+
+    pub(super) fn warn(&self, reason: &'static str, message: impl ToString) {
+        self.handles.events.warn(&self.claim.object, reason, message);
     }
 
     async fn confirm_absent(&mut self, key: Key) -> StepResult {
@@ -191,9 +198,9 @@ impl Task {
         };
         let news = blocker(&status).filter(|new| Some(new) != blocker(&self.claim.object.status).as_ref());
         self.set_status(|old| *old = status, []).await?;
-        news.into_iter().for_each(|blocker| {
-            self.handles.events.warn(&self.claim.object, "FailedDraining", format!("The drain is blocked: {blocker}"));
-        });
+        if let Some(blocker) = news {
+            self.warn("FailedDraining", format!("The drain is blocked: {blocker}"));
+        }
         Ok(())
     }
 
@@ -214,13 +221,14 @@ impl Task {
     }
 
     async fn register(&mut self) -> StepResult {
-        let holds = !self.facts.settings.claim.longest_hold.is_zero()
+        let mut holds = false;
+        if let Some(node) = self.facts.node.clone()
+            && !self.facts.settings.claim.longest_hold.is_zero()
             && !self.claim.is_recovered()
-            && self
-                .facts
-                .node
-                .as_ref()
-                .is_some_and(|node| hold::is_worth_holding(&self.claim, node, &self.facts.snapshot));
+        {
+            let (claim, snapshot) = (self.claim.clone(), self.facts.snapshot.clone());
+            holds = self.handles.compute.run(move || hold::is_worth_holding(&claim, &node, &snapshot)).await;
+        }
         self.edit_node(|node| stamp(&self.claim, holds, node)).await?;
         let name = self.node_name().to_owned();
         let findings = [
@@ -229,7 +237,7 @@ impl Task {
         ];
         self.set_status(|status| status.node_name = Some(name), findings).await?;
         self.end_stage(Status::LAUNCHED);
-        self.handles.events.note(&self.claim.object, "Registered", format!("Node {} has joined", self.node_name()));
+        self.note("Registered", format!("Node {} has joined", self.node_name()));
         Ok(())
     }
 
@@ -246,20 +254,16 @@ impl Task {
         .await?;
         self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
         self.end_stage(Status::REGISTERED);
-        self.handles.events.note(
-            &self.claim.object,
-            "Initialized",
-            format!("Node {} is ready for its pods", self.node_name()),
-        );
+        self.note("Initialized", format!("Node {} is ready for its pods", self.node_name()));
         self.warn_of_short_life();
         Ok(())
     }
 
     fn warn_of_short_life(&self) {
-        let (claim, pools) = (&self.claim, &self.facts.snapshot.pools);
+        let claim = &self.claim;
         if let Some(((created, life), end)) = claim.created().zip(claim.expire_after).zip(claim.expires_at())
             && duration::after(created, life) < end
-            && let Some(pool) = claim.pool.as_ref().and_then(|name| pools.get(name))
+            && let Some(pool) = self.facts.pool_entry()
         {
             let message = "Its expireAfter leaves its nodes little time after their boot, so they are kept for longer";
             self.handles.events.warn(&*pool.object, "ExpiresTooSoon", message);
@@ -269,7 +273,7 @@ impl Task {
     fn warn_of_boot(&mut self) -> StepResult {
         let why = self.claim.object.status.conditions.get(Status::INITIALIZED).map_or("", |own| &own.message);
         let message = format!("The node is overdue to be initialized, and stays as it is in use: {why}");
-        self.handles.events.warn(&self.claim.object, "NotInitialized", message);
+        self.warn("NotInitialized", message);
         self.memory.has_warned_of_boot = true;
         Ok(())
     }
@@ -330,14 +334,10 @@ impl Task {
         let message = format!("{}: {}", finding.reason, finding.message);
         trace::fail(&Span::current(), &finding.reason);
         let traceparent = self.handles.tracer.traceparent(&Span::current());
-        self.annotate([self.handles.reporter.annotation(LaunchFailure {
-            stage,
-            message: message.clone(),
-            traceparent,
-        })])
-        .await?;
+        let report = self.handles.reporter.annotation(LaunchFailure { stage, message: message.clone(), traceparent });
+        self.annotate([report]).await?;
         let reason = if stage == Stage::Capacity { "InsufficientCapacityError" } else { "FailedLaunch" };
-        self.handles.events.warn(&self.claim.object, reason, &message);
+        self.warn(reason, &message);
         self.handles.reporter.failure(&self.claim, stage, message);
         // The claim is about to go, so its pods must not wait on this write.
         _ = self.report(finding).await;
@@ -350,11 +350,7 @@ impl Task {
     }
 
     pub(super) async fn note_deletion(&mut self, reason: &str) -> StepResult {
-        self.handles.events.note(
-            &self.claim.object,
-            "DisruptionTerminating",
-            format!("Deleting the claim, as {reason}"),
-        );
+        self.note("DisruptionTerminating", format!("Deleting the claim, as {reason}"));
         self.reload().await
     }
 
@@ -417,21 +413,16 @@ fn stamp(claim: &Claim, holds: bool, node: &mut Node) {
     // A kubelet that was given the taints has applied them, and a startup taint may be lifted already.
     let has_own_taints = labels.get(names::DO_NOT_SYNC_TAINTS).is_some_and(|value| value == "true");
     labels.extend(claim.labels.with([(names::REGISTERED, "true")]).to_map());
-    let annotations = claim
-        .object
-        .metadata
-        .annotations
-        .iter()
-        .flatten()
-        .filter(|(key, _)| !names::OF_CLAIM_ONLY.contains(&key.as_str()));
+    let annotations = claim.object.metadata.annotations.iter().flatten();
+    let annotations = annotations.filter(|(key, _)| !names::OF_CLAIM_ONLY.contains(&key.as_str()));
     meta.annotations.get_or_insert_default().extend(annotations.map(|(key, value)| (key.clone(), value.clone())));
     set_finalizer(&mut meta.finalizers, names::TERMINATION_FINALIZER, true);
     let (owner, owners) = (claim.object.as_owner(), meta.owner_references.get_or_insert_default());
     if !owners.contains(&owner) {
         owners.push(owner);
     }
-    for taint in claim.taints.iter().chain(&claim.startup_taints).filter(|_| !has_own_taints) {
-        set_taint(node, taint, true);
+    if !has_own_taints {
+        claim.taints.iter().chain(&claim.startup_taints).for_each(|taint| set_taint(node, taint, true));
     }
     set_taint(node, &Taint::unregistered(), false);
 }

@@ -37,7 +37,7 @@ enum Attempt {
         backoff: Backoff,
     },
     /// Since then it has been kept for being its workload's last Ready pod.
-    Held(Timestamp),
+    Kept(Timestamp),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,6 +57,8 @@ pub struct Drain {
     without_room: BTreeMap<String, Timestamp>,
     /// The answer to [`Progress::FindRoom`]. It serves for one look.
     pub room: Option<Room>,
+    /// The answer to [`Progress::FindTurn`]. It too serves for one look.
+    pub must_give_way: Option<bool>,
 }
 
 /// Whether some pods would find a place on the nodes that are up.
@@ -85,6 +87,8 @@ pub enum Progress {
     Force(Vec<Arc<Pod>>),
     /// These are due, and may go only if they have a place.
     FindRoom(Vec<Arc<Pod>>),
+    /// Pods are due, and may go only if few enough of the pool's other nodes are being forced out.
+    FindTurn,
     Waiting {
         until: Option<Timestamp>,
         blocker: Option<String>,
@@ -123,15 +127,6 @@ fn has_time(pod: &Pod, facts: &Facts) -> bool {
     facts.claim.forces_at(pod).is_none_or(|time| next_look < time)
 }
 
-/// Holds the pods while as many of the pool's nodes are being forced out as may be.
-fn wait_for_turn(facts: &Facts, look: &mut Look) {
-    let share = facts.settings.disruption.max_forced;
-    if !look.due.is_empty() && facts.snapshot.must_give_way(&facts.claim, share, facts.now) {
-        look.due.retain(|pod| !has_time(pod, facts));
-        look.times.push(duration::after(facts.now, ROOM_POLL));
-    }
-}
-
 impl Drain {
     pub fn accepted(&mut self, pod: &Pod) {
         self.attempts.insert(pod.uid.clone(), Attempt::Accepted);
@@ -154,7 +149,8 @@ impl Drain {
     /// the later ones while it stops.
     /// A pod that cannot be evicted holds back only the daemons.
     pub fn progress(&mut self, facts: &Facts) -> Progress {
-        let (claim, now, room) = (&facts.claim, facts.now, self.room.take());
+        let (claim, now) = (&facts.claim, facts.now);
+        let (room, must_give_way) = (self.room.take(), self.must_give_way.take());
         if claim.drain_deadline().is_some_and(|deadline| deadline <= now) {
             return Progress::Done;
         }
@@ -180,12 +176,8 @@ impl Drain {
             return Progress::Force(forced);
         }
         let mut look = Look::default();
-        look.times.extend(
-            pods.iter()
-                .flat_map(|pod| [claim.forces_at(pod), claim.displaces_at(pod)])
-                .chain([claim.drain_deadline()])
-                .flatten(),
-        );
+        look.times.extend(pods.iter().flat_map(|pod| [claim.forces_at(pod), claim.displaces_at(pod)]).flatten());
+        look.times.extend(claim.drain_deadline());
         let (returned, others): (Vec<_>, Vec<_>) = pods.iter().copied().partition(|pod| facts.claim.has_got_back(pod));
         let (workloads, daemons): (Vec<_>, Vec<_>) = others.into_iter().partition(|pod| pod.role == Role::Workload);
         if !workloads.is_empty() {
@@ -198,7 +190,13 @@ impl Drain {
             }
         }
         if claim.drains_gently() {
-            wait_for_turn(facts, &mut look);
+            if claim.is_forced() && !look.due.is_empty() {
+                let Some(must_give_way) = must_give_way else { return Progress::FindTurn };
+                if must_give_way {
+                    look.due.retain(|pod| !has_time(pod, facts));
+                    look.times.push(duration::after(now, ROOM_POLL));
+                }
+            }
             let returning = Vec::from_iter(look.due.iter().filter(|pod| pod.will_return()).cloned());
             // Until it lapses, the plan of the move vouches for their places.
             if returning.is_empty() || claim.plan_lapses_at().is_none_or(|time| now < time) {
@@ -206,9 +204,10 @@ impl Drain {
             } else if let Some(room) = room.filter(|room| room.is_for(&returning)) {
                 self.wait_for_room(room.stranded, facts, &mut look);
             } else {
+                self.must_give_way = must_give_way;
                 return Progress::FindRoom(returning);
             }
-            self.keep_to_order(facts, &mut look);
+            self.largest_first(facts, &mut look);
         }
         if !look.due.is_empty() {
             return Progress::Evict(look.due);
@@ -219,7 +218,7 @@ impl Drain {
             return Progress::Evict(look.asks);
         }
         let until = look.times.into_iter().filter(|time| now < *time && *time < Timestamp::MAX).min();
-        Progress::Waiting { until, blocker: look.blocker.filter(|_| !look.is_moving) }
+        Progress::Waiting { until, blocker: if look.is_moving { None } else { look.blocker } }
     }
 
     fn look_at(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
@@ -250,7 +249,7 @@ impl Drain {
                         look.times.push(retry_at);
                         reason
                     }
-                    _ if self.holds_as_last(pod, facts, look) => continue,
+                    _ if self.keeps_as_last(pod, facts, look) => continue,
                     _ => {
                         look.due.push(pod.clone());
                         continue;
@@ -280,7 +279,7 @@ impl Drain {
     }
 
     /// Whether the pod is kept for now, as the last Ready one of a workload that has others.
-    fn holds_as_last(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) -> bool {
+    fn keeps_as_last(&mut self, pod: &Arc<Pod>, facts: &Facts, look: &mut Look) -> bool {
         let is_service =
             pod.role == Role::Workload && pod.owner.as_ref().is_some_and(|owner| owner.kind.as_str() != "Job");
         if !facts.claim.drains_gently() || !pod.is_ready || !is_service {
@@ -297,10 +296,10 @@ impl Drain {
         if others.peek().is_none() || others.any(serves) {
             return false;
         }
-        let since = match self.attempts.entry(pod.uid.clone()).or_insert(Attempt::Held(facts.now)) {
-            Attempt::Held(since) => *since,
+        let since = match self.attempts.entry(pod.uid.clone()).or_insert(Attempt::Kept(facts.now)) {
+            Attempt::Kept(since) => *since,
             other => {
-                *other = Attempt::Held(facts.now);
+                *other = Attempt::Kept(facts.now);
                 facts.now
             }
         };
@@ -322,7 +321,7 @@ impl Drain {
     }
 
     /// Keeps only the largest of the pods that are due, and holds them while larger ones have their head start.
-    fn keep_to_order(&mut self, facts: &Facts, look: &mut Look) {
+    fn largest_first(&mut self, facts: &Facts, look: &mut Look) {
         let Some(largest) = look.due.iter().map(|pod| pod.class.size_rank()).max() else { return };
         match self.head_start.filter(|(size, until)| largest < *size && facts.now < *until) {
             Some((_, until)) => {

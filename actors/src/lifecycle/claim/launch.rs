@@ -7,7 +7,7 @@ use std::time::Duration;
 use fleetwright_engine::api::{AmiFamily, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift;
 use fleetwright_engine::health::Stage;
-use fleetwright_engine::labels::{Labels, Symbol};
+use fleetwright_engine::labels::Labels;
 use fleetwright_engine::model::hashes;
 use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::resources::Resources;
@@ -16,14 +16,13 @@ use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::act::{StepError, StepResult, Task};
-use crate::clients::launch_templates::TEMPLATE_NOT_FOUND;
-use crate::lifecycle::launcher::order::{self, Unlaunchable};
-use crate::lifecycle::launcher::{LauncherMessage, Outcome, Verdict};
+use crate::clients::{TEMPLATE_NOT_FOUND, annotations_of};
+use crate::lifecycle::launcher::spec::{self, Unlaunchable};
+use crate::lifecycle::launcher::{LaunchRequest, LauncherMessage, Outcome, Verdict};
 use crate::ports::cloud::{self, FleetError};
 use crate::ports::cluster::Part;
-use crate::protocol::launch_record::{Batch, Launched, Record, State};
-use crate::protocol::node_class::{Readiness, readiness};
-use crate::protocol::offerings::ClassOfferings;
+use crate::protocol::launch_record::{LaunchBatch, Launched, Record, State};
+use crate::protocol::{ClassOfferings, Readiness, readiness};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -38,39 +37,26 @@ impl Task {
         let (handles, claim) = (self.handles.clone(), self.claim.clone());
         let (launcher, timeout) = (&handles.launcher, self.facts.settings.claim.launch_timeout);
         let ask = match Record::of(&claim.object) {
-            Ok(Some(Record { batch: id, state: State::Open(batch), .. })) => launcher
-                .ask(LONGEST_WAIT, |reply| LauncherMessage::Settle {
-                    claim: claim.name.to_string(),
-                    batch_id: id,
-                    batch: Box::new(batch),
-                    reply,
-                })
-                .left_future(),
+            Ok(Some(Record { batch: batch_id, state: State::Open(batch), .. })) => {
+                let (claim, batch) = (claim.name.to_string(), Box::new(batch));
+                launcher
+                    .ask(LONGEST_WAIT, |reply| LauncherMessage::Settle { claim, batch_id, batch, reply })
+                    .left_future()
+            }
             _ => {
                 let Some(offerings) = self.offerings_to_launch_from().await? else { return Ok(()) };
-                let cluster = if let Some(known) = handles.cluster_info.known_eks() {
-                    known
-                } else {
-                    handles.cluster_info.eks().await?
+                let cluster = match handles.cluster_info.known_eks() {
+                    Some(known) => known,
+                    None => handles.cluster_info.eks().await?,
                 };
-                launcher
-                    .ask(LONGEST_WAIT, |reply| LauncherMessage::Launch {
-                        claim: claim.clone(),
-                        offerings,
-                        cluster,
-                        reply,
-                    })
-                    .right_future()
+                let request = LaunchRequest { claim: claim.clone(), offerings, cluster };
+                launcher.ask(LONGEST_WAIT, |reply| LauncherMessage::Launch(request, reply)).right_future()
             }
         };
         // The time that launches wait for their turn says nothing of EC2.
         let left = || {
-            handles.clock.until(
-                handles
-                    .aws
-                    .launches_wait_until(handles.clock.now())
-                    .map_or(deadline, |turn| deadline.max(duration::after(turn, timeout))),
-            )
+            let turn = handles.aws.launches_wait_until(handles.clock.now());
+            handles.clock.until(turn.map_or(deadline, |turn| deadline.max(duration::after(turn, timeout))))
         };
         let mut ask = std::pin::pin!(ask);
         let verdict = loop {
@@ -84,13 +70,12 @@ impl Task {
         };
         let verdict = match verdict {
             Ok(verdict) => verdict,
-            Err(error @ Unlaunchable::Unavailable) => {
-                return self
-                    .fail(Stage::Capacity, Finding::fails(Status::LAUNCHED, "InsufficientCapacity", error))
-                    .await;
-            }
             Err(error) => {
-                return self.fail(Stage::Launch, Finding::fails(Status::LAUNCHED, "Unlaunchable", error)).await;
+                let (stage, reason) = match error {
+                    Unlaunchable::Unavailable => (Stage::Capacity, "InsufficientCapacity"),
+                    _ => (Stage::Launch, "Unlaunchable"),
+                };
+                return self.fail(stage, Finding::fails(Status::LAUNCHED, reason, error)).await;
             }
         };
         self.reload().await?;
@@ -136,7 +121,7 @@ impl Task {
     /// `None` if the claim has failed, as its class is not Ready.
     async fn offerings_to_launch_from(&mut self) -> Result<Option<Arc<ClassOfferings>>, StepError> {
         let (handles, name) = (self.handles.clone(), self.claim.class_name().to_owned());
-        let class = handles.view.read(|view| view.classes.get(&Symbol::from(&name)).cloned());
+        let class = handles.view.class(&name);
         let class_offerings = handles
             .offerings
             .of_claim(&self.claim)
@@ -159,29 +144,26 @@ impl Task {
     async fn close_record(&mut self, verdict: &Verdict) -> StepResult {
         let is_ours = |record: &Record| record.batch == verdict.batch && matches!(record.state, State::Open(_));
         let Some(open) = Record::of(&self.claim.object).ok().flatten().filter(is_ours) else { return Ok(()) };
-        let State::Open(Batch { order, .. }) = &open.state else { return Ok(()) };
+        let State::Open(LaunchBatch { spec, .. }) = &open.state else { return Ok(()) };
         let (state, labels) = match &verdict.outcome {
-            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance, &order.pins())),
+            Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance, &spec.pins())),
             Outcome::Refused(_) => (State::Empty, Labels::default()),
             Outcome::Abandoned(_) => (State::Abandoned, Labels::default()),
         };
         let closed = Record { state, ..open.clone() };
-        let subnet = closed.launched().and_then(|instance| order.subnet_of(instance));
+        let subnet = closed.launched().and_then(|instance| spec.subnet_of(instance));
         let network = subnet
             .zip(self.handles.offerings.of_claim(&self.claim))
             .map(|(subnet, class_offerings)| drift::network_of(subnet, &class_offerings.class));
         let price = self.price_of(&labels);
-        let stamp = closed.launched().and(order.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
-        let notes = [
+        let stamp = closed.launched().and(spec.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
+        let templates = Vec::from_iter(spec.choices.iter().map(|choice| choice.template.as_str())).join(",");
+        let notes = annotations_of([
             (names::NETWORK, network),
-            (names::INSTANCE_PROFILE, closed.launched().and(order.profile.clone())),
-            (
-                names::TEMPLATES,
-                Some(Vec::from_iter(order.choices.iter().map(|choice| choice.template.as_str())).join(",")),
-            ),
-        ];
+            (names::INSTANCE_PROFILE, closed.launched().and(spec.profile.clone())),
+            (names::TEMPLATES, Some(templates)),
+        ]);
         self.update(Part::Main, |claim| {
-            let notes = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
             let all = notes.chain(price).chain(verdict.shortages.clone()).chain(stamp.into_iter().flatten());
             claim.metadata.annotations.get_or_insert_default().extend(all);
             closed.store(claim);
@@ -197,10 +179,7 @@ impl Task {
     }
 
     fn labels_of(&self, instance: &Launched, pins: &Labels) -> Labels {
-        let (market, class) = (
-            self.handles.market.get(),
-            self.handles.view.read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).cloned()),
-        );
+        let (market, class) = (self.handles.market.get(), self.handles.view.class(self.claim.class_name()));
         let of_type = market
             .as_ref()
             .and_then(|market| market.instance_type(&instance.instance_type))
@@ -214,7 +193,7 @@ impl Task {
             (names::ZONE, &instance.zone),
             (names::CAPACITY_TYPE, instance.capacity_type.name()),
         ];
-        order::own_labels(&self.claim)
+        spec::own_labels(&self.claim)
             .with(of_type.unwrap_or_default().iter())
             .with(place)
             .with(pins.iter())
@@ -253,21 +232,14 @@ impl Task {
         };
         self.set_status(fill, findings).await?;
         let Launched { instance_id, instance_type, capacity_type, zone, .. } = instance;
-        self.handles.events.note(
-            &self.claim.object,
-            "Launched",
-            format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"),
-        );
+        self.note("Launched", format!("Launched {instance_id}: {instance_type} ({capacity_type}) in {zone}"));
         self.memory.marks.stage_began = Some(self.handles.clock.now());
         Ok(())
     }
 
     /// The instance's size where its class has no offerings at hand.
     fn estimate(&self, instance: &Launched) -> (Resources, Resources) {
-        let class = self
-            .handles
-            .view
-            .read(|view| view.classes.get(&Symbol::from(self.claim.class_name())).map(|class| class.spec.clone()));
+        let class = self.handles.view.class(self.claim.class_name()).map(|class| class.spec.clone());
         let market = self.handles.market.get();
         let kind = market.as_ref().and_then(|market| market.instance_type(&instance.instance_type));
         kind.map_or((self.claim.requests, self.claim.requests), |kind| {
@@ -282,11 +254,8 @@ fn summary(errors: &[FleetError]) -> String {
     let list = |items: BTreeSet<&str>| Vec::from_iter(items.into_iter().take(5)).join(", ");
     let tried = || errors.iter().filter_map(|error| error.tried.as_ref());
     let codes = list(errors.iter().map(|error| error.code.as_str()).collect());
-    match (
-        list(tried().map(|place| place.instance_type.as_str()).collect()),
-        list(tried().map(|place| place.zone.as_str()).collect()),
-    ) {
-        (types, _) if types.is_empty() => format!("{codes}: {}", first.message),
-        (types, zones) => format!("{codes} for {types} in {zones}: {}", first.message),
-    }
+    let types = list(tried().map(|place| place.instance_type.as_str()).collect());
+    let zones = list(tried().map(|place| place.zone.as_str()).collect());
+    let place = if types.is_empty() { String::new() } else { format!(" for {types} in {zones}") };
+    format!("{codes}{place}: {}", first.message)
 }

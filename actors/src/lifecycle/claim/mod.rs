@@ -29,28 +29,17 @@ use self::evictions::{Evicting, Evictions};
 use self::step::{Facts, Memory, Next, Step};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::compute::Computations;
-use crate::clients::events::Events;
-use crate::clients::kube::{Kube, is_newer};
+use crate::clients::{Computations, Events, Kube, is_newer};
 use crate::lifecycle::launcher::LauncherMessage;
 use crate::ports::{Clock, Tracer};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::instances::InstancesClient;
-use crate::protocol::leadership::Leadership;
-use crate::protocol::offerings::OfferingsView;
-use crate::protocol::ownership::Ownership;
-use crate::protocol::planning::Planning;
-use crate::protocol::reports::Reporter;
-use crate::protocol::retirement::Retirements;
-use crate::protocol::settings_view::SettingsView;
-use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, Mailbox, Subscriber};
-use crate::settings::LogLevel;
-use crate::settings::Retry;
+use crate::protocol::{
+    ClusterView, InstancesClient, Leadership, OfferingsView, Ownership, Planning, Reporter, Retirements, SettingsView,
+};
+use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Mailbox, Subscriber};
+use crate::settings::{Retry, Settings};
 
 /// A wait that has lasted this long is told in an Event.
 const SILENT_WAIT: Duration = Duration::from_secs(30);
-/// After a failed step.
-const RETRY: Retry = Retry::USUAL;
 
 pub struct Handles {
     pub kube: Kube,
@@ -110,29 +99,29 @@ impl ClaimActor {
 
 impl Behavior for ClaimActor {
     const KIND: &'static str = "claim";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.claim.log_level;
     type Message = Infallible;
 
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.of_pool(self.claim.as_ref().and_then(|claim| claim.pool.as_ref())).claim.log_level
+    fn own_settings(&self) -> Option<Arc<Settings>> {
+        Some(self.handles.settings.of_pool(self.claim.as_ref().and_then(|claim| claim.pool.as_ref())))
     }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
         let Some(claim) = self.refresh(&snapshot) else { return ctx.finish() };
         if handles.clock.now() < self.not_before {
-            return ctx.wake_in(handles.clock.until(self.not_before));
+            return ctx.wake_at(self.not_before);
         }
         let Some(mut memory) = self.memory.take_if(|memory| !memory.is_gone) else { return self.news.notify_one() };
         let node = snapshot.node_of(&claim).cloned();
         let bound_pods = node.as_ref().and_then(|node| snapshot.bound_pods(&node.name)).cloned().unwrap_or_default();
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
-        let class = handles.offerings.of_claim(&claim).filter(|class_offerings| {
-            snapshot
-                .classes
-                .get(&Symbol::from(claim.class_name()))
-                .is_some_and(|class| Arc::ptr_eq(class, &class_offerings.class))
-        });
+        let present = snapshot.classes.get(&Symbol::from(claim.class_name()));
+        let class = handles
+            .offerings
+            .of_claim(&claim)
+            .filter(|own| present.is_some_and(|class| Arc::ptr_eq(class, &own.class)));
         let settings = handles.settings.of_pool(claim.pool.as_ref());
         let evictions = match claim.is_deleting() {
             true => Evictions {
@@ -158,9 +147,7 @@ impl Behavior for ClaimActor {
             snapshot,
             now: handles.clock.now(),
         };
-        if let Some(due) = telemetry::trace_binding(&handles, &facts, &mut memory) {
-            ctx.wake_in(handles.clock.until(due));
-        }
+        ctx.wake_at(telemetry::trace_binding(&handles, &facts, &mut memory));
         let next = step::next(&facts, &mut memory);
         if let Next::Do(Step::Evict(pods)) = &next {
             // At once, so that no other drain counts on these pods.
@@ -171,28 +158,34 @@ impl Behavior for ClaimActor {
         match next {
             Next::Wait(until) => {
                 self.memory = Some(memory);
-                if let Some(until) = until {
-                    ctx.wake_in(handles.clock.until(until));
-                }
+                ctx.wake_at(until);
             }
-            Next::FindRoom(pods) => self.find_room(pods, facts.claim, memory, ctx),
+            Next::FindRoom(pods) => self.resume_after(facts.claim, ctx, async move {
+                memory.drain.room = Some(find_room(&handles, pods).await);
+                memory
+            }),
+            Next::FindTurn => self.resume_after(facts.claim.clone(), ctx, async move {
+                let Facts { snapshot, claim, settings, now, .. } = facts;
+                let rank = move || snapshot.must_give_way(&claim, settings.disruption.max_forced, now);
+                memory.drain.must_give_way = Some(handles.compute.run(rank).await);
+                memory
+            }),
             Next::Do(step) => self.start(Task::new(handles, facts, memory), step, ctx),
         }
     }
 }
 
+async fn find_room(handles: &Handles, pods: Vec<Arc<Pod>>) -> drain::Room {
+    let _turn = handles.room_search.lock().await;
+    let snapshot = handles.view.snapshot();
+    let context = handles.planning.placement_context(&snapshot);
+    handles.compute.run(move || drain::Room::find(pods, &snapshot, context)).await
+}
+
 impl ClaimActor {
-    /// It lays out every node of the cluster, so it runs off the actors' thread.
-    fn find_room(&mut self, pods: Vec<Arc<Pod>>, claim: Arc<Claim>, mut memory: Memory, ctx: &mut Ctx<'_, Self>) {
-        let handles = self.handles.clone();
-        let search = async move {
-            let _turn = handles.room_search.lock().await;
-            let snapshot = handles.view.snapshot();
-            let context = handles.planning.placement_context(&snapshot);
-            handles.compute.run(move || drain::Room::find(pods, &snapshot, context)).await
-        };
-        ctx.perform(search, move |actor, room, ctx| {
-            memory.drain.room = Some(room);
+    /// Lends the memory to a computation over the whole cluster, and then goes on.
+    fn resume_after(&self, claim: Arc<Claim>, ctx: &mut Ctx<'_, Self>, work: impl Future<Output = Memory> + 'static) {
+        ctx.perform(work, move |actor, memory, ctx| {
             if actor.is_still_for(&claim) {
                 actor.memory = Some(memory);
             }
@@ -213,33 +206,27 @@ impl ClaimActor {
                     actor.retry.reset();
                     actor.failing_since = None;
                 }
-                Err(error) => {
-                    let waited =
-                        actor.handles.clock.since(*actor.failing_since.get_or_insert(actor.handles.clock.now()));
-                    if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
-                        actor.handles.events.warn(
-                            &task.claim.object,
-                            "Waiting",
-                            format!("The claim cannot go on: {error}"),
-                        );
-                    }
-                    tracing::debug!(%error, "step failed; trying again");
-                    actor.not_before = actor.handles.clock.after(actor.retry.next_delay(RETRY));
-                    let is_outage = matches!(
-                        error,
-                        StepError::Cluster(ref error) if error.is_transient()
-                    );
-                    if is_outage && task.claim.provider_id().is_none() {
-                        // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.
-                        task.memory.since = actor.not_before;
-                    }
-                }
+                Err(error) => actor.back_off(&mut task, &error),
             }
             if actor.is_still_for(&task.claim) {
                 (actor.claim, actor.memory) = (Some(task.claim), Some(task.memory));
             }
             actor.wake(ctx);
         });
+    }
+
+    fn back_off(&mut self, task: &mut Task, error: &StepError) {
+        let clock = self.handles.clock;
+        let waited = clock.since(*self.failing_since.get_or_insert(clock.now()));
+        if matches!(error, StepError::NotYet(_)) && waited >= SILENT_WAIT {
+            task.warn("Waiting", format!("The claim cannot go on: {error}"));
+        }
+        tracing::debug!(%error, "step failed; trying again");
+        self.not_before = clock.after(self.retry.next_delay(Retry::USUAL));
+        if matches!(error, StepError::Cluster(error) if error.is_transient()) && task.claim.provider_id().is_none() {
+            // The launch timeout is for EC2's silence. The instance may be up and in use by the outage's end.
+            task.memory.since = self.not_before;
+        }
     }
 
     fn refresh(&mut self, snapshot: &Snapshot) -> Option<Arc<Claim>> {

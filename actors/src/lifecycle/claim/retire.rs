@@ -16,18 +16,16 @@ use tracing::{Instrument, Span};
 
 use super::act::{StepError, StepResult, Task};
 use super::step::VOLUMES_DETACHED;
-use crate::clients::kube::{ignore_not_found, set_taint};
+use crate::clients::{ignore_not_found, set_taint};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
+use crate::protocol::has_own_order;
 use crate::telemetry::{meters, trace};
 
 impl Task {
     /// The pods on the node by the API server's own account, which the index may lag.
     async fn fresh_pods(&self) -> Result<Vec<Pod>, StepError> {
         let listed = self.handles.kube.list(Kind::Pod, Among::Node(self.node_name())).await?;
-        let pods = listed
-            .iter()
-            .map(|object| error::decode(object).and_then(|pod| Pod::of(&pod)))
-            .filter_map(Result::transpose);
+        let pods = listed.iter().filter_map(|object| error::decode(object).and_then(|pod| Pod::of(&pod)).transpose());
         pods.collect::<Result<_, _>>()
             .map_err(|error| StepError::NotYet(format!("a pod on the node cannot be read: {error}")))
     }
@@ -47,11 +45,7 @@ impl Task {
             && let Some(objection) = self.objection(node).await?
         {
             self.uncordon().await?;
-            self.handles.events.note(
-                &self.claim.object,
-                "DisruptionBlocked",
-                format!("The node stays, as {objection}"),
-            );
+            self.note("DisruptionBlocked", format!("The node stays, as {objection}"));
             let withdraw = |status: &mut Status| {
                 _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
             };
@@ -70,7 +64,7 @@ impl Task {
         let loss = snapshot.risk_with(seen, pods.iter());
         if self.claim.is_forced() {
             let must_end = self.claim.order().is_some_and(|reason| self.claim.must_end_for(reason));
-            return Ok(loss.filter(|_| !must_end).map(|loss| loss.to_string()));
+            return Ok(if must_end { None } else { loss.map(|loss| loss.to_string()) });
         }
         if let Some(hold) = loss.or_else(|| snapshot.arrival_on(&seen.name)) {
             return Ok(Some(hold.to_string()));
@@ -83,17 +77,20 @@ impl Task {
             return Ok(Some(format!("it has {}", names::DO_NOT_DISRUPT)));
         }
         // An order that another controller left behind has no capacity behind it, and holds only for an empty node.
-        let cause = self.claim.cause().filter(|_| self.is_own_order()).unwrap_or(Cause::Empty);
+        let cause = match self.claim.cause() {
+            Some(cause) if has_own_order(&self.claim) => cause,
+            _ => Cause::Empty,
+        };
         let (now, ordered_at) = (self.handles.clock.now(), self.claim.since(Status::DISRUPTION_REASON));
         let is_stopping = |pod: &Pod| {
             pod.role == Role::Workload && pod.deleted_by.is_some() && seen.is_ready() && !self.facts.is_stuck(pod)
         };
-        let objection = |pod: &Pod| match snapshot.blocker(pod, now).filter(|_| pod.deleted_by.is_none()) {
+        let objection = |pod: &Pod| match snapshot.blocker(pod, now) {
             _ if cause == Cause::Empty && pod.occupies() => Some(format!("pod {} runs on it", pod.id)),
             _ if is_stopping(pod) && (cause == Cause::Empty || pod.will_return()) => {
                 Some(format!("pod {} is stopping, and may come back", pod.id))
             }
-            _ if cause.overrides_protection(&self.claim) => None,
+            _ if pod.deleted_by.is_some() || cause.overrides_protection(&self.claim) => None,
             // Other drains of the same wave use up a budget for a while.
             Some(Blocker::Budget(_))
                 if !pod.heeds_budget()
@@ -135,12 +132,6 @@ impl Task {
         self.handles.compute.run(look).await
     }
 
-    /// Karpenter gives the reason again as its message.
-    fn is_own_order(&self) -> bool {
-        let order = self.claim.object.status.conditions.get(Status::DISRUPTION_REASON);
-        order.is_some_and(|order| !order.message.is_empty() && order.message != order.reason)
-    }
-
     pub(super) async fn uncordon(&mut self) -> StepResult {
         ignore_not_found(self.edit_node(|node| set_taint(node, &Taint::disrupted(), false)).await)?;
         (self.memory.is_uncordoned, self.memory.tainted_at) = (true, None);
@@ -150,10 +141,8 @@ impl Task {
     pub(super) async fn cordon(&mut self) -> StepResult {
         let cordon = |node: &mut Node| {
             set_taint(node, &Taint::disrupted(), true);
-            node.metadata
-                .labels
-                .get_or_insert_default()
-                .insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+            let labels = node.metadata.labels.get_or_insert_default();
+            labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
         };
         ignore_not_found(self.edit_node(cordon).await)?;
         self.memory.is_cordoned = true;
@@ -168,7 +157,9 @@ impl Task {
             let span =
                 trace::child!("evict", k8s.namespace.name = namespace, k8s.pod.name = name, k8s.pod.uid = pod.uid);
             let result = handles.kube.evict(&Key::pod(&pod.id), &pod.uid).instrument(span.clone()).await;
-            result.as_ref().err().inspect(|error| trace::fail(&span, &error.code()));
+            if let Err(error) = &result {
+                trace::fail(&span, &error.code());
+            }
             metrics::counter!(meters::EVICTIONS, "outcome" => if result.is_ok() { "accepted" } else { "refused" })
                 .increment(1);
             (result, pod)
@@ -176,28 +167,16 @@ impl Task {
         let mut results =
             futures::stream::iter(pods).map(evict).buffered(self.facts.settings.claim.evictions_in_flight);
         while let Some((result, pod)) = results.next().await {
+            if result.is_ok() {
+                let message = format!("Evicted from node {}, which is being retired", self.node_name());
+                handles.events.note(&*pod, "Evicted", message);
+            } else {
+                handles.evicting.update(|uids| _ = uids.remove(&pod.uid));
+            }
+            let (drain, retry) = (&mut self.memory.drain, self.facts.settings.claim.eviction_retry);
             match result {
-                Ok(()) => {
-                    handles.events.note(
-                        &*pod,
-                        "Evicted",
-                        format!("Evicted from node {}, which is being retired", self.node_name()),
-                    );
-                    self.memory.drain.accepted(&pod);
-                }
-                Err(ClusterError::NotFound) => {
-                    handles.evicting.update(|uids| _ = uids.remove(&pod.uid));
-                    self.memory.drain.accepted(&pod);
-                }
-                Err(error) => {
-                    handles.evicting.update(|uids| _ = uids.remove(&pod.uid));
-                    self.memory.drain.refused(
-                        &pod,
-                        error.to_string(),
-                        handles.clock.now(),
-                        self.facts.settings.claim.eviction_retry,
-                    );
-                }
+                Ok(()) | Err(ClusterError::NotFound) => drain.accepted(&pod),
+                Err(error) => drain.refused(&pod, error.to_string(), handles.clock.now(), retry),
             }
         }
         Ok(())
@@ -213,11 +192,8 @@ impl Task {
             // With no grace at all, the pod would be made again while its containers still ran.
             let grace = u64::from(pod.grace_seconds).min(left).max(1) as u32;
             self.handles.kube.delete_within(&Key::pod(&pod.id), Some(&pod.uid), Some(grace)).await?;
-            self.handles.events.warn(
-                &*pod,
-                "Disrupted",
-                format!("Deleted with {grace} s to stop, as node {} must end then", self.node_name()),
-            );
+            let message = format!("Deleted with {grace} s to stop, as node {} must end then", self.node_name());
+            self.handles.events.warn(&*pod, "Disrupted", message);
             self.memory.drain.forced(&pod);
         }
         Ok(())
@@ -226,13 +202,9 @@ impl Task {
     pub(super) async fn confirm_drained(&mut self) -> StepResult {
         let now = self.handles.clock.now();
         let has_time = self.claim.drain_deadline().is_none_or(|deadline| now < deadline);
-        match if has_time { self.fresh_pods().await? } else { Vec::new() }.iter().find(|pod| self.facts.must_leave(pod))
-        {
-            Some(pod) => Err(StepError::NotYet(format!("pod {} is still on the node", pod.id))),
-            None => {
-                self.set_status(|status| status.conditions.remove(VOLUMES_DETACHED), [Finding::holds(Status::DRAINED)])
-                    .await
-            }
+        if has_time && let Some(pod) = self.fresh_pods().await?.iter().find(|pod| self.facts.must_leave(pod)) {
+            return Err(StepError::NotYet(format!("pod {} is still on the node", pod.id)));
         }
+        self.set_status(|status| status.conditions.remove(VOLUMES_DETACHED), [Finding::holds(Status::DRAINED)]).await
     }
 }

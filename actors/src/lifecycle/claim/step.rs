@@ -16,9 +16,9 @@ use super::drain::{Drain, Progress};
 use super::evictions::Evictions;
 use super::telemetry::Marks;
 use crate::ports::cluster::{Key, Kind};
+use crate::protocol::ClassOfferings;
 use crate::protocol::hold::USHER_PATIENCE;
 use crate::protocol::launch_record::{Launched, Record, State};
-use crate::protocol::offerings::ClassOfferings;
 use crate::settings::Settings;
 
 /// Karpenter calls a node drained while it still waits for this.
@@ -57,7 +57,7 @@ pub struct Facts {
 }
 
 /// What saves repeating a call. Losing it is harmless.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Memory {
     /// When this actor took the claim over. The time that no controller ran counts against no launch.
     pub since: Timestamp,
@@ -86,23 +86,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(since: Timestamp) -> Self {
-        Self {
-            since,
-            probed_at: None,
-            network_asked_at: None,
-            address: None,
-            instance_is_down: false,
-            instance_is_gone: false,
-            tainted_at: None,
-            is_cordoned: false,
-            has_warned_of_boot: false,
-            is_uncordoned: false,
-            is_opened: false,
-            absent: None,
-            is_gone: false,
-            drain: Drain::default(),
-            marks: Marks::default(),
-        }
+        Self { since, ..Self::default() }
     }
 }
 
@@ -157,6 +141,8 @@ pub enum Next {
     Do(Step),
     /// Work out which of these pods have no place to go, and tell the drain.
     FindRoom(Vec<Arc<Pod>>),
+    /// Work out whether the drain must give way to others, and tell it.
+    FindTurn,
     /// Until something changes, or until this time.
     Wait(Option<Timestamp>),
 }
@@ -217,17 +203,11 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     let (claim, settings) = (&facts.claim, &facts.settings.claim);
     let is_initialized = claim.is(Status::INITIALIZED);
     if memory.instance_is_down {
-        return Next::Do(match is_initialized {
-            true => Step::Delete("its instance is no longer running"),
-            false => Step::Fail(
-                Stage::Boot,
-                Finding::fails(
-                    Status::INITIALIZED,
-                    "InstanceGone",
-                    "the instance ended before its node was initialized",
-                ),
-            ),
-        });
+        if is_initialized {
+            return Next::Do(Step::Delete("its instance is no longer running"));
+        }
+        let message = "the instance ended before its node was initialized";
+        return Next::Do(Step::Fail(Stage::Boot, Finding::fails(Status::INITIALIZED, "InstanceGone", message)));
     }
     match claim.order() {
         Some(EndCause::Interrupted) => return Next::Do(Step::Delete("its instance is being interrupted")),
@@ -251,8 +231,11 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
     let is_held = facts.node.as_ref().is_some_and(|node| node.is_held) && !memory.is_opened;
-    let hold_ends =
-        claim.since(Status::REGISTERED).filter(|_| is_held).map(|at| duration::after(at, settings.longest_hold));
+    let hold_ends = if is_held {
+        claim.since(Status::REGISTERED).map(|at| duration::after(at, settings.longest_hold))
+    } else {
+        None
+    };
     let is_reserved = facts.node.as_ref().is_some_and(|node| node.is_reserved) && !memory.is_opened;
     let reservation_ends = is_reserved.then(|| match claim.since(Status::INITIALIZED) {
         Some(opened) => duration::after(opened, USHER_PATIENCE),
@@ -270,28 +253,20 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         }
         (Some(_), false) => return Next::Do(Step::Register),
         // Before the deadline, as the Node may have joined while no controller ran.
-        (None, false) if facts.unmatched_nodes().next().is_some() => return Next::Do(Step::RecordAddress),
+        (None, false) if !facts.unmatched_nodes().is_empty() => return Next::Do(Step::RecordAddress),
         (None, false) => {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
         (Some(node), true) => {
-            let pods = Vec::from_iter(facts.bound_pods.pods.values().filter(|_| !is_initialized).map(Arc::as_ref));
-            if !is_initialized
-                && (claim.shortcoming(node).is_none() || claim.serves_without_resources(node, pods.into_iter()))
-            {
+            let pods = || Vec::from_iter(facts.bound_pods.pods.values().map(Arc::as_ref)).into_iter();
+            if !is_initialized && (claim.shortcoming(node).is_none() || claim.serves_without_resources(node, pods())) {
                 return Next::Do(Step::Initialize);
             }
             if let Some(step) = change_status(facts, |status| observe(facts, node, status)) {
                 return step;
             }
-            (!is_initialized).then(|| {
-                (
-                    started(Status::REGISTERED),
-                    settings.initialization_timeout,
-                    Status::INITIALIZED,
-                    "InitializationTimeout",
-                )
-            })
+            let (start, timeout) = (started(Status::REGISTERED), settings.initialization_timeout);
+            (!is_initialized).then_some((start, timeout, Status::INITIALIZED, "InitializationTimeout"))
         }
     };
     let mut due = deadline.map(|(start, timeout, ..)| duration::after(start, timeout));
@@ -306,7 +281,9 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
             due = Some(duration::after(facts.now, IN_USE_POLL));
         }
     }
-    if let Some((_, timeout, kind, reason)) = deadline.filter(|_| due.is_some_and(|due| due <= facts.now)) {
+    if let Some((_, timeout, kind, reason)) = deadline
+        && due.is_some_and(|due| due <= facts.now)
+    {
         let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
         let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
@@ -321,8 +298,9 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
 
 impl Facts {
     /// The Nodes that state its instance, while the address that would tell which is its own is not known.
-    fn unmatched_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.snapshot.applicants(&self.claim).filter(|_| self.claim.object.annotation(names::ADDRESS).is_none())
+    fn unmatched_nodes(&self) -> Vec<&Arc<Node>> {
+        let is_known = self.claim.object.annotation(names::ADDRESS).is_some();
+        if is_known { Vec::new() } else { self.snapshot.applicants(&self.claim).collect() }
     }
 }
 
@@ -338,8 +316,8 @@ fn is_in_use(facts: &Facts) -> bool {
 fn once_all_is_seen(facts: &Facts, memory: &Memory, step: Step) -> Next {
     let landed = memory.tainted_at.map(|time| duration::after(time, BINDING_LANDS_WITHIN));
     let fresh = facts.is_view_stale.then(|| duration::after(facts.now, STALE_VIEW_POLL));
-    let deadline = facts.claim.drain_deadline().filter(|_| facts.claim.is_deleting()).unwrap_or(Timestamp::MAX);
-    match landed.max(fresh).map(|time| time.min(deadline)) {
+    let deadline = if facts.claim.is_deleting() { facts.claim.drain_deadline() } else { None };
+    match landed.max(fresh).map(|time| time.min(deadline.unwrap_or(Timestamp::MAX))) {
         Some(time) if facts.now < time => Next::Wait(Some(time)),
         _ => Next::Do(step),
     }
@@ -350,12 +328,14 @@ fn observe(facts: &Facts, node: &Node, status: &mut Status) {
     facts.note_prospects(status);
     let claim = &facts.claim;
     let mut set = |finding| status.conditions.set(finding, claim.object.metadata.generation, facts.now);
-    claim.health(node).into_iter().for_each(&mut set);
+    if let Some(finding) = claim.health(node) {
+        set(finding);
+    }
     if !claim.is(Status::INITIALIZED) {
-        return claim
-            .shortcoming(node)
-            .into_iter()
-            .for_each(|(reason, message)| set(Finding::pending(Status::INITIALIZED, reason, message)));
+        if let Some((reason, message)) = claim.shortcoming(node) {
+            set(Finding::pending(Status::INITIALIZED, reason, message));
+        }
+        return;
     }
     if facts.bound_pods.pods.values().any(|pod| pod.occupies()) {
         status.last_pod_event_time = facts.pod_event_to_store().map(Time).or(status.last_pod_event_time.take());
@@ -405,7 +385,7 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     }
     if facts.node.is_none() {
         // Its Node may have joined unmatched or unseen, and have pods.
-        if facts.unmatched_nodes().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
+        if facts.unmatched_nodes().iter().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
             return Next::Do(Step::RecordAddress);
         }
         if facts.is_view_stale && !claim.is(Status::REGISTERED) {
@@ -426,6 +406,7 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
         Progress::Done => once_all_is_seen(facts, memory, Step::ConfirmDrained),
         Progress::Evict(pods) => Next::Do(Step::Evict(pods)),
         Progress::FindRoom(pods) => Next::FindRoom(pods),
+        Progress::FindTurn => Next::FindTurn,
         Progress::Waiting { until, blocker } => {
             let finding = match blocker {
                 Some(blocker) => Finding::fails(Status::DRAINED, BLOCKED, blocker),

@@ -11,7 +11,6 @@ use super::Handles;
 use super::act::{StepResult, Task};
 use super::step::{BLOCKED, Facts, Memory, Step};
 use crate::ports::cloud;
-use crate::ports::cluster::Part;
 use crate::telemetry::trace;
 
 const PODS_NAMED: usize = 20;
@@ -51,7 +50,10 @@ pub fn trace_binding(
     Facts { claim, bound_pods, settings, now, .. }: &Facts,
     memory: &mut Memory,
 ) -> Option<Timestamp> {
-    let traceparent = claim.object.annotation(names::TRACE).filter(|_| !memory.marks.is_binding_traced)?;
+    if memory.marks.is_binding_traced {
+        return None;
+    }
+    let traceparent = claim.object.annotation(names::TRACE)?;
     let initialized = memory.marks.stage_began.max(Some(claim.since(Status::INITIALIZED)?))?;
     let due = duration::after(initialized, settings.disruption.nomination_window);
     let bound = Vec::from_iter(bound_pods.pods.values().filter(|pod| pod.occupies()));
@@ -101,7 +103,8 @@ impl Task {
 
     /// The trace of the order, or a new one for a claim that expires or is deleted without any.
     async fn retirement(&mut self) -> Option<String> {
-        let stored = self.claim.object.annotation(names::RETIREMENT_TRACE).filter(|_| self.claim.is_retiring());
+        let stored =
+            if self.claim.is_retiring() { self.claim.object.annotation(names::RETIREMENT_TRACE) } else { None };
         if let Some(known) = stored.or(self.memory.marks.retirement.as_deref()) {
             return Some(known.to_owned());
         }
@@ -116,16 +119,15 @@ impl Task {
 
     pub(super) async fn forget_retirement(&mut self) -> StepResult {
         self.memory.marks.retirement = None;
-        self.update(Part::Main, |claim| {
-            _ = claim.metadata.annotations.as_mut().map(|all| all.remove(names::RETIREMENT_TRACE));
-        })
-        .await
+        self.remove_annotation(names::RETIREMENT_TRACE).await
     }
 
     /// Has the current span cover the whole wait since the condition became true.
     pub(super) fn end_stage(&mut self, since: &str) {
         let (span, began) = (Span::current(), self.memory.marks.stage_began.replace(self.handles.clock.now()));
         span.record("k8s.node.name", self.node_name());
-        began.or(self.claim.since(since)).into_iter().for_each(|began| trace::backdate(&span, began));
+        if let Some(began) = began.or(self.claim.since(since)) {
+            trace::backdate(&span, began);
+        }
     }
 }

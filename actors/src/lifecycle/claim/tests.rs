@@ -134,3 +134,24 @@ fn two_drains_do_not_both_count_on_the_others_replica() {
     let apart = |name| Evictions { shards_served: vec![Shard::of(name)], ..Evictions::default() };
     assert_eq!(["a", "b"].map(|name| evicts(name, apart(name))), [true, false]);
 }
+
+#[test]
+fn a_forced_drain_evicts_only_once_it_is_known_to_be_its_turn() {
+    let mut snapshot = Snapshot::default();
+    add_draining(&mut snapshot, "a", "Expired");
+    add_replica(&mut snapshot, "web-a", "a");
+    snapshot.set_node(&"spare".into(), Some(node("spare", json!({}))));
+    let (facts, mut drain) = (facts(&snapshot, "a", 600), Drain::default());
+    let mut look = |must_give_way| {
+        assert_eq!(drain.progress(&facts), Progress::FindTurn);
+        drain.must_give_way = Some(must_give_way);
+        let pods = match drain.progress(&facts) {
+            Progress::FindRoom(pods) => pods,
+            progress => return progress,
+        };
+        drain.room = Some(Room::find(pods, &snapshot, PlacementContext { now: facts.now, ..Default::default() }));
+        drain.progress(&facts)
+    };
+    assert!(matches!(look(true), Progress::Waiting { .. }));
+    assert!(matches!(look(false), Progress::Evict(_)));
+}

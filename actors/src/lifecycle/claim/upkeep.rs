@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus as Status};
 use fleetwright_engine::disruption::drift::{self, Resolved};
-use fleetwright_engine::model::{Pool, hashes};
+use fleetwright_engine::model::{Pool, PoolEntry, hashes};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -14,8 +14,12 @@ use super::step::Facts;
 use crate::ports::cluster::{Key, Kind};
 
 impl Facts {
+    pub(super) fn pool_entry(&self) -> Option<&PoolEntry> {
+        self.snapshot.pools.get(self.claim.pool.as_ref()?)
+    }
+
     fn pool(&self) -> Option<&Pool> {
-        self.snapshot.pools.get(self.claim.pool.as_ref()?)?.parsed.as_deref().ok()
+        self.pool_entry()?.parsed.as_deref().ok()
     }
 
     /// The annotations that a claim from another controller, or another version of the hash, is given.
@@ -28,12 +32,10 @@ impl Facts {
 
     /// Whether the claim and its Node both have `do-not-disrupt` from their pool's template.
     pub(super) fn has_pin_of_template(&self) -> bool {
-        let pool = self.claim.pool.as_ref().and_then(|name| self.snapshot.pools.get(name));
+        let template = self.pool_entry().map(|entry| &entry.object.spec.template.metadata);
         self.claim.object.annotation(names::DO_NOT_DISRUPT).is_some()
             && self.node.as_ref().is_some_and(|node| node.do_not_disrupt)
-            && pool.is_some_and(|entry| {
-                entry.object.spec.template.metadata.annotations.contains_key(names::DO_NOT_DISRUPT)
-            })
+            && template.is_some_and(|own| own.annotations.contains_key(names::DO_NOT_DISRUPT))
     }
 
     /// When a pod last came or went, if that is news which a restart must not lose.
@@ -75,26 +77,22 @@ impl Task {
     pub(super) async fn record_network(&mut self) -> StepResult {
         self.memory.network_asked_at = Some(self.handles.clock.now());
         let Some(id) = self.instance_id() else { return Ok(()) };
-        let found = unless_called_away(self.news.clone(), self.handles.instances.describe(&id))
-            .await
-            .and_then(Result::ok)
-            .flatten();
-        let Some(instance) = found.filter(|own| !own.subnet_id.is_empty()) else { return Ok(()) };
+        let answer = unless_called_away(self.news.clone(), self.handles.instances.describe(&id)).await;
+        let Some(instance) = answer.and_then(|found| found.ok()?).filter(|own| !own.subnet_id.is_empty()) else {
+            return Ok(());
+        };
         let network = drift::network(&instance.subnet_id, &instance.security_group_ids);
         self.annotate([(names::NETWORK.to_owned(), network)]).await
     }
 
     /// The leader may have made the claim from a later pool or class than this replica has seen.
     pub(super) async fn confirm_drift(&self) -> StepResult {
-        let snapshot = &self.facts.snapshot;
-        let pool = self
-            .claim
-            .pool
-            .as_ref()
-            .and_then(|name| snapshot.pools.get(name))
-            .map(|entry| (Kind::NodePool, &entry.object.metadata));
+        if self.handles.leadership.is_leading() {
+            return Ok(());
+        }
+        let pool = self.facts.pool_entry().map(|entry| (Kind::NodePool, &entry.object.metadata));
         let class = self.facts.class.as_ref().map(|class_offerings| (Kind::NodeClass, &class_offerings.class.metadata));
-        for (kind, seen) in pool.into_iter().chain(class).filter(|_| !self.handles.leadership.is_leading()) {
+        for (kind, seen) in pool.into_iter().chain(class) {
             let key = Key::new(kind, seen.name.as_deref().unwrap_or_default());
             if self.handles.kube.get::<Value>(&key).await?["metadata"]["generation"].as_i64() != seen.generation {
                 return Err(StepError::NotYet(format!("the watch has yet to show the last edit to {key}")));

@@ -8,26 +8,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Node;
-use fleetwright_engine::names;
+use fleetwright_engine::model::{Node, Snapshot};
+use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::{ClusterInfo, Match};
-use crate::clients::kube::{Kube, ignore_not_found, set_finalizer};
+use crate::clients::{Computations, Kube, ignore_not_found, set_finalizer};
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{self, CloudError, Filter, Instance, InstanceState};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
-use crate::protocol::cluster_view::{ClusterView, IndexMessage};
-use crate::protocol::instances::InstancesClient;
 use crate::protocol::launch_record::{Record, State};
-use crate::runtime::{Behavior, Ctx, MailError, Mailbox};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{ClusterView, IndexMessage, InstancesClient, SettingsView};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, MailError, Mailbox};
 
 /// Of the instances that have been nodes and have lost both their claim and their Node, so many are ended in a round.
 const MOST_FORMER_NODES: usize = 10;
@@ -48,8 +48,9 @@ pub struct Handles {
     pub kube: Kube,
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub cluster_info: ClusterInfo,
     pub instances: InstancesClient,
     pub index: Mailbox<IndexMessage>,
@@ -67,23 +68,18 @@ impl Collector {
 
 impl Behavior for Collector {
     const KIND: &'static str = "garbage";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.garbage.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().garbage.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
-        ctx.perform(
-            async move { if handles.view.is_stale() { Ok(()) } else { collect(&handles).await } },
-            |collector, result, ctx| {
-                if let Err(error) = result {
-                    tracing::warn!(%error, "garbage collection is put off");
-                }
-                ctx.wake_in(collector.handles.settings.get().garbage.interval);
-            },
-        );
+        let round = async move { if handles.view.is_stale() { Ok(()) } else { collect(&handles).await } };
+        ctx.perform(round, |collector, result, ctx| {
+            if let Err(error) = result {
+                tracing::warn!(%error, "garbage collection is put off");
+            }
+            ctx.wake_in(collector.handles.settings.get().garbage.interval);
+        });
     }
 }
 
@@ -118,6 +114,23 @@ impl Owned {
     }
 }
 
+/// The instances and the Nodes that have no claim in the snapshot, and may be garbage.
+fn strays(
+    mut instances: Vec<Instance>,
+    snapshot: &Snapshot,
+    now: Timestamp,
+    min_age: Duration,
+) -> (Vec<Instance>, Vec<Arc<Node>>) {
+    instances.retain(|instance| {
+        snapshot.claim_with(&cloud::provider_id(&instance.zone, &instance.id).into()).is_none()
+            && duration::until(instance.launched_at, now) >= min_age
+    });
+    let is_stray = |node: &&Arc<Node>| {
+        node.has_finalizer && snapshot.claim_of(node).is_none() && (node.is_deleting() || !node.is_ready())
+    };
+    (instances, snapshot.nodes().values().filter(is_stray).cloned().collect())
+}
+
 async fn collect(handles: &Handles) -> Result<(), Error> {
     let filters = [
         Filter::tag(names::CLUSTER_NAME_TAG, handles.cluster_info.name()),
@@ -128,17 +141,12 @@ async fn collect(handles: &Handles) -> Result<(), Error> {
             InstanceState::ALL.into_iter().filter(|state| !state.is_ending()).map(InstanceState::name),
         ),
     ];
-    let mut instances =
+    let listed =
         handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
     let snapshot = handles.view.snapshot();
-    instances.retain(|instance| {
-        snapshot.claim_with(&cloud::provider_id(&instance.zone, &instance.id).into()).is_none()
-            && handles.clock.since(instance.launched_at) >= handles.settings.get().garbage.min_age
-    });
-    let is_stray = |node: &&Arc<Node>| {
-        node.has_finalizer && snapshot.claim_of(node).is_none() && (node.is_deleting() || !node.is_ready())
-    };
-    let nodes: Vec<_> = snapshot.nodes().values().filter(is_stray).collect();
+    let has_no_claims = snapshot.claims().is_empty();
+    let (now, min_age) = (handles.clock.now(), handles.settings.get().garbage.min_age);
+    let (mut instances, nodes) = handles.compute.run(move || strays(listed, &snapshot, now, min_age)).await;
     if instances.is_empty() && nodes.is_empty() {
         return Ok(());
     }
@@ -157,13 +165,13 @@ async fn collect(handles: &Handles) -> Result<(), Error> {
     {
         return Err(Error::FalseList(key));
     }
-    if snapshot.claims().is_empty() && instances.iter().any(|instance| owned.has(instance)) {
+    if has_no_claims && instances.iter().any(|instance| owned.has(instance)) {
         tracing::warn!("the index lacks every claim, and may have started from empty lists; listing again");
         handles.index.ask(handles.settings.get().calls.kubernetes_timeout, IndexMessage::Relist).await?;
     }
     instances.retain(|instance| !owned.has(instance));
     let mut outcome = if instances.is_empty() { Ok(()) } else { settle(handles, &instances).await };
-    for node in nodes {
+    for node in &nodes {
         if let Some(id) =
             node.provider_id.as_deref().and_then(cloud::instance_id).filter(|id| !owned.instances.contains(*id))
         {
@@ -215,7 +223,10 @@ async fn nodes_in_service(handles: &Handles, instances: &[Instance]) -> Result<B
         take(&object);
     };
     handles.kube.visit(Kind::Node, Among::All, each).await?;
-    let known = snapshot.nodes().keys().filter(|_| listed == 0).map(|name| Key::new(Kind::Node, name));
+    if listed > 0 {
+        return Ok(found);
+    }
+    let known = snapshot.nodes().keys().map(|name| Key::new(Kind::Node, name));
     handles.kube.survivor(known).await?.map_or(Ok(found), |key| Err(Error::FalseList(key)))
 }
 

@@ -12,12 +12,12 @@ use fleetwright_engine::offerings::capacity_error::CapacityError;
 use futures::future::join_all;
 
 use super::{Handles, Outcome};
-use crate::clients::launch_templates::TEMPLATE_NOT_FOUND;
+use crate::clients::TEMPLATE_NOT_FOUND;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::protocol::launch_record::{Batch, Launched, Order, Record, State};
-use crate::protocol::offerings::Shortage;
+use crate::protocol::Shortage;
+use crate::protocol::launch_record::{LaunchBatch, LaunchSpec, Launched, Record, State};
 use crate::runtime::Backoff;
 use crate::settings::Retry;
 
@@ -68,7 +68,7 @@ impl Settlement {
     }
 
     /// A fleet that succeeds also tells what it tried in vain.
-    pub fn shortages(&self, order: &Order) -> Vec<Shortage> {
+    pub fn shortages(&self, spec: &LaunchSpec) -> Vec<Shortage> {
         let mut types = BTreeMap::<_, Vec<_>>::new();
         for FleetError { code, message, tried } in self.errors() {
             if let Some((capacity_error, tried)) = CapacityError::of_error(code, message).zip(tried.as_ref()) {
@@ -83,8 +83,8 @@ impl Settlement {
             types,
             zone: zone.clone(),
             subnet: subnet.clone(),
-            capacity_type: order.capacity_type,
-            pins: order.pins.clone(),
+            capacity_type: spec.capacity_type,
+            pins: spec.pins.clone(),
             cause: code.clone(),
         });
         shortages.collect()
@@ -101,9 +101,9 @@ impl Settlement {
 }
 
 /// Writes the batch on every member, and only then calls EC2.
-pub async fn launch(handles: &Handles, id: &str, batch: &Batch, claims: &[Arc<Claim>]) -> Settlement {
+pub async fn launch(handles: &Handles, id: &str, batch: &LaunchBatch, claims: &[Arc<Claim>]) -> Settlement {
     handles.aws.take_turn(Call::Launches, claims.len()).await;
-    let batch = &Batch { opened_at: handles.clock.now(), ..batch.clone() };
+    let batch = &LaunchBatch { opened_at: handles.clock.now(), ..batch.clone() };
     let write = async |claim: &Arc<Claim>| {
         let attempt = batch.members.get(claim.name.as_str()).copied().unwrap_or(1);
         let called = Record::of(&claim.object).ok().flatten().map(Record::all_called).unwrap_or_default();
@@ -121,7 +121,7 @@ pub async fn launch(handles: &Handles, id: &str, batch: &Batch, claims: &[Arc<Cl
 }
 
 /// Takes up a batch that an earlier life of the launcher left open.
-pub async fn recover(handles: &Handles, id: &str, batch: &Batch) -> Settlement {
+pub async fn recover(handles: &Handles, id: &str, batch: &LaunchBatch) -> Settlement {
     let mut backoff = Backoff::default();
     let records = loop {
         match read_records(handles, batch).await {
@@ -137,7 +137,7 @@ pub async fn recover(handles: &Handles, id: &str, batch: &Batch) -> Settlement {
 }
 
 /// Straight from the API server: a stale view could show a member without the record that it has.
-async fn read_records(handles: &Handles, batch: &Batch) -> Result<Records, ClusterError> {
+async fn read_records(handles: &Handles, batch: &LaunchBatch) -> Result<Records, ClusterError> {
     let read = async |name: &String| match handles.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, name)).await {
         Ok(claim) => Ok(Record::of(&claim).ok().map(|record| (name.clone(), record))),
         Err(ClusterError::NotFound) => Ok(None),
@@ -150,7 +150,7 @@ async fn read_records(handles: &Handles, batch: &Batch) -> Result<Records, Clust
 ///
 /// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
 /// when it is complete, or when the last call is `settleTime` past.
-async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, mut in_doubt: bool) -> Settlement {
+async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Records, mut in_doubt: bool) -> Settlement {
     let request = batch.request(id);
     let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
     // An earlier life of the controller made no call once the token was too old.
@@ -202,7 +202,7 @@ async fn settle(handles: &Handles, id: &str, batch: &Batch, records: &Records, m
 }
 
 /// Repeating the call for claims that are all being deleted would launch instances only to end them.
-fn is_wanted(handles: &Handles, batch: &Batch) -> bool {
+fn is_wanted(handles: &Handles, batch: &LaunchBatch) -> bool {
     handles.view.read(|view| {
         batch
             .members
@@ -211,21 +211,21 @@ fn is_wanted(handles: &Handles, batch: &Batch) -> bool {
     })
 }
 
-fn instances_of(batch: &Batch, result: &FleetResult) -> Vec<Launched> {
+fn instances_of(batch: &LaunchBatch, result: &FleetResult) -> Vec<Launched> {
     let launched = result.instances.iter().map(|(id, place)| {
-        let choice = batch.order.choice_of(&place.instance_type);
+        let choice = batch.spec.choice_of(&place.instance_type);
         Launched {
             instance_id: id.clone(),
             instance_type: place.instance_type.clone(),
             zone: place.zone.clone(),
-            capacity_type: batch.order.capacity_type,
+            capacity_type: batch.spec.capacity_type,
             image_id: choice.map(|choice| choice.image_id.clone()).unwrap_or_default(),
         }
     });
     launched.collect()
 }
 
-async fn tagged(handles: &Handles, id: &str, batch: &Batch) -> CloudResult<Vec<Launched>> {
+async fn tagged(handles: &Handles, id: &str, batch: &LaunchBatch) -> CloudResult<Vec<Launched>> {
     let filters = [Filter::tag(names::LAUNCH, id)];
     let found =
         handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
@@ -233,7 +233,7 @@ async fn tagged(handles: &Handles, id: &str, batch: &Batch) -> CloudResult<Vec<L
         instance_id: instance.id,
         instance_type: instance.instance_type,
         zone: instance.zone,
-        capacity_type: batch.order.capacity_type,
+        capacity_type: batch.spec.capacity_type,
         image_id: instance.image_id,
     });
     Ok(launched.collect())

@@ -1,8 +1,8 @@
-//! The launcher: gathers claims with equal orders into batches, and sees each batch through to a known outcome.
+//! The launcher: gathers claims that ask the same of EC2 into batches, and sees each batch through to a known outcome.
 
 mod addresses;
 mod batch;
-pub mod order;
+pub mod spec;
 mod spot;
 mod templates;
 
@@ -12,33 +12,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::model::Claim;
+use fleetwright_engine::offerings::OfferingSet;
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 use tracing::Span;
 
 use self::addresses::Addresses;
-use self::batch::Settlement;
-use self::batch::TOKEN_LIFETIME;
-use self::order::{Prepared, Unlaunchable};
+use self::batch::{Settlement, TOKEN_LIFETIME};
+use self::spec::{Prepared, Unlaunchable};
 use self::templates::{Creation, Templates};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::kube::Kube;
-use crate::clients::launch_templates::LaunchTemplates;
-use crate::clients::random::Random;
+use crate::clients::{Computations, Kube, LaunchTemplates, Random};
 use crate::ports::Clock;
 use crate::ports::cloud::{EksCluster, FleetError};
 use crate::ports::template::LaunchTemplate;
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::launch_record::{Batch, Launched, Order, Record};
-use crate::protocol::leadership::Leadership;
-use crate::protocol::node_class::ClassDetailsView;
-use crate::protocol::offerings::{ClassOfferings, SpotFallbacks};
-use crate::protocol::ownership::Ownership;
-use crate::protocol::reports::Reporter;
-use crate::protocol::settings_view::SettingsView;
+use crate::protocol::launch_record::{LaunchBatch, LaunchSpec, Launched, Record};
 use crate::protocol::shard::Shard;
-use crate::runtime::{Behavior, Ctx, LeaseGuard, Publisher, Reply, Subscriber};
-use crate::settings::LogLevel;
+use crate::protocol::{
+    ClassDetailsView, ClassOfferings, ClusterView, Leadership, Ownership, Reporter, SettingsView, SpotFallbacks,
+};
+use crate::runtime::{Behavior, Ctx, LeaseGuard, LogLevelIn, Publisher, Reply, Subscriber};
 use crate::telemetry::{meters, trace};
 
 /// How long claims gather for one CreateFleet call.
@@ -46,9 +40,15 @@ const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 pub enum LauncherMessage {
     /// For a claim without an open record.
-    Launch { claim: Arc<Claim>, offerings: Arc<ClassOfferings>, cluster: Arc<EksCluster>, reply: LaunchReply },
+    Launch(LaunchRequest, LaunchReply),
     /// For a claim with one.
-    Settle { claim: String, batch_id: String, batch: Box<Batch>, reply: LaunchReply },
+    Settle { claim: String, batch_id: String, batch: Box<LaunchBatch>, reply: LaunchReply },
+}
+
+pub struct LaunchRequest {
+    pub claim: Arc<Claim>,
+    pub offerings: Arc<ClassOfferings>,
+    pub cluster: Arc<EksCluster>,
 }
 
 type LaunchReply = Reply<Result<Verdict, Unlaunchable>>;
@@ -92,6 +92,7 @@ pub struct Handles {
     pub clock: Clock,
     pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub cluster_info: ClusterInfo,
     pub templates: LaunchTemplates,
     pub class_details: ClassDetailsView,
@@ -104,7 +105,7 @@ pub struct Handles {
 
 pub struct Launcher {
     handles: Rc<Handles>,
-    gathering: BTreeMap<(Shard, Order), Gathering>,
+    gathering: BTreeMap<(Shard, LaunchSpec), Gathering>,
     /// By batch. A claim that asks again about a batch in flight waits here, and starts no second call.
     in_flight: BTreeMap<String, (LeaseGuard, Vec<Waiter>)>,
     /// By batch, when and why it was abandoned. A write that failed may have left every record open, and taking such a
@@ -112,20 +113,19 @@ pub struct Launcher {
     abandoned: BTreeMap<String, (Timestamp, String)>,
     templates: Templates,
     addresses: Addresses,
+    /// Held by the spot claim that is choosing anew.
+    spot_turn: Rc<Mutex<()>>,
     next_collection: Timestamp,
 }
 
 impl Behavior for Launcher {
     const KIND: &'static str = "launcher";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.launcher.log_level;
     type Message = LauncherMessage;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().launcher.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         self.collect_templates(ctx);
-        for ((_, order), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
+        for ((_, spec), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
             // Their actors have been dismissed, and their shard may be another replica's.
             claims.retain(|member| !member.reply.is_closed());
             let creations: Vec<_> = templates
@@ -135,7 +135,7 @@ impl Behavior for Launcher {
             while !claims.is_empty() {
                 let members =
                     claims.drain(..claims.len().min(self.handles.settings.get().launcher.max_batch)).collect();
-                self.open(order.clone(), members, creations.clone(), ctx);
+                self.open(spec.clone(), members, creations.clone(), ctx);
             }
         }
     }
@@ -146,36 +146,15 @@ impl Behavior for Launcher {
 
     fn handle(&mut self, message: LauncherMessage, ctx: &mut Ctx<'_, Self>) {
         match message {
-            LauncherMessage::Launch { claim, offerings, cluster, reply } => {
-                let Prepared { order, templates } =
-                    match order::prepare(&self.handles, &mut self.addresses, &claim, &offerings, &cluster) {
-                        Ok(prepared) => prepared,
-                        Err(error) => {
-                            _ = reply.send(Err(error));
-                            return;
-                        }
-                    };
-                let gathering = self.gathering.entry((Shard::of(&claim.name), order)).or_default();
-                gathering.templates = templates;
-                gathering.members.push(Member {
-                    claim,
-                    reply,
-                    span: Span::current(),
-                    joined: self.handles.clock.now(),
-                });
-                ctx.wake_in(BATCH_WINDOW);
-            }
+            LauncherMessage::Launch(request, reply) => self.admit(request, reply, ctx),
             LauncherMessage::Settle { claim, batch_id: id, batch, reply } => {
                 let Some(lease_guard) = self.handles.ownership.read(|ownership| ownership.lease_guard_for(&claim))
                 else {
                     return;
                 };
                 if let Some((_, reason)) = self.abandoned.get(&id) {
-                    _ = reply.send(Ok(Verdict {
-                        outcome: Outcome::Abandoned(reason.clone()),
-                        batch: id,
-                        shortages: None,
-                    }));
+                    let outcome = Outcome::Abandoned(reason.clone());
+                    _ = reply.send(Ok(Verdict { batch: id, outcome, shortages: None }));
                     return;
                 }
                 if let Some((_, waiters)) = self.in_flight.get_mut(&id).filter(|(held, _)| held.holds()) {
@@ -183,10 +162,10 @@ impl Behavior for Launcher {
                     return waiters.push((claim, reply));
                 }
                 self.in_flight.insert(id.clone(), (lease_guard.clone(), vec![(claim, reply)]));
-                let (handles, key, order) = (self.handles.clone(), id.clone(), batch.order.clone());
+                let (handles, key, spec) = (self.handles.clone(), id.clone(), batch.spec.clone());
                 let work = async move { lease_guard.during(batch::recover(&handles, &key, &batch)).await };
                 let span = trace::child!("fleet", fleetwright.batch = id);
-                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
+                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &spec, settlement));
             }
         }
     }
@@ -202,49 +181,70 @@ impl Launcher {
             abandoned: BTreeMap::new(),
             templates: Templates::default(),
             addresses: Addresses::default(),
+            spot_turn: Rc::default(),
             next_collection,
         }
+    }
+
+    fn admit(&mut self, request: LaunchRequest, reply: LaunchReply, ctx: &mut Ctx<'_, Self>) {
+        let available = match spec::available(&request.claim, &request.offerings) {
+            Ok(available) => available,
+            Err(error) => return drop(reply.send(Err(error))),
+        };
+        if let Some(chosen) = spot::chosen(&self.handles, &request.claim, &request.offerings, &available) {
+            return self.gather(request, &chosen, reply, ctx);
+        }
+        let (handles, turn) = (self.handles.clone(), self.spot_turn.clone());
+        let choose = async move {
+            (spot::choose_anew(&handles, &turn, &request.claim, request.offerings.clone(), available).await, request)
+        };
+        ctx.perform_in(Span::current(), choose, |launcher, (chosen, request), ctx| {
+            launcher.gather(request, &chosen, reply, ctx);
+        });
+    }
+
+    fn gather(&mut self, request: LaunchRequest, chosen: &OfferingSet, reply: LaunchReply, ctx: &mut Ctx<'_, Self>) {
+        let Prepared { spec, templates } = match spec::prepare(&self.handles, &mut self.addresses, &request, chosen) {
+            Ok(prepared) => prepared,
+            Err(error) => return drop(reply.send(Err(error))),
+        };
+        let (claim, joined) = (request.claim, self.handles.clock.now());
+        let gathering = self.gathering.entry((Shard::of(&claim.name), spec)).or_default();
+        gathering.templates = templates;
+        gathering.members.push(Member { claim, reply, span: Span::current(), joined });
+        ctx.wake_in(BATCH_WINDOW);
     }
 
     fn collect_templates(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
         if self.next_collection <= handles.clock.now() {
             self.next_collection = handles.clock.after(handles.settings.get().launcher.keep_templates_for);
-            let list = async move {
-                if handles.leadership.is_leading() { handles.templates.list("*").await } else { Ok(Vec::new()) }
-            };
-            ctx.perform(list, |launcher, listed, ctx| {
-                let (handles, unused) =
-                    (launcher.handles.clone(), listed.map(|names| launcher.templates.unused(&launcher.handles, names)));
+            ctx.perform(async move { templates::unclaimed(&handles).await }, |launcher, listed, ctx| {
+                let handles = launcher.handles.clone();
+                let unused = listed.map(|names| launcher.templates.unused(&handles, names));
                 ctx.perform(async move { handles.templates.delete(&unused?).await }, |_, result, _| {
                     result.unwrap_or_else(|error| tracing::warn!(%error, "cannot collect the launch templates"));
                 });
             });
         }
-        ctx.wake_in(self.handles.clock.until(self.next_collection));
+        ctx.wake_at(self.next_collection);
     }
 
-    fn open(&mut self, order: Order, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
-        let Some(lease_guard) = members
-            .first()
-            .and_then(|first| self.handles.ownership.read(|ownership| ownership.lease_guard_for(&first.claim.name)))
-        else {
+    fn open(&mut self, spec: LaunchSpec, members: Vec<Member>, templates: Vec<Creation>, ctx: &mut Ctx<'_, Self>) {
+        let Some(first) = members.first() else { return };
+        let Some(lease_guard) = self.handles.ownership.read(|own| own.lease_guard_for(&first.claim.name)) else {
             return;
         };
+        meters::batched("create_fleet", members.len(), self.handles.clock.since(first.joined));
         let id = format!("fleetwright-{}", self.handles.random.name(24));
         let next_attempt =
             |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
         let attempts =
             members.iter().map(|Member { claim, .. }| (claim.name.to_string(), next_attempt(claim))).collect();
-        let batch = Batch { opened_at: self.handles.clock.now(), members: attempts, order: order.clone() };
+        let batch = LaunchBatch { opened_at: self.handles.clock.now(), members: attempts, spec: spec.clone() };
         let span = trace::gathered(
             members.iter().map(|member| &member.span),
             |first| trace::span!(parent: first, "fleet", fleetwright.batch = id, fleetwright.instances = members.len() as i64),
-        );
-        meters::batched(
-            "create_fleet",
-            members.len(),
-            members.first().map(|first| self.handles.clock.since(first.joined)).unwrap_or_default(),
         );
         let (claims, waiters): (Vec<_>, _) = members
             .into_iter()
@@ -259,15 +259,17 @@ impl Launcher {
             }
         };
         let work = async move { lease_guard.during(work).await };
-        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &order, settlement));
+        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &spec, settlement));
     }
 
-    fn close(&mut self, id: &str, order: &Order, settlement: Option<Settlement>) {
+    fn close(&mut self, id: &str, spec: &LaunchSpec, settlement: Option<Settlement>) {
         // With its Lease gone, the batch is for the shard's next holder to settle.
         let Some(settlement) = settlement else {
             return self.in_flight.retain(|_, (lease_guard, _)| lease_guard.holds());
         };
-        if let Some(error) = settlement.errors().first().filter(|_| !settlement.has_launched()) {
+        if let Some(error) = settlement.errors().first()
+            && !settlement.has_launched()
+        {
             trace::fail(&Span::current(), &error.code);
         }
         if let Settlement::Abandoned(reason) = &settlement {
@@ -276,16 +278,16 @@ impl Launcher {
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
         if settlement.lacks_template() {
-            order.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
+            spec.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
-        let shortages = settlement.shortages(order);
+        let shortages = settlement.shortages(spec);
         self.handles.reporter.shortages(&shortages);
         let shortages = (!shortages.is_empty()).then(|| self.handles.reporter.annotation(shortages));
         for (claim, reply) in self.in_flight.remove(id).unwrap_or_default().1 {
             let outcome = settlement.outcome_for(&claim);
             let subnet = match &outcome {
-                Outcome::Launched(instance) => order.subnet_of(instance),
+                Outcome::Launched(instance) => spec.subnet_of(instance),
                 Outcome::Refused(_) | Outcome::Abandoned(_) => None,
             };
             self.addresses.settle(&claim.into(), subnet);

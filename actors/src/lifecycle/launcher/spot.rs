@@ -1,39 +1,56 @@
 //! Narrows what a spot claim allows to what keeps its pool's mix.
 
-use fleetwright_engine::model::{Claim, SpotChoice};
+use std::sync::Arc;
+
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::offerings::OfferingSet;
 use fleetwright_engine::resources::Resource;
+use tokio::sync::Mutex;
 
 use super::Handles;
-use crate::protocol::offerings::ClassOfferings;
+use crate::protocol::ClassOfferings;
 
-/// The claim's choice among the available offerings. If none of it is left, it chooses anew among the rest.
-pub fn keep_to_mix(
+/// The part of the available offerings that the claim has chosen. `None` if it has to choose anew.
+pub fn chosen(
     handles: &Handles,
     claim: &Claim,
-    class_offerings: &ClassOfferings,
+    class: &ClassOfferings,
+    available: &OfferingSet,
+) -> Option<OfferingSet> {
+    match handles.spot_fallbacks.read(|all| all.choice_of(claim)) {
+        Some(choice) if claim.pool.is_some() && !available.is_clear() => {
+            Some(&class.offerings.matching(&choice.requirements()) & available).filter(|left| !left.is_clear())
+        }
+        _ => Some(available.clone()),
+    }
+}
+
+/// Chooses among the available offerings, and publishes that as the claim's fallback. Claims take turns at this, so that
+/// each counts those before it.
+pub async fn choose_anew(
+    handles: &Handles,
+    turn: &Mutex<()>,
+    claim: &Claim,
+    class: Arc<ClassOfferings>,
     available: OfferingSet,
 ) -> OfferingSet {
-    let fallbacks = handles.spot_fallbacks.read(Clone::clone);
-    let (Some(choice), Some(pool), offerings) = (fallbacks.choice_of(claim), &claim.pool, &class_offerings.offerings)
-    else {
-        return available;
+    let (Some(pool), Some(cheapest)) = (claim.pool.clone(), available.minimum()) else { return available };
+    let _turn = turn.lock().await;
+    let (name, diversity) = (claim.name.clone(), handles.settings.of_pool(Some(&pool)).flexibility().spot);
+    let (mut others, fallbacks) =
+        (handles.leadership.with_planned(handles.view.snapshot()), handles.spot_fallbacks.read(Clone::clone));
+    let choose = move || {
+        others.set_claim(&name, None);
+        let (offerings, candidates) = (&class.offerings, Vec::from_iter(available.ones()));
+        let mut mix = class.spot_mix(&others, &pool, &fallbacks);
+        mix.total += offerings.type_of(cheapest).capacity[Resource::Cpu];
+        let chosen = mix.choose(offerings, &candidates, &diversity).unwrap_or(cheapest);
+        let second = mix.offer(offerings, chosen, &candidates, offerings.get(cheapest).price, &diversity);
+        let narrowed = &offerings.matching(&second.requirements()) & &available;
+        let current = fallbacks.0.into_iter().filter(|(name, _)| others.claims().contains_key(name));
+        (narrowed, current.chain([(name, second)]).collect())
     };
-    let within = |choice: &SpotChoice| &offerings.matching(&choice.requirements()) & &available;
-    if !within(&choice).is_clear() {
-        return within(&choice);
-    }
-    let mut others = handles.leadership.with_planned(handles.view.snapshot());
-    others.set_claim(&claim.name, None);
-    let (mut mix, diversity) =
-        (class_offerings.spot_mix(&others, pool, &fallbacks), handles.settings.of_pool(Some(pool)).flexibility().spot);
-    let candidates: Vec<_> = available.ones().collect();
-    let Some(&cheapest) = candidates.first() else { return available };
-    mix.total += offerings.type_of(cheapest).capacity[Resource::Cpu];
-    let chosen = mix.choose(offerings, &candidates, &diversity).unwrap_or(cheapest);
-    let second = mix.offer(offerings, chosen, &candidates, offerings.get(cheapest).price, &diversity);
-    let narrowed = within(&second);
-    let current = fallbacks.0.into_iter().filter(|(name, _)| others.claims().contains_key(name));
-    handles.spot_fallbacks.update(|all| all.0 = current.chain([(claim.name.clone(), second)]).collect());
+    let (narrowed, fallbacks) = handles.compute.run(choose).await;
+    handles.spot_fallbacks.update(|all| all.0 = fallbacks);
     narrowed
 }

@@ -35,29 +35,33 @@ impl Templates {
 
     /// Those of the names that no launch has used for a while. A launch that comes later makes its template again.
     pub fn unused(&mut self, handles: &Handles, mut names: Vec<String>) -> Vec<String> {
-        self.0.retain(|_, (_, used_at)| {
-            handles.clock.since(*used_at) < handles.settings.get().launcher.keep_templates_for
-        });
-        // The claims tell what the other replicas use.
-        let (snapshot, mut in_use) = (handles.view.snapshot(), BTreeSet::new());
-        for claim in snapshot.claims().values() {
-            let is_recent = claim
-                .created()
-                .is_some_and(|at| handles.clock.since(at) < handles.settings.get().launcher.keep_templates_for);
-            in_use.extend(
-                claim
-                    .object
-                    .annotation(TEMPLATES)
-                    .filter(|_| is_recent)
-                    .into_iter()
-                    .flat_map(|all| all.split(','))
-                    .map(str::to_owned),
-            );
-            if let Ok(Some(Record { state: State::Open(batch), .. })) = Record::of(&claim.object) {
-                in_use.extend(batch.order.choices.into_iter().map(|choice| choice.template));
-            }
-        }
-        names.retain(|name| !self.0.contains_key(name) && !in_use.contains(name));
+        let keep_for = handles.settings.get().launcher.keep_templates_for;
+        self.0.retain(|_, (_, used_at)| handles.clock.since(*used_at) < keep_for);
+        names.retain(|name| !self.0.contains_key(name));
         names
     }
+}
+
+/// On the leader, the cluster's templates that no claim has need of. The claims tell what the other replicas use.
+pub async fn unclaimed(handles: &Handles) -> CloudResult<Vec<String>> {
+    if !handles.leadership.is_leading() {
+        return Ok(Vec::new());
+    }
+    let mut names = BTreeSet::from_iter(handles.templates.list("*").await?);
+    let (snapshot, clock, keep_for) =
+        (handles.view.snapshot(), handles.clock, handles.settings.get().launcher.keep_templates_for);
+    let sift = move || {
+        for claim in snapshot.claims().values() {
+            if let Some(used) = claim.object.annotation(TEMPLATES)
+                && claim.created().is_some_and(|at| clock.since(at) < keep_for)
+            {
+                used.split(',').for_each(|name| _ = names.remove(name));
+            }
+            if let Ok(Some(Record { state: State::Open(batch), .. })) = Record::of(&claim.object) {
+                batch.spec.choices.iter().for_each(|choice| _ = names.remove(&choice.template));
+            }
+        }
+        Vec::from_iter(names)
+    };
+    Ok(handles.compute.run(sift).await)
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::health::{Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{BoughtFor, Claim, NamespacedName, Pod, Replacement, hashes};
+use fleetwright_engine::model::{BoughtFor, Claim, Headroom, NamespacedName, Pod, Replacement, Snapshot, hashes};
 use fleetwright_engine::names;
 use fleetwright_engine::schedule::{Demand, NewNode, Packing, Purchase};
 use tracing::{Instrument, Span};
 
 use super::{Handles, PoolActor};
+use crate::clients::annotations_of;
 use crate::ports::cluster::{ClusterError, Key, Kind};
-use crate::protocol::changes::Change;
-use crate::protocol::pool::{Accepted, NoBid};
 use crate::protocol::shard::Shard;
+use crate::protocol::{Accepted, Allowance, Change, NoBid, Planning};
 use crate::runtime::{Backoff, Ctx};
 use crate::settings::Retry;
 use crate::telemetry::{meters, trace};
@@ -25,15 +25,45 @@ use crate::telemetry::{meters, trace};
 const PLAN_HOLDS_FOR: Duration = Duration::from_secs(20);
 /// How often a created claim that the watch has not shown is looked for.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// After the creation of a claim has failed.
-const RETRY: Retry = Retry::USUAL;
+
+/// What the pool's limits and the cluster's leave. `None` if its claims cannot be sized.
+fn headroom(
+    planning: &Planning,
+    mut snapshot: Snapshot,
+    pool: &Symbol,
+    replacement: Option<&Replacement>,
+) -> Option<Headroom> {
+    let pool = snapshot.pools.get(pool)?.parsed.clone().ok()?;
+    let class_offerings = planning.offerings.of_pool(&pool.class_name, Some(&pool.name))?;
+    // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
+    if let Some(replacement) = replacement {
+        let others = planning.disruption_input(snapshot.clone(), |_| None).being_replaced();
+        for old in replacement.claims.iter().map(Symbol::from).chain(others) {
+            snapshot.forget_node_of(&old);
+        }
+    }
+    let usage = snapshot.usage(&pool.name, Some(&class_offerings.offerings));
+    Some(pool.limits.less(&usage).each_min(&planning.cluster_headroom(&snapshot)))
+}
 
 impl PoolActor {
+    /// The limits are counted on the cluster as it is when the pool's turn at the ledger has come.
+    pub(super) fn allowance(&self, replacement: Option<Arc<Replacement>>) -> impl Future<Output = Allowance> + use<> {
+        let (handles, name) = (self.handles.clone(), self.name.clone());
+        async move {
+            let count = async || {
+                let (planning, snapshot) = (handles.planning.clone(), handles.planned.snapshot());
+                let left = handles.compute.run(move || headroom(&planning, snapshot, &name, replacement.as_deref()));
+                left.await.unwrap_or(Headroom { nodes: 0, ..Headroom::UNLIMITED })
+            };
+            handles.ledger.allowance(count).await
+        }
+    }
+
     /// Keeps the nodes that the limits and suspensions allow as they are now, and plans a claim for each.
-    ///
-    /// The packing was computed off the mailbox, so another may have been accepted since it began.
     pub(super) fn accept(
         &mut self,
+        allowance: Allowance,
         mut packing: Packing,
         demands: &[Demand],
         examples: &[Option<NamespacedName>],
@@ -50,17 +80,22 @@ impl PoolActor {
             }
         };
         let wanted: Vec<_> = packing.nodes.iter().map(|node| (node, bought_for(node), reason(node))).collect();
-        match self.claim(&wanted, None) {
+        match self.claim(allowance, &wanted, None) {
             Ok(names) => {
                 let mut kept = names.iter();
                 packing.nodes.retain(|_| kept.next().is_some_and(Option::is_some));
                 Accepted { packing, claims: names.into_iter().flatten().collect() }
             }
-            Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => Accepted::nothing(shortfall),
+            Err(no_bid) => Accepted::nothing(no_bid),
         }
     }
 
-    pub(super) fn replace(&mut self, purchases: &[Purchase], replacement: &Replacement) -> Vec<Symbol> {
+    pub(super) fn replace(
+        &mut self,
+        allowance: Allowance,
+        purchases: &[Purchase],
+        replacement: &Replacement,
+    ) -> Vec<Symbol> {
         let reason = format!("to replace {} ({})", some_of(&replacement.claims), replacement.cause.name());
         let snapshot = self.handles.view.snapshot();
         // A trial may have given a pod further rules, and so another class.
@@ -71,53 +106,39 @@ impl PoolActor {
                 (&own.node, own.pods.iter().filter(|pod| !pod.is_virtual()).map(class).collect(), reason.clone())
             })
             .collect();
-        self.claim(&wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
+        self.claim(allowance, &wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
     }
 
     /// Takes each node with why it is wanted. Returns the name of its claim, if it got one.
     fn claim(
         &mut self,
+        mut allowance: Allowance,
         wanted: &[(&NewNode, BoughtFor, String)],
         replacement: Option<&Replacement>,
     ) -> Result<Vec<Option<Symbol>>, NoBid> {
-        let (handles, mut snapshot) = (self.handles.clone(), self.handles.planned.snapshot());
-        let (pool, class_offerings) = self.supply(&snapshot)?;
-        // The nodes that a move replaces are being retired, and so count against no limit that their successors meet.
-        if let Some(replacement) = replacement {
-            let others = handles.planning.disruption_input(snapshot.clone(), |_| None).being_replaced();
-            for old in replacement.claims.iter().map(Symbol::from).chain(others) {
-                snapshot.forget_node_of(&old);
-            }
-        }
-        let (object, mut headroom) =
-            (&snapshot.pools[&self.name].object, self.headroom(&pool, &snapshot, &class_offerings));
+        let (handles, snapshot, now) = (self.handles.clone(), self.handles.view.snapshot(), self.handles.clock.now());
+        let (_, class_offerings) = self.supply(&snapshot)?;
+        let scope_of = |node: &NewNode| Scope::of_node(node, &class_offerings.offerings);
         if replacement.is_some() {
             // A part of a move would be bought in vain, so it is allowed as a whole, and counts as one trial.
-            let mut left = headroom;
+            let mut left = allowance.headroom();
             for (node, ..) in wanted {
-                if !left.allows(&node.charge)
-                    || !self.health.allows(&Scope::of_node(node, &class_offerings.offerings), handles.clock.now())
-                {
+                if !left.allows(&node.charge) || !self.health.allows(&scope_of(node), now) {
                     return Ok(Vec::new());
                 }
                 left.take(&node.charge);
             }
         }
-        let claim = |((node, bought_for, reason), shard): (&(&NewNode, BoughtFor, String), Shard)| {
-            let mut fresh_names =
-                std::iter::repeat_with(|| Symbol::from(format!("{}-{}", self.name, handles.random.name(5))));
-            let name = fresh_names.find(|name| {
-                Shard::of(name) == shard && !snapshot.claims().contains_key(name) && !handles.ledger.contains(name)
-            })?;
-            let is_allowed = headroom.allows(&node.charge)
-                && (self.health.admit(&name, || Scope::of_node(node, &class_offerings.offerings), handles.clock.now())
-                    || replacement.is_some());
-            is_allowed.then(|| {
-                let mut claim = node.to_claim(object, &name, bought_for);
-                let annotations = claim.metadata.annotations.get_or_insert_default();
-                annotations.extend(hashes::CLASS.annotations(&class_offerings.hash));
-                annotations
-                    .extend(replacement.map(|own| (names::REPLACES.to_owned(), serde_json::json!(own).to_string())));
+        let max_batch = handles.settings.get().launcher.max_batch;
+        let (shards, term) =
+            handles.ownership.read(|own| (own.shards_for(wanted.len(), max_batch, now), own.leader_term));
+        let mut booked = Vec::new();
+        for ((node, bought_for, reason), shard) in wanted.iter().zip(shards) {
+            let name = self.fresh_name(shard, &snapshot);
+            booked.push(allowance.book(&node.charge, || {
+                if !self.health.admit(&name, || scope_of(node), now) && replacement.is_none() {
+                    return None;
+                }
                 let span = trace::child!(
                     "claim",
                     fleetwright.nodeclaim = name.as_str(),
@@ -126,25 +147,33 @@ impl PoolActor {
                     fleetwright.price_per_hour = node.price.dollars(),
                     "host.type" = node.instance_types[0].as_str(),
                 );
-                annotations.extend(
-                    handles
-                        .ownership
-                        .read(|ownership| ownership.leader_term)
-                        .map(|term| (names::LEADER_TERM.to_owned(), term.to_string())),
-                );
-                annotations.insert(names::REASON.to_owned(), reason.clone());
-                annotations.extend(handles.tracer.traceparent(&span).map(|context| (names::TRACE.to_owned(), context)));
+                let mut claim = node.to_claim(&snapshot.pools[&self.name].object, &name, bought_for);
+                let annotations = claim.metadata.annotations.get_or_insert_default();
+                annotations.extend(hashes::CLASS.annotations(&class_offerings.hash));
+                annotations.extend(annotations_of([
+                    (names::REPLACES, replacement.map(|own| serde_json::json!(own).to_string())),
+                    (names::LEADER_TERM, term.map(|term| term.to_string())),
+                    (names::REASON, Some(reason.clone())),
+                    (names::TRACE, handles.tracer.traceparent(&span)),
+                ]));
                 self.claim_spans.insert(name.clone(), span);
-                handles.ledger.plan(Claim::of(claim));
-                headroom.take(&node.charge);
-                name
-            })
-        };
-        let max_batch = handles.settings.get().launcher.max_batch;
-        let shards = handles.ownership.read(|own| own.shards_for(wanted.len(), max_batch, handles.clock.now()));
-        let names = Vec::from_iter(wanted.iter().zip(shards).map(claim));
-        Span::current().record("fleetwright.nodes", names.iter().flatten().count() as i64);
-        Ok(names)
+                Some(Claim::of(claim))
+            }));
+        }
+        Span::current().record("fleetwright.nodes", booked.iter().flatten().count() as i64);
+        Ok(booked)
+    }
+
+    fn fresh_name(&self, shard: Shard, snapshot: &Snapshot) -> Symbol {
+        loop {
+            let name = Symbol::from(format!("{}-{}", self.name, self.handles.random.name(5)));
+            if Shard::of(&name) == shard
+                && !snapshot.claims().contains_key(&name)
+                && !self.handles.ledger.contains(&name)
+            {
+                return name;
+            }
+        }
     }
 
     /// Starts creating the planned claims, among them any that a panic left behind.
@@ -193,16 +222,13 @@ async fn create(handles: Rc<Handles>, claim: Arc<Claim>, mut span: Span) {
                 span = Span::none();
                 RECHECK_INTERVAL
             }
-            Err(error) if error.is_transient() => backoff.next_delay(RETRY),
+            Err(error) if error.is_transient() => backoff.next_delay(Retry::USUAL),
             Err(error) => {
                 if !only_looks {
                     trace::fail(&span, &error.code());
                     let _in_its_trace = span.enter();
-                    handles.reporter.failure(
-                        &claim,
-                        Stage::Launch,
-                        format!("the API server refused the NodeClaim: {error}"),
-                    );
+                    let message = format!("the API server refused the NodeClaim: {error}");
+                    handles.reporter.failure(&claim, Stage::Launch, message);
                 }
                 handles.ledger.drop_plan(&claim.name);
                 return handles.changes.announce(Change::PlanDropped);

@@ -1,12 +1,13 @@
 //! What a pool has learned from nodes that did not take the pods they were bought for.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fleetwright_engine::duration;
 use fleetwright_engine::health::{Failure, Scope, Stage};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Claim, Snapshot};
-use fleetwright_engine::schedule::{Bidder, Demand, NodeMismatch};
+use fleetwright_engine::model::{Claim, ClassKey, NodeTimeouts, Snapshot};
+use fleetwright_engine::schedule::{Bidder, NodeMismatch};
 use jiff::Timestamp;
 
 use super::PoolActor;
@@ -35,24 +36,28 @@ pub struct NodeCorrections {
 
 impl NodeCorrections {
     pub fn teach(&self, bidder: &mut Bidder, now: Timestamp) {
-        self.all
-            .iter()
-            .filter(|correction| now < correction.until)
-            .for_each(|correction| correction.mismatch.teach(bidder));
+        for correction in self.all.iter().filter(|correction| now < correction.until) {
+            correction.mismatch.teach(bidder);
+        }
+    }
+
+    /// Forgets what no longer holds.
+    pub fn review(&mut self, snapshot: &Snapshot) {
+        let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
+        // A taint that has lifted was a startup taint that the pool does not declare.
+        self.all.retain(|correction| match (&correction.mismatch, node_of(&correction.source)) {
+            (NodeMismatch::Taint(taint), Some(node)) => node.taints.contains(taint),
+            _ => true,
+        });
+        self.examined.retain(|claim| snapshot.claims().contains_key(claim));
     }
 
     /// Each that is in force, in words, and when it lapses.
     pub fn in_force(&self, now: Timestamp) -> impl Iterator<Item = (String, Timestamp)> {
-        let said = |own: &Correction| {
-            format!(
-                "the node of {} did not take its pods, as {}. New nodes are taken to be alike",
-                own.source, own.mismatch
-            )
-        };
-        self.all
-            .iter()
-            .filter(move |correction| now < correction.until)
-            .map(move |correction| (said(correction), correction.until))
+        self.all.iter().filter(move |own| now < own.until).map(|Correction { source, mismatch, until, .. }| {
+            let said = format!("the node of {source} did not take its pods, as {mismatch}");
+            (format!("{said}. New nodes are taken to be alike"), *until)
+        })
     }
 
     /// Returns until when the correction holds, and whether the claim was made although it had been learned before.
@@ -84,58 +89,61 @@ impl NodeCorrections {
     }
 }
 
-impl PoolActor {
-    /// Looks at the young nodes that owe pods which are up for auction again.
-    pub(super) fn look_for_mismatches(&mut self, snapshot: &Snapshot, demands: &[Demand]) {
-        let timeouts = self.handles.settings.of_pool(Some(&self.name)).node_timeouts();
-        let now = self.handles.clock.now();
-        let node_of = |claim: &Symbol| snapshot.node_of(snapshot.claims().get(claim)?);
-        // A taint that has lifted was a startup taint that the pool does not declare.
-        self.corrections.all.retain(|correction| match (&correction.mismatch, node_of(&correction.source)) {
-            (NodeMismatch::Taint(taint), Some(node)) => node.taints.contains(taint),
-            _ => true,
-        });
-        self.corrections.examined.retain(|claim| snapshot.claims().contains_key(claim));
+/// The ways in which some of a pool's nodes are not what was bought.
+pub struct Mismatches {
+    by_claim: Vec<(Arc<Claim>, Vec<NodeMismatch>)>,
+    /// When the pool's last claim was made.
+    newest_claim: Option<Timestamp>,
+}
 
-        let pending = demands.iter().map(|demand| demand.key).collect();
-        for claim in snapshot.claims_of(&self.name).filter(|claim| claim.is_young(&timeouts, now)) {
-            if let Some(node) = snapshot.node_of(claim)
-                && claim.owes_pods(snapshot, node, &pending)
-            {
-                self.learn_from(snapshot, claim, NodeMismatch::find(snapshot, claim, node));
-            }
-        }
+impl Mismatches {
+    pub fn new(snapshot: &Snapshot, pool: &Symbol, by_claim: Vec<(Arc<Claim>, Vec<NodeMismatch>)>) -> Self {
+        Self { by_claim, newest_claim: snapshot.claims_of(pool).filter_map(|claim| claim.created()).max() }
     }
 
-    pub(super) fn learn_from(&mut self, snapshot: &Snapshot, claim: &Claim, mismatches: Vec<NodeMismatch>) {
-        let handles = self.handles.clone();
-        let settings = handles.settings.of_pool(Some(&self.name));
-        let now = handles.clock.now();
-        let node = claim.object.status.node_name.as_deref().unwrap_or_default();
-        let is_news = !mismatches.is_empty() && self.corrections.examined.insert(claim.name.clone());
-        for mismatch in mismatches {
-            let message = format!("Node {node} does not take the pods that it was bought for: {mismatch}");
-            let newest_claim = snapshot.claims_of(&self.name).filter_map(|claim| claim.created()).max();
-            let (until, is_repeat) = self.corrections.learn(mismatch, claim, newest_claim, now, &settings.pool);
-            if is_news {
-                // For the bulletin.
-                handles.mailbox.wake();
-                handles.events.warn(&claim.object, "FailedConsistencyCheck", &message);
-                self.with_object(|pool| {
-                    handles.events.warn(
-                        pool,
-                        "FailedConsistencyCheck",
-                        format!("{message}. New nodes allow for that until {until:.0} at least"),
-                    );
-                });
+    /// Looks at the young nodes that owe pods which are up for auction again.
+    pub fn find(
+        snapshot: &Snapshot,
+        pool: &Symbol,
+        pending: &BTreeSet<ClassKey>,
+        timeouts: &NodeTimeouts,
+        now: Timestamp,
+    ) -> Self {
+        let mut by_claim = Vec::new();
+        for claim in snapshot.claims_of(pool).filter(|claim| claim.is_young(timeouts, now)) {
+            if let Some(node) = snapshot.node_of(claim)
+                && claim.owes_pods(snapshot, node, pending)
+                && let found @ [_, ..] = &NodeMismatch::find(snapshot, claim, node)[..]
+            {
+                by_claim.push((claim.clone(), found.to_vec()));
             }
-            if is_repeat {
-                // The pool backs off as from any failure, in case no correction of the model can help.
-                let claimed_at = claim.created().unwrap_or(now);
-                self.record_failure(
-                    claim,
-                    Failure { stage: Stage::Fit, scope: Scope::of([claim.labels.clone()]), message, claimed_at },
-                );
+        }
+        Self::new(snapshot, pool, by_claim)
+    }
+}
+
+impl PoolActor {
+    pub(super) fn learn_from(&mut self, Mismatches { by_claim, newest_claim }: Mismatches) {
+        let handles = self.handles.clone();
+        let (settings, now) = (self.settings(), handles.clock.now());
+        for (claim, mismatches) in by_claim {
+            let node = claim.object.status.node_name.as_deref().unwrap_or_default();
+            let is_news = !mismatches.is_empty() && self.corrections.examined.insert(claim.name.clone());
+            for mismatch in mismatches {
+                let message = format!("Node {node} does not take the pods that it was bought for: {mismatch}");
+                let (until, is_repeat) = self.corrections.learn(mismatch, &claim, newest_claim, now, &settings.pool);
+                if is_news {
+                    // For the bulletin.
+                    handles.mailbox.wake();
+                    handles.events.warn(&claim.object, "FailedConsistencyCheck", &message);
+                    let lesson = format!("{message}. New nodes allow for that until {until:.0} at least");
+                    self.with_object(|pool| handles.events.warn(pool, "FailedConsistencyCheck", lesson));
+                }
+                if is_repeat {
+                    // The pool backs off as from any failure, in case no correction of the model can help.
+                    let (scope, claimed_at) = (Scope::of([claim.labels.clone()]), claim.created().unwrap_or(now));
+                    self.record_failure(&claim, Failure { stage: Stage::Fit, scope, message, claimed_at });
+                }
             }
         }
     }

@@ -15,30 +15,20 @@ use fleetwright_engine::health::{Failure, Health, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName};
 use fleetwright_engine::offerings::overlays::Overlays;
-use fleetwright_engine::schedule::{Bid, Demand, RefusalReason};
+use fleetwright_engine::schedule::{Bid, Bidder, Demand};
 use tracing::Span;
 use tracing::field::Empty;
 
-use self::corrections::NodeCorrections;
-use crate::clients::compute::Computations;
-use crate::clients::events::Events;
-use crate::clients::kube::Kube;
-use crate::clients::random::Random;
+use self::corrections::{Mismatches, NodeCorrections};
+use crate::clients::{Computations, Events, Kube, Random};
 use crate::ports::{Clock, Tracer};
-use crate::protocol::changes::Changes;
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::disruption::DisruptionStatus;
-use crate::protocol::leadership::PlannedView;
-use crate::protocol::ledger::PoolLedger;
-use crate::protocol::offerings::{OfferingsView, SpotFallbacks};
-use crate::protocol::ownership::Ownership;
-use crate::protocol::planning::Planning;
-use crate::protocol::pool::{Accepted, NoBid, PoolMessage};
 use crate::protocol::provisioner::{BidNote, ProvisionerMessage};
-use crate::protocol::reports::Reporter;
-use crate::protocol::settings_view::SettingsView;
-use crate::runtime::{Behavior, Ctx, Mailbox, Reply, Subscriber};
-use crate::settings::LogLevel;
+use crate::protocol::{
+    Accepted, Changes, ClusterView, DisruptionStatus, NoBid, OfferingsView, Ownership, PlannedView, Planning,
+    PoolLedger, PoolMessage, Reporter, SettingsView, SpotFallbacks,
+};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Mailbox, Reply, Rounds, Subscriber};
+use crate::settings::Settings;
 use crate::telemetry::{meters, trace};
 
 /// What the pool has won and has yet to pack.
@@ -49,6 +39,13 @@ struct Award {
     /// A static pool's own award has none.
     reply: Option<Reply<Accepted>>,
     span: Span,
+}
+
+impl Award {
+    /// If the provisioner has stopped waiting, the pods have gone to another pool.
+    fn has_lapsed(&self) -> bool {
+        self.reply.as_ref().is_some_and(Reply::is_closed)
+    }
 }
 
 pub struct Handles {
@@ -84,8 +81,8 @@ pub struct PoolActor {
     version: Vec<(Option<String>, Option<i64>)>,
     /// The planned claims that this life of the actor is creating.
     creating: BTreeSet<Symbol>,
-    status_writer: status::Writer,
-    /// One is packed at a time, so that each counts the spot mix and the limits as the last has left them.
+    status_writes: Rounds,
+    /// One is packed and booked at a time, so that each counts the spot mix and the limits as the last has left them.
     awards: VecDeque<Award>,
     /// By planned claim, its span until the API server has it.
     claim_spans: BTreeMap<Symbol, Span>,
@@ -102,7 +99,7 @@ impl PoolActor {
             corrections: NodeCorrections::default(),
             version: Vec::new(),
             creating: BTreeSet::new(),
-            status_writer: status::Writer::default(),
+            status_writes: Rounds::default(),
             awards: VecDeque::new(),
             claim_spans: BTreeMap::new(),
             scaling: replicas::Scaling::default(),
@@ -113,10 +110,11 @@ impl PoolActor {
 
 impl Behavior for PoolActor {
     const KIND: &'static str = "pool";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.pool.log_level;
     type Message = PoolMessage;
 
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.of_pool(Some(&self.name)).pool.log_level
+    fn own_settings(&self) -> Option<Arc<Settings>> {
+        Some(self.settings())
     }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
@@ -126,7 +124,7 @@ impl Behavior for PoolActor {
         }
         self.keep_replicas(ctx);
         self.create_planned(ctx);
-        self.write_status(ctx);
+        self.refresh_status(ctx);
     }
 
     fn span(&self, message: &PoolMessage, sender: &Span) -> Option<Span> {
@@ -143,50 +141,36 @@ impl Behavior for PoolActor {
     fn handle(&mut self, message: PoolMessage, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
         match message {
-            PoolMessage::Bid(demands, reply) => match self.bidder(&demands) {
-                Ok(bidder) if bidder.pool.replicas.is_some() => {
-                    self.send_bid(
-                        Err(NoBid::Out(RefusalReason::StaticPool { pool: self.name.clone() }.to_string())),
-                        reply,
-                    );
-                }
-                Ok(bidder) => {
-                    ctx.perform_in(
-                        Span::current(),
-                        handles.compute.run(move || bidder.bid(&demands)),
-                        |pool, bid, _| {
-                            pool.send_bid(Ok(bid), reply);
-                        },
-                    );
-                }
-                Err(no_bid) => self.send_bid(Err(no_bid), reply),
-            },
+            PoolMessage::Bid(demands, reply) => self.bid(demands, reply, ctx),
             PoolMessage::Award(demands, examples, reply) => {
                 self.awards.push_back(Award { demands, examples, reply: Some(reply), span: Span::current() });
                 self.pack_next(ctx);
             }
             PoolMessage::Replace(purchases, replacement, reply) => {
-                if !reply.is_closed() {
-                    _ = reply.send(self.replace(&purchases, &replacement));
-                    self.wake(ctx);
-                }
+                ctx.perform_in(
+                    Span::current(),
+                    self.allowance(Some(replacement.clone())),
+                    move |pool, allowance, ctx| {
+                        if !reply.is_closed() {
+                            _ = reply.send(pool.replace(allowance, &purchases, &replacement));
+                            pool.wake(ctx);
+                        }
+                    },
+                );
             }
             PoolMessage::Failed(claim, failure) => {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
             }
             PoolMessage::Mismatched(claim, mismatches) => {
-                self.learn_from(&handles.planned.snapshot(), &claim, mismatches);
+                let (snapshot, name) = (handles.planned.snapshot(), self.name.clone());
+                let date = handles.compute.run(move || Mismatches::new(&snapshot, &name, vec![(claim, mismatches)]));
+                ctx.perform_in(Span::current(), date, |pool, mismatches, _| pool.learn_from(mismatches));
             }
             PoolMessage::Passed(stage, scope, claimed_at) => {
                 for lifted in self.health.succeed(stage, scope, claimed_at, handles.clock.now()) {
-                    self.with_object(|pool| {
-                        handles.events.note(
-                            pool,
-                            "LaunchesResumed",
-                            format!("A trial succeeded, so {} can be launched again", lifted.scope),
-                        );
-                    });
+                    let message = format!("A trial succeeded, so {} can be launched again", lifted.scope);
+                    self.with_object(|pool| handles.events.note(pool, "LaunchesResumed", message));
                     self.wake(ctx);
                 }
             }
@@ -195,8 +179,25 @@ impl Behavior for PoolActor {
 }
 
 impl PoolActor {
+    fn settings(&self) -> Arc<Settings> {
+        self.handles.settings.of_pool(Some(&self.name))
+    }
+
     fn award_span(&self, parent: Option<&Span>) -> Span {
         trace::span!(parent: parent.and_then(Span::id), "award", fleetwright.nodepool = self.name.as_str(), fleetwright.nodes = Empty)
+    }
+
+    fn bid(&mut self, demands: Arc<[Demand]>, reply: Reply<Result<Bid, NoBid>>, ctx: &mut Ctx<'_, Self>) {
+        self.with_bidder(Span::current(), &demands.clone(), ctx, |pool, bidder, ctx| match bidder {
+            Ok(bidder) if bidder.pool.replicas.is_some() => {
+                pool.send_bid(Err(NoBid::Static { pool: pool.name.clone() }), reply);
+            }
+            Ok(bidder) => {
+                let bid = pool.handles.compute.run(move || bidder.bid(&demands));
+                ctx.perform_in(Span::current(), bid, |pool, bid, _| pool.send_bid(Ok(bid), reply));
+            }
+            Err(no_bid) => pool.send_bid(Err(no_bid), reply),
+        });
     }
 
     fn send_bid(&self, bid: Result<Bid, NoBid>, reply: Reply<Result<Bid, NoBid>>) {
@@ -207,39 +208,43 @@ impl PoolActor {
     }
 
     fn pack_next(&mut self, ctx: &mut Ctx<'_, Self>) {
-        // If the provisioner has stopped waiting, the pods have gone to another pool.
-        self.awards.retain(|award| !award.reply.as_ref().is_some_and(Reply::is_closed));
-        while !self.is_packing
-            && let Some(Award { demands, examples, reply, span }) = self.awards.pop_front()
-        {
-            match self.bidder(&demands) {
-                Ok(bidder) => {
-                    let (handles, health, now) = (self.handles.clone(), self.health.clone(), self.handles.clock.now());
-                    let job = move || (health.pack(bidder, &demands, now), demands);
-                    self.is_packing = true;
-                    ctx.perform_in(span, handles.compute.run(job), move |pool, (packing, demands), ctx| {
-                        if !reply.as_ref().is_some_and(Reply::is_closed) {
-                            let accepted = pool.accept(packing, &demands, &examples);
-                            match reply {
-                                Some(reply) => _ = reply.send(accepted),
-                                None if accepted.claims.is_empty() => {
-                                    pool.lack_replicas(&accepted.packing.shortfall.to_string());
-                                }
-                                None => {}
-                            }
-                        }
-                        pool.is_packing = false;
-                        pool.wake(ctx);
-                        pool.pack_next(ctx);
-                    });
+        self.awards.retain(|award| !award.has_lapsed());
+        if self.is_packing {
+            return;
+        }
+        let Some(award) = self.awards.pop_front() else { return };
+        self.is_packing = true;
+        let demands = award.demands.clone();
+        self.with_bidder(award.span.clone(), &demands, ctx, |pool, bidder, ctx| match bidder {
+            Ok(bidder) => pool.pack(award, bidder, ctx),
+            Err(no_bid) => {
+                if let Some(reply) = award.reply {
+                    _ = reply.send(Accepted::nothing(no_bid));
                 }
-                Err(NoBid::NotYet(shortfall) | NoBid::Out(shortfall)) => {
-                    if let Some(reply) = reply {
-                        _ = reply.send(Accepted::nothing(shortfall));
-                    }
+                pool.is_packing = false;
+                pool.pack_next(ctx);
+            }
+        });
+    }
+
+    fn pack(&mut self, award: Award, bidder: Bidder, ctx: &mut Ctx<'_, Self>) {
+        let (health, demands, now) = (self.health.clone(), award.demands.clone(), self.handles.clock.now());
+        let packing = self.handles.compute.run(move || health.pack(bidder, &demands, now));
+        let allowance = self.allowance(None);
+        let work = async move { (packing.await, allowance.await) };
+        ctx.perform_in(award.span.clone(), work, |pool, (packing, allowance), ctx| {
+            if !award.has_lapsed() {
+                let accepted = pool.accept(allowance, packing, &award.demands, &award.examples);
+                match award.reply {
+                    Some(reply) => _ = reply.send(accepted),
+                    None if accepted.claims.is_empty() => pool.lack_replicas(&accepted.packing.shortfall),
+                    None => {}
                 }
             }
-        }
+            pool.is_packing = false;
+            pool.wake(ctx);
+            pool.pack_next(ctx);
+        });
     }
 
     fn with_object(&self, act: impl FnOnce(&NodePool)) {
@@ -250,21 +255,16 @@ impl PoolActor {
     }
 
     fn record_failure(&mut self, claim: &Claim, failure: Failure) {
-        let (handles, settings) = (self.handles.clone(), self.handles.settings.of_pool(Some(&self.name)));
+        let (handles, settings) = (self.handles.clone(), self.settings());
         metrics::counter!(meters::LAUNCH_FAILURES, "nodepool" => self.name.to_string(), "stage" => stage_label(failure.stage)).increment(1);
-        let what = format!("NodeClaim {} of pool {} failed", claim.name, self.name);
-        let unavailable = format!(
-            "{}; that is unavailable until {:.0}",
-            failure.message,
-            handles.clock.after(settings.offerings.unavailable_for)
-        );
+        let until = handles.clock.after(settings.offerings.unavailable_for);
+        let unavailable = format!("{}; that is unavailable until {until:.0}", failure.message);
         let backoff = (settings.pool.first_backoff, settings.pool.longest_backoff);
-        let message = match self.health.fail(failure, handles.clock.now(), backoff) {
-            Some(suspension) => {
-                format!("{what}: {suspension}. Its pods go to other offerings or to the next pool by weight")
-            }
-            None => format!("{what}: {unavailable}. Its pods go to other offerings or to the next pool by weight"),
-        };
+        let why = self.health.fail(failure, handles.clock.now(), backoff).map_or(unavailable, ToString::to_string);
+        let message = format!(
+            "NodeClaim {} of pool {} failed: {why}. Its pods go to other offerings or to the next pool by weight",
+            claim.name, self.name
+        );
         self.with_object(|pool| handles.events.warn(pool, "FailedLaunch", &message));
         _ = handles.provisioner.tell(ProvisionerMessage::LaunchFailed { claim: claim.name.clone(), message });
     }

@@ -1,18 +1,17 @@
 //! Keeps a static pool at its number of nodes.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetwright_engine::disruption::{SurgeSize, by_dispensability};
 use fleetwright_engine::duration;
-use fleetwright_engine::model::Claim;
-use fleetwright_engine::schedule::Demand;
+use fleetwright_engine::model::{Claim, Snapshot};
+use fleetwright_engine::schedule::{Demand, RefusalReason};
 use jiff::Timestamp;
 
 use super::{Award, Handles, PoolActor};
 use crate::ports::cluster::{Key, Kind};
-use crate::runtime::Ctx;
+use crate::runtime::{Ctx, Rounds};
 
 /// The least time between two launches of a static pool.
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,6 +22,7 @@ const SURPLUS_LASTS: Duration = Duration::from_secs(2);
 pub struct Scaling {
     surplus_since: Option<Timestamp>,
     not_before: Timestamp,
+    counts: Rounds,
     /// The pool's `replicas` at the last look.
     replicas: usize,
     /// The replacements that have been asked for at that size. They stay while their old nodes do, as a disruption
@@ -57,7 +57,7 @@ impl Scaling {
 }
 
 impl PoolActor {
-    pub(super) fn lack_replicas(&mut self, why: &str) {
+    pub(super) fn lack_replicas(&mut self, why: &RefusalReason) {
         let what = if self.scaling.replacements > 0 { "replacement" } else { "further replica" };
         let message = format!("No {what} can be launched: {why}");
         self.with_object(|pool| self.handles.events.warn(pool, "ReplicasLacking", message));
@@ -71,41 +71,62 @@ impl PoolActor {
             return;
         };
         if now < self.scaling.not_before {
-            return ctx.wake_in(handles.clock.until(self.scaling.not_before));
+            return ctx.wake_at(self.scaling.not_before);
         }
-        let snapshot = handles.planned.snapshot();
-        let surge = handles.disruption_status.read(|status| Some(status.surges.get(&self.name)?.size(&snapshot)));
-        let present = snapshot.claims_of(&self.name).filter(|claim| !claim.is_retiring()).count();
-        match self.scaling.adjust(replicas, present, surge.unwrap_or_default(), now) {
-            Adjustment::Launch(count) if !self.is_packing => {
+        if !self.scaling.counts.begin() {
+            return;
+        }
+        let (snapshot, name, was_packing) = (handles.planned.snapshot(), self.name.clone(), self.is_packing);
+        let status = handles.disruption_status.clone();
+        let count = move || {
+            let surge = status.read(|status| status.surges.get(&name).cloned());
+            let present = snapshot.claims_of(&name).filter(|claim| !claim.is_retiring()).count();
+            (present, surge.map(|surge| surge.size(&snapshot)).unwrap_or_default(), snapshot)
+        };
+        ctx.perform(handles.compute.run(count), move |pool, (present, surge, snapshot), ctx| {
+            match pool.scaling.adjust(replicas, present, surge, now) {
+                // The count lacks what was being packed. The end of the packing wakes the pool.
+                Adjustment::Launch(_) if was_packing => {}
+                adjustment => pool.carry_out(adjustment, snapshot, ctx),
+            }
+            if pool.scaling.counts.end() {
+                pool.keep_replicas(ctx);
+            }
+        });
+    }
+
+    fn carry_out(&mut self, adjustment: Adjustment, snapshot: Snapshot, ctx: &mut Ctx<'_, Self>) {
+        let (handles, name, now) = (self.handles.clone(), self.name.clone(), self.handles.clock.now());
+        match adjustment {
+            Adjustment::Launch(count) => {
                 self.scaling.not_before = handles.clock.after(LAUNCH_INTERVAL);
                 // What keeps it from launching may pass with no word of it.
                 ctx.wake_in(handles.settings.get().provisioner.retry_interval);
-                let count = count.min(handles.settings.of_pool(Some(&self.name)).pool.replicas.max_at_once);
-                let demands = vec![Demand::for_empty_nodes(count as u32)];
-                self.awards.push_back(Award {
-                    demands,
-                    examples: Vec::new(),
-                    reply: None,
-                    span: self.award_span(None),
-                });
+                let demands =
+                    vec![Demand::for_empty_nodes(count.min(self.settings().pool.replicas.max_at_once) as u32)];
+                let span = self.award_span(None);
+                self.awards.push_back(Award { demands, examples: Vec::new(), reply: None, span });
                 self.pack_next(ctx);
             }
             Adjustment::Delete(count) if !handles.view.is_stale() => {
-                let surplus = by_dispensability(&snapshot, &self.name, now).into_iter().take(count).cloned().collect();
+                let choose =
+                    move || by_dispensability(&snapshot, &name, now).into_iter().take(count).cloned().collect();
                 (self.scaling.not_before, self.scaling.surplus_since) = (Timestamp::MAX, None);
-                ctx.perform(delete(handles, surplus), move |pool, (), ctx| {
-                    pool.scaling.not_before = pool.handles.clock.after(SURPLUS_LASTS);
-                    pool.keep_replicas(ctx);
-                });
+                ctx.perform(
+                    async move { delete(&handles, handles.compute.run(choose).await).await },
+                    |pool, (), ctx| {
+                        pool.scaling.not_before = pool.handles.clock.after(SURPLUS_LASTS);
+                        pool.keep_replicas(ctx);
+                    },
+                );
             }
             Adjustment::Wait | Adjustment::Delete(_) => ctx.wake_in(SURPLUS_LASTS),
-            Adjustment::None | Adjustment::Launch(_) => {}
+            Adjustment::None => {}
         }
     }
 }
 
-async fn delete(handles: Rc<Handles>, surplus: Vec<Arc<Claim>>) {
+async fn delete(handles: &Handles, surplus: Vec<Arc<Claim>>) {
     let deletions = surplus.iter().map(async |claim| {
         let key = Key::new(Kind::NodeClaim, &claim.name);
         if handles.kube.delete(&key, claim.object.metadata.uid.as_deref()).await.is_ok() {

@@ -3,78 +3,89 @@
 use fleetwright_engine::api::{ConditionStatus, Finding, NodeClaimStatus, NodePoolStatus as Status};
 use fleetwright_engine::health::{Stage, Suspension};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{PoolEntry, Snapshot, hashes};
+use fleetwright_engine::model::{PoolEntry, Snapshot, Usage, hashes};
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::Exclusion;
+use fleetwright_engine::offerings::{Exclusion, Offerings};
 use fleetwright_engine::spot::Holdings;
 
 use super::PoolActor;
 use crate::ports::cluster::{ClusterError, Part};
 use crate::protocol::bulletin::Bulletin;
-use crate::protocol::node_class::{Readiness, readiness};
-use crate::runtime::{Behavior, Ctx, Throttle};
+use crate::protocol::{Readiness, readiness};
+use crate::runtime::{Behavior, Ctx};
 
-#[derive(Debug, Default)]
-pub struct Writer {
-    is_writing: bool,
-    pace: Throttle,
+/// The parts of the status that take a walk over the pool's claims.
+struct Census {
+    usage: Usage,
+    spot: Option<Holdings>,
+    has_registered: bool,
+}
+
+impl Census {
+    fn of(snapshot: &Snapshot, pool: &Symbol, offerings: Option<&Offerings>) -> Self {
+        Self {
+            usage: snapshot.usage(pool, offerings),
+            spot: offerings.map(|own| Holdings::of(snapshot, pool, own)).filter(|holdings| !holdings.is_empty()),
+            has_registered: snapshot.claims_of(pool).any(|claim| claim.is(NodeClaimStatus::REGISTERED)),
+        }
+    }
 }
 
 impl PoolActor {
-    pub(super) fn write_status(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (handles, snapshot) = (self.handles.clone(), self.handles.view.snapshot());
-        let Some(entry) = snapshot.pools.get(&self.name).filter(|_| !self.status_writer.is_writing) else { return };
-        if let Some(wait) = self
-            .status_writer
-            .pace
-            .wait(&handles.clock, handles.settings.of_pool(Some(&self.name)).pool.status_interval)
-        {
-            return ctx.wake_in(wait);
+    pub(super) fn refresh_status(&mut self, ctx: &mut Ctx<'_, Self>) {
+        let (handles, snapshot, name) = (self.handles.clone(), self.handles.view.snapshot(), self.name.clone());
+        let Some(entry) = snapshot.pools.get(&name) else { return };
+        let pause = self.settings().pool.status_interval;
+        if !self.status_writes.begin_paced(pause, ctx) {
+            return;
         }
         // For its side effect: an edit to the pool or its class clears the suspensions.
         _ = self.supply(&snapshot);
-        let (object, status) = (entry.object.clone(), self.status(&snapshot, entry));
+        let class = handles.offerings.of_class(&entry.object.spec.template.spec.node_class_ref.name);
+        let count = move || (Census::of(&snapshot, &name, class.as_ref().map(|own| &*own.offerings)), snapshot);
+        ctx.perform(handles.compute.run(count), |pool, (census, snapshot), ctx| {
+            pool.write_status(&snapshot, census, ctx);
+        });
+    }
+
+    fn write_status(&mut self, snapshot: &Snapshot, census: Census, ctx: &mut Ctx<'_, Self>) {
+        let (handles, entry) = (self.handles.clone(), &snapshot.pools[&self.name]);
+        let (object, status) = (entry.object.clone(), self.status(snapshot, entry, census));
         // Karpenter, should it take over, stamps the claims anew only if their pool has another version than its own.
         let mut stamp = Vec::from_iter(entry.parsed.iter().flat_map(|pool| hashes::POOL.annotations(&pool.hash)));
         stamp.push((names::POOL_BULLETIN.to_owned(), serde_json::json!(self.bulletin(entry)).to_string()));
         let lapsing = self.health.suspensions().map(|own| own.until).filter(|until| *until > handles.clock.now());
         let lapsing = lapsing.chain(self.corrections.in_force(handles.clock.now()).map(|(_, until)| until));
-        if let Some(until) = lapsing.min() {
-            ctx.wake_in(handles.clock.until(until));
-        }
+        ctx.wake_at(lapsing.min());
         if status == object.status && stamp.iter().all(|(key, value)| object.annotation(key) == Some(value)) {
+            if self.status_writes.end() {
+                self.wake(ctx);
+            }
             return;
         }
         let problem = entry.parsed.as_ref().map_or_else(Some, |pool| pool.disruption_problem.as_ref());
-        if let Some(problem) = problem.filter(|_| status.conditions != object.status.conditions) {
+        if let Some(problem) = problem
+            && status.conditions != object.status.conditions
+        {
             let stops = if entry.parsed.is_ok() { "retires no node by choice" } else { "launches nothing" };
             handles.events.warn(&*object, "Invalid", format!("The pool {stops} until this is mended: {problem}"));
         }
-        self.status_writer.is_writing = true;
-        ctx.perform(
-            async move {
-                let stamped = handles
-                    .kube
-                    .update(&object, Part::Main, |pool| pool.metadata.annotations.get_or_insert_default().extend(stamp))
-                    .await?;
-                handles.kube.update(&stamped, Part::Status, |pool| pool.status = status).await
-            },
-            |pool, result, ctx| {
-                if let Some(error) = result.err().filter(ClusterError::is_failure) {
-                    tracing::warn!(%error, "cannot write the pool's status");
-                }
-                pool.status_writer.is_writing = false;
-                pool.wake(ctx);
-            },
-        );
+        let write = async move {
+            let stamped = handles.kube.annotate(&object, stamp).await?;
+            handles.kube.update(&stamped, Part::Status, |pool| pool.status = status).await
+        };
+        ctx.perform(write, |pool, result, ctx| {
+            if let Some(error) = result.err().filter(ClusterError::is_failure) {
+                tracing::warn!(%error, "cannot write the pool's status");
+            }
+            pool.status_writes.end();
+            pool.wake(ctx);
+        });
     }
 
     fn bulletin(&self, entry: &PoolEntry) -> Bulletin {
-        let suspended = self
-            .health
-            .suspensions()
-            .filter(|own| !own.awaits_trial(self.handles.clock.now()))
-            .map(Suspension::exclusion);
+        let now = self.handles.clock.now();
+        let suspended = self.health.suspensions().filter(|own| !own.awaits_trial(now)).map(Suspension::exclusion);
         let (mut unavailable, mut placement_group, mut reservations) = (Vec::from_iter(suspended), None, Vec::new());
         if let Ok(pool) = &entry.parsed
             && let Some(class_offerings) = self.handles.offerings.of_pool(&pool.class_name, Some(&self.name))
@@ -85,23 +96,15 @@ impl PoolActor {
             reservations.clone_from(&class_offerings.reservations);
             placement_group.clone_from(&class_offerings.offerings.placement_group);
         }
-        let now = self.handles.clock.now();
         let untried = self.health.suspensions().filter(|own| own.awaits_trial(now)).map(ToString::to_string);
         let notes = untried.chain(self.corrections.in_force(now).map(|(said, _)| said));
-        Bulletin {
-            placement_group,
-            reservations,
-            ..Bulletin::new(self.handles.settings.of_pool(Some(&self.name)).given(), unavailable, notes)
-        }
+        Bulletin { placement_group, reservations, ..Bulletin::new(self.settings().given(), unavailable, notes) }
     }
 
-    fn status(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Status {
+    fn status(&self, snapshot: &Snapshot, entry: &PoolEntry, Census { usage, spot, has_registered }: Census) -> Status {
         let (pool, now) = (&entry.object, self.handles.clock.now());
         let class_name = &pool.spec.template.spec.node_class_ref.name;
-        let (class, class_offerings) =
-            (snapshot.classes.get(&Symbol::from(class_name)), self.handles.offerings.of_class(class_name));
-        let usage =
-            snapshot.usage(&self.name, class_offerings.as_ref().map(|class_offerings| &*class_offerings.offerings));
+        let class = snapshot.classes.get(&Symbol::from(class_name));
         let mut status = Status {
             resources: usage.resources.to_list(),
             nodes: usage.nodes,
@@ -116,57 +119,38 @@ impl PoolActor {
             Ok(Some(error)) => Finding::fails(Status::VALIDATION_SUCCEEDED, "UnsupportedField", error),
             Ok(None) => Finding::holds(Status::VALIDATION_SUCCEEDED),
         };
-        let about_class = |what: &str| format!("EC2NodeClass {class_name} {what}");
+        let (kind, about_class) = (Status::NODE_CLASS_READY, |what: &str| format!("EC2NodeClass {class_name} {what}"));
         let class_ready = match class.map(|class| readiness(class)) {
-            None => Finding::fails(Status::NODE_CLASS_READY, "NodeClassNotFound", about_class("does not exist")),
-            Some(Readiness::NotReady(why)) => Finding::fails(
-                Status::NODE_CLASS_READY,
-                "NodeClassNotReady",
-                about_class(&format!("is not Ready: {why}")),
-            ),
-            Some(Readiness::Unresolved) => Finding::pending(
-                Status::NODE_CLASS_READY,
-                "NodeClassReadinessUnknown",
-                about_class("is being resolved"),
-            ),
-            Some(Readiness::Ready) => Finding::holds(Status::NODE_CLASS_READY),
+            None => Finding::fails(kind, "NodeClassNotFound", about_class("does not exist")),
+            Some(Readiness::NotReady(why)) => {
+                Finding::fails(kind, "NodeClassNotReady", about_class(&format!("is not Ready: {why}")))
+            }
+            Some(Readiness::Unresolved) => {
+                Finding::pending(kind, "NodeClassReadinessUnknown", about_class("is being resolved"))
+            }
+            Some(Readiness::Ready) => Finding::holds(kind),
         };
-        let holdings =
-            class_offerings.map(|class_offerings| Holdings::of(snapshot, &self.name, &class_offerings.offerings));
-        let spot = holdings.filter(|holdings| !holdings.is_empty()).map(|holdings| self.spot_diversity(&holdings));
+        let spot = spot.map(|holdings| self.spot_diversity(&holdings));
         let pause = self.handles.disruption_status.read(|status| status.pauses.get(&self.name).cloned());
         let is_invalid = entry.parsed.as_ref().is_ok_and(|own| own.disruption_problem.is_some());
         let reason = if is_invalid { "Invalid" } else { "ManyNodesUnhealthy" };
         let pause = pause.map(|why| Finding::new(Status::DISRUPTION_PAUSED, ConditionStatus::True, reason, why));
-        for (kind, _) in [(Status::SPOT_DIVERSIFIED, &spot), (Status::DISRUPTION_PAUSED, &pause)]
-            .iter()
-            .filter(|(_, finding)| finding.is_none())
-        {
-            status.conditions.remove(kind);
+        for (kind, finding) in [(Status::SPOT_DIVERSIFIED, &spot), (Status::DISRUPTION_PAUSED, &pause)] {
+            if finding.is_none() {
+                status.conditions.remove(kind);
+            }
         }
-        for finding in [
-            validation,
-            class_ready,
-            self.launch_health(),
-            self.registration_health(snapshot, entry),
-            self.settings_applied(entry),
-        ]
-        .into_iter()
-        .chain(spot)
-        .chain(pause)
-        {
-            status.conditions.set(finding, pool.metadata.generation, now);
+        let (registration, generation) = (self.registration_health(entry, has_registered), pool.metadata.generation);
+        let always = [validation, class_ready, self.launch_health(), registration, self.settings_applied(entry)];
+        for finding in always.into_iter().chain(spot).chain(pause) {
+            status.conditions.set(finding, generation, now);
         }
-        status.conditions.set_ready(
-            &[Status::VALIDATION_SUCCEEDED, Status::NODE_CLASS_READY],
-            pool.metadata.generation,
-            now,
-        );
+        status.conditions.set_ready(&[Status::VALIDATION_SUCCEEDED, Status::NODE_CLASS_READY], generation, now);
         status
     }
 
     fn spot_diversity(&self, holdings: &Holdings) -> Finding {
-        let diversity = self.handles.settings.of_pool(Some(&self.name)).flexibility().spot;
+        let diversity = self.settings().flexibility().spot;
         let Some(kind) = holdings.concentrated(&diversity) else {
             return Finding::new(Status::SPOT_DIVERSIFIED, ConditionStatus::True, "WithinShare", holdings);
         };
@@ -186,10 +170,9 @@ impl PoolActor {
         Finding::fails(Status::LAUNCHES_HEALTHY, "Suspended", suspensions.join(". "))
     }
 
-    fn registration_health(&self, snapshot: &Snapshot, entry: &PoolEntry) -> Finding {
+    fn registration_health(&self, entry: &PoolEntry, has_registered: bool) -> Finding {
         let kind = Status::NODE_REGISTRATION_HEALTHY;
-        let has_joined = entry.object.status.conditions.is_true(kind)
-            || snapshot.claims_of(&self.name).any(|claim| claim.is(NodeClaimStatus::REGISTERED));
+        let has_joined = entry.object.status.conditions.is_true(kind) || has_registered;
         match self.health.suspensions().find(|own| own.stage == Stage::Boot) {
             Some(suspension) => Finding::fails(kind, "RegistrationFailed", suspension),
             None if has_joined => Finding::holds(kind),

@@ -1,18 +1,17 @@
 //! Runs one auction, by messages to the pools.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 use std::time::Duration;
 
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::schedule::{Auction, Award, Bid, Outcome, Refusal, RefusalReason};
+use fleetwright_engine::schedule::{Auction, Award, Bid, Outcome, Refusal};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::Handles;
-use crate::protocol::pool::{Accepted, NoBid};
 use crate::protocol::provisioner::BidNote;
+use crate::protocol::{Accepted, NoBid};
 
 /// Bids that come this close together lead to one award for each pool, which packs better than several.
 const GATHER_BIDS_FOR: Duration = Duration::from_millis(50);
@@ -31,11 +30,12 @@ enum Answer {
 }
 
 /// `overdue` pools have been late so often that no pod waits for them beyond the deadline.
-pub async fn run(handles: Rc<Handles>, mut auction: Auction, overdue: BTreeSet<Symbol>) -> Report {
+pub async fn run(handles: &Handles, mut auction: Auction, overdue: BTreeSet<Symbol>) -> Report {
     let demands = auction.demands();
     let mut answers = FuturesUnordered::<LocalBoxFuture<'_, Answer>>::new();
-    for pool in auction.pools().filter(|_| !demands.is_empty()) {
-        let (handles, pool, demands) = (&handles, pool.clone(), demands.clone());
+    let asked = if demands.is_empty() { Vec::new() } else { auction.pools().cloned().collect() };
+    for pool in asked {
+        let demands = demands.clone();
         answers.push(async move { Answer::Bid(pool.clone(), handles.pools.bid(&pool, demands).await) }.boxed_local());
     }
     let (mut claims, mut bids) = (Vec::new(), Vec::new());
@@ -49,13 +49,11 @@ pub async fn run(handles: Rc<Handles>, mut auction: Auction, overdue: BTreeSet<S
                     bids.push(BidNote::of(&pool, &bid));
                     match bid {
                         Ok(bid) => auction.record_bid(&pool, Ok(bid)),
-                        Err(NoBid::NotYet(_)) if !overdue.contains(&pool) => auction.record_late(&pool),
-                        Err(NoBid::NotYet(reason)) => {
-                            auction.record_bid(&pool, Err(Refusal::for_now(RefusalReason::Reported(reason))));
+                        Err(why) if !why.is_late() => auction.record_bid(&pool, Err(Refusal::lasting(why.into()))),
+                        Err(why) if overdue.contains(&pool) => {
+                            auction.record_bid(&pool, Err(Refusal::for_now(why.into())));
                         }
-                        Err(NoBid::Out(reason)) => {
-                            auction.record_bid(&pool, Err(Refusal::lasting(RefusalReason::Reported(reason))));
-                        }
+                        Err(_) => auction.record_late(&pool),
                     }
                 }
                 Answer::Packed(award, Accepted { packing, claims: names }) => {
@@ -74,14 +72,11 @@ pub async fn run(handles: Rc<Handles>, mut auction: Auction, overdue: BTreeSet<S
             break;
         }
         for award in awards {
-            let pools = &handles.pools;
-            answers.push(
-                async move {
-                    let accepted = pools.award(&award).await;
-                    Answer::Packed(award, accepted)
-                }
-                .boxed_local(),
-            );
+            let pack = async move {
+                let accepted = handles.pools.award(&award).await;
+                Answer::Packed(award, accepted)
+            };
+            answers.push(pack.boxed_local());
         }
     }
     Report { outcome: handles.compute.run(move || auction.finish()).await, claims, bids }

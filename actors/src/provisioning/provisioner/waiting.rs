@@ -2,7 +2,7 @@
 //!
 //! Pods that were refused are set aside, so that the work for a new pod does not grow with their number.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,7 +71,9 @@ impl Waiting {
                     let held = [&mut self.active, &mut self.blocked, &mut self.stuck]
                         .into_iter()
                         .find_map(|list| list.get_mut(id));
-                    held.into_iter().for_each(|entry| entry.pod = new.clone());
+                    if let Some(entry) = held {
+                        entry.pod = new.clone();
+                    }
                 }
                 DiffItem::Add(id, pod) | DiffItem::Update { new: (id, pod), .. } => {
                     self.remove(id);
@@ -133,6 +135,15 @@ impl Waiting {
         let new = self.active.values().filter(|entry| entry.status == Status::New).map(|entry| &entry.pod);
         let mut unlike = new.filter(|pod| seen.insert((&pod.id.namespace, &pod.labels)));
         unlike.any(|pod| followers.iter().any(|class| snapshot.follows(class, pod)))
+    }
+
+    /// The pods that are promised to these claims, each with its claim.
+    pub fn promised(&self, claims: &BTreeSet<Symbol>) -> Vec<(Symbol, Arc<Pod>)> {
+        let promised = self.active.values().filter_map(|entry| match &entry.status {
+            Status::Promised(claim) if claims.contains(claim) => Some((claim.clone(), entry.pod.clone())),
+            _ => None,
+        });
+        promised.collect()
     }
 
     /// Makes the blocked pods that `is_due` picks active again.

@@ -17,13 +17,12 @@ use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{ClassKey, Node};
 
 use self::gathering::{Gathering, Look};
-use crate::clients::kube::{Kube, ignore_not_found};
+use crate::clients::{Computations, Kube, Offloaded, ignore_not_found};
 use crate::ports::Clock;
-use crate::protocol::cluster_view::ClusterView;
 use crate::protocol::hold::{USHER_PATIENCE, open, open_for_followers};
 use crate::protocol::provisioner::ProvisionerMessage;
-use crate::runtime::{Behavior, Ctx, Mailbox};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{ClusterView, SettingsView};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Mailbox, Rounds};
 
 /// The wait before each further attempt, and before a node that could not be opened is tried again.
 pub const RECHECK_AFTER: Duration = Duration::from_millis(200);
@@ -34,53 +33,57 @@ type Wave = BTreeMap<Symbol, Arc<Node>>;
 pub struct Handles {
     pub kube: Kube,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub provisioner: Mailbox<ProvisionerMessage>,
 }
 
 pub struct Usher {
     handles: Rc<Handles>,
-    is_busy: bool,
-    gathering: Gathering,
+    rounds: Rounds,
+    gathering: Offloaded<Gathering>,
 }
 
 impl Usher {
     pub fn new(handles: Rc<Handles>) -> Self {
-        Self { handles, is_busy: false, gathering: Gathering::default() }
+        Self { handles, rounds: Rounds::default(), gathering: Offloaded::default() }
+    }
+
+    fn open(&self, wave: Wave, partners: BTreeSet<ClassKey>, ctx: &mut Ctx<'_, Self>) {
+        let (handles, gathering) = (self.handles.clone(), self.gathering.clone());
+        let open = async move {
+            let opened = admit(&handles, wave, partners).await;
+            gathering.lock().await.opened.extend(opened.iter().cloned());
+            opened
+        };
+        ctx.perform(open, |usher, opened, ctx| {
+            usher.rounds.end();
+            if opened.is_empty() { ctx.wake_in(RECHECK_AFTER) } else { usher.wake(ctx) }
+        });
     }
 }
 
 impl Behavior for Usher {
     const KIND: &'static str = "usher";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.usher.log_level;
     type Message = Infallible;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().usher.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let handles = self.handles.clone();
-        if self.is_busy || !handles.view.is_synced() {
+        if !handles.view.is_synced() || !self.rounds.begin() {
             return;
         }
-        let gather_for = handles.settings.get().usher.gather_for;
-        let Look { wave, partners, again_at } =
-            self.gathering.look(&handles.view.snapshot(), gather_for, handles.clock.now());
-        if let Some(time) = again_at {
-            ctx.wake_in(handles.clock.until(time));
-        }
-        if wave.is_empty() {
-            return;
-        }
-        self.is_busy = true;
-        ctx.perform(async move { admit(&handles, wave, partners).await }, |usher, opened, ctx| {
-            usher.is_busy = false;
-            if opened.is_empty() {
-                return ctx.wake_in(RECHECK_AFTER);
+        let (snapshot, gather_for, now) =
+            (handles.view.snapshot(), handles.settings.get().usher.gather_for, handles.clock.now());
+        let look = handles.compute.run_on(&self.gathering, move |gathering| gathering.look(&snapshot, gather_for, now));
+        ctx.perform(look, |usher, Look { wave, partners, again_at }, ctx| {
+            ctx.wake_at(again_at);
+            if !wave.is_empty() {
+                usher.open(wave, partners, ctx);
+            } else if usher.rounds.end() {
+                usher.wake(ctx);
             }
-            usher.gathering.opened.extend(opened);
-            usher.wake(ctx);
         });
     }
 }

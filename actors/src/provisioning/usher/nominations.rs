@@ -29,12 +29,14 @@ pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
         let promised = handles.provisioner.ask(USHER_PATIENCE, ask).await.unwrap_or_default();
         // A new leader has made no promises yet.
         let (is_known, snapshot) = (!promised.is_empty(), handles.view.snapshot());
+        let (promised, snapshot) =
+            handles.compute.run(move || (Vec::from_iter(steerable(promised, &snapshot)), snapshot)).await;
         let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
             let (node, pod) = (wave.get(&claim)?, snapshot.pending().get(&pod.id).filter(|now| now.uid == pod.uid)?);
             // Another node may have been cleared for it.
             pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
         };
-        let mut due = Vec::from_iter(steerable(promised, &snapshot).filter_map(lacks_nomination));
+        let mut due = Vec::from_iter(promised.into_iter().filter_map(lacks_nomination));
         due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < ATTEMPTS));
         looks += 1;
         if due.is_empty() && (is_known || looks > ATTEMPTS) {

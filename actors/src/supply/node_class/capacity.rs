@@ -10,13 +10,12 @@ use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
 use fleetwright_engine::{duration, names};
 
 use super::selectors::filters;
-use super::{Error, Handles};
-use crate::clients::kube::ignore_not_found;
+use super::{Error, Handles, claims_of};
+use crate::clients::ignore_not_found;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{self, CloudResult, Filter};
 use crate::ports::cluster::Part;
-use crate::protocol::changes::Change;
-use crate::protocol::node_class::Capacity;
+use crate::protocol::{Capacity, Change, Order};
 
 /// EC2 begins to end a block's instances half an hour before the block's own end.
 const BLOCK_RECLAIMED_BEFORE: Duration = Duration::from_secs(30 * 60);
@@ -34,14 +33,11 @@ pub(super) fn publish(
 }
 
 pub async fn reservations(handles: &Handles, class: &NodeClass) -> CloudResult<Vec<Reservation>> {
+    if !handles.settings.get().features.reserved_capacity {
+        return Ok(Vec::new());
+    }
     let (mut by_id, as_of) = (BTreeMap::new(), handles.clock.now());
-    for term in class
-        .spec
-        .capacity_reservation_selector_terms
-        .iter()
-        .flatten()
-        .filter(|_| handles.settings.get().features.reserved_capacity)
-    {
+    for term in class.spec.capacity_reservation_selector_terms.iter().flatten() {
         let criteria = term.instance_match_criteria.map(|criteria| format!("{criteria:?}").to_lowercase());
         let mut filters = filters(&term.tags, &[("owner-id", &term.owner_id), ("instance-match-criteria", &criteria)]);
         filters.push(Filter::new("state", ["active"]));
@@ -78,10 +74,8 @@ pub(super) async fn follow_reservations(
     class: &NodeClass,
     current: &[Reservation],
 ) -> Result<(), Error> {
-    let snapshot = handles.view.snapshot();
-    for claim in
-        snapshot.claims().values().filter(|claim| claim.class_name() == class.name() && !claim.is_interrupted())
-    {
+    let is_reserved = |claim: &Claim| claim.labels.get(names::RESERVATION).is_some() && !claim.is_interrupted();
+    for claim in &claims_of(handles, class, is_reserved).await {
         let Some((id, instance)) =
             claim.labels.get(names::RESERVATION).zip(claim.provider_id().and_then(cloud::instance_id))
         else {
@@ -90,25 +84,14 @@ pub(super) async fn follow_reservations(
         match current.iter().map(|own| &own.status).find(|own| own.id == id.as_str()) {
             Some(block) if block.state == ReservationState::Expiring => {
                 let deadline = block.end_time.as_ref().and_then(|end| end.0.checked_sub(BLOCK_RECLAIMED_BEFORE).ok());
-                handles
-                    .retirements
-                    .order(
-                        &mut claim.clone(),
-                        EndCause::Interrupted.name(),
-                        "its capacity block is about to end",
-                        deadline,
-                        None,
-                    )
-                    .await?;
+                let order =
+                    Order::new(EndCause::Interrupted.name(), "its capacity block is about to end", handles.clock.now());
+                handles.retirements.order(&mut claim.clone(), Order { deadline, ..order }).await?;
             }
             Some(_) => {}
             None => {
-                if handles
-                    .instances
-                    .describe(instance)
-                    .await?
-                    .is_some_and(|instance| instance.state.is_alive() && instance.reservation.is_none())
-                {
+                let found = handles.instances.describe(instance).await?;
+                if found.is_some_and(|instance| instance.state.is_alive() && instance.reservation.is_none()) {
                     relabel(handles, claim).await?;
                 }
             }

@@ -14,29 +14,20 @@ use std::sync::Arc;
 use fleetwright_engine::api::{Conditions, Finding, NodeClass};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 use futures::TryFutureExt;
 
 use self::schedule::{Chores, Schedule, Version};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::events::Events;
-use crate::clients::kube::{Kube, ignore_not_found, set_finalizer};
-use crate::clients::launch_templates::LaunchTemplates;
+use crate::clients::{Computations, Events, Kube, LaunchTemplates, ignore_not_found, set_finalizer};
 use crate::ports::Clock;
 use crate::ports::cloud::CloudError;
 use crate::ports::cluster::{ClusterError, Part};
-use crate::protocol::changes::Changes;
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::instances::InstancesClient;
-use crate::protocol::leadership::Leadership;
-use crate::protocol::node_class::ClassDetails;
-use crate::protocol::retirement::Retirements;
-use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, Subscriber};
-use crate::settings::{LiveSettings, LogLevel, Retry};
-
-/// After a class could not be resolved.
-const RETRY: Retry = Retry::USUAL;
+use crate::protocol::{Changes, ClassDetails, ClusterView, InstancesClient, Leadership, Retirements, SettingsView};
+use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Rounds, Subscriber};
+use crate::settings::Retry;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -50,8 +41,9 @@ pub struct Handles {
     pub kube: Kube,
     pub aws: Aws,
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub events: Events,
     pub cluster_info: ClusterInfo,
     pub templates: LaunchTemplates,
@@ -66,29 +58,25 @@ pub struct Handles {
 pub struct NodeClassActor {
     handles: Rc<Handles>,
     name: Symbol,
-    is_busy: bool,
+    rounds: Rounds,
     retry: Backoff,
     schedule: Schedule,
 }
 
 impl NodeClassActor {
     pub fn new(handles: Rc<Handles>, name: Symbol) -> Self {
-        Self { handles, name, is_busy: false, retry: Backoff::default(), schedule: Schedule::default() }
+        Self { handles, name, rounds: Rounds::default(), retry: Backoff::default(), schedule: Schedule::default() }
     }
 }
 
 impl Behavior for NodeClassActor {
     const KIND: &'static str = "node-class";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.node_class.log_level;
     type Message = Infallible;
 
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().node_class.log_level
-    }
-
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (handles, snapshot) =
-            (self.handles.clone(), self.handles.leadership.with_planned(self.handles.view.snapshot()));
-        let Some(class) = snapshot.classes.get(&self.name).cloned() else {
+        let handles = self.handles.clone();
+        let Some(class) = handles.view.class(&self.name) else {
             handles.details.clear();
             return ctx.finish();
         };
@@ -97,24 +85,34 @@ impl Behavior for NodeClassActor {
             generation: class.metadata.generation,
             leading_since: handles.leadership.since(),
         };
-        if self.is_busy {
+        if let Some(due) = self.schedule.next_refresh(&version).filter(|due| handles.clock.now() < *due) {
+            return ctx.wake_at(due);
+        }
+        if !self.rounds.begin() {
             return;
         }
-        if let Some(due) = self.schedule.next_refresh(&version).filter(|due| handles.clock.now() < *due) {
-            return ctx.wake_in(handles.clock.until(due));
+        if !class.is_deleting() {
+            return self.refresh(class, version, false, ctx);
         }
-        let leadership = handles.leadership.lease_guard();
-        let is_in_use =
-            class.is_deleting() && snapshot.claims().values().any(|claim| claim.class_name() == class.name());
+        // No pool plans a claim for a class that is being deleted, so one that is found unused stays so.
+        let claims = claims_of(&handles, &class, |_| true);
+        ctx.perform(claims, |actor, claims, ctx| actor.refresh(class, version, !claims.is_empty(), ctx));
+    }
+}
+
+impl NodeClassActor {
+    /// `is_in_use` is known only of a class that is being deleted.
+    fn refresh(&mut self, class: Arc<NodeClass>, version: Version, is_in_use: bool, ctx: &mut Ctx<'_, Self>) {
+        let (handles, leadership) = (self.handles.clone(), self.handles.leadership.lease_guard());
         let looks_ready = class.status.conditions.is_true(Conditions::READY);
         if leadership.is_some() && is_in_use && !looks_ready {
-            return handles.events.note(
-                &*class,
-                "WaitingOnNodeClaimTermination",
-                "The class stays until its NodeClaims are gone",
-            );
+            let message = "The class stays until its NodeClaims are gone";
+            handles.events.note(&*class, "WaitingOnNodeClaimTermination", message);
+            if self.rounds.end() {
+                self.wake(ctx);
+            }
+            return;
         }
-        self.is_busy = true;
         let is_leading = leadership.is_some();
         let due = self.schedule.begin(version, &handles.settings.get().node_class, handles.clock.now());
         let work = async move {
@@ -136,18 +134,30 @@ impl Behavior for NodeClassActor {
                     actor.retry.reset();
                     actor.schedule.note_done(done, actor.handles.clock.now());
                     let settings = &actor.handles.settings.get().node_class;
-                    if is_in_use && looks_ready && is_leading { RETRY.first } else { settings.refresh_interval }
+                    if is_in_use && looks_ready && is_leading { Retry::USUAL.first } else { settings.refresh_interval }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "node class is not settled; trying again");
-                    actor.retry.next_delay(RETRY)
+                    actor.retry.next_delay(Retry::USUAL)
                 }
             };
-            actor.is_busy = false;
+            actor.rounds.end();
             actor.schedule.refresh_at(actor.handles.clock.after(wait));
             actor.wake(ctx);
         });
     }
+}
+
+/// Those of the class's claims, the planned ones too, that `is_wanted` picks.
+fn claims_of(
+    handles: &Handles,
+    class: &NodeClass,
+    is_wanted: fn(&Claim) -> bool,
+) -> impl Future<Output = Vec<Arc<Claim>>> + use<> {
+    let (snapshot, class) = (handles.leadership.with_planned(handles.view.snapshot()), class.name().to_owned());
+    handles.compute.run(move || {
+        snapshot.claims().values().filter(|claim| claim.class_name() == class && is_wanted(claim)).cloned().collect()
+    })
 }
 
 async fn mark_deleting(handles: &Handles, class: &NodeClass) -> Result<(), Error> {

@@ -1,23 +1,22 @@
 //! The instance profiles that carry a class's role.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::hash::stable_hash;
+use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
 
-use super::Handles;
-use crate::clients::aws::unless;
+use super::{Handles, claims_of};
 use crate::ports::buckets::Call;
 use crate::ports::cloud::CloudResult;
 
 const NOT_FOUND: &str = "NoSuchEntity";
 
 fn path(handles: &Handles, class: &NodeClass) -> String {
-    format!(
-        "/karpenter/{}/{}/{}/",
-        handles.aws.region(),
-        handles.cluster_info.name(),
-        class.metadata.uid.as_deref().unwrap_or_default()
-    )
+    let uid = class.metadata.uid.as_deref().unwrap_or_default();
+    format!("/karpenter/{}/{}/{uid}/", handles.aws.region(), handles.cluster_info.name())
 }
 
 /// Each role has a profile of its own, so that a change of role leaves running nodes their permissions.
@@ -36,10 +35,10 @@ pub async fn ensure(handles: &Handles, class: &NodeClass, doubts_status: bool) -
         Err(error) if error.code() == Some(NOT_FOUND) => {
             let (mut tags, path) = (handles.cluster_info.tags(class), path(handles, class));
             tags.insert(names::REGION.to_owned(), handles.aws.region().to_owned());
-            unless(
-                "EntityAlreadyExists",
-                handles.aws.call(Call::Iam, |cloud| cloud.create_instance_profile(&name, &path, &tags)).await,
-            )?;
+            handles
+                .aws
+                .ensure(Call::Iam, "EntityAlreadyExists", |cloud| cloud.create_instance_profile(&name, &path, &tags))
+                .await?;
             None
         }
         answer => answer?,
@@ -47,27 +46,24 @@ pub async fn ensure(handles: &Handles, class: &NodeClass, doubts_status: bool) -
     if held.is_none() {
         // IAM names a role without its path.
         let role = role.rsplit('/').next().unwrap_or(role);
-        unless(
-            "LimitExceeded",
-            handles.aws.call(Call::Iam, |cloud| cloud.add_role_to_instance_profile(&name, role)).await,
-        )?;
+        handles.aws.ensure(Call::Iam, "LimitExceeded", |cloud| cloud.add_role_to_instance_profile(&name, role)).await?;
     }
     Ok(name)
 }
 
 /// Deletes the profiles of earlier roles, once no claim has one.
 pub async fn delete_unused(handles: &Handles, class: &NodeClass) -> CloudResult<()> {
-    let snapshot = handles.leadership.with_planned(handles.view.snapshot());
-    let claims = snapshot.claims().values().filter(|claim| claim.class_name() == class.name());
-    // A claim that does not say which it has may have any.
-    let used = claims
-        .map(|claim| claim.object.annotation(names::INSTANCE_PROFILE))
-        .chain([class.status.instance_profile.as_deref()]);
-    let current = class.spec.role.as_ref().map(|role| name(handles, class, role));
-    match used.collect::<Option<Vec<_>>>().filter(|_| !handles.settings.get().market.isolated_vpc) {
-        Some(used) => delete(handles, class, |name| !used.contains(&name) && current.as_deref() != Some(name)).await,
-        None => Ok(()),
+    if handles.settings.get().market.isolated_vpc {
+        return Ok(());
     }
+    let claims = claims_of(handles, class, |_| true).await;
+    // A claim that does not say which it has may have any.
+    let profile_of = |claim: &Arc<Claim>| claim.object.annotation(names::INSTANCE_PROFILE).map(str::to_owned);
+    let used: Option<BTreeSet<_>> = handles.compute.run(move || claims.iter().map(profile_of).collect()).await;
+    let (Some(mut used), Some(latest)) = (used, &class.status.instance_profile) else { return Ok(()) };
+    used.insert(latest.clone());
+    used.extend(class.spec.role.as_ref().map(|role| name(handles, class, role)));
+    delete(handles, class, |name| !used.contains(name)).await
 }
 
 pub async fn delete_all(handles: &Handles, class: &NodeClass) -> CloudResult<()> {
@@ -80,20 +76,15 @@ pub async fn delete_all(handles: &Handles, class: &NodeClass) -> CloudResult<()>
 
 async fn delete(handles: &Handles, class: &NodeClass, is_due: impl Fn(&str) -> bool) -> CloudResult<()> {
     let path = path(handles, class);
-    for name in handles
-        .aws
-        .list(Call::Iam, |cloud, page| cloud.list_instance_profiles(&path, page))
-        .await?
-        .into_iter()
-        .filter(|name| is_due(name))
-    {
+    let all = handles.aws.list(Call::Iam, |cloud, page| cloud.list_instance_profiles(&path, page)).await?;
+    for name in all.into_iter().filter(|name| is_due(name)) {
         if let Some(role) = handles.aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await? {
-            unless(
-                NOT_FOUND,
-                handles.aws.call(Call::Iam, |cloud| cloud.remove_role_from_instance_profile(&name, &role)).await,
-            )?;
+            handles
+                .aws
+                .ensure(Call::Iam, NOT_FOUND, |cloud| cloud.remove_role_from_instance_profile(&name, &role))
+                .await?;
         }
-        unless(NOT_FOUND, handles.aws.call(Call::Iam, |cloud| cloud.delete_instance_profile(&name)).await)?;
+        handles.aws.ensure(Call::Iam, NOT_FOUND, |cloud| cloud.delete_instance_profile(&name)).await?;
     }
     Ok(())
 }

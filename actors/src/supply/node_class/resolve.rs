@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::schedule::{Chore, Chores};
 use super::validation::{self, Verdict};
 use super::{Error, Handles, capacity, profile, selectors};
-use crate::clients::kube::set_finalizer;
+use crate::clients::set_finalizer;
 use crate::ports::cloud::{CloudError, CloudResult};
 use crate::ports::cluster::Part;
 use crate::user_data;
@@ -79,24 +79,21 @@ impl Draft {
     async fn select(&mut self, handles: &Handles, class: &NodeClass, due: &Chores) {
         let (spec, status) = (&class.spec, &class.status);
         let is_due = |chore, condition| due.contains(&chore) || !status.conditions.is_true(condition);
-        let (subnets, groups, amis, profile) = futures::join!(
-            async {
-                if is_due(Chore::Subnets, Status::SUBNETS_READY) {
-                    selectors::subnets(handles, spec).await
-                } else {
-                    Ok(status.subnets.clone())
-                }
-            },
-            selectors::security_groups(handles, spec),
-            async {
-                if is_due(Chore::Images, Status::AMIS_READY) {
-                    selectors::amis(handles, spec).await
-                } else {
-                    Ok(status.amis.clone())
-                }
-            },
-            profile::ensure(handles, class, is_due(Chore::Profile, Status::INSTANCE_PROFILE_READY)),
-        );
+        let subnets = async {
+            if !is_due(Chore::Subnets, Status::SUBNETS_READY) {
+                return Ok(status.subnets.clone());
+            }
+            selectors::subnets(handles, spec).await
+        };
+        let amis = async {
+            if !is_due(Chore::Images, Status::AMIS_READY) {
+                return Ok(status.amis.clone());
+            }
+            selectors::amis(handles, spec).await
+        };
+        let profile = profile::ensure(handles, class, is_due(Chore::Profile, Status::INSTANCE_PROFILE_READY));
+        let (subnets, groups, amis, profile) =
+            futures::join!(subnets, selectors::security_groups(handles, spec), amis, profile);
         self.take(Status::SUBNETS_READY, "subnetSelectorTerms", subnets, |status| &mut status.subnets);
         self.take(Status::SECURITY_GROUPS_READY, "securityGroupSelectorTerms", groups, |status| {
             &mut status.security_groups
@@ -154,11 +151,8 @@ impl Draft {
             Verdict::Open => self.set(Finding::holds(Status::VALIDATION_SUCCEEDED)),
         }
         if let ignored @ [_, ..] = &user_data::ignored_settings(class)[..] {
-            handles.events.warn(
-                class,
-                "IgnoredSettings",
-                format!("These keys of settings.kubernetes reach no node: {}", ignored.join(", ")),
-            );
+            let message = format!("These keys of settings.kubernetes reach no node: {}", ignored.join(", "));
+            handles.events.warn(class, "IgnoredSettings", message);
         }
     }
 

@@ -64,12 +64,8 @@ pub async fn amis(handles: &Handles, spec: &NodeClassSpec) -> CloudResult<Vec<Am
         }
         None => {
             for term in &spec.ami_selector_terms {
-                found.extend(
-                    by_term(handles, term)
-                        .await?
-                        .into_iter()
-                        .map(|ami| (vec![images::arch_requirement(ami.arch)], ami)),
-                );
+                let amis = by_term(handles, term).await?;
+                found.extend(amis.into_iter().map(|ami| (vec![images::arch_requirement(ami.arch)], ami)));
             }
         }
     }

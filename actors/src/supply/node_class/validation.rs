@@ -11,7 +11,7 @@ use fleetwright_engine::names;
 use fleetwright_engine::offerings::images::{self, Image};
 
 use super::Handles;
-use crate::clients::launch_templates::Shape;
+use crate::clients::Shape;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, EksCluster, FleetOverride, FleetRequest};
 use crate::supply::market::FIRST_PRICES_TIMEOUT;
@@ -134,7 +134,10 @@ fn sample(pools: &[&Pool], class: &NodeClass, market: &Market) -> Option<(String
         let mut allowing = pools.iter().map(|pool| {
             pool.requirements.iter().all(|(key, own)| !names::is_type_label(key) || own.allows(labels.get(key)))
         });
-        let image = images::for_type(&images, &labels).filter(|_| pools.is_empty() || allowing.any(|allows| allows))?;
+        if !pools.is_empty() && !allowing.any(|allows| allows) {
+            return None;
+        }
+        let image = images::for_type(&images, &labels)?;
         let is_sold_in = |zone: &str| market.price(kind, zone, CapacityType::OnDemand).is_some();
         let places =
             class.status.subnets.iter().filter(|subnet| is_sold_in(&subnet.zone)).map(|subnet| FleetOverride {

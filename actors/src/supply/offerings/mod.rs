@@ -2,43 +2,39 @@
 
 mod build;
 mod shortages;
+mod sizes;
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::api::NodeClass;
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Snapshot, hashes};
+use fleetwright_engine::model::{Claim, Snapshot, hashes};
+use fleetwright_engine::names;
 use fleetwright_engine::offerings::Exclusion;
-use fleetwright_engine::offerings::learned::{Build, Learned};
+use fleetwright_engine::offerings::learned::Learned;
 use fleetwright_engine::offerings::overlays::Overlays;
 use fleetwright_engine::offerings::places::Reservation;
 use fleetwright_engine::requirements::{Requirement, Requirements};
-use fleetwright_engine::{duration, names};
-use jiff::Timestamp;
 
 use self::build::{Basis, Built};
 use self::shortages::Shortages;
-use crate::clients::compute::Computations;
+use self::sizes::Sizes;
+use crate::clients::{Computations, Offloaded};
 use crate::ports::Clock;
-use crate::protocol::changes::{Change, Changes};
-use crate::protocol::cluster_view::ClusterView;
-use crate::protocol::node_class::{ClassDetailsView, Readiness, readiness};
-use crate::protocol::offerings::{ClassOfferings, OfferingsByPool, ShiftedZones, Shortage};
-use crate::runtime::{Behavior, Ctx, EntryPublisher, Subscriber, Throttle};
-use crate::settings::{LiveSettings, LogLevel};
+use crate::protocol::{
+    Change, Changes, ClassDetailsView, ClassOfferings, ClusterView, OfferingsByPool, Readiness, SettingsView,
+    ShiftedZones, Shortage, readiness,
+};
+use crate::runtime::{Behavior, Ctx, EntryPublisher, LogLevelIn, Rounds, Subscriber, Throttle};
 
-/// How often `offerings.rememberSizesFor` doubles if a report comes back.
-const MOST_DOUBLINGS: u32 = 8;
 /// Each claim adds this to the least time between two looks at what all the nodes report.
 const LOOK_INTERVAL_PER_CLAIM: Duration = Duration::from_micros(200);
 
 pub struct Handles {
     pub clock: Clock,
-    pub settings: LiveSettings,
+    pub settings: SettingsView,
     pub view: ClusterView,
     pub compute: Computations,
     pub market: Subscriber<Option<Arc<Market>>>,
@@ -52,14 +48,13 @@ pub struct Handles {
 pub struct OfferingsActor {
     handles: Rc<Handles>,
     name: Symbol,
-    built: Option<Built>,
-    is_building: bool,
+    built: Option<Arc<Built>>,
+    /// A round learns from the nodes, and builds the offerings if anything has changed.
+    rounds: Rounds,
     reservations: Vec<Reservation>,
     shifted_zones: ShiftedZones,
-    learned: Learned,
+    sizes: Offloaded<Sizes>,
     shortages: Shortages,
-    /// By build with a report: when a node last confirmed it, and how often it has lapsed.
-    reports: BTreeMap<Build, (Option<Timestamp>, u32)>,
     looks: Throttle,
 }
 
@@ -69,12 +64,11 @@ impl OfferingsActor {
             handles,
             name,
             built: None,
-            is_building: false,
+            rounds: Rounds::default(),
             reservations: Vec::new(),
             shifted_zones: ShiftedZones::default(),
-            learned: Learned::default(),
+            sizes: Offloaded::default(),
             shortages: Shortages::default(),
-            reports: BTreeMap::new(),
             looks: Throttle::default(),
         }
     }
@@ -82,11 +76,8 @@ impl OfferingsActor {
 
 impl Behavior for OfferingsActor {
     const KIND: &'static str = "offerings";
+    const LOG_LEVEL: LogLevelIn = |settings| settings.offerings.log_level;
     type Message = Arc<[Shortage]>;
-
-    fn log_level(&self) -> Option<LogLevel> {
-        self.handles.settings.get().offerings.log_level
-    }
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         let (snapshot, now) = (self.handles.view.snapshot(), self.handles.clock.now());
@@ -100,34 +91,26 @@ impl Behavior for OfferingsActor {
             (self.reservations, self.shifted_zones) = (reservations, shifted);
             self.publish();
         }
-        if let Some(next) = self.shortages.next_lapse() {
-            ctx.wake_in(self.handles.clock.until(next));
-        }
+        ctx.wake_at(self.shortages.next_lapse());
         if let (Some(market), Some(overlays), Some(capacity)) =
             (self.handles.market.get(), self.handles.overlays.get(), capacity)
             && readiness(class) == Readiness::Ready
-            && !self.is_building
+            && self.rounds.begin()
         {
-            self.learn(&snapshot, class, ctx);
-            let (plain, pools) = (
-                overlays.overlay_set(&self.name, None),
-                snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()),
-            );
+            let plain = overlays.overlay_set(&self.name, None);
+            let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok());
             let own = pools
                 .filter(|pool| pool.class_name == self.name)
                 .map(|pool| (Some(pool.name.clone()), overlays.overlay_set(&self.name, Some(pool))));
-            let overlay_sets = own.filter(|(_, own)| *own != plain).chain([(None, plain.clone())]).collect();
-            self.build(
-                Basis {
-                    class: class.clone(),
-                    market,
-                    sizing: self.handles.settings.get().sizing(),
-                    learned: self.learned.clone(),
-                    placement_group: capacity.placement_group,
-                    overlay_sets,
-                },
-                ctx,
-            );
+            let basis = Basis {
+                class: class.clone(),
+                market,
+                sizing: self.handles.settings.get().sizing(),
+                learned: Learned::default(),
+                placement_group: capacity.placement_group,
+                overlay_sets: own.filter(|(_, own)| *own != plain).chain([(None, plain.clone())]).collect(),
+            };
+            self.learn_and_build(snapshot, basis, ctx);
         }
     }
 
@@ -147,52 +130,47 @@ impl OfferingsActor {
         self.handles.published.get()?.remove(&None)
     }
 
-    fn learn(&mut self, snapshot: &Snapshot, class: &NodeClass, ctx: &mut Ctx<'_, Self>) {
-        let Some(current) = self.current().filter(|own| own.class.spec == class.spec) else {
-            self.learned = Learned::default();
-            return;
-        };
-        let claims = snapshot.claims().len().try_into().unwrap_or(u32::MAX);
-        let pause = LOOK_INTERVAL_PER_CLAIM.saturating_mul(claims);
-        if let Some(wait) = self.looks.wait(&self.handles.clock, pause) {
-            return ctx.wake_in(wait);
+    /// Fills in the basis's `learned`.
+    fn learn_and_build(&mut self, snapshot: Snapshot, mut basis: Basis, ctx: &mut Ctx<'_, Self>) {
+        let (handles, built) = (&self.handles, self.built.clone());
+        let current = self.current().filter(|own| own.class.spec == basis.class.spec);
+        let pause = LOOK_INTERVAL_PER_CLAIM.saturating_mul(snapshot.claims().len().try_into().unwrap_or(u32::MAX));
+        let wait = if current.is_some() { self.looks.wait(&handles.clock, pause) } else { None };
+        if let Some(wait) = wait {
+            ctx.wake_in(wait);
         }
-        let own = snapshot
-            .claims()
-            .values()
-            .filter(|claim| claim.class_name() == self.name.as_str() && current.is_typical(claim));
-        let nodes = own.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?)));
-        let present = self.learned.observe(nodes, snapshot.storage());
-        present.iter().for_each(|build| self.reports.entry(build.clone()).or_default().0 = None);
-        // A report that rules a type out would otherwise stand for good, as no node of it would be bought to correct it.
-        for (build, (gone_since, lapses)) in self.reports.iter_mut().filter(|(build, _)| !present.contains(build)) {
-            let settings = &self.handles.settings.get().offerings;
-            let keep_for =
-                settings.remember_sizes_for.saturating_mul(2u32.saturating_pow((*lapses).min(MOST_DOUBLINGS)));
-            match duration::after(*gone_since.get_or_insert(self.handles.clock.now()), keep_for) {
-                due if due <= self.handles.clock.now() => *lapses += u32::from(self.learned.forget(build)),
-                due => ctx.wake_in(self.handles.clock.until(due)),
+        let (keep_for, now) = (handles.settings.get().offerings.remember_sizes_for, handles.clock.now());
+        let round = handles.compute.run_on(&self.sizes, move |sizes| {
+            let mut lapses_at = None;
+            match current {
+                None => sizes.learned = Learned::default(),
+                Some(_) if wait.is_some() => {}
+                Some(current) => {
+                    let is_typical =
+                        |claim: &Claim| claim.class_name() == current.class.name() && current.is_typical(claim);
+                    lapses_at = sizes.observe(&snapshot, is_typical, keep_for, now);
+                }
             }
-        }
-    }
-
-    fn build(&mut self, basis: Basis, ctx: &mut Ctx<'_, Self>) {
-        if self.built.as_ref().is_some_and(|built| built.basis.is_same(&basis)) {
-            return;
-        }
-        let handles = self.handles.clone();
-        let job = move || basis.build();
-        self.is_building = true;
-        ctx.perform(handles.compute.run(job), |actor, built, ctx| {
-            (actor.built, actor.is_building) = (Some(built), false);
-            actor.publish();
-            actor.handles.changes.announce(Change::OfferingsBuilt);
-            actor.wake(ctx);
+            basis.learned = sizes.learned.clone();
+            let is_built = built.is_some_and(|built| built.basis.is_same(&basis));
+            (lapses_at, if is_built { None } else { Some(basis.build()) })
+        });
+        ctx.perform(round, |actor, (lapses_at, built), ctx| {
+            ctx.wake_at(lapses_at);
+            let is_owed = actor.rounds.end() || built.is_some();
+            if let Some(built) = built {
+                actor.built = Some(Arc::new(built));
+                actor.publish();
+                actor.handles.changes.announce(Change::OfferingsBuilt);
+            }
+            if is_owed {
+                actor.wake(ctx);
+            }
         });
     }
 
     fn publish(&self) {
-        let Some(Built { basis: Basis { class, learned, .. }, offerings }) = &self.built else { return };
+        let Some(Built { basis: Basis { class, learned, .. }, offerings }) = self.built.as_deref() else { return };
         let shifted = self.shifted_zones.0.iter().map(|id| Exclusion {
             scope: Requirements::from_iter([(names::ZONE_ID, Requirement::one_of([id]))]),
             reason: format!("a zonal shift is away from {id}"),

@@ -11,7 +11,7 @@ use fleetwright_engine::requirements::{Requirement, Requirements};
 use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
-use crate::protocol::offerings::Shortage;
+use crate::protocol::Shortage;
 use crate::settings::OfferingsSettings;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Turns a claim into an order for EC2, and the launch templates that the order names.
+//! Turns a claim into what is asked of EC2, and the launch templates that this names.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,21 +11,19 @@ use fleetwright_engine::offerings::OfferingSet;
 use fleetwright_engine::requirements::Requirements;
 use fleetwright_engine::resources::Resource;
 
-use super::Handles;
 use super::addresses::Addresses;
-use super::spot::keep_to_mix;
-use crate::clients::launch_templates::Shape;
-use crate::ports::cloud::EksCluster;
+use super::{Handles, LaunchRequest};
+use crate::clients::Shape;
 use crate::ports::template::LaunchTemplate;
-use crate::protocol::launch_record::{Choice, Order};
-use crate::protocol::offerings::ClassOfferings;
+use crate::protocol::ClassOfferings;
+use crate::protocol::launch_record::{Choice, LaunchSpec};
 use crate::user_data::UserDataError;
 
 /// How long a launch counts against its subnet's free addresses.
-const HOLD_ADDRESSES_FOR: Duration = Duration::from_mins(3);
+const ALLOT_ADDRESSES_FOR: Duration = Duration::from_mins(3);
 
 pub struct Prepared {
-    pub order: Order,
+    pub spec: LaunchSpec,
     /// By name.
     pub templates: BTreeMap<String, LaunchTemplate>,
 }
@@ -46,45 +44,42 @@ pub fn own_labels(claim: &Claim) -> Labels {
     custom.witness().with(claim.labels.iter()).with([(names::NODE_CLASS, claim.class_name())])
 }
 
-pub fn prepare(
-    handles: &Handles,
-    addresses: &mut Addresses,
-    claim: &Claim,
-    class_offerings: &ClassOfferings,
-    cluster: &EksCluster,
-) -> Result<Prepared, Unlaunchable> {
-    let (class, offerings) = (&class_offerings.class, &class_offerings.offerings);
-    let (mut fitting, requests) =
-        (offerings.none(), offerings.overlay_set.extensions.fill(claim.requests, &claim.extended));
-    fitting.extend(
-        offerings
-            .matching(&claim.requirements)
-            .ones()
-            .filter(|at| requests.fits_in(&offerings.type_of(*at).allocatable)),
-    );
+/// The offerings that the claim allows, that hold its requests, and that can be had.
+pub fn available(claim: &Claim, class_offerings: &ClassOfferings) -> Result<OfferingSet, Unlaunchable> {
+    let offerings = &class_offerings.offerings;
+    let requests = offerings.overlay_set.extensions.fill(claim.requests, &claim.extended);
+    let (mut fitting, allowed) = (offerings.none(), offerings.matching(&claim.requirements));
+    fitting.extend(allowed.ones().filter(|at| requests.fits_in(&offerings.type_of(*at).allocatable)));
     if fitting.is_clear() {
         return Err(Unlaunchable::NoOffering);
     }
-    let available =
-        keep_to_mix(handles, claim, class_offerings, offerings.without(fitting, &class_offerings.exclusions));
+    Ok(offerings.without(fitting, &class_offerings.exclusions))
+}
+
+pub fn prepare(
+    handles: &Handles,
+    addresses: &mut Addresses,
+    LaunchRequest { claim, offerings: class_offerings, cluster }: &LaunchRequest,
+    available: &OfferingSet,
+) -> Result<Prepared, Unlaunchable> {
+    let (class, offerings) = (&class_offerings.class, &class_offerings.offerings);
     let first = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?);
     let mut alike = offerings.none();
     alike.extend(available.ones().filter(|at| offerings.get(*at).has_terms_of(first)));
 
-    let (subnets, max_types) = (
-        subnets_for(handles, addresses, claim, class_offerings, &alike),
-        handles.settings.of_pool(claim.pool.as_ref()).pool.max_types,
-    );
+    let subnets = subnets_for(handles, addresses, claim, class_offerings, &alike);
+    let max_types = handles.settings.of_pool(claim.pool.as_ref()).pool.max_types;
     let (mut subnets_by_type, mut ranking) = (BTreeMap::<&Symbol, BTreeMap<String, String>>::new(), Vec::new());
     for at in alike.ones() {
         let (name, zone) = (&offerings.type_of(at).name, offerings.get(at).zone.as_str());
-        if let Some(subnet) =
-            subnets.get(zone).filter(|_| subnets_by_type.len() < max_types || subnets_by_type.contains_key(name))
+        if let Some(subnet) = subnets.get(zone)
+            && (subnets_by_type.len() < max_types || subnets_by_type.contains_key(name))
         {
+            let is_new = !subnets_by_type.contains_key(name);
             subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.clone());
-            ranking.extend(
-                Some(name.to_string()).filter(|name| offerings.overlay_set.has_prices() && !ranking.contains(name)),
-            );
+            if is_new && offerings.overlay_set.has_prices() {
+                ranking.push(name.to_string());
+            }
         }
     }
     // Types share a template only if they share all that is in it.
@@ -124,24 +119,21 @@ pub fn prepare(
         choices.push(Choice { template: name.clone(), image_id: image_id.to_string(), subnets, types });
         templates.insert(name, template);
     }
-    let (context, profile) = (class.spec.context.clone(), class.status.instance_profile.clone());
-    Ok(Prepared {
-        order: Order {
-            capacity_type,
-            tags,
-            choices,
-            pins: pins.to_map(),
-            ranking,
-            context,
-            profile,
-            class_hash: Some(class_offerings.hash.clone()),
-        },
-        templates,
-    })
+    let spec = LaunchSpec {
+        capacity_type,
+        tags,
+        choices,
+        pins: pins.to_map(),
+        ranking,
+        context: class.spec.context.clone(),
+        profile: class.status.instance_profile.clone(),
+        class_hash: Some(class_offerings.hash.clone()),
+    };
+    Ok(Prepared { spec, templates })
 }
 
-/// For each zone of the offerings, its subnet with the most addresses left, on which the claim then has a hold. Zones
-/// that lack the addresses for its pods are left out, unless all do.
+/// For each zone of the offerings, its subnet with the most addresses left, of which the claim is then allotted some.
+/// Zones that lack the addresses for its pods are left out, unless all do.
 fn subnets_for(
     handles: &Handles,
     addresses: &mut Addresses,
@@ -153,17 +145,13 @@ fn subnets_for(
     let is_wanted = |zone: &str| offerings.ones().any(|at| class_offerings.offerings.get(at).zone.as_str() == zone);
     let free = handles.class_details.free_addresses(&class_offerings.class);
     let left = |subnet: &String| addresses.left(subnet, free.get(subnet).copied(), &claim.name, now);
-    let usable = class_offerings
-        .class
-        .status
-        .subnets
-        .iter()
-        .filter(|own| is_wanted(&own.zone) && !class_offerings.full_subnets.contains(&own.id));
+    let all = class_offerings.class.status.subnets.iter();
+    let usable = all.filter(|own| is_wanted(&own.zone) && !class_offerings.full_subnets.contains(&own.id));
     let mut ranked = Vec::from_iter(usable.rev().map(|own| (left(&own.id), own)));
     ranked.sort_by_key(|(left, _)| *left);
     let least = if ranked.last().is_some_and(|(most, _)| *most >= needed) { needed } else { i64::MIN };
     let roomy = ranked.into_iter().filter(|(left, _)| *left >= least);
     let chosen = BTreeMap::from_iter(roomy.map(|(_, own)| (own.zone.clone(), own.id.clone())));
-    addresses.hold(&claim.name, chosen.values().cloned().collect(), needed, now, HOLD_ADDRESSES_FOR);
+    addresses.allot(&claim.name, chosen.values().cloned().collect(), needed, now, ALLOT_ADDRESSES_FOR);
     chosen
 }
