@@ -1,9 +1,12 @@
 //! Pieces from which objects are put together as JSON.
 
+use std::borrow::Borrow;
+
 use serde_json::{Value, json};
 
-pub fn merged(mut base: Value, extra: &Value) -> Value {
-    json_patch::merge(&mut base, extra);
+/// `base` with `extra` laid over it as a JSON merge patch.
+pub fn merged(mut base: Value, extra: impl Borrow<Value>) -> Value {
+    json_patch::merge(&mut base, extra.borrow());
     base
 }
 

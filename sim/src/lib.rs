@@ -4,12 +4,12 @@
 
 pub mod aws;
 pub mod campaign;
-#[cfg(any(test, feature = "cases"))]
+#[cfg(feature = "testing")]
 pub mod cases;
 pub mod cluster;
 mod dice;
 pub mod faults;
-mod fragments;
+pub mod fragments;
 pub mod kubelet;
 pub mod promises;
 pub mod sandbox;

@@ -1,5 +1,6 @@
 //! Finds the line of a field. Files are read without positions, and read again only to report an error.
 
+use fleetwright_actors::yaml;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
@@ -64,6 +65,6 @@ impl Outline {
 
 /// `document` counts those that are not empty.
 pub fn line_of(text: &str, document: usize, path: &str) -> Option<u64> {
-    let outlines: Vec<Outline> = serde_saphyr::from_multiple_with_options(text, super::yaml_options(text)).ok()?;
+    let outlines: Vec<Outline> = yaml::documents(text, yaml::Content::Manifests).ok()?;
     outlines.iter().filter(|outline| !outline.0.is_empty()).nth(document)?.line_of(path)
 }

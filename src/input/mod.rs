@@ -11,6 +11,7 @@ use std::io::Read;
 use std::path::Path;
 
 use fleetwright_actors::settings::Settings;
+use fleetwright_actors::yaml;
 use fleetwright_engine::catalog::Catalog;
 use serde_json::Value;
 
@@ -19,8 +20,6 @@ pub use self::manifests::{Manifest, read_manifests};
 pub use self::prices::apply_prices;
 
 const MOST_BYTES: u64 = 256 << 20;
-/// As deep as the JSON parser goes.
-const MOST_DEPTH: usize = 128;
 
 /// A mistake in what the user gave, which ends the command with status 2.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -61,23 +60,12 @@ pub fn read_text(path: &Path) -> Result<String, BadInput> {
         return Err(BadInput::in_file(path, format!("is larger than {} MiB; split it", MOST_BYTES >> 20)));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if text.contains('\0') => {
+            Err(BadInput::in_file(path, "is not UTF-8 text, and has no byte order mark for UTF-16"))
+        }
         (text, _, false) => Ok(text.into_owned()),
         (_, encoding, true) => Err(BadInput::in_file(path, format!("is not {} text", encoding.name()))),
     }
-}
-
-/// A dump of a large cluster outgrows the parser's default sizes, so only depth and what aliases expand to are capped.
-fn yaml_options(text: &str) -> serde_saphyr::Options {
-    let budget = serde_saphyr::budget! {
-        max_events: usize::MAX,
-        max_nodes: usize::MAX,
-        max_documents: usize::MAX,
-        max_depth: MOST_DEPTH,
-        max_total_scalar_bytes: text.len().saturating_add(64 << 20),
-        enforce_alias_anchor_ratio: false,
-    };
-    // kubectl reads 0644 as octal.
-    serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true, budget: budget }
 }
 
 /// The YAML or JSON documents in a file, without the empty ones.
@@ -87,19 +75,14 @@ pub fn read_documents(path: &Path) -> Result<Vec<Value>, BadInput> {
 }
 
 fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
-    // JSON is YAML too, but its own parser is much faster, and reads the streams that jq writes.
-    let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>();
-    let documents = as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, yaml_options(text)));
-    let documents = documents.map_err(|error| {
-        let said = match error.to_string() {
-            said if said.starts_with("budget") => {
-                let line = error.location().map(|place| format!(", at line {}", place.line()));
-                format!("is past the limit on nesting, or on what aliases may expand to{}", line.unwrap_or_default())
-            }
-            said => said.replace(", set DuplicateKeyPolicy in Options if acceptable", ""),
-        };
-        BadInput::in_file(path, said)
-    })?;
+    // The YAML parser cannot read the streams of JSON objects that jq writes, and takes several times as long over a dump
+    // of a cluster. The first character does not tell the two apart, as YAML may begin with a brace too.
+    let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
+        Ok(documents) => documents,
+        Err(_) => {
+            yaml::documents(text, yaml::Content::Manifests).map_err(|problem| BadInput::in_file(path, problem))?
+        }
+    };
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
@@ -111,7 +94,7 @@ pub fn read_settings(path: Option<&Path>) -> Result<Settings, BadInput> {
 }
 
 /// Names the keys of earlier releases that `source` has, if any.
-pub fn tell_of_retired(source: impl std::fmt::Display, settings: &Settings) {
+pub fn tell_of_retired(source: impl Display, settings: &Settings) {
     if let Some(notice) = settings.migration_notice() {
         crate::output::tell(format_args!("notice: {source}: {notice}"));
     }

@@ -44,6 +44,8 @@ fn every_form_of_a_file_gives_the_same_plan() {
         plain.replace("cpu: 500m", "cpu: .5").replace("1Gi", "1.073741824e+09"),
         anchored,
         dumped,
+        // As jq writes a stream of objects.
+        serde_saphyr::from_multiple::<Value>(&plain).unwrap().iter().map(|object| object.to_string() + "\n").collect(),
     ];
     let expected = launches(&plain);
     for form in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {

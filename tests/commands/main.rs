@@ -101,12 +101,6 @@ fn project_file(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-#[cfg(feature = "sim")]
-fn merged(mut base: Value, extra: &Value) -> Value {
-    json_patch::merge(&mut base, extra);
-    base
-}
-
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

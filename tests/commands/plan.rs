@@ -68,6 +68,19 @@ fn given_prices_change_the_choice() {
 }
 
 #[test]
+fn prices_are_read_as_a_spreadsheet_saves_them() {
+    let with = |prices: Vec<u8>| {
+        run(fleetwright(&["plan", "-f", "manifests/web.yaml", "--prices", "-", "-o", "json"]), prices)
+    };
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let saved = "\u{feff}instance_type;on_demand_usd\r\nm6i.8xlarge;0,01\r\n;\r\n\r\n";
+    for prices in [saved.into(), utf16(saved)] {
+        assert_eq!(with(prices).json()["pricePerHour"], 0.01);
+    }
+    with(utf16(saved.trim_start_matches('\u{feff}'))).assert_bad_input(&["no byte order mark"]);
+}
+
+#[test]
 fn the_pools_zones_choose_the_region() {
     let found = plan(manifest("daemon-overhead").replace("us-east-1", "eu-west-1")).json();
     assert_eq!((&found["region"], &found["launch"][0]["zone"]), (&json!("eu-west-1"), &json!("eu-west-1a")));

@@ -32,6 +32,8 @@ pub struct Event {
     pub is_warning: bool,
     pub reason: &'static str,
     pub message: String,
+    /// A second object that the message names, for programs to read.
+    pub related: Option<Key>,
 }
 
 /// An Event with the actor that tells it, in whose name it is logged.
@@ -43,11 +45,29 @@ pub struct Events(pub Option<Mailbox<Told>>);
 
 impl Events {
     pub fn note(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
-        self.record(Event { subject: subject.into(), is_warning: false, reason, message: message.to_string() });
+        self.record(Event {
+            subject: subject.into(),
+            is_warning: false,
+            reason,
+            message: message.to_string(),
+            related: None,
+        });
+    }
+
+    /// Tells a pod where it should schedule. `claim` is that of the node, if it has one.
+    pub fn nominate(&self, pod: &Pod, claim: Option<&str>, message: String) {
+        let related = claim.map(|name| Key::new(Kind::NodeClaim, name));
+        self.record(Event { subject: pod.into(), is_warning: false, reason: "Nominated", message, related });
     }
 
     pub fn warn(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
-        self.record(Event { subject: subject.into(), is_warning: true, reason, message: message.to_string() });
+        self.record(Event {
+            subject: subject.into(),
+            is_warning: true,
+            reason,
+            message: message.to_string(),
+            related: None,
+        });
     }
 
     fn record(&self, event: Event) {

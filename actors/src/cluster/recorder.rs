@@ -72,7 +72,7 @@ impl Recorder {
         if key.kind.is_namespaced() {
             involved["namespace"] = json!(key.namespace);
         }
-        json!({
+        let mut object = json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {
@@ -87,7 +87,12 @@ impl Recorder {
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
-        })
+        });
+        if let Some(key) = &event.related {
+            object["related"] =
+                json!({"apiVersion": key.kind.api_version(), "kind": key.kind.name(), "name": key.name});
+        }
+        object
     }
 }
 
@@ -163,8 +168,15 @@ mod tests {
     #[test]
     fn the_same_event_is_held_back_from_when_it_was_last_written() {
         let subject = Subject { key: crate::ports::cluster::Key::new(Kind::NodePool, "pool"), uid: String::new() };
-        let event =
-            |reason| Arc::new(Event { subject: subject.clone(), is_warning: false, reason, message: String::new() });
+        let event = |reason| {
+            Arc::new(Event {
+                subject: subject.clone(),
+                is_warning: false,
+                reason,
+                message: String::new(),
+                related: None,
+            })
+        };
         let mut recent = Recent::default();
         let admitted = [("A", 0), ("A", 119), ("B", 119), ("A", 120)]
             .map(|(reason, second)| recent.admit(&event(reason), at(second), at(second + 120)));

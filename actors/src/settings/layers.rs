@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::forms::{Key, Section, Shape};
 use super::{Settings, retired, seconds};
+use crate::yaml;
 
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 /// One actor works for all pools at once.
@@ -153,16 +154,12 @@ impl Settings {
     }
 }
 
-fn parse_yaml(yaml: &str) -> Result<Value, SettingsError> {
-    // All the settings together are a tenth of this, and nested aliases multiply.
-    let limits = serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 };
-    let options = serde_saphyr::options! { with_snippet: false, alias_limits: limits };
-    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| match error.to_string() {
-        said if said.contains("from_str_multiple") => {
-            SettingsError::Syntax("settings are one YAML document, and this has several".to_owned())
-        }
-        said => SettingsError::Syntax(said),
-    })
+fn parse_yaml(text: &str) -> Result<Value, SettingsError> {
+    let mut documents = yaml::documents(text, yaml::Content::Settings).map_err(SettingsError::Syntax)?;
+    if documents.len() > 1 {
+        return Err(SettingsError::Syntax("settings are one YAML document, and this has several".to_owned()));
+    }
+    Ok(documents.pop().unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -244,6 +241,7 @@ mod tests {
             ("index: {watchTimeout: 10m}", "index.watchTimeout: must be from 1s to 290s"),
             ("probes: {watchStallsAfter: 20s}", "probes.watchStallsAfter: must be at least twice"),
             ("log: {}\n---\nlog: {}", "settings are one YAML document"),
+            ("log: {}\nlog: {}", "has the key log twice, at line 2"),
             ("claim: 5", "claim: 5 is not a map"),
             ("claim: {evictionRetry: {first: 0s}}", "claim.evictionRetry.first: must be at least"),
             ("calls: {awsBuckets: {CreateFleet: {size: 0, refill: 1}}}", "calls.awsBuckets: CreateFleet.size: invalid"),

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
+#[cfg(feature = "testing")]
 use fleetwright_actors::controller::Wiring;
 use fleetwright_engine::catalog::Market;
 use serde::Serialize;
@@ -20,10 +21,11 @@ pub use self::generate::scenario;
 use crate::promises::AllowanceUse;
 use crate::scenario::{Report, Scenario};
 
-pub struct Campaign<'a> {
-    pub market: Market,
+pub struct Campaign {
+    market: Market,
     /// As in [`Scenario::run_rewired`].
-    pub rewire: &'a (dyn Fn(Wiring) -> Wiring + Sync),
+    #[cfg(feature = "testing")]
+    pub rewire: Option<Box<dyn Fn(Wiring) -> Wiring + Sync>>,
 }
 
 /// What a scenario got wrong first. A promise that was not judged is no pass.
@@ -97,7 +99,15 @@ impl Breach {
     }
 }
 
-impl Campaign<'_> {
+impl Campaign {
+    pub fn new(market: Market) -> Self {
+        Self {
+            market,
+            #[cfg(feature = "testing")]
+            rewire: None,
+        }
+    }
+
     /// The result does not depend on `jobs`. `progress` hears of each seed that ends.
     pub fn run(&self, seeds: Range<u64>, jobs: NonZeroUsize, progress: &(dyn Fn(u64, &Tally) + Sync)) -> Tally {
         let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
@@ -126,7 +136,13 @@ impl Campaign<'_> {
     fn play(&self, document: &Value) -> Result<Report, String> {
         let scenario = Scenario::parse(document, self.market.clone(), &|object| Ok(vec![object.clone()]));
         let scenario = scenario.map_err(|error| error.to_string())?;
-        let ran = catch_unwind(AssertUnwindSafe(|| scenario.run_rewired(scenario.seed, self.rewire)));
+        let ran = catch_unwind(AssertUnwindSafe(|| {
+            #[cfg(feature = "testing")]
+            if let Some(rewire) = &self.rewire {
+                return scenario.run_rewired(scenario.seed, rewire);
+            }
+            scenario.run(scenario.seed)
+        }));
         ran.map_err(|_| "the simulation panicked".to_owned())?.map_err(|error| error.to_string())
     }
 }

@@ -31,12 +31,12 @@ const DISPENSABLE: [&str; 22] = [
 ];
 
 struct Shrinker<'a> {
-    campaign: &'a Campaign<'a>,
+    campaign: &'a Campaign,
     document: Value,
     breach: Breach,
 }
 
-impl Campaign<'_> {
+impl Campaign {
     /// The smaller scenario, and how that fails. `None` if this one passes.
     pub fn shrink(&self, document: Value) -> Option<(Value, Breach)> {
         let mut shrinker = Shrinker { campaign: self, breach: self.breach(&document)?, document };

@@ -17,8 +17,6 @@ use crate::faults::Fault;
 
 const FAULTS: &str = "/sandbox/faults";
 const CALLS: &str = "/sandbox/calls";
-/// For tests: a POST of tags adds an instance that is not the controller's, and a GET tells of any attempt on one.
-const BYSTANDERS: &str = "/sandbox/bystanders";
 const INSTANCES: &str = "/sandbox/instances";
 
 pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
@@ -28,14 +26,15 @@ pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
         let fault = Fault::parse(&document, &aws.market).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()));
         fault.map(|fault| Json(aws.start_fault(fault)))
     };
-    let add = async |State(aws): State<Arc<SimulatedAws>>, Json(tags)| Json(aws.add_bystander(tags).id);
-    let trespass = async |State(aws): State<Arc<SimulatedAws>>| Json(aws.trespass());
-    Router::new()
-        .route(INSTANCES, get(list))
-        .route(CALLS, get(calls))
-        .route(FAULTS, post(start))
-        .route(BYSTANDERS, post(add).get(trespass))
-        .with_state(aws)
+    let routes = Router::new().route(INSTANCES, get(list)).route(CALLS, get(calls)).route(FAULTS, post(start));
+    // A POST of tags adds an instance that is not the controller's, and a GET tells of any attempt on one.
+    #[cfg(feature = "testing")]
+    let routes = routes.route(
+        "/sandbox/bystanders",
+        post(async |State(aws): State<Arc<SimulatedAws>>, Json(tags)| Json(aws.add_bystander(tags).id))
+            .get(async |State(aws): State<Arc<SimulatedAws>>| Json(aws.trespass())),
+    );
+    routes.with_state(aws)
 }
 
 fn client() -> reqwest::Result<reqwest::Client> {

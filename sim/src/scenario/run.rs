@@ -46,13 +46,18 @@ pub enum RunError {
 impl Scenario {
     /// The same seed gives the same report.
     pub fn run(&self, seed: u64) -> Result<Report, RunError> {
-        self.run_rewired(seed, &|wiring| wiring)
+        self.run_with(seed, &Controller::start)
     }
 
     /// Runs a controller whose ports or settings `rewire` has changed, such as one that is broken on purpose.
+    #[cfg(feature = "testing")]
     pub fn run_rewired(&self, seed: u64, rewire: &dyn Fn(Wiring) -> Wiring) -> Result<Report, RunError> {
+        self.run_with(seed, &|wiring| Controller::start(rewire(wiring)))
+    }
+
+    fn run_with(&self, seed: u64, start_replica: &dyn Fn(Wiring) -> Controller) -> Result<Report, RunError> {
         Ok(in_virtual_time(async {
-            let mut run = Run::new(self, seed, rewire);
+            let mut run = Run::new(self, seed, start_replica);
             let played = run.play().await;
             let report = run.finish(seed);
             // Lets the runtime drop the stopped actors while it still runs.
@@ -71,7 +76,7 @@ pub(super) struct Deferred {
 
 pub(super) struct Run<'a> {
     pub scenario: &'a Scenario,
-    rewire: &'a dyn Fn(Wiring) -> Wiring,
+    start_replica: &'a dyn Fn(Wiring) -> Controller,
     pub clock: Clock,
     pub rng: Xoshiro256PlusPlus,
     pub cluster: MemoryCluster,
@@ -88,7 +93,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(scenario: &'a Scenario, seed: u64, rewire: &'a dyn Fn(Wiring) -> Wiring) -> Self {
+    fn new(scenario: &'a Scenario, seed: u64, start_replica: &'a dyn Fn(Wiring) -> Controller) -> Self {
         let (start, mut rng) = (scenario.start, Xoshiro256PlusPlus::seed_from_u64(seed));
         let clock = Clock::Virtual { epoch: start, started: Instant::now() };
         let eks = aws::cluster_in_memory();
@@ -124,7 +129,7 @@ impl<'a> Run<'a> {
             _tasks: tasks,
             changes,
             scenario,
-            rewire,
+            start_replica,
             clock,
             rng,
             cluster,
@@ -232,7 +237,7 @@ impl<'a> Run<'a> {
             role: self.scenario.replicas.map_or(Role::Alone, |_| Role::Replica(election)),
             settings: LiveSettings::fixed(self.scenario.settings.clone()),
         };
-        self.replicas.start(at, Controller::start((self.rewire)(wiring)), line);
+        self.replicas.start(at, (self.start_replica)(wiring), line);
         self.observer.note("ControllerStarted", "", "");
     }
 

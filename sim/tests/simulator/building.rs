@@ -1,16 +1,12 @@
 //! Makes scenarios.
 
+pub use fleetwright_sim::fragments::merged;
 use serde_json::{Value, json};
 
 use crate::{folder, read};
 
 pub fn manifests(name: &str) -> Vec<Value> {
     read(&folder().join(format!("../manifests/{name}.yaml")))
-}
-
-pub fn merged(mut base: Value, extra: Value) -> Value {
-    json_patch::merge(&mut base, &extra);
-    base
 }
 
 /// `extra` is laid over the pod's spec.

@@ -18,8 +18,8 @@ const OTHER_STEPS: &str = "apply, scale, crash, stop, cutOff, panic, flakyApi, t
     force NodePool, force EC2NodeClass, force NodeClaim, force Node, \
     OtherCluster, Unmanaged, CopiesLabels, CopiesProviderId, CopiesProviderIdByAddress, NamesOtherCluster";
 
-fn sound() -> Campaign<'static> {
-    Campaign { market: aws::market().unwrap(), rewire: &|wiring| wiring }
+fn sound() -> Campaign {
+    Campaign::new(aws::market().unwrap())
 }
 
 #[test]

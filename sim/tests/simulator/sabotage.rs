@@ -394,7 +394,8 @@ fn a_panic_that_is_no_drill_is_counted_even_if_its_replica_crashes_later() {
 
 #[test]
 fn a_campaign_catches_a_broken_controller_and_shrinks_the_case() {
-    let campaign = Campaign { market: aws::market().unwrap(), rewire: &with(Defect::DeletesPods) };
+    let mut campaign = Campaign::new(aws::market().unwrap());
+    campaign.rewire = Some(Box::new(with(Defect::DeletesPods)));
     let tally = campaign.run(1..3, std::num::NonZeroUsize::MIN, &|_, _| {});
     let (seed, breach) = tally.breaches.first_key_value().unwrap();
     let whole = campaign::scenario(*seed);
@@ -407,7 +408,7 @@ fn a_campaign_catches_a_broken_controller_and_shrinks_the_case() {
     );
 
     let from_file = serde_saphyr::from_str(&serde_saphyr::to_string(&small).unwrap()).unwrap();
-    let report = scenario(&from_file).run_rewired(*seed, campaign.rewire).unwrap();
+    let report = scenario(&from_file).run_rewired(*seed, &with(Defect::DeletesPods)).unwrap();
     assert!(failures(&report).contains(&format!("consent: {}", found.found)), "{:#?}", failures(&report));
     passing_run(&from_file, *seed);
 }

@@ -47,6 +47,9 @@ pub struct Event {
     pub at: Timestamp,
     pub reason: String,
     pub message: String,
+    /// The name of the object in its `related` field.
+    #[serde(skip)]
+    pub related: Option<String>,
     #[serde(skip)]
     version: u128,
 }
@@ -60,11 +63,13 @@ impl Answer {
     pub async fn add_events(&mut self, remote: &Remote, namespace: &str, uid: &str) {
         let read = |event: Value| {
             let text = |value: &Value| value.as_str().map(str::to_owned);
-            let (at, version) = (
-                event["lastTimestamp"].as_str()?.parse().ok()?,
-                event["metadata"]["resourceVersion"].as_str()?.parse().ok()?,
-            );
-            Some(Event { at, version, reason: text(&event["reason"])?, message: text(&event["message"])? })
+            Some(Event {
+                at: event["lastTimestamp"].as_str()?.parse().ok()?,
+                reason: text(&event["reason"])?,
+                message: text(&event["message"])?,
+                related: text(&event["related"]["name"]),
+                version: event["metadata"]["resourceVersion"].as_str()?.parse().ok()?,
+            })
         };
         let fields = format!("involvedObject.uid={uid},source=fleetwright");
         if let Err(error) =

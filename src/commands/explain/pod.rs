@@ -65,8 +65,7 @@ fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>
         return format!("gets no node, as {}", why_left_alone(pod, object));
     }
     let age = pod.created.map(|created| format!(" (created {})", relative(created))).unwrap_or_default();
-    let promised = promised_claim(answer, world);
-    if let Some(claim) = promised {
+    if let Some(claim) = promised_claim(answer, world) {
         return format!("{}{age}", waits_for(answer, world, claim));
     }
     let Some(pools) = world.pools(catalog) else { return format!("is pending{age}") };
@@ -91,13 +90,8 @@ fn why_left_alone(pod: &Pod, object: &Value) -> String {
 
 /// The claim that the controller last named to the pod, unless that has failed or the pod was refused since.
 fn promised_claim<'a>(answer: &Answer, world: &'a World) -> Option<&'a Arc<Claim>> {
-    let (snapshot, last) = (&world.snapshot, answer.events.last().filter(|event| event.reason == "Nominated")?);
-    let mut words = last.message.split(' ').skip_while(|word| !["NodeClaim", "node"].contains(word));
-    let claim = match (words.next()?, Symbol::from(words.next()?)) {
-        ("node", name) => snapshot.claim_of(snapshot.nodes().get(&name)?),
-        (_, name) => snapshot.claims().get(&name),
-    };
-    claim.filter(|claim| !claim.is_retiring())
+    let last = answer.events.last().filter(|event| event.reason == "Nominated")?;
+    world.snapshot.claims().get(&Symbol::from(last.related.as_deref()?)).filter(|claim| !claim.is_retiring())
 }
 
 fn waits_for(answer: &mut Answer, world: &World, claim: &Claim) -> String {
@@ -106,7 +100,7 @@ fn waits_for(answer: &mut Answer, world: &World, claim: &Claim) -> String {
     format!("waits for NodeClaim {} of pool {}", claim.name, claim.pool.as_deref().unwrap_or("none"))
 }
 
-/// Plays the auction for all pods that are pending, as they may take the room that this one would have.
+/// Runs the auction for all pods that are pending, as they may take the room that this one would have.
 fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -> String {
     let (snapshot, policy) = (&world.snapshot, world.settings(None).policy());
     let mut pool_reasons = Vec::new();
@@ -156,12 +150,7 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
     }
     // The controller knows more than the objects tell, and may have refused a pod that this auction serves.
     if let Some(event) = answer.events.last().filter(|event| event.reason == "FailedScheduling") {
-        let said = event.message.split_once(": ").map_or(event.message.as_str(), |(_, said)| said);
-        if answer.pools.is_empty() {
-            return format!("is pending: {said}");
-        }
-        let rest = without_pool_refusals(said, &answer.pools);
-        overrule(&mut answer.pools, &rest);
+        overrule(&mut answer.pools, &event.message);
         return "is pending, as the controller has refused it".to_owned();
     }
     let settings = &world.settings(None).provisioner;
@@ -179,14 +168,8 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
     }
 }
 
-/// The parts of a refusal that no pool gives for the pod alone. An Event holds only the text, so that has to be split.
-fn without_pool_refusals(said: &str, pools: &[PoolLine]) -> String {
-    let is_of_a_pool = |part: &str| pools.iter().filter_map(|line| line.refusal.as_ref()).any(|own| own.contains(part));
-    Vec::from_iter(said.split("; ").filter(|part| !is_of_a_pool(part))).join("; ")
-}
-
-/// Marks the pools that would take the pod alone as refusing it after all. `reason` comes from other pods: a topology
-/// rule, or what they have left of a limit.
+/// Marks the pools that would take the pod alone as refusing it after all. `reason` is the controller's, or comes
+/// from other pods: a topology rule, or what they have left of a limit.
 fn overrule(pools: &mut [PoolLine], reason: &str) {
     if reason.is_empty() {
         return;

@@ -66,7 +66,7 @@ pub fn run(args: &Args, first_seed: u64, format: Format) -> anyhow::Result<()> {
         return Err(BadInput::in_file(&args.save_to, "is not a folder").into());
     }
     let jobs = args.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-    let campaign = Campaign { market: aws::market()?, rewire: &|wiring| wiring };
+    let campaign = Campaign::new(aws::market()?);
     let tally = campaign.run(first_seed..end, jobs, &|seed, tally| {
         if let Some(Breach { check, found, .. }) = tally.breaches.get(&seed) {
             output::tell(format_args!("Seed {seed} fails {check}: {found}"));
@@ -89,7 +89,7 @@ pub fn run(args: &Args, first_seed: u64, format: Format) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn save_shrunk(campaign: &Campaign<'_>, seed: u64, args: &Args) -> anyhow::Result<Option<PathBuf>> {
+fn save_shrunk(campaign: &Campaign, seed: u64, args: &Args) -> anyhow::Result<Option<PathBuf>> {
     output::tell(format_args!("Shrinking seed {seed}"));
     let Some((document, _)) = campaign.shrink(campaign::scenario(seed)) else { return Ok(None) };
     let file = args.save_to.join(format!("seed-{seed}.yaml"));

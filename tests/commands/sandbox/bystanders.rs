@@ -1,10 +1,11 @@
 //! What is not Fleetwright's is left alone, and cannot have its instances ended.
 
+use fleetwright_sim::fragments::merged;
 use serde_json::{Value, json};
 
 use super::replica::Replica;
 use super::{Sandbox, client};
-use crate::{manifest, merged, project_file};
+use crate::{manifest, project_file};
 
 /// Waits for five more rounds of garbage collection and of status checks, which outlast `garbage.minAge`.
 fn give_chance_to_err(sandbox: &Sandbox, controller: &Replica) {

@@ -4,11 +4,12 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fleetwright_engine::names;
+use fleetwright_sim::fragments::merged;
 use serde_json::{Value, json};
 
 use super::{Sandbox, get};
 use crate::hostile::{damaged, thousands_of_terms};
-use crate::{cases, manifest, merged};
+use crate::{cases, manifest};
 
 const SETTINGS: &str = "{provisioner: {batchIdle: 100ms, limits: {nodes: 30}}}";
 const LONGEST: &str = "2562047h";

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use fleetwright_sim::fragments::merged;
 use serde_json::{Value, json};
 
 use super::replica::Replica;
 use super::{Sandbox, condition};
-use crate::{items, manifest, merged, need_program, run};
+use crate::{items, manifest, need_program, run};
 
 const NAMESPACE: &str = "kube-system";
 
