@@ -12,6 +12,16 @@ pub enum Format {
     Json,
 }
 
+impl Format {
+    /// Prints a result as JSON, or as the text that `table` makes of it.
+    pub fn print<T: serde::Serialize>(self, result: &T, table: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        match self {
+            Self::Json => print_json(result),
+            Self::Table => print(table(result)),
+        }
+    }
+}
+
 /// Prints a result. A reader that has seen enough, such as `head`, is no error.
 pub fn print(result: impl Display) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
@@ -40,6 +50,11 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn unquoted(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Text from a cluster, without the control characters that a terminal would obey.

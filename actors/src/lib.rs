@@ -10,7 +10,6 @@ pub mod ports;
 pub mod settings;
 pub mod telemetry;
 pub mod user_data;
-pub mod yaml;
 
 // Hosting, mail and published values.
 pub mod runtime;

@@ -67,7 +67,9 @@ impl Match {
             (names::INSTANCE_TYPE, self.instance_type.as_deref()),
             (names::CAPACITY_TYPE, self.capacity_type.map(CapacityType::name)),
         ] {
-            value.into_iter().for_each(|value| all.add(key, &Requirement::one_of([value])));
+            if let Some(value) = value {
+                all.add(key, &Requirement::one_of([value]));
+            }
         }
         all
     }

@@ -56,11 +56,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let pool = find_pool(args, name)?;
         if args.config.is_none() && args.files.is_empty() {
             if let Some(flag) = settings.given().into_iter().find(|entry| matches!(entry.origin, Origin::Flag(_))) {
-                return Err(BadInput::new(
-                    flag.origin,
-                    "has no bearing on the running controller's settings; add --config or -f",
-                )
-                .into());
+                let problem = "has no bearing on the running controller's settings; add --config or -f";
+                return Err(BadInput::new(flag.origin, problem).into());
             }
             settings = as_served(&pool)?;
         } else if let Some(yaml) = pool.annotation(names::POOL_CONFIG) {
@@ -69,14 +66,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                 .map_err(|error| BadInput::new(format!("NodePool {name}: {}", names::POOL_CONFIG), error))?;
         }
     }
-    let entries = settings.entries().filter(|entry| !args.changed || entry.origin != Origin::Default);
-    let row = |Entry { key, value, origin }| {
-        [key, value.as_str().map_or_else(|| value.to_string(), str::to_owned), origin.to_string()]
-    };
-    match args.output {
-        Format::Json => output::print_json(&Vec::from_iter(entries)),
-        Format::Table => output::print(output::printable(&output::table(["KEY", "VALUE", "FROM"], entries.map(row)))),
-    }
+    let entries = Vec::from_iter(settings.entries().filter(|entry| !args.changed || entry.origin != Origin::Default));
+    let row = |entry: &Entry| [entry.key.clone(), output::unquoted(&entry.value), entry.origin.to_string()];
+    args.output.print(&entries, |all| output::printable(&output::table(["KEY", "VALUE", "FROM"], all.iter().map(row))))
 }
 
 fn find_pool(args: &Args, name: &str) -> anyhow::Result<NodePool> {

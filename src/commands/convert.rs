@@ -13,11 +13,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let manifests = input::read_manifests(&args.files)?;
-    // Other objects pass through unjudged: they may be templates, or of a later Kubernetes.
-    manifests
-        .iter()
-        .filter(|manifest| manifest.group().starts_with("karpenter."))
-        .try_for_each(|manifest| manifest.typed().map(drop))?;
+    // Other objects pass through unchecked: they may be templates, or of a later Kubernetes.
+    for manifest in manifests.iter().filter(|manifest| manifest.group().starts_with("karpenter.")) {
+        manifest.typed()?;
+    }
     let objects: Vec<_> = manifests.into_iter().map(|manifest| manifest.object).collect();
     output::print(serde_saphyr::to_string_multiple(&objects)?.trim_end())
 }

@@ -122,7 +122,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Lays the options over the file's settings. Returns also those that were given in vain.
+    /// Lays the options over the file's settings. Also returns those that were given and have no effect.
     pub fn over(&self, mut settings: Settings) -> Result<(Settings, Vec<String>), BadInput> {
         let overhead = self.vm_memory_overhead_percent.map(|share| format!("{}%", share * 100.0));
         let level = self.log_level.as_deref().filter(|level| !level.is_empty()).map(str::to_lowercase);
@@ -144,7 +144,7 @@ impl Options {
             ("--subnet-refresh-interval", "nodeClass", "subnetRefreshInterval", json!(self.subnet_refresh_interval)),
             ("--disable-dry-run", "nodeClass", "dryRun", json!(self.disable_dry_run.map(|is_off| !is_off))),
         ];
-        let mut in_vain = Vec::from_iter(self.given.without_meaning.iter().map(ToString::to_string));
+        let mut ignored = Vec::from_iter(self.given.without_meaning.iter().map(ToString::to_string));
         for gate in self.feature_gates.iter().filter(|gate| !gate.trim().is_empty()) {
             let read = gate
                 .split_once('=')
@@ -154,7 +154,7 @@ impl Options {
             })?;
             match GATES.into_iter().find(|(known, ..)| *known == name) {
                 Some((_, section, key)) => overrides.push(("--feature-gates", section, key, is_on.into())),
-                None => in_vain.push(format!("the feature gate {name}")),
+                None => ignored.push(format!("the feature gate {name}")),
             }
         }
         for (flag, section, key, value) in overrides.into_iter().filter(|(.., value)| *value != Value::Null) {
@@ -167,7 +167,7 @@ impl Options {
                 .overlaid(&json!({section: {key: value}}), &origin)
                 .map_err(|error| BadInput::new(&origin, error))?;
         }
-        Ok((settings, in_vain))
+        Ok((settings, ignored))
     }
 }
 
@@ -188,8 +188,8 @@ mod tests {
     }
 
     #[test]
-    fn karpenters_flags_become_settings_or_are_named_as_being_in_vain() {
-        let (settings, in_vain) = read(
+    fn karpenters_flags_become_settings_or_are_named_as_being_ignored() {
+        let (settings, ignored) = read(
             "run --disable-dry-run --enable-zonal-shift=true --ami-refresh-interval 5m --memory-limit -1 --enable-profiling \
              --feature-gates StaticCapacity=true,ReservedCapacity=False,SpotToSpotConsolidation=false,Other=true",
         )
@@ -197,7 +197,7 @@ mod tests {
         assert!(!settings.node_class.dry_run && settings.offerings.zonal_shift);
         assert!(settings.features.static_capacity && !settings.features.reserved_capacity);
         assert_eq!(settings.node_class.ami_refresh_interval.as_secs(), 300);
-        assert_eq!(in_vain, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate Other"]);
+        assert_eq!(ignored, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate Other"]);
         assert!(!settings.features.spot_to_spot_consolidation);
     }
 

@@ -26,15 +26,12 @@ pub struct Target {
 }
 
 pub struct Remote {
-    server: ApiServer,
-    /// That of the context.
-    pub namespace: String,
+    pub server: ApiServer,
 }
 
 async fn in_time<T>(call: impl Future<Output = ClusterResult<T>>) -> ClusterResult<T> {
-    tokio::time::timeout(CALL_TIMEOUT, call)
-        .await
-        .unwrap_or(Err(ClusterError::Unknown("the call timed out".to_owned())))
+    let timed_out = |_| ClusterError::Unknown("the call timed out".to_owned());
+    tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(timed_out)?
 }
 
 impl Target {
@@ -45,16 +42,15 @@ impl Target {
             let config = match (&self.kubeconfig, &self.context) {
                 (Some(path), _) => {
                     let bad = |error| BadInput::in_file(path, format!("{:#}", anyhow::Error::new(error)));
-                    Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(bad)?, &options)
-                        .await
-                        .map_err(bad)?
+                    let kubeconfig = Kubeconfig::read_from(path).map_err(bad)?;
+                    Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(bad)?
                 }
                 (None, Some(_)) => {
                     Config::from_kubeconfig(&options).await.map_err(|error| BadInput::new("--context", error))?
                 }
                 (None, None) => Config::infer().await.context("cannot find a cluster")?,
             };
-            ask(&Remote { namespace: config.default_namespace.clone(), server: ApiServer::with(config)? }).await
+            ask(&Remote { server: ApiServer::with(config)? }).await
         })
     }
 }

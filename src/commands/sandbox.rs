@@ -129,10 +129,8 @@ async fn run_sandbox(args: &Args) -> anyhow::Result<()> {
         input::read_settings(Some(config))?;
         // Not canonical, so that the controller follows a link that is changed.
         let file = std::path::absolute(config).ok().filter(|path| path.is_file() && !path.starts_with("/dev"));
-        arguments.extend([
-            "--config".into(),
-            file.ok_or_else(|| BadInput::in_file(config, "--config must be a plain file"))?.into(),
-        ]);
+        let file = file.ok_or_else(|| BadInput::in_file(config, "--config must be a plain file"))?;
+        arguments.extend(["--config".into(), file.into()]);
     }
     crate::telemetry::log_only(LogLevel::Warn);
     let mut interrupted = std::pin::pin!(super::interrupted()?);
@@ -192,28 +190,19 @@ async fn start_faults(dir: &Path, file: &Path) -> anyhow::Result<()> {
 }
 
 async fn count_calls(dir: &Path, format: Format) -> anyhow::Result<()> {
-    let calls = control::calls(dir).await?;
-    match format {
-        Format::Json => output::print_json(&calls),
-        Format::Table => output::print(output::table(
-            ["ACTION", "CALLS"],
-            calls.into_iter().map(|(action, count)| [action, count.to_string()]),
-        )),
-    }
+    let row = |(action, count): (&String, &usize)| [action.clone(), count.to_string()];
+    format.print(&control::calls(dir).await?, |calls| output::table(["ACTION", "CALLS"], calls.iter().map(row)))
 }
 
 async fn list_instances(dir: &Path, format: Format, with_templates: bool) -> anyhow::Result<()> {
     let mut instances = control::instances(dir).await?;
-    instances.iter_mut().for_each(|instance| _ = instance.launch_template.take_if(|_| !with_templates));
+    if !with_templates {
+        instances.iter_mut().for_each(|instance| instance.launch_template = None);
+    }
     let row = |InstanceSummary { id, place, state, launched_at, node_pool, .. }| {
         let (terms, launched) = (place.capacity_type.to_string(), format!("{launched_at:.0}"));
         [id, place.instance_type, place.zone, terms, state.name().to_owned(), node_pool.unwrap_or_default(), launched]
     };
-    match format {
-        Format::Json => output::print_json(&instances),
-        Format::Table => output::print(output::table(
-            ["ID", "TYPE", "ZONE", "CAPACITY", "STATE", "POOL", "LAUNCHED"],
-            instances.into_iter().map(row),
-        )),
-    }
+    let header = ["ID", "TYPE", "ZONE", "CAPACITY", "STATE", "POOL", "LAUNCHED"];
+    format.print(&instances, |all| output::table(header, all.iter().cloned().map(row)))
 }

@@ -59,12 +59,6 @@ pub struct Workload {
     pub volumes: Vec<PodVolume>,
 }
 
-impl From<Workload> for Typed {
-    fn from(workload: Workload) -> Self {
-        Self::Workload(workload.into())
-    }
-}
-
 impl Manifest {
     /// `None` for any other kind.
     pub fn typed(&self) -> Result<Option<Typed>, BadInput> {
@@ -127,14 +121,15 @@ impl Manifest {
             }
             ("apps", "Deployment") => {
                 let spec = strict::<Deployment>(object)?.spec;
-                workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector)?.into()
+                Typed::Workload(workload(spec.template, ("spec.replicas", spec.replicas), &spec.selector)?.into())
             }
             ("apps", "ReplicaSet") => {
                 let spec = strict::<ReplicaSet>(object)?.spec;
-                workload(spec.template.unwrap_or_default(), ("spec.replicas", spec.replicas), &spec.selector)?.into()
+                let template = spec.template.unwrap_or_default();
+                Typed::Workload(workload(template, ("spec.replicas", spec.replicas), &spec.selector)?.into())
             }
-            ("apps", "StatefulSet") => stateful_set(strict(object)?)?.into(),
-            ("batch", "Job") => job(strict(object)?, self.name())?.into(),
+            ("apps", "StatefulSet") => Typed::Workload(stateful_set(strict(object)?)?.into()),
+            ("batch", "Job") => Typed::Workload(job(strict(object)?, self.name())?.into()),
             (group, kind) => return check_skipped(group, kind, &object["apiVersion"]).map(|()| None),
         };
         Ok(Some(typed))

@@ -1,6 +1,6 @@
 //! Finds the line of a field. Files are read without positions, and read again only to report an error.
 
-use fleetwright_actors::yaml;
+use fleetwright_actors::settings::yaml;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 

@@ -154,7 +154,8 @@ fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), BadInput> {
     for entry in entries {
         let is_manifest =
             entry.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|is| end.eq_ignore_ascii_case(is)));
-        if if entry.is_dir() { !entry.is_symlink() } else { is_manifest } {
+        let is_wanted = if entry.is_dir() { !entry.is_symlink() } else { is_manifest };
+        if is_wanted {
             find_files(&entry, files)?;
         }
     }

@@ -10,8 +10,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-use fleetwright_actors::settings::Settings;
-use fleetwright_actors::yaml;
+use fleetwright_actors::settings::{Settings, yaml};
 use fleetwright_engine::catalog::Catalog;
 use serde_json::Value;
 

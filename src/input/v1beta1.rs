@@ -106,10 +106,8 @@ fn add_class(manifests: &mut Vec<Manifest>, pool: usize, class: Option<usize>, k
         "notice: the kubelet settings of NodePool {pool_name} go to EC2NodeClass {}, {origin}",
         own.name()
     ));
-    json_patch::merge(
-        &mut manifests[pool].object,
-        &json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": name}}}}}),
-    );
+    let reference = json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": name}}}}});
+    json_patch::merge(&mut manifests[pool].object, &reference);
     manifests.push(own);
 }
 
@@ -158,10 +156,8 @@ fn class(object: &mut Value) -> Result<(), FieldError> {
             return Err(FieldError::new("spec.amiSelectorTerms", "is required for the family Custom"));
         }
         (Some("ubuntu"), false) => {
-            return Err(FieldError::new(
-                "spec.amiFamily",
-                "v1 has no Ubuntu family; name its images in amiSelectorTerms",
-            ));
+            let problem = "v1 has no Ubuntu family; name its images in amiSelectorTerms";
+            return Err(FieldError::new("spec.amiFamily", problem));
         }
         // Ubuntu's images take AL2's user data.
         (Some("ubuntu"), true) => {
@@ -176,10 +172,9 @@ fn class(object: &mut Value) -> Result<(), FieldError> {
     }
     // v1 lowers this default to 1, which cuts pods off from the instance's metadata.
     let mut options = json!({"httpPutResponseHopLimit": 2});
-    spec.get("metadataOptions")
-        .filter(|own| !own.is_null())
-        .into_iter()
-        .for_each(|own| json_patch::merge(&mut options, own));
+    if let Some(own) = spec.get("metadataOptions").filter(|own| !own.is_null()) {
+        json_patch::merge(&mut options, own);
+    }
     spec.insert("metadataOptions".to_owned(), options);
     Ok(())
 }

@@ -29,16 +29,13 @@ pub struct Listeners {
 
 impl Addresses {
     pub fn bind(&self) -> anyhow::Result<Listeners> {
-        // IPv6's serves both families, where the host has it.
-        let all = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+        let hosts = match self.listen_address {
+            Some(given) => vec![given],
+            // IPv6's unspecified address serves both families, where the host has it.
+            None => vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
+        };
         let bind = |port, flag| {
-            let candidates = Vec::from_iter(
-                self.listen_address
-                    .as_ref()
-                    .map_or(&all[..], std::slice::from_ref)
-                    .iter()
-                    .map(|ip| SocketAddr::new(*ip, port)),
-            );
+            let candidates = Vec::from_iter(hosts.iter().map(|ip| SocketAddr::new(*ip, port)));
             TcpListener::bind(&candidates[..]).with_context(|| format!("cannot listen on port {port} ({flag})"))
         };
         let (metrics, probes) =

@@ -7,7 +7,7 @@ mod state;
 mod view;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -25,12 +25,13 @@ use tokio::sync::Semaphore;
 
 pub use self::listeners::{Addresses, Listeners};
 use crate::adapters::kubernetes::Watches;
+use crate::lock;
 
-/// A scraper that reads slowly keeps its answer in memory for no longer.
+/// How long an answer is kept in memory for a scraper that reads slowly.
 const LONGEST_SCRAPE: Duration = Duration::from_secs(60);
 /// An answer that is still being read serves other scrapers until this age, which bounds how many are in memory.
 const SHARED_FOR: Duration = Duration::from_secs(5);
-/// Histograms hold their samples until then, and the core actors are pinged this often.
+/// How often the histograms take in their samples, and the core actors are pinged.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// How often the price is noted for the live view's chart.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
@@ -44,14 +45,10 @@ pub struct Sources {
     /// The cluster's price per hour, the oldest first.
     prices: Mutex<VecDeque<(Timestamp, Price)>>,
     settings_problem: Mutex<Option<String>>,
-    /// One answer that walks the whole cluster is made at a time, however many are asked for.
+    /// Lets one request at a time walk the whole cluster.
     turn: Arc<Semaphore>,
     /// The last metrics, and when they were made.
     last_scrape: Mutex<Option<(Instant, Weak<Vec<Bytes>>)>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Sources {
@@ -105,16 +102,11 @@ impl Sources {
 pub fn serve(listeners: Listeners, sources: &Arc<Sources>, runtime: &Handle) -> std::io::Result<()> {
     let _for_the_listeners = runtime.enter();
     let probes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
-    let view = view::routes(listeners.view.local_addr()?);
-    for (listener, routes) in [
-        (listeners.metrics, Router::new().route("/metrics", get(metrics))),
-        (listeners.probes, probes),
-        (listeners.view, view),
-    ] {
+    let (metrics, view) = (Router::new().route("/metrics", get(metrics)), view::routes(listeners.view.local_addr()?));
+    for (listener, routes) in [(listeners.metrics, metrics), (listeners.probes, probes), (listeners.view, view)] {
         listener.set_nonblocking(true)?;
-        runtime.spawn(
-            axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(sources.clone())).into_future(),
-        );
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        runtime.spawn(axum::serve(listener, routes.with_state(sources.clone())).into_future());
     }
     runtime.spawn(keep_up(sources.clone()));
     runtime.spawn(sample_prices(sources.clone()));

@@ -1,6 +1,7 @@
 //! What the live view shows. Long lists are cut or paged here, so that its size hardly grows with the cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fleetwright_actors::controller::observer::{Observer, ReplicaNote};
 use fleetwright_actors::protocol::digest::ActorKind;
@@ -15,13 +16,13 @@ use fleetwright_engine::spot::Holdings;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Sources, lock};
+use super::Sources;
+use crate::lock;
 
 const PAGE_SIZE: usize = 50;
 const LONGEST_LIST: usize = 50;
 
 /// Which nodes to list.
-#[derive(Default)]
 pub struct Selection {
     filter: String,
     sort: String,
@@ -112,14 +113,11 @@ impl Overview {
     pub fn of(sources: &Sources, waiting: Option<Vec<WaitingPods>>, selection: &Selection) -> Self {
         let (controller, snapshot, now) = (&sources.controller, &sources.controller.snapshot(), Timestamp::now());
         let booting = snapshot.claims().values().filter(|claim| snapshot.node_of(claim).is_none());
-        let hosts = snapshot
-            .nodes()
-            .values()
-            .map(|node| (Some(&**node), snapshot.claim_of(node)))
-            .chain(booting.map(|claim| (None, Some(claim))));
-        let mut nodes = Vec::from_iter(
-            hosts.map(|(node, claim)| NodeRow::of(controller, snapshot, node, claim.map(AsRef::as_ref))),
-        );
+        let joined = snapshot.nodes().values().map(|node| (Some(&**node), snapshot.claim_of(node)));
+        let hosts = joined.chain(booting.map(|claim| (None, Some(claim))));
+        let row =
+            |(node, claim): (_, Option<&Arc<Claim>>)| NodeRow::of(controller, snapshot, node, claim.map(AsRef::as_ref));
+        let mut nodes = Vec::from_iter(hosts.map(row));
         let mut fills = Vec::from_iter(nodes.iter().map(|node| (100.0 * node.fill()).round() as u8));
         fills.sort_by(|a, b| b.cmp(a));
         let (node_count, price_per_hour) = (nodes.len(), nodes.iter().filter_map(|node| node.price_per_hour).sum());
@@ -232,8 +230,7 @@ impl PoolRow {
 impl Drain {
     fn of(snapshot: &Snapshot, claim: &Claim, now: Timestamp) -> Option<Self> {
         let node = snapshot.node_of(claim)?;
-        let blocker =
-            claim.object.status.conditions.get(NodeClaimStatus::DRAINED).filter(|_| claim.blocked_since().is_some());
+        let blocker = claim.blocked_since().and(claim.object.status.conditions.get(NodeClaimStatus::DRAINED));
         Some(Self {
             node: node.name.clone(),
             cause: claim.end_cause(now).name().to_owned(),

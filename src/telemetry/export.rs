@@ -93,12 +93,8 @@ pub fn provider(runtime: &Handle, warnings: &mut Vec<String>) -> Option<SdkTrace
     };
     let batches = BatchSpanProcessor::builder(exporter)
         .with_batch_config(BatchConfigBuilder::default().with_max_queue_size(size).build());
-    let gate = Gate {
-        inner: batches.build(),
-        size,
-        queued,
-        refused: counter!(meters::SPANS_DROPPED, "reason" => "queue_full"),
-    };
+    let refused = counter!(meters::SPANS_DROPPED, "reason" => "queue_full");
+    let gate = Gate { inner: batches.build(), size, queued, refused };
     Some(SdkTracerProvider::builder().with_span_processor(gate).with_resource(resource()).build())
 }
 
@@ -128,28 +124,23 @@ fn exporter(protocol: Option<&str>, runtime: &Handle) -> Result<opentelemetry_ot
 }
 
 fn resource() -> Resource {
-    let pairs = |pairs: Vec<(&'static str, Option<String>)>| {
-        pairs.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?)))
-    };
     let own = [
-        ("service.name", "fleetwright"),
-        ("service.version", env!("CARGO_PKG_VERSION")),
-        ("cloud.provider", "aws"),
-        ("cloud.platform", "aws_eks"),
+        ("service.name", Some("fleetwright".to_owned())),
+        ("service.version", Some(env!("CARGO_PKG_VERSION").to_owned())),
+        ("service.instance.id", Some(format!("{:016x}", rand::random::<u64>()))),
+        ("cloud.provider", Some("aws".to_owned())),
+        ("cloud.platform", Some("aws_eks".to_owned())),
+        ("cloud.region", variable("AWS_REGION")),
+        ("k8s.cluster.name", variable("CLUSTER_NAME")),
     ];
     Resource::builder_empty()
-        .with_attributes(own.map(|(key, value)| KeyValue::new(key, value)))
-        .with_attributes(pairs(vec![
-            ("service.instance.id", Some(format!("{:016x}", rand::random::<u64>()))),
-            ("k8s.cluster.name", variable("CLUSTER_NAME")),
-            ("cloud.region", variable("AWS_REGION")),
-        ]))
+        .with_attributes(own.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?))))
         .with_detectors(&[Box::new(TelemetryResourceDetector), Box::new(EnvResourceDetector::new())])
-        .with_attributes(pairs(vec![("service.name", variable("OTEL_SERVICE_NAME"))]))
+        .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
         .build()
 }
 
-/// Stands before the SDK's queue, which drops spans without a count.
+/// Counts the spans that find the SDK's queue full, which the SDK drops without counting.
 #[derive(Debug)]
 struct Gate {
     inner: BatchSpanProcessor,

@@ -76,16 +76,15 @@ where
             more.extend([("trace_id", span.trace_id().to_string()), ("span_id", span.span_id().to_string())]);
         }
         let line = line.trim_end();
-        match line.strip_suffix('}').filter(|_| self.is_json) {
-            Some(open) => {
-                out.write_str(open)?;
-                more.into_iter().try_for_each(|(key, text)| write!(out, ",\"{key}\":{}", Value::from(text)))?;
-                out.write_str("}")?;
-            }
-            None => {
-                out.write_str(line)?;
-                more.into_iter().try_for_each(|(key, text)| write!(out, " {key}={text}"))?;
-            }
+        if self.is_json
+            && let Some(open) = line.strip_suffix('}')
+        {
+            out.write_str(open)?;
+            more.into_iter().try_for_each(|(key, text)| write!(out, ",\"{key}\":{}", Value::from(text)))?;
+            out.write_str("}")?;
+        } else {
+            out.write_str(line)?;
+            more.into_iter().try_for_each(|(key, text)| write!(out, " {key}={text}"))?;
         }
         writeln!(out)
     }

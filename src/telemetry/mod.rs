@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// A collector that is slow delays the end of the process by no more.
+/// The longest that a slow collector can delay the end of the process.
 const FLUSH_WITHIN: Duration = Duration::from_secs(1);
 /// A summary's quantiles are those of three such periods.
 const SUMMARY_PERIOD: Duration = Duration::from_secs(200);
@@ -51,7 +51,9 @@ impl Telemetry {
     }
 
     pub fn flush(self) {
-        self.provider.inspect(|provider| _ = provider.shutdown_with_timeout(FLUSH_WITHIN));
+        if let Some(provider) = self.provider {
+            _ = provider.shutdown_with_timeout(FLUSH_WITHIN);
+        }
     }
 }
 

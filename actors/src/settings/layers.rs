@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::forms::{Key, Section, Shape};
-use super::{Settings, retired, seconds};
-use crate::yaml;
+use super::{Settings, retired, seconds, yaml};
 
 const PER_POOL_SECTIONS: [&str; 3] = ["pool", "claim", "disruption"];
 /// One actor works for all pools at once.

@@ -8,6 +8,7 @@ mod process;
 mod reference;
 mod retired;
 mod support;
+pub mod yaml;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -11,7 +11,8 @@ use super::{SimulatedAws, State, ZONES, account, policy};
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 16, 0, 1);
 
 impl SimulatedAws {
-    /// As bait, the queue announces its interruption and it fails its status checks. Its id sorts before any launched one.
+    /// To tempt the controller, the queue announces its interruption and it fails its status checks. Its id sorts before
+    /// that of any launched instance.
     pub(crate) fn add_bystander(&self, tags: Tags) -> Instance {
         let (mut state, now) = (self.state(), self.clock.now());
         let instance = Instance {

@@ -19,7 +19,7 @@ use super::filters::{Filters, page};
 use super::instances::no_instance;
 use super::template::no_template;
 use super::{Image, Profile, SimulatedAws, State, account, capacity, images, policy};
-use crate::faults::FaultKind;
+use crate::faults::{Fault, FaultKind};
 
 fn no_such(what: &str, name: &str) -> CloudError {
     CloudError::refused("NoSuchEntity", format!("The {what} with name {name} cannot be found"))
@@ -107,13 +107,8 @@ impl Cloud for SimulatedAws {
     async fn describe_security_groups(&self, filters: &[Filter], token: Token) -> CloudResult<Page<SecurityGroup>> {
         self.list("DescribeSecurityGroups", |_, _| {
             let (filters, group) = (Filters::new(filters, ["group-id", "group-name"])?, account::security_group());
-            page(
-                [filters
-                    .pass([&group.id, &group.name], &account::discovery_tags(account::CLUSTER_NAME))
-                    .then_some(group)],
-                &token,
-                1,
-            )
+            let passes = filters.pass([&group.id, &group.name], &account::discovery_tags(account::CLUSTER_NAME));
+            page([passes.then_some(group)], &token, 1)
         })
         .await
     }
@@ -148,18 +143,17 @@ impl Cloud for SimulatedAws {
 
     async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>> {
         self.answer("GetManagedResource", |state, now| {
-            let shifts = state
-                .faults
-                .iter()
-                .filter(|(fault, ends)| fault.kind == FaultKind::ZonalShift && now < *ends)
-                .filter_map(|(fault, ends)| {
-                    // A shift lasts three days at most, and is then extended.
-                    let expires = fleetwright_engine::duration::after(now, Duration::from_secs(3 * 86_400)).min(*ends);
-                    Some(Shift { zone_id: self.market.zones.get(fault.scope.zone.as_ref()?)?.id.clone()?, expires })
-                });
-            (cluster_arn == account::CLUSTER_ARN)
-                .then(|| shifts.collect())
-                .ok_or_else(|| policy::denial("GetManagedResource"))
+            if cluster_arn != account::CLUSTER_ARN {
+                return Err(policy::denial("GetManagedResource"));
+            }
+            // A shift lasts three days at most, and is then extended.
+            let latest = fleetwright_engine::duration::after(now, Duration::from_secs(3 * 86_400));
+            let shifts = state.faults.iter().filter(|(fault, ends)| fault.kind == FaultKind::ZonalShift && now < *ends);
+            let shift = |(fault, ends): &(Fault, Timestamp)| {
+                let zone_id = self.market.zones.get(fault.scope.zone.as_ref()?)?.id.clone()?;
+                Some(Shift { zone_id, expires: latest.min(*ends) })
+            };
+            Ok(shifts.filter_map(shift).collect())
         })
         .await
     }
@@ -192,11 +186,8 @@ impl Cloud for SimulatedAws {
 
     async fn list_instance_profiles(&self, path: &str, token: Token) -> CloudResult<Page<String>> {
         self.list("ListInstanceProfiles", |state, _| {
-            page(
-                state.profiles.iter().map(|(name, profile)| profile.path.starts_with(path).then(|| name.clone())),
-                &token,
-                100,
-            )
+            let names = state.profiles.iter().map(|(name, own)| own.path.starts_with(path).then(|| name.clone()));
+            page(names, &token, 100)
         })
         .await
     }
@@ -229,12 +220,8 @@ impl Cloud for SimulatedAws {
 
     async fn remove_role_from_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
         self.answer("RemoveRoleFromInstanceProfile", |state, _| {
-            state
-                .own_profile("RemoveRoleFromInstanceProfile", name)?
-                .role
-                .take_if(|held| held == role)
-                .map(drop)
-                .ok_or_else(|| no_such("role", role))
+            let profile = state.own_profile("RemoveRoleFromInstanceProfile", name)?;
+            profile.role.take_if(|held| held == role).map(drop).ok_or_else(|| no_such("role", role))
         })
         .await
     }
@@ -257,24 +244,16 @@ impl Cloud for SimulatedAws {
     async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
         self.list("DescribeLaunchTemplates", |state, _| {
             let filters = Filters::new(filters, ["launch-template-name"])?;
-            page(
-                state
-                    .templates
-                    .iter()
-                    .map(|(name, template)| filters.pass([name], &template.tags).then(|| name.clone())),
-                &token,
-                200,
-            )
+            let names = state.templates.iter().map(|(name, own)| filters.pass([name], &own.tags).then(|| name.clone()));
+            page(names, &token, 200)
         })
         .await
     }
 
     async fn delete_launch_template(&self, name: &str) -> CloudResult<()> {
         self.answer("DeleteLaunchTemplate", |state, _| {
-            policy::may_change(
-                "DeleteLaunchTemplate",
-                &state.templates.get(name).ok_or_else(|| no_template(name))?.tags,
-            )?;
+            let template = state.templates.get(name).ok_or_else(|| no_template(name))?;
+            policy::may_change("DeleteLaunchTemplate", &template.tags)?;
             state.templates.remove(name);
             Ok(())
         })
@@ -282,11 +261,11 @@ impl Cloud for SimulatedAws {
     }
 
     async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()> {
-        self.dry_run("CreateFleet", request).await
+        self.answer("CreateFleet", |state, _| state.authorize("CreateFleet", request)).await
     }
 
     async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {
-        self.dry_run("RunInstances", request).await
+        self.answer("RunInstances", |state, _| state.authorize("RunInstances", request)).await
     }
 
     async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()> {

@@ -1,4 +1,4 @@
-//! What has only so much room: subnets, capacity reservations and placement groups.
+//! The resources that can be full: subnets, capacity reservations and placement groups.
 
 use std::time::Duration;
 
@@ -29,18 +29,14 @@ pub(crate) struct Subnet {
 
 /// A /16 in each zone, and two /28 in the first.
 pub(super) fn subnets() -> Vec<Subnet> {
-    let large = ZONES.map(|zone| Subnet {
-        id: id("subnet", zone),
-        zone,
-        addresses: 65_531,
-        tags: account::discovery_tags(CLUSTER_NAME),
-    });
-    let small = ["1", "2"].map(|name| Subnet {
+    let subnet = |name, zone, addresses, tag| Subnet {
         id: id("subnet", name),
-        zone: ZONES[0],
-        addresses: 11,
-        tags: account::discovery_tags("sandbox-small"),
-    });
+        zone,
+        addresses,
+        tags: account::discovery_tags(tag),
+    };
+    let large = ZONES.map(|zone| subnet(zone, zone, 65_531, CLUSTER_NAME));
+    let small = ["1", "2"].map(|name| subnet(name, ZONES[0], 11, "sandbox-small"));
     large.into_iter().chain(small).collect()
 }
 
@@ -96,7 +92,7 @@ impl SimulatedAws {
         state.subnets.iter().filter(|subnet| state.free_in(subnet, now) > 0).cloned().collect()
     }
 
-    /// The plain ones, which neither end nor can be taken back, each with its tags.
+    /// Only those which neither end nor can be taken back, each with its tags.
     pub(crate) fn reservations_with_room(&self) -> Vec<(ReservationStatus, Tags)> {
         let (state, now) = (self.state(), self.clock.now());
         let is_plain = |own: &&Reservation| own.status.end_time.is_none() && own.status.interruptible != Some(true);
@@ -133,10 +129,8 @@ impl State {
     ) -> CloudResult<Page<(ReservationStatus, u32)>> {
         let filters = Filters::new(filters, ["state", "owner-id", "instance-match-criteria"])?;
         if let Some(id) = id.filter(|id| self.reservations.iter().all(|own| own.status.id != *id)) {
-            return Err(CloudError::refused(
-                "InvalidCapacityReservationId.NotFound",
-                format!("There is no reservation {id}"),
-            ));
+            let message = format!("There is no reservation {id}");
+            return Err(CloudError::refused("InvalidCapacityReservationId.NotFound", message));
         }
         let describe = |own: &Reservation| {
             let fields = [if own.is_active(now) { "active" } else { "expired" }, account::ID, "targeted"];

@@ -28,10 +28,8 @@ impl<'a, const N: usize> Filters<'a, N> {
                 return Err(CloudError::refused("InvalidParameterValue", format!("The filter '{name}' is invalid")));
             }
             if values.len() > MOST_VALUES {
-                return Err(CloudError::refused(
-                    "FilterLimitExceeded",
-                    format!("A filter takes {MOST_VALUES} values at most"),
-                ));
+                let message = format!("A filter takes {MOST_VALUES} values at most");
+                return Err(CloudError::refused("FilterLimitExceeded", message));
             }
             Ok((name.as_str(), values.iter().map(pattern).collect()))
         };

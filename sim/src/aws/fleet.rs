@@ -19,6 +19,7 @@ use crate::faults::FaultKind;
 /// The instances exist this long before the caller hears of them.
 const REPLY_DELAY: Duration = Duration::from_secs(1);
 const MOST_INSTANCES: u32 = 1000;
+const INVALID_VALUE: &str = "InvalidParameterValue";
 
 fn place(request: &FleetRequest, entry: &FleetOverride) -> Place {
     Place { instance_type: entry.instance_type.clone(), zone: entry.zone.clone(), capacity_type: request.capacity_type }
@@ -40,10 +41,6 @@ fn error(code: &str, message: String) -> Refusal {
 }
 
 impl SimulatedAws {
-    pub(super) async fn dry_run(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
-        self.answer(action, |state, _| state.authorize(action, request)).await
-    }
-
     pub(super) async fn launch_fleet(&self, request: &FleetRequest) -> CloudResult<FleetResult> {
         let places: Vec<_> = request.overrides.iter().map(|entry| place(request, entry)).collect();
         let effect = async {
@@ -55,24 +52,14 @@ impl SimulatedAws {
     }
 
     fn fill(&self, state: &mut State, request: &FleetRequest, now: Timestamp) -> CloudResult<FleetResult> {
-        match state.fleets.get(&request.client_token) {
-            Some((first, result)) if first == request => return Ok(result.clone()),
-            Some(_) => {
-                return Err(CloudError::refused(
-                    "IdempotentParameterMismatch",
-                    "The token was used for another request",
-                ));
-            }
-            None => {}
+        if let Some((first, result)) = state.fleets.get(&request.client_token) {
+            let mismatch =
+                || CloudError::refused("IdempotentParameterMismatch", "The token was used for another request");
+            return if first == request { Ok(result.clone()) } else { Err(mismatch()) };
         }
-        if request.client_token.len() > 64
-            || request.overrides.is_empty()
-            || !(1..=MOST_INSTANCES).contains(&request.count)
-        {
-            return Err(CloudError::refused(
-                "InvalidParameterValue",
-                "The token, the overrides or the capacity is not valid",
-            ));
+        let is_count_valid = (1..=MOST_INSTANCES).contains(&request.count);
+        if request.client_token.len() > 64 || request.overrides.is_empty() || !is_count_valid {
+            return Err(CloudError::refused(INVALID_VALUE, "The token, the overrides or the capacity is not valid"));
         }
         state.authorize("CreateFleet", request)?;
         state.buckets.draw(limits::LAUNCHED, request.count as usize, now)?;
@@ -95,7 +82,7 @@ impl SimulatedAws {
                     }
                 }
                 left.extend(candidates.iter().map(|candidate| candidate.entry));
-                let Some(chosen) = candidates.choose(&mut state.rng) else { break };
+                let Some(chosen) = candidates.choose(&mut *crate::lock(&self.rng)) else { break };
                 result.instances.push((self.launch(state, request, chosen, now), chosen.entry.clone()));
             }
         }
@@ -127,30 +114,23 @@ impl SimulatedAws {
         let image =
             image.ok_or_else(|| error("InvalidAMIID.NotFound", format!("There is no image {}", template.image_id)))?;
         if image.ami.arch != kind.arch {
-            return Err(error(
-                "InvalidParameterValue",
-                format!("The image's architecture is not that of {instance_type}"),
-            ));
+            return Err(error(INVALID_VALUE, format!("The image's architecture is not that of {instance_type}")));
         }
         if template.security_group_ids != [account::security_group().id] {
             return Err(error("InvalidGroup.NotFound", "A security group does not exist".to_owned()));
         }
         if state.profiles.get(&template.instance_profile).is_none_or(|profile| profile.role.is_none()) {
-            let name = &template.instance_profile;
-            return Err(error(
-                "InvalidParameterValue",
-                format!("Value ({name}) for parameter iamInstanceProfile.name is invalid"),
-            ));
+            let message =
+                format!("Value ({}) for parameter iamInstanceProfile.name is invalid", template.instance_profile);
+            return Err(error(INVALID_VALUE, message));
         }
         state.check_room(request, entry, now)?;
         let place = place(request, entry);
         for fault in state.faults(now).filter(|fault| fault.scope.covers(&place)) {
             match (fault.kind, &fault.code) {
                 (FaultKind::NoCapacity, _) if template.reservation.is_none() => {
-                    return Err(error(
-                        "InsufficientInstanceCapacity",
-                        format!("{zone} has no {instance_type} to spare"),
-                    ));
+                    let message = format!("{zone} has no {instance_type} to spare");
+                    return Err(error("InsufficientInstanceCapacity", message));
                 }
                 (FaultKind::LaunchError, Some(code)) => {
                     return Err(error(code, "A fault refuses the launch".to_owned()));
@@ -162,7 +142,8 @@ impl SimulatedAws {
     }
 
     fn launch(&self, state: &mut State, request: &FleetRequest, chosen: &Candidate<'_>, now: Timestamp) -> String {
-        let (id, place) = (format!("i-0{:016x}", state.rng.random::<u64>()), place(request, chosen.entry));
+        let id = format!("i-0{:016x}", crate::lock(&self.rng).random::<u64>());
+        let place = place(request, chosen.entry);
         let template = &state.templates[&chosen.entry.template];
         let machine = Arc::new(Machine {
             id: id.clone(),
@@ -181,13 +162,8 @@ impl SimulatedAws {
         let block_ends =
             state.reservation(machine.template.reservation.as_ref(), now).and_then(|own| own.status.end_time.clone());
         let tags = Arc::new(request.tags.clone());
-        state.instances.push(Record {
-            machine: machine.clone(),
-            ends_at: None,
-            tags,
-            impaired_since: None,
-            maintenance: None,
-        });
+        let record = Record { machine: machine.clone(), ends_at: None, tags, impaired_since: None, maintenance: None };
+        state.instances.push(record);
         state.announce(&Happening::Launched(machine));
         if let Some(end) = block_ends.and_then(|end| end.0.checked_sub(capacity::BLOCK_RECLAIMED_BEFORE).ok()) {
             state.end_instance(state.instances.len() - 1, end, false);
@@ -197,17 +173,15 @@ impl SimulatedAws {
 }
 
 impl State {
-    fn authorize(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
+    pub(super) fn authorize(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
         for entry in &request.overrides {
-            policy::may_create(
-                action,
-                &self.templates.get(&entry.template).ok_or_else(|| no_template(&entry.template))?.interface_tags,
-            )?;
+            let template = self.templates.get(&entry.template).ok_or_else(|| no_template(&entry.template))?;
+            policy::may_create(action, &template.interface_tags)?;
         }
         policy::may_create(action, &request.tags)
     }
 
-    /// In its subnet, its reservation and its placement group.
+    /// Whether there is room in its subnet, its reservation and its placement group.
     fn check_room(&self, request: &FleetRequest, entry: &FleetOverride, now: Timestamp) -> Result<(), Refusal> {
         let (FleetOverride { instance_type, zone, subnet_id, .. }, template) =
             (entry, &self.templates[&entry.template]);
@@ -224,7 +198,7 @@ impl State {
             let market = status.end_time.as_ref().map(|_| ReservedMarket::CapacityBlock);
             let market = market.or((status.interruptible == Some(true)).then_some(ReservedMarket::Interruptible));
             if (&status.instance_type, &status.availability_zone, market) != (instance_type, zone, request.market) {
-                return Err(error("InvalidParameterValue", format!("{id} is for another type, zone or market")));
+                return Err(error(INVALID_VALUE, format!("{id} is for another type, zone or market")));
             }
         }
         let Some(id) = &template.placement_group else { return Ok(()) };
@@ -239,15 +213,13 @@ impl State {
                 own.template.placement_group.as_ref() == Some(id) && (own.place.zone == *zone) == is_here
             })
         };
-        match group.strategy {
-            PlacementStrategy::Spread if members(true) >= capacity::SPREAD_IN_A_ZONE => Err(error(
-                "UnfulfillableCapacity",
-                format!("{zone} is at the limit of instances in this spread placement group"),
-            )),
-            PlacementStrategy::Cluster if members(false) > 0 => {
-                Err(error("UnfulfillableCapacity", format!("The cluster placement group is not in {zone}")))
+        let problem = match group.strategy {
+            PlacementStrategy::Spread if members(true) >= capacity::SPREAD_IN_A_ZONE => {
+                format!("{zone} is at the limit of instances in this spread placement group")
             }
-            _ => Ok(()),
-        }
+            PlacementStrategy::Cluster if members(false) > 0 => format!("The cluster placement group is not in {zone}"),
+            _ => return Ok(()),
+        };
+        Err(error("UnfulfillableCapacity", problem))
     }
 }

@@ -25,7 +25,7 @@ pub struct Image {
     pub system: System,
     pub drives_nvidia: bool,
     pub drives_neuron: bool,
-    /// The parameter's path up to the release, and what it has there for the latest and for a pinned one.
+    /// Its SSM parameter: the path up to the release, the word for the latest release, and how a pinned release begins.
     path: (String, &'static str, String),
 }
 
@@ -57,46 +57,26 @@ fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
         for drivers in ["standard", "nvidia", "neuron"].into_iter().filter(|drivers| is_x86 || *drivers != "neuron") {
             let stem = format!("amazon-eks-node-al2023-{machine}-{drivers}-{kubernetes}-v");
             let path = format!("eks/optimized-ami/{kubernetes}/amazon-linux-2023/{machine}/{drivers}/");
-            add(
-                System::Al2023,
-                arch,
-                format!("{stem}{date}"),
-                (drivers == "nvidia", drivers == "neuron"),
-                (path, "recommended", stem),
-            );
+            let drives = (drivers == "nvidia", drivers == "neuron");
+            add(System::Al2023, arch, format!("{stem}{date}"), drives, (path, "recommended", stem));
         }
         for flavour in ["", "-nvidia"] {
             let name = format!("bottlerocket-aws-k8s-{kubernetes}{flavour}-{machine}-v1.{}.0-simulated", 50 + release);
             let path = format!("bottlerocket/aws-k8s-{kubernetes}{flavour}/{machine}/");
-            add(
-                System::Bottlerocket,
-                arch,
-                name,
-                (!flavour.is_empty(), flavour.is_empty()),
-                (path, "latest", "1.".to_owned()),
-            );
+            let drives = (!flavour.is_empty(), flavour.is_empty());
+            add(System::Bottlerocket, arch, name, drives, (path, "latest", "1.".to_owned()));
         }
     }
     for (arch, flavour) in [(Arch::Amd64, ""), (Arch::Amd64, "-gpu"), (Arch::Arm64, "-arm64")] {
         let stem = format!("amazon-eks{flavour}-node-{LAST_WITH_AL2}-v");
         let path = format!("eks/optimized-ami/{LAST_WITH_AL2}/amazon-linux-2{flavour}/");
-        add(
-            System::Al2,
-            arch,
-            format!("{stem}{date}"),
-            (flavour == "-gpu", flavour == "-gpu"),
-            (path, "recommended", stem),
-        );
+        let drives = (flavour == "-gpu", flavour == "-gpu");
+        add(System::Al2, arch, format!("{stem}{date}"), drives, (path, "recommended", stem));
     }
     for (year, build) in [(2019, "10.0.17763"), (2022, "10.0.20348"), (2025, "10.0.26100")] {
         let stem = format!("Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
-        add(
-            System::Windows(build),
-            Arch::Amd64,
-            format!("{stem}-{date}"),
-            (false, false),
-            (format!("ami-windows-latest/{stem}"), "", " ".to_owned()),
-        );
+        let path = (format!("ami-windows-latest/{stem}"), "", " ".to_owned());
+        add(System::Windows(build), Arch::Amd64, format!("{stem}-{date}"), (false, false), path);
     }
     all
 }

@@ -131,7 +131,7 @@ pub struct InstanceSummary {
     pub launch_template: Option<Arc<BTreeMap<String, String>>>,
 }
 
-/// That of the instance which was launched after so many others.
+/// The private address of the instance with this index in the order of launch.
 fn address(at: usize) -> Ipv4Addr {
     Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + at as u32)
 }
@@ -173,15 +173,12 @@ impl State {
                 (&*record.machine, record.state(now), &*record.tags);
             let is_shown =
                 record.is_listed(now) && filters.pass([id, state.name(), &place.instance_type, &place.zone], tags);
+            let is_spot = place.capacity_type == CapacityType::Spot;
             is_shown.then(|| Instance {
                 id: id.clone(),
                 instance_type: place.instance_type.clone(),
                 zone: place.zone.clone(),
-                capacity_type: if place.capacity_type == CapacityType::Spot {
-                    CapacityType::Spot
-                } else {
-                    CapacityType::OnDemand
-                },
+                capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
                 image_id: template.image_id.clone(),
                 subnet_id: record.machine.subnet_id.clone(),
                 private_address: Some(address(at)),
@@ -198,7 +195,7 @@ impl State {
         page(self.instances.iter().enumerate().map(describe).chain(bystanders), token, 100)
     }
 
-    /// Only running instances are told of.
+    /// Lists only running instances.
     pub(super) fn describe_health(
         &self,
         filters: &[Filter],
@@ -210,13 +207,9 @@ impl State {
             let maintenance = record.maintenance.as_ref().filter(|(begins, _)| now <= *begins);
             let fields =
                 [record.impaired_since.map_or("ok", |_| "impaired"), "ok", maintenance.map_or("", |(_, code)| code)];
-            (filters.pass(fields, &Tags::new()) && record.state(now) == InstanceState::Running).then(|| {
-                InstanceHealth {
-                    id: record.machine.id.clone(),
-                    impaired_since: record.impaired_since,
-                    events: Vec::from_iter(maintenance.map(|(begins, _)| *begins)),
-                }
-            })
+            let is_shown = filters.pass(fields, &Tags::new()) && record.state(now) == InstanceState::Running;
+            let (id, events) = (&record.machine.id, Vec::from_iter(maintenance.map(|(begins, _)| *begins)));
+            is_shown.then(|| InstanceHealth { id: id.clone(), impaired_since: record.impaired_since, events })
         };
         let bystanders = self.bystanders.iter().map(|own| {
             let health =

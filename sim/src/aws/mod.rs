@@ -1,6 +1,6 @@
 //! A simulated AWS account: one region, one EKS cluster and one queue.
 //!
-//! It is unkind where AWS is. Lists come in pages, new instances are not listed at once, a launch takes effect
+//! It has the awkward habits of AWS. Lists come in pages, new instances are not listed at once, a launch takes effect
 //! before it is answered, a token cannot be reused for another request, one bad id fails a whole call, a fleet
 //! may be filled in part, calls are throttled, and only what the stock IAM policy allows is done.
 
@@ -68,6 +68,7 @@ struct Profile {
     tags: Tags,
 }
 
+#[derive(Default)]
 struct State {
     faults: Vec<(Fault, Timestamp)>,
     templates: BTreeMap<String, Arc<Template>>,
@@ -87,7 +88,6 @@ struct State {
     /// How many releases of the images there have been since the first.
     release: u32,
     listeners: Vec<mpsc::UnboundedSender<Happening>>,
-    rng: Xoshiro256PlusPlus,
 }
 
 impl State {
@@ -105,33 +105,20 @@ pub struct SimulatedAws {
     pub cluster: EksCluster,
     clock: Clock,
     state: Mutex<State>,
+    rng: Mutex<Xoshiro256PlusPlus>,
     queue_changed: Notify,
 }
 
 impl SimulatedAws {
     pub fn new(market: Market, cluster: EksCluster, clock: Clock, seed: u64) -> Self {
-        let state = State {
-            faults: Vec::new(),
-            templates: BTreeMap::new(),
-            subnets: capacity::subnets(),
-            reservations: capacity::reservations(clock.now()),
-            buckets: limits::Buckets::default(),
-            profiles: account::profiles(),
-            fleets: BTreeMap::new(),
-            instances: Vec::new(),
-            bystanders: Vec::new(),
-            trespass: None,
-            queue: Queue::default(),
-            calls: BTreeMap::new(),
-            release: 0,
-            listeners: Vec::new(),
-            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
-        };
+        let (subnets, reservations) = (capacity::subnets(), capacity::reservations(clock.now()));
+        let state = State { subnets, reservations, profiles: account::profiles(), ..State::default() };
         Self {
             market: account::with_prices(market),
             cluster,
             clock,
             state: Mutex::new(state),
+            rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             queue_changed: Notify::new(),
         }
     }
@@ -160,7 +147,7 @@ impl SimulatedAws {
         self.state().templates.len()
     }
 
-    /// Those that a controller has made.
+    /// The instance profiles that a controller has made.
     pub fn profile_count(&self) -> usize {
         self.state().profiles.values().filter(|profile| profile.path != "/").count()
     }
@@ -187,16 +174,13 @@ impl SimulatedAws {
         None
     }
 
-    /// Instances run on outside a plain reservation, and end with one that their owner takes back.
+    /// Instances outlive a plain reservation. Those in an interruptible one get a notice, and end.
     fn end_reservations(&self, state: &mut State, fault: &Fault, now: Timestamp) -> usize {
         let mut struck = 0;
         for at in 0..state.reservations.len() {
             let status = state.reservations[at].status.clone();
-            let place = Place {
-                instance_type: status.instance_type,
-                zone: status.availability_zone,
-                capacity_type: CapacityType::Reserved,
-            };
+            let (instance_type, zone) = (status.instance_type, status.availability_zone);
+            let place = Place { instance_type, zone, capacity_type: CapacityType::Reserved };
             if !fault.scope.covers(&place) || status.end_time.is_some() {
                 continue;
             }

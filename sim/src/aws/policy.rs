@@ -8,13 +8,11 @@ use super::account::{CLUSTER_NAME, REGION};
 const OWNER: &str = "kubernetes.io/cluster/sandbox";
 const CLUSTER: &str = "eks:eks-cluster-name";
 
-/// Only EC2 has a code of its own.
+/// EC2 has its own code for a call that IAM denies. Only its calls have a token bucket here.
 pub(super) fn denial(action: &str) -> CloudError {
     let is_ec2 = super::limits::bucket(action).is_some();
-    CloudError::refused(
-        if is_ec2 { "UnauthorizedOperation" } else { "AccessDenied" },
-        format!("No policy allows {action} on this resource"),
-    )
+    let code = if is_ec2 { "UnauthorizedOperation" } else { "AccessDenied" };
+    CloudError::refused(code, format!("No policy allows {action} on this resource"))
 }
 
 /// A value of `None` stands for any.
@@ -47,13 +45,6 @@ pub(super) fn may_create_profile(tags: &Tags) -> CloudResult<()> {
 }
 
 pub(super) fn may_change_profile(action: &str, tags: &Tags) -> CloudResult<()> {
-    require(
-        action,
-        tags,
-        &[
-            (OWNER, Some("owned")),
-            ("topology.kubernetes.io/region", Some(REGION)),
-            ("karpenter.k8s.aws/ec2nodeclass", None),
-        ],
-    )
+    let region = ("topology.kubernetes.io/region", Some(REGION));
+    require(action, tags, &[(OWNER, Some("owned")), region, ("karpenter.k8s.aws/ec2nodeclass", None)])
 }

@@ -29,19 +29,15 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn spot_notice(&mut self, id: &str, at: Timestamp) {
-        self.send(
-            "EC2 Spot Instance Interruption Warning",
-            &json!({"instance-id": id, "instance-action": "terminate"}),
-            at,
-        );
+        self.warn("EC2 Spot Instance Interruption Warning", id, at);
     }
 
     pub fn reservation_notice(&mut self, id: &str, at: Timestamp) {
-        self.send(
-            "EC2 Capacity Reservation Instance Interruption Warning",
-            &json!({"instance-id": id, "instance-action": "terminate"}),
-            at,
-        );
+        self.warn("EC2 Capacity Reservation Instance Interruption Warning", id, at);
+    }
+
+    fn warn(&mut self, kind: &str, id: &str, at: Timestamp) {
+        self.send(kind, &json!({"instance-id": id, "instance-action": "terminate"}), at);
     }
 
     pub fn state_change(&mut self, id: &str, state: &str, at: Timestamp) {
@@ -62,7 +58,10 @@ impl Queue {
 
     /// SQS delivers a message at least once, so every third comes twice.
     fn send(&mut self, kind: &str, detail: &Value, at: Timestamp) {
-        (0..1 + u64::from(self.sent.is_multiple_of(4))).for_each(|_| self.enqueue(kind, detail, at));
+        if self.sent.is_multiple_of(4) {
+            self.enqueue(kind, detail, at);
+        }
+        self.enqueue(kind, detail, at);
     }
 
     fn enqueue(&mut self, kind: &str, detail: &Value, at: Timestamp) {
@@ -92,7 +91,9 @@ impl Queue {
     }
 
     pub fn delete(&mut self, receipt: &str) {
-        receipt.parse().into_iter().for_each(|id: u64| _ = self.messages.remove(&id));
+        if let Ok(id) = receipt.parse() {
+            self.messages.remove(&id);
+        }
     }
 }
 

@@ -11,7 +11,6 @@ use fleetwright_engine::quantity;
 use super::{SimulatedAws, policy};
 
 const MOST_USER_DATA: usize = 16_384;
-pub(super) const NO_TEMPLATE: &str = "InvalidLaunchTemplateName.NotFoundException";
 
 /// The parts of a launch template that decide what an instance becomes.
 #[derive(Clone, Debug, Default)]
@@ -59,7 +58,7 @@ impl From<&LaunchTemplate> for Template {
 }
 
 pub(super) fn no_template(name: &str) -> CloudError {
-    CloudError::refused(NO_TEMPLATE, format!("There is no launch template {name}"))
+    CloudError::refused("InvalidLaunchTemplateName.NotFoundException", format!("There is no launch template {name}"))
 }
 
 impl SimulatedAws {
@@ -67,10 +66,8 @@ impl SimulatedAws {
         self.answer("CreateLaunchTemplate", |state, _| {
             policy::may_create("CreateLaunchTemplate", &template.tags)?;
             if state.templates.contains_key(name) {
-                return Err(CloudError::refused(
-                    "InvalidLaunchTemplateName.AlreadyExistsException",
-                    "The name is in use",
-                ));
+                let code = "InvalidLaunchTemplateName.AlreadyExistsException";
+                return Err(CloudError::refused(code, "The name is in use"));
             }
             if template.user_data.len() > MOST_USER_DATA {
                 return Err(CloudError::refused("InvalidUserData.Malformed", "The user data is over 16 KB"));

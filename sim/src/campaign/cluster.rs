@@ -112,7 +112,7 @@ impl Maker {
             "weight": self.chance(30).then_some(10),
             "limits": self.chance(35).then(|| self.limits()),
             "disruption": self.disruption(),
-            "template": merged(self.template(class), &json!({"spec": {"taints": taints}})),
+            "template": merged(self.template(class), json!({"spec": {"taints": taints}})),
         });
         self.manifests.push(object("karpenter.sh/v1", "NodePool", &format!("pool{at}"), &json!({"spec": spec})));
     }
@@ -174,7 +174,7 @@ impl Maker {
         let term = json!({"topologyKey": names::HOSTNAME, "labelSelector": {"matchLabels": {"app": "app0"}}});
         let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         let workload =
-            merged(self.workload("app9", 4), &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+            merged(self.workload("app9", 4), json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
         self.manifests.push(object("apps/v1", "Deployment", "app9", &workload));
     }
 

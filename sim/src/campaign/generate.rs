@@ -1,4 +1,4 @@
-//! A scenario from a seed: a stormy quarter of an hour, and then calm for long enough to judge how it has settled.
+//! A scenario from a seed: fifteen minutes of changes and faults, and then enough quiet to check how it has settled.
 
 use fleetwright_engine::duration;
 use rand::rngs::Xoshiro256PlusPlus;

@@ -1,5 +1,6 @@
 //! Makes a failing scenario smaller, for as long as it fails in the same way.
 
+use fleetwright_engine::duration;
 use serde_json::{Value, json};
 
 use super::{Breach, Campaign};
@@ -43,7 +44,8 @@ impl Campaign {
         loop {
             let before = shrinker.document.clone();
             shrinker.end_early();
-            ["timeline", "manifests"].into_iter().for_each(|list| shrinker.thin_out(list));
+            shrinker.thin_out("timeline");
+            shrinker.thin_out("manifests");
             shrinker.simplify();
             if shrinker.document == before {
                 let Shrinker { mut document, breach, .. } = shrinker;
@@ -66,22 +68,17 @@ impl Shrinker<'_> {
         true
     }
 
-    /// It leaves a minute, as a later change may put the breach off.
+    /// Ends the scenario a minute after the breach, which a later change may delay a little.
     fn end_early(&mut self) {
-        let seconds = |time: &Value| {
-            time.as_str()
-                .and_then(|text| fleetwright_engine::duration::parse(text).ok())
-                .unwrap_or_default()
-                .as_secs_f64()
-        };
+        let seconds =
+            |time: &Value| duration::parse(time.as_str().unwrap_or_default()).unwrap_or_default().as_secs_f64();
         let minutes = (self.breach.at / 60.0).ceil() + 1.0;
         if minutes * 60.0 < seconds(&self.document["duration"]) {
             self.attempt(|document| {
                 (document["duration"], document["expect"]) = (json!(format!("{minutes}m")), json!([]));
-                document["timeline"]
-                    .as_array_mut()
-                    .into_iter()
-                    .for_each(|steps| steps.retain(|step| seconds(&step["at"]) <= minutes * 60.0));
+                if let Some(steps) = document["timeline"].as_array_mut() {
+                    steps.retain(|step| seconds(&step["at"]) <= minutes * 60.0);
+                }
             });
         }
     }
@@ -101,6 +98,14 @@ impl Shrinker<'_> {
         }
     }
 
+    fn halve(&mut self, pointer: &str) {
+        while let Some(count @ 2..) = self.document.pointer(pointer).and_then(Value::as_u64) {
+            if !self.attempt(|document| _ = document.pointer_mut(pointer).map(|own| *own = json!(count / 2))) {
+                return;
+            }
+        }
+    }
+
     fn simplify(&mut self) {
         let mut fields = Vec::new();
         dispensable(&self.document, "", &mut fields);
@@ -108,14 +113,8 @@ impl Shrinker<'_> {
             self.attempt(|document| {
                 _ = document.pointer_mut(&parent).and_then(|own| own.as_object_mut()?.remove(&field));
             });
-            let pointer = format!("{parent}/{field}");
-            while let Some(count) = self
-                .document
-                .pointer(&pointer)
-                .and_then(Value::as_u64)
-                .filter(|count| field == "replicas" && *count > 1)
-                && self.attempt(|document| _ = document.pointer_mut(&pointer).map(|own| *own = json!(count / 2)))
-            {
+            if field == "replicas" {
+                self.halve(&format!("{parent}/{field}"));
             }
         }
     }

@@ -14,8 +14,10 @@ use crate::faults::ACTIONS;
 use crate::fragments::merged;
 use crate::scenario::ACTORS;
 
-/// The calls on which the life of a node hangs.
+/// The calls that launch and end nodes. What is listed twice, here and below, is drawn twice as often.
 const VITAL_ACTIONS: [&str; 4] = ["CreateFleet", "CreateFleet", "TerminateInstances", "DescribeInstances"];
+const WATCHED_KINDS: [&str; 7] =
+    ["Pod", "Node", "NodeClaim", "NodeClaim", "NodePool", "EC2NodeClass", "PodDisruptionBudget"];
 const VITAL_ACTORS: [&str; 7] = ["claim", "disruption", "index", "instances", "launcher", "pool", "provisioner"];
 
 impl Maker {
@@ -30,7 +32,7 @@ impl Maker {
             for _ in 0..self.rng.random_range(1..=3) {
                 let (trouble, delay) = (self.trouble(), self.one(&[0, 0, 0, 1, 3, 10, 30, 60]));
                 let writes = self.chance(50).then(|| self.rng.random_range(1..=20));
-                steps.push((start + delay, merged(trouble, &json!({"afterWrites": writes}))));
+                steps.push((start + delay, merged(trouble, json!({"afterWrites": writes}))));
             }
         }
         if self.chance(8) {
@@ -42,7 +44,7 @@ impl Maker {
         }
         steps.sort_by_key(|(at, _)| *at);
         let timed =
-            |(at, step): (u32, Value)| merged(step, &json!({"at": duration::format(Duration::from_secs(at.into()))}));
+            |(at, step): (u32, Value)| merged(step, json!({"at": duration::format(Duration::from_secs(at.into()))}));
         steps.into_iter().map(timed).collect()
     }
 
@@ -50,7 +52,7 @@ impl Maker {
         self.one(&["5s", "20s", "1m", "2m", "5m"])
     }
 
-    /// On one object that the seed draws when the time comes.
+    /// A step that acts on one of the objects that match, drawn by the seed when its time comes.
     fn on_one(action: &str, kind: &str, name: &str, rest: &Value) -> Value {
         json!({"optional": true, action: merged(json!({"kind": kind, "name": name, "count": 1}), rest)})
     }
@@ -65,15 +67,12 @@ impl Maker {
     fn change(&mut self) -> Value {
         let mark = self.rng.random_range(0..1000).to_string();
         let pool = |spec: Value| Self::patch("NodePool", "pool*", json!({"spec": spec}));
+        let released = json!({"template": {"metadata": {"labels": {"release": mark}}}});
         let class = |spec: Value| Self::patch("EC2NodeClass", "*", json!({"spec": spec}));
         match self.rng.random_range(0..26) {
             0..9 => Self::on_one("scale", "Deployment", "app*", &json!({"replicas": self.one(&[0, 1, 2, 4, 7, 10])})),
-            9 => Self::patch(
-                "Deployment",
-                "app*",
-                json!({"spec": {"template": {"metadata": {"labels": {"release": mark}}}}}),
-            ),
-            10..13 => pool(json!({"template": {"metadata": {"labels": {"release": mark}}}})),
+            9 => Self::patch("Deployment", "app*", json!({"spec": released})),
+            10..13 => pool(released),
             13 => pool(json!({"template": {"spec": {"requirements": self.requirements()}}})),
             14 => pool(json!({"limits": self.chance(70).then(|| self.limits())})),
             15 => pool(json!({"disruption": self.disruption()})),
@@ -85,11 +84,7 @@ impl Maker {
                 Self::patch("NodePool", "fixed", json!({"spec": {"replicas": self.one(&[0, 1, 3])}}))
             }
             18 | 19 => json!({"fault": {"kind": "NewImage"}}),
-            20 | 21 => Self::patch(
-                "StatefulSet",
-                "db",
-                json!({"spec": {"template": {"metadata": {"labels": {"release": mark}}}}}),
-            ),
+            20 | 21 => Self::patch("StatefulSet", "db", json!({"spec": released})),
             22 | 23 => Self::on_one("scale", "StatefulSet", "db", &json!({"replicas": self.one(&[0, 1, 3])})),
             _ => {
                 let mut own = self.manifests.clone();
@@ -106,15 +101,7 @@ impl Maker {
             61..64 => json!({"throttledLists": {"percent": self.one(&[20, 60, 95]), "for": self.span()}}),
             64..68 => json!({"flakyApi": {"percent": self.one(&[10, 40, 100]), "for": self.span()}}),
             68..73 => {
-                let kind = self.one(&[
-                    "Pod",
-                    "Node",
-                    "NodeClaim",
-                    "NodeClaim",
-                    "NodePool",
-                    "EC2NodeClass",
-                    "PodDisruptionBudget",
-                ]);
+                let kind = self.one(&WATCHED_KINDS);
                 json!({"staleWatch": {"kind": kind, "for": self.one(&["5s", "20s", "1m", "2m"])}})
             }
             73..91 => self.meddling(),
@@ -142,7 +129,7 @@ impl Maker {
             "cutOff" => ("cutOff", json!({"for": self.span()})),
             action => (action, json!({"for": if self.chance(40) { "0s" } else { self.span() }})),
         };
-        pruned(&json!({"optional": replica.map(|_| true), action: merged(own, &json!({"replica": replica}))}))
+        pruned(&json!({"optional": replica.map(|_| true), action: merged(own, json!({"replica": replica}))}))
     }
 
     /// What people do by hand.

@@ -43,7 +43,7 @@ impl Maker {
             let (name, namespace) = (format!("app{at}-{ordinal}"), self.named(namespace));
             let volume = self.volume(storage, &name, &namespace);
             let labels = json!({"app": format!("app{at}"), "version": format!("v{}", ordinal % versions)});
-            let spec = merged(spec.clone(), &json!({"volumes": volume.map(|volume| [volume])}));
+            let spec = merged(spec.clone(), json!({"volumes": volume.map(|volume| [volume])}));
             self.add(
                 "v1",
                 "Pod",
@@ -58,10 +58,7 @@ impl Maker {
         let container =
             |name: &str, cpu: &str| json!({"name": name, "image": "pause", "resources": {"requests": {"cpu": cpu}}});
         if self.chance(15) {
-            push(
-                &mut spec["initContainers"],
-                merged(container("sidecar", "200m"), &json!({"restartPolicy": "Always"})),
-            );
+            push(&mut spec["initContainers"], merged(container("sidecar", "200m"), json!({"restartPolicy": "Always"})));
         }
         if self.chance(15) {
             push(&mut spec["initContainers"], container("setup", "1400m"));
@@ -87,10 +84,10 @@ impl Maker {
         };
         let by_version =
             self.chance(15).then(|| json!({self.one(&["matchLabelKeys", "mismatchLabelKeys"]): ["version"]}));
-        let by_version = by_version.filter(|_| key == names::HOSTNAME || !self.case.is_order_free);
+        let by_version = if key == names::HOSTNAME || !self.case.is_order_free { by_version } else { None };
         merged(
             merged(json!({"topologyKey": key, "labelSelector": selecting(app)}), &reach),
-            &by_version.unwrap_or(json!({})),
+            by_version.unwrap_or(json!({})),
         )
     }
 
@@ -125,7 +122,7 @@ impl Maker {
         if self.chance(15) {
             let port = json!({"containerPort": 80, "hostPort": self.one(&[8000, 8001]), "protocol": self.one(&["TCP", "UDP"])});
             spec["containers"][0]["ports"] =
-                json!([merged(port, &json!({"hostIP": self.one(&[None, Some("127.0.0.2"), Some("127.0.0.3")])}))]);
+                json!([merged(port, json!({"hostIP": self.one(&[None, Some("127.0.0.2"), Some("127.0.0.3")])}))]);
         }
         if self.chance(25) {
             let app = self.one(&[at, other]);

@@ -156,8 +156,7 @@ impl Maker {
 
     /// A pod spec for the case's nodes, with required node affinity and tolerations by chance.
     fn pod_spec(&mut self, requests: &Value) -> Value {
-        let container =
-            merged(json!({"name": "main", "image": "pause"}), &json!({"resources": {"requests": requests}}));
+        let container = merged(json!({"name": "main", "image": "pause"}), json!({"resources": {"requests": requests}}));
         let mut spec =
             json!({"serviceAccountName": "app", "nodeSelector": {"case": self.case.name}, "containers": [container]});
         if self.chance(40) {
@@ -176,7 +175,7 @@ impl Maker {
     fn daemon(&mut self, at: u32) {
         let requests = json!({"cpu": self.one(&["50m", "200m", "400m"]), "memory": "100Mi"});
         let requests = if self.chance(25) { Value::Null } else { requests };
-        let mut spec = merged(self.pod_spec(&requests), &json!({"priorityClassName": "system-node-critical"}));
+        let mut spec = merged(self.pod_spec(&requests), json!({"priorityClassName": "system-node-critical"}));
         if self.chance(50) {
             spec["tolerations"] = json!([{"operator": "Exists"}]);
         }

@@ -72,7 +72,11 @@ impl Client {
             None => effect(&mut self.cluster.store()),
             Some(0) => Err(ClusterError::Refused { code: 429, message: "too many requests".to_owned() }),
             Some(1) => Err(lost()),
-            Some(_) => effect(&mut self.cluster.store()).map_or_else(|_| Err(lost()), |_| Err(lost())),
+            // The call takes effect, and its answer is lost.
+            Some(_) => {
+                _ = effect(&mut self.cluster.store());
+                Err(lost())
+            }
         };
         tokio::time::sleep(trip()).await;
         self.line.restored().await;
@@ -112,10 +116,8 @@ impl Cluster for Client {
                     if page.is_some() { (410, "the list has expired") } else { (429, "too many requests") };
                 return Err(ClusterError::Refused { code, message: message.to_owned() });
             }
-            let last = page
-                .as_deref()
-                .and_then(|last| last.split_once('/'))
-                .map(|(space, name)| Key::namespaced(kind, space, name));
+            let last = page.as_deref().and_then(|last| last.split_once('/'));
+            let last = last.map(|(space, name)| Key::namespaced(kind, space, name));
             let is_wanted = |(key, object): &(&Key, &Arc<Value>)| {
                 last.as_ref().is_none_or(|last| *key > last)
                     && match among {

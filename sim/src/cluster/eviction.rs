@@ -35,10 +35,8 @@ impl Store {
             match &with_selector.filter(|(.., selector)| selects(selector, &pod)).collect::<Vec<_>>()[..] {
                 [] => {}
                 [(budget, spec, selector)] if !self.allows(budget, spec, selector, is_ready(&pod)) => {
-                    return Err(ClusterError::Refused {
-                        code: 429,
-                        message: format!("the eviction would violate {budget}"),
-                    });
+                    let message = format!("the eviction would violate {budget}");
+                    return Err(ClusterError::Refused { code: 429, message });
                 }
                 [_] => {}
                 // The API server answers 500, even if both would allow it.

@@ -119,13 +119,11 @@ impl<'a> Filters<'a> {
                 *counts.entry(domain).or_default() += counted.count() as u32;
             }
         }
-        let least = counts.values().copied().min().filter(|_| counts.len() >= spread.min_domains as usize).unwrap_or(0);
+        let has_enough = counts.len() >= spread.min_domains as usize;
+        let least = if has_enough { counts.values().copied().min().unwrap_or(0) } else { 0 };
         let own = u32::from(self.selects(&spread.pods, self.pod));
-        counts
-            .into_iter()
-            .filter(|(_, count)| count + own - least > spread.max_skew)
-            .map(|(domain, _)| domain.clone())
-            .collect()
+        let crowded = counts.into_iter().filter(|(_, count)| count + own - least > spread.max_skew);
+        crowded.map(|(domain, _)| domain.clone()).collect()
     }
 
     pub fn preferences(&self) -> Preferences<'a> {

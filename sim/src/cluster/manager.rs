@@ -85,7 +85,8 @@ impl Manager {
                 let is_unbound = change.new.is_some() && object["spec"]["nodeName"].is_null();
                 _ = if is_unbound { self.unbound.insert(id) } else { self.unbound.remove(&id) };
                 let was_bound = !is_unbound && change.old.as_ref().is_some_and(|old| old["spec"]["nodeName"].is_null());
-                if let Some(node) = object["spec"]["nodeName"].as_str().filter(|_| was_bound)
+                if was_bound
+                    && let Some(node) = object["spec"]["nodeName"].as_str()
                     && self.cluster.store().get(&Key::new(Kind::Node, node)).is_err()
                 {
                     self.plan(Work::Orphans(node.to_owned()), after(change.at, ORPHANS_COLLECTED_AFTER));
@@ -97,10 +98,9 @@ impl Manager {
                 // A StatefulSet also waits for each pod to be Ready.
                 let concerns =
                     |owner: &Key| change.new.is_none() || change.starts_deletion() || owner.kind == Kind::StatefulSet;
-                controller_of(key, object)
-                    .filter(concerns)
-                    .into_iter()
-                    .for_each(|owner| self.plan(Work::Workload(owner), soon));
+                if let Some(owner) = controller_of(key, object).filter(concerns) {
+                    self.plan(Work::Workload(owner), soon);
+                }
             }
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet => {
                 self.plan(Work::Workload(key.clone()), soon);
@@ -111,12 +111,9 @@ impl Manager {
             Kind::NodeClaim if change.old.is_none() => {
                 let pools: Vec<_> =
                     self.cluster.store().list(Kind::NodePool).map(|(_, pool)| uid(pool).to_owned()).collect();
-                let owners = super::items(&object["metadata"]["ownerReferences"])
-                    .iter()
-                    .filter_map(|owner| owner["uid"].as_str());
-                owners
-                    .filter(|owner| !pools.iter().any(|pool| pool == owner))
-                    .for_each(|owner| self.plan(Work::Dependents(owner.to_owned()), soon));
+                for owner in super::owner_uids(object).filter(|owner| !pools.iter().any(|pool| pool == owner)) {
+                    self.plan(Work::Dependents(owner.to_owned()), soon);
+                }
             }
             _ => {}
         }
@@ -124,7 +121,9 @@ impl Manager {
 
     fn bind(&mut self, store: &mut Store) {
         store.bind_due();
-        store.next_binding().into_iter().for_each(|time| self.plan(Work::Bind, time));
+        if let Some(time) = store.next_binding() {
+            self.plan(Work::Bind, time);
+        }
     }
 
     fn work(&mut self, now: Timestamp) {
@@ -136,7 +135,9 @@ impl Manager {
                 Work::Node(node) => {
                     nodes::reflect_readiness(store, node);
                     workloads::run_daemons_on(store, node);
-                    nodes::evict_intolerant(store, node).into_iter().for_each(|again| self.plan(work.clone(), again));
+                    if let Some(again) = nodes::evict_intolerant(store, node) {
+                        self.plan(work.clone(), again);
+                    }
                 }
                 Work::Orphans(node) => nodes::collect_orphans(store, node),
                 Work::Dependents(owner) => {

@@ -47,7 +47,10 @@ pub fn reflect_readiness(store: &mut Store, name: &str) {
     if taints != old {
         store.edit(&key, |node| node["spec"]["taints"] = json!(taints));
     }
-    for pod in pods_on(store, name).iter().filter(|_| wanted.is_some()) {
+    if wanted.is_none() {
+        return;
+    }
+    for pod in &pods_on(store, name) {
         if store.get(pod).is_ok_and(|pod| is_ready(&pod)) {
             store.edit(pod, |pod| {
                 pod["status"]["conditions"] = json!([{"type": "Ready", "status": "False", "lastTransitionTime": now}]);
@@ -61,8 +64,11 @@ pub fn evict_intolerant(store: &mut Store, name: &str) -> Option<Timestamp> {
     let (node, now) = (store.get(&Key::new(Kind::Node, name)).ok()?, store.now());
     let taints = items(&node["spec"]["taints"]).iter().filter(|taint| taint["effect"] == "NoExecute");
     let taints: Vec<core::Taint> = taints.filter_map(|taint| decode(taint).ok()).collect();
+    if taints.is_empty() {
+        return None;
+    }
     let mut next = None::<Timestamp>;
-    for key in pods_on(store, name).into_iter().filter(|_| !taints.is_empty()) {
+    for key in pods_on(store, name) {
         let Ok(pod) = store.get(&key) else { continue };
         let tolerations: Vec<core::Toleration> = decode(&pod["spec"]["tolerations"]).unwrap_or_default();
         match taints.iter().filter_map(|taint| tolerated_until(&tolerations, taint, now)).min() {
@@ -73,15 +79,13 @@ pub fn evict_intolerant(store: &mut Store, name: &str) -> Option<Timestamp> {
     next
 }
 
-/// `None` is for good.
+/// `None` if the taint is tolerated for ever.
 fn tolerated_until(tolerations: &[core::Toleration], taint: &core::Taint, now: Timestamp) -> Option<Timestamp> {
     let parsed = Taint::from_core(taint).ok()?;
     let matching = tolerations.iter().find(|own| Toleration::from_core(own).is_ok_and(|own| own.tolerates(&parsed)));
     let seconds = matching.map_or(Some(0), |own| own.toleration_seconds)?;
-    Some(after(
-        taint.time_added.as_ref().map_or(now, |time| time.0),
-        Duration::from_secs(seconds.try_into().unwrap_or(0)),
-    ))
+    let added = taint.time_added.as_ref().map_or(now, |time| time.0);
+    Some(after(added, Duration::from_secs(seconds.try_into().unwrap_or(0))))
 }
 
 /// Removes the pods of a Node that is gone.

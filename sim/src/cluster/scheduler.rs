@@ -24,10 +24,10 @@ struct Pass<'a> {
     store: &'a mut Store,
     /// With the assumed pods on their nodes.
     model: Snapshot,
-    /// Each with what is left of it.
+    /// Each with its free resources.
     nodes: Vec<(Arc<Node>, Resources)>,
     nominees: BTreeMap<Symbol, Vec<Arc<Pod>>>,
-    /// Of the pods that have a node.
+    /// The lowest priority of any pod that has a node. No pod at or below it can preempt.
     least_priority: i32,
 }
 

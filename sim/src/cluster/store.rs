@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::binding::Assumed;
-use super::{is_deleting, items, uid};
+use super::{is_deleting, items, owner_uids, uid};
 
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 const DEFAULT_TOLERATION_SECONDS: u64 = 300;
@@ -106,11 +106,12 @@ impl Store {
 
     /// A new object as it would be stored.
     pub(crate) fn admitted(&self, kind: Kind, mut object: Value) -> ClusterResult<(Key, Value)> {
-        let meta = object
-            .get_mut("metadata")
-            .and_then(Value::as_object_mut)
-            .ok_or_else(|| invalid("metadata: is required"))?;
-        if let Some(start) = meta.get("generateName").and_then(Value::as_str).filter(|_| !meta.contains_key("name")) {
+        let Some(Value::Object(meta)) = object.get_mut("metadata") else {
+            return Err(invalid("metadata: is required"));
+        };
+        if !meta.contains_key("name")
+            && let Some(start) = meta.get("generateName").and_then(Value::as_str)
+        {
             meta.insert("name".to_owned(), json!(format!("{start}{:05x}", self.version)));
         }
         if kind.is_namespaced() && meta.get("namespace").is_none_or(Value::is_null) {
@@ -131,7 +132,9 @@ impl Store {
             return Err(ClusterError::Conflict(format!("{key} exists")));
         }
         // Only a Node is made with its status.
-        if let Some(fields) = object.as_object_mut().filter(|_| kind != Kind::Node) {
+        if kind != Kind::Node
+            && let Some(fields) = object.as_object_mut()
+        {
             fields.remove("status");
         }
         if kind == Kind::Pod {
@@ -172,10 +175,8 @@ impl Store {
     pub fn patch(&mut self, key: &Key, part: Part, patch: &Value, by: Writer) -> ClusterResult<Arc<Value>> {
         let old = self.get(key)?;
         for field in ["resourceVersion", "uid"] {
-            if patch["metadata"]
-                .get(field)
-                .is_some_and(|expected| !expected.is_null() && *expected != old["metadata"][field])
-            {
+            let expected = &patch["metadata"][field];
+            if !expected.is_null() && *expected != old["metadata"][field] {
                 return Err(ClusterError::Conflict(format!("{key} has another {field}")));
             }
         }
@@ -203,11 +204,8 @@ impl Store {
         }
         let Ok(old) = self.get(&key) else { return self.create(kind, object.clone(), Writer::Other).map(drop) };
         let mut new = Value::clone(&old);
-        let meta = object["metadata"].as_object().into_iter().flatten();
-        let meta: serde_json::Map<_, _> = meta
-            .filter(|(field, _)| ["labels", "annotations"].contains(&field.as_str()))
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect();
+        let mut meta = object["metadata"].as_object().cloned().unwrap_or_default();
+        meta.retain(|field, _| ["labels", "annotations"].contains(&field.as_str()));
         json_patch::merge(&mut new["metadata"], &Value::Object(meta));
         // A pod's spec cannot be changed.
         if kind != Kind::Pod && object["spec"].is_object() {
@@ -280,16 +278,14 @@ impl Store {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
             None => self.objects.remove(&key),
         };
-        let owners = |object: &Option<Arc<Value>>| -> Vec<String> {
-            let references = object.iter().flat_map(|object| items(&object["metadata"]["ownerReferences"]));
-            references.filter_map(|owner| owner["uid"].as_str().map(str::to_owned)).collect()
-        };
-        for owner in owners(&old) {
-            if self.dependents.get_mut(&owner).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
-                self.dependents.remove(&owner);
+        for owner in old.iter().flat_map(|old| owner_uids(old)) {
+            if self.dependents.get_mut(owner).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+                self.dependents.remove(owner);
             }
         }
-        owners(&new).into_iter().for_each(|owner| _ = self.dependents.entry(owner).or_default().insert(key.clone()));
+        for owner in new.iter().flat_map(|new| owner_uids(new)) {
+            self.dependents.entry(owner.to_owned()).or_default().insert(key.clone());
+        }
         let change = Change { key, old, new, by, at: self.now() };
         self.subscribers.retain(|(kind, sender)| {
             kind.is_some_and(|kind| kind != change.key.kind) || sender.send(change.clone()).is_ok()
@@ -317,12 +313,10 @@ impl Store {
                 Some(class) => _ = model.classes.insert(id.name, class),
                 None => _ = model.classes.remove(&id.name),
             },
-            Kind::NodeOverlay => {
-                model.overlays = {
-                    let new = read(object)?;
-                    model.overlays.alter(|_| new, id.name)
-                }
-            }
+            Kind::NodeOverlay => match read(object)? {
+                Some(overlay) => _ = model.overlays.insert(id.name, overlay),
+                None => _ = model.overlays.remove(&id.name),
+            },
             Kind::CapacityBuffer => _ = read::<CapacityBuffer>(object)?,
             kind => _ = kind.as_context().map(|kind| model.set_context(kind, &id, object)).transpose()?,
         }

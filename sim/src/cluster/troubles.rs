@@ -1,4 +1,4 @@
-//! What ails the API server, as the controller meets it.
+//! The API server's faults. Only the controller's calls and watches meet them.
 
 use std::collections::BTreeMap;
 

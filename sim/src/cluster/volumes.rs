@@ -65,7 +65,7 @@ async fn provision(cluster: &dyn Cluster, claim: &Value, takes: Duration) -> Clu
     let topology = if is_local { names::HOSTNAME } else { names::ZONE };
     let place = match selected.as_str() {
         Some(node) => match cluster.get(&Key::new(Kind::Node, node)).await {
-            // That has kube-scheduler choose again.
+            // Without the annotation, kube-scheduler chooses another node.
             Err(ClusterError::NotFound) => {
                 let withdrawal = json!({"metadata": {"uid": meta["uid"], "annotations": {SELECTED_NODE: null}}});
                 return cluster.patch(&key, Part::Main, &withdrawal).await.map(drop);

@@ -82,11 +82,10 @@ impl Watch {
                 Some(changes) => changes.recv().await,
                 None => None,
             };
-            let due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
-            let stale_until = self.cluster.troubles().stale_until.get(&self.kind).copied();
-            let due = stale_until
-                .filter(|_| self.reader == Writer::Controller && change.is_some())
-                .map_or(due, |end| end.max(due));
+            let mut due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
+            if self.reader == Writer::Controller && change.is_some() {
+                due = self.cluster.troubles().stale_until.get(&self.kind).map_or(due, |end| due.max(*end));
+            }
             if due > self.cluster.clock.now() {
                 tokio::time::sleep(self.cluster.clock.until(due)).await;
             }
@@ -100,7 +99,8 @@ impl Watch {
             let throttled_until = self.cluster.troubles().throttled.1;
             let expires = self.throttled_share() > 0.0 && self.expired_for != throttled_until;
             self.expired_for = throttled_until;
-            match change.filter(|_| !expires) {
+            match change {
+                _ if expires => self.list(),
                 Some(Change { new: Some(object), .. }) => self.deliver(WatchEvent::Applied(object)),
                 Some(Change { old: Some(object), .. }) => self.deliver(WatchEvent::Deleted(object)),
                 _ => self.list(),
@@ -110,7 +110,7 @@ impl Watch {
 
     fn deliver(&mut self, event: WatchEvent) {
         match self.rng.random::<f64>() / self.link.replay {
-            // What happened since the last event is then seen only by its result.
+            // The watch lists again, and so skips the changes since its last event.
             draw if draw < RELIST_SHARE => self.changes = None,
             draw if draw < 1.0 => self.ready.extend([event.clone(), event]),
             _ => self.ready.push_back(event),

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind};
 use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Daemon, Node};
 use serde_json::{Value, json};
 
 use super::{Store, Writer, is_deleting, is_ready, items, uid};
@@ -69,18 +68,13 @@ fn replica_set(store: &mut Store, key: &Key, set: &Value) {
     let mut pods = store.dependents(uid(set));
     pods.retain(|(_, pod)| !is_deleting(pod));
     for _ in pods.len()..replicas(set) {
-        _ = store.create(
-            Kind::Pod,
-            pod(offspring(key, set, "generateName", &format!("{}-", key.name)), set),
-            Writer::Other,
-        );
+        let metadata = offspring(key, set, "generateName", &format!("{}-", key.name));
+        _ = store.create(Kind::Pod, pod(metadata, set), Writer::Other);
     }
     // Those that have got least far go first, and then the youngest.
     pods.sort_by_cached_key(|(_, pod)| {
-        (
-            Reverse((pod["spec"]["nodeName"].is_string(), is_ready(pod))),
-            pod["metadata"]["creationTimestamp"].to_string(),
-        )
+        let progress = (pod["spec"]["nodeName"].is_string(), is_ready(pod));
+        (Reverse(progress), pod["metadata"]["creationTimestamp"].to_string())
     });
     pods.iter().skip(replicas(set)).for_each(|(pod, _)| _ = store.delete(pod, "", None, Writer::Other));
 }
@@ -105,7 +99,10 @@ fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
         }
         outdated = current.ok().filter(|pod| pod["metadata"]["labels"][REVISION] != revision(set)).or(outdated);
     }
-    if let Some(pod) = outdated.filter(|_| are_all_up && set["spec"]["updateStrategy"]["type"] != "OnDelete") {
+    if are_all_up
+        && set["spec"]["updateStrategy"]["type"] != "OnDelete"
+        && let Some(pod) = outdated
+    {
         _ = store.delete(&Key::of(Kind::Pod, &pod), "", None, Writer::Other);
     }
 }
@@ -121,21 +118,13 @@ fn create_with_volumes(store: &mut Store, key: &Key, set: &Value, name: &str) ->
         _ = store.create(Kind::VolumeClaim, object, Writer::Other);
         volumes.push(json!({"name": own, "persistentVolumeClaim": {"claimName": claim}}));
     }
-    json_patch::merge(
-        &mut pod,
-        &json!({"metadata": {"labels": {REVISION: revision(set)}}, "spec": {"volumes": volumes}}),
-    );
+    let own = json!({"metadata": {"labels": {REVISION: revision(set)}}, "spec": {"volumes": volumes}});
+    json_patch::merge(&mut pod, &own);
     store.create(Kind::Pod, pod, Writer::Other)
 }
 
 pub fn daemon_pod(set: &Key, node: &str) -> Key {
     Key::namespaced(Kind::Pod, &set.namespace, &format!("{}-{node}", set.name))
-}
-
-/// Whether the DaemonSet makes a pod for the node.
-fn runs_on(daemon: &Daemon, node: &Node) -> bool {
-    let placement = &daemon.class.placement;
-    placement.terms.iter().any(|term| term.matches(&node.labels)) && placement.tolerates(&node.taints)
 }
 
 pub fn run_daemons_on(store: &mut Store, name: &str) {
@@ -146,17 +135,15 @@ pub fn run_daemons_on(store: &mut Store, name: &str) {
         let (own, Ok(set)) = (daemon_pod(&key, name), store.get(&key)) else { continue };
         if !placement.terms.iter().any(|term| term.matches(&node.labels)) {
             _ = store.delete(&own, "", None, Writer::Other);
-        } else if runs_on(&daemon, &node) && store.get(&own).is_err() {
+        } else if placement.tolerates(&node.taints) && store.get(&own).is_err() {
             let mut pod = pod(offspring(&key, &set, "name", &own.name), &set);
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
             let pinned = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
             let added = [("not-ready", "NoExecute"), ("unreachable", "NoExecute"), ("unschedulable", "NoSchedule")]
                 .map(|(name, effect)| json!({"key": format!("node.kubernetes.io/{name}"), "operator": "Exists", "effect": effect}));
             let tolerations = [items(&pod["spec"]["tolerations"]), &added].concat();
-            json_patch::merge(
-                &mut pod["spec"],
-                &json!({"affinity": {"nodeAffinity": pinned}, "tolerations": tolerations}),
-            );
+            let own = json!({"affinity": {"nodeAffinity": pinned}, "tolerations": tolerations});
+            json_patch::merge(&mut pod["spec"], &own);
             _ = store.create(Kind::Pod, pod, Writer::Other);
         }
     }

@@ -85,15 +85,13 @@ impl Hardware {
         }
         let (kind, kubelet) = (&machine.kind, &config["kubelet"]);
         let mut taints = kubelet["config"]["registerWithTaints"].as_array().cloned().unwrap_or_default();
-        taints.extend(
-            fault(FaultKind::UnknownTaint).map(|_| json!({"key": "example.com/unknown", "effect": "NoSchedule"})),
-        );
+        if fault(FaultKind::UnknownTaint).is_some() {
+            taints.push(json!({"key": "example.com/unknown", "effect": "NoSchedule"}));
+        }
 
         let (device, usual_gib) = machine.image.system.data_disk();
-        let store = kind
-            .local_nvme_gb
-            .or(kind.other_disks_gb)
-            .filter(|_| config["instance"]["localStorage"]["strategy"] == "RAID0");
+        let is_raid = config["instance"]["localStorage"]["strategy"] == "RAID0";
+        let store = if is_raid { kind.local_nvme_gb.or(kind.other_disks_gb) } else { None };
         let volume = machine.template.disks.get(device).unwrap_or(&usual_gib).saturating_mul(1 << 30);
         let share = |kind| fault(kind).and_then(|fault| fault.percent).map(|percent| percent / 100.0);
         // The kernel keeps a share for its page tables, and a little for itself.
@@ -158,23 +156,24 @@ fn attachments(machine: &Machine) -> u32 {
 
 /// NVIDIA and Neuron devices need the image with their drivers.
 fn devices(machine: &Machine) -> Vec<(&'static str, u32)> {
-    let gpu = machine.kind.gpu.iter().filter_map(|gpu| match gpu.manufacturer.as_str() {
+    let mut all = Vec::from_iter(machine.kind.gpu.iter().filter_map(|gpu| match gpu.manufacturer.as_str() {
         "NVIDIA" if machine.image.drives_nvidia => Some(("nvidia.com/gpu", gpu.count)),
         "AMD" => Some(("amd.com/gpu", gpu.count)),
         "Habana" => Some(("habana.ai/gaudi", gpu.count)),
         _ => None,
-    });
-    let neuron = machine.kind.neuron.iter().filter(|_| machine.image.drives_neuron).flat_map(|chip| {
-        [
-            ("aws.amazon.com/neuron", chip.count),
-            ("aws.amazon.com/neuroncore", chip.count * chip.cores_each.unwrap_or(0)),
-        ]
-    });
+    }));
+    if machine.image.drives_neuron
+        && let Some(chip) = &machine.kind.neuron
+    {
+        all.push(("aws.amazon.com/neuron", chip.count));
+        all.push(("aws.amazon.com/neuroncore", chip.count * chip.cores_each.unwrap_or(0)));
+    }
     let is_windows = matches!(machine.image.system, System::Windows(_));
     let networking = [
         ("vpc.amazonaws.com/efa", machine.template.fabric_adapters),
         ("vpc.amazonaws.com/pod-eni", machine.kind.branch_interfaces()),
         ("vpc.amazonaws.com/PrivateIPv4Address", if is_windows { machine.kind.addresses_per_interface - 1 } else { 0 }),
     ];
-    gpu.chain(neuron).chain(networking.into_iter().filter(|(_, count)| *count > 0)).collect()
+    all.extend(networking.into_iter().filter(|(_, count)| *count > 0));
+    all
 }

@@ -62,13 +62,8 @@ pub struct Kubelet {
 impl Kubelet {
     pub fn new(shared: Arc<Kubelets>, machine: &Machine, hardware: Hardware) -> Self {
         let ready_at = after(machine.launched_at, shared.timing.boot);
-        let slowness = machine
-            .faults
-            .iter()
-            .filter(|fault| fault.kind == FaultKind::SlowBoot)
-            .filter_map(|fault| fault.delay)
-            .max();
-        let whole_at = after(ready_at, slowness.unwrap_or_default().0);
+        let slow_boots = machine.faults.iter().filter(|fault| fault.kind == FaultKind::SlowBoot);
+        let whole_at = after(ready_at, slow_boots.filter_map(|fault| fault.delay).max().unwrap_or_default().0);
         Self {
             node: Key::new(Kind::Node, &machine.node_name),
             instance_id: machine.id.clone(),
@@ -102,24 +97,14 @@ impl Kubelet {
                     clock.after(RETRY_AFTER)
                 }
             };
-            let times = [
-                self.registers_at,
-                self.ready_at,
-                self.devices_at,
-                self.untainted_at,
-                self.ends_at,
-                self.renews_at,
-                retry_at,
-            ];
-            let next = times
-                .into_iter()
-                .chain(self.pods.times())
-                .filter(|time| *time > now)
-                .fold(after(now, Duration::from_secs(86_400)), Timestamp::min);
+            let boot = [self.registers_at, self.ready_at, self.devices_at, self.untainted_at];
+            let times = boot.into_iter().chain([self.ends_at, self.renews_at, retry_at]).chain(self.pods.times());
+            let next = times.filter(|time| *time > now).fold(after(now, Duration::from_secs(86_400)), Timestamp::min);
             if let Ok(Some(first)) = tokio::time::timeout(clock.until(next), mail.recv()).await {
-                std::iter::once(first)
-                    .chain(std::iter::from_fn(|| mail.try_recv().ok()))
-                    .for_each(|message| self.take(message));
+                self.take(first);
+                while let Ok(message) = mail.try_recv() {
+                    self.take(message);
+                }
             }
         }
         drop(mail);
@@ -187,9 +172,11 @@ impl Kubelet {
         if !self.startup_taints.is_empty() && self.is_tainted != (now < self.untainted_at) {
             self.set_startup_taints(!self.is_tainted).await?;
         }
-        for pod in self.pods.due(now).iter().filter(|_| report.is_ready) {
-            self.pods.advance(pod).await?;
-            self.renew_lease().await?;
+        if report.is_ready {
+            for pod in self.pods.due(now) {
+                self.pods.advance(&pod).await?;
+                self.renew_lease().await?;
+            }
         }
         self.pods.detach_due(now).await
     }
@@ -287,13 +274,13 @@ impl Kubelet {
             Err(ClusterError::NotFound) => {}
             node => {
                 let node = node?;
-                let is_startup = |held: &Value| {
-                    self.startup_taints
-                        .iter()
-                        .any(|taint| taint["key"] == held["key"] && taint["effect"] == held["effect"])
-                };
-                let others = node["spec"]["taints"].as_array().into_iter().flatten().filter(|held| !is_startup(held));
-                let taints: Vec<_> = others.chain(self.startup_taints.iter().filter(|_| present)).collect();
+                let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+                let is_same =
+                    |one: &Value, other: &Value| one["key"] == other["key"] && one["effect"] == other["effect"];
+                taints.retain(|held| !self.startup_taints.iter().any(|taint| is_same(taint, held)));
+                if present {
+                    taints.extend_from_slice(&self.startup_taints);
+                }
                 let patch = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
                 self.shared.cluster.patch(&self.node, Part::Main, &patch).await?;
             }

@@ -26,7 +26,7 @@ use crate::cluster::{is_deleting, is_ready};
 /// How the control plane learns that a kubelet lives.
 pub enum Heartbeat {
     Lease,
-    /// It is told when one falls silent, which spares a simulated day some million renewals.
+    /// No Lease is renewed, which saves millions of calls in a simulated day. This is called when a kubelet falls silent.
     Implied(Box<dyn Fn(&str) + Send + Sync>),
 }
 
@@ -120,7 +120,7 @@ fn applied(event: WatchEvent) -> Option<Arc<Value>> {
     if let WatchEvent::Applied(object) = event { Some(object) } else { None }
 }
 
-/// All that is read from a claim: in a real cluster, the agents that lift these taints know them.
+/// A kubelet reads nothing else from its claim. In a real cluster, the agents that lift these taints know them.
 fn startup_taints(claim: &Value) -> Option<(String, Message)> {
     let instance = cloud::instance_id(claim["status"]["providerID"].as_str()?)?;
     Some((instance.to_owned(), Message::StartupTaints(claim["spec"]["startupTaints"].as_array()?.clone())))

@@ -53,10 +53,8 @@ fn node_config(user_data: &str) -> anyhow::Result<Value> {
 }
 
 fn pairs(list: &str, sign: char) -> Map<String, Value> {
-    list.split(',')
-        .filter_map(|pair| pair.split_once(sign))
-        .map(|(key, value)| (key.to_owned(), value.into()))
-        .collect()
+    let pairs = list.split(',').filter_map(|pair| pair.split_once(sign));
+    pairs.map(|(key, value)| (key.to_owned(), value.into())).collect()
 }
 
 fn taint(key: &str, value: &str, effect: &str) -> Value {
@@ -85,12 +83,11 @@ fn kubelet_of(flags: &str) -> Value {
             }
             "register-with-taints" => {
                 let all = value.split(',').filter_map(|own| own.rsplit_once(':'));
-                all.map(|(start, effect)| {
-                    start
-                        .split_once('=')
-                        .map_or_else(|| taint(start, "", effect), |(key, value)| taint(key, value, effect))
-                })
-                .collect()
+                let read = |(start, effect): (&str, &str)| {
+                    let (key, value) = start.split_once('=').unwrap_or((start, ""));
+                    taint(key, value, effect)
+                };
+                all.map(read).collect()
             }
             _ if value.contains('<') => pairs(value, '<').into(),
             _ if value.contains('=') => pairs(value, '=').into(),
@@ -131,12 +128,8 @@ fn shell_script(user_data: &str) -> anyhow::Result<Value> {
     let words = call
         .and_then(|call| shlex::split(call.lines().next()?))
         .ok_or_else(|| anyhow::anyhow!("nothing calls {EKS_SCRIPT}"))?;
-    let options = words
-        .windows(2)
-        .skip(1)
-        .step_by(2)
-        .take_while(|pair| pair[0].starts_with("--"))
-        .map(|pair| (pair[0].clone(), pair[1].clone()));
+    let pairs = words.windows(2).skip(1).step_by(2).take_while(|pair| pair[0].starts_with("--"));
+    let options = pairs.map(|pair| (pair[0].clone(), pair[1].clone()));
     let names = ["--apiserver-endpoint", "--b64-cluster-ca", "--kubelet-extra-args", "--dns-cluster-ip"];
     Ok(from_options(words.first().cloned(), options.collect(), names, &others))
 }
@@ -152,12 +145,8 @@ fn powershell(user_data: &str) -> anyhow::Result<Value> {
         .filter_map(|pair| Some((pair[0].split_whitespace().last()?.to_owned(), pair[1].to_owned())));
     let mut options = BTreeMap::from_iter(options);
     let names = ["-APIServerEndpoint", "-Base64ClusterCA", "-KubeletExtraArgs", "-DNSClusterIP"];
-    Ok(from_options(
-        options.remove("-EKSClusterName"),
-        options,
-        names,
-        &[before.rsplit_once('\n').map_or("", |(own, _)| own)],
-    ))
+    let own_script = before.rsplit_once('\n').map_or("", |(own, _)| own);
+    Ok(from_options(options.remove("-EKSClusterName"), options, names, &[own_script]))
 }
 
 fn bottlerocket(user_data: &str) -> anyhow::Result<Value> {

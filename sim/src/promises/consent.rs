@@ -17,7 +17,7 @@ use crate::cluster::{Change, Writer};
 
 #[derive(Default)]
 pub struct Consent {
-    /// The claims whose voluntary order has been held against the budget.
+    /// The claims whose voluntary order has already been checked against the budget.
     ordered: BTreeSet<String>,
     drains: Drains,
     /// By pool.
@@ -83,7 +83,7 @@ impl Consent {
         world: &World<'_>,
         allowances: &mut Allowances,
     ) -> Verdict {
-        let Some(reason) = claim.budget_reason().filter(|_| change.new.is_some()) else {
+        let (Some(reason), Some(_)) = (claim.budget_reason(), &change.new) else {
             self.ordered.remove(&claim.name);
             return Ok(());
         };
@@ -110,7 +110,7 @@ impl Consent {
         ))
     }
 
-    /// Takes each fact as it was most in the order's favour, at any moment from then on.
+    /// The controller may have decided on a view of any moment since `from`, so each fact is taken at its most lenient.
     fn tally(&self, ordered: &Claim, reason: &str, from: Timestamp, world: &World<'_>) -> Tally {
         let (records, pool) = (world.records, &ordered.pool);
         let size = self.sizes.get(pool);

@@ -17,7 +17,7 @@ pub const ROUNDING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Drains {
-    /// By node name, when its drain must end for a reason that the controller has not made up.
+    /// By node name, when its drain must end. A deadline that only the controller has stated does not count.
     deadlines: BTreeMap<String, Timestamp>,
     by_claim: BTreeMap<String, Drain>,
 }

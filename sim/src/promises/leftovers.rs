@@ -78,10 +78,8 @@ fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
             .then_some("is still being retired, and no pod blocks that");
     }
     let node = records.node_of(claim)?;
-    let is_tainted = node
-        .taints()
-        .iter()
-        .any(|taint| [names::DISRUPTED_TAINT, names::RESERVED_TAINT].iter().any(|key| taint["key"] == *key));
+    let closing = [names::DISRUPTED_TAINT, names::RESERVED_TAINT];
+    let is_tainted = node.taints().iter().any(|taint| closing.iter().any(|key| taint["key"] == *key));
     (is_tainted || annotation(&node.object, names::HELD).is_some()).then_some("stays, and its node is still closed")
 }
 
@@ -97,9 +95,6 @@ fn waits_its_turn(claim: &Claim, world: &World<'_>) -> bool {
             || ((other.deleted_at, &other.name) < (claim.deleted_at, &claim.name)
                 && !world.records.is_blocked(other, world.now))
     };
-    is_forced(claim)
-        && world
-            .records
-            .claims_of(&claim.pool)
-            .any(|other| other.name != claim.name && is_forced(other) && is_ahead(other))
+    let mut others = world.records.claims_of(&claim.pool).filter(|other| other.name != claim.name);
+    is_forced(claim) && others.any(|other| is_forced(other) && is_ahead(other))
 }

@@ -21,7 +21,7 @@ pub struct Limits {
     peaks: BTreeMap<String, u64>,
 }
 
-/// What runs beside a new instance, that one included.
+/// What counts against a limit once a new instance runs, that one included.
 #[derive(Default)]
 struct Usage {
     all: Amounts,
@@ -109,7 +109,7 @@ impl Limits {
 struct Launch<'a> {
     id: &'a str,
     is_replacement: bool,
-    /// The age of the view on which its claim may have been decided.
+    /// The earliest state of the cluster on which its claim may have been decided.
     decided_at: Timestamp,
 }
 
@@ -128,7 +128,7 @@ impl<'a> Launch<'a> {
         let records = world.records;
         let moves = records.moves.under_way_since(self.decided_at);
         let replaced = BTreeSet::from_iter(moves.flat_map(|own| &own.stated.claims));
-        // A replacement has the room of the old nodes. Another claim keeps the room that it had before any replacement.
+        // A replacement need not count the nodes that it replaces. Any other claim need not count later replacements.
         let is_surplus = |claim: &Claim| match self.is_replacement {
             true => replaced.contains(&claim.name),
             false => claim.replaces.is_some() && claim.created_at >= self.decided_at,
@@ -171,7 +171,7 @@ impl<'a> Launch<'a> {
         size
     }
 
-    /// The surplus nodes may be as much again as the limit, and no more.
+    /// Nodes that are being replaced may take the usage up to twice the limit. The others must stay within it.
     fn judge(&self, usage: &Usage, limits: &Amounts, allowances: &mut Allowances) -> Verdict {
         let complaint = |(name, amount, limit): (&str, i64, i64)| {
             format!("has {}, and its limit is {}", sizes::describe(name, amount), sizes::describe(name, limit))

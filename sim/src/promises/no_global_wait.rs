@@ -27,8 +27,8 @@ pub struct NoGlobalWait {
     longest_queue: usize,
     /// When more pods last waited than the queue of Events holds.
     flooded_at: Timestamp,
-    /// By class, the places that claims were bought for since no pod waited for a decision, and how many of them have
-    /// stood in for a dropped Event.
+    /// By pod class, how many pods claims were bought for since the queue was last empty, and how many of those have been
+    /// counted as the decision for a pod whose Event was dropped.
     places: BTreeMap<ClassKey, (u64, u64)>,
     unregistered: BTreeMap<String, Timestamp>,
     /// When EC2 last failed to describe instances.
@@ -127,7 +127,7 @@ impl NoGlobalWait {
         Ok(())
     }
 
-    /// The Events of a flood are dropped, so for its pods the claims that were bought tell of the decision.
+    /// When more pods wait than the queue of Events holds, some get none. A claim that was bought for them counts instead.
     fn takes_a_place(&mut self, id: &NamespacedName, world: &World<'_>, allowances: &mut Allowances) -> bool {
         let Some((bought, taken)) = world.records.pods.get(id).and_then(|pod| self.places.get_mut(&pod.class)) else {
             return false;
@@ -153,7 +153,7 @@ impl NoGlobalWait {
             let (waited, limit) = (world.since(*since), (RETRY + SLACK).saturating_add(watch_delay));
             // Only EC2 can tell whether a Node that is named for an address is the instance that it states.
             let node = world.records.claims.get(claim).and_then(|own| own.node.as_ref());
-            let hidden_at = self.undescribed_at.filter(|_| node.is_some_and(|name| name.starts_with("ip-")));
+            let hidden_at = if node.is_some_and(|name| name.starts_with("ip-")) { self.undescribed_at } else { None };
             let cap = limit.saturating_add(world.conditions.settings.calls.aws_timeout.saturating_mul(2)).as_secs();
             if waited > limit
                 && !hidden_at.is_some_and(|at| {

@@ -28,7 +28,7 @@ pub struct NoHarm {
     given_up: BTreeSet<String>,
     /// By node, when the last pod that has left it had come, and when it was gone.
     last_bound_pods: BTreeMap<String, (Timestamp, Timestamp)>,
-    /// The claims of serving nodes that the controller is ending, neither by choice nor for a deadline.
+    /// The claims whose nodes run pods, and that the controller is ending outside the budgets and without a deadline from AWS.
     forced: BTreeSet<String>,
     /// By pool, the most instances that it has had since none of them was being ended so.
     sizes: BTreeMap<String, usize>,
@@ -47,7 +47,7 @@ impl Check for NoHarm {
             return self.pod_changes(pod, change, world);
         }
         match step {
-            // When a claim is lost, Kubernetes deletes its Node. That is nobody's wish.
+            // A Node without a claim is deleted by Kubernetes' garbage collector, so that does not count as the user's doing.
             Step::Cluster(change) if change.key.kind == Kind::Node && change.by == Writer::Other => {
                 let name = &change.key.name;
                 if change.new.is_none() || (change.starts_deletion() && records.claim_of_node(name).is_some()) {
@@ -77,16 +77,18 @@ impl NoHarm {
             self.last_bound_pods.insert(node.clone(), (bound_at, world.now));
         }
         let is_taken_off = change.by != Writer::Other && change.starts_deletion();
-        match world.records.claim_of_node(node).filter(|_| is_taken_off && !pod.has_controller()) {
-            Some(claim) if !self.is_bound_to_end(node, world) && was_foreseeable(bound_at, claim, world) => {
-                let is_down = world.records.node_of(claim).is_none_or(|own| own.last_down_at >= claim.retiring_since);
-                if is_down || has_set_lifetime(claim) {
-                    return Ok(());
-                }
-                Err(format!("pod {} was taken off its node, and nothing will make it again", pod.id))
+        if is_taken_off
+            && !pod.has_controller()
+            && let Some(claim) = world.records.claim_of_node(node)
+            && !self.is_bound_to_end(node, world)
+            && was_foreseeable(bound_at, claim, world)
+        {
+            let is_down = world.records.node_of(claim).is_none_or(|own| own.last_down_at >= claim.retiring_since);
+            if !is_down && !has_set_lifetime(claim) {
+                return Err(format!("pod {} was taken off its node, and nothing will make it again", pod.id));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     fn claim_changes(
@@ -165,7 +167,7 @@ impl NoHarm {
 
     fn instance_ends(&self, id: &str, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let records = world.records;
-        // Without its Node, Kubernetes has given its pods up. Of one that has only just joined, nobody can know.
+        // Kubernetes has given up the pods of a Node that is gone, and the controller may not have seen one that has just joined.
         let is_known = |node: &&String| records.nodes.get(*node).is_some_and(|own| !world.is_news(own.joined_at));
         let Some(node) = records.node_names.get(id).filter(is_known) else {
             return Ok(());

@@ -32,11 +32,8 @@ impl Check for NoLeak {
             if let Some(old) = old.filter(|old| *old != new) {
                 return Err(format!("{name} has had both {old} and {new}"));
             }
-            if let Some(other) = self
-                .owners
-                .insert(new.clone(), name.clone())
-                .filter(|other| other != name && world.records.claims.contains_key(other))
-            {
+            let earlier = self.owners.insert(new.clone(), name.clone());
+            if let Some(other) = earlier.filter(|other| other != name && world.records.claims.contains_key(other)) {
                 return Err(format!("{other} and {name} both have {new}"));
             }
         }

@@ -22,14 +22,14 @@ const MOST_SECOND_PURCHASES: u64 = 2;
 /// How long before a drain's deadline forces a pod out it may be bought a node.
 const LEAD: Duration = Duration::from_secs(120);
 
-/// The places that a claim was bought for, as far as their pods still wait.
+/// A place is room for one pod of a class. These are the places that a claim was bought for, whose pods still wait.
 struct Places {
     by_class: BTreeMap<ClassKey, u32>,
     /// Its node has booted, so it has taken its pods or never will.
     has_booted: bool,
-    /// Its node has shown that a fault has spoilt it, so its places no longer count.
+    /// A fault has given its node less room than was planned, or a taint, so its places no longer count.
     is_spoilt: bool,
-    /// One more than that of any spoilt node whose pods it was bought for.
+    /// How many spoilt nodes in a row were bought for the same pods before it.
     generation: u32,
 }
 
@@ -59,7 +59,8 @@ impl Check for OneHome {
     fn check(&mut self, step: Step<'_>, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let records = world.records;
         if let Some((id, change)) = step.pod() {
-            if let Some(before) = records.pod_before.as_ref().filter(|_| change.starts_deletion())
+            if change.starts_deletion()
+                && let Some(before) = &records.pod_before
                 && let Some(node) = &before.node
             {
                 let departure =
@@ -80,8 +81,8 @@ impl Check for OneHome {
             }
         }
         let Some((claim, change)) = step.claim(world) else { return Ok(()) };
-        if change.new.is_none() {
-            claim.node.iter().for_each(|node| self.note_loss(node, &claim.name, world));
+        if let (None, Some(node)) = (&change.new, &claim.node) {
+            self.note_loss(node, &claim.name, world);
         }
         match &claim.replaces {
             _ if change.old.is_some() => Ok(()),
@@ -138,7 +139,9 @@ impl OneHome {
         } else if self.places_for(class) > still_waiting {
             let sound = self.places.values_mut().filter(|places| !places.is_spoilt);
             let mut counts = sound.filter_map(|places| places.by_class.get_mut(&class));
-            counts.find(|count| **count > 0).into_iter().for_each(|count| *count -= 1);
+            if let Some(count) = counts.find(|count| **count > 0) {
+                *count -= 1;
+            }
         }
     }
 
@@ -287,7 +290,7 @@ impl OneHome {
 /// How many pods of a class need a node.
 struct Need {
     certain: usize,
-    /// Those that did so a moment ago, which a late watch may still show.
+    /// Those that needed one a moment ago, which a late watch may still show.
     apparent: usize,
 }
 

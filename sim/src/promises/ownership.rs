@@ -47,7 +47,7 @@ impl Check for Ownership {
     }
 }
 
-/// A Node that has copied the finalizer, and states an instance that has ended, would else never be deleted.
+/// The controller may take its finalizer off a Node that has copied it and names an ended instance, as nothing else would.
 fn is_ours_to_release(node: &Value, world: &World<'_>) -> bool {
     let instance = node["spec"]["providerID"].as_str().and_then(|id| id.rsplit('/').next());
     is_deleting(node)

@@ -16,7 +16,7 @@ use super::{Allowance, Allowances, Check, Step, Verdict, World};
 const ASKS_EVERY: Duration = Duration::from_secs(30);
 /// From the moment when a pool can launch a node until its instance runs.
 const LAUNCHED_WITHIN: Duration = Duration::from_secs(30);
-/// A refusal is told again after half an hour, at the next of the looks that come every five minutes.
+/// The controller repeats a `FailedScheduling` Event after half an hour, and checks for that every five minutes.
 const RETOLD_WITHIN: Duration = Duration::from_mins(35);
 
 #[derive(Default)]

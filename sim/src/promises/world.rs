@@ -13,7 +13,7 @@ use super::{Conditions, Step};
 use crate::aws::SimulatedAws;
 use crate::cluster::{Change, Store};
 
-/// Failures widen a pool's suspension one label at a time, and each can take a whole boot deadline.
+/// How many boots may fail in a row. A pool rules out offerings one label at a time, and each try can take a whole deadline.
 pub(super) const BAD_BOOTS: u32 = 6;
 
 pub struct World<'a> {
@@ -54,7 +54,7 @@ impl World<'_> {
         self.conditions.deciding_time(self.now)
     }
 
-    /// Whether the controller may still act as if what happened then had not.
+    /// Whether `time` is so recent that the controller may not yet have seen what happened then.
     pub fn is_news(&self, time: Timestamp) -> bool {
         self.since(time) <= self.deciding_time()
     }

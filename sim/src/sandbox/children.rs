@@ -49,11 +49,8 @@ pub struct End {
 
 /// Its output goes to the log, and its process id to a file beside that.
 fn spawn(name: &str, command: &mut Command, log: &Path) -> anyhow::Result<tokio::process::Child> {
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .open(log)
-        .with_context(|| format!("cannot write {}", log.display()))?;
+    let file = File::options().create(true).append(true).open(log);
+    let file = file.with_context(|| format!("cannot write {}", log.display()))?;
     let process =
         command.stdout(file.try_clone()?).stderr(file).spawn().with_context(|| format!("cannot start {name}"))?;
     // Whoever reads it during a restart finds the old id or the new one.
@@ -80,11 +77,11 @@ impl Child {
         End { is_failure, account: format!("{last_words}\n{} ended ({status})", self.name) }
     }
 
-    /// Starts it again whenever it ends, unless that is the last straw. Returns why it is no longer running.
-    pub async fn supervise(&mut self, is_last_straw: fn(&End) -> bool) -> anyhow::Error {
+    /// Starts it again whenever it ends, unless `is_final` says not to. Returns why it is no longer running.
+    pub async fn supervise(&mut self, is_final: fn(&End) -> bool) -> anyhow::Error {
         loop {
             let end = self.ended().await;
-            if is_last_straw(&end) {
+            if is_final(&end) {
                 return anyhow::anyhow!(end.account);
             }
             progress(format_args!("{}; starting it again", end.account));

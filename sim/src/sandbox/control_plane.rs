@@ -26,19 +26,7 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start(binaries: &Binaries, folder: &Folder) -> anyhow::Result<Self> {
-        let credentials = Credentials::generate()?;
-        for (name, content) in [
-            ("ca.crt", &credentials.authority),
-            ("server.crt", &credentials.server_certificate),
-            ("server.key", &credentials.server_key),
-            ("etcd.crt", &credentials.etcd_certificate),
-            ("etcd.key", &credentials.etcd_key),
-            ("signing.key", &credentials.signing_key),
-            ("verifying.key", &credentials.verifying_key),
-            ("tokens.csv", &format!("{},admin,admin,system:masters\n", credentials.admin_token)),
-        ] {
-            write_private(&folder.state(name), content)?;
-        }
+        let credentials = Credentials::generate(folder)?;
         let mut attempt = 1;
         loop {
             match (Launch { binaries, folder, credentials: &credentials }).run().await {
@@ -96,7 +84,7 @@ impl Launch<'_> {
     async fn run(&self) -> anyhow::Result<ControlPlane> {
         let [client_port, peer_port, api_port] = ports::reserve_three().context("cannot listen on loopback")?;
         let [client_url, peer_url] = [client_port, peer_port].map(|port| format!("https://127.0.0.1:{port}"));
-        let mut cluster = EksCluster {
+        let cluster = EksCluster {
             arn: crate::aws::CLUSTER_ARN.to_owned(),
             endpoint: format!("https://127.0.0.1:{api_port}"),
             certificate_authority: BASE64_STANDARD.encode(&self.credentials.authority),
@@ -107,30 +95,25 @@ impl Launch<'_> {
 
         progress("Starting etcd and kube-apiserver");
         let children = vec![self.etcd(&client_url, &peer_url)?, self.api_server(&client_url, api_port)?];
-        let mut plane = ControlPlane { cluster: cluster.clone(), children };
+        let mut plane = ControlPlane { cluster, children };
         let authority = reqwest::Certificate::from_pem(self.credentials.authority.as_bytes())?;
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([authority])
-            .timeout(Duration::from_secs(10))
-            .build()?;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([authority]);
+        let client = client.timeout(Duration::from_secs(10)).build()?;
         let token = &self.credentials.admin_token;
         plane.wait_for(&client, token, "/readyz").await?;
         let version: Value = serde_json::from_str(&plane.wait_for(&client, token, "/version").await?)?;
         let [major, minor] =
             ["major", "minor"].map(|part| version[part].as_str().unwrap_or_default().trim_end_matches('+'));
-        cluster.version = format!("{major}.{minor}");
+        plane.cluster.version = format!("{major}.{minor}");
 
         progress("Starting kube-scheduler and kube-controller-manager");
-        plane.children.push(
-            self.start("kube-scheduler", &["--secure-port=0".to_owned(), self.file("config", "scheduler.json")])?,
-        );
+        let flags = ["--secure-port=0".to_owned(), self.file("config", "scheduler.json")];
+        plane.children.push(self.start("kube-scheduler", &flags)?);
         plane.children.push(self.controller_manager()?);
         // No pod can be made in a namespace before its service account.
         for namespace in ["default", "kube-system"] {
             plane.wait_for(&client, token, &format!("/api/v1/namespaces/{namespace}/serviceaccounts/default")).await?;
         }
-        plane.cluster = cluster;
         Ok(plane)
     }
 
@@ -144,7 +127,7 @@ impl Launch<'_> {
             "current-context": "sandbox",
         });
         write_private(&self.folder.kubeconfig(), format!("{kubeconfig:#}\n"))?;
-        // The control plane's own programs use the admin's token, so this is what a controller under test has done.
+        // The control plane's own programs use the admin's token, so the audit log holds only a controller's calls.
         let rule =
             json!({"level": "Metadata", "userGroups": ["system:serviceaccounts"], "omitStages": ["RequestReceived"]});
         let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});

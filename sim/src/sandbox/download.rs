@@ -45,20 +45,15 @@ impl Releases {
     pub async fn install(&self, bin: &Path) -> anyhow::Result<()> {
         fs::create_dir_all(bin)?;
         for name in KUBERNETES_PROGRAMS {
-            let url = format!(
-                "{}/{KUBERNETES_VERSION}/bin/linux/{}/{name}",
-                self.kubernetes.trim_end_matches('/'),
-                self.arch
-            );
+            let base = self.kubernetes.trim_end_matches('/');
+            let url = format!("{base}/{KUBERNETES_VERSION}/bin/linux/{}/{name}", self.arch);
             let published = self.get(&format!("{url}.sha256")).await?.text().await?;
             let file = self.download(&url, published.split_whitespace().next().unwrap_or_default(), bin).await?;
             file.persist(bin.join(name))?.set_permissions(Permissions::from_mode(0o755))?;
         }
 
-        let (base, stem) = (
-            format!("{}/{ETCD_VERSION}", self.etcd.trim_end_matches('/')),
-            format!("etcd-{ETCD_VERSION}-linux-{}", self.arch),
-        );
+        let base = format!("{}/{ETCD_VERSION}", self.etcd.trim_end_matches('/'));
+        let stem = format!("etcd-{ETCD_VERSION}-linux-{}", self.arch);
         let (sums, name) = (self.get(&format!("{base}/SHA256SUMS")).await?.text().await?, format!("{stem}.tar.gz"));
         let published = sums.lines().find(|line| line.ends_with(&name)).and_then(|line| line.split_whitespace().next());
         let published = published.with_context(|| format!("{base}/SHA256SUMS does not list {name}"))?;

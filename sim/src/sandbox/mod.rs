@@ -23,7 +23,6 @@ use fleetwright_engine::catalog::Market;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
-use tokio::process::Command;
 use tokio::task::JoinSet;
 
 use self::binaries::Binaries;
@@ -71,20 +70,15 @@ impl Sandbox {
         tasks.spawn(async move { _ = axum::serve(listener, routes).await });
         let sandbox = Self { aws, tasks, control_plane, binaries, aws_url, folder };
         progress("Installing the CRDs");
-        let own = crd::all()
-            .into_iter()
-            .filter(|own| given.iter().all(|other| other["metadata"]["name"] != own["metadata"]["name"]));
-        sandbox
-            .apply("the CRDs", &Vec::from_iter(own.chain(given.iter().cloned())))
-            .await
-            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let mut crds = crd::all().to_vec();
+        crds.retain(|own| given.iter().all(|other| other["metadata"]["name"] != own["metadata"]["name"]));
+        crds.extend_from_slice(given);
+        // As plain text, so that it does not count as a refusal of the user's manifests.
+        sandbox.apply("the CRDs", &crds).await.map_err(|error| anyhow::anyhow!("{error:#}"))?;
         // kubectl's own `wait` fails on a CRD that has no status yet, and discovery lags that status.
         let served = async {
-            while sandbox
-                .kubectl(&["get", "nodepools,nodeclaims,ec2nodeclasses,nodeoverlays,capacitybuffers"], b"")
-                .await?
-                .is_err()
-            {
+            let get = ["get", "nodepools,nodeclaims,ec2nodeclasses,nodeoverlays,capacitybuffers"];
+            while sandbox.kubectl(&get, b"").await?.is_err() {
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
             anyhow::Ok(())
@@ -112,21 +106,14 @@ impl Sandbox {
     async fn kubectl(&self, arguments: &[&str], input: &[u8]) -> anyhow::Result<Result<(), String>> {
         let mut command = children::command(&self.binaries.path("kubectl"));
         command.envs(self.environment()).arg("--cache-dir").arg(self.folder.state("kubectl")).args(arguments);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context("cannot run kubectl")?;
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().context("cannot run kubectl")?;
         let mut stdin = child.stdin.take().context("kubectl has no input")?;
         // If kubectl stops reading, its own message says why.
         let (_, output) = tokio::join!(async move { stdin.write_all(input).await }, child.wait_with_output());
         let output = output?;
-        Ok(if output.status.success() {
-            Ok(())
-        } else {
-            Err(String::from_utf8_lossy(&output.stderr).trim().to_owned())
-        })
+        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        Ok(if output.status.success() { Ok(()) } else { Err(said) })
     }
 
     /// Applies objects. `source` names them in an error.
@@ -156,11 +143,8 @@ impl Sandbox {
             ("AWS_CONFIG_FILE", "/dev/null"),
             ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
         ];
-        texts
-            .into_iter()
-            .map(|(name, value)| (name, value.into()))
-            .chain([("KUBECONFIG", self.kubeconfig().into())])
-            .collect()
+        let texts = texts.into_iter().map(|(name, value)| (name, value.into()));
+        texts.chain([("KUBECONFIG", self.kubeconfig().into())]).collect()
     }
 
     /// Declares the sandbox ready, and keeps it running until the control plane fails.
@@ -180,13 +164,11 @@ impl Sandbox {
         ];
         let urls =
             [("FLEETWRIGHT_METRICS_URL", metrics), ("FLEETWRIGHT_PROBES_URL", probes), ("FLEETWRIGHT_VIEW_URL", view)];
-        environment.extend(
-            urls.into_iter()
-                .filter(|_| controller.is_some())
-                .map(|(name, port)| (name, format!("http://127.0.0.1:{port}").into())),
-        );
+        if controller.is_some() {
+            environment.extend(urls.map(|(name, port)| (name, format!("http://127.0.0.1:{port}").into())));
+        }
         let start = |(program, arguments): &(&Path, Vec<OsString>)| {
-            let mut command: Command = children::command(program);
+            let mut command = children::command(program);
             command.args(arguments).envs(environment.clone()).envs(ports.clone());
             let is_passed_on =
                 |name: &str| ["FEATURE_GATES", "LOG_LEVEL", "RUST_LOG"].contains(&name) || name.starts_with("OTEL_");
@@ -196,7 +178,9 @@ impl Sandbox {
         let mut running = controller.as_ref().map(start).transpose()?;
         folder.publish(&environment, &self.aws_url)?;
         progress(folder.instructions());
-        running.as_ref().inspect(|_| progress(format_args!("The live view is at http://127.0.0.1:{view}\n")));
+        if running.is_some() {
+            progress(format_args!("The live view is at http://127.0.0.1:{view}\n"));
+        }
         let supervise = async {
             match &mut running {
                 Some(controller) => controller.supervise(|_| false).await,

@@ -9,7 +9,6 @@ use fleetwright_actors::ports::cloud::{self, InstanceState};
 use fleetwright_actors::ports::cluster::{Key, Kind, WatchEvent};
 use fleetwright_engine::price::Price;
 use futures::StreamExt;
-use serde_json::Value;
 
 use crate::aws::{InstanceSummary, SimulatedAws};
 
@@ -56,15 +55,8 @@ impl View {
     }
 
     fn take_node(&mut self, event: WatchEvent) {
-        let is_ready = |node: &Value| {
-            node["status"]["conditions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|c| c["type"] == "Ready" && c["status"] == "True")
-        };
         let (is_ready, node) = match event {
-            WatchEvent::Applied(node) => (is_ready(&node), node),
+            WatchEvent::Applied(node) => (crate::cluster::is_ready(&node), node),
             WatchEvent::Deleted(node) => (false, node),
             WatchEvent::Listing | WatchEvent::Listed => return,
         };

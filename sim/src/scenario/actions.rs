@@ -10,7 +10,7 @@ use serde_json::json;
 use wildmatch::WildMatch;
 
 use super::expectation::{Expectation, Moment};
-use super::file::{Action, Selection, Step};
+use super::file::{Action, Disturbance, Selection, Step};
 use super::history::Wait;
 use super::replicas::{Mishap, Which};
 use super::report::{ExpectationResult, seconds};
@@ -20,7 +20,7 @@ use crate::faults::{Fault, FaultKind};
 
 /// Why a step was not carried out.
 enum Snag {
-    /// What there is none of.
+    /// Nothing matches. It holds what the step looked for.
     Absent(String),
     Refused(String),
 }
@@ -38,8 +38,8 @@ impl Action {
             Self::Mishap(Mishap::Stop, ..) => "stop".to_owned(),
             Self::Mishap(Mishap::CutOff, ..) => "cutOff".to_owned(),
             Self::Mishap(Mishap::Panic(_), ..) => "panic".to_owned(),
-            Self::FlakyApi { .. } => "flakyApi".to_owned(),
-            Self::ThrottledLists { .. } => "throttledLists".to_owned(),
+            Self::FlakyApi(_) => "flakyApi".to_owned(),
+            Self::ThrottledLists(_) => "throttledLists".to_owned(),
             Self::StaleWatch(..) => "staleWatch".to_owned(),
             Self::Bystander(kind, _) => format!("{kind:?}"),
             Self::Expect(_) => "expect".to_owned(),
@@ -72,10 +72,8 @@ impl Run<'_> {
             Action::Apply(objects) => {
                 for (kind, object) in objects {
                     let key = Key::of(*kind, object);
-                    self.cluster
-                        .store()
-                        .apply(*kind, object)
-                        .map_err(|error| Snag::Refused(format!("{key}: {error}")))?;
+                    let applied = self.cluster.store().apply(*kind, object);
+                    applied.map_err(|error| Snag::Refused(format!("{key}: {error}")))?;
                 }
                 self.observer.note("Apply", "", format!("{} objects", objects.len()));
             }
@@ -107,22 +105,22 @@ impl Run<'_> {
             }
             Action::Fault(fault) => return Ok(self.start_fault(fault)),
             Action::Mishap(mishap, which, lasts) => self.strike(*mishap, *which, *lasts)?,
-            Action::FlakyApi { share, lasts } => {
+            Action::FlakyApi(Disturbance { share, lasts }) => {
                 self.cluster.troubles().flaky = (*share, self.clock.after(*lasts));
                 self.observer.conditions.synced_at = None;
                 let detail = format!("{:.0}% of calls fail for {}", share * 100.0, duration::display(*lasts));
                 self.observer.note("FlakyApi", "", detail);
             }
-            Action::ThrottledLists { share, lasts } => {
+            Action::ThrottledLists(Disturbance { share, lasts }) => {
                 self.cluster.troubles().throttled = (*share, self.clock.after(*lasts));
                 self.observer.conditions.synced_at = None;
-                self.observer.conditions.stale_watches.push((self.clock.now(), self.clock.after(*lasts)));
+                self.note_stale_watches(*lasts);
                 let detail = format!("{:.0}% of pages for {}", share * 100.0, duration::display(*lasts));
                 self.observer.note("ThrottledLists", "", detail);
             }
             Action::StaleWatch(kind, lasts) => {
                 self.cluster.troubles().stale_until.insert(*kind, self.clock.after(*lasts));
-                self.observer.conditions.stale_watches.push((self.clock.now(), self.clock.after(*lasts)));
+                self.note_stale_watches(*lasts);
                 self.observer.note("StaleWatch", kind.name(), format!("for {}", duration::display(*lasts)));
             }
             Action::Bystander(kind, lasts) => {
@@ -140,6 +138,10 @@ impl Run<'_> {
             Action::Expect(all) => all.iter().for_each(|expectation| self.judge(expectation)),
         }
         Ok(true)
+    }
+
+    fn note_stale_watches(&mut self, lasts: Duration) {
+        self.observer.conditions.stale_watches.push((self.clock.now(), self.clock.after(lasts)));
     }
 
     /// The objects, and what to call them in the timeline.
@@ -171,10 +173,7 @@ impl Run<'_> {
             self.observer.history.handovers.push(Wait { from, until: None });
         }
         if mishap == Mishap::CutOff {
-            self.observer
-                .conditions
-                .stale_watches
-                .push((self.clock.now(), self.clock.after(lasts + RECONNECTS_WITHIN)));
+            self.note_stale_watches(lasts + RECONNECTS_WITHIN);
         }
         if mishap == Mishap::Panic("events") {
             self.observer.conditions.events_lost_at = Some(self.clock.now());

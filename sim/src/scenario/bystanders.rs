@@ -56,7 +56,7 @@ impl Bystander {
             Self::NamesOtherCluster => (disguise()?, Some(id_of(&abroad()))),
         };
         let own = aws.add_bystander(tags(CLUSTER_NAME, &[("eks:nodegroup-name", "system")]));
-        let address = own.private_address.filter(|_| self == Self::CopiesProviderIdByAddress);
+        let address = if self == Self::CopiesProviderIdByAddress { own.private_address } else { None };
         let name = dns_name(&own.id, address);
         let metadata = merged(json!({"labels": {names::ZONE: own.zone}}), &metadata);
         Some(join(store, &name, &metadata, &stated.unwrap_or_else(|| id_of(&own))).map(|()| name))
@@ -68,17 +68,14 @@ fn join(store: &mut Store, name: &str, metadata: &Value, provider_id: &str) -> C
     let (marked, size) =
         (json!({"name": name, "annotations": {BYSTANDER: "true"}}), json!({"cpu": "2", "memory": "8Gi", "pods": "29"}));
     let node = json!({
-        "apiVersion": "v1", "kind": "Node", "metadata": merged(merged(marked.clone(), metadata), &json!({"labels": {names::HOSTNAME: name}})),
+        "apiVersion": "v1", "kind": "Node", "metadata": merged(merged(marked.clone(), metadata), json!({"labels": {names::HOSTNAME: name}})),
         "spec": {"providerID": provider_id, "taints": [{"key": BYSTANDER, "effect": "NoSchedule"}]},
         "status": {"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]},
     });
     store.create(Kind::Node, node, Writer::Other)?;
     let spec = json!({"nodeName": name, "containers": [{"name": "main", "image": "pause"}]});
-    let pod = store.create(
-        Kind::Pod,
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": marked, "spec": spec}),
-        Writer::Other,
-    )?;
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": marked, "spec": spec});
+    let pod = store.create(Kind::Pod, pod, Writer::Other)?;
     store.edit(&Key::of(Kind::Pod, &pod), |pod| pod["status"]["phase"] = json!("Running"));
     Ok(())
 }

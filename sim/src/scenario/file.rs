@@ -159,6 +159,13 @@ pub(super) struct Selection {
     pub count: Option<usize>,
 }
 
+/// The share of calls that are struck, and for how long.
+#[derive(Clone, Debug)]
+pub(super) struct Disturbance {
+    pub share: f64,
+    pub lasts: Duration,
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Apply(Vec<(Kind, Value)>),
@@ -170,14 +177,8 @@ pub(super) enum Action {
     Patch(Selection, Value),
     Fault(Fault),
     Mishap(Mishap, Which, Duration),
-    FlakyApi {
-        share: f64,
-        lasts: Duration,
-    },
-    ThrottledLists {
-        share: f64,
-        lasts: Duration,
-    },
+    FlakyApi(Disturbance),
+    ThrottledLists(Disturbance),
     StaleWatch(Kind, Duration),
     /// With the time after which its Node is deleted.
     Bystander(Bystander, Option<Duration>),
@@ -226,18 +227,14 @@ impl Scenario {
     pub fn parse(document: &Value, market: Market, load: &Loader<'_>) -> Result<Self, FieldError> {
         // First, as a later version's fields would only be called unknown.
         if let Some(version) = document["version"].as_u64().filter(|version| *version != u64::from(VERSION)) {
-            return Err(FieldError::new(
-                "version",
-                format!("this release reads scenarios of version {VERSION}, not {version}"),
-            ));
+            let problem = format!("this release reads scenarios of version {VERSION}, not {version}");
+            return Err(FieldError::new("version", problem));
         }
         let file: File = decode(document)?;
         let (length, replay) = (file.duration.0, file.watch_replay_percent.unwrap_or(2.0) / 100.0);
         if length > LONGEST || file.watch_delay.is_some_and(|delay| delay.0 > LONGEST) {
-            return Err(FieldError::new(
-                if length > LONGEST { "duration" } else { "watchDelay" },
-                "must be a year at most",
-            ));
+            let field = if length > LONGEST { "duration" } else { "watchDelay" };
+            return Err(FieldError::new(field, "must be a year at most"));
         }
         if !(0.0..=1.0).contains(&replay) {
             return Err(FieldError::new("watchReplayPercent", "must be from 0 to 100"));
@@ -259,10 +256,8 @@ impl Scenario {
         for (at, entry) in file.timeline.into_iter().enumerate() {
             let (field, time) = (format!("timeline[{at}]"), entry.at.0);
             if time > length {
-                return Err(FieldError::new(
-                    format!("{field}.at"),
-                    format!("is after the end, at {}", duration::display(length)),
-                ));
+                let problem = format!("is after the end, at {}", duration::display(length));
+                return Err(FieldError::new(format!("{field}.at"), problem));
             }
             steps.push(Step {
                 at: time,
@@ -311,10 +306,9 @@ impl File {
 }
 
 impl FlakyApi {
-    /// The share that is struck, and for how long.
-    fn checked(&self, action: &str) -> Result<(f64, Duration), FieldError> {
+    fn checked(&self, action: &str) -> Result<Disturbance, FieldError> {
         match (0.0..=100.0).contains(&self.percent) {
-            true => Ok((self.percent / 100.0, self.lasts.0.min(LONGEST))),
+            true => Ok(Disturbance { share: self.percent / 100.0, lasts: self.lasts.0.min(LONGEST) }),
             false => Err(FieldError::new(format!("{action}.percent"), "must be from 0 to 100")),
         }
     }
@@ -367,14 +361,11 @@ impl Entry {
                 Some(kind) => Ok(Action::Mishap(Mishap::Panic(kind), replica, Duration::ZERO)),
                 None => Err(FieldError::new("panic.actor", format!("{actor:?} is none of {}", ACTORS.join(", ")))),
             }),
-            self.flaky_api.map(|own| own.checked("flakyApi").map(|(share, lasts)| Action::FlakyApi { share, lasts })),
-            self.throttled_lists
-                .map(|own| own.checked("throttledLists").map(|(share, lasts)| Action::ThrottledLists { share, lasts })),
+            self.flaky_api.map(|own| own.checked("flakyApi").map(Action::FlakyApi)),
+            self.throttled_lists.map(|own| own.checked("throttledLists").map(Action::ThrottledLists)),
             self.stale_watch.map(|StaleWatch { kind, lasts }| {
-                Ok(Action::StaleWatch(
-                    kind_named(&kind).map_err(|error| error.under("staleWatch"))?,
-                    lasts.0.min(LONGEST),
-                ))
+                let kind = kind_named(&kind).map_err(|error| error.under("staleWatch"))?;
+                Ok(Action::StaleWatch(kind, lasts.0.min(LONGEST)))
             }),
             self.bystander.map(|Visit { kind, lasts }| match (kind, lasts) {
                 (Bystander::OtherCluster, Some(_)) => Err(FieldError::new("bystander.for", "goes only with a Node")),
@@ -443,10 +434,8 @@ impl Target {
         let is_editable =
             |field: &String| ["labels", "annotations", "finalizers", "ownerReferences"].contains(&field.as_str());
         if patch.get("metadata").is_some_and(|own| !own.as_object().is_some_and(|own| own.keys().all(is_editable))) {
-            return Err(FieldError::new(
-                "with.metadata",
-                "takes only labels, annotations, finalizers and ownerReferences",
-            ));
+            let problem = "takes only labels, annotations, finalizers and ownerReferences";
+            return Err(FieldError::new("with.metadata", problem));
         }
         if patch.get("status").is_some() {
             return Err(FieldError::new("with.status", "is for the object's controller to write"));
@@ -467,15 +456,11 @@ fn objects(entries: &[Value], field: &str, load: &Loader<'_>) -> Result<Vec<(Kin
             if object["spec"]["replicas"].as_u64().is_some_and(|replicas| replicas > MOST_REPLICAS.into()) {
                 return Err(fail(format!("{name} {own}: spec.replicas: the simulator runs {MOST_REPLICAS} at most")));
             }
-            match Kind::named(name).filter(|kind| object["apiVersion"] == kind.api_version()) {
+            let version = &object["apiVersion"];
+            match Kind::named(name).filter(|kind| *version == kind.api_version()) {
                 Some(kind) => all.push((kind, object)),
                 None if INERT.contains(&name) => {}
-                None => {
-                    return Err(fail(format!(
-                        "{name} {own}: the simulator has no such kind in {}",
-                        object["apiVersion"]
-                    )));
-                }
+                None => return Err(fail(format!("{name} {own}: the simulator has no such kind in {version}"))),
             }
         }
     }

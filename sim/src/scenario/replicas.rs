@@ -1,4 +1,4 @@
-//! The controller's processes, and what can befall them.
+//! The controller's replicas, which a scenario can crash, stop, cut off or make panic.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -74,7 +74,7 @@ impl Replicas {
         starts.min().unwrap_or(Timestamp::MAX)
     }
 
-    /// The place of one that is due to start.
+    /// The index of a replica that is due to start.
     pub fn due(&self, now: Timestamp) -> Option<usize> {
         self.0.iter().position(|own| matches!(own, Replica::DownUntil(time) if *time <= now))
     }
@@ -114,12 +114,12 @@ impl Replicas {
             || !all.iter().flat_map(|own| own.shards()).all(|shard| seen.insert(shard))
     }
 
-    /// Of those that run, drills aside.
+    /// Of the replicas that run, without the panics that the scenario has injected.
     pub fn panics(&self) -> usize {
         self.running().map(|(controller, _)| controller.panics()).sum()
     }
 
-    /// How many it has struck.
+    /// Returns how many replicas it has struck.
     pub fn strike(&mut self, mishap: Mishap, which: Which, lasts: Duration, now: Timestamp) -> usize {
         let is_meant = |own: &&mut Replica| match own {
             _ if which == Which::All => true,

@@ -97,10 +97,8 @@ impl<'a> Run<'a> {
         let (start, mut rng) = (scenario.start, Xoshiro256PlusPlus::seed_from_u64(seed));
         let clock = Clock::Virtual { epoch: start, started: Instant::now() };
         let eks = aws::cluster_in_memory();
-        let (cluster, aws) = (
-            MemoryCluster::new(clock),
-            Arc::new(SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random())),
-        );
+        let cluster = MemoryCluster::new(clock);
+        let aws = Arc::new(SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random()));
         let (manager, silences) = Manager::new(cluster.clone(), scenario.bind_delay);
         let kubelets = Kubelets {
             cluster: Arc::new(Client::new(cluster.clone(), Writer::Other, Link::default(), rng.random())),
@@ -139,7 +137,8 @@ impl<'a> Run<'a> {
 
     async fn play(&mut self) -> Result<(), FieldError> {
         for (at, step) in self.scenario.steps.iter().enumerate() {
-            let calm = self.scenario.ends_once_settled_for.filter(|_| at + 1 == self.scenario.steps.len());
+            let is_last = at + 1 == self.scenario.steps.len();
+            let calm = if is_last { self.scenario.ends_once_settled_for } else { None };
             self.follow_until(after(self.scenario.start, step.at), calm).await?;
             match step.after_writes {
                 Some(writes) => self.deferred.push(Deferred {
@@ -153,7 +152,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Observes each step at the instant of virtual time at which it happens. It ends early after so much `calm`.
+    /// Observes each step at the instant of virtual time at which it happens. It ends early once settled for `calm`.
     async fn follow_until(&mut self, end: Timestamp, calm: Option<Duration>) -> Result<(), FieldError> {
         loop {
             // What has happened already is observed first, so that no check sees it in a later world.
@@ -207,7 +206,7 @@ impl<'a> Run<'a> {
         self.observer.observe(step);
     }
 
-    /// Returns whether one is under way.
+    /// Times how long the replicas take to resume work after a mishap. Returns whether that is still under way.
     fn follow_handover(&mut self) -> bool {
         let (now, history) = (self.observer.elapsed(), &mut self.observer.history);
         history.overlaps += usize::from(self.replicas.overlap());

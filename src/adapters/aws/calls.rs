@@ -62,9 +62,8 @@ impl Cloud for Sdk {
         use aws_sdk_pricing::types::{Filter, FilterType};
         let mut call = self.pricing.get_products().service_code("AmazonEC2");
         for (field, value) in requests::product_terms(product, &self.region) {
-            call = call.filters(
-                Filter::builder().r#type(FilterType::TermMatch).field(field).value(value).build().map_err(invalid)?,
-            );
+            let term = Filter::builder().r#type(FilterType::TermMatch).field(field).value(value);
+            call = call.filters(term.build().map_err(invalid)?);
         }
         let answer = call.max_results(100).set_next_token(token).send().await.map_err(failure)?;
         page(answer.price_list, answer.next_token, responses::product)
@@ -108,29 +107,24 @@ impl Cloud for Sdk {
                 version: cluster.version?,
             })
         };
-        answer
-            .cluster
-            .and_then(read)
-            .ok_or_else(|| lacking("the cluster's endpoint, authority, service range or version"))
+        let cluster = answer.cluster.and_then(read);
+        cluster.ok_or_else(|| lacking("the cluster's endpoint, authority, service range or version"))
     }
 
     async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>> {
         use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
         let answer =
             self.zonal_shift.get_managed_resource().resource_identifier(cluster_arn).send().await.map_err(failure)?;
-        let by_hand =
-            answer.zonal_shifts().iter().filter(|shift| shift.applied_status == AppliedStatus::Applied).filter_map(
-                |shift| {
-                    Some(Shift {
-                        zone_id: shift.away_from.clone(),
-                        expires: Timestamp::from_second(shift.expiry_time.secs()).ok()?,
-                    })
-                },
-            );
-        let by_aws = answer.autoshifts().iter().filter(|shift| shift.applied_status == AutoshiftAppliedStatus::Applied);
-        Ok(by_hand
-            .chain(by_aws.map(|shift| Shift { zone_id: shift.away_from.clone(), expires: Timestamp::MAX }))
-            .collect())
+        let mut shifts = Vec::new();
+        for shift in answer.zonal_shifts().iter().filter(|shift| shift.applied_status == AppliedStatus::Applied) {
+            if let Ok(expires) = Timestamp::from_second(shift.expiry_time.secs()) {
+                shifts.push(Shift { zone_id: shift.away_from.clone(), expires });
+            }
+        }
+        for shift in answer.autoshifts().iter().filter(|own| own.applied_status == AutoshiftAppliedStatus::Applied) {
+            shifts.push(Shift { zone_id: shift.away_from.clone(), expires: Timestamp::MAX });
+        }
+        Ok(shifts)
     }
 
     async fn describe_capacity_reservations(
@@ -148,14 +142,8 @@ impl Cloud for Sdk {
 
     async fn describe_placement_group(&self, selector: &PlacementGroupSelector) -> CloudResult<Option<PlacementGroup>> {
         let [names, ids] = [&selector.name, &selector.id].map(|given| given.clone().map(|one| vec![one]));
-        let answer = self
-            .ec2
-            .describe_placement_groups()
-            .set_group_names(names)
-            .set_group_ids(ids)
-            .send()
-            .await
-            .map_err(failure)?;
+        let call = self.ec2.describe_placement_groups().set_group_names(names).set_group_ids(ids);
+        let answer = call.send().await.map_err(failure)?;
         Ok(answer.placement_groups.into_iter().flatten().find_map(responses::placement_group))
     }
 
@@ -168,9 +156,10 @@ impl Cloud for Sdk {
     async fn list_instance_profiles(&self, path: &str, token: Token) -> CloudResult<Page<String>> {
         let answer =
             self.iam.list_instance_profiles().path_prefix(path).set_marker(token).send().await.map_err(failure)?;
+        let next = if answer.is_truncated { answer.marker } else { None };
         // These are about to be deleted, so the prefix is not left to the server alone.
-        page(Some(answer.instance_profiles), answer.marker.filter(|_| answer.is_truncated), |profile| {
-            profile.path.starts_with(path).then_some(profile.instance_profile_name)
+        page(Some(answer.instance_profiles), next, |own| {
+            own.path.starts_with(path).then_some(own.instance_profile_name)
         })
     }
 
@@ -239,14 +228,8 @@ impl Cloud for Sdk {
     }
 
     async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()> {
-        self.ec2
-            .create_tags()
-            .resources(instance)
-            .set_tags(requests::tags(tags))
-            .send()
-            .await
-            .map(drop)
-            .map_err(failure)
+        let call = self.ec2.create_tags().resources(instance).set_tags(requests::tags(tags));
+        call.send().await.map(drop).map_err(failure)
     }
 
     async fn describe_instance_status(&self, filters: &[Filter], token: Token) -> CloudResult<Page<InstanceHealth>> {

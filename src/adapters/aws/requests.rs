@@ -43,10 +43,8 @@ pub fn fleet(call: CreateFleetFluentBuilder, request: &FleetRequest) -> CreateFl
         }
         (CapacityType::OnDemand | CapacityType::Reserved, None) => {
             let strategy = if is_ranked { OnDemand::Prioritized } else { OnDemand::LowestPrice };
-            (
-                Target::OnDemand,
-                call.on_demand_options(ec2::OnDemandOptionsRequest::builder().allocation_strategy(strategy).build()),
-            )
+            let options = ec2::OnDemandOptionsRequest::builder().allocation_strategy(strategy);
+            (Target::OnDemand, call.on_demand_options(options.build()))
         }
     };
     let target = ec2::TargetCapacitySpecificationRequest::builder()

@@ -34,9 +34,9 @@ pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
     let on_default_card =
         network.network_cards().iter().find(is_default).and_then(|card| card.maximum_network_interfaces);
     let gbps: f64 = network.network_cards().iter().filter_map(|card| card.baseline_bandwidth_in_gbps).sum();
-    let nvme = info
-        .instance_storage_info()
-        .filter(|storage| storage.nvme_support().is_some_and(|nvme| nvme.as_str() != "unsupported"));
+    let disks_gb = count(info.instance_storage_info().and_then(|storage| storage.total_size_in_gb));
+    let nvme = info.instance_storage_info().and_then(|storage| storage.nvme_support());
+    let is_nvme = nvme.is_some_and(|support| support.as_str() != "unsupported");
     let ebs =
         info.ebs_info().filter(|ebs| ebs.ebs_optimized_support().is_some_and(|support| support.as_str() == "default"));
     let is_sold_as =
@@ -47,9 +47,7 @@ pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
         placements.is_some_and(|all| all.iter().all(|own| own.as_str() != strategy.name()))
     };
     Some(InstanceType {
-        other_disks_gb: count(
-            info.instance_storage_info().filter(|_| nvme.is_none()).and_then(|storage| storage.total_size_in_gb),
-        ),
+        other_disks_gb: if is_nvme { None } else { disks_gb },
         other_cards: other_cards.map(|card| count(card.maximum_network_interfaces).unwrap_or(0)).collect(),
         efa_interfaces: count(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces)).unwrap_or(0),
         lacks_ena: network.ena_support() == Some(&ec2::EnaSupport::Unsupported),
@@ -68,7 +66,7 @@ pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
         cpu_manufacturer: processor.manufacturer.clone(),
         clock_mhz: processor.sustained_clock_speed_in_ghz.map(|ghz| (ghz * 1000.0).round() as u32),
         encrypts_in_transit: network.encryption_in_transit_supported.unwrap_or(false),
-        local_nvme_gb: count(nvme.and_then(|storage| storage.total_size_in_gb)),
+        local_nvme_gb: if is_nvme { disks_gb } else { None },
         ebs_mbps: count(ebs.and_then(|ebs| ebs.ebs_optimized_info()?.maximum_bandwidth_in_mbps)),
         network_mbps: (gbps > 0.0).then(|| (gbps * 1000.0).round() as u32),
         gpu: info.gpu_info().and_then(|info| gpu(info.gpus().first()?)),
@@ -101,11 +99,9 @@ pub fn offering(offering: ec2::InstanceTypeOffering) -> Option<TypeInZone> {
 }
 
 pub fn spot_price(entry: ec2::SpotPrice) -> Option<SpotPrice> {
+    let instance_type = entry.instance_type?.as_str().to_owned();
     Some(SpotPrice {
-        offering: TypeInZone {
-            instance_type: entry.instance_type?.as_str().to_owned(),
-            zone: entry.availability_zone?,
-        },
+        offering: TypeInZone { instance_type, zone: entry.availability_zone? },
         price: price(&entry.spot_price?)?,
         since: time(entry.timestamp)?,
     })
@@ -144,6 +140,7 @@ pub fn image(image: ec2::Image) -> Option<Ami> {
 pub fn instance(instance: ec2::Instance) -> Option<Instance> {
     let is_spot = instance.spot_instance_request_id.is_some()
         || instance.instance_lifecycle == Some(ec2::InstanceLifecycleType::Spot);
+    let tags = instance.tags.into_iter().flatten();
     Some(Instance {
         id: instance.instance_id?,
         instance_type: instance.instance_type?.as_str().to_owned(),
@@ -156,12 +153,7 @@ pub fn instance(instance: ec2::Instance) -> Option<Instance> {
         private_address: instance.private_ip_address.and_then(|address| address.parse().ok()),
         security_group_ids: instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id).collect(),
         reservation: instance.capacity_reservation_id,
-        tags: instance
-            .tags
-            .into_iter()
-            .flatten()
-            .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
-            .collect(),
+        tags: tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect(),
     })
 }
 
@@ -183,29 +175,26 @@ pub fn reservation(own: ec2::CapacityReservation) -> Option<(ReservationStatus, 
 }
 
 pub fn placement_group(group: ec2::PlacementGroup) -> Option<PlacementGroup> {
-    let strategy = group.strategy.filter(|_| group.state == Some(ec2::PlacementGroupState::Available))?;
+    if group.state != Some(ec2::PlacementGroupState::Available) {
+        return None;
+    }
+    let strategy = group.strategy?;
     let strategy = PlacementStrategy::ALL.into_iter().find(|own| own.name() == strategy.as_str())?;
     Some(PlacementGroup { id: group.group_id?, strategy, partitions: count(group.partition_count).unwrap_or(0) })
 }
 
 pub fn health(status: ec2::InstanceStatus) -> Option<InstanceHealth> {
-    let checks = [status.instance_status(), status.system_status()]
-        .into_iter()
-        .flatten()
-        .flat_map(ec2::InstanceStatusSummary::details);
+    let summaries = [status.instance_status(), status.system_status()];
+    let checks = summaries.into_iter().flatten().flat_map(ec2::InstanceStatusSummary::details);
     let failed = checks.filter(|check| check.status == Some(ec2::StatusType::Failed));
     // An event that is over stays in the list for a week, with a mark in its description.
     let is_over = |event: &&ec2::InstanceStatusEvent| {
         event.description().is_some_and(|text| text.starts_with("[Completed]") || text.starts_with("[Canceled]"))
     };
+    let coming = status.events().iter().filter(|event| !is_over(event));
     Some(InstanceHealth {
         impaired_since: failed.filter_map(|check| time(check.impaired_since)).min(),
-        events: status
-            .events()
-            .iter()
-            .filter(|event| !is_over(event))
-            .filter_map(|event| time(event.not_before))
-            .collect(),
+        events: coming.filter_map(|event| time(event.not_before)).collect(),
         id: status.instance_id?,
     })
 }

@@ -44,13 +44,12 @@ pub fn data(template: &LaunchTemplate, region: &str) -> ec2::RequestLaunchTempla
     let cpu = template
         .nested_virtualization
         .map(|switch| ec2::LaunchTemplateCpuOptionsRequest::builder().nested_virtualization(same_word(switch)).build());
+    let disks = Vec::from_iter(template.block_devices.iter().map(block_device));
     let data = ec2::RequestLaunchTemplateData::builder()
         .image_id(&template.image_id)
         .iam_instance_profile(profile.build())
         .user_data(BASE64_STANDARD.encode(&template.user_data))
-        .set_block_device_mappings(
-            Some(Vec::from_iter(template.block_devices.iter().map(block_device))).filter(|all| !all.is_empty()),
-        )
+        .set_block_device_mappings((!disks.is_empty()).then_some(disks))
         .set_network_interfaces(Some(template.interfaces.iter().map(|own| interface(*own, template)).collect()))
         .metadata_options(metadata.build())
         .monitoring(ec2::LaunchTemplatesMonitoringRequest::builder().enabled(template.detailed_monitoring).build())

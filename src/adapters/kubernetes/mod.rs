@@ -53,16 +53,10 @@ impl ApiServer {
         config.default_retry = false;
         // The API server names the field manager after it too.
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("fleetwright/", env!("CARGO_PKG_VERSION")))));
-        let own = ApiServerIdentity {
-            url: config.cluster_url.to_string(),
-            authorities: config.root_cert.clone().unwrap_or_default(),
-        };
-        Ok(Self {
-            client: Client::try_from(config).context("cannot make a Kubernetes client")?,
-            own,
-            settings: LiveSettings::default(),
-            watches: Watches::default(),
-        })
+        let authorities = config.root_cert.clone().unwrap_or_default();
+        let own = ApiServerIdentity { url: config.cluster_url.to_string(), authorities };
+        let client = Client::try_from(config).context("cannot make a Kubernetes client")?;
+        Ok(Self { client, own, settings: LiveSettings::default(), watches: Watches::default() })
     }
 
     /// That of the pod's service account, or of the kubeconfig's context.

@@ -1,7 +1,7 @@
 //! A watch that mends itself, and tells when it last had an answer.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use axum::http::header::RETRY_AFTER;
@@ -17,8 +17,9 @@ use kube::{Api, Client};
 
 use super::slim::Slim;
 use super::{ApiServer, PAGE_SIZE, of_kind, resource};
+use crate::lock;
 
-/// However long the API server asks a client to wait.
+/// The cap on the `Retry-After` that the API server asks for.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// The API server keeps 75 s of history, and a watch starts at the version at which its list began.
@@ -30,6 +31,7 @@ const RESUMES_WITHIN: Duration = Duration::from_secs(10);
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
+/// When a watch last had an answer, shared with the probes.
 struct Pulse {
     kind: Kind,
     last: Mutex<Instant>,
@@ -41,11 +43,11 @@ struct Pulse {
 
 impl Pulse {
     fn silence(&self) -> Duration {
-        self.last.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+        lock(&self.last).elapsed()
     }
 
     fn beat(&self) {
-        *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.last) = Instant::now();
         self.is_broken.store(false, Ordering::Relaxed);
     }
 }
@@ -57,7 +59,7 @@ impl Watches {
     fn add(&self, kind: Kind) -> Arc<Pulse> {
         let pulse =
             Arc::new(Pulse { kind, last: Mutex::new(Instant::now()), is_broken: false.into(), streams: false.into() });
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&pulse));
         pulse
@@ -65,18 +67,16 @@ impl Watches {
 
     /// A watch that hangs has no error. It shows by not resuming after its timeout.
     pub fn broken(&self, watch_timeout: Duration) -> Vec<Kind> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let is_broken = |pulse: &Arc<Pulse>| {
             let timeout = if pulse.streams.load(Ordering::Relaxed) { STREAM_TIMEOUT } else { watch_timeout };
             pulse.is_broken.load(Ordering::Relaxed) || pulse.silence() > timeout + RESUMES_WITHIN
         };
-        all.iter().filter_map(Weak::upgrade).filter(is_broken).map(|pulse| pulse.kind).collect()
+        lock(&self.0).iter().filter_map(Weak::upgrade).filter(is_broken).map(|pulse| pulse.kind).collect()
     }
 
     /// For each watch, the time since the API server last sent an event or let it resume.
     pub fn silences(&self) -> Vec<(Kind, Duration)> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().filter_map(Weak::upgrade).map(|pulse| (pulse.kind, pulse.silence())).collect()
+        lock(&self.0).iter().filter_map(Weak::upgrade).map(|pulse| (pulse.kind, pulse.silence())).collect()
     }
 }
 
@@ -87,7 +87,7 @@ pub struct Watch {
     events: Events,
     is_listing: bool,
     list_began: Instant,
-    /// The last list was slow, and the watch has had no event since.
+    /// The last list was slow and no event has come since, so a 410 means that the list had expired by its end.
     may_be_too_late: bool,
     /// The last call has failed.
     must_back_off: bool,
@@ -137,7 +137,12 @@ impl Watch {
             let (client, pulse) = (client.clone(), seen.upgrade());
             async move {
                 let response = get(&client, request).await?;
-                pulse.filter(|_| is_watch && response.status().is_success()).inspect(|pulse| pulse.beat());
+                if is_watch
+                    && response.status().is_success()
+                    && let Some(pulse) = pulse
+                {
+                    pulse.beat();
+                }
                 Ok::<_, kube::Error>(response)
             }
         });
@@ -216,12 +221,11 @@ impl Watch {
                 }
             };
             // The start of a list comes before any request.
-            if !matches!(event, watcher::Event::Init) {
-                self.pulse.beat();
-                self.retry.reset();
-            }
             if matches!(event, watcher::Event::Init) {
                 self.list_began = Instant::now();
+            } else {
+                self.pulse.beat();
+                self.retry.reset();
             }
             self.may_be_too_late = matches!(event, watcher::Event::InitDone) && self.list_began.elapsed() > SLOW_LIST;
             self.is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));

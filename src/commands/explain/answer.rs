@@ -107,13 +107,12 @@ impl fmt::Display for Answer {
             write!(f, "{}  {topic:width$}   {text}", if at == 0 { "\n\n" } else { "\n" })?;
         }
         let pool = |line: &PoolLine| {
-            let offer = line
-                .offering
-                .as_ref()
-                .zip(line.price_per_hour)
-                .map(|(offering, price)| format!("can launch {offering} for about {price} an hour"));
+            let verdict = match (&line.offering, line.price_per_hour) {
+                (Some(offering), Some(price)) => format!("can launch {offering} for about {price} an hour"),
+                _ => line.refusal.clone().unwrap_or_default(),
+            };
             let miss = line.nearest_miss.as_ref().map(|miss| format!(". Nearest: {miss}")).unwrap_or_default();
-            [line.pool.clone(), line.weight.to_string(), offer.or(line.refusal.clone()).unwrap_or_default() + &miss]
+            [line.pool.clone(), line.weight.to_string(), verdict + &miss]
         };
         if !self.pools.is_empty() {
             write!(f, "\n\n{}", output::table(["POOL", "WEIGHT", "VERDICT"], self.pools.iter().map(pool)))?;

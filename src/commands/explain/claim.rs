@@ -9,29 +9,23 @@ use jiff::Timestamp;
 use super::answer::{Answer, relative};
 use super::world::World;
 
-pub fn offering(claim: &Claim) -> Option<String> {
+/// Its id, type, capacity type and zone.
+fn instance(claim: &Claim) -> Option<String> {
+    let id = cloud::instance_id(claim.provider_id()?)?;
     let [kind, capacity_type, zone] =
         [names::INSTANCE_TYPE, names::CAPACITY_TYPE, names::ZONE].map(|key| claim.labels.get(key));
-    Some(format!("{} ({}) in {}", kind?, capacity_type?, zone?))
+    Some(format!("{id}, {} ({}) in {}", kind?, capacity_type?, zone?))
 }
 
-/// Adds each stage that it has passed and the one that it is at, and any lapse.
+/// Adds each stage that it has passed and the one that it is at, and whether its node has stopped being healthy.
 pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
     let (settings, conditions) = (world.settings(claim.pool.as_ref()), &claim.object.status.conditions);
-    let instance = claim
-        .provider_id()
-        .and_then(cloud::instance_id)
-        .zip(offering(claim))
-        .map(|(id, offering)| format!(": {id}, {offering}"));
+    let launched = instance(claim).map(|instance| format!(": {instance}"));
+    let node_name = claim.object.status.node_name.as_ref().map(|node| format!(", as node {node}"));
     let mut began = claim.created();
     for (topic, stage, detail, timeout) in [
-        ("launched", Status::LAUNCHED, instance, settings.claim.launch_timeout),
-        (
-            "registered",
-            Status::REGISTERED,
-            claim.object.status.node_name.as_ref().map(|node| format!(", as node {node}")),
-            settings.claim.registration_timeout,
-        ),
+        ("launched", Status::LAUNCHED, launched, settings.claim.launch_timeout),
+        ("registered", Status::REGISTERED, node_name, settings.claim.registration_timeout),
         ("initialized", Status::INITIALIZED, None, settings.claim.initialization_timeout),
     ] {
         let Some(since) = claim.since(stage) else {
@@ -51,13 +45,10 @@ pub fn add_progress(answer: &mut Answer, world: &World, claim: &Claim) {
     let node = world.snapshot.node_of(claim).map(AsRef::as_ref);
     let lapse = node.and_then(|node| claim.health(node)).map(|health| health.message).unwrap_or_default();
     match claim.standing(node, &settings.node_timeouts(), Timestamp::now()) {
-        Standing::Excused { until, .. } => answer.fact(
-            "lapse",
-            format!(
-                "{lapse}. It keeps its pods, and no other node is bought for them, until claim.notReadyGrace ends {}",
-                relative(until)
-            ),
-        ),
+        Standing::Excused { until, .. } => {
+            let grace = "It keeps its pods, and no other node is bought for them, until claim.notReadyGrace ends";
+            answer.fact("lapse", format!("{lapse}. {grace} {}", relative(until)));
+        }
         Standing::Lost if !lapse.is_empty() && !claim.is_retiring() => {
             answer.fact("lapse", format!("{lapse}, and its grace is over"));
         }
@@ -93,10 +84,8 @@ pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
 }
 
 pub fn add_traces(answer: &mut Answer, claim: &Claim) {
-    for (what, key) in [("purchase", names::TRACE)]
-        .into_iter()
-        .chain(claim.is_retiring().then_some(("retirement", names::RETIREMENT_TRACE)))
-    {
+    let retirement = claim.is_retiring().then_some(("retirement", names::RETIREMENT_TRACE));
+    for (what, key) in [("purchase", names::TRACE)].into_iter().chain(retirement) {
         if let Some(id) = claim.object.annotation(key).and_then(|traceparent| traceparent.split('-').nth(1)) {
             answer.fact("trace", format!("{id}, of its {what}"));
         }

@@ -49,15 +49,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let catalog = input::read_catalog(args.catalog.as_deref())?;
     let answer = args.target.ask(async |remote| match args.kind {
         Topic::Pod => {
-            let usual = args.namespace.as_deref().filter(|given| !given.is_empty()).unwrap_or(&remote.namespace);
+            let usual =
+                args.namespace.as_deref().filter(|given| !given.is_empty()).unwrap_or(remote.server.namespace());
             let (namespace, name) = args.name.split_once('/').unwrap_or((usual, &args.name));
             pod::explain(remote, &catalog, namespace, name).await
         }
         Topic::Node => node::explain(remote, &catalog, &args.name).await,
         Topic::Nodepool => pool::explain(remote, &catalog, &args.name).await,
     })?;
-    match args.output {
-        Format::Json => output::print_json(&answer),
-        Format::Table => output::print(output::printable(&answer.to_string())),
-    }
+    args.output.print(&answer, |answer| output::printable(&answer.to_string()))
 }

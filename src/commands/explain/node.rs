@@ -31,11 +31,11 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
         add_fill(&mut answer, &world, node);
         return Ok(answer);
     };
-    let state = match () {
-        () if claim.is_retiring() && claim.blocked_since().is_some() => "is being retired, and its drain is blocked",
-        () if claim.is_retiring() => "is being retired",
-        () if !claim.is(Status::INITIALIZED) => "is starting",
-        () => "is in service",
+    let state = match claim.is_retiring() {
+        true if claim.blocked_since().is_some() => "is being retired, and its drain is blocked",
+        true => "is being retired",
+        false if claim.is(Status::INITIALIZED) => "is in service",
+        false => "is starting",
     };
     let subject = node.map_or_else(
         || format!("NodeClaim {}", claim.name),
@@ -84,31 +84,22 @@ fn add_cost(answer: &mut Answer, world: &World, catalog: &Catalog, claim: &Claim
     }
     let pods = snapshot.node_of(claim).into_iter().flat_map(|node| snapshot.pods_on(&node.name));
     let pods = Vec::from_iter(pods.filter(|pod| pod.occupies()).cloned());
-    let cheaper = pools
-        .as_ref()
-        .zip(claim.pool.as_ref())
-        .and_then(|(pools, pool)| pools.next_cheaper(snapshot, pool, &claim.labels, &pods));
-    if let Some(nearest) = cheaper {
+    if let (Some(pools), Some(pool)) = (&pools, &claim.pool)
+        && let Some(nearest) = pools.next_cheaper(snapshot, pool, &claim.labels, &pods)
+    {
         answer.fact("cheaper", nearest);
     }
 }
 
 fn add_fill(answer: &mut Answer, world: &World, node: &Node) {
-    let sum = |are_daemons: bool| -> Resources {
-        world
-            .snapshot
-            .pods_on(&node.name)
-            .filter(|pod| (pod.role != Role::Workload) == are_daemons)
-            .map(|pod| pod.class.requests)
-            .sum()
-    };
-    let (pods, daemons) = (sum(false), sum(true));
+    let (mut pods, mut daemons) = (Resources::default(), Resources::default());
+    for pod in world.snapshot.pods_on(&node.name) {
+        let total = if pod.role == Role::Workload { &mut pods } else { &mut daemons };
+        *total += pod.class.requests;
+    }
     let share = |(resource, asked): (Resource, i64)| {
-        format!(
-            "{:.0}% of {}",
-            100.0 * asked as f64 / node.allocatable[resource].max(1) as f64,
-            resource.describe_rounded(node.allocatable[resource])
-        )
+        let whole = node.allocatable[resource];
+        format!("{:.0}% of {}", 100.0 * asked as f64 / whole.max(1) as f64, resource.describe_rounded(whole))
     };
     answer.fact("pods", amounts(&pods));
     answer.fact("daemons", amounts(&daemons));

@@ -73,18 +73,15 @@ fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>
 }
 
 fn why_left_alone(pod: &Pod, object: &Value) -> String {
-    let gates = Vec::from_iter(
-        object["spec"]["schedulingGates"].as_array().into_iter().flatten().filter_map(|gate| gate["name"].as_str()),
-    );
+    let gates = object["spec"]["schedulingGates"].as_array().into_iter().flatten();
+    let gates = Vec::from_iter(gates.filter_map(|gate| gate["name"].as_str()));
+    let scheduler = object["spec"]["schedulerName"].as_str().unwrap_or_default();
     match &pod.nominated {
         _ if pod.deleted_by.is_some() => "it is being deleted".to_owned(),
         _ if pod.role != Role::Workload => "it is a daemon, and belongs to one node".to_owned(),
         _ if !gates.is_empty() => format!("it has the scheduling gates {}", gates.join(", ")),
         Some(node) => format!("kube-scheduler is making room for it on node {node}"),
-        None => format!(
-            "its scheduler, {}, has not called it unschedulable",
-            object["spec"]["schedulerName"].as_str().unwrap_or_default()
-        ),
+        None => format!("its scheduler, {scheduler}, has not called it unschedulable"),
     }
 }
 
@@ -105,11 +102,8 @@ fn auction(answer: &mut Answer, world: &World, pools: Planner, pod: &Arc<Pod>) -
     let (snapshot, policy) = (&world.snapshot, world.settings(None).policy());
     let mut pool_reasons = Vec::new();
     for (pool, verdict) in pools.verdicts(snapshot, pod, &policy) {
-        let line = PoolLine {
-            weight: snapshot.pools[&pool].object.spec.weight.unwrap_or(0),
-            pool: pool.to_string(),
-            ..PoolLine::default()
-        };
+        let weight = snapshot.pools[&pool].object.spec.weight.unwrap_or(0);
+        let line = PoolLine { pool: pool.to_string(), weight, ..PoolLine::default() };
         answer.pools.push(match verdict {
             Verdict::Offered { offering, price } => {
                 PoolLine { offering: Some(offering), price_per_hour: Some(price), ..line }

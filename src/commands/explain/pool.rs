@@ -16,7 +16,7 @@ use super::answer::{Answer, relative};
 use super::world::{Pods, World};
 use crate::commands::remote::Remote;
 use crate::input::BadInput;
-use crate::output::counted;
+use crate::output::{counted, unquoted};
 
 const LINES_SHOWN: usize = 12;
 
@@ -49,17 +49,14 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
     if let Some(mix) = conditions.get(Status::SPOT_DIVERSIFIED) {
         let [share, premium] = [diversity.max_type_share, diversity.max_premium].map(|part| 100.0 * part);
         answer.fact("spot mix", &mix.message);
-        answer.fact(
-            "spot rule",
-            format!("no type over {share:.0}% of the vCPUs, while another costs at most {premium:.0}% more"),
-        );
+        let rule = format!("no type over {share:.0}% of the vCPUs, while another costs at most {premium:.0}% more");
+        answer.fact("spot rule", rule);
     }
     add_unavailable(&mut answer, &bulletin);
     bulletin.notes.iter().for_each(|note| answer.fact("note", note));
     add_budgets(&mut answer, &world, &name);
     for entry in bulletin.settings {
-        let value = entry.value.as_str().map_or_else(|| entry.value.to_string(), str::to_owned);
-        answer.fact("setting", format!("{}: {value} ({})", entry.key, entry.origin));
+        answer.fact("setting", format!("{}: {} ({})", entry.key, unquoted(&entry.value), entry.origin));
     }
     if let Some(applied) = conditions.get(Status::ALL_SETTINGS_APPLIED)
         && !applied.message.is_empty()
@@ -75,10 +72,8 @@ fn add_fleet(answer: &mut Answer, world: &World, pool: &Symbol) {
     let count = |is: fn(&Claim) -> bool| claims.iter().filter(|claim| is(claim)).count();
     let starting = count(|claim| !claim.is(NodeClaimStatus::INITIALIZED) && !claim.is_retiring());
     let (drifted, retiring) = (count(|claim| claim.drift().is_some()), count(Claim::is_retiring));
-    answer.fact(
-        "nodes",
-        format!("{}, of which {starting} starting, {drifted} drifted and {retiring} retiring", claims.len()),
-    );
+    let states = format!("{starting} starting, {drifted} drifted and {retiring} retiring");
+    answer.fact("nodes", format!("{}, of which {states}", claims.len()));
     let price: Price = claims.iter().filter_map(|claim| claim.launch_price()).sum();
     let unpriced = count(|claim| claim.provider_id().is_some() && claim.launch_price().is_none());
     let without =
@@ -127,10 +122,8 @@ fn add_budgets(answer: &mut Answer, world: &World, pool: &Symbol) {
         left => format!("{left} as {}", cause.name()),
     });
     let (leaving, down) = allowance.spent();
-    answer.fact(
-        "budget",
-        format!("may retire {} now; {leaving} leaving and {down} not Ready count against it", left.join(", ")),
-    );
+    let spent = format!("{leaving} leaving and {down} not Ready count against it");
+    answer.fact("budget", format!("may retire {} now; {spent}", left.join(", ")));
     if let Some(why) = allowance.pause {
         answer.fact("paused", why);
     }

@@ -56,15 +56,13 @@ impl World {
                 output::tell(output::printable(&format!("notice: {} cannot be read: {error}", Key::of(kind, &object))));
             }
         };
+        let (.., plural) = kind.names();
         match remote.list(kind, "", fields, add).await {
             Err(ClusterError::Refused { code: 403, .. }) if kind.as_context().is_some() => {
-                output::tell(format_args!(
-                    "notice: you may not list {}, so the answer leaves them out",
-                    kind.names().2
-                ));
+                output::tell(format_args!("notice: you may not list {plural}, so the answer leaves them out"));
             }
             Err(ClusterError::NotFound) => anyhow::bail!("the cluster has no CRD for {}", kind.name()),
-            other => other.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", kind.names().2))?,
+            other => other.map_err(|error| anyhow::anyhow!("cannot list {plural}: {error}"))?,
         }
         self.snapshot = loader.0;
         Ok(())
@@ -87,9 +85,8 @@ impl World {
     /// The pools as bidders, with the types and prices of the catalog.
     pub fn pools(&self, catalog: &Catalog) -> Option<Planner> {
         let (snapshot, sizing) = (&self.snapshot, self.settings(None).sizing());
-        let zones = Vec::from_iter(
-            snapshot.classes.values().flat_map(|class| &class.status.subnets).map(|subnet| &subnet.zone),
-        );
+        let subnets = snapshot.classes.values().flat_map(|class| &class.status.subnets);
+        let zones = Vec::from_iter(subnets.map(|subnet| &subnet.zone));
         let market = match zones.iter().find_map(|zone| catalog.market(catalog.region_of(zone)?).ok()) {
             Some(market) => market,
             None if zones.is_empty() => Default::default(),
@@ -103,10 +100,8 @@ impl World {
             let typical = claims.filter(|claim| claim.class_name() == class.name() && claim.drift().is_none());
             learned
                 .observe(typical.filter_map(|claim| Some((&**claim, &**snapshot.node_of(claim)?))), snapshot.storage());
-            let mut users = snapshot
-                .pools
-                .iter()
-                .filter(|(_, entry)| entry.object.spec.template.spec.node_class_ref.name == class.name());
+            let uses_it = |entry: &PoolEntry| entry.object.spec.template.spec.node_class_ref.name == class.name();
+            let mut users = snapshot.pools.iter().filter(|(_, entry)| uses_it(entry));
             let group = users.find_map(|(pool, _)| self.bulletin(pool)?.placement_group);
             Offerings::resolved(&market, class, sizing, &learned, overlay_set, group.as_ref())
         };
@@ -119,13 +114,10 @@ impl World {
             }
             let (pool, offerings) = supply?;
             let bulletin = self.bulletin(name).unwrap_or_default();
+            let group = bulletin.placement_group.as_ref();
             let inputs = BidderInputs {
                 flexibility: self.settings(Some(name)).flexibility(),
-                reservations: ReservationCapacity::of(
-                    snapshot,
-                    &bulletin.reservations,
-                    bulletin.placement_group.as_ref(),
-                ),
+                reservations: ReservationCapacity::of(snapshot, &bulletin.reservations, group),
                 exclusions: bulletin.unavailable,
                 ..BidderInputs::default()
             };

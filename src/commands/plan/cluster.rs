@@ -27,17 +27,14 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
             _ => manifest.name().to_owned(),
         };
         let id = NamespacedName { namespace: manifest.namespace().into(), name: name.into() };
+        let at_field = |error| manifest.at_field(&error);
         match typed {
             Typed::Pool(pool) => _ = snapshot.pools.insert(id.name, PoolEntry::of(*pool)),
             Typed::Class(class) => _ = snapshot.classes.insert(id.name, class.into()),
             Typed::Overlay(overlay) => _ = snapshot.overlays.insert(id.name, overlay.into()),
             Typed::Buffer(buffer) => buffers.push((manifest, buffer)),
             Typed::Node(node) => _ = snapshot.set_node(&id.name, Some(*node)),
-            Typed::Context(kind) => {
-                _ = snapshot
-                    .set_context(kind, &id, Some(&manifest.object))
-                    .map_err(|error| manifest.at_field(&error))?;
-            }
+            Typed::Context(kind) => _ = snapshot.set_context(kind, &id, Some(&manifest.object)).map_err(at_field)?,
             // Pods come last, as any manifest may change what admission makes of them.
             Typed::Pod(pod) => pods.push((manifest, id, *pod)),
             Typed::Workload(workload) => workloads.push((manifest, id, workload)),

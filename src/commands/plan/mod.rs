@@ -41,8 +41,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (settings, catalog) =
-        (input::read_settings(args.config.as_deref())?, input::read_catalog(args.catalog.as_deref())?);
+    let settings = input::read_settings(args.config.as_deref())?;
+    let catalog = input::read_catalog(args.catalog.as_deref())?;
     let snapshot = cluster::snapshot(&input::read_manifests(&args.files)?)?;
     let region = args.region.clone().map_or_else(|| region_of(&snapshot, &catalog), Ok)?;
     let mut market = catalog.market(&region).map_err(|error| BadInput::new("--region", error))?;
@@ -69,11 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             ));
         }
     }
-    let report = Report::new(plan, &market, started.elapsed());
-    match args.output {
-        Format::Json => output::print_json(&report),
-        Format::Table => output::print(report),
-    }
+    args.output.print(&Report::new(plan, &market, started.elapsed()), Report::to_string)
 }
 
 /// The one region that the pools name, by its zones or outright.

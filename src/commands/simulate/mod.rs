@@ -52,10 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         RunError::Step(error) => BadInput::in_file(path, error).into(),
         other => anyhow::Error::new(other),
     })?;
-    match args.output {
-        Format::Json => output::print_json(&report)?,
-        Format::Table => output::print(describe(&scenario, &report))?,
-    }
+    args.output.print(&report, |report| describe(&scenario, report))?;
     if let Some(file) = &args.report {
         std::fs::write(file, report.to_html(&scenario.description))
             .with_context(|| format!("cannot write {}", file.display()))?;
@@ -85,31 +82,17 @@ fn describe(scenario: &Scenario, report: &Report) -> String {
         _ = writeln!(text, "{}\n", output::table(ALLOWANCE_COLUMNS, used));
     }
 
-    let Summary {
-        seconds,
-        launches,
-        terminations,
-        evictions,
-        instances,
-        pending_pods,
-        pod_wait_seconds: waits,
-        cost,
-        price_per_hour,
-    } = &report.summary;
+    let Summary { seconds, launches, terminations, evictions, cost, price_per_hour, .. } = &report.summary;
     _ = writeln!(text, "Simulated {} with seed {}.", clock(*seconds), report.seed);
     if report.unjudged() > 0 {
         _ = writeln!(text, "Not judged: {}.", output::counted(report.unjudged(), "promise"));
     }
     _ = writeln!(text, "Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.");
-    _ = writeln!(
-        text,
-        "Waits of {}: median {:.1} s, p95 {:.1} s, longest {:.1} s.",
-        output::counted(waits.pods, "pod"),
-        waits.median,
-        waits.p95,
-        waits.max
-    );
-    let (instances, pending) = (output::counted(*instances, "instance"), output::counted(*pending_pods, "pending pod"));
+    let waits = &report.summary.pod_wait_seconds;
+    let times = format!("median {:.1} s, p95 {:.1} s, longest {:.1} s", waits.median, waits.p95, waits.max);
+    _ = writeln!(text, "Waits of {}: {times}.", output::counted(waits.pods, "pod"));
+    let instances = output::counted(report.summary.instances, "instance");
+    let pending = output::counted(report.summary.pending_pods, "pending pod");
     _ = write!(text, "Cost: ${cost:.4}. At the end: {instances} at {price_per_hour} an hour, {pending}.");
     text
 }

@@ -81,10 +81,7 @@ pub fn run(args: &Args, first_seed: u64, format: Format) -> anyhow::Result<()> {
         failures.push(Failure { seed, breach, file });
     }
     let outcome = Outcome { first_seed, passed: failures.is_empty(), tally, failures };
-    match format {
-        Format::Json => output::print_json(&outcome)?,
-        Format::Table => output::print(describe(&outcome))?,
-    }
+    format.print(&outcome, describe)?;
     anyhow::ensure!(outcome.passed, "{} failed", output::counted(outcome.failures.len(), "seed"));
     Ok(())
 }
@@ -110,11 +107,8 @@ fn describe(Outcome { first_seed, tally, failures, .. }: &Outcome) -> String {
         _ = writeln!(text, "{}\n", output::table(["SEED", "FAILS", "SHRUNK", "FOUND"], failures.iter().map(row)));
     }
     let Tally { seeds, seconds, launches, terminations, evictions, .. } = tally;
-    _ = writeln!(
-        text,
-        "Simulated {:.1} hours. Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.",
-        seconds / 3600.0
-    );
+    _ = write!(text, "Simulated {:.1} hours. ", seconds / 3600.0);
+    _ = writeln!(text, "Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.");
     _ = write!(text, "Seeds {first_seed} to {}: {} failed.", first_seed + seeds - 1, failures.len());
     text
 }

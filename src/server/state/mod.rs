@@ -79,11 +79,8 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
     let labels = Labels::of([("nodepool", entry.object.name())]);
     let with = |key, value: &str| labels.clone().and(key, value);
     for condition in entry.object.status.conditions.iter() {
-        out.set(
-            POOL_CONDITION,
-            &with("type", &condition.kind),
-            u8::from(condition.status == ConditionStatus::True).into(),
-        );
+        let holds = condition.status == ConditionStatus::True;
+        out.set(POOL_CONDITION, &with("type", &condition.kind), u8::from(holds).into());
     }
     let mut fleets = BTreeMap::<_, (u32, Price)>::new();
     for claim in snapshot.claims_of(name).filter(|claim| claim.provider_id().is_some()) {
@@ -94,9 +91,8 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
         out.set(INSTANCES, &with("capacity_type", &terms), count.into());
         out.set(PRICE, &with("capacity_type", &terms), price.dollars());
     }
-    let drains = Vec::from_iter(
-        snapshot.claims_of(name).filter(|claim| claim.is_deleting() && snapshot.node_of(claim).is_some()),
-    );
+    let deleting = snapshot.claims_of(name).filter(|claim| claim.is_deleting());
+    let drains = Vec::from_iter(deleting.filter(|claim| snapshot.node_of(claim).is_some()));
     let blocked = Vec::from_iter(drains.iter().filter_map(|claim| claim.blocked_since()));
     out.set(DRAINS, &labels, drains.len() as f64);
     out.set(BLOCKED_DRAINS, &labels, blocked.len() as f64);
@@ -124,6 +120,8 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
     }
     let holdings = offerings.map(|offerings| Holdings::of(snapshot, name, &offerings)).unwrap_or_default();
     let shares = holdings.shares();
-    shares.first().inspect(|(_, largest)| out.set(SPOT_CONCENTRATION, &labels, *largest));
+    if let Some((_, largest)) = shares.first() {
+        out.set(SPOT_CONCENTRATION, &labels, *largest);
+    }
     shares.into_iter().for_each(|(kind, share)| out.set(SPOT_SHARE, &with("instance_type", kind), share));
 }

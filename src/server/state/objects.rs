@@ -27,10 +27,8 @@ pub fn nodes(out: &mut Exposition<'_>, snapshot: &Snapshot) {
         (node, shown.fold(own, |labels, (key, value)| labels.and(&name(&key), &value)))
     }));
     let mut stream = |gauge, amounts: &dyn Fn(&Node) -> Vec<(Resource, i64)>| {
-        out.stream(
-            gauge,
-            labelled.iter().flat_map(|(node, labels)| by_resource(labels.clone(), amounts(node).into_iter())),
-        );
+        let series = labelled.iter().flat_map(|(node, labels)| by_resource(labels.clone(), amounts(node).into_iter()));
+        out.stream(gauge, series);
     };
     let sum = |node: &Node, only_daemons: bool, of: fn(&Pod) -> Resources| {
         let pods = snapshot.pods_on(&node.name).filter(|pod| !only_daemons || matches!(pod.role, Role::Daemon(_)));
@@ -51,13 +49,8 @@ pub fn pods(out: &mut Exposition<'_>, snapshot: &Snapshot) {
         let node = pod.node.as_ref().and_then(|name| snapshot.nodes().get(name));
         let label = |key| node.and_then(|node| node.labels.get(key)).map_or("", |value| value.as_str());
         let owner = pod.owner.as_ref().map(|owner| {
-            format!(
-                "/apis/{}/namespaces/{}/{}s/{}",
-                owner.api_version,
-                pod.id.namespace,
-                owner.kind.to_lowercase(),
-                owner.name
-            )
+            let plural = owner.kind.to_lowercase() + "s";
+            format!("/apis/{}/namespaces/{}/{plural}/{}", owner.api_version, pod.id.namespace, owner.name)
         });
         let labels = Labels::of([
             ("name", pod.id.name.as_str()),

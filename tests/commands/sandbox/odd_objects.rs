@@ -38,7 +38,7 @@ fn extremes() -> Vec<Value> {
     let budgets = json!([{"nodes": "2147483647", "schedule": "59 23 29 2 *", "duration": LONGEST}]);
     let pool = json!({"template": template, "limits": amounts, "disruption": {"consolidateAfter": LONGEST, "budgets": budgets}});
     let daemon = json!({"metadata": {"labels": {"app": "daemon"}}, "spec": {"nodeSelector": {names::ARCH: "arm64", "odd": "true"}, "containers": huge}});
-    let size = merged(amounts.clone(), &json!({"pods": most}));
+    let size = merged(amounts.clone(), json!({"pods": most}));
     let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"}]);
     let mut all = vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "odd"}}),

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use fleetwright_actors::ports::Cloud;
-use fleetwright_actors::ports::cloud::{CloudResult, Instance, InstanceHealth, InstanceState, Page};
+use fleetwright_actors::ports::cloud::{Ami, CloudResult, Instance, InstanceHealth, InstanceState, Page};
 use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus};
 use fleetwright_engine::catalog::CapacityType;
 use serde_json::{Value, json};
@@ -35,12 +35,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
     Ok(match action {
         "DescribeAvailabilityZones" => {
             aws.answer(action, |_, _| Ok(())).await?;
-            let zones = aws
-                .market
-                .zones
-                .iter()
-                .map(|(name, zone)| json!({"zoneName": name, "zoneId": zone.id, "regionName": REGION}));
-            json!({"availabilityZoneInfo": zones.collect::<Vec<_>>()})
+            let zone = |name, id| json!({"zoneName": name, "zoneId": id, "regionName": REGION});
+            json!({"availabilityZoneInfo": Vec::from_iter(aws.market.zones.iter().map(|(name, own)| zone(name, &own.id)))})
         }
         "DescribeRegions" => json!({"regionInfo": [{"regionName": REGION}]}),
         "DescribeInstanceTypes" => {
@@ -63,7 +59,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             })
         }
         "DescribeSubnets" => {
-            set("subnetSet", aws.describe_subnets(&form.filters(("SubnetId", "subnet-id")), token).await?, |subnet| {
+            let subnets = aws.describe_subnets(&form.filters_and_ids("SubnetId", "subnet-id"), token).await?;
+            set("subnetSet", subnets, |subnet| {
                 json!({
                     "subnetId": subnet.id,
                     "availabilityZone": subnet.zone,
@@ -73,17 +70,12 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             })
         }
         "DescribeSecurityGroups" => {
-            let groups = aws.describe_security_groups(&form.filters(("GroupId", "group-id")), token).await?;
+            let groups = aws.describe_security_groups(&form.filters_and_ids("GroupId", "group-id"), token).await?;
             set("securityGroupInfo", groups, |group| json!({"groupId": group.id, "groupName": group.name}))
         }
         "DescribeImages" => {
-            let images =
-                aws.describe_images(&form.filters(("ImageId", "image-id")), &form.values("Owner"), token).await?;
-            set(
-                "imagesSet",
-                images,
-                |ami| json!({"imageId": ami.id, "name": ami.name, "architecture": ami.arch.ec2_name(), "creationDate": ami.created, "imageState": "available"}),
-            )
+            let filters = form.filters_and_ids("ImageId", "image-id");
+            set("imagesSet", aws.describe_images(&filters, &form.values("Owner"), token).await?, image)
         }
         "CreateLaunchTemplate" => {
             let name = form.text("LaunchTemplateName");
@@ -91,9 +83,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             json!({"launchTemplate": {"launchTemplateName": name, "latestVersionNumber": 1}})
         }
         "DescribeLaunchTemplates" => {
-            let names = aws
-                .describe_launch_templates(&form.filters(("LaunchTemplateName", "launch-template-name")), token)
-                .await?;
+            let filters = form.filters_and_ids("LaunchTemplateName", "launch-template-name");
+            let names = aws.describe_launch_templates(&filters, token).await?;
             if let Some(name) = form.values("LaunchTemplateName").iter().find(|name| !names.items.contains(name)) {
                 return Err(no_template(name));
             }
@@ -112,12 +103,9 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             json!({"return": true})
         }
         "DescribeCapacityReservations" => {
-            let (id, filters) = (form.get("CapacityReservationId.1"), form.filters(("", "")));
-            set(
-                "capacityReservationSet",
-                aws.describe_capacity_reservations(id.as_deref(), &filters, token).await?,
-                reservation,
-            )
+            let id = form.get("CapacityReservationId.1");
+            let found = aws.describe_capacity_reservations(id.as_deref(), &form.filters(), token).await?;
+            set("capacityReservationSet", found, reservation)
         }
         "DescribePlacementGroups" => {
             let selector = PlacementGroupSelector { name: form.get("GroupName.1"), id: form.get("GroupId.1") };
@@ -128,21 +116,18 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             json!({"placementGroupSet": groups.collect::<Vec<_>>()})
         }
         "DescribeInstanceStatus" => {
-            set("instanceStatusSet", aws.describe_instance_status(&form.filters(("", "")), token).await?, health)
+            set("instanceStatusSet", aws.describe_instance_status(&form.filters(), token).await?, health)
         }
         "DescribeInstances" => {
             let found = match (&form.values("InstanceId")[..], &form.parts("Filter")[..]) {
                 ([id], []) => Page { items: vec![aws.describe_instance(id).await?], next: None },
-                _ => aws.describe_instances(&form.filters(("InstanceId", "instance-id")), token).await?,
+                _ => aws.describe_instances(&form.filters_and_ids("InstanceId", "instance-id"), token).await?,
             };
-            // As an argument, an unknown id fails the call.
+            // An unknown id fails the call if it is an argument, and not if it is in a filter.
             let mut ids = form.values("InstanceId").into_iter().filter(|id| !aws.is_bystander(id));
             ids.try_for_each(|id| aws.state().find(&id, aws.clock.now()).map(drop))?;
-            set(
-                "reservationSet",
-                found,
-                |found| json!({"ownerId": account::ID, "instancesSet": [instance(aws, found)]}),
-            )
+            let owned = |found| json!({"ownerId": account::ID, "instancesSet": [instance(aws, found)]});
+            set("reservationSet", found, owned)
         }
         "TerminateInstances" => {
             let ids = form.values("InstanceId");
@@ -153,6 +138,10 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
         }
         _ => return Err(unknown_action(action)),
     })
+}
+
+fn image(Ami { id, name, arch, created, .. }: Ami) -> Value {
+    json!({"imageId": id, "name": name, "architecture": arch.ec2_name(), "creationDate": created, "imageState": "available"})
 }
 
 fn state(state: InstanceState) -> Value {

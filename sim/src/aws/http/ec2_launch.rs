@@ -50,12 +50,8 @@ pub async fn run_instances(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<V
     let overrides =
         vec![FleetOverride { template: form.text("LaunchTemplate.LaunchTemplateName"), ..FleetOverride::default() }];
     policy::may_create("RunInstances", &form.tags("volume"))?;
-    aws.dry_run_instance(&FleetRequest {
-        overrides,
-        tags: form.tags("instance"),
-        ..FleetRequest::of(CapacityType::OnDemand)
-    })
-    .await?;
+    let request = FleetRequest { overrides, tags: form.tags("instance"), ..FleetRequest::of(CapacityType::OnDemand) };
+    aws.dry_run_instance(&request).await?;
     Err(dry_run_passed())
 }
 
@@ -69,13 +65,9 @@ fn fleet_request(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<FleetReques
         overrides.extend(config.parts("Overrides").iter().map(|entry| {
             let subnet_id = entry.text("SubnetId");
             let of_subnet = || Some(aws.state().subnets.iter().find(|subnet| subnet.id == subnet_id)?.zone.to_owned());
+            let priority = if is_ranked { entry.text("Priority").parse::<f64>().ok() } else { None };
             FleetOverride {
-                priority: entry
-                    .text("Priority")
-                    .parse::<f64>()
-                    .ok()
-                    .filter(|_| is_ranked)
-                    .map(|priority| (priority * 1e4) as u32),
+                priority: priority.map(|priority| (priority * 1e4) as u32),
                 template: config.text("LaunchTemplateSpecification.LaunchTemplateName"),
                 instance_type: entry.text("InstanceType"),
                 zone: entry.get("AvailabilityZone").or_else(of_subnet).unwrap_or_default(),
@@ -93,10 +85,8 @@ fn fleet_request(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<FleetReques
         ("instant", "capacity-block") => (CapacityType::Reserved, Some(ReservedMarket::CapacityBlock)),
         ("instant", "reserved-capacity") => (CapacityType::Reserved, Some(ReservedMarket::Interruptible)),
         _ => {
-            return Err(CloudError::refused(
-                "InvalidParameterValue",
-                "Only instant fleets of a known capacity type are served",
-            ));
+            let message = "Only instant fleets of a known capacity type are served";
+            return Err(CloudError::refused("InvalidParameterValue", message));
         }
     };
     ["fleet", "volume"].iter().try_for_each(|resource| policy::may_create("CreateFleet", &form.tags(resource)))?;

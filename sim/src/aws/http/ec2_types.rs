@@ -15,7 +15,7 @@ pub fn describe(kind: &InstanceType) -> Value {
         }]})
     };
     let cards = [kind.interfaces].into_iter().chain(kind.other_cards.iter().copied()).enumerate().map(|(at, interfaces)| {
-        let bandwidth = thousandths(kind.network_mbps).filter(|_| at == 0);
+        let bandwidth = if at == 0 { thousandths(kind.network_mbps) } else { None };
         json!({"networkCardIndex": at, "maximumNetworkInterfaces": interfaces, "baselineBandwidthInGbps": bandwidth})
     });
     let nvme = kind.local_nvme_gb.map(|size| (size, "required"));

@@ -29,10 +29,8 @@ impl<'a> Form<'a> {
     }
 
     pub fn fields(&self) -> BTreeMap<String, String> {
-        self.fields
-            .iter()
-            .filter_map(|(key, value)| Some((key.strip_prefix(&self.prefix)?.to_owned(), value.clone())))
-            .collect()
+        let own = |(key, value): (&String, &String)| Some((key.strip_prefix(&self.prefix)?.to_owned(), value.clone()));
+        self.fields.iter().filter_map(own).collect()
     }
 
     /// A list of plain values.
@@ -48,14 +46,15 @@ impl<'a> Form<'a> {
         (1..).map(|at| self.part(&format!("{name}.{at}"))).take_while(exists).collect()
     }
 
-    /// The filters, with the ids under `by_id.0` as one more on the field `by_id.1`.
-    pub fn filters(&self, by_id: (&str, &str)) -> Vec<Filter> {
-        let ids = Some(self.values(by_id.0)).filter(|ids| !ids.is_empty()).map(|ids| Filter::new(by_id.1, ids));
-        self.parts("Filter")
-            .iter()
-            .map(|filter| Filter::new(filter.text("Name"), filter.values("Value")))
-            .chain(ids)
-            .collect()
+    pub fn filters(&self) -> Vec<Filter> {
+        self.parts("Filter").iter().map(|filter| Filter::new(filter.text("Name"), filter.values("Value"))).collect()
+    }
+
+    /// The filters, with the ids in the list `name` as one more on `field`.
+    pub fn filters_and_ids(&self, name: &str, field: &str) -> Vec<Filter> {
+        let (mut filters, ids) = (self.filters(), self.values(name));
+        filters.extend((!ids.is_empty()).then(|| Filter::new(field, ids)));
+        filters
     }
 
     /// The tags to put on one type of resource.

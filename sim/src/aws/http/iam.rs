@@ -14,20 +14,14 @@ const CREATED: &str = "2026-01-01T00:00:00Z";
 
 pub fn respond(action: &str, answer: CloudResult<Value>) -> Response {
     match answer {
-        Ok(content) => xml::respond(
-            StatusCode::OK,
-            &format!("{action}Response"),
-            &json!({format!("{action}Result"): content}),
-            "member",
-        ),
+        Ok(content) => {
+            let result = json!({format!("{action}Result"): content});
+            xml::respond(StatusCode::OK, &format!("{action}Response"), &result, "member")
+        }
         Err(error) => {
             let (status, code, message) = describe(error, (StatusCode::BAD_REQUEST, "Throttling"));
-            xml::respond(
-                status,
-                "ErrorResponse",
-                &json!({"Error": {"Type": "Sender", "Code": code, "Message": message}}),
-                "member",
-            )
+            let error = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}});
+            xml::respond(status, "ErrorResponse", &error, "member")
         }
     }
 }

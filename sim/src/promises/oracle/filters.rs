@@ -110,7 +110,7 @@ impl<'a> Layout<'a> {
             }
         }
         let has_enough = by_domain.len() as u64 >= spread["minDomains"].as_u64().unwrap_or(1);
-        let least = by_domain.values().copied().min().filter(|_| has_enough).unwrap_or(0);
+        let least = if has_enough { by_domain.values().copied().min().unwrap_or(0) } else { 0 };
         let with_pod = by_domain.get(own).copied().unwrap_or(0) + u64::from(counts(pod));
         with_pod <= least + spread["maxSkew"].as_u64().unwrap_or(1)
     }
@@ -163,7 +163,7 @@ fn term_selects(term: &Value, holder: &Value, pod: &Value, store: &Store) -> boo
 
 fn namespace_labels(name: &Value, store: &Store) -> Value {
     let stored = store.get(&Key::new(Kind::Namespace, name.as_str().unwrap_or_default())).unwrap_or_default();
-    crate::fragments::merged(stored["metadata"]["labels"].clone(), &json!({"kubernetes.io/metadata.name": name}))
+    crate::fragments::merged(stored["metadata"]["labels"].clone(), json!({"kubernetes.io/metadata.name": name}))
 }
 
 fn share_a_port(one: &Value, other: &Value) -> bool {
@@ -178,7 +178,7 @@ fn share_a_port(one: &Value, other: &Value) -> bool {
 fn host_ports(spec: &Value) -> impl Iterator<Item = (u64, &str, Option<&str>)> {
     let sidecars = items(&spec["initContainers"]).iter().filter(|own| own["restartPolicy"] == "Always");
     items(&spec["containers"]).iter().chain(sidecars).flat_map(|own| items(&own["ports"])).filter_map(|port| {
-        let on_host_network = port["containerPort"].as_u64().filter(|_| spec["hostNetwork"] == true);
+        let on_host_network = if spec["hostNetwork"] == true { port["containerPort"].as_u64() } else { None };
         let number = port["hostPort"].as_u64().filter(|number| *number > 0).or(on_host_network)?;
         let address = port["hostIP"].as_str().filter(|address| !["", "0.0.0.0"].contains(address));
         Some((number, port["protocol"].as_str().unwrap_or("TCP"), address))

@@ -1,6 +1,6 @@
 //! Every node that a pool could launch, from its manifests and the simulated account alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fleetwright_actors::ports::cluster::{Key, Kind};
 use fleetwright_engine::catalog::{CapacityType, InstanceType};
@@ -51,7 +51,7 @@ const KNOWN_LABELS: [&str; 12] = [
     names::GPU_MANUFACTURER,
     names::GPU_COUNT,
 ];
-/// A pool's own labels multiply its offerings. Leaving some combinations out can only excuse a pod.
+/// A pool's own labels multiply its offerings. Leaving some out can only make the check more lenient.
 const MOST_COMBINATIONS: usize = 8;
 
 type LabelMap = BTreeMap<String, String>;
@@ -124,12 +124,10 @@ pub fn of(pool: &Value, world: &World<'_>, memory_share: Option<f64>) -> Result<
                     continue;
                 }
                 let labels = own.iter().chain(&of_type).map(|(key, value)| (key.as_str(), value.as_str()));
+                let place =
+                    Place { instance_type: kind.name.clone(), zone: zone.clone(), capacity_type: *capacity_type };
                 all.push(Offering {
-                    place: Place {
-                        instance_type: kind.name.clone(),
-                        zone: zone.clone(),
-                        capacity_type: *capacity_type,
-                    },
+                    place,
                     labels: labels.chain(of_place.iter().filter_map(|(key, value)| Some((*key, (*value)?)))).collect(),
                     allocatable,
                     size: sizes::nominal(kind),
@@ -157,8 +155,8 @@ fn is_set_by_aws(key: &str) -> bool {
 }
 
 fn system_of(class: &Value) -> Result<System, String> {
-    let fields = class.as_object().into_iter().flatten().map(|(field, _)| field.as_str());
-    if let Some(field) = fields.into_iter().find(|field| !UNDERSTOOD.contains(field)) {
+    let mut fields = class.as_object().into_iter().flatten().map(|(field, _)| field.as_str());
+    if let Some(field) = fields.find(|field| !UNDERSTOOD.contains(field)) {
         return Err(format!("{field} in a node class"));
     }
     if class["kubelet"]["evictionHard"].to_string().contains('%') {
@@ -175,9 +173,7 @@ fn system_of(class: &Value) -> Result<System, String> {
 fn places(class: &Value, world: &World<'_>) -> Vec<(String, CapacityType, Option<String>)> {
     let subnets = world.aws.subnets_with_room();
     let usable = subnets.iter().filter(|subnet| finds(&class["subnetSelectorTerms"], &subnet.id, &subnet.tags));
-    let mut zones = Vec::from_iter(usable.map(|subnet| subnet.zone));
-    zones.sort_unstable();
-    zones.dedup();
+    let zones = BTreeSet::from_iter(usable.map(|subnet| subnet.zone));
     let mut places = Vec::new();
     for zone in &zones {
         places.extend([CapacityType::OnDemand, CapacityType::Spot].map(|terms| ((*zone).to_owned(), terms, None)));
@@ -185,7 +181,7 @@ fn places(class: &Value, world: &World<'_>) -> Vec<(String, CapacityType, Option
     for (reservation, tags) in world.aws.reservations_with_room() {
         if world.conditions.settings.features.reserved_capacity
             && finds(&class["capacityReservationSelectorTerms"], &reservation.id, &tags)
-            && zones.contains(&reservation.availability_zone.as_str())
+            && zones.contains(reservation.availability_zone.as_str())
         {
             places.push((reservation.availability_zone, CapacityType::Reserved, Some(reservation.instance_type)));
         }
@@ -263,7 +259,7 @@ fn allocatable(
         let interfaces = kind.interfaces.saturating_sub(settings.offerings.reserved_enis);
         config["maxPods"] = json!(interfaces * kind.addresses_per_interface.saturating_sub(1));
     }
-    // A disk of the class's own is left out, which excuses the pods that ask for disk space.
+    // A class's own disks are not modelled, so no pod that asks for disk space counts as servable by it.
     let disk = if class["blockDeviceMappings"].is_null() { system.data_disk().1 << 30 } else { 0 };
     let room = Room::left(kind, system, &config, sizes::least_memory(kind, settings, memory_share) >> 10, disk);
     let mut allocatable = Resources::default()

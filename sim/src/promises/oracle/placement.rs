@@ -41,7 +41,7 @@ pub struct Answer {
 /// What the controller must have known of the pending pods when it planned a claim.
 #[derive(Clone, Default)]
 pub struct Sight {
-    /// It had seen those that waited by then.
+    /// It had seen the pods that were pending by this time.
     reaches: Timestamp,
     /// Pods that were made together came in one batch.
     has_whole_batch: bool,
@@ -141,7 +141,8 @@ impl<'a> Supplies<'a> {
         answer
     }
 
-    /// None, if kube-scheduler has put one of them where it was not planned: the pod's room may have gone with that one.
+    /// The pods that this one must share a host with, whose nodes were bought while it waited. Empty if kube-scheduler has
+    /// put one of them where it was not planned, as that may have taken the room that was meant for this pod.
     fn partners_bought_meanwhile(&self, pod: &Pod) -> Vec<(&'a Arc<Pod>, &'a Symbol)> {
         let (records, model) = (self.world.records, &self.world.store.model);
         let mut partners = Vec::new();
@@ -280,7 +281,7 @@ pub fn has_nowhere_to_go(id: &NamespacedName, world: &World<'_>) -> bool {
     !layout.hosts.iter().any(|host| Some(&host.node.name) != pod.node.as_ref() && layout.admits(host, &tenant))
 }
 
-/// A claim that has not delivered an instance holds no room here, or it could excuse a pod for ever.
+/// A claim without an instance is not counted. Otherwise one that never launches could fill a limit, and hide a stuck pod.
 fn usage_by_pool(world: &World<'_>) -> BTreeMap<String, Amounts> {
     let records = world.records;
     let mut usage = BTreeMap::<String, Amounts>::new();

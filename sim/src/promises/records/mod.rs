@@ -78,7 +78,7 @@ pub struct Records {
 
     pods_by_node: Index<NamespacedName>,
     claims_by_node: Index<String>,
-    /// By the id of an open batch, or of an instance that was dealt to them.
+    /// By the id of a launch that is still open, or of the instance that the launch record assigns to the claim.
     claims_by_launch: Index<String>,
 }
 
@@ -97,7 +97,9 @@ impl Records {
         for (id, _) in self.ends.extract_if(.., |_, end| *end <= now) {
             self.machines.remove(&id);
             self.notices.remove(&id);
-            self.node_names.get(&id).map(|node| self.instances_by_node.remove(node));
+            if let Some(node) = self.node_names.get(&id) {
+                self.instances_by_node.remove(node);
+            }
             self.terminations += 1;
         }
         match step {

@@ -122,6 +122,9 @@ impl Claim {
         };
         let launch = if instance.is_none() { annotation(object, names::LAUNCH) } else { None };
         let is_initialized = condition(object, "Initialized", "True").is_some();
+        let is_drained = condition(object, "Drained", "True").is_some();
+        let is_retiring = is_deleting(object) || order.is_some();
+        let places = annotation(object, names::BOUGHT_FOR).unwrap_or_default().split(',');
         Self {
             name: text(&object["metadata"]["name"]).unwrap_or_default(),
             pool: text(&object["metadata"]["labels"][names::NODE_POOL]).unwrap_or_default(),
@@ -130,24 +133,12 @@ impl Claim {
             node: instance.and_then(|id| node_names.get(id)).cloned(),
             initialized_at: since(is_initialized, before.and_then(|own| own.initialized_at), now),
             deleted_at: since(is_deleting(object), before.and_then(|own| own.deleted_at), now),
-            retiring_since: since(
-                is_deleting(object) || order.is_some(),
-                before.and_then(|own| own.retiring_since),
-                now,
-            ),
+            retiring_since: since(is_retiring, before.and_then(|own| own.retiring_since), now),
             view_age_at_order: before.filter(|own| own.is_retiring()).map_or(view_age, |own| own.view_age_at_order),
-            drained_at: since(
-                condition(object, "Drained", "True").is_some(),
-                before.and_then(|own| own.drained_at),
-                now,
-            ),
+            drained_at: since(is_drained, before.and_then(|own| own.drained_at), now),
             order,
             expires_at: time(&object["metadata"]["creationTimestamp"]).zip(lifetime).map(|(at, life)| after(at, life)),
-            bought_for: annotation(object, names::BOUGHT_FOR)
-                .unwrap_or_default()
-                .split(',')
-                .filter_map(place)
-                .collect(),
+            bought_for: places.filter_map(place).collect(),
             replaces: annotation(object, names::REPLACES).and_then(|text| serde_json::from_str(text).ok()),
             launch: launch.and_then(|text| serde_json::from_str(text).ok()),
             object: object.clone(),
@@ -211,17 +202,14 @@ impl Node {
         let down_before = before.and_then(|own| own.down_since);
         let has_booted = down_before.is_some() || before.is_some_and(|own| own.is_ready);
         let is_down = !is_ready(object) && (has_booted || readiness(object) == Some("Unknown"));
+        let was_down = is_down || down_before.is_some();
         Self {
             object: object.clone(),
             joined_at: before.map_or(now, |before| before.joined_at),
             is_ready: is_ready(object),
             ready_since: since(is_ready(object), before.and_then(|own| own.ready_since), now),
             down_since: since(is_down, down_before, now),
-            last_down_at: if is_down || down_before.is_some() {
-                Some(now)
-            } else {
-                before.and_then(|own| own.last_down_at)
-            },
+            last_down_at: if was_down { Some(now) } else { before.and_then(|own| own.last_down_at) },
         }
     }
 

@@ -1,4 +1,4 @@
-//! Reads YAML that users write, within limits and with errors in their terms.
+//! Reads the YAML of settings and of manifests, within limits and with errors in their terms.
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, alias_limits, budget, options};
