@@ -328,11 +328,8 @@ impl PendingPods {
                     let placement = host.claim.clone().map_or(VirtualPlacement::OtherNode, VirtualPlacement::Claim);
                     self.place_virtual_pod(handles, &pod.id, Some(placement));
                 } else if is_news {
-                    handles.events.note(
-                        &*pod,
-                        "Nominated",
-                        format!("The pod should schedule on {kind} {}", host.name()),
-                    );
+                    let message = format!("The pod should schedule on {kind} {}", host.name());
+                    handles.events.nominate(&pod, host.claim.as_deref(), message);
                 }
             }
         }
@@ -350,11 +347,8 @@ impl PendingPods {
                     self.place_virtual_pod(handles, &pod.id, Some(VirtualPlacement::Claim(claim.clone())));
                     continue;
                 }
-                handles.events.note(
-                    &**pod,
-                    "Nominated",
-                    format!("The pod should schedule on NodeClaim {claim} of pool {pool}: {offering}"),
-                );
+                let message = format!("The pod should schedule on NodeClaim {claim} of pool {pool}: {offering}");
+                handles.events.nominate(pod, Some(&claim), message);
             }
         }
         for (pod, refusal) in outcome.unschedulable.iter().filter(|(pod, _)| turn.is_for(pod)) {
