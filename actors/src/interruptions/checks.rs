@@ -9,8 +9,8 @@ use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use jiff::Timestamp;
 
-use super::health::{EVENTS, list};
 use super::{Responder, respond};
+use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, Filter, InstanceHealth};
 use crate::protocol::{Change, Changes};
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher};
@@ -18,6 +18,10 @@ use crate::telemetry::meters;
 
 /// How often EC2 is asked while the IAM policy forbids the call.
 const FORBIDDEN_INTERVAL: Duration = Duration::from_hours(1);
+const EVENTS: [&str; 5] =
+    ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
+/// After the others the instance runs on, with its disks.
+const FINAL_EVENTS: [&str; 2] = ["instance-retirement", "instance-stop"];
 
 /// Instances, each with the category of what was found.
 type Unhealthy = BTreeSet<(String, &'static str)>;
@@ -99,6 +103,22 @@ async fn check(handles: &Handles) -> CloudResult<Unhealthy> {
         unhealthy.insert((id, "EventStatus"));
     }
     Ok(unhealthy)
+}
+
+async fn list(responder: &Responder, filter: Filter) -> CloudResult<Vec<InstanceHealth>> {
+    let filters = [filter];
+    responder.aws.list(Call::DescribeInstanceStatus, |cloud, page| cloud.describe_instance_status(&filters, page)).await
+}
+
+/// When EC2 says that the instance's maintenance begins.
+pub(super) async fn maintenance_of(responder: &Responder, instance: &str) -> CloudResult<Option<Timestamp>> {
+    let found = list(responder, Filter::new("event.code", EVENTS)).await?;
+    Ok(found.into_iter().filter(|own| own.id == instance).flat_map(|own| own.events).min())
+}
+
+/// Whether the instance's maintenance will be its end.
+pub(super) async fn ends_in_maintenance(responder: &Responder, instance: &str) -> CloudResult<bool> {
+    Ok(list(responder, Filter::new("event.code", FINAL_EVENTS)).await?.iter().any(|own| own.id == instance))
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Reads EC2's notices from the SQS queue, and acts on the claims that they concern.
 
 pub mod checks;
-mod health;
 pub mod notice;
 mod respond;
 
@@ -80,10 +79,8 @@ async fn receive(handles: &Handles, queue: &str, url: Option<String>) -> CloudRe
         _ = tokio::time::timeout(EKS_PATIENCE, handles.cluster_info.eks()).await;
         return Ok((handles.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await?, Vec::new()));
     };
-    let messages = handles
-        .aws
-        .once(Call::Sqs, POLL_TIME, |cloud| cloud.receive_messages(&url, POLL_TIME.as_secs() as u32))
-        .await?;
+    let seconds = POLL_TIME.as_secs() as u32;
+    let messages = handles.aws.once(Call::Sqs, POLL_TIME, |cloud| cloud.receive_messages(&url, seconds)).await?;
     Ok((url, messages))
 }
 

@@ -46,11 +46,10 @@ pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
     let (detail, text) = (&event["detail"], |value: &Value| value.as_str().map(str::to_owned));
     // AWS's time counts even if it is a little ahead, or a slow clock here would cut the drain short.
     let sent = sent_at(body).filter(|sent| *sent <= duration::after(now, WARNING)).unwrap_or(now);
+    let ends = duration::after(sent, WARNING);
     let notice = match (event["source"].as_str()?, event["detail-type"].as_str()?) {
-        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::Spot(duration::after(sent, WARNING)),
-        ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => {
-            Notice::Reclaimed(duration::after(sent, WARNING))
-        }
+        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => Notice::Spot(ends),
+        ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => Notice::Reclaimed(ends),
         ("aws.ec2", "EC2 Instance Rebalance Recommendation") => Notice::Rebalance,
         ("aws.ec2", "EC2 Instance State-change Notification") => {
             Notice::Stopping(InstanceState::named(detail["state"].as_str()?).filter(|state| !state.is_alive())?)
@@ -60,11 +59,9 @@ pub fn parse(body: &str, now: Timestamp) -> Option<(Vec<String>, Notice)> {
                 && detail["eventTypeCategory"] == "scheduledChange"
                 && detail["statusCode"] != "closed" =>
         {
-            let begins = detail["startTime"].as_str().and_then(|time| {
-                time.parse().ok().or_else(|| {
-                    jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(time).ok()
-                })
-            });
+            let rfc2822 = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
+            let start = detail["startTime"].as_str();
+            let begins = start.and_then(|time| time.parse().ok().or_else(|| rfc2822.parse_timestamp(time).ok()));
             let instances =
                 detail["affectedEntities"].as_array()?.iter().filter_map(|entity| text(&entity["entityValue"]));
             // A time that has passed may be that of the announcement, and must not cut a drain short.

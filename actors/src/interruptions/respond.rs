@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde_json::{Map, json};
 use tracing::Instrument;
 
-use super::health;
+use super::checks;
 use super::notice::Notice;
 use crate::clients::aws::Aws;
 use crate::clients::{Computations, Events, Kube};
@@ -92,7 +92,7 @@ pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) 
         Notice::Stopping(_) => stopping(responder, claim, instance).await?,
         Notice::Maintenance(begins) => {
             let confirmed = match is_near(responder, *begins) {
-                true => health::maintenance_of(responder, instance).await.ok().flatten(),
+                true => checks::maintenance_of(responder, instance).await.ok().flatten(),
                 false => None,
             };
             maintenance(responder, claim, confirmed.or(*begins), confirmed.is_some()).await?;
@@ -128,7 +128,7 @@ pub async fn maintenance(
         |known: Timestamp| is_confirmed && ahead.is_some_and(|new| new.as_second() != known.as_second());
     if claim.maintenance_at().is_none_or(is_rescheduled) {
         let time = ahead.unwrap_or(responder.clock.now());
-        mark(responder, &claim, [(names::MAINTENANCE.to_owned(), format!("{time:.0}"))]).await?;
+        mark(responder, &claim, vec![(names::MAINTENANCE.to_owned(), format!("{time:.0}"))]).await?;
         responder.events.warn(&claim.object, "InstanceUnhealthy", MAINTENANCE);
     }
     Ok(())
@@ -140,7 +140,7 @@ async fn keeps_data_through_maintenance(responder: &Responder, claim: &Claim) ->
         .view
         .read(|view| view.node_of(claim).is_some_and(|node| view.storage().claim_stored_on(node).is_some()));
     match claim.provider_id().and_then(cloud::instance_id) {
-        Some(instance) if has_data => !health::ends_in_maintenance(responder, instance).await.unwrap_or(false),
+        Some(instance) if has_data => !checks::ends_in_maintenance(responder, instance).await.unwrap_or(false),
         _ => false,
     }
 }
@@ -151,7 +151,7 @@ async fn advise(responder: &Responder, claim: &Claim) -> ClusterResult<()> {
         responder.events.note(&claim.object, reason, message);
     } else if claim.object.annotation(names::AT_RISK).is_none() {
         let loss = report_loss(responder, claim, CapacityError::Interruption, CapacityType::Spot);
-        mark(responder, claim, [(names::AT_RISK.to_owned(), message.to_owned()), loss]).await?;
+        mark(responder, claim, vec![(names::AT_RISK.to_owned(), message.to_owned()), loss]).await?;
         responder.events.warn(&claim.object, reason, message);
     }
     Ok(())
@@ -185,12 +185,8 @@ fn report_loss(
     responder.reporter.annotation(shortages)
 }
 
-async fn mark<const N: usize>(
-    responder: &Responder,
-    claim: &Claim,
-    annotations: [(String, String); N],
-) -> ClusterResult<()> {
-    let annotations = Map::from_iter(annotations.map(|(key, value)| (key, value.into())));
+async fn mark(responder: &Responder, claim: &Claim, annotations: Vec<(String, String)>) -> ClusterResult<()> {
+    let annotations = Map::from_iter(annotations.into_iter().map(|(key, value)| (key, value.into())));
     let patch = json!({"metadata": {"uid": claim.object.metadata.uid, "annotations": annotations}});
     match responder.kube.patch(&Key::new(Kind::NodeClaim, &claim.name), Part::Main, &patch).await {
         Err(error) if error.is_failure() => Err(error),
@@ -221,9 +217,8 @@ async fn interrupt(
             }
             Err(ClusterError::NotFound) => break,
             Err(ClusterError::Conflict(_)) => {
-                claim = Arc::new(Claim::of(
-                    responder.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await?,
-                ));
+                let fresh = responder.kube.get::<NodeClaim>(&Key::new(Kind::NodeClaim, &claim.name)).await?;
+                claim = Arc::new(Claim::of(fresh));
             }
             Err(error) => return Err(error),
         }

@@ -46,8 +46,8 @@ impl Behavior for Instances {
     type Message = InstancesMessage;
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (waited, members) =
-            (self.first_asked.take().map(|at| at.elapsed()).unwrap_or_default(), std::mem::take(&mut self.spans));
+        let waited = self.first_asked.take().map(|at| at.elapsed()).unwrap_or_default();
+        let members = std::mem::take(&mut self.spans);
         let span = trace::gathered(
             &members,
             |first| trace::span!(parent: first, "terminations", fleetwright.instances = self.terminations.len() as i64),

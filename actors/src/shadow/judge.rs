@@ -6,7 +6,6 @@ use std::sync::Arc;
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status, NodeClass};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::disruption::{Search, SearchLimits};
-use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::names;
 use fleetwright_engine::offerings::Offerings;
@@ -29,8 +28,8 @@ pub struct Judge {
 
 fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
     let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
-        let (sizing, capacity) =
-            (judge.settings.get().sizing(), judge.class_details.capacity(class).unwrap_or_default());
+        let sizing = judge.settings.get().sizing();
+        let capacity = judge.class_details.capacity(class).unwrap_or_default();
         let learned = judge.offerings.of_class(class.name()).map(|own| own.learned.clone()).unwrap_or_default();
         Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
     };
@@ -103,10 +102,9 @@ fn mark_empty(snapshot: &mut Snapshot) {
 pub fn fleet(judge: &Judge, market: &Market, mut snapshot: Snapshot) -> Fleet {
     mark_empty(&mut snapshot);
     let planner = planner(judge, &snapshot, market);
-    let bid = |pool: &Symbol| {
-        Some((pool.clone(), planner.bidder(pool)?.clone())).filter(|(_, own)| own.pool.replicas.is_none())
-    };
-    let bids = BTreeMap::from_iter(snapshot.pools.keys().filter_map(bid).map(|(pool, bidder)| (pool, bidder.bid(&[]))));
+    let bidders = snapshot.pools.keys().filter_map(|pool| Some((pool, planner.bidder(pool)?)));
+    let dynamic = bidders.filter(|(_, bidder)| bidder.pool.replicas.is_none());
+    let bids = BTreeMap::from_iter(dynamic.map(|(pool, bidder)| (pool.clone(), bidder.clone().bid(&[]))));
     let outcome = plan(judge, planner, &snapshot);
 
     let mut input = judge.planning.disruption_input(snapshot, |_| None);

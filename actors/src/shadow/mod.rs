@@ -58,9 +58,10 @@ impl Behavior for Shadow {
         let (handles, snapshot, now) = (self.handles.clone(), self.handles.view.snapshot(), self.handles.clock.now());
         let mut ready = snapshot.classes.values().filter(|class| readiness(class) == Readiness::Ready);
         let is_built = self.has_begun || ready.all(|class| handles.offerings.of_class(class.name()).is_some());
-        let (Some(market), true) = (handles.market.get(), handles.view.is_synced() && is_built) else {
+        if !handles.view.is_synced() || !is_built {
             return ctx.wake_in(READINESS_POLL);
-        };
+        }
+        let Some(market) = handles.market.get() else { return ctx.wake_in(READINESS_POLL) };
         self.has_begun = true;
         if self.next_look.take_if(|due| *due <= now).is_some() {
             let (judge, market, snapshot) = (handles.judge.clone(), market.clone(), snapshot.clone());
@@ -99,8 +100,7 @@ impl Shadow {
     }
 
     fn judge(&self, ctx: &mut Ctx<'_, Self>, job: impl FnOnce() -> Finding + Send + 'static) {
-        let handles = self.handles.clone();
-        ctx.perform(handles.compute.run(job), |shadow, finding, ctx| {
+        ctx.perform(self.handles.compute.run(job), |shadow, finding, ctx| {
             let is_news = shadow.note(&finding);
             if is_news && shadow.handles.reports.try_send(Report { at: shadow.handles.clock.now(), finding }).is_err() {
                 tracing::warn!("a report is dropped, as nothing reads them");
@@ -121,12 +121,10 @@ impl Shadow {
                 true
             }
             Finding::Fleet(fleet) => {
+                let present = fleet.price_per_hour.dollars();
                 let launch = fleet.launch.price_per_hour.dollars();
-                for (part, dollars) in [
-                    ("fleet", fleet.price_per_hour.dollars()),
-                    ("launch", launch),
-                    ("retire", fleet.difference_per_hour - launch),
-                ] {
+                let retire = fleet.difference_per_hour - launch;
+                for (part, dollars) in [("fleet", present), ("launch", launch), ("retire", retire)] {
                     gauge!(meters::SHADOW_PRICE, "part" => part).set(dollars);
                 }
                 self.next_look = Some(self.handles.clock.after(self.handles.settings.get().shadow.interval));

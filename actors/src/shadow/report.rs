@@ -54,10 +54,8 @@ impl FromIterator<(Offering, Price)> for Nodes {
             *counts.entry(offering).or_default() += 1;
             price_per_hour = price_per_hour + price;
         }
-        Self {
-            nodes: counts.into_iter().map(|(offering, count)| LikeNodes { offering, count }).collect(),
-            price_per_hour,
-        }
+        let nodes = counts.into_iter().map(|(offering, count)| LikeNodes { offering, count }).collect();
+        Self { nodes, price_per_hour }
     }
 }
 

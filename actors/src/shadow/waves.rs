@@ -43,9 +43,8 @@ impl Waves {
         let present = BTreeSet::from_iter(snapshot.claims().keys().cloned());
         let pool_of = |name: &Symbol| snapshot.pools.get(snapshot.claims().get(name)?.pool.as_ref()?);
         let is_static = |name: &Symbol| pool_of(name).is_some_and(|pool| pool.object.spec.replicas.is_some());
-        let new = Vec::from_iter(
-            self.known.iter().flat_map(|known| present.difference(known)).filter(|name| !is_static(name)).cloned(),
-        );
+        let added = self.known.iter().flat_map(|known| present.difference(known));
+        let new = Vec::from_iter(added.filter(|name| !is_static(name)).cloned());
         self.known = Some(present);
         if new.is_empty() {
             return;

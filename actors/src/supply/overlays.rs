@@ -75,11 +75,8 @@ impl Behavior for OverlayActor {
 }
 
 async fn report(handles: &Handles, object: &NodeOverlay, overlays: &Overlays) -> ClusterResult<()> {
-    handles
-        .kube
-        .update(object, Part::Status, |object| set_status(object, overlays, handles.clock.now()))
-        .await
-        .map(drop)
+    let change = |object: &mut NodeOverlay| set_status(object, overlays, handles.clock.now());
+    handles.kube.update(object, Part::Status, change).await.map(drop)
 }
 
 fn set_status(object: &mut NodeOverlay, overlays: &Overlays, now: Timestamp) {

@@ -32,11 +32,8 @@ fn malformed(problem: impl std::fmt::Display) -> UserDataError {
 }
 
 fn section<'a>(parent: &'a mut Table, name: &str) -> Result<&'a mut Table, UserDataError> {
-    parent
-        .entry(name)
-        .or_insert_with(|| Table::new().into())
-        .as_table_mut()
-        .ok_or_else(|| malformed(format!("{name} must be a table")))
+    let value = parent.entry(name).or_insert_with(|| Table::new().into());
+    value.as_table_mut().ok_or_else(|| malformed(format!("{name} must be a table")))
 }
 
 fn is_known(key: &str) -> bool {

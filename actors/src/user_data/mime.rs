@@ -45,8 +45,8 @@ pub fn parts_of(archive: &str) -> Result<Vec<Part>, UserDataError> {
 }
 
 fn boundary_in(headers: &str) -> Option<String> {
-    let fields = headers.lines().filter_map(|line| line.split_once(':'));
-    let (_, value) = fields.into_iter().find(|(name, _)| name.eq_ignore_ascii_case("Content-Type"))?;
+    let mut fields = headers.lines().filter_map(|line| line.split_once(':'));
+    let (_, value) = fields.find(|(name, _)| name.eq_ignore_ascii_case("Content-Type"))?;
     let (kind, parameters) = value.split_once(';')?;
     let mut parameters = parameters.split(';').filter_map(|parameter| parameter.split_once('='));
     let (_, boundary) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("boundary"))?;
@@ -56,10 +56,8 @@ fn boundary_in(headers: &str) -> Option<String> {
 
 pub fn archive(parts: &[Part]) -> String {
     let is_unused = |boundary: &String| parts.iter().all(|part| !part.0.contains(&format!("--{boundary}")));
-    let boundary = std::iter::once("//".to_owned())
-        .chain((1_u32..).map(|at| format!("//{at}//")))
-        .find(is_unused)
-        .unwrap_or_default();
+    let mut candidates = std::iter::once("//".to_owned()).chain((1_u32..).map(|at| format!("//{at}//")));
+    let boundary = candidates.find(is_unused).unwrap_or_default();
     let body: String = parts.iter().map(|part| format!("--{boundary}\n{}\n", part.0)).collect();
     format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{boundary}\"\n\n{body}--{boundary}--\n")
 }

@@ -15,12 +15,11 @@ use tokio::sync::Notify;
 use tracing::{Instrument, Span};
 
 use super::Handles;
-use super::step::{BLOCKED, Facts, Memory, Step};
+use super::step::{Facts, Memory, Step, drain_blocker};
 use crate::clients::{ignore_not_found, set_finalizer, set_taint};
 use crate::ports::cloud::{self, CloudError, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::protocol::hold;
-use crate::protocol::{INSTANCE_NOT_FOUND, LaunchFailure};
+use crate::protocol::{INSTANCE_NOT_FOUND, LaunchFailure, hold};
 use crate::telemetry::{meters, trace};
 
 /// An instance older than this that EC2 does not list is gone.
@@ -44,30 +43,26 @@ pub struct Task {
     pub claim: Arc<Claim>,
     pub memory: Memory,
     pub facts: Facts,
-    /// Rung when the actor is woken meanwhile.
+    /// Notified when the actor is woken during the step.
     pub news: Arc<Notify>,
 }
 
-/// The answer to a routine question, unless there is news and the answer is slow. A call to EC2 may hang for most of a
-/// minute, which must not hold up a registration or a drain.
-pub(super) async fn unless_called_away<T>(news: Arc<Notify>, question: impl Future<Output = T>) -> Option<T> {
+/// The answer to a routine question, unless the actor is woken and the answer is slow. A call to EC2 may hang for most
+/// of a minute, which must not hold up a registration or a drain.
+pub(super) async fn unless_woken<T>(news: Arc<Notify>, question: impl Future<Output = T>) -> Option<T> {
     const PATIENCE: Duration = Duration::from_secs(2);
-    let called_away = async {
+    let given_up = async {
         news.notified().await;
         tokio::time::sleep(PATIENCE).await;
     };
     tokio::select! {
         biased;
         answer = question => Some(answer),
-        () = called_away => None,
+        () = given_up => None,
     }
 }
 
 impl Task {
-    pub fn new(handles: Rc<Handles>, facts: Facts, memory: Memory) -> Self {
-        Self { handles, claim: facts.claim.clone(), memory, facts, news: Arc::default() }
-    }
-
     pub async fn run(mut self, step: Step) -> (Self, StepResult) {
         metrics::counter!(meters::CLAIM_STEPS).increment(1);
         let span = self.span_for(&step).await;
@@ -93,7 +88,7 @@ impl Task {
     async fn take(&mut self, step: Step) -> StepResult {
         match step {
             Step::AddFinalizer => self.set_finalizer(true).await,
-            Step::Launch { deadline } => self.launch(deadline).await,
+            Step::Launch(deadline) => self.launch(deadline).await,
             Step::Adopt(instance) => self.adopt(&instance).await,
             Step::Register => self.register().await,
             Step::Open => self.open().await,
@@ -105,7 +100,7 @@ impl Task {
             Step::Fail(stage, finding) => self.fail(stage, finding).await,
             Step::WarnOfBoot => self.warn_of_boot(),
             Step::Withdraw => self.withdraw().await,
-            Step::LeavePinToNode => self.remove_annotation(names::DO_NOT_DISRUPT).await,
+            Step::LeaveDoNotDisruptToNode => self.remove_annotation(names::DO_NOT_DISRUPT).await,
             Step::Taint => self.taint().await,
             Step::Retire => self.retire().await,
             Step::Uncordon => self.uncordon().await,
@@ -126,10 +121,9 @@ impl Task {
     }
 
     pub(super) async fn reload(&mut self) -> StepResult {
+        let uid = &self.claim.object.metadata.uid;
         match self.handles.kube.get::<NodeClaim>(&self.key()).await {
-            Ok(fresh) if fresh.metadata.uid == self.claim.object.metadata.uid => {
-                self.claim = Arc::new(Claim::of(fresh));
-            }
+            Ok(fresh) if fresh.metadata.uid == *uid => self.claim = Arc::new(Claim::of(fresh)),
             Ok(_) | Err(ClusterError::NotFound) => self.memory.is_gone = true,
             Err(error) => return Err(error.into()),
         }
@@ -170,11 +164,7 @@ impl Task {
         Ok(())
     }
 
-    pub(super) async fn set_status<const N: usize>(
-        &mut self,
-        change: impl FnOnce(&mut Status),
-        findings: [Finding; N],
-    ) -> StepResult {
+    pub(super) async fn set_status(&mut self, change: impl FnOnce(&mut Status), findings: Vec<Finding>) -> StepResult {
         let now = self.handles.clock.now();
         self.update(Part::Status, |claim| {
             let (status, generation) = (&mut claim.status, claim.metadata.generation);
@@ -186,18 +176,16 @@ impl Task {
     }
 
     pub(super) async fn report(&mut self, finding: Finding) -> StepResult {
-        self.set_status(|_| {}, [finding]).await
+        self.set_status(|_| {}, vec![finding]).await
     }
 
     async fn report_all(&mut self, status: Status) -> StepResult {
         if status.conditions.is_true(Status::DRIFTED) && self.claim.drift().is_none() {
             self.confirm_drift().await?;
         }
-        let blocker = |status: &Status| {
-            status.conditions.get(Status::DRAINED).filter(|own| own.reason == BLOCKED).map(|own| own.message.clone())
-        };
-        let news = blocker(&status).filter(|new| Some(new) != blocker(&self.claim.object.status).as_ref());
-        self.set_status(|old| *old = status, []).await?;
+        let known = drain_blocker(&self.claim.object.status);
+        let news = drain_blocker(&status).filter(|new| Some(*new) != known).cloned();
+        self.set_status(|old| *old = status, Vec::new()).await?;
         if let Some(blocker) = news {
             self.warn("FailedDraining", format!("The drain is blocked: {blocker}"));
         }
@@ -205,10 +193,8 @@ impl Task {
     }
 
     async fn set_finalizer(&mut self, present: bool) -> StepResult {
-        self.update(Part::Main, |claim| {
-            set_finalizer(&mut claim.metadata.finalizers, names::TERMINATION_FINALIZER, present);
-        })
-        .await
+        let name = names::TERMINATION_FINALIZER;
+        self.update(Part::Main, |claim| set_finalizer(&mut claim.metadata.finalizers, name, present)).await
     }
 
     pub(super) async fn edit_node(&self, change: impl Fn(&mut Node)) -> Result<(), ClusterError> {
@@ -231,7 +217,7 @@ impl Task {
         }
         self.edit_node(|node| stamp(&self.claim, holds, node)).await?;
         let name = self.node_name().to_owned();
-        let findings = [
+        let findings = vec![
             Finding::holds(Status::REGISTERED),
             Finding::pending(Status::INITIALIZED, "NodeNotReady", "the node is not Ready"),
         ];
@@ -248,11 +234,10 @@ impl Task {
     }
 
     async fn initialize(&mut self) -> StepResult {
-        self.edit_node(|node| {
-            _ = node.metadata.labels.get_or_insert_default().insert(names::INITIALIZED.into(), "true".into());
-        })
-        .await?;
-        self.set_status(|_| {}, [Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)]).await?;
+        let label = (names::INITIALIZED.to_owned(), "true".to_owned());
+        self.edit_node(|node| node.metadata.labels.get_or_insert_default().extend([label.clone()])).await?;
+        let findings = vec![Finding::holds(Status::INITIALIZED), Finding::holds(Status::NODE_HEALTHY)];
+        self.set_status(|_| {}, findings).await?;
         self.end_stage(Status::REGISTERED);
         self.note("Initialized", format!("Node {} is ready for its pods", self.node_name()));
         self.warn_of_short_life();
@@ -324,7 +309,7 @@ impl Task {
 
     /// A probe that fails is only made again, as it must not hold up the claim's deadlines or its drain.
     async fn probe(&mut self) -> StepResult {
-        if let Some(Err(error)) = unless_called_away(self.news.clone(), self.look_at_instance()).await {
+        if let Some(Err(error)) = unless_woken(self.news.clone(), self.look_at_instance()).await {
             tracing::debug!(%error, "cannot ask about the instance");
         }
         Ok(())
@@ -364,13 +349,10 @@ impl Task {
             Some(id) => self.handles.instances.terminate(&id).await,
             None => Ok(()),
         };
+        let is_not_found = result.as_ref().is_err_and(|error| error.code() == Some(INSTANCE_NOT_FOUND));
         match result {
-            Err(error) if error.code() == Some(INSTANCE_NOT_FOUND) && self.would_be_listed() => {
-                self.memory.instance_is_gone = true;
-            }
-            Err(error) if error.code() == Some(INSTANCE_NOT_FOUND) => {
-                return Err(StepError::NotYet(error.to_string()));
-            }
+            Err(_) if is_not_found && self.would_be_listed() => self.memory.instance_is_gone = true,
+            Err(error) if is_not_found => return Err(StepError::NotYet(error.to_string())),
             other => other?,
         }
         self.memory.probed_at = Some(self.handles.clock.now());
@@ -381,14 +363,12 @@ impl Task {
     /// minute over that, and still does if a call fails here.
     async fn clear_dead_pods(&self) {
         let dead = self.facts.bound_pods.pods.values().filter(|pod| pod.role == Role::Workload).cloned();
-        let clear = async |pod: Arc<Pod>| {
-            let key = Key::pod(&pod.id);
-            _ = self.handles.kube.delete_within(&key, Some(&pod.uid), Some(0)).await;
-        };
+        let kube = &self.handles.kube;
+        let clear = async |pod: Arc<Pod>| _ = kube.delete_within(&Key::pod(&pod.id), Some(&pod.uid), Some(0)).await;
         futures::stream::iter(dead).for_each_concurrent(self.facts.settings.claim.evictions_in_flight, clear).await;
     }
 
-    /// Lets go of the Node, and last of the claim, whose finalizer is what remembers that work is left.
+    /// Removes the finalizers. The claim's goes last, since it is what shows that work is left.
     async fn release(&mut self) -> StepResult {
         if let Some(node) = &self.facts.node {
             let release =

@@ -155,23 +155,7 @@ impl Drain {
             return Progress::Done;
         }
         let pods: Vec<_> = facts.bound_pods.pods.values().filter(|pod| facts.must_leave(pod)).collect();
-        let is_there = |pod: &Pod| {
-            pod.deleted_by.is_none()
-                && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Accepted | Attempt::Forced))
-        };
-        let is_forced = |pod: &&&Arc<Pod>| is_there(pod) && claim.forces_at(pod).is_some_and(|time| time <= now);
-        // With a long grace period of its own a pod is due at once, and still gets the chance to go by eviction.
-        let was_tried =
-            |pod: &&&Arc<Pod>| self.attempts.contains_key(&pod.uid) || facts.snapshot.blocker(pod, now).is_some();
-        // Behind a long preStop hook, it would else never get its SIGTERM.
-        let stops_too_late = |pod: &&&Arc<Pod>| {
-            pod.deleted_by
-                .zip(claim.drain_deadline())
-                .is_some_and(|(end, deadline)| duration::until(deadline, end).as_secs() > 1)
-                && !matches!(self.attempts.get(&pod.uid), Some(Attempt::Forced))
-        };
-        let forced = pods.iter().filter(|pod| (is_forced(pod) && was_tried(pod)) || stops_too_late(pod));
-        let forced = Vec::from_iter(forced.map(|pod| Arc::clone(pod)));
+        let forced = Vec::from_iter(pods.iter().copied().filter(|pod| self.must_force(pod, facts)).cloned());
         if !forced.is_empty() {
             return Progress::Force(forced);
         }
@@ -198,7 +182,7 @@ impl Drain {
                 }
             }
             let returning = Vec::from_iter(look.due.iter().filter(|pod| pod.will_return()).cloned());
-            // Until it lapses, the plan of the move vouches for their places.
+            // The move was planned with a place for each of them, and that plan is trusted until it lapses.
             if returning.is_empty() || claim.plan_lapses_at().is_none_or(|time| now < time) {
                 look.times.extend(claim.plan_lapses_at());
             } else if let Some(room) = room.filter(|room| room.is_for(&returning)) {
@@ -221,6 +205,21 @@ impl Drain {
         Progress::Waiting { until, blocker: if look.is_moving { None } else { look.blocker } }
     }
 
+    /// Whether the node's deadline requires the pod to be deleted now.
+    fn must_force(&self, pod: &Pod, facts: &Facts) -> bool {
+        let attempt = self.attempts.get(&pod.uid);
+        match (attempt, pod.deleted_by) {
+            (Some(Attempt::Forced), _) | (Some(Attempt::Accepted), None) => false,
+            // Behind a long preStop hook, a pod that stops after the deadline would else never get its SIGTERM.
+            (_, Some(end)) => facts.claim.drain_deadline().is_some_and(|due| duration::until(due, end).as_secs() > 1),
+            // With a long grace period of its own a pod is due at once, and still gets the chance to go by eviction.
+            (_, None) => {
+                let is_due = facts.claim.forces_at(pod).is_some_and(|time| time <= facts.now);
+                is_due && (attempt.is_some() || facts.snapshot.blocker(pod, facts.now).is_some())
+            }
+        }
+    }
+
     fn look_at(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
         for turn in [(false, false), (false, true), (true, false), (true, true)] {
             if look.is_moving || !look.due.is_empty() {
@@ -230,9 +229,8 @@ impl Drain {
                 let blocker = facts.snapshot.blocker(pod, facts.now);
                 let why = match (pod.deleted_by, self.attempts.get(&pod.uid).cloned(), blocker) {
                     (Some(_), ..) | (_, Some(Attempt::Accepted | Attempt::Forced), _) => {
-                        look.times.extend(
-                            pod.deleted_by.map(|deadline| duration::after(deadline, facts.settings.claim.stuck_after)),
-                        );
+                        let stuck_after = facts.settings.claim.stuck_after;
+                        look.times.extend(pod.deleted_by.map(|deadline| duration::after(deadline, stuck_after)));
                         look.is_moving = true;
                         continue;
                     }
@@ -260,7 +258,7 @@ impl Drain {
         }
     }
 
-    /// Under a budget, enough of them may keep coming back for the node never to be free. They are then left in peace.
+    /// Under a budget, enough of them may keep coming back for the node never to be free. Evicting them then stops.
     fn look_at_returned(&mut self, pods: &[&Arc<Pod>], facts: &Facts, look: &mut Look) {
         let is_evicted = |attempt: &&Attempt| matches!(attempt, Attempt::Accepted);
         let evictions = self.attempts.values().filter(is_evicted).count();
@@ -296,13 +294,8 @@ impl Drain {
         if others.peek().is_none() || others.any(serves) {
             return false;
         }
-        let since = match self.attempts.entry(pod.uid.clone()).or_insert(Attempt::Kept(facts.now)) {
-            Attempt::Kept(since) => *since,
-            other => {
-                *other = Attempt::Kept(facts.now);
-                facts.now
-            }
-        };
+        let since = if let Some(Attempt::Kept(since)) = self.attempts.get(&pod.uid) { *since } else { facts.now };
+        self.attempts.insert(pod.uid.clone(), Attempt::Kept(since));
         let until = duration::after(since, facts.settings.disruption.last_replica_wait);
         look.times.push(until);
         facts.now < until
@@ -352,17 +345,14 @@ impl Drain {
 
     /// The storage driver is a daemon, and a volume that is still attached when its instance ends is slow to come free.
     fn waits_for_volumes(&mut self, facts: &Facts, look: &mut Look) -> bool {
+        let Some(node) = &facts.node else { return false };
         let stays =
             |pod: &&Arc<Pod>| pod.role != Role::Workload || !facts.must_leave(pod) || facts.claim.has_got_back(pod);
-        let staying = facts.bound_pods.pods.values().filter(stays);
-        let attached = facts
-            .node
-            .as_ref()
-            .and_then(|node| facts.snapshot.storage().left_attached(&node.name, staying.map(Arc::as_ref)));
-        let Some(volume) = attached else { return false };
+        let staying = facts.bound_pods.pods.values().filter(stays).map(Arc::as_ref);
+        let Some(volume) = facts.snapshot.storage().left_attached(&node.name, staying) else { return false };
         let since = *self.waits_for_volumes_since.get_or_insert(facts.now);
-        let [slow_from, until] =
-            [USUAL_DETACH, facts.settings.claim.detach_timeout].map(|wait| duration::after(since, wait));
+        let slow_from = duration::after(since, USUAL_DETACH);
+        let until = duration::after(since, facts.settings.claim.detach_timeout);
         look.times.extend([slow_from, until]);
         if (slow_from..until).contains(&facts.now) {
             look.blocker = Some(format!("PersistentVolume {volume} is still attached"));

@@ -25,9 +25,10 @@ use crate::protocol::launch_record::{LaunchBatch, Launched, Record, State};
 use crate::protocol::{ClassOfferings, Readiness, readiness};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const NO_CAPACITY: &str = "InsufficientCapacity";
 
 /// Errors that pass by themselves: the launcher makes a missing template again, and IAM is slow to spread a profile.
-fn is_passing(error: &FleetError) -> bool {
+fn is_transient(error: &FleetError) -> bool {
     error.code == TEMPLATE_NOT_FOUND
         || (error.code == "InvalidParameterValue" && error.message.contains("iamInstanceProfile"))
 }
@@ -39,9 +40,8 @@ impl Task {
         let ask = match Record::of(&claim.object) {
             Ok(Some(Record { batch: batch_id, state: State::Open(batch), .. })) => {
                 let (claim, batch) = (claim.name.to_string(), Box::new(batch));
-                launcher
-                    .ask(LONGEST_WAIT, |reply| LauncherMessage::Settle { claim, batch_id, batch, reply })
-                    .left_future()
+                let settle = |reply| LauncherMessage::Settle { claim, batch_id, batch, reply };
+                launcher.ask(LONGEST_WAIT, settle).left_future()
             }
             _ => {
                 let Some(offerings) = self.offerings_to_launch_from().await? else { return Ok(()) };
@@ -62,21 +62,14 @@ impl Task {
         let verdict = loop {
             match tokio::time::timeout(left(), &mut ask).await {
                 Ok(answer) => break answer.map_err(|error| StepError::NotYet(error.to_string()))?,
-                Err(_) if left().is_zero() => {
-                    return Err(StepError::NotYet("the launch has no outcome yet".to_owned()));
-                }
+                Err(_) if left().is_zero() => return Err(StepError::NotYet("the launch has no outcome yet".into())),
                 Err(_) => {}
             }
         };
         let verdict = match verdict {
             Ok(verdict) => verdict,
-            Err(error) => {
-                let (stage, reason) = match error {
-                    Unlaunchable::Unavailable => (Stage::Capacity, "InsufficientCapacity"),
-                    _ => (Stage::Launch, "Unlaunchable"),
-                };
-                return self.fail(stage, Finding::fails(Status::LAUNCHED, reason, error)).await;
-            }
+            Err(why @ Unlaunchable::Unavailable) => return self.fail_launch(Stage::Capacity, NO_CAPACITY, why).await,
+            Err(why) => return self.fail_launch(Stage::Launch, "Unlaunchable", why).await,
         };
         self.reload().await?;
         self.close_record(&verdict).await?;
@@ -90,26 +83,27 @@ impl Task {
             }
             _ if self.claim.is_deleting() => Ok(()),
             Outcome::Abandoned(reason) => self.wait_for("LaunchAbandoned", reason).await,
-            Outcome::Refused(errors) if errors.iter().any(is_passing) => {
-                self.wait_for("LaunchRefused", summary(&errors)).await
-            }
-            Outcome::Refused(errors) => {
-                let is_scarce =
-                    !errors.is_empty() && errors.iter().all(|error| CapacityError::of(&error.code).is_some());
-                // What the claim offered first was only a part of what it allows.
-                let is_first_try =
-                    Record::of(&self.claim.object).is_ok_and(|record| record.is_some_and(|record| record.attempt == 1));
-                if is_scarce && is_first_try && self.claim.has_second_choice() {
-                    return self.wait_for("InsufficientCapacity", summary(&errors)).await;
-                }
-                let (stage, reason) = if is_scarce {
-                    (Stage::Capacity, "InsufficientCapacity")
-                } else {
-                    (Stage::Launch, "LaunchRefused")
-                };
-                self.fail(stage, Finding::fails(Status::LAUNCHED, reason, summary(&errors))).await
-            }
+            Outcome::Refused(errors) => self.refused(&errors).await,
         }
+    }
+
+    async fn refused(&mut self, errors: &[FleetError]) -> StepResult {
+        if errors.iter().any(is_transient) {
+            return self.wait_for("LaunchRefused", summary(errors)).await;
+        }
+        if errors.is_empty() || errors.iter().any(|error| CapacityError::of(&error.code).is_none()) {
+            return self.fail_launch(Stage::Launch, "LaunchRefused", summary(errors)).await;
+        }
+        // What the claim offered first was only a part of what it allows.
+        let is_first_try = matches!(Record::of(&self.claim.object), Ok(Some(Record { attempt: 1, .. })));
+        if is_first_try && self.claim.has_second_choice() {
+            return self.wait_for(NO_CAPACITY, summary(errors)).await;
+        }
+        self.fail_launch(Stage::Capacity, NO_CAPACITY, summary(errors)).await
+    }
+
+    async fn fail_launch(&mut self, stage: Stage, reason: &str, message: impl ToString) -> StepResult {
+        self.fail(stage, Finding::fails(Status::LAUNCHED, reason, message)).await
     }
 
     /// Says why the launch must wait, and has the step tried again.
@@ -122,16 +116,14 @@ impl Task {
     async fn offerings_to_launch_from(&mut self) -> Result<Option<Arc<ClassOfferings>>, StepError> {
         let (handles, name) = (self.handles.clone(), self.claim.class_name().to_owned());
         let class = handles.view.class(&name);
-        let class_offerings = handles
-            .offerings
-            .of_claim(&self.claim)
-            .filter(|class_offerings| class.as_ref().is_some_and(|class| class.spec == class_offerings.class.spec));
+        let is_current = |own: &Arc<ClassOfferings>| class.as_ref().is_some_and(|class| class.spec == own.class.spec);
+        let class_offerings = handles.offerings.of_claim(&self.claim).filter(is_current);
         const REASON: &str = "NodeClassNotReady";
         match (class.as_deref().map(readiness), class_offerings) {
             (None, _) => self.wait_for(REASON, format!("EC2NodeClass {name} does not exist")).await,
             (Some(Readiness::NotReady(why)), _) => {
                 let message = format!("EC2NodeClass {name} is not Ready: {why}");
-                self.fail(Stage::Launch, Finding::fails(Status::LAUNCHED, REASON, message)).await.map(|()| None)
+                self.fail_launch(Stage::Launch, REASON, message).await.map(|()| None)
             }
             (Some(Readiness::Unresolved), _) | (_, None) => {
                 self.wait_for(REASON, format!("EC2NodeClass {name} is being resolved")).await
@@ -142,9 +134,8 @@ impl Task {
 
     /// The instance and its labels go in one write, so that a crash before the status is written loses neither.
     async fn close_record(&mut self, verdict: &Verdict) -> StepResult {
-        let is_ours = |record: &Record| record.batch == verdict.batch && matches!(record.state, State::Open(_));
-        let Some(open) = Record::of(&self.claim.object).ok().flatten().filter(is_ours) else { return Ok(()) };
-        let State::Open(LaunchBatch { spec, .. }) = &open.state else { return Ok(()) };
+        let record = Record::of(&self.claim.object).ok().flatten().filter(|record| record.batch == verdict.batch);
+        let Some(open @ Record { state: State::Open(LaunchBatch { spec, .. }), .. }) = &record else { return Ok(()) };
         let (state, labels) = match &verdict.outcome {
             Outcome::Launched(instance) => (State::Launched(instance.clone()), self.labels_of(instance, &spec.pins())),
             Outcome::Refused(_) => (State::Empty, Labels::default()),
@@ -152,9 +143,8 @@ impl Task {
         };
         let closed = Record { state, ..open.clone() };
         let subnet = closed.launched().and_then(|instance| spec.subnet_of(instance));
-        let network = subnet
-            .zip(self.handles.offerings.of_claim(&self.claim))
-            .map(|(subnet, class_offerings)| drift::network_of(subnet, &class_offerings.class));
+        let class_offerings = self.handles.offerings.of_claim(&self.claim);
+        let network = subnet.zip(class_offerings).map(|(subnet, own)| drift::network_of(subnet, &own.class));
         let price = self.price_of(&labels);
         let stamp = closed.launched().and(spec.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
         let templates = Vec::from_iter(spec.choices.iter().map(|choice| choice.template.as_str())).join(",");
@@ -202,10 +192,8 @@ impl Task {
 
     pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
         let class_offerings = self.handles.offerings.of_claim(&self.claim);
-        let kind = class_offerings
-            .as_ref()
-            .and_then(|class_offerings| class_offerings.offerings.node_type(&instance.instance_type));
-        let size = match kind {
+        let kind = class_offerings.as_ref().and_then(|own| own.offerings.node_type(&instance.instance_type));
+        let (capacity, allocatable) = match kind {
             Some(kind) => (kind.capacity, kind.allocatable),
             // Just after a restart. Without its size, the claim would count as no room and its pods be bought again.
             None if self.handles.market.get().is_none() && !self.claim.is_deleting() => {
@@ -221,14 +209,15 @@ impl Task {
             claim.metadata.annotations.get_or_insert_default().extend(price);
         })
         .await?;
-        let findings = [
+        let findings = vec![
             Finding::holds(Status::LAUNCHED),
             Finding::pending(Status::REGISTERED, "NodeNotFound", "no Node has joined for the instance"),
         ];
         let fill = |status: &mut Status| {
             status.provider_id = Some(cloud::provider_id(&instance.zone, &instance.instance_id));
             status.image_id = Some(instance.image_id.clone());
-            (status.capacity, status.allocatable) = (size.0.to_list(), size.1.to_list());
+            status.capacity = capacity.to_list();
+            status.allocatable = allocatable.to_list();
         };
         self.set_status(fill, findings).await?;
         let Launched { instance_id, instance_type, capacity_type, zone, .. } = instance;

@@ -33,7 +33,8 @@ use crate::clients::{Computations, Events, Kube, is_newer};
 use crate::lifecycle::launcher::LauncherMessage;
 use crate::ports::{Clock, Tracer};
 use crate::protocol::{
-    ClusterView, InstancesClient, Leadership, OfferingsView, Ownership, Planning, Reporter, Retirements, SettingsView,
+    ClassOfferings, ClusterView, InstancesClient, Leadership, OfferingsView, Ownership, Planning, Reporter,
+    Retirements, SettingsView,
 };
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Mailbox, Subscriber};
 use crate::settings::{Retry, Settings};
@@ -118,10 +119,8 @@ impl Behavior for ClaimActor {
         let is_orphan = !claim.bought_for.0.is_empty()
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
         let present = snapshot.classes.get(&Symbol::from(claim.class_name()));
-        let class = handles
-            .offerings
-            .of_claim(&claim)
-            .filter(|own| present.is_some_and(|class| Arc::ptr_eq(class, &own.class)));
+        let is_present = |own: &Arc<ClassOfferings>| present.is_some_and(|class| Arc::ptr_eq(class, &own.class));
+        let class = handles.offerings.of_claim(&claim).filter(is_present);
         let settings = handles.settings.of_pool(claim.pool.as_ref());
         let evictions = match claim.is_deleting() {
             true => Evictions {
@@ -131,11 +130,10 @@ impl Behavior for ClaimActor {
             false => Evictions::default(),
         };
         let term = claim.object.annotation(names::LEADER_TERM).and_then(|term| term.parse::<i32>().ok());
+        let leader_term = handles.ownership.read(|ownership| ownership.leader_term);
         let facts = Facts {
             is_view_stale: handles.view.is_stale(),
-            is_from_former_leader: term
-                .zip(handles.ownership.read(|ownership| ownership.leader_term))
-                .is_some_and(|(own, present)| own < present),
+            is_from_former_leader: term.zip(leader_term).is_some_and(|(own, present)| own < present),
             launches_wait_until: handles.aws.launches_wait_until(handles.clock.now()),
             settings,
             claim,
@@ -151,9 +149,8 @@ impl Behavior for ClaimActor {
         let next = step::next(&facts, &mut memory);
         if let Next::Do(Step::Evict(pods)) = &next {
             // At once, so that no other drain counts on these pods.
-            handles
-                .evicting
-                .update(|uids| uids.extend(pods.iter().filter(|pod| pod.occupies()).map(|pod| pod.uid.clone())));
+            let evicted = pods.iter().filter(|pod| pod.occupies()).map(|pod| pod.uid.clone());
+            handles.evicting.update(|uids| uids.extend(evicted));
         }
         match next {
             Next::Wait(until) => {
@@ -170,7 +167,7 @@ impl Behavior for ClaimActor {
                 memory.drain.must_give_way = Some(handles.compute.run(rank).await);
                 memory
             }),
-            Next::Do(step) => self.start(Task::new(handles, facts, memory), step, ctx),
+            Next::Do(step) => self.start(step, facts, memory, ctx),
         }
     }
 }
@@ -198,8 +195,10 @@ impl ClaimActor {
         self.claim.as_ref().is_some_and(|held| held.object.metadata.uid == claim.object.metadata.uid)
     }
 
-    fn start(&mut self, task: Task, step: Step, ctx: &mut Ctx<'_, Self>) {
-        self.news = task.news.clone();
+    fn start(&mut self, step: Step, facts: Facts, memory: Memory, ctx: &mut Ctx<'_, Self>) {
+        self.news = Arc::default();
+        let claim = facts.claim.clone();
+        let task = Task { handles: self.handles.clone(), claim, memory, facts, news: self.news.clone() };
         ctx.perform(task.run(step), |actor, (mut task, result), ctx| {
             match result {
                 Ok(()) => {

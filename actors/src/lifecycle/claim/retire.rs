@@ -47,13 +47,14 @@ impl Task {
             self.uncordon().await?;
             self.note("DisruptionBlocked", format!("The node stays, as {objection}"));
             let withdraw = |status: &mut Status| {
-                _ = [Status::DISRUPTION_REASON, Status::EMPTY].map(|kind| status.conditions.remove(kind));
+                status.conditions.remove(Status::DISRUPTION_REASON);
+                status.conditions.remove(Status::EMPTY);
             };
             trace::fail(&Span::current(), "Withdrawn");
-            self.set_status(withdraw, []).await?;
+            self.set_status(withdraw, Vec::new()).await?;
             return self.forget_retirement().await;
         }
-        // The claim may have been shielded, or its order taken back, since the watch showed it.
+        // The claim may have been given `do-not-disrupt`, or its order taken back, since the watch showed it.
         self.handles.kube.delete_unchanged(&self.key(), &self.claim.object).await?;
         self.note_deletion(&order.unwrap_or_default()).await
     }
@@ -70,10 +71,9 @@ impl Task {
             return Ok(Some(hold.to_string()));
         }
         let node: Node = self.handles.kube.get(&Key::new(Kind::Node, self.node_name())).await?;
-        let is_pinned = |all: &Option<std::collections::BTreeMap<String, String>>| {
-            all.iter().flatten().any(|(key, value)| key == names::DO_NOT_DISRUPT && value == "true")
-        };
-        if is_pinned(&node.metadata.annotations) || is_pinned(&self.claim.object.metadata.annotations) {
+        let on_node = node.metadata.annotations.as_ref().and_then(|all| all.get(names::DO_NOT_DISRUPT));
+        let on_claim = self.claim.object.annotation(names::DO_NOT_DISRUPT);
+        if on_node.is_some_and(|value| value == "true") || on_claim == Some("true") {
             return Ok(Some(format!("it has {}", names::DO_NOT_DISRUPT)));
         }
         // An order that another controller left behind has no capacity behind it, and holds only for an empty node.
@@ -85,6 +85,7 @@ impl Task {
         let is_stopping = |pod: &Pod| {
             pod.role == Role::Workload && pod.deleted_by.is_some() && seen.is_ready() && !self.facts.is_stuck(pod)
         };
+        let was_there = |pod: &Pod| self.facts.bound_pods.pods.contains_key(&pod.id) && pod.created < ordered_at;
         let objection = |pod: &Pod| match snapshot.blocker(pod, now) {
             _ if cause == Cause::Empty && pod.occupies() => Some(format!("pod {} runs on it", pod.id)),
             _ if is_stopping(pod) && (cause == Cause::Empty || pod.will_return()) => {
@@ -92,12 +93,7 @@ impl Task {
             }
             _ if pod.deleted_by.is_some() || cause.overrides_protection(&self.claim) => None,
             // Other drains of the same wave use up a budget for a while.
-            Some(Blocker::Budget(_))
-                if !pod.heeds_budget()
-                    || (self.facts.bound_pods.pods.contains_key(&pod.id) && pod.created < ordered_at) =>
-            {
-                None
-            }
+            Some(Blocker::Budget(_)) if !pod.heeds_budget() || was_there(pod) => None,
             Some(blocker) => Some(format!("pod {} cannot be evicted: {blocker}", pod.id)),
             None => None,
         };
@@ -160,8 +156,8 @@ impl Task {
             if let Err(error) = &result {
                 trace::fail(&span, &error.code());
             }
-            metrics::counter!(meters::EVICTIONS, "outcome" => if result.is_ok() { "accepted" } else { "refused" })
-                .increment(1);
+            let outcome = if result.is_ok() { "accepted" } else { "refused" };
+            metrics::counter!(meters::EVICTIONS, "outcome" => outcome).increment(1);
             (result, pod)
         };
         let mut results =
@@ -205,6 +201,7 @@ impl Task {
         if has_time && let Some(pod) = self.fresh_pods().await?.iter().find(|pod| self.facts.must_leave(pod)) {
             return Err(StepError::NotYet(format!("pod {} is still on the node", pod.id)));
         }
-        self.set_status(|status| status.conditions.remove(VOLUMES_DETACHED), [Finding::holds(Status::DRAINED)]).await
+        let drained = Finding::holds(Status::DRAINED);
+        self.set_status(|status| status.conditions.remove(VOLUMES_DETACHED), vec![drained]).await
     }
 }

@@ -24,7 +24,7 @@ use crate::settings::Settings;
 /// Karpenter calls a node drained while it still waits for this.
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 /// The reason of `Drained` while a pod or a volume holds the drain up.
-pub const BLOCKED: &str = "Blocked";
+const BLOCKED: &str = "Blocked";
 
 /// kube-scheduler binds a pod some time after it has chosen the node, and no taint stops that.
 pub const BINDING_LANDS_WITHIN: Duration = Duration::from_secs(5);
@@ -93,10 +93,8 @@ impl Memory {
 #[derive(Debug, PartialEq)]
 pub enum Step {
     AddFinalizer,
-    /// Launch, or find out what an open record came to, by the deadline.
-    Launch {
-        deadline: Timestamp,
-    },
+    /// Launch, or find out what an open record came to, by this deadline.
+    Launch(Timestamp),
     /// Copy the instance of a closed record into the status.
     Adopt(Launched),
     Register,
@@ -117,14 +115,15 @@ pub enum Step {
     /// Delete a claim that has never been launched, so that its pods are looked at anew.
     Withdraw,
     /// Take `do-not-disrupt` off the claim, so that it can be lifted on the Node.
-    LeavePinToNode,
+    LeaveDoNotDisruptToNode,
     /// Keep new pods off a node that has an order.
     Taint,
     /// Carry out an order, unless something has come up since that forbids it.
     Retire,
     Uncordon,
     Annotate(Vec<(String, String)>),
-    /// The claim may have been written by another replica, and be ahead of this one's other watches.
+    /// Ask the API server whether the object is gone. The claim may have been written by another replica,
+    /// and be ahead of this one's other watches.
     ConfirmAbsent(Key),
     Delete(&'static str),
     Cordon,
@@ -179,9 +178,7 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
     let problem = problem.or_else(|| Some(format!("the annotation {}: {}", names::LAUNCH, record.as_ref().err()?)));
     Next::Do(match (state, problem) {
         (Some(State::Launched(instance)), _) => Step::Adopt(instance.clone()),
-        (Some(State::Open(_)), _) if claim.is_deleting() => {
-            Step::Launch { deadline: duration::after(facts.now, timeout) }
-        }
+        (Some(State::Open(_)), _) if claim.is_deleting() => Step::Launch(duration::after(facts.now, timeout)),
         _ if claim.is_deleting() => Step::Release,
         (None, None) if facts.is_from_former_leader && claim.replacement.is_none() => Step::Withdraw,
         _ if facts.is_orphan && facts.now < deadline => {
@@ -195,12 +192,13 @@ fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
             let message = format!("no instance after {}{}", duration::display(timeout), last.unwrap_or_default());
             Step::Fail(Stage::Answer, Finding::fails(Status::LAUNCHED, "LaunchTimeout", message))
         }
-        _ => Step::Launch { deadline },
+        _ => Step::Launch(deadline),
     })
 }
 
 fn launched(facts: &Facts, memory: &Memory) -> Next {
     let (claim, settings) = (&facts.claim, &facts.settings.claim);
+    let node = facts.node.as_deref();
     let is_initialized = claim.is(Status::INITIALIZED);
     if memory.instance_is_down {
         if is_initialized {
@@ -209,34 +207,27 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         let message = "the instance ended before its node was initialized";
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(Status::INITIALIZED, "InstanceGone", message)));
     }
+    let is_ready = node.is_some_and(|node| node.is_ready());
+    let is_tainted = || node.is_some_and(|node| node.taints.contains(&Taint::disrupted()));
     match claim.order() {
         Some(EndCause::Interrupted) => return Next::Do(Step::Delete("its instance is being interrupted")),
-        Some(EndCause::Unhealthy) if !facts.node.as_ref().is_some_and(|node| node.is_ready()) => {
-            return Next::Do(Step::Delete("its node is unhealthy"));
-        }
-        Some(_) if facts.node.is_some() && memory.tainted_at.is_none() => return Next::Do(Step::Taint),
+        Some(EndCause::Unhealthy) if !is_ready => return Next::Do(Step::Delete("its node is unhealthy")),
+        Some(_) if node.is_some() && memory.tainted_at.is_none() => return Next::Do(Step::Taint),
         Some(_) => return once_all_is_seen(facts, memory, Step::Retire),
-        None if !memory.is_uncordoned
-            && facts.node.as_ref().is_some_and(|node| node.taints.contains(&Taint::disrupted())) =>
-        {
-            return Next::Do(Step::Uncordon);
-        }
+        None if !memory.is_uncordoned && is_tainted() => return Next::Do(Step::Uncordon),
         None => {}
     }
     if let annotations @ [_, ..] = &facts.adoption()[..] {
         return Next::Do(Step::Annotate(annotations.to_vec()));
     }
-    if facts.has_pin_of_template() {
-        return Next::Do(Step::LeavePinToNode);
+    if facts.has_do_not_disrupt_of_template() {
+        return Next::Do(Step::LeaveDoNotDisruptToNode);
     }
     let started = |condition| claim.since(condition).or(claim.created()).unwrap_or(memory.since);
-    let is_held = facts.node.as_ref().is_some_and(|node| node.is_held) && !memory.is_opened;
-    let hold_ends = if is_held {
-        claim.since(Status::REGISTERED).map(|at| duration::after(at, settings.longest_hold))
-    } else {
-        None
-    };
-    let is_reserved = facts.node.as_ref().is_some_and(|node| node.is_reserved) && !memory.is_opened;
+    let is_held = node.is_some_and(|node| node.is_held) && !memory.is_opened;
+    let held_since = if is_held { claim.since(Status::REGISTERED) } else { None };
+    let hold_ends = held_since.map(|since| duration::after(since, settings.longest_hold));
+    let is_reserved = node.is_some_and(|node| node.is_reserved) && !memory.is_opened;
     let reservation_ends = is_reserved.then(|| match claim.since(Status::INITIALIZED) {
         Some(opened) => duration::after(opened, USHER_PATIENCE),
         None => duration::after(started(Status::REGISTERED), settings.longest_hold),
@@ -246,14 +237,14 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     {
         return Next::Do(Step::Open);
     }
-    let deadline = match (&facts.node, claim.is(Status::REGISTERED)) {
+    let deadline = match (node, claim.is(Status::REGISTERED)) {
         (None, true) => return Next::Do(without_node(claim, memory, Step::Delete("its Node is gone"))),
         (Some(node), _) if node.is_deleting() && !claim.has_lost(node) => {
             return Next::Do(Step::Delete("its Node is being deleted"));
         }
         (Some(_), false) => return Next::Do(Step::Register),
         // Before the deadline, as the Node may have joined while no controller ran.
-        (None, false) if !facts.unmatched_nodes().is_empty() => return Next::Do(Step::RecordAddress),
+        (None, false) if !unmatched_nodes(facts).is_empty() => return Next::Do(Step::RecordAddress),
         (None, false) => {
             Some((started(Status::LAUNCHED), settings.registration_timeout, Status::REGISTERED, "RegistrationTimeout"))
         }
@@ -270,23 +261,21 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         }
     };
     let mut due = deadline.map(|(start, timeout, ..)| duration::after(start, timeout));
-    if due.is_some_and(|due| due <= facts.now) {
-        if facts.is_view_stale {
-            return Next::Wait(Some(duration::after(facts.now, STALE_VIEW_POLL)));
-        }
-        if claim.is(Status::REGISTERED) && is_in_use(facts) {
-            if !memory.has_warned_of_boot {
-                return Next::Do(Step::WarnOfBoot);
-            }
-            due = Some(duration::after(facts.now, IN_USE_POLL));
-        }
-    }
     if let Some((_, timeout, kind, reason)) = deadline
         && due.is_some_and(|due| due <= facts.now)
     {
-        let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
-        let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
-        return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
+        if facts.is_view_stale {
+            return Next::Wait(Some(duration::after(facts.now, STALE_VIEW_POLL)));
+        }
+        if !claim.is(Status::REGISTERED) || !is_in_use(facts) {
+            let waiting_for = claim.object.status.conditions.get(kind).map_or("", |condition| &condition.message);
+            let message = format!("not {} after {}: {waiting_for}", kind.to_lowercase(), duration::display(timeout));
+            return Next::Do(Step::Fail(Stage::Boot, Finding::fails(kind, reason, message)));
+        }
+        if !memory.has_warned_of_boot {
+            return Next::Do(Step::WarnOfBoot);
+        }
+        due = Some(duration::after(facts.now, IN_USE_POLL));
     }
     let ask_at = (is_initialized && claim.object.annotation(names::NETWORK).is_none())
         .then(|| memory.network_asked_at.map_or(facts.now, |last| duration::after(last, PROBE_INTERVAL)));
@@ -296,12 +285,10 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
     probe_or_wait(facts, memory, due.into_iter().chain(ask_at).chain(hold_ends).chain(reservation_ends).min())
 }
 
-impl Facts {
-    /// The Nodes that state its instance, while the address that would tell which is its own is not known.
-    fn unmatched_nodes(&self) -> Vec<&Arc<Node>> {
-        let is_known = self.claim.object.annotation(names::ADDRESS).is_some();
-        if is_known { Vec::new() } else { self.snapshot.applicants(&self.claim).collect() }
-    }
+/// The Nodes that state the claim's instance, while the address that would tell which is its own is not known.
+fn unmatched_nodes(facts: &Facts) -> Vec<&Arc<Node>> {
+    let is_known = facts.claim.object.annotation(names::ADDRESS).is_some();
+    if is_known { Vec::new() } else { facts.snapshot.applicants(&facts.claim).collect() }
 }
 
 fn is_in_use(facts: &Facts) -> bool {
@@ -325,7 +312,7 @@ fn once_all_is_seen(facts: &Facts, memory: &Memory, step: Step) -> Next {
 
 /// Brings the conditions that mirror the node up to date.
 fn observe(facts: &Facts, node: &Node, status: &mut Status) {
-    facts.note_prospects(status);
+    facts.note_drift(status);
     let claim = &facts.claim;
     let mut set = |finding| status.conditions.set(finding, claim.object.metadata.generation, facts.now);
     if let Some(finding) = claim.health(node) {
@@ -379,13 +366,13 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     let awaits_volumes =
         claim.object.status.conditions.get(VOLUMES_DETACHED).is_some_and(|own| own.status == ConditionStatus::Unknown);
     let is_overdue = claim.drain_deadline().is_some_and(|deadline| deadline <= facts.now);
-    if memory.instance_is_down || (claim.is(Status::DRAINED) && !awaits_volumes) || (facts.node.is_none() && is_overdue)
-    {
+    let is_drained = claim.is(Status::DRAINED) && !awaits_volumes;
+    if memory.instance_is_down || is_drained || (facts.node.is_none() && is_overdue) {
         return Next::Do(Step::Terminate);
     }
     if facts.node.is_none() {
         // Its Node may have joined unmatched or unseen, and have pods.
-        if facts.unmatched_nodes().iter().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
+        if unmatched_nodes(facts).iter().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
             return Next::Do(Step::RecordAddress);
         }
         if facts.is_view_stale && !claim.is(Status::REGISTERED) {
@@ -415,6 +402,11 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
             report(facts, finding).unwrap_or_else(|| probe_or_wait(facts, memory, until))
         }
     }
+}
+
+/// What holds the drain up, if the status says that something does.
+pub fn drain_blocker(status: &Status) -> Option<&String> {
+    status.conditions.get(Status::DRAINED).filter(|drained| drained.reason == BLOCKED).map(|drained| &drained.message)
 }
 
 fn report(facts: &Facts, finding: Finding) -> Option<Next> {

@@ -9,7 +9,7 @@ use tracing::field::Empty;
 
 use super::Handles;
 use super::act::{StepResult, Task};
-use super::step::{BLOCKED, Facts, Memory, Step};
+use super::step::{Facts, Memory, Step, drain_blocker};
 use crate::ports::cloud;
 use crate::telemetry::trace;
 
@@ -45,11 +45,8 @@ fn step_span(handles: &Handles, claim: &Claim, name: &str, traceparent: &str) ->
 }
 
 /// Ends the trace of a purchase once its pods are bound, or have had their time. Returns when that time is up.
-pub fn trace_binding(
-    handles: &Handles,
-    Facts { claim, bound_pods, settings, now, .. }: &Facts,
-    memory: &mut Memory,
-) -> Option<Timestamp> {
+pub fn trace_binding(handles: &Handles, facts: &Facts, memory: &mut Memory) -> Option<Timestamp> {
+    let Facts { claim, bound_pods, settings, now, .. } = facts;
     if memory.marks.is_binding_traced {
         return None;
     }
@@ -72,12 +69,9 @@ pub fn trace_binding(
 
 impl Task {
     pub(super) async fn span_for(&mut self, step: &Step) -> Span {
-        let blocker = match step {
-            Step::Report(status) => status.conditions.get(Status::DRAINED).filter(|own| own.reason == BLOCKED),
-            _ => None,
-        };
+        let blocker = if let Step::Report(status) = step { drain_blocker(status) } else { None };
         let (name, is_retiring) = match step {
-            Step::Launch { .. } => ("launch", false),
+            Step::Launch(_) => ("launch", false),
             Step::Register => ("registration", false),
             Step::Initialize => ("initialization", false),
             Step::Fail(..) => ("failure", false),
@@ -97,7 +91,7 @@ impl Task {
             false => self.claim.object.annotation(names::TRACE).map(str::to_owned),
         };
         let span = traceparent.map_or_else(Span::none, |parent| step_span(&self.handles, &self.claim, name, &parent));
-        span.record("fleetwright.blocker", blocker.map(|blocker| &blocker.message));
+        span.record("fleetwright.blocker", blocker);
         span
     }
 

@@ -74,7 +74,7 @@ fn step(facts: &Facts) -> Next {
 #[test]
 fn nothing_is_launched_before_the_claim_has_its_finalizer() {
     assert_eq!(step(&facts_of(json!({"metadata": {"finalizers": []}}), 0)), Next::Do(Step::AddFinalizer));
-    assert_eq!(step(&facts_of(json!({}), 0)), Next::Do(Step::Launch { deadline: at(30) }));
+    assert_eq!(step(&facts_of(json!({}), 0)), Next::Do(Step::Launch(at(30))));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_launch_fails_at_its_deadline_unless_it_has_had_to_wait_for_its_turn() {
     let overdue = || facts_of(json!({}), 30);
     assert!(matches!(step(&overdue()), Next::Do(Step::Fail(Stage::Answer, _))));
     let held_back = Facts { launches_wait_until: Some(at(20)), ..overdue() };
-    assert_eq!(step(&held_back), Next::Do(Step::Launch { deadline: at(50) }));
+    assert_eq!(step(&held_back), Next::Do(Step::Launch(at(50))));
 }
 
 #[test]

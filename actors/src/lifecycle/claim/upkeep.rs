@@ -9,7 +9,7 @@ use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::act::{StepError, StepResult, Task, unless_called_away};
+use super::act::{StepError, StepResult, Task, unless_woken};
 use super::step::Facts;
 use crate::ports::cluster::{Key, Kind};
 
@@ -25,13 +25,12 @@ impl Facts {
     /// The annotations that a claim from another controller, or another version of the hash, is given.
     pub(super) fn adoption(&self) -> Vec<(String, String)> {
         let of_pool = self.pool().and_then(|pool| hashes::POOL.adoption(&self.claim, &pool.hash));
-        let of_class =
-            self.class.as_ref().and_then(|class_offerings| hashes::CLASS.adoption(&self.claim, &class_offerings.hash));
+        let of_class = self.class.as_ref().and_then(|class| hashes::CLASS.adoption(&self.claim, &class.hash));
         of_pool.into_iter().chain(of_class).flatten().collect()
     }
 
     /// Whether the claim and its Node both have `do-not-disrupt` from their pool's template.
-    pub(super) fn has_pin_of_template(&self) -> bool {
+    pub(super) fn has_do_not_disrupt_of_template(&self) -> bool {
         let template = self.pool_entry().map(|entry| &entry.object.spec.template.metadata);
         self.claim.object.annotation(names::DO_NOT_DISRUPT).is_some()
             && self.node.as_ref().is_some_and(|node| node.do_not_disrupt)
@@ -48,7 +47,7 @@ impl Facts {
         self.claim.last_pod_event().is_none_or(|stored| duration::after(stored, RESOLUTION) < latest).then_some(latest)
     }
 
-    pub(super) fn note_prospects(&self, status: &mut Status) {
+    pub(super) fn note_drift(&self, status: &mut Status) {
         let (claim, conditions) = (&self.claim, &mut status.conditions);
         let generation = claim.object.metadata.generation;
         let resolved =
@@ -58,11 +57,10 @@ impl Facts {
             .map(|time| ("ScheduledMaintenance", format!("EC2 has scheduled maintenance for {time}")));
         let found = maintenance.or_else(|| drift::from_pool(claim, self.pool()?));
         match found.or_else(|| drift::from_class(claim, resolved.as_ref()?)) {
-            Some((reason, message)) => conditions.set(
-                Finding::new(Status::DRIFTED, ConditionStatus::True, reason, message),
-                generation,
-                self.now,
-            ),
+            Some((reason, message)) => {
+                let drifted = Finding::new(Status::DRIFTED, ConditionStatus::True, reason, message);
+                conditions.set(drifted, generation, self.now);
+            }
             None if self.pool().is_some() && resolved.is_some() && !drift::awaits_network(claim) => {
                 conditions.remove(Status::DRIFTED);
             }
@@ -77,7 +75,7 @@ impl Task {
     pub(super) async fn record_network(&mut self) -> StepResult {
         self.memory.network_asked_at = Some(self.handles.clock.now());
         let Some(id) = self.instance_id() else { return Ok(()) };
-        let answer = unless_called_away(self.news.clone(), self.handles.instances.describe(&id)).await;
+        let answer = unless_woken(self.news.clone(), self.handles.instances.describe(&id)).await;
         let Some(instance) = answer.and_then(|found| found.ok()?).filter(|own| !own.subnet_id.is_empty()) else {
             return Ok(());
         };

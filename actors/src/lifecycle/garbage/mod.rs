@@ -14,6 +14,7 @@ use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Node, Snapshot};
 use fleetwright_engine::{duration, names};
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
@@ -83,7 +84,7 @@ impl Behavior for Collector {
     }
 }
 
-/// The instances and open batches that claims lay claim to.
+/// The instances and open batches that belong to claims.
 #[derive(Default)]
 struct Owned {
     claims: usize,
@@ -100,8 +101,8 @@ impl Owned {
             self.instances.insert(instance.to_owned());
             return;
         }
-        match claim["metadata"]["annotations"][names::LAUNCH].as_str().and_then(|text| serde_json::from_str(text).ok())
-        {
+        let record = claim["metadata"]["annotations"][names::LAUNCH].as_str();
+        match record.and_then(|text| serde_json::from_str(text).ok()) {
             Some(Record { batch, state: State::Open(_), .. }) => _ = self.open_batches.insert(batch),
             Some(Record { state: State::Launched(instance), .. }) => _ = self.instances.insert(instance.instance_id),
             _ => {}
@@ -132,14 +133,12 @@ fn strays(
 }
 
 async fn collect(handles: &Handles) -> Result<(), Error> {
+    let states = InstanceState::ALL.into_iter().filter(|state| !state.is_ending());
     let filters = [
         Filter::tag(names::CLUSTER_NAME_TAG, handles.cluster_info.name()),
         Filter::tag(names::NODE_POOL, "*"),
         Filter::tag(names::NODE_CLASS, "*"),
-        Filter::new(
-            "instance-state-name",
-            InstanceState::ALL.into_iter().filter(|state| !state.is_ending()).map(InstanceState::name),
-        ),
+        Filter::new("instance-state-name", states.map(InstanceState::name)),
     ];
     let listed =
         handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
@@ -172,9 +171,8 @@ async fn collect(handles: &Handles) -> Result<(), Error> {
     instances.retain(|instance| !owned.has(instance));
     let mut outcome = if instances.is_empty() { Ok(()) } else { settle(handles, &instances).await };
     for node in &nodes {
-        if let Some(id) =
-            node.provider_id.as_deref().and_then(cloud::instance_id).filter(|id| !owned.instances.contains(*id))
-        {
+        let instance = node.provider_id.as_deref().and_then(cloud::instance_id);
+        if let Some(id) = instance.filter(|id| !owned.instances.contains(*id)) {
             outcome = outcome.and(release(handles, node, id).await);
         }
     }
@@ -187,11 +185,8 @@ async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), Error> {
     let (mut former_nodes, mut ending): (Vec<_>, Vec<_>) =
         idle.into_iter().partition(|instance| instance.tags.contains_key(names::NODE_CLAIM));
     if handles.cluster_info.api_server_match() != Match::Same && !former_nodes.is_empty() {
-        for instance in former_nodes.drain(..).chain(ending.drain(..)) {
-            tracing::warn!(
-                instance = instance.id,
-                "an instance without a NodeClaim stays, as it may be another cluster's node"
-            );
+        for Instance { id, .. } in former_nodes.drain(..).chain(ending.drain(..)) {
+            tracing::warn!(instance = id, "an instance without a NodeClaim stays, as it may be another cluster's node");
         }
     }
     ending.extend(former_nodes.into_iter().take(MOST_FORMER_NODES));
@@ -200,8 +195,7 @@ async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), Error> {
         handles.instances.terminate(&instance.id).await.map_err(Error::from)
     });
     let recoveries = serving.into_iter().map(|instance| recover(handles, instance, &nodes[&instance.id]));
-    let (ended, recovered) =
-        futures::join!(futures::future::join_all(terminations), futures::future::join_all(recoveries));
+    let (ended, recovered) = futures::join!(join_all(terminations), join_all(recoveries));
     ended.into_iter().chain(recovered).collect()
 }
 
@@ -231,10 +225,8 @@ async fn nodes_in_service(handles: &Handles, instances: &[Instance]) -> Result<B
 }
 
 async fn recover(handles: &Handles, instance: &Instance, node: &core::Node) -> Result<(), Error> {
-    let pool = instance
-        .tags
-        .get(names::NODE_POOL)
-        .and_then(|name| handles.view.snapshot().pools.get(&Symbol::from(name)).cloned());
+    let pool_name = instance.tags.get(names::NODE_POOL).map(Symbol::from);
+    let pool = pool_name.and_then(|name| handles.view.snapshot().pools.get(&name).cloned());
     let claim = recovery::claim_for(instance, node, pool.as_ref().map(|entry| &*entry.object));
     tracing::warn!(instance = instance.id, claim = claim.name(), "a node has lost its NodeClaim, and gets another");
     match handles.kube.create(Kind::NodeClaim, &claim).await {

@@ -28,15 +28,12 @@ pub fn claim_for(instance: &Instance, node: &Node, pool: Option<&NodePool>) -> N
         (names::ADDRESS, instance.private_address.map_or("none".to_owned(), |address| address.to_string())),
     ];
     annotations.extend(own.map(|(key, value)| (key.to_owned(), value)));
+    let is_reserved = instance.reservation.is_some() && labels.contains_key(names::RESERVATION);
     let launched = Launched {
         instance_id: instance.id.clone(),
         instance_type: instance.instance_type.clone(),
         zone: instance.zone.clone(),
-        capacity_type: if instance.reservation.is_some() && labels.contains_key(names::RESERVATION) {
-            CapacityType::Reserved
-        } else {
-            instance.capacity_type
-        },
+        capacity_type: if is_reserved { CapacityType::Reserved } else { instance.capacity_type },
         image_id: instance.image_id.clone(),
     };
     let metadata = ObjectMeta {
@@ -59,7 +56,7 @@ pub fn claim_for(instance: &Instance, node: &Node, pool: Option<&NodePool>) -> N
         termination_grace_period: None,
     };
     let mut claim = NodeClaim::new(metadata, spec);
-    Record { batch: tag(names::LAUNCH), attempt: 1, called: Vec::new(), state: State::Launched(launched) }
-        .store(&mut claim);
+    let record = Record { batch: tag(names::LAUNCH), attempt: 1, called: Vec::new(), state: State::Launched(launched) };
+    record.store(&mut claim);
     claim
 }

@@ -26,10 +26,8 @@ pub struct Addresses {
 impl Addresses {
     /// What the other claims' allotments leave of EC2's count. A subnet that has not been counted has room.
     pub fn left(&self, subnet: &str, free: Option<u32>, claim: &Symbol, now: Timestamp) -> i64 {
-        let others = self
-            .allotments
-            .iter()
-            .filter(|(other, own)| *other != claim && now < own.until && own.subnets.iter().any(|id| id == subnet));
+        let is_here = |own: &Allotment| now < own.until && own.subnets.iter().any(|id| id == subnet);
+        let others = self.allotments.iter().filter(|(other, own)| *other != claim && is_here(own));
         free.map_or(i64::MAX, |free| i64::from(free) - others.map(|(_, own)| own.count).sum::<i64>())
     }
 

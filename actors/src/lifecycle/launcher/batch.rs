@@ -12,7 +12,6 @@ use fleetwright_engine::offerings::capacity_error::CapacityError;
 use futures::future::join_all;
 
 use super::{Handles, Outcome};
-use crate::clients::TEMPLATE_NOT_FOUND;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
@@ -36,12 +35,11 @@ pub enum Settlement {
 }
 
 fn as_fleet_error(error: &CloudError) -> FleetError {
-    match error {
-        CloudError::Refused { code, message } => {
-            FleetError { code: code.clone(), message: message.clone(), tried: None }
-        }
-        other => FleetError { code: "NoAnswer".to_owned(), message: other.to_string(), tried: None },
-    }
+    let (code, message) = match error {
+        CloudError::Refused { code, message } => (code.clone(), message.clone()),
+        other => ("NoAnswer".to_owned(), other.to_string()),
+    };
+    FleetError { code, message, tried: None }
 }
 
 impl Settlement {
@@ -59,12 +57,9 @@ impl Settlement {
         }
     }
 
-    pub fn has_launched(&self) -> bool {
-        matches!(self, Self::Called { dealt, .. } if !dealt.is_empty())
-    }
-
-    pub fn lacks_template(&self) -> bool {
-        self.errors().iter().any(|error| error.code == TEMPLATE_NOT_FOUND)
+    /// How many members have an instance.
+    pub fn launched(&self) -> usize {
+        if let Self::Called { dealt, .. } = self { dealt.len() } else { 0 }
     }
 
     /// A fleet that succeeds also tells what it tried in vain.
@@ -72,10 +67,8 @@ impl Settlement {
         let mut types = BTreeMap::<_, Vec<_>>::new();
         for FleetError { code, message, tried } in self.errors() {
             if let Some((capacity_error, tried)) = CapacityError::of_error(code, message).zip(tried.as_ref()) {
-                types
-                    .entry((capacity_error, code, &tried.zone, &tried.subnet_id))
-                    .or_default()
-                    .push(tried.instance_type.clone());
+                let key = (capacity_error, code, &tried.zone, &tried.subnet_id);
+                types.entry(key).or_default().push(tried.instance_type.clone());
             }
         }
         let shortages = types.into_iter().map(|((capacity_error, code, zone, subnet), types)| Shortage {
@@ -115,12 +108,11 @@ pub async fn launch(handles: &Handles, id: &str, batch: &LaunchBatch, claims: &[
         None => settle(handles, id, batch, &Records::new(), false).await,
     };
     // Or a burst that finds no capacity would hold up its own fallback.
-    let launched = if let Settlement::Called { dealt, .. } = &settlement { dealt.len() } else { 0 };
-    handles.aws.give_back(Call::Launches, claims.len().saturating_sub(launched));
+    handles.aws.give_back(Call::Launches, claims.len().saturating_sub(settlement.launched()));
     settlement
 }
 
-/// Takes up a batch that an earlier life of the launcher left open.
+/// Takes up a batch that an earlier launcher left open.
 pub async fn recover(handles: &Handles, id: &str, batch: &LaunchBatch) -> Settlement {
     let mut backoff = Backoff::default();
     let records = loop {
@@ -149,11 +141,11 @@ async fn read_records(handles: &Handles, batch: &LaunchBatch) -> Result<Records,
 /// Calls, and repeats the call, until its outcome is known. `in_doubt` says that an earlier call may have worked.
 ///
 /// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
-/// when it is complete, or when the last call is `settleTime` past.
+/// when it is complete, or when the last call is [`SETTLE_TIME`] past.
 async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Records, mut in_doubt: bool) -> Settlement {
     let request = batch.request(id);
     let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
-    // An earlier life of the controller made no call once the token was too old.
+    // An earlier process made no call once the token was too old.
     let mut last_call = handles.clock.now().min(fleetwright_engine::duration::after(batch.opened_at, TOKEN_LIFETIME));
     let (mut backoff, mut last_error) = (Backoff::default(), None);
     // A member that is gone may have taken with it the proof that the call was never made. A first call now would launch
@@ -180,10 +172,8 @@ async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Reco
                 }
             }
         } else if !in_doubt {
-            return Settlement::Abandoned(
-                last_error
-                    .map_or("no claim wants it any more".to_owned(), |error| format!("it was given up, as {error}")),
-            );
+            let reason = last_error.map(|error| format!("it was given up, as {error}"));
+            return Settlement::Abandoned(reason.unwrap_or("no claim wants it any more".to_owned()));
         }
         let is_final = !may_call && handles.clock.since(last_call) >= SETTLE_TIME;
         match if in_doubt { tagged(handles, id, batch).await } else { Ok(Vec::new()) } {
@@ -204,10 +194,8 @@ async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Reco
 /// Repeating the call for claims that are all being deleted would launch instances only to end them.
 fn is_wanted(handles: &Handles, batch: &LaunchBatch) -> bool {
     handles.view.read(|view| {
-        batch
-            .members
-            .keys()
-            .any(|name| view.claims().get(&Symbol::from(name)).is_some_and(|claim| !claim.is_deleting()))
+        let mut claims = batch.members.keys().filter_map(|name| view.claims().get(&Symbol::from(name)));
+        claims.any(|claim| !claim.is_deleting())
     })
 }
 

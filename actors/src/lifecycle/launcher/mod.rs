@@ -19,11 +19,11 @@ use tracing::Span;
 
 use self::addresses::Addresses;
 use self::batch::{Settlement, TOKEN_LIFETIME};
-use self::spec::{Prepared, Unlaunchable};
+use self::spec::Unlaunchable;
 use self::templates::{Creation, Templates};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::{Computations, Kube, LaunchTemplates, Random};
+use crate::clients::{Computations, Kube, LaunchTemplates, Random, TEMPLATE_NOT_FOUND};
 use crate::ports::Clock;
 use crate::ports::cloud::{EksCluster, FleetError};
 use crate::ports::template::LaunchTemplate;
@@ -128,14 +128,11 @@ impl Behavior for Launcher {
         for ((_, spec), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
             // Their actors have been dismissed, and their shard may be another replica's.
             claims.retain(|member| !member.reply.is_closed());
-            let creations: Vec<_> = templates
-                .into_iter()
-                .map(|(name, template)| self.templates.ensure(&self.handles, name, template))
-                .collect();
+            let ensure = |(name, template)| self.templates.ensure(&self.handles, name, template);
+            let creations = Vec::from_iter(templates.into_iter().map(ensure));
             while !claims.is_empty() {
-                let members =
-                    claims.drain(..claims.len().min(self.handles.settings.get().launcher.max_batch)).collect();
-                self.open(spec.clone(), members, creations.clone(), ctx);
+                let size = claims.len().min(self.handles.settings.get().launcher.max_batch);
+                self.open(spec.clone(), claims.drain(..size).collect(), creations.clone(), ctx);
             }
         }
     }
@@ -148,10 +145,7 @@ impl Behavior for Launcher {
         match message {
             LauncherMessage::Launch(request, reply) => self.admit(request, reply, ctx),
             LauncherMessage::Settle { claim, batch_id: id, batch, reply } => {
-                let Some(lease_guard) = self.handles.ownership.read(|ownership| ownership.lease_guard_for(&claim))
-                else {
-                    return;
-                };
+                let Some(lease_guard) = self.handles.ownership.read(|own| own.lease_guard_for(&claim)) else { return };
                 if let Some((_, reason)) = self.abandoned.get(&id) {
                     let outcome = Outcome::Abandoned(reason.clone());
                     _ = reply.send(Ok(Verdict { batch: id, outcome, shortages: None }));
@@ -191,20 +185,18 @@ impl Launcher {
             Ok(available) => available,
             Err(error) => return drop(reply.send(Err(error))),
         };
-        if let Some(chosen) = spot::chosen(&self.handles, &request.claim, &request.offerings, &available) {
+        if let Some(chosen) = spot::chosen(&self.handles, &request, &available) {
             return self.gather(request, &chosen, reply, ctx);
         }
         let (handles, turn) = (self.handles.clone(), self.spot_turn.clone());
-        let choose = async move {
-            (spot::choose_anew(&handles, &turn, &request.claim, request.offerings.clone(), available).await, request)
-        };
+        let choose = async move { (spot::choose_anew(&handles, &turn, &request, available).await, request) };
         ctx.perform_in(Span::current(), choose, |launcher, (chosen, request), ctx| {
             launcher.gather(request, &chosen, reply, ctx);
         });
     }
 
     fn gather(&mut self, request: LaunchRequest, chosen: &OfferingSet, reply: LaunchReply, ctx: &mut Ctx<'_, Self>) {
-        let Prepared { spec, templates } = match spec::prepare(&self.handles, &mut self.addresses, &request, chosen) {
+        let (spec, templates) = match spec::prepare(&self.handles, &mut self.addresses, &request, chosen) {
             Ok(prepared) => prepared,
             Err(error) => return drop(reply.send(Err(error))),
         };
@@ -246,10 +238,8 @@ impl Launcher {
             members.iter().map(|member| &member.span),
             |first| trace::span!(parent: first, "fleet", fleetwright.batch = id, fleetwright.instances = members.len() as i64),
         );
-        let (claims, waiters): (Vec<_>, _) = members
-            .into_iter()
-            .map(|Member { claim, reply, .. }| (claim.clone(), (claim.name.to_string(), reply)))
-            .unzip();
+        let claims = Vec::from_iter(members.iter().map(|member| member.claim.clone()));
+        let waiters = members.into_iter().map(|member| (member.claim.name.to_string(), member.reply)).collect();
         self.in_flight.insert(id.clone(), (lease_guard.clone(), waiters));
         let (handles, key) = (self.handles.clone(), id.clone());
         let work = async move {
@@ -268,7 +258,7 @@ impl Launcher {
             return self.in_flight.retain(|_, (lease_guard, _)| lease_guard.holds());
         };
         if let Some(error) = settlement.errors().first()
-            && !settlement.has_launched()
+            && settlement.launched() == 0
         {
             trace::fail(&Span::current(), &error.code);
         }
@@ -277,7 +267,7 @@ impl Launcher {
             self.abandoned.retain(|_, (at, _)| clock.since(*at) < TOKEN_LIFETIME);
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
-        if settlement.lacks_template() {
+        if settlement.errors().iter().any(|error| error.code == TEMPLATE_NOT_FOUND) {
             spec.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.

@@ -22,12 +22,6 @@ use crate::user_data::UserDataError;
 /// How long a launch counts against its subnet's free addresses.
 const ALLOT_ADDRESSES_FOR: Duration = Duration::from_mins(3);
 
-pub struct Prepared {
-    pub spec: LaunchSpec,
-    /// By name.
-    pub templates: BTreeMap<String, LaunchTemplate>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unlaunchable {
     #[error("every offering that it allows is unavailable")]
@@ -56,12 +50,13 @@ pub fn available(claim: &Claim, class_offerings: &ClassOfferings) -> Result<Offe
     Ok(offerings.without(fitting, &class_offerings.exclusions))
 }
 
+/// Returns the spec, and its templates by name.
 pub fn prepare(
     handles: &Handles,
     addresses: &mut Addresses,
     LaunchRequest { claim, offerings: class_offerings, cluster }: &LaunchRequest,
     available: &OfferingSet,
-) -> Result<Prepared, Unlaunchable> {
+) -> Result<(LaunchSpec, BTreeMap<String, LaunchTemplate>), Unlaunchable> {
     let (class, offerings) = (&class_offerings.class, &class_offerings.offerings);
     let first = offerings.get(available.minimum().ok_or(Unlaunchable::Unavailable)?);
     let mut alike = offerings.none();
@@ -84,14 +79,11 @@ pub fn prepare(
     }
     // Types share a template only if they share all that is in it.
     let (mut groups, wants_fabric) = (BTreeMap::<_, Vec<String>>::new(), claim.requests[Resource::Efa] > 0);
-    for (kind, subnets) in
-        subnets_by_type.into_iter().filter_map(|(name, subnets)| Some((offerings.node_type(name)?, subnets)))
-    {
+    for (name, subnets) in subnets_by_type {
+        let Some(kind) = offerings.node_type(name) else { continue };
         let adapters = if wants_fabric { kind.capacity[Resource::Efa] } else { 0 };
-        groups
-            .entry((&kind.image_id, kind.capacity[Resource::Pods], adapters, subnets))
-            .or_default()
-            .push(kind.name.to_string());
+        let key = (&kind.image_id, kind.capacity[Resource::Pods], adapters, subnets);
+        groups.entry(key).or_default().push(kind.name.to_string());
     }
     if groups.is_empty() {
         return Err(Unlaunchable::Unavailable);
@@ -129,7 +121,7 @@ pub fn prepare(
         profile: class.status.instance_profile.clone(),
         class_hash: Some(class_offerings.hash.clone()),
     };
-    Ok(Prepared { spec, templates })
+    Ok((spec, templates))
 }
 
 /// For each zone of the offerings, its subnet with the most addresses left, of which the claim is then allotted some.

@@ -1,22 +1,14 @@
 //! Narrows what a spot claim allows to what keeps its pool's mix.
 
-use std::sync::Arc;
-
-use fleetwright_engine::model::Claim;
 use fleetwright_engine::offerings::OfferingSet;
 use fleetwright_engine::resources::Resource;
 use tokio::sync::Mutex;
 
-use super::Handles;
-use crate::protocol::ClassOfferings;
+use super::{Handles, LaunchRequest};
 
 /// The part of the available offerings that the claim has chosen. `None` if it has to choose anew.
-pub fn chosen(
-    handles: &Handles,
-    claim: &Claim,
-    class: &ClassOfferings,
-    available: &OfferingSet,
-) -> Option<OfferingSet> {
+pub fn chosen(handles: &Handles, request: &LaunchRequest, available: &OfferingSet) -> Option<OfferingSet> {
+    let LaunchRequest { claim, offerings: class, .. } = request;
     match handles.spot_fallbacks.read(|all| all.choice_of(claim)) {
         Some(choice) if claim.pool.is_some() && !available.is_clear() => {
             Some(&class.offerings.matching(&choice.requirements()) & available).filter(|left| !left.is_clear())
@@ -30,15 +22,15 @@ pub fn chosen(
 pub async fn choose_anew(
     handles: &Handles,
     turn: &Mutex<()>,
-    claim: &Claim,
-    class: Arc<ClassOfferings>,
+    LaunchRequest { claim, offerings: class, .. }: &LaunchRequest,
     available: OfferingSet,
 ) -> OfferingSet {
     let (Some(pool), Some(cheapest)) = (claim.pool.clone(), available.minimum()) else { return available };
     let _turn = turn.lock().await;
-    let (name, diversity) = (claim.name.clone(), handles.settings.of_pool(Some(&pool)).flexibility().spot);
-    let (mut others, fallbacks) =
-        (handles.leadership.with_planned(handles.view.snapshot()), handles.spot_fallbacks.read(Clone::clone));
+    let (name, class) = (claim.name.clone(), class.clone());
+    let diversity = handles.settings.of_pool(Some(&pool)).flexibility().spot;
+    let mut others = handles.leadership.with_planned(handles.view.snapshot());
+    let fallbacks = handles.spot_fallbacks.read(Clone::clone);
     let choose = move || {
         others.set_claim(&name, None);
         let (offerings, candidates) = (&class.offerings, Vec::from_iter(available.ones()));

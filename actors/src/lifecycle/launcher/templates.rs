@@ -48,8 +48,8 @@ pub async fn unclaimed(handles: &Handles) -> CloudResult<Vec<String>> {
         return Ok(Vec::new());
     }
     let mut names = BTreeSet::from_iter(handles.templates.list("*").await?);
-    let (snapshot, clock, keep_for) =
-        (handles.view.snapshot(), handles.clock, handles.settings.get().launcher.keep_templates_for);
+    let (snapshot, clock) = (handles.view.snapshot(), handles.clock);
+    let keep_for = handles.settings.get().launcher.keep_templates_for;
     let sift = move || {
         for claim in snapshot.claims().values() {
             if let Some(used) = claim.object.annotation(TEMPLATES)

@@ -76,11 +76,8 @@ pub(super) async fn follow_reservations(
 ) -> Result<(), Error> {
     let is_reserved = |claim: &Claim| claim.labels.get(names::RESERVATION).is_some() && !claim.is_interrupted();
     for claim in &claims_of(handles, class, is_reserved).await {
-        let Some((id, instance)) =
-            claim.labels.get(names::RESERVATION).zip(claim.provider_id().and_then(cloud::instance_id))
-        else {
-            continue;
-        };
+        let Some(id) = claim.labels.get(names::RESERVATION) else { continue };
+        let Some(instance) = claim.provider_id().and_then(cloud::instance_id) else { continue };
         match current.iter().map(|own| &own.status).find(|own| own.id == id.as_str()) {
             Some(block) if block.state == ReservationState::Expiring => {
                 let deadline = block.end_time.as_ref().and_then(|end| end.0.checked_sub(BLOCK_RECLAIMED_BEFORE).ok());
@@ -104,15 +101,13 @@ pub(super) async fn follow_reservations(
 async fn relabel(handles: &Handles, claim: &Claim) -> Result<(), Error> {
     let change = |labels: &mut Option<BTreeMap<String, String>>| {
         let labels = labels.get_or_insert_default();
-        labels.retain(|key, _| {
-            ![names::RESERVATION, names::RESERVATION_TYPE, names::RESERVATION_INTERRUPTIBLE].contains(&key.as_str())
-        });
+        let of_reservation = [names::RESERVATION, names::RESERVATION_TYPE, names::RESERVATION_INTERRUPTIBLE];
+        labels.retain(|key, _| !of_reservation.contains(&key.as_str()));
         labels.insert(names::CAPACITY_TYPE.to_owned(), CapacityType::OnDemand.to_string());
     };
     if let Some(node) = handles.view.snapshot().node_of(claim) {
-        ignore_not_found(
-            handles.kube.edit_node(&node.name, &node.uid, |node| change(&mut node.metadata.labels)).await,
-        )?;
+        let edit = handles.kube.edit_node(&node.name, &node.uid, |node| change(&mut node.metadata.labels));
+        ignore_not_found(edit.await)?;
     }
     handles.kube.update(&claim.object, Part::Main, |claim| change(&mut claim.metadata.labels)).await?;
     handles.events.note(&claim.object, "ReservationEnded", "The instance runs on as an on-demand one");

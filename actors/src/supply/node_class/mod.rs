@@ -16,7 +16,6 @@ use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
-use futures::TryFutureExt;
 
 use self::schedule::{Chores, Schedule, Version};
 use crate::clients::aws::Aws;
@@ -105,7 +104,8 @@ impl NodeClassActor {
     fn refresh(&mut self, class: Arc<NodeClass>, version: Version, is_in_use: bool, ctx: &mut Ctx<'_, Self>) {
         let (handles, leadership) = (self.handles.clone(), self.handles.leadership.lease_guard());
         let looks_ready = class.status.conditions.is_true(Conditions::READY);
-        if leadership.is_some() && is_in_use && !looks_ready {
+        let is_leading = leadership.is_some();
+        if is_leading && is_in_use && !looks_ready {
             let message = "The class stays until its NodeClaims are gone";
             handles.events.note(&*class, "WaitingOnNodeClaimTermination", message);
             if self.rounds.end() {
@@ -113,20 +113,17 @@ impl NodeClassActor {
             }
             return;
         }
-        let is_leading = leadership.is_some();
         let due = self.schedule.begin(version, &handles.settings.get().node_class, handles.clock.now());
         let work = async move {
-            let done = match leadership {
-                None => return resolve::follow(&handles, &class, due).await,
-                Some(lease_guard) if is_in_use => {
-                    lease_guard.during(mark_deleting(&handles, &class).map_ok(|()| Chores::new())).await
+            let Some(lease_guard) = leadership else { return resolve::follow(&handles, &class, due).await };
+            let lead = async {
+                match (is_in_use, class.is_deleting()) {
+                    (true, _) => mark_deleting(&handles, &class).await.map(|()| Chores::new()),
+                    (false, true) => clean_up(&handles, &class).await.map(|()| Chores::new()),
+                    (false, false) => resolve::resolve(&handles, &class, due).await,
                 }
-                Some(lease_guard) if class.is_deleting() => {
-                    lease_guard.during(clean_up(&handles, &class).map_ok(|()| Chores::new())).await
-                }
-                Some(lease_guard) => lease_guard.during(resolve::resolve(&handles, &class, due)).await,
             };
-            done.unwrap_or(Ok(Chores::new()))
+            lease_guard.during(lead).await.unwrap_or(Ok(Chores::new()))
         };
         ctx.perform(work, move |actor, result, ctx| {
             let wait = match result {

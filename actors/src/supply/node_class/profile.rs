@@ -13,6 +13,7 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::CloudResult;
 
 const NOT_FOUND: &str = "NoSuchEntity";
+const ALREADY_EXISTS: &str = "EntityAlreadyExists";
 
 fn path(handles: &Handles, class: &NodeClass) -> String {
     let uid = class.metadata.uid.as_deref().unwrap_or_default();
@@ -24,21 +25,19 @@ fn name(handles: &Handles, class: &NodeClass, role: &str) -> String {
     format!("{}_{}", handles.cluster_info.name(), stable_hash(&format!("{}{role}", path(handles, class))))
 }
 
-/// The name of the profile to launch with, which is made if need be.
-pub async fn ensure(handles: &Handles, class: &NodeClass, doubts_status: bool) -> CloudResult<String> {
+/// The name of the profile to launch with, which is made if need be. Unless it `rechecks`, the status is believed.
+pub async fn ensure(handles: &Handles, class: &NodeClass, rechecks: bool) -> CloudResult<String> {
     let Some(role) = &class.spec.role else { return Ok(class.spec.instance_profile.clone().unwrap_or_default()) };
     let name = name(handles, class, role);
-    if !doubts_status && class.status.instance_profile.as_ref() == Some(&name) {
+    if !rechecks && class.status.instance_profile.as_ref() == Some(&name) {
         return Ok(name);
     }
-    let held = match handles.aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await {
+    let aws = &handles.aws;
+    let held = match aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await {
         Err(error) if error.code() == Some(NOT_FOUND) => {
             let (mut tags, path) = (handles.cluster_info.tags(class), path(handles, class));
-            tags.insert(names::REGION.to_owned(), handles.aws.region().to_owned());
-            handles
-                .aws
-                .ensure(Call::Iam, "EntityAlreadyExists", |cloud| cloud.create_instance_profile(&name, &path, &tags))
-                .await?;
+            tags.insert(names::REGION.to_owned(), aws.region().to_owned());
+            aws.ensure(Call::Iam, ALREADY_EXISTS, |cloud| cloud.create_instance_profile(&name, &path, &tags)).await?;
             None
         }
         answer => answer?,
@@ -46,7 +45,7 @@ pub async fn ensure(handles: &Handles, class: &NodeClass, doubts_status: bool) -
     if held.is_none() {
         // IAM names a role without its path.
         let role = role.rsplit('/').next().unwrap_or(role);
-        handles.aws.ensure(Call::Iam, "LimitExceeded", |cloud| cloud.add_role_to_instance_profile(&name, role)).await?;
+        aws.ensure(Call::Iam, "LimitExceeded", |cloud| cloud.add_role_to_instance_profile(&name, role)).await?;
     }
     Ok(name)
 }
@@ -76,15 +75,13 @@ pub async fn delete_all(handles: &Handles, class: &NodeClass) -> CloudResult<()>
 
 async fn delete(handles: &Handles, class: &NodeClass, is_due: impl Fn(&str) -> bool) -> CloudResult<()> {
     let path = path(handles, class);
-    let all = handles.aws.list(Call::Iam, |cloud, page| cloud.list_instance_profiles(&path, page)).await?;
+    let aws = &handles.aws;
+    let all = aws.list(Call::Iam, |cloud, page| cloud.list_instance_profiles(&path, page)).await?;
     for name in all.into_iter().filter(|name| is_due(name)) {
-        if let Some(role) = handles.aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await? {
-            handles
-                .aws
-                .ensure(Call::Iam, NOT_FOUND, |cloud| cloud.remove_role_from_instance_profile(&name, &role))
-                .await?;
+        if let Some(role) = aws.call(Call::Iam, |cloud| cloud.get_instance_profile(&name)).await? {
+            aws.ensure(Call::Iam, NOT_FOUND, |cloud| cloud.remove_role_from_instance_profile(&name, &role)).await?;
         }
-        handles.aws.ensure(Call::Iam, NOT_FOUND, |cloud| cloud.delete_instance_profile(&name)).await?;
+        aws.ensure(Call::Iam, NOT_FOUND, |cloud| cloud.delete_instance_profile(&name)).await?;
     }
     Ok(())
 }

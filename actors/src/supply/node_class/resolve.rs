@@ -21,12 +21,8 @@ pub(super) async fn resolve(handles: &Handles, class: &NodeClass, mut due: Chore
         class.metadata.annotations.get_or_insert_default().extend(stamp);
     });
     let class = class.await?;
-    let mut draft = Draft {
-        status: class.status.clone(),
-        generation: class.metadata.generation,
-        now: handles.clock.now(),
-        outage: None,
-    };
+    let generation = class.metadata.generation;
+    let mut draft = Draft { status: class.status.clone(), generation, now: handles.clock.now(), outage: None };
     match api::validate::check_class(&class) {
         Err(error) => draft.set(Finding::fails(Status::VALIDATION_SUCCEEDED, "Invalid", error)),
         Ok(()) => {
@@ -109,10 +105,8 @@ impl Draft {
             futures::join!(capacity::reservations(handles, class), capacity::placement_group(handles, class));
         let reservations =
             self.judge(Status::RESERVATIONS_READY, "capacityReservationSelectorTerms", reservations, |_| true);
-        let needs_group = class.spec.placement_group_selector.is_some();
-        let group = self.judge(Status::PLACEMENT_GROUP_READY, "placementGroupSelector", group, |group| {
-            group.is_some() || !needs_group
-        });
+        let will_do = |group: &Option<_>| group.is_some() || class.spec.placement_group_selector.is_none();
+        let group = self.judge(Status::PLACEMENT_GROUP_READY, "placementGroupSelector", group, will_do);
         if let Some((reservations, placement_group)) = reservations.zip(group) {
             // Before the status says so, or the nodes of a reservation that has ended would have drifted.
             capacity::follow_reservations(handles, class, &reservations).await?;

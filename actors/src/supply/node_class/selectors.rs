@@ -10,7 +10,7 @@ use fleetwright_engine::offerings::images::{self, Variant};
 
 use super::Handles;
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{Ami, CloudResult, Filter};
+use crate::ports::cloud::{Ami, CloudResult, Filter, Subnet};
 
 /// The filters of one term. An id is a filter too: as an argument, one that is gone would fail the call.
 pub fn filters(tags: &Option<Tags>, fields: &[(&str, &Option<String>)]) -> Vec<Filter> {
@@ -20,23 +20,19 @@ pub fn filters(tags: &Option<Tags>, fields: &[(&str, &Option<String>)]) -> Vec<F
 
 /// In each zone, those with the most free addresses come first.
 pub async fn subnets(handles: &Handles, spec: &NodeClassSpec) -> CloudResult<Vec<SubnetStatus>> {
-    let mut found = Vec::new();
+    let mut by_id = BTreeMap::new();
     for term in &spec.subnet_selector_terms {
         let filters = filters(&term.tags, &[("subnet-id", &term.id)]);
-        found.extend(
-            handles.aws.list(Call::DescribeSubnets, |cloud, page| cloud.describe_subnets(&filters, page)).await?,
-        );
+        let found = handles.aws.list(Call::DescribeSubnets, |cloud, page| cloud.describe_subnets(&filters, page));
+        by_id.extend(found.await?.into_iter().map(|subnet| (subnet.id.clone(), subnet)));
     }
-    let by_id: BTreeMap<_, _> = found.into_iter().map(|subnet| (subnet.id.clone(), subnet)).collect();
     let mut subnets: Vec<_> = by_id.into_values().collect();
     let free_addresses = subnets.iter().map(|subnet| (subnet.id.clone(), subnet.free_addresses)).collect();
     handles.details.update(|details| details.free_addresses = free_addresses);
     // Zone first, so that the status changes only when the order within a zone does.
     subnets.sort_by(|a, b| a.zone.cmp(&b.zone).then(b.free_addresses.cmp(&a.free_addresses)));
-    Ok(subnets
-        .into_iter()
-        .map(|subnet| SubnetStatus { id: subnet.id, zone: subnet.zone, zone_id: subnet.zone_id })
-        .collect())
+    let status = |Subnet { id, zone, zone_id, .. }| SubnetStatus { id, zone, zone_id };
+    Ok(subnets.into_iter().map(status).collect())
 }
 
 pub async fn security_groups(handles: &Handles, spec: &NodeClassSpec) -> CloudResult<Vec<SecurityGroupStatus>> {
@@ -45,9 +41,8 @@ pub async fn security_groups(handles: &Handles, spec: &NodeClassSpec) -> CloudRe
         let filters = filters(&term.tags, &[("group-id", &term.id), ("group-name", &term.name)]);
         let found = handles
             .aws
-            .list(Call::DescribeSecurityGroups, |cloud, page| cloud.describe_security_groups(&filters, page))
-            .await?;
-        by_id.extend(found.into_iter().map(|group| (group.id, group.name)));
+            .list(Call::DescribeSecurityGroups, |cloud, page| cloud.describe_security_groups(&filters, page));
+        by_id.extend(found.await?.into_iter().map(|group| (group.id, group.name)));
     }
     Ok(by_id.into_iter().map(|(id, name)| SecurityGroupStatus { id, name: Some(name) }).collect())
 }
@@ -74,12 +69,8 @@ pub async fn amis(handles: &Handles, spec: &NodeClassSpec) -> CloudResult<Vec<Am
     let mut best = Vec::<AmiStatus>::new();
     for (requirements, ami) in found {
         if best.iter().all(|better| better.requirements != requirements) {
-            best.push(AmiStatus {
-                deprecated: is_deprecated(&ami).then_some(true),
-                id: ami.id,
-                name: Some(ami.name),
-                requirements,
-            });
+            let deprecated = is_deprecated(&ami).then_some(true);
+            best.push(AmiStatus { deprecated, id: ami.id, name: Some(ami.name), requirements });
         }
     }
     Ok(best)

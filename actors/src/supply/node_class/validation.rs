@@ -46,7 +46,6 @@ pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster
     let mut tenancies = pools.iter().filter_map(|pool| pool.requirements.get(names::INSTANCE_TENANCY));
     let is_dedicated = tenancies.any(|tenancy| tenancy.allows(Some(&names::DEDICATED.into())));
     let pins: Labels = is_dedicated.then_some((names::INSTANCE_TENANCY, names::DEDICATED)).into_iter().collect();
-    let none = Labels::default();
     let mut tags = handles.cluster_info.tags(class);
     // The policy asks for the tag, and no pool has this name.
     tags.insert(names::NODE_POOL.to_owned(), String::new());
@@ -55,7 +54,7 @@ pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster
         max_pods: 110,
         capacity_type: CapacityType::OnDemand,
         pins: &pins,
-        labels: &none,
+        labels: &Labels::default(),
         taints: &[],
         fabric_adapters: 0,
         has_enclaves: false,
@@ -131,21 +130,21 @@ fn sample(pools: &[&Pool], class: &NodeClass, market: &Market) -> Option<(String
     types.sort_by_key(|kind| (kind.name != "m5.large", kind.vcpus));
     types.into_iter().find_map(|kind| {
         let labels = kind.labels_with(class.spec.family());
-        let mut allowing = pools.iter().map(|pool| {
+        let allows = |pool: &&Pool| {
             pool.requirements.iter().all(|(key, own)| !names::is_type_label(key) || own.allows(labels.get(key)))
-        });
-        if !pools.is_empty() && !allowing.any(|allows| allows) {
+        };
+        if !pools.is_empty() && !pools.iter().any(allows) {
             return None;
         }
         let image = images::for_type(&images, &labels)?;
         let is_sold_in = |zone: &str| market.price(kind, zone, CapacityType::OnDemand).is_some();
-        let places =
-            class.status.subnets.iter().filter(|subnet| is_sold_in(&subnet.zone)).map(|subnet| FleetOverride {
-                instance_type: kind.name.clone(),
-                zone: subnet.zone.clone(),
-                subnet_id: subnet.id.clone(),
-                ..FleetOverride::default()
-            });
+        let subnets = class.status.subnets.iter().filter(|subnet| is_sold_in(&subnet.zone));
+        let places = subnets.map(|subnet| FleetOverride {
+            instance_type: kind.name.clone(),
+            zone: subnet.zone.clone(),
+            subnet_id: subnet.id.clone(),
+            ..FleetOverride::default()
+        });
         Some((image.id.to_string(), Vec::from_iter(places))).filter(|(_, places)| !places.is_empty())
     })
 }
