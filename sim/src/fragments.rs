@@ -2,7 +2,12 @@
 
 use std::borrow::Borrow;
 
+use fleetwright_actors::ports::cluster::Kind;
 use serde_json::{Value, json};
+
+pub(crate) fn manifest(kind: Kind, metadata: &Value, spec: &Value) -> Value {
+    json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, "spec": spec})
+}
 
 /// `base` with `extra` laid over it as a JSON merge patch.
 pub fn merged(mut base: Value, extra: impl Borrow<Value>) -> Value {

@@ -169,15 +169,12 @@ impl Cloud for SimulatedAws {
     }
 
     async fn describe_placement_group(&self, selector: &PlacementGroupSelector) -> CloudResult<Option<PlacementGroup>> {
-        self.answer("DescribePlacementGroups", |_, _| {
-            let is_it = |(name, group): &(String, PlacementGroup)| {
-                selector.name.as_ref() == Some(name) || selector.id.as_ref() == Some(&group.id)
-            };
-            let found = capacity::placement_groups().into_iter().find(is_it).map(|(_, group)| Some(group));
-            found
-                .ok_or_else(|| CloudError::refused("InvalidPlacementGroup.Unknown", "There is no such placement group"))
-        })
-        .await
+        let is_it = |group: &PlacementGroup| {
+            selector.name == Some(capacity::group_name(group.strategy)) || selector.id.as_ref() == Some(&group.id)
+        };
+        let missing = || CloudError::refused("InvalidPlacementGroup.Unknown", "There is no such placement group");
+        let found = capacity::placement_groups().into_iter().find(is_it).ok_or_else(missing);
+        self.answer("DescribePlacementGroups", |_, _| found.map(Some)).await
     }
 
     async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>> {

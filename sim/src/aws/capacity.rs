@@ -10,7 +10,7 @@ use fleetwright_engine::offerings::places::PlacementGroup;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::account::{self, CLUSTER_NAME, ZONES, id};
+use super::account::{self, CLUSTER_NAME, ZONES, discovery_tags, id};
 use super::filters::{Filters, page};
 use super::{Machine, SimulatedAws, State};
 
@@ -29,12 +29,8 @@ pub(crate) struct Subnet {
 
 /// A /16 in each zone, and two /28 in the first.
 pub(super) fn subnets() -> Vec<Subnet> {
-    let subnet = |name, zone, addresses, tag| Subnet {
-        id: id("subnet", name),
-        zone,
-        addresses,
-        tags: account::discovery_tags(tag),
-    };
+    let subnet =
+        |name, zone, addresses, tag| Subnet { id: id("subnet", name), zone, addresses, tags: discovery_tags(tag) };
     let large = ZONES.map(|zone| subnet(zone, zone, 65_531, CLUSTER_NAME));
     let small = ["1", "2"].map(|name| subnet(name, ZONES[0], 11, "sandbox-small"));
     large.into_iter().chain(small).collect()
@@ -61,7 +57,7 @@ pub(super) fn reservations(now: Timestamp) -> Vec<Reservation> {
             state: Default::default(),
         },
         size,
-        tags: account::discovery_tags(name),
+        tags: discovery_tags(name),
         is_cancelled: false,
     };
     vec![
@@ -77,12 +73,14 @@ impl Reservation {
     }
 }
 
-/// Each with its name.
-pub(super) fn placement_groups() -> [(String, PlacementGroup); 3] {
+pub(super) fn group_name(strategy: PlacementStrategy) -> String {
+    format!("sandbox-{}", strategy.name())
+}
+
+pub(super) fn placement_groups() -> [PlacementGroup; 3] {
     PlacementStrategy::ALL.map(|strategy| {
-        let name = format!("sandbox-{}", strategy.name());
         let partitions = if strategy == PlacementStrategy::Partition { 3 } else { 0 };
-        (name.clone(), PlacementGroup { id: id("pg", &name), strategy, partitions })
+        PlacementGroup { id: id("pg", &group_name(strategy)), strategy, partitions }
     })
 }
 

@@ -36,8 +36,8 @@ struct Candidate<'a> {
 /// An error's code and message.
 type Refusal = (String, String);
 
-fn error(code: &str, message: String) -> Refusal {
-    (code.to_owned(), message)
+fn error(code: &str, message: impl Into<String>) -> Refusal {
+    (code.to_owned(), message.into())
 }
 
 impl SimulatedAws {
@@ -53,9 +53,8 @@ impl SimulatedAws {
 
     fn fill(&self, state: &mut State, request: &FleetRequest, now: Timestamp) -> CloudResult<FleetResult> {
         if let Some((first, result)) = state.fleets.get(&request.client_token) {
-            let mismatch =
-                || CloudError::refused("IdempotentParameterMismatch", "The token was used for another request");
-            return if first == request { Ok(result.clone()) } else { Err(mismatch()) };
+            let mismatch = CloudError::refused("IdempotentParameterMismatch", "The token was used for another request");
+            return if first == request { Ok(result.clone()) } else { Err(mismatch) };
         }
         let is_count_valid = (1..=MOST_INSTANCES).contains(&request.count);
         if request.client_token.len() > 64 || request.overrides.is_empty() || !is_count_valid {
@@ -67,7 +66,7 @@ impl SimulatedAws {
         let rank = |entry: &FleetOverride| (entry.priority, self.price(request, entry));
         let mut entries = Vec::from_iter(&request.overrides);
         entries.sort_by_cached_key(|entry| rank(entry));
-        // EC2 tries the cheaper ones first, and tells only of what it tried.
+        // EC2 goes by priority and then by price, and reports errors only for the overrides that it tried.
         let mut result = FleetResult::default();
         for tier in entries.chunk_by(|a, b| rank(a) == rank(b)) {
             let mut left = tier.to_vec();
@@ -105,7 +104,6 @@ impl SimulatedAws {
         now: Timestamp,
     ) -> Result<Candidate<'a>, Refusal> {
         let FleetOverride { template, instance_type, zone, .. } = entry;
-
         let template = &state.templates[template];
         let offered = self.market.instance_type(instance_type).zip(self.price(request, entry));
         let (kind, price) =
@@ -117,7 +115,7 @@ impl SimulatedAws {
             return Err(error(INVALID_VALUE, format!("The image's architecture is not that of {instance_type}")));
         }
         if template.security_group_ids != [account::security_group().id] {
-            return Err(error("InvalidGroup.NotFound", "A security group does not exist".to_owned()));
+            return Err(error("InvalidGroup.NotFound", "A security group does not exist"));
         }
         if state.profiles.get(&template.instance_profile).is_none_or(|profile| profile.role.is_none()) {
             let message =
@@ -132,9 +130,7 @@ impl SimulatedAws {
                     let message = format!("{zone} has no {instance_type} to spare");
                     return Err(error("InsufficientInstanceCapacity", message));
                 }
-                (FaultKind::LaunchError, Some(code)) => {
-                    return Err(error(code, "A fault refuses the launch".to_owned()));
-                }
+                (FaultKind::LaunchError, Some(code)) => return Err(error(code, "A fault refuses the launch")),
                 _ => {}
             }
         }
@@ -183,8 +179,8 @@ impl State {
 
     /// Whether there is room in its subnet, its reservation and its placement group.
     fn check_room(&self, request: &FleetRequest, entry: &FleetOverride, now: Timestamp) -> Result<(), Refusal> {
-        let (FleetOverride { instance_type, zone, subnet_id, .. }, template) =
-            (entry, &self.templates[&entry.template]);
+        let FleetOverride { instance_type, zone, subnet_id, .. } = entry;
+        let template = &self.templates[&entry.template];
         let subnet = self.subnets.iter().find(|subnet| subnet.id == *subnet_id && subnet.zone == zone);
         let subnet =
             subnet.ok_or_else(|| error("InvalidSubnetID.NotFound", format!("{zone} has no subnet {subnet_id}")))?;
@@ -202,12 +198,11 @@ impl State {
             }
         }
         let Some(id) = &template.placement_group else { return Ok(()) };
-        let group = capacity::placement_groups().into_iter().map(|(_, group)| group).find(|group| group.id == *id);
-        let group = group
-            .filter(|group| template.partition.is_none_or(|number| (1..=group.partitions as i32).contains(&number)));
-        let group = group.ok_or_else(|| {
-            error("InvalidPlacementGroup.Unknown", format!("There is no group {id} with that partition"))
-        })?;
+        let has_partition = |count| template.partition.is_none_or(|number| (1..=count).contains(&number));
+        let mut groups = capacity::placement_groups().into_iter();
+        let Some(group) = groups.find(|group| group.id == *id && has_partition(group.partitions as i32)) else {
+            return Err(error("InvalidPlacementGroup.Unknown", format!("There is no group {id} with that partition")));
+        };
         let members = |is_here: bool| {
             self.count_alive(now, |own| {
                 own.template.placement_group.as_ref() == Some(id) && (own.place.zone == *zone) == is_here

@@ -25,8 +25,10 @@ pub struct Image {
     pub system: System,
     pub drives_nvidia: bool,
     pub drives_neuron: bool,
-    /// Its SSM parameter: the path up to the release, the word for the latest release, and how a pinned release begins.
-    path: (String, &'static str, String),
+    /// The SSM path of its latest release.
+    latest_path: String,
+    /// How the SSM path of any pinned release begins.
+    pinned_path: String,
 }
 
 impl System {
@@ -47,10 +49,10 @@ pub(super) fn all(kubernetes: &str, latest: u32) -> Vec<Image> {
 
 fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
     let (mut all, date) = (Vec::new(), FIRST_RELEASE + release);
-    let mut add = |system, arch, name: String, (drives_nvidia, drives_neuron), path| {
+    let mut add = |system, arch, name: String, (drives_nvidia, drives_neuron), (latest_path, pinned_path)| {
         let created = jiff::Timestamp::from_second(1_767_225_600 + i64::from(release)).ok();
         let ami = Ami { id: id("ami", &name), name, arch, created, deprecated_from: None };
-        all.push(Image { ami, system, drives_nvidia, drives_neuron, path });
+        all.push(Image { ami, system, drives_nvidia, drives_neuron, latest_path, pinned_path });
     };
     for arch in Arch::ALL {
         let (machine, is_x86) = (arch.ec2_name(), arch == Arch::Amd64);
@@ -58,25 +60,26 @@ fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
             let stem = format!("amazon-eks-node-al2023-{machine}-{drivers}-{kubernetes}-v");
             let path = format!("eks/optimized-ami/{kubernetes}/amazon-linux-2023/{machine}/{drivers}/");
             let drives = (drivers == "nvidia", drivers == "neuron");
-            add(System::Al2023, arch, format!("{stem}{date}"), drives, (path, "recommended", stem));
+            add(System::Al2023, arch, format!("{stem}{date}"), drives, (format!("{path}recommended"), path + &stem));
         }
         for flavour in ["", "-nvidia"] {
             let name = format!("bottlerocket-aws-k8s-{kubernetes}{flavour}-{machine}-v1.{}.0-simulated", 50 + release);
             let path = format!("bottlerocket/aws-k8s-{kubernetes}{flavour}/{machine}/");
             let drives = (!flavour.is_empty(), flavour.is_empty());
-            add(System::Bottlerocket, arch, name, drives, (path, "latest", "1.".to_owned()));
+            add(System::Bottlerocket, arch, name, drives, (format!("{path}latest"), path + "1."));
         }
     }
     for (arch, flavour) in [(Arch::Amd64, ""), (Arch::Amd64, "-gpu"), (Arch::Arm64, "-arm64")] {
         let stem = format!("amazon-eks{flavour}-node-{LAST_WITH_AL2}-v");
         let path = format!("eks/optimized-ami/{LAST_WITH_AL2}/amazon-linux-2{flavour}/");
         let drives = (flavour == "-gpu", flavour == "-gpu");
-        add(System::Al2, arch, format!("{stem}{date}"), drives, (path, "recommended", stem));
+        add(System::Al2, arch, format!("{stem}{date}"), drives, (format!("{path}recommended"), path + &stem));
     }
     for (year, build) in [(2019, "10.0.17763"), (2022, "10.0.20348"), (2025, "10.0.26100")] {
         let stem = format!("Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
-        let path = (format!("ami-windows-latest/{stem}"), "", " ".to_owned());
-        add(System::Windows(build), Arch::Amd64, format!("{stem}-{date}"), (false, false), path);
+        let path = format!("ami-windows-latest/{stem}");
+        // Windows has no pinned releases, and no real path holds a space.
+        add(System::Windows(build), Arch::Amd64, format!("{stem}-{date}"), (false, false), (path.clone(), path + " "));
     }
     all
 }
@@ -84,9 +87,7 @@ fn release_of(kubernetes: &str, release: u32) -> Vec<Image> {
 /// The image id in a public SSM parameter. Every pinned release stands for the first.
 pub(super) fn parameter(kubernetes: &str, latest: u32, name: &str) -> Option<String> {
     let name = name.strip_prefix("/aws/service/")?.strip_suffix("/image_id")?;
-    let current =
-        release_of(kubernetes, latest).into_iter().find(|image| name.strip_prefix(&image.path.0) == Some(image.path.1));
-    let is_pinned =
-        |image: &Image| name.strip_prefix(&image.path.0).is_some_and(|release| release.starts_with(&image.path.2));
+    let current = release_of(kubernetes, latest).into_iter().find(|image| name == image.latest_path);
+    let is_pinned = |image: &Image| name.starts_with(&image.pinned_path);
     current.or_else(|| release_of(kubernetes, 0).into_iter().find(is_pinned)).map(|image| image.ami.id)
 }

@@ -55,7 +55,7 @@ pub struct Machine {
     pub zone_id: Option<String>,
     pub price: Price,
     pub launched_at: Timestamp,
-    /// Those of its launch.
+    /// The tags that it was launched with.
     pub tags: Tags,
     pub subnet_id: String,
     pub image: Image,
@@ -87,6 +87,7 @@ impl Machine {
     }
 }
 
+/// An instance, with what can change after its launch.
 pub(super) struct Record {
     pub machine: Arc<Machine>,
     pub ends_at: Option<Timestamp>,
@@ -169,8 +170,8 @@ impl State {
         let filters =
             Filters::new(filters, ["instance-id", "instance-state-name", "instance-type", "availability-zone"])?;
         let describe = |(at, record): (usize, &Record)| {
-            let (Machine { id, place, template, launched_at, .. }, state, tags) =
-                (&*record.machine, record.state(now), &*record.tags);
+            let Machine { id, place, template, launched_at, .. } = &*record.machine;
+            let (state, tags) = (record.state(now), &*record.tags);
             let is_shown =
                 record.is_listed(now) && filters.pass([id, state.name(), &place.instance_type, &place.zone], tags);
             let is_spot = place.capacity_type == CapacityType::Spot;

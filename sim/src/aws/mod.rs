@@ -37,6 +37,7 @@ use tokio::sync::{Notify, mpsc};
 pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, cluster_in_memory, market};
 pub(crate) use self::account::{ROLE, discovery_tags, security_group};
 pub use self::images::{Image, System};
+use self::instances::Record;
 pub(crate) use self::instances::dns_name;
 pub use self::instances::{InstanceSummary, Machine, Place};
 use self::queue::Queue;
@@ -70,6 +71,7 @@ struct Profile {
 
 #[derive(Default)]
 struct State {
+    /// Each with when it ends.
     faults: Vec<(Fault, Timestamp)>,
     templates: BTreeMap<String, Arc<Template>>,
     subnets: Vec<capacity::Subnet>,
@@ -79,8 +81,9 @@ struct State {
     /// By client token.
     fleets: BTreeMap<String, (FleetRequest, FleetResult)>,
     /// In the order of launch.
-    instances: Vec<instances::Record>,
+    instances: Vec<Record>,
     bystanders: Vec<Instance>,
+    /// The first call that tried to change a bystander, and the instance's id.
     trespass: Option<(&'static str, String)>,
     queue: Queue,
     /// By action, how often it has been asked for.
@@ -97,6 +100,12 @@ impl State {
 
     fn faults(&self, now: Timestamp) -> impl Iterator<Item = &Fault> {
         self.faults.iter().filter(move |(_, ends)| now < *ends).map(|(fault, _)| fault)
+    }
+
+    /// The indices of the instances that are alive and wanted, oldest first.
+    fn alive(&self, now: Timestamp, is_wanted: impl Fn(&Record) -> bool) -> Vec<usize> {
+        let all = self.instances.iter().enumerate();
+        all.filter(|(_, record)| record.state(now).is_alive() && is_wanted(record)).map(|(at, _)| at).collect()
     }
 }
 
@@ -185,10 +194,7 @@ impl SimulatedAws {
                 continue;
             }
             state.reservations[at].is_cancelled = true;
-            let is_inside = |record: &instances::Record| {
-                record.state(now).is_alive() && record.machine.template.reservation.as_ref() == Some(&status.id)
-            };
-            for at in Vec::from_iter((0..state.instances.len()).filter(|at| is_inside(&state.instances[*at]))) {
+            for at in state.alive(now, |record| record.machine.template.reservation.as_ref() == Some(&status.id)) {
                 struck += 1;
                 if status.interruptible == Some(true) {
                     state.queue.reservation_notice(&state.instances[at].machine.id, now);
@@ -201,48 +207,45 @@ impl SimulatedAws {
     }
 
     fn strike(&self, state: &mut State, fault: &Fault, now: Timestamp) -> usize {
-        let is_struck = |record: &instances::Record| {
-            let place = &record.machine.place;
-            let can_be_reclaimed = place.capacity_type == CapacityType::Spot && record.ends_at.is_none();
-            record.state(now).is_alive()
-                && fault.scope.covers(place)
-                && (!matches!(fault.kind, FaultKind::SpotInterruption | FaultKind::RebalanceAdvice) || can_be_reclaimed)
-        };
-        let struck = (0..state.instances.len()).filter(|at| is_struck(&state.instances[*at]));
-        let struck: Vec<_> = struck.take(fault.count.unwrap_or(usize::MAX)).collect();
-        for at in &struck {
-            let id = state.instances[*at].machine.id.clone();
+        let needs_spot = matches!(fault.kind, FaultKind::SpotInterruption | FaultKind::RebalanceAdvice);
+        let mut struck = state.alive(now, |Record { machine, ends_at, .. }| {
+            let can_be_reclaimed = machine.place.capacity_type == CapacityType::Spot && ends_at.is_none();
+            fault.scope.covers(&machine.place) && (!needs_spot || can_be_reclaimed)
+        });
+        struck.truncate(fault.count.unwrap_or(usize::MAX));
+        for &at in &struck {
+            let id = state.instances[at].machine.id.clone();
             match fault.kind {
                 FaultKind::SpotInterruption => {
                     let end = duration::after(now, SPOT_NOTICE);
                     state.queue.spot_notice(&id, now);
                     state.queue.state_change(&id, "shutting-down", end);
-                    state.end_instance(*at, end, false);
+                    state.end_instance(at, end, false);
                 }
                 FaultKind::Maintenance => {
                     let begins = duration::after(now, fault.delay.unwrap_or_default().0);
                     let code = fault.code.as_deref().unwrap_or("instance-retirement");
-                    state.instances[*at].maintenance = Some((begins, code.to_owned()));
+                    state.instances[at].maintenance = Some((begins, code.to_owned()));
                     if fault.announced != Some(false) {
                         state.queue.maintenance(&id, begins, now);
                     }
                     if !code.ends_with("-reboot") {
-                        state.end_instance(*at, begins, false);
+                        state.end_instance(at, begins, false);
                     }
                 }
                 FaultKind::RebalanceAdvice => state.queue.rebalance_advice(&id, now),
                 FaultKind::FalseNotice => {
                     state.queue.state_change(&id, "stopping", now);
-                    if state.instances[*at].machine.place.capacity_type != CapacityType::Spot {
+                    if state.instances[at].machine.place.capacity_type != CapacityType::Spot {
                         state.queue.spot_notice(&id, now);
                     }
                 }
-                FaultKind::Impaired => state.instances[*at].impaired_since = Some(now),
+                FaultKind::Impaired => state.instances[at].impaired_since = Some(now),
                 FaultKind::Terminate => {
                     if fault.announced == Some(true) {
                         state.queue.state_change(&id, "shutting-down", now);
                     }
-                    state.end_instance(*at, now, false);
+                    state.end_instance(at, now, false);
                 }
                 _ => state.announce(&Happening::KubeletRestart { id, fault: fault.clone() }),
             }

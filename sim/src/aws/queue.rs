@@ -58,26 +58,22 @@ impl Queue {
 
     /// SQS delivers a message at least once, so every third comes twice.
     fn send(&mut self, kind: &str, detail: &Value, at: Timestamp) {
-        if self.sent.is_multiple_of(4) {
-            self.enqueue(kind, detail, at);
+        let copies = if self.sent.is_multiple_of(4) { 2 } else { 1 };
+        for _ in 0..copies {
+            self.sent += 1;
+            let event = json!({
+                "version": "0",
+                "id": self.sent.to_string(),
+                "source": if kind == HEALTH_EVENT { "aws.health" } else { "aws.ec2" },
+                "account": account::ID,
+                "region": account::REGION,
+                "time": format!("{at:.0}"),
+                "resources": [],
+                "detail-type": kind,
+                "detail": detail,
+            });
+            self.messages.insert(self.sent, Message { body: event.to_string(), sent_at: at, visible_at: at });
         }
-        self.enqueue(kind, detail, at);
-    }
-
-    fn enqueue(&mut self, kind: &str, detail: &Value, at: Timestamp) {
-        self.sent += 1;
-        let event = json!({
-            "version": "0",
-            "id": self.sent.to_string(),
-            "source": if kind == HEALTH_EVENT { "aws.health" } else { "aws.ec2" },
-            "account": account::ID,
-            "region": account::REGION,
-            "time": format!("{at:.0}"),
-            "resources": [],
-            "detail-type": kind,
-            "detail": detail,
-        });
-        self.messages.insert(self.sent, Message { body: event.to_string(), sent_at: at, visible_at: at });
     }
 
     fn take(&mut self, now: Timestamp) -> Vec<QueueMessage> {

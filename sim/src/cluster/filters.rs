@@ -64,9 +64,8 @@ impl<'a> Filters<'a> {
                     let found: Vec<_> = keys.iter().map(|key| (key.clone(), filters.domains_with(key, pods))).collect();
                     let is_first = found.iter().all(|(_, domains)| domains.is_empty())
                         && pods.iter().all(|pods| filters.selects(pods, pod));
-                    filters
-                        .required
-                        .extend(found.into_iter().map(|(key, domains)| (key, (!is_first).then_some(domains))));
+                    let required = found.into_iter().map(|(key, domains)| (key, (!is_first).then_some(domains)));
+                    filters.required.extend(required);
                 }
                 Rule::Spread(spread) => {
                     filters.required.push((spread.key.clone(), None));
@@ -112,10 +111,8 @@ impl<'a> Filters<'a> {
                 && (!spread.honors_taints || self.pod.class.placement.tolerates(&node.taints))
                 && let Some(domain) = node.labels.get(&spread.key)
             {
-                let counted = self
-                    .model
-                    .pods_on(&node.name)
-                    .filter(|pod| pod.deleted_by.is_none() && self.selects(&spread.pods, pod));
+                let staying = self.model.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none());
+                let counted = staying.filter(|pod| self.selects(&spread.pods, pod));
                 *counts.entry(domain).or_default() += counted.count() as u32;
             }
         }
@@ -148,24 +145,20 @@ impl<'a> Filters<'a> {
         let (pod, bound_pods) = (self.pod, || self.model.pods_on(&node.name));
         let is_in =
             |key: &Symbol, domains: &BTreeSet<Symbol>| node.labels.get(key).is_some_and(|own| domains.contains(own));
+        let storage = self.model.storage();
         let has_room_to_attach = |(driver, more): (&Symbol, &u32)| {
-            let limit = self.model.storage().limits.get(&node.name).and_then(|limits| limits.get(driver));
-            let attached = || {
-                self.model.storage().attached(bound_pods().map(|tenant| &**tenant)).get(driver).copied().unwrap_or(0)
-            };
+            let limit = storage.limits.get(&node.name).and_then(|limits| limits.get(driver));
+            let attached = || storage.attached(bound_pods().map(|other| &**other)).get(driver).copied().unwrap_or(0);
             limit.is_none_or(|limit| attached() + more <= *limit)
         };
+        let taken_ports = || bound_pods().flat_map(|other| &other.class.ports);
         pod.class.placement.tolerates(&node.taints)
             && is_selected_by(node, pod)
             && self.required.iter().all(|(key, domains)| {
                 domains.as_ref().map_or(node.labels.get(key).is_some(), |domains| is_in(key, domains))
             })
             && !self.forbidden.iter().any(|(key, domains)| is_in(key, domains))
-            && !pod
-                .class
-                .ports
-                .iter()
-                .any(|port| bound_pods().flat_map(|tenant| &tenant.class.ports).any(|taken| taken.clashes(port)))
+            && !pod.class.ports.iter().any(|port| taken_ports().any(|taken| taken.clashes(port)))
             && self.volumes.places.iter().all(|terms| terms.iter().any(|term| term.matches(&node.labels)))
             && self.volumes.attachments.iter().all(has_room_to_attach)
     }

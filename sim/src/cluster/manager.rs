@@ -109,10 +109,10 @@ impl Manager {
             Kind::VolumeClaim | Kind::Volume | Kind::StorageClass | Kind::Namespace => self.plan(Work::Schedule, soon),
             // Its pool may have gone while the claim was on its way.
             Kind::NodeClaim if change.old.is_none() => {
-                let pools: Vec<_> =
-                    self.cluster.store().list(Kind::NodePool).map(|(_, pool)| uid(pool).to_owned()).collect();
-                for owner in super::owner_uids(object).filter(|owner| !pools.iter().any(|pool| pool == owner)) {
-                    self.plan(Work::Dependents(owner.to_owned()), soon);
+                for owner in super::owner_uids(object) {
+                    if self.cluster.store().list(Kind::NodePool).all(|(_, pool)| uid(pool) != owner) {
+                        self.plan(Work::Dependents(owner.to_owned()), soon);
+                    }
                 }
             }
             _ => {}

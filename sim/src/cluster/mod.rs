@@ -8,21 +8,22 @@ mod manager;
 mod nodes;
 mod scheduler;
 mod store;
-mod troubles;
 pub(crate) mod volumes;
 mod watch;
 mod workloads;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fleetwright_actors::ports::Clock;
+use fleetwright_actors::ports::cluster::Kind;
+use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::client::{Client, Line};
 pub use self::filters::Filters;
 pub use self::manager::Manager;
 pub use self::store::{Change, Store, Writer};
-use self::troubles::Troubles;
 pub use self::watch::{Link, RECONNECTS_WITHIN};
 
 #[derive(Clone)]
@@ -43,6 +44,27 @@ impl MemoryCluster {
 
     pub fn troubles(&self) -> MutexGuard<'_, Troubles> {
         crate::lock(&self.troubles)
+    }
+}
+
+/// The API server's faults. Only the controller's calls and watches meet them.
+#[derive(Default)]
+pub struct Troubles {
+    /// The share of calls that fail, and until when.
+    pub flaky: (f64, Timestamp),
+    /// The share of the pages of lists that are throttled, and until when.
+    pub throttled: (f64, Timestamp),
+    /// By kind, until when its watches show no change.
+    pub stale_until: BTreeMap<Kind, Timestamp>,
+}
+
+impl Troubles {
+    pub fn failing_share(&self, now: Timestamp) -> f64 {
+        if now < self.flaky.1 { self.flaky.0 } else { 0.0 }
+    }
+
+    pub fn throttled_share(&self, now: Timestamp) -> f64 {
+        if now < self.throttled.1 { self.throttled.0 } else { 0.0 }
     }
 }
 

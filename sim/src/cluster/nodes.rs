@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::{Store, Writer, is_ready, items, readiness, workloads};
 
-const NOT_READY: &str = "node.kubernetes.io/not-ready";
-const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 fn pods_on(store: &Store, node: &str) -> Vec<Key> {
     store.model.pods_on(&node.into()).map(|pod| Key::pod(&pod.id)).collect()

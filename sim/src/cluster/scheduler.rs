@@ -62,7 +62,7 @@ fn claims_of(pod: &Pod) -> Vec<NamespacedName> {
     pod.volumes.iter().filter_map(|volume| volume.claim(&pod.id)).collect()
 }
 
-fn on(node: &Symbol, pod: &Pod) -> Option<Pod> {
+fn placed_on(node: &Symbol, pod: &Pod) -> Option<Pod> {
     Some(Pod { node: Some(node.clone()), nominated: None, ..pod.clone() })
 }
 
@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
         let mut model = store.model.clone();
         for (id, assumed) in &store.assumed {
             if let Some(pod) = store.model.pod(id) {
-                model.set_pod(id, on(&assumed.node, pod), store.now());
+                model.set_pod(id, placed_on(&assumed.node, pod), store.now());
             }
         }
         let mut nominees = BTreeMap::<Symbol, Vec<Arc<Pod>>>::new();
@@ -113,12 +113,8 @@ impl<'a> Pass<'a> {
         let suitable = all.filter(|(_, (node, free))| self.has_room(pod, node, free) && filters.pass(node));
         let best = suitable.max_by_key(|(_, (node, free))| {
             let is_nominated = pod.nominated.as_ref() == Some(&node.name);
-            (
-                is_nominated,
-                Reverse(preferences.soft_taints(node)),
-                preferences.score(node),
-                emptiness(node, &(*free - pod.class.requests)),
-            )
+            let left = emptiness(node, &(*free - pod.class.requests));
+            (is_nominated, Reverse(preferences.soft_taints(node)), preferences.score(node), left)
         });
         best.map(|(at, _)| at)
     }
@@ -126,7 +122,7 @@ impl<'a> Pass<'a> {
     fn assume(&mut self, pod: &Pod, at: usize, bind_delay: Duration) {
         let (node, free) = &mut self.nodes[at];
         *free -= pod.class.requests;
-        self.model.set_pod(&pod.id, on(&node.name, pod), self.store.now());
+        self.model.set_pod(&pod.id, placed_on(&node.name, pod), self.store.now());
         for claim in claims_of(pod) {
             let key = Key::namespaced(Kind::VolumeClaim, &claim.namespace, &claim.name);
             if self.store.get(&key).is_ok_and(|claim| claim["spec"]["volumeName"].is_null()) {

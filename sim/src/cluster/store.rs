@@ -11,12 +11,14 @@ use fleetwright_engine::duration::after;
 use fleetwright_engine::error::{FieldError, decode};
 use fleetwright_engine::model::{Claim, NamespacedName, Node, Pod, PoolEntry, Snapshot};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PodSpec, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::binding::Assumed;
+use super::nodes::{NOT_READY, UNREACHABLE};
 use super::{is_deleting, items, owner_uids, uid};
 
 const DEFAULT_GRACE_SECONDS: u64 = 30;
@@ -47,6 +49,7 @@ impl Change {
     }
 }
 
+#[derive(Default)]
 pub struct Store {
     /// The same objects, parsed.
     pub model: Snapshot,
@@ -68,8 +71,7 @@ fn invalid(problem: impl ToString) -> ClusterError {
 
 impl Store {
     pub(super) fn new(clock: Clock) -> Self {
-        let (model, assumed, objects, dependents, subscribers) = Default::default();
-        Self { model, assumed, objects, dependents, event_names: BTreeSet::new(), subscribers, version: 0, clock }
+        Self { clock, ..Self::default() }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -118,12 +120,9 @@ impl Store {
             meta.insert("namespace".to_owned(), json!("default"));
         }
         meta.remove("deletionTimestamp");
-        let own = [
-            ("uid", json!(format!("uid-{}", self.version))),
-            ("generation", json!(1)),
-            ("creationTimestamp", json!(Time(self.now()))),
-        ];
-        meta.extend(own.map(|(field, value)| (field.to_owned(), value)));
+        meta.insert("uid".to_owned(), json!(format!("uid-{}", self.version)));
+        meta.insert("generation".to_owned(), json!(1));
+        meta.insert("creationTimestamp".to_owned(), json!(Time(self.now())));
         let key = Key::of(kind, &object);
         if key.name.is_empty() {
             return Err(invalid("metadata.name: is required"));
@@ -132,34 +131,30 @@ impl Store {
             return Err(ClusterError::Conflict(format!("{key} exists")));
         }
         // Only a Node is made with its status.
-        if kind != Kind::Node
-            && let Some(fields) = object.as_object_mut()
-        {
+        if kind == Kind::Node {
+            let not_ready = json!({"key": NOT_READY, "effect": "NoSchedule"});
+            let taints = [items(&object["spec"]["taints"]), &[not_ready]].concat();
+            json_patch::merge(&mut object, &json!({"spec": {"taints": taints}}));
+        } else if let Some(fields) = object.as_object_mut() {
             fields.remove("status");
         }
         if kind == Kind::Pod {
-            self.admit(&key, &mut object).map_err(invalid)?;
-        }
-        if kind == Kind::Node {
-            let not_ready = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
-            let taints = [items(&object["spec"]["taints"]), &[not_ready]].concat();
-            json_patch::merge(&mut object, &json!({"spec": {"taints": taints}}));
+            self.admit_pod(&key, &mut object).map_err(invalid)?;
         }
         Ok((key, object))
     }
 
-    fn admit(&self, key: &Key, pod: &mut Value) -> Result<(), FieldError> {
-        let mut spec: k8s_openapi::api::core::v1::PodSpec =
-            decode(&pod["spec"]).map_err(|error| error.under("spec"))?;
+    fn admit_pod(&self, key: &Key, pod: &mut Value) -> Result<(), FieldError> {
+        let mut spec: PodSpec = decode(&pod["spec"]).map_err(|error| error.under("spec"))?;
         self.model.admission().admit(&key.namespace, &mut spec);
-        if let Some(class) =
-            spec.priority_class_name.as_ref().and_then(|name| self.get(&Key::new(Kind::PriorityClass, name)).ok())
+        if let Some(name) = &spec.priority_class_name
+            && let Ok(class) = self.get(&Key::new(Kind::PriorityClass, name))
         {
             spec.preemption_policy = spec.preemption_policy.or(class["preemptionPolicy"].as_str().map(str::to_owned));
         }
         let tolerations = spec.tolerations.get_or_insert_default();
-        for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
-            let covers = |own: &k8s_openapi::api::core::v1::Toleration| {
+        for key in [NOT_READY, UNREACHABLE] {
+            let covers = |own: &Toleration| {
                 own.key.as_deref().is_none_or(|own| own.is_empty() || own == key)
                     && own.effect.as_deref().is_none_or(|effect| effect.is_empty() || effect == "NoExecute")
             };
@@ -297,8 +292,8 @@ impl Store {
         fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldError> {
             object.map(decode).transpose()
         }
-        let (id, model) =
-            (NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }, &mut self.model);
+        let id = NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() };
+        let model = &mut self.model;
         match key.kind {
             Kind::Pod => {
                 _ = model.set_pod(&id, read(object)?.as_ref().map(Pod::of).transpose()?.flatten(), self.clock.now());

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::items;
 use crate::aws::ZONES;
-use crate::fragments::merged;
+use crate::fragments::{manifest, merged};
 
 pub const LOCAL_PROVISIONER: &str = "rancher.io/local-path";
 
@@ -54,8 +54,8 @@ async fn provision(cluster: &dyn Cluster, claim: &Value, takes: Duration) -> Clu
     let Some(class) = awaited_class(claim) else { return Ok(()) };
     let (class, selected) = (cluster.get(&class).await?, &meta["annotations"][SELECTED_NODE]);
     let is_local = class["provisioner"] == LOCAL_PROVISIONER;
-    if !is_served(&class) || (selected.is_null() && (is_local || class["volumeBindingMode"] == "WaitForFirstConsumer"))
-    {
+    let needs_node = is_local || class["volumeBindingMode"] == "WaitForFirstConsumer";
+    if !is_served(&class) || (needs_node && selected.is_null()) {
         return Ok(());
     }
     tokio::time::sleep(takes).await;
@@ -88,7 +88,7 @@ async fn provision(cluster: &dyn Cluster, claim: &Value, takes: Duration) -> Clu
         "claimRef": {"namespace": meta["namespace"], "name": meta["name"], "uid": meta["uid"]},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
     });
-    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": merged(common, &source)});
+    let volume = manifest(Kind::Volume, &json!({"name": name}), &merged(common, &source));
     match cluster.create(Kind::Volume, &volume).await {
         Ok(_) | Err(ClusterError::Conflict(_)) => {}
         Err(error) => return Err(error),

@@ -9,6 +9,7 @@ use fleetwright_engine::labels::Symbol;
 use serde_json::{Value, json};
 
 use super::{Store, Writer, is_deleting, is_ready, items, uid};
+use crate::fragments::manifest;
 
 const REVISION: &str = "controller-revision-hash";
 
@@ -33,8 +34,8 @@ fn offspring(key: &Key, workload: &Value, naming: &str, name: &str) -> Value {
     meta
 }
 
-fn pod(metadata: Value, workload: &Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": workload["spec"]["template"]["spec"]})
+fn pod(key: &Key, workload: &Value, naming: &str, name: &str) -> Value {
+    manifest(Kind::Pod, &offspring(key, workload, naming, name), &workload["spec"]["template"]["spec"])
 }
 
 pub fn reconcile(store: &mut Store, key: &Key) {
@@ -52,13 +53,8 @@ pub fn reconcile(store: &mut Store, key: &Key) {
 fn deployment(store: &mut Store, key: &Key, deployment: &Value) {
     let spec = &deployment["spec"];
     let name = format!("{}-{}", key.name, revision(deployment));
-    let set = json!({
-        "apiVersion": "apps/v1",
-        "kind": "ReplicaSet",
-        "metadata": offspring(key, deployment, "name", &name),
-        "spec": {"replicas": replicas(deployment), "selector": spec["selector"], "template": spec["template"]},
-    });
-    _ = store.apply(Kind::ReplicaSet, &set);
+    let own = json!({"replicas": replicas(deployment), "selector": spec["selector"], "template": spec["template"]});
+    _ = store.apply(Kind::ReplicaSet, &manifest(Kind::ReplicaSet, &offspring(key, deployment, "name", &name), &own));
     for (old, _) in store.dependents(uid(deployment)).iter().filter(|(set, _)| set.name != name) {
         store.edit(old, |set| set["spec"]["replicas"] = json!(0));
     }
@@ -68,8 +64,7 @@ fn replica_set(store: &mut Store, key: &Key, set: &Value) {
     let mut pods = store.dependents(uid(set));
     pods.retain(|(_, pod)| !is_deleting(pod));
     for _ in pods.len()..replicas(set) {
-        let metadata = offspring(key, set, "generateName", &format!("{}-", key.name));
-        _ = store.create(Kind::Pod, pod(metadata, set), Writer::Other);
+        _ = store.create(Kind::Pod, pod(key, set, "generateName", &format!("{}-", key.name)), Writer::Other);
     }
     // Those that have got least far go first, and then the youngest.
     pods.sort_by_cached_key(|(_, pod)| {
@@ -108,14 +103,13 @@ fn stateful_set(store: &mut Store, key: &Key, set: &Value) {
 }
 
 fn create_with_volumes(store: &mut Store, key: &Key, set: &Value, name: &str) -> ClusterResult<Arc<Value>> {
-    let mut pod = pod(offspring(key, set, "name", name), set);
+    let mut pod = pod(key, set, "name", name);
     let mut volumes = items(&pod["spec"]["volumes"]).to_vec();
     for template in items(&set["spec"]["volumeClaimTemplates"]) {
         let own = &template["metadata"]["name"];
         let claim = format!("{}-{name}", own.as_str().unwrap_or_default());
         let metadata = json!({"name": claim, "namespace": key.namespace});
-        let object = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]});
-        _ = store.create(Kind::VolumeClaim, object, Writer::Other);
+        _ = store.create(Kind::VolumeClaim, manifest(Kind::VolumeClaim, &metadata, &template["spec"]), Writer::Other);
         volumes.push(json!({"name": own, "persistentVolumeClaim": {"claimName": claim}}));
     }
     let own = json!({"metadata": {"labels": {REVISION: revision(set)}}, "spec": {"volumes": volumes}});
@@ -130,13 +124,13 @@ pub fn daemon_pod(set: &Key, node: &str) -> Key {
 pub fn run_daemons_on(store: &mut Store, name: &str) {
     let Some(node) = store.model.nodes().get(&Symbol::from(name)).cloned() else { return };
     for daemon in store.model.daemons().iter().cloned().collect::<Vec<_>>() {
-        let (key, placement) =
-            (Key::namespaced(Kind::DaemonSet, &daemon.id.namespace, &daemon.id.name), &daemon.class.placement);
+        let key = Key::namespaced(Kind::DaemonSet, &daemon.id.namespace, &daemon.id.name);
+        let placement = &daemon.class.placement;
         let (own, Ok(set)) = (daemon_pod(&key, name), store.get(&key)) else { continue };
         if !placement.terms.iter().any(|term| term.matches(&node.labels)) {
             _ = store.delete(&own, "", None, Writer::Other);
         } else if placement.tolerates(&node.taints) && store.get(&own).is_err() {
-            let mut pod = pod(offspring(&key, &set, "name", &own.name), &set);
+            let mut pod = pod(&key, &set, "name", &own.name);
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
             let pinned = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
             let added = [("not-ready", "NoExecute"), ("unreachable", "NoExecute"), ("unschedulable", "NoSchedule")]

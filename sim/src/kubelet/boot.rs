@@ -46,19 +46,18 @@ impl Room {
         let pods = config["maxPods"].as_i64().unwrap_or(addressed).min(each_core.saturating_mul(cores));
         let setting = |list: &str, name: &str, digits| quantity::parse(config[list][name].as_str()?, digits).ok();
         let reserved = |name, digits, usual: i64| {
-            setting("kubeReserved", name, digits)
-                .unwrap_or(usual)
-                .saturating_add(setting("systemReserved", name, digits).unwrap_or(0))
+            let for_system = setting("systemReserved", name, digits).unwrap_or(0);
+            setting("kubeReserved", name, digits).unwrap_or(usual).saturating_add(for_system)
         };
         let tiers = CPU_TIERS.iter().scan(0, |below, (last, rate)| {
             Some((cores.min(*last) - std::mem::replace(below, *last)).max(0) * rate / 10)
         });
         let sized_for = if matches!(system, System::Al2 | System::Al2023) { addressed } else { pods.min(1 << 20) };
         let margin = setting("evictionHard", "memory.available", 0).unwrap_or(100 << 20);
+        let reserved_kib = reserved("memory", 0, (255 + 11 * sized_for) << 20) / 1024;
         Self {
             millicores: (1000 * cores - reserved("cpu", 3, tiers.sum())).max(0),
-            memory_kib: (memory_kib - reserved("memory", 0, (255 + 11 * sized_for) << 20) / 1024 - margin / 1024)
-                .max(0),
+            memory_kib: (memory_kib - reserved_kib - margin / 1024).max(0),
             disk_bytes: (disk_bytes - disk_bytes / 10 - (1 << 30)).max(0),
             pods,
         }
@@ -116,9 +115,8 @@ impl Hardware {
 fn labels(machine: &Machine, kubelet: &Value) -> Result<BTreeMap<String, String>, String> {
     let given = kubelet["labels"].as_object().into_iter().flatten();
     let mut given: Vec<_> = given.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect();
-    if let Some((key, _)) = given.iter().find(|(key, _)| {
-        key.starts_with("node-role.kubernetes.io/") || key.starts_with("node-restriction.kubernetes.io/")
-    }) {
+    let barred = ["node-role.kubernetes.io/", "node-restriction.kubernetes.io/"];
+    if let Some((key, _)) = given.iter().find(|(key, _)| barred.iter().any(|prefix| key.starts_with(prefix))) {
         return Err(format!("a kubelet may not give itself the label {key}"));
     }
     let (name, kind, zone) = (&machine.node_name, machine.kind.name.as_str(), machine.place.zone.as_str());

@@ -16,6 +16,7 @@ use super::pods::Pods;
 use super::{Heartbeat, Kubelets, settled};
 use crate::aws::Machine;
 use crate::faults::{Fault, FaultKind};
+use crate::fragments::manifest;
 
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -212,13 +213,9 @@ impl Kubelet {
 
     async fn register(&mut self, now: Timestamp) -> ClusterResult<()> {
         let (cluster, name) = (&self.shared.cluster, &self.node.name);
-        let node = json!({
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": {"name": name, "labels": self.hardware.labels},
-            "spec": {"providerID": self.hardware.provider_id, "taints": self.hardware.taints},
-            "status": self.status(self.reported, now),
-        });
+        let spec = json!({"providerID": self.hardware.provider_id, "taints": self.hardware.taints});
+        let mut node = manifest(Kind::Node, &json!({"name": name, "labels": self.hardware.labels}), &spec);
+        node["status"] = self.status(self.reported, now);
         let node = match cluster.create(Kind::Node, &node).await {
             Err(ClusterError::Conflict(_)) => cluster.get(&self.node).await?,
             created => created?,
@@ -227,23 +224,19 @@ impl Kubelet {
         let driver =
             json!({"name": names::EBS_DRIVER, "nodeID": name, "allocatable": {"count": self.hardware.attachments}});
         let metadata = json!({"name": name, "ownerReferences": self.owner(uid)});
-        let limits = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": metadata, "spec": {"drivers": [driver]}});
+        let limits = manifest(Kind::CsiNode, &metadata, &json!({"drivers": [driver]}));
         settled(cluster.create(Kind::CsiNode, &limits).await)?;
         if let Some(kib) = self.hardware.static_pod_kib {
             let container =
                 json!({"name": "agent", "image": "agent", "resources": {"requests": {"memory": format!("{kib}Ki")}}});
-            let pod = json!({
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {
-                    "name": format!("agent-{name}"),
-                    "namespace": "kube-system",
-                    "annotations": {"kubernetes.io/config.mirror": "agent"},
-                    "ownerReferences": self.owner(uid),
-                },
-                "spec": {"nodeName": name, "tolerations": [{"operator": "Exists"}], "containers": [container]},
+            let metadata = json!({
+                "name": format!("agent-{name}"),
+                "namespace": "kube-system",
+                "annotations": {"kubernetes.io/config.mirror": "agent"},
+                "ownerReferences": self.owner(uid),
             });
-            settled(cluster.create(Kind::Pod, &pod).await)?;
+            let spec = json!({"nodeName": name, "tolerations": [{"operator": "Exists"}], "containers": [container]});
+            settled(cluster.create(Kind::Pod, &manifest(Kind::Pod, &metadata, &spec)).await)?;
         }
         self.uid = uid.map(str::to_owned);
         Ok(())
@@ -255,12 +248,10 @@ impl Kubelet {
             return Ok(());
         }
         let key = Key::namespaced(Kind::Lease, "kube-node-lease", name);
-        let lease = json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": name, "namespace": key.namespace, "ownerReferences": self.owner(self.uid.as_deref())},
-            "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(now)},
-        });
+        let meta =
+            json!({"name": name, "namespace": key.namespace, "ownerReferences": self.owner(self.uid.as_deref())});
+        let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(now)});
+        let lease = manifest(Kind::Lease, &meta, &spec);
         match cluster.patch(&key, Part::Main, &lease).await {
             Err(ClusterError::NotFound) => settled(cluster.create(Kind::Lease, &lease).await)?,
             renewed => settled(renewed)?,
@@ -275,8 +266,7 @@ impl Kubelet {
             node => {
                 let node = node?;
                 let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
-                let is_same =
-                    |one: &Value, other: &Value| one["key"] == other["key"] && one["effect"] == other["effect"];
+                let is_same = |a: &Value, b: &Value| a["key"] == b["key"] && a["effect"] == b["effect"];
                 taints.retain(|held| !self.startup_taints.iter().any(|taint| is_same(taint, held)));
                 if present {
                     taints.extend_from_slice(&self.startup_taints);

@@ -103,7 +103,7 @@ impl Kubelets {
                     names.iter().for_each(|name| _ = kubelets.remove(name));
                     None
                 }
-                Some(event) = claims.next() => applied(event).and_then(|claim| startup_taints(&claim)),
+                Some(event) = claims.next() => startup_taints(event),
                 Some(event) = pods.next() => pod_to_act_on(event),
                 else => return,
             };
@@ -116,12 +116,9 @@ impl Kubelets {
     }
 }
 
-fn applied(event: WatchEvent) -> Option<Arc<Value>> {
-    if let WatchEvent::Applied(object) = event { Some(object) } else { None }
-}
-
 /// A kubelet reads nothing else from its claim. In a real cluster, the agents that lift these taints know them.
-fn startup_taints(claim: &Value) -> Option<(String, Message)> {
+fn startup_taints(event: WatchEvent) -> Option<(String, Message)> {
+    let WatchEvent::Applied(claim) = event else { return None };
     let instance = cloud::instance_id(claim["status"]["providerID"].as_str()?)?;
     Some((instance.to_owned(), Message::StartupTaints(claim["spec"]["startupTaints"].as_array()?.clone())))
 }
@@ -131,7 +128,7 @@ fn pod_to_act_on(event: WatchEvent) -> Option<(String, Message)> {
     if let WatchEvent::Deleted(pod) = &event {
         return Some((node_of(pod)?, Message::PodGone(Key::of(Kind::Pod, pod))));
     }
-    let pod = applied(event)?;
+    let WatchEvent::Applied(pod) = event else { return None };
     let should_run = matches!(pod["status"]["phase"].as_str(), Some("Pending" | "Running"));
     (is_deleting(&pod) || (should_run && !is_ready(&pod))).then_some((node_of(&pod)?, Message::Pod(pod)))
 }

@@ -1,6 +1,6 @@
 //! A kubelet's pods. They wait for their volumes, take time to turn Ready, and take their grace period to stop.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{Kubelets, settled};
 use crate::cluster::volumes::claims_of;
 use crate::cluster::{items, uid};
+use crate::fragments::manifest;
 
 /// How often a pod asks for a volume that is attached to another node.
 const ATTACH_RETRY: Duration = Duration::from_secs(2);
@@ -23,19 +24,19 @@ const FORCED_DETACH_AFTER: Duration = Duration::from_secs(360);
 const SHORTEST_REPORTED_START: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
-struct Tenant {
+struct BoundPod {
     object: Arc<Value>,
     started_at: Option<Timestamp>,
     stopping_since: Option<Timestamp>,
     /// When it next needs the kubelet.
     due: Option<Timestamp>,
-    attachments: Vec<Key>,
+    attachments: BTreeSet<Key>,
 }
 
 pub struct Pods {
     shared: Arc<Kubelets>,
     node: String,
-    bound_pods: BTreeMap<Key, Tenant>,
+    bound_pods: BTreeMap<Key, BoundPod>,
     /// The VolumeAttachments of the node, each with when it goes if no pod uses it.
     attachments: BTreeMap<Key, Option<Timestamp>>,
 }
@@ -50,13 +51,13 @@ impl Pods {
         if self.bound_pods.get(&key).is_some_and(|old| uid(&old.object) != uid(&pod)) {
             self.remove(&key, true);
         }
-        let tenant = self.bound_pods.entry(key).or_default();
-        (tenant.object, tenant.due) = (pod, Some(Timestamp::MIN));
+        let bound = self.bound_pods.entry(key).or_default();
+        (bound.object, bound.due) = (pod, Some(Timestamp::MIN));
     }
 
     pub fn remove(&mut self, pod: &Key, can_unmount: bool) {
         let wait = if can_unmount { self.shared.timing.detach } else { FORCED_DETACH_AFTER };
-        for attachment in self.bound_pods.remove(pod).into_iter().flat_map(|tenant| tenant.attachments) {
+        for attachment in self.bound_pods.remove(pod).into_iter().flat_map(|bound| bound.attachments) {
             if self.bound_pods.values().all(|other| !other.attachments.contains(&attachment)) {
                 self.attachments.insert(attachment, Some(self.shared.clock.after(wait)));
             }
@@ -65,63 +66,63 @@ impl Pods {
 
     /// The times at which there is work.
     pub fn times(&self) -> impl Iterator<Item = Timestamp> {
-        self.bound_pods.values().map(|tenant| tenant.due).chain(self.attachments.values().copied()).flatten()
+        self.bound_pods.values().map(|bound| bound.due).chain(self.attachments.values().copied()).flatten()
     }
 
     pub fn due(&self, now: Timestamp) -> Vec<Key> {
-        let due = self.bound_pods.iter().filter(|(_, tenant)| tenant.due.is_some_and(|time| time <= now));
+        let due = self.bound_pods.iter().filter(|(_, bound)| bound.due.is_some_and(|time| time <= now));
         due.map(|(key, _)| key.clone()).collect()
     }
 
     /// Takes the pod one step further.
     pub async fn advance(&mut self, key: &Key) -> ClusterResult<()> {
-        let Some(mut tenant) = self.bound_pods.get(key).cloned() else { return Ok(()) };
-        let deadline = tenant.object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
+        let Some(mut bound) = self.bound_pods.get(key).cloned() else { return Ok(()) };
+        let deadline = bound.object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
         let due = match deadline {
-            Some(deadline) => self.stop(key, &mut tenant, deadline).await,
-            None => self.start(key, &mut tenant).await,
+            Some(deadline) => self.stop(key, &mut bound, deadline).await,
+            None => self.start(key, &mut bound).await,
         };
-        tenant.due = due.clone().unwrap_or(tenant.due);
-        self.bound_pods.insert(key.clone(), tenant);
+        bound.due = due.clone().unwrap_or(bound.due);
+        self.bound_pods.insert(key.clone(), bound);
         due.map(drop)
     }
 
     /// Returns when to go on.
-    async fn stop(&self, key: &Key, tenant: &mut Tenant, deadline: Timestamp) -> ClusterResult<Option<Timestamp>> {
+    async fn stop(&self, key: &Key, bound: &mut BoundPod, deadline: Timestamp) -> ClusterResult<Option<Timestamp>> {
         let now = self.shared.clock.now();
-        let stops_at = after(*tenant.stopping_since.get_or_insert(now), self.shared.timing.pod_stop).min(deadline);
-        if tenant.started_at.is_some() && now < stops_at {
+        let stops_at = after(*bound.stopping_since.get_or_insert(now), self.shared.timing.pod_stop).min(deadline);
+        if bound.started_at.is_some() && now < stops_at {
             return Ok(Some(stops_at));
         }
-        settled(self.shared.cluster.delete(key, uid(&tenant.object), Some(0)).await).map(|()| None)
+        settled(self.shared.cluster.delete(key, uid(&bound.object), Some(0)).await).map(|()| None)
     }
 
     /// Returns when to go on.
-    async fn start(&mut self, key: &Key, tenant: &mut Tenant) -> ClusterResult<Option<Timestamp>> {
+    async fn start(&mut self, key: &Key, bound: &mut BoundPod) -> ClusterResult<Option<Timestamp>> {
         let (clock, takes) = (self.shared.clock, self.shared.timing.pod_start);
-        if tenant.started_at.is_none() && !self.attach(tenant).await? {
+        if bound.started_at.is_none() && !self.attach(bound).await? {
             return Ok(Some(clock.after(ATTACH_RETRY)));
         }
-        let started_at = *tenant.started_at.get_or_insert(clock.now());
+        let started_at = *bound.started_at.get_or_insert(clock.now());
         let ready_at = Some(after(started_at, takes)).filter(|time| clock.now() < *time);
-        let is_news = tenant.object["status"]["phase"] != "Running" && takes >= SHORTEST_REPORTED_START;
+        let is_news = bound.object["status"]["phase"] != "Running" && takes >= SHORTEST_REPORTED_START;
         if ready_at.is_none() || is_news {
-            let status = running(&tenant.object, started_at, ready_at.is_none(), clock.now());
+            let status = running(&bound.object, started_at, ready_at.is_none(), clock.now());
             // The uid keeps this from starting a later pod of the same name.
-            let patch = json!({"metadata": {"uid": uid(&tenant.object)}, "status": status});
+            let patch = json!({"metadata": {"uid": uid(&bound.object)}, "status": status});
             settled(self.shared.cluster.patch(key, Part::Status, &patch).await)?;
         }
         Ok(ready_at)
     }
 
     /// Returns whether the pod has all its EBS volumes. An attachment is named for its volume, so only one node can have it.
-    async fn attach(&mut self, tenant: &mut Tenant) -> ClusterResult<bool> {
+    async fn attach(&mut self, bound: &mut BoundPod) -> ClusterResult<bool> {
         let cluster = self.shared.cluster.clone();
-        for claim in Vec::from_iter(claims_of(&tenant.object)) {
+        for claim in Vec::from_iter(claims_of(&bound.object)) {
             let Some(volume) = self.ebs_volume(&claim).await? else { continue };
             let key = Key::new(Kind::VolumeAttachment, &format!("csi-{volume}"));
             let spec = json!({"attacher": names::EBS_DRIVER, "nodeName": self.node, "source": {"persistentVolumeName": volume}});
-            let attachment = json!({"apiVersion": key.kind.api_version(), "kind": key.kind.name(), "metadata": {"name": key.name}, "spec": spec});
+            let attachment = manifest(key.kind, &json!({"name": key.name}), &spec);
             match cluster.create(Kind::VolumeAttachment, &attachment).await {
                 Err(ClusterError::Conflict(_)) if cluster.get(&key).await?["spec"]["nodeName"] != self.node => {
                     return Ok(false);
@@ -129,7 +130,7 @@ impl Pods {
                 created => settled(created)?,
             }
             self.attachments.insert(key.clone(), None);
-            tenant.attachments.extend(Some(key).filter(|key| !tenant.attachments.contains(key)));
+            bound.attachments.insert(key);
         }
         Ok(true)
     }

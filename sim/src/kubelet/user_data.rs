@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use serde_json::{Map, Value, json};
 
 use crate::aws::System;
@@ -40,10 +41,8 @@ fn node_config(user_data: &str) -> anyhow::Result<Value> {
             continue;
         }
         let mut document: Value = serde_saphyr::from_str(&text)?;
-        anyhow::ensure!(
-            document["apiVersion"] == "node.eks.aws/v1alpha1" && document["kind"] == "NodeConfig",
-            "a part is no NodeConfig"
-        );
+        let is_node_config = document["apiVersion"] == "node.eks.aws/v1alpha1" && document["kind"] == "NodeConfig";
+        anyhow::ensure!(is_node_config, "a part is no NodeConfig");
         let own = document.pointer_mut("/spec/kubelet/flags").map(Value::take).unwrap_or_default();
         flags.extend(own.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned));
         json_patch::merge(&mut config, &document["spec"]);
@@ -125,9 +124,8 @@ fn shell_script(user_data: &str) -> anyhow::Result<Value> {
         parts.iter().map(|(_, text)| text.as_str()).partition(|text| text.contains(EKS_SCRIPT));
     let call =
         joining.last().and_then(|script| script.split_once(EKS_SCRIPT)).map(|(_, rest)| rest.replace("\\\n", " "));
-    let words = call
-        .and_then(|call| shlex::split(call.lines().next()?))
-        .ok_or_else(|| anyhow::anyhow!("nothing calls {EKS_SCRIPT}"))?;
+    let words = call.and_then(|call| shlex::split(call.lines().next()?));
+    let words = words.with_context(|| format!("nothing calls {EKS_SCRIPT}"))?;
     let pairs = words.windows(2).skip(1).step_by(2).take_while(|pair| pair[0].starts_with("--"));
     let options = pairs.map(|pair| (pair[0].clone(), pair[1].clone()));
     let names = ["--apiserver-endpoint", "--b64-cluster-ca", "--kubelet-extra-args", "--dns-cluster-ip"];
@@ -136,14 +134,11 @@ fn shell_script(user_data: &str) -> anyhow::Result<Value> {
 
 fn powershell(user_data: &str) -> anyhow::Result<Value> {
     let script = user_data.trim().strip_prefix("<powershell>").and_then(|rest| rest.strip_suffix("</powershell>"));
-    let (before, call) = script
-        .and_then(|script| script.rsplit_once(WINDOWS_SCRIPT))
-        .ok_or_else(|| anyhow::anyhow!("nothing calls {WINDOWS_SCRIPT}"))?;
+    let halves = script.and_then(|script| script.rsplit_once(WINDOWS_SCRIPT));
+    let (before, call) = halves.with_context(|| format!("nothing calls {WINDOWS_SCRIPT}"))?;
     let pieces = Vec::from_iter(call.split('\''));
-    let options = pieces
-        .chunks_exact(2)
-        .filter_map(|pair| Some((pair[0].split_whitespace().last()?.to_owned(), pair[1].to_owned())));
-    let mut options = BTreeMap::from_iter(options);
+    let option = |pair: &[&str]| Some((pair[0].split_whitespace().last()?.to_owned(), pair[1].to_owned()));
+    let mut options = BTreeMap::from_iter(pieces.chunks_exact(2).filter_map(option));
     let names = ["-APIServerEndpoint", "-Base64ClusterCA", "-KubeletExtraArgs", "-DNSClusterIP"];
     let own_script = before.rsplit_once('\n').map_or("", |(own, _)| own);
     Ok(from_options(options.remove("-EKSClusterName"), options, names, &[own_script]))

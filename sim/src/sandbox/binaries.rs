@@ -80,30 +80,26 @@ async fn lock(cache: &Path) -> std::io::Result<File> {
 }
 
 async fn install(prefix: &Path, path: &[PathBuf]) -> anyhow::Result<()> {
+    let folder = prefix.display();
     _ = fs::remove_dir_all(prefix);
     if let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| find(name, path)) {
-        progress(format_args!(
-            "Installing Kubernetes {KUBERNETES_MINOR} and etcd from conda-forge into {}",
-            prefix.display()
-        ));
+        progress(format_args!("Installing Kubernetes {KUBERNETES_MINOR} and etcd from conda-forge into {folder}"));
         match from_conda_forge(&conda, prefix).await {
             Ok(()) => return Ok(()),
             Err(error) => progress(format_args!("{error:#}")),
         }
         _ = fs::remove_dir_all(prefix);
     }
-    progress(format_args!("Downloading Kubernetes {KUBERNETES_MINOR} and etcd into {}", prefix.display()));
+    progress(format_args!("Downloading Kubernetes {KUBERNETES_MINOR} and etcd into {folder}"));
     let installed = async { Releases::for_this_machine()?.install(&prefix.join("bin")).await };
-    installed
-        .await
-        .context("cannot get a control plane; put its programs in a folder and name that in KUBEBUILDER_ASSETS")
+    let advice = "cannot get a control plane; put its programs in a folder and name that in KUBEBUILDER_ASSETS";
+    installed.await.context(advice)
 }
 
 async fn from_conda_forge(conda: &Path, prefix: &Path) -> anyhow::Result<()> {
     let mut command = children::bound_to_parent(conda);
-    command
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix);
+    command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    command.arg("--prefix").arg(prefix);
     command.args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_MINOR}"))).arg("etcd");
     let spinner = indicatif::ProgressBar::new_spinner().with_message("this happens once, and can take some minutes");
     spinner.enable_steady_tick(Duration::from_millis(120));

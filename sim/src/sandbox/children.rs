@@ -44,7 +44,8 @@ pub struct Child {
 pub struct End {
     /// It gave up by itself, rather than being stopped or killed.
     pub is_failure: bool,
-    pub account: String,
+    /// The last lines of its log, and its exit status.
+    pub report: String,
 }
 
 /// Its output goes to the log, and its process id to a file beside that.
@@ -74,7 +75,7 @@ impl Child {
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().collect();
         let last_words = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-        End { is_failure, account: format!("{last_words}\n{} ended ({status})", self.name) }
+        End { is_failure, report: format!("{last_words}\n{} ended ({status})", self.name) }
     }
 
     /// Starts it again whenever it ends, unless `is_final` says not to. Returns why it is no longer running.
@@ -82,9 +83,9 @@ impl Child {
         loop {
             let end = self.ended().await;
             if is_final(&end) {
-                return anyhow::anyhow!(end.account);
+                return anyhow::anyhow!(end.report);
             }
-            progress(format_args!("{}; starting it again", end.account));
+            progress(format_args!("{}; starting it again", end.report));
             tokio::time::sleep(RESTART_DELAY).await;
             match spawn(self.name, &mut self.command, &self.log) {
                 Ok(process) => self.process = process,

@@ -39,11 +39,6 @@ impl ControlPlane {
         }
     }
 
-    /// Waits until one of the processes ends, and says how.
-    async fn ended(&mut self) -> String {
-        select_all(self.children.iter_mut().map(|child| Box::pin(child.ended()))).await.0.account
-    }
-
     /// Restarts the processes that are stopped or killed, until one fails by itself.
     pub async fn supervise(&mut self) -> anyhow::Error {
         select_all(self.children.iter_mut().map(|child| Box::pin(child.supervise(|end| end.is_failure)))).await.0
@@ -67,9 +62,10 @@ impl ControlPlane {
                 }
             }
         };
+        let first_end = select_all(self.children.iter_mut().map(|child| Box::pin(child.ended())));
         tokio::select! {
             body = tokio::time::timeout(PATIENCE, answered) => body.with_context(|| format!("the API server does not serve {path}")),
-            failure = self.ended() => bail!(failure),
+            (end, ..) = first_end => bail!(end.report),
         }
     }
 }

@@ -86,10 +86,8 @@ impl Releases {
         }
         bar.finish();
         let found = hex::encode(hash.finalize());
-        ensure!(
-            found.eq_ignore_ascii_case(published),
-            "{url} has the checksum {found}, not the published {published:.64}"
-        );
+        let is_intact = found.eq_ignore_ascii_case(published);
+        ensure!(is_intact, "{url} has the checksum {found}, not the published {published:.64}");
         Ok(file)
     }
 }

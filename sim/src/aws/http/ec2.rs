@@ -6,12 +6,13 @@ use fleetwright_actors::ports::Cloud;
 use fleetwright_actors::ports::cloud::{Ami, CloudResult, Instance, InstanceHealth, InstanceState, Page};
 use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus};
 use fleetwright_engine::catalog::CapacityType;
+use fleetwright_engine::offerings::places::PlacementGroup;
 use serde_json::{Value, json};
 
 use super::form::Form;
 use super::{describe, ec2_launch, ec2_types, unknown_action, xml};
 use crate::aws::template::no_template;
-use crate::aws::{REGION, SimulatedAws, account};
+use crate::aws::{REGION, SimulatedAws, account, capacity};
 
 pub fn respond(action: &str, answer: CloudResult<Value>) -> Response {
     match answer {
@@ -96,9 +97,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
         "CreateFleet" => ec2_launch::create_fleet(aws, form).await?,
         "RunInstances" => ec2_launch::run_instances(aws, form).await?,
         "CreateTags" => {
-            let tags = form.parts("Tag").iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect();
             for id in form.values("ResourceId") {
-                aws.create_tags(&id, &tags).await?;
+                aws.create_tags(&id, &form.tag_list("Tag")).await?;
             }
             json!({"return": true})
         }
@@ -109,11 +109,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
         }
         "DescribePlacementGroups" => {
             let selector = PlacementGroupSelector { name: form.get("GroupName.1"), id: form.get("GroupId.1") };
-            let groups = aws.describe_placement_group(&selector).await?.into_iter().map(|group| {
-        let (strategy, partitions) = (group.strategy.name(), Some(group.partitions).filter(|count| *count > 0));
-        json!({"groupId": group.id, "groupName": format!("sandbox-{strategy}"), "state": "available", "strategy": strategy, "partitionCount": partitions})
-    });
-            json!({"placementGroupSet": groups.collect::<Vec<_>>()})
+            let found = aws.describe_placement_group(&selector).await?;
+            json!({"placementGroupSet": Vec::from_iter(found.map(placement_group))})
         }
         "DescribeInstanceStatus" => {
             set("instanceStatusSet", aws.describe_instance_status(&form.filters(), token).await?, health)
@@ -146,6 +143,11 @@ fn image(Ami { id, name, arch, created, .. }: Ami) -> Value {
 
 fn state(state: InstanceState) -> Value {
     json!({"name": state, "code": InstanceState::ALL.iter().position(|known| *known == state).map(|at| 16 * at)})
+}
+
+fn placement_group(PlacementGroup { id, strategy, partitions }: PlacementGroup) -> Value {
+    let (name, partitions) = (capacity::group_name(strategy), (partitions > 0).then_some(partitions));
+    json!({"groupId": id, "groupName": name, "state": "available", "strategy": strategy.name(), "partitionCount": partitions})
 }
 
 fn reservation((status, available): (ReservationStatus, u32)) -> Value {

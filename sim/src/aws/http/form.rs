@@ -57,9 +57,14 @@ impl<'a> Form<'a> {
         filters
     }
 
+    /// A list of keys with values.
+    pub fn tag_list(&self, name: &str) -> Tags {
+        self.parts(name).iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect()
+    }
+
     /// The tags to put on one type of resource.
     pub fn tags(&self, resource: &str) -> Tags {
         let wanted = self.parts("TagSpecification").into_iter().filter(|part| part.text("ResourceType") == resource);
-        wanted.flat_map(|part| part.parts("Tag")).map(|tag| (tag.text("Key"), tag.text("Value"))).collect()
+        wanted.flat_map(|part| part.tag_list("Tag")).collect()
     }
 }

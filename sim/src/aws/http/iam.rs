@@ -32,8 +32,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
     match action {
         "GetInstanceProfile" => aws.get_instance_profile(&name).await.map(|_| one()),
         "CreateInstanceProfile" => {
-            let tags = form.parts("Tags.member").iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect();
-            aws.create_instance_profile(&name, &form.get("Path").unwrap_or("/".to_owned()), &tags).await.map(|()| one())
+            let path = form.get("Path").unwrap_or("/".to_owned());
+            aws.create_instance_profile(&name, &path, &form.tag_list("Tags.member")).await.map(|()| one())
         }
         "ListInstanceProfiles" => {
             let page = aws.list_instance_profiles(&form.text("PathPrefix"), form.get("Marker")).await?;
