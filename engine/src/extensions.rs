@@ -9,14 +9,13 @@ use crate::labels::Symbol;
 use crate::quantity;
 use crate::resources::{Resource, Resources};
 
-/// By name, the amounts of the resources that are not a [`Resource`]. None is zero.
+/// By name, the amounts of the resources that are not a [`Resource`]. No amount is zero.
 pub type Extended = BTreeMap<Symbol, i64>;
 
 pub fn extended<'a>(list: impl Iterator<Item = (&'a String, &'a String)>) -> Extended {
+    let positive = |amount: &str| quantity::parse(amount, 0).ok().filter(|amount| *amount > 0);
     let unknown = list.filter(|(name, _)| Resource::named(name).is_none());
-    unknown
-        .filter_map(|(name, amount)| Some((name.into(), quantity::parse(amount, 0).ok().filter(|amount| *amount > 0)?)))
-        .collect()
+    unknown.filter_map(|(name, amount)| Some((name.into(), positive(amount)?))).collect()
 }
 
 /// The names that have a slot, in the order of [`Resource::EXTENDED`].

@@ -173,9 +173,8 @@ impl Health {
     pub fn fail(&mut self, failure: Failure, now: Timestamp, backoff: (Duration, Duration)) -> Option<&Suspension> {
         self.suspensions.retain(|old| old.trial.is_some() || duration::after(old.until, FORGOTTEN_AFTER) > now);
         let is_disproved = |old: &Suspension, wider: &Scope| {
-            self.successes
-                .iter()
-                .any(|(at, stage, scope)| *at >= old.began && *stage >= old.stage && wider.covers(scope))
+            let mut recent = self.successes.iter().filter(|(at, ..)| *at >= old.began);
+            recent.any(|(_, stage, scope)| *stage >= old.stage && wider.covers(scope))
         };
         let alike = self.suspensions.iter().enumerate().filter(|(_, old)| old.stage == failure.stage);
         let widened = alike.map(|(at, old)| (at, old, old.scope.common(&failure.scope)));
@@ -198,8 +197,9 @@ impl Health {
             },
         };
         if failure.claimed_at >= suspension.last_strike {
-            (suspension.strikes, suspension.last_strike, suspension.trial) =
-                (suspension.strikes + 1, whole_second(now), None);
+            suspension.strikes += 1;
+            suspension.last_strike = whole_second(now);
+            suspension.trial = None;
         }
         let doublings = suspension.strikes_in_force().saturating_sub(1).min(20);
         suspension.until = duration::after(now, backoff.0.saturating_mul(1 << doublings).min(backoff.1));

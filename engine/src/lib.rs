@@ -13,7 +13,6 @@ pub mod extensions;
 pub mod hash;
 pub mod health;
 pub mod labels;
-mod late_dates;
 pub mod model;
 pub mod names;
 pub mod offerings;

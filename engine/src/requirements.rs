@@ -185,10 +185,8 @@ impl Requirements {
     }
 
     pub fn add(&mut self, key: impl Into<Symbol>, requirement: &Requirement) {
-        self.0
-            .entry(key.into())
-            .and_modify(|held| *held = held.intersect(requirement))
-            .or_insert_with(|| requirement.clone());
+        let entry = self.0.entry(key.into());
+        entry.and_modify(|held| *held = held.intersect(requirement)).or_insert_with(|| requirement.clone());
     }
 
     pub fn and(&self, other: &Self) -> Self {
@@ -232,10 +230,8 @@ impl Requirements {
 
     /// The fewest labels that satisfy these requirements, if any do.
     pub fn witness(&self) -> Labels {
-        self.iter()
-            .filter(|(_, requirement)| !requirement.may_be_absent)
-            .filter_map(|(key, requirement)| Some((key.clone(), requirement.first_value()?)))
-            .collect()
+        let needed = self.iter().filter(|(_, requirement)| !requirement.may_be_absent);
+        needed.filter_map(|(key, requirement)| Some((key.clone(), requirement.first_value()?))).collect()
     }
 }
 

@@ -128,14 +128,11 @@ impl Resources {
 
     /// Reads a Kubernetes resource list. Names that are not a [`Resource`] are ignored.
     pub fn parse<'a>(list: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Self, FieldError> {
-        Self::default().overlaid(list)
+        Self::default().overlaid(list.into_iter())
     }
 
     /// Overwrites the amounts that `list` names.
-    pub fn overlaid<'a>(
-        mut self,
-        list: impl IntoIterator<Item = (&'a String, &'a String)>,
-    ) -> Result<Self, FieldError> {
+    pub fn overlaid<'a>(mut self, list: impl Iterator<Item = (&'a String, &'a String)>) -> Result<Self, FieldError> {
         for (name, text) in list {
             if let Some(resource) = Resource::named(name) {
                 self[resource] = resource.parse(text).map_err(|error| FieldError::new(name, error))?;
@@ -146,9 +143,8 @@ impl Resources {
 
     /// A Kubernetes resource list of the amounts above zero.
     pub fn to_list<Q: From<String>>(&self) -> BTreeMap<String, Q> {
-        let listed = self
-            .present()
-            .filter(|(resource, _)| *resource != Resource::EbsVolumes && !Resource::EXTENDED.contains(resource));
+        let is_listed = |resource| resource != Resource::EbsVolumes && !Resource::EXTENDED.contains(&resource);
+        let listed = self.present().filter(|(resource, _)| is_listed(*resource));
         listed.map(|(resource, amount)| (resource.name().to_owned(), resource.format(amount).into())).collect()
     }
 

@@ -60,6 +60,11 @@ fn is_spot(claim: &Claim) -> bool {
         && claim.labels.get(names::CAPACITY_TYPE).map_or_else(is_bound_to_be, |capacity_type| *capacity_type == spot)
 }
 
+/// The instance type and the zone of a spot claim that has both.
+fn spot_type_and_zone(claim: &Claim) -> Option<(&Symbol, &Symbol)> {
+    if is_spot(claim) { claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) } else { None }
+}
+
 fn millicores(offerings: &Offerings, kind: &str) -> i64 {
     offerings.node_type(kind).map_or(0, |kind| kind.capacity[Resource::Cpu])
 }
@@ -106,12 +111,7 @@ impl Mix {
 
     /// Stops counting a claim that has its instance.
     pub fn remove(&mut self, claim: &Claim, offerings: &Offerings) {
-        if !is_spot(claim) {
-            return;
-        }
-        let Some((kind, zone)) = claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) else {
-            return;
-        };
+        let Some((kind, zone)) = spot_type_and_zone(claim) else { return };
         let size = millicores(offerings, kind);
         self.total -= size;
         [self.types.get_mut(kind), self.zones.get_mut(zone)].into_iter().flatten().for_each(|held| *held -= size);
@@ -183,10 +183,8 @@ impl Mix {
                 types.push(kind.name.clone());
             }
         }
-        let possible: BTreeSet<_> = affordable()
-            .filter(|at| offerings.type_of(*at).name == own.name)
-            .map(|at| &offerings.get(at).zone)
-            .collect();
+        let of_own_type = affordable().filter(|at| offerings.type_of(*at).name == own.name);
+        let possible: BTreeSet<_> = of_own_type.map(|at| &offerings.get(at).zone).collect();
         for other in possible.iter().filter(|other| **other != zone) {
             if self.of_zone(other) * (possible.len() as i64) < self.total && !self.was_interrupted(&own.name) {
                 *self.zones.entry((*other).clone()).or_default() += own.capacity[Resource::Cpu];
@@ -211,10 +209,8 @@ pub struct Holdings {
 impl Holdings {
     pub fn of(snapshot: &Snapshot, pool: &Symbol, offerings: &Offerings) -> Self {
         let mut all = Self::default();
-        for claim in snapshot.claims_of(pool).filter(|claim| is_spot(claim) && claim.provider_id().is_some()) {
-            let Some((kind, zone)) = claim.labels.get(names::INSTANCE_TYPE).zip(claim.labels.get(names::ZONE)) else {
-                continue;
-            };
+        for claim in snapshot.claims_of(pool).filter(|claim| claim.provider_id().is_some()) {
+            let Some((kind, zone)) = spot_type_and_zone(claim) else { continue };
             all.types.entry(kind.clone()).or_default().push(claim.capacity[Resource::Cpu]);
             *all.zones.entry(zone.clone()).or_default() += 1;
             let price = offerings.price_of(&claim.labels).unwrap_or_default();

@@ -5,14 +5,13 @@ use std::fmt;
 use k8s_openapi::api::core::v1 as core;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::error::{FieldError, parse_variant};
 use crate::labels::Symbol;
 use crate::names;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, Display)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
@@ -54,12 +53,8 @@ impl Taint {
     }
 
     pub fn to_core(&self) -> core::Taint {
-        core::Taint {
-            key: self.key.to_string(),
-            value: (!self.value.is_empty()).then(|| self.value.to_string()),
-            effect: self.effect.to_string(),
-            time_added: None,
-        }
+        let value = (!self.value.is_empty()).then(|| self.value.to_string());
+        core::Taint { key: self.key.to_string(), value, effect: self.effect.to_string(), time_added: None }
     }
 
     /// A node holds at most one taint for each key and effect.

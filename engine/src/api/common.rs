@@ -209,11 +209,8 @@ pub struct Taint {
 
 impl From<&Taint> for taints::Taint {
     fn from(taint: &Taint) -> Self {
-        Self {
-            key: (&taint.key).into(),
-            value: taint.value.as_deref().unwrap_or_default().into(),
-            effect: taint.effect,
-        }
+        let value = taint.value.as_deref().unwrap_or_default().into();
+        Self { key: (&taint.key).into(), value, effect: taint.effect }
     }
 }
 
@@ -310,9 +307,14 @@ impl Conditions {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
+    /// The condition, if it has this status.
+    pub fn with_status(&self, kind: &str, status: ConditionStatus) -> Option<&Condition> {
+        self.get(kind).filter(|found| found.status == status)
+    }
+
     /// When the condition became true, if it is.
     pub fn true_since(&self, kind: &str) -> Option<Timestamp> {
-        self.get(kind).filter(|found| found.status == ConditionStatus::True).map(|found| found.last_transition_time.0)
+        self.with_status(kind, ConditionStatus::True).map(|found| found.last_transition_time.0)
     }
 
     pub fn is_true(&self, kind: &str) -> bool {
@@ -321,7 +323,7 @@ impl Conditions {
 
     /// Records a finding. Its time moves only when its status does.
     pub fn set(&mut self, finding: Finding, generation: Option<i64>, now: Timestamp) {
-        let unchanged = self.get(finding.kind).filter(|old| old.status == finding.status);
+        let unchanged = self.with_status(finding.kind, finding.status);
         let condition = Condition {
             kind: finding.kind.to_owned(),
             status: finding.status,
@@ -342,7 +344,7 @@ impl Conditions {
 
     /// Sets `Ready` from its parts: it repeats the first that is false, or else the first that is not true.
     pub fn set_ready(&mut self, parts: &[&str], generation: Option<i64>, now: Timestamp) {
-        let failed = parts.iter().find(|part| self.get(part).is_some_and(|c| c.status == ConditionStatus::False));
+        let failed = parts.iter().find(|part| self.with_status(part, ConditionStatus::False).is_some());
         let finding = match failed.or_else(|| parts.iter().find(|part| !self.is_true(part))) {
             None => Finding::holds(Self::READY),
             Some(part) => match self.get(part) {

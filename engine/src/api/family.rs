@@ -36,19 +36,14 @@ impl NodeClassSpec {
     }
 
     pub fn block_devices(&self) -> Vec<BlockDeviceMapping> {
-        let standard = |(name, gib): &(&str, i64)| BlockDeviceMapping {
-            device_name: Some((*name).to_owned()),
-            ebs: Some(Ebs {
-                volume_size: Some(format!("{gib}Gi")),
-                volume_type: Some(VolumeType::Gp3),
-                encrypted: Some(true),
-                ..Ebs::default()
-            }),
-            root_volume: None,
-        };
-        match &self.block_device_mappings[..] {
-            [] => self.family().disks().iter().map(standard).collect(),
-            own => own.to_vec(),
+        if !self.block_device_mappings.is_empty() {
+            return self.block_device_mappings.clone();
         }
+        let gp3 = Ebs { volume_type: Some(VolumeType::Gp3), encrypted: Some(true), ..Ebs::default() };
+        let standard = |(name, gib): &(&str, i64)| {
+            let ebs = Ebs { volume_size: Some(format!("{gib}Gi")), ..gp3.clone() };
+            BlockDeviceMapping { device_name: Some((*name).to_owned()), ebs: Some(ebs), root_volume: None }
+        };
+        self.family().disks().iter().map(standard).collect()
     }
 }

@@ -132,11 +132,8 @@ pub struct Disruption {
 
 impl Default for Disruption {
     fn default() -> Self {
-        Self {
-            consolidation_policy: ConsolidationPolicy::default(),
-            consolidate_after: "0s".to_owned(),
-            budgets: default_budgets(),
-        }
+        let consolidation_policy = ConsolidationPolicy::default();
+        Self { consolidation_policy, consolidate_after: "0s".to_owned(), budgets: default_budgets() }
     }
 }
 

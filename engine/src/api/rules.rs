@@ -76,15 +76,14 @@ pub fn claim_conditions(schema: &mut Schema) {
 
 /// The rules on a label key, as tests of the CEL variable `key`.
 fn key_rules(key: &str, in_pool: bool) -> Vec<(String, &'static str)> {
-    let in_domain = |domain: &str| format!("{key}.find('^[^/]+').endsWith('{domain}')");
+    let only = |allowed: &[&str], domain: &str| {
+        format!("{key} in {} || !{key}.find('^[^/]+').endsWith('{domain}')", json!(allowed))
+    };
     let mut rules = vec![
         (format!("{key} != '{}'", names::HOSTNAME), "kubernetes.io/hostname is set by the kubelet"),
+        (only(&[names::CAPACITY_TYPE, names::NODE_POOL], "karpenter.sh"), "the karpenter.sh domain is reserved"),
         (
-            format!("{key} in {} || !{}", json!([names::CAPACITY_TYPE, names::NODE_POOL]), in_domain("karpenter.sh")),
-            "the karpenter.sh domain is reserved",
-        ),
-        (
-            format!("{key} in {} || !{}", json!(names::AWS_LABELS), in_domain("karpenter.k8s.aws")),
+            only(&names::AWS_LABELS, "karpenter.k8s.aws"),
             "the karpenter.k8s.aws domain is reserved for its well-known labels",
         ),
     ];
@@ -97,17 +96,12 @@ fn key_rules(key: &str, in_pool: bool) -> Vec<(String, &'static str)> {
 fn requirements(schema: &mut Schema, in_pool: bool) {
     atomic_list(schema);
     add(schema, "self.all(r, r.operator != 'In' || r.values.size() > 0)", "In needs at least one value");
-    add(
-        schema,
-        "self.all(r, !(r.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (r.values.size() == 1 && int(r.values[0]) >= 0))",
-        "Gt, Lt, Gte and Lte take exactly one integer that is not negative",
-    );
+    let has_bound = "r.values.size() == 1 && int(r.values[0]) >= 0";
+    let rule = format!("self.all(r, !(r.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || ({has_bound}))");
+    add(schema, &rule, "Gt, Lt, Gte and Lte take exactly one integer that is not negative");
     if schema.pointer("/items/properties/minValues").is_some() {
-        add(
-            schema,
-            "self.all(r, r.operator != 'In' || !has(r.minValues) || r.values.size() >= r.minValues)",
-            "In needs at least minValues values",
-        );
+        let rule = "self.all(r, r.operator != 'In' || !has(r.minValues) || r.values.size() >= r.minValues)";
+        add(schema, rule, "In needs at least minValues values");
     }
     for (rule, message) in key_rules("self", in_pool) {
         add_at(schema, "/items/properties/key", &rule, message);
@@ -198,12 +192,9 @@ pub fn instance_tags(schema: &mut Schema) {
 }
 
 pub fn kubelet(schema: &mut Schema) {
-    add(
-        schema,
-        "!has(self.imageGCHighThresholdPercent) || !has(self.imageGCLowThresholdPercent) || \
-         self.imageGCHighThresholdPercent > self.imageGCLowThresholdPercent",
-        "imageGCHighThresholdPercent must be above imageGCLowThresholdPercent",
-    );
+    let (high, low) = ("imageGCHighThresholdPercent", "imageGCLowThresholdPercent");
+    let rule = format!("!has(self.{high}) || !has(self.{low}) || self.{high} > self.{low}");
+    add(schema, &rule, &format!("{high} must be above {low}"));
     for (one, other) in [("evictionSoft", "evictionSoftGracePeriod"), ("evictionSoftGracePeriod", "evictionSoft")] {
         let rule = format!("!has(self.{one}) || self.{one}.all(signal, signal in self.{other})");
         add(schema, &rule, &format!("each signal in {one} must also be in {other}"));

@@ -163,9 +163,8 @@ impl InstanceType {
     }
 
     pub fn labels_with(&self, family: AmiFamily) -> Labels {
-        self.labels().with(
-            family.windows().into_iter().flat_map(|(_, build)| [(names::OS, "windows"), (names::WINDOWS_BUILD, build)]),
-        )
+        let Some((_, build)) = family.windows() else { return self.labels() };
+        self.labels().with([(names::OS, "windows"), (names::WINDOWS_BUILD, build)])
     }
 
     /// The well-known labels that every Linux node of this type has.
@@ -173,7 +172,7 @@ impl InstanceType {
         let text = |text: &str| Some(text.to_lowercase().replace(' ', "-"));
         let number = |number: Option<u32>| number.map(|number| number.to_string());
         let (series, gpu, neuron) = (self.category_and_generation(), self.gpu.as_ref(), self.neuron.as_ref());
-        [
+        let all = [
             (names::INSTANCE_TYPE, text(&self.name)),
             (names::ARCH, text(self.arch.label())),
             (names::OS, text("linux")),
@@ -199,9 +198,7 @@ impl InstanceType {
             (names::ACCELERATOR_NAME, neuron.and_then(|chip| text(&chip.name))),
             (names::ACCELERATOR_MANUFACTURER, neuron.and_then(|chip| text(&chip.manufacturer))),
             (names::ACCELERATOR_COUNT, number(neuron.map(|chip| chip.count))),
-        ]
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-        .collect()
+        ];
+        all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 }

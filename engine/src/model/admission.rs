@@ -5,29 +5,23 @@ use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 
-use super::{CoreList, amounts, put};
+use super::{CoreList, NamespacedName, amounts, put};
 use crate::error::{FieldError, FieldResult};
 use crate::resources::Resources;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Admission {
-    /// By namespace and name: the requests that a container gets where it states none.
-    default_requests: OrdMap<(String, String), CoreList>,
+    /// By LimitRange: the requests that a container gets where it states none.
+    default_requests: OrdMap<NamespacedName, CoreList>,
     runtime_classes: OrdMap<String, RuntimeClass>,
     /// Each PriorityClass's value, and whether it is the default.
     priorities: OrdMap<String, (i32, bool)>,
 }
 
 impl Admission {
-    pub fn set_limit_range(
-        &mut self,
-        namespace: &str,
-        name: &str,
-        range: Option<&LimitRange>,
-    ) -> Result<(), FieldError> {
-        let key = (namespace.to_owned(), name.to_owned());
-        self.default_requests.remove(&key);
-        let Some(spec) = range.and_then(|range| range.spec.as_ref()) else { return Ok(()) };
+    pub fn set_limit_range(&mut self, id: &NamespacedName, range: Option<LimitRange>) -> Result<(), FieldError> {
+        self.default_requests.remove(id);
+        let Some(spec) = range.and_then(|range| range.spec) else { return Ok(()) };
         let mut defaults = None;
         for (at, item) in spec.limits.iter().enumerate().filter(|(_, item)| item.type_ == "Container") {
             // A LimitRange's own defaulting fills defaultRequest from these, in this order.
@@ -38,7 +32,7 @@ impl Admission {
                 fill(&mut defaults, list);
             }
         }
-        self.default_requests.insert(key, defaults);
+        self.default_requests.insert(id.clone(), defaults);
         Ok(())
     }
 
@@ -70,16 +64,15 @@ impl Admission {
     /// Applies the priority, LimitRange defaults and the RuntimeClass. A spec that has been admitted is left as it is.
     pub fn admit(&self, namespace: &str, spec: &mut PodSpec) {
         spec.priority = spec.priority.or_else(|| self.priority(spec.priority_class_name.as_deref()));
-        for (_, defaults) in self.default_requests.iter().filter(|((owner, _), _)| owner == namespace) {
+        for (_, defaults) in self.default_requests.iter().filter(|(id, _)| id.namespace.as_str() == namespace) {
             for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
                 let resources = container.resources.get_or_insert_default();
                 fill(&mut resources.requests, &resources.limits);
                 fill(&mut resources.requests, defaults);
             }
         }
-        let Some(class) = spec.runtime_class_name.as_ref().and_then(|name| self.runtime_classes.get(name)) else {
-            return;
-        };
+        let class = spec.runtime_class_name.as_ref().and_then(|name| self.runtime_classes.get(name));
+        let Some(class) = class else { return };
         if let Some(overhead) = &class.overhead {
             fill(&mut spec.overhead, &overhead.pod_fixed);
         }

@@ -16,21 +16,19 @@ const MOST_PODS: u32 = 20_000;
 impl CapacityBuffer {
     /// The kind and the name of the object that has its pod template.
     pub fn source(&self) -> Result<(&str, &str), FieldError> {
-        let is_workload = |kind: &str| ["Deployment", "StatefulSet", "ReplicaSet"].contains(&kind);
+        if self.spec.provisioning_strategy != CapacityBufferSpec::ACTIVE {
+            let problem = format!("must be {}", CapacityBufferSpec::ACTIVE);
+            return Err(FieldError::new("spec.provisioningStrategy", problem));
+        }
         match (&self.spec.pod_template_ref, &self.spec.scalable_ref) {
-            _ if self.spec.provisioning_strategy != CapacityBufferSpec::ACTIVE => {
-                Err(FieldError::new("spec.provisioningStrategy", format!("must be {}", CapacityBufferSpec::ACTIVE)))
-            }
             (Some(template), None) => Ok(("PodTemplate", &template.name)),
-            (None, Some(own))
-                if is_workload(&own.kind) && matches!(own.api_group.as_deref(), None | Some("" | "apps")) =>
-            {
-                Ok((&own.kind, &own.name))
-            }
-            (None, Some(_)) => Err(FieldError::new(
-                "spec.scalableRef",
-                "must be a Deployment, StatefulSet or ReplicaSet of the group apps",
-            )),
+            (None, Some(own)) => match (own.api_group.as_deref(), own.kind.as_str()) {
+                (None | Some("" | "apps"), "Deployment" | "StatefulSet" | "ReplicaSet") => Ok((&own.kind, &own.name)),
+                _ => {
+                    let problem = "must be a Deployment, StatefulSet or ReplicaSet of the group apps";
+                    Err(FieldError::new("spec.scalableRef", problem))
+                }
+            },
             _ => Err(FieldError::new("spec", "needs exactly one of podTemplateRef and scalableRef")),
         }
     }
@@ -81,16 +79,13 @@ impl CapacityBuffer {
             Resources::UNLIMITED.overlaid(spec.limits.iter().flat_map(crate::api::amounts)).under("spec.limits")?;
         let is_limited = each.present().any(|(resource, _)| limits[resource] < Resources::UNLIMITED[resource]);
         let fitting = is_limited.then(|| u64::from(each.times_in(&limits)));
-        match spec.replicas.map(count).max(share).into_iter().chain(fitting).min() {
-            None => Err(FieldError::new(
-                "spec",
-                "needs replicas, percentage, or limits on a resource that its pods ask for",
-            )),
-            Some(size) if size > MOST_PODS.into() => {
-                Err(FieldError::new("spec", format!("comes to over {MOST_PODS} pods")))
-            }
-            Some(size) => Ok(size as u32),
+        let size = spec.replicas.map(count).max(share).into_iter().chain(fitting).min();
+        let problem = "needs replicas, percentage, or limits on a resource that its pods ask for";
+        let size = size.ok_or_else(|| FieldError::new("spec", problem))?;
+        if size > MOST_PODS.into() {
+            return Err(FieldError::new("spec", format!("comes to over {MOST_PODS} pods")));
         }
+        Ok(size as u32)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClassKey, EndCause, Node, Pod, Replacement};
 use crate::api::{self, NodeClaim, NodeClaimStatus};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::extensions::{self, Extended};
 use crate::labels::{Labels, Symbol};
 use crate::price::Price;
@@ -98,7 +98,8 @@ impl Claim {
     pub fn of(mut object: NodeClaim) -> Self {
         object.metadata.managed_fields = None;
         let (spec, status) = (&object.spec, &object.status);
-        let mut problem = api::support::check_class_ref(&spec.node_class_ref).err().map(|error| error.under("spec"));
+        let mut problem = api::support::check_class_ref(&spec.node_class_ref).under("spec").err();
+        let requirements = api::merge(&spec.requirements).under("spec");
         let mut amounts = |list: Option<&api::ResourceList>, path: &str| {
             let parsed = Resources::parse(list.into_iter().flat_map(api::amounts));
             parsed.map_err(|error| problem = Some(error.under(path))).unwrap_or_default()
@@ -112,9 +113,7 @@ impl Claim {
             requests: amounts(spec.resources.as_ref().map(|resources| &resources.requests), "spec.resources.requests"),
             capacity: amounts(Some(&status.capacity), "status.capacity"),
             allocatable: amounts(Some(&status.allocatable), "status.allocatable"),
-            requirements: api::merge(&spec.requirements)
-                .map_err(|e| problem = Some(e.under("spec")))
-                .unwrap_or_default(),
+            requirements: requirements.map_err(|error| problem = Some(error)).unwrap_or_default(),
             extended: extensions::extended(spec.resources.iter().flat_map(|own| api::amounts(&own.requests))),
             bought_for: object.annotation(names::BOUGHT_FOR).map(BoughtFor::parse).unwrap_or_default(),
             spot_choice: object.annotation(names::SPOT_CHOICE).and_then(|text| serde_json::from_str(text).ok()),
@@ -142,6 +141,11 @@ impl Claim {
     /// `None` until the API server has the claim.
     pub fn created(&self) -> Option<Timestamp> {
         self.object.metadata.creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// When its deletion began, and so its drain.
+    pub fn deleted_at(&self) -> Option<Timestamp> {
+        self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0)
     }
 
     /// The reason of the order to retire the node, if there is one.

@@ -64,9 +64,7 @@ impl Snapshot {
             ContextKind::DaemonSet => {
                 self.daemons.set_template(id, read::<DaemonSet>(object)?.map(DaemonTemplate::from), &self.admission)?
             }
-            ContextKind::LimitRange => {
-                self.readmit(|rules| rules.set_limit_range(&id.namespace, name, read(object)?.as_ref()))?
-            }
+            ContextKind::LimitRange => self.readmit(|rules| rules.set_limit_range(id, read(object)?))?,
             ContextKind::RuntimeClass => self.readmit(|rules| rules.set_runtime_class(name, read(object)?))?,
             ContextKind::PriorityClass => self.admission.set_priority_class(name, read(object)?.as_ref()),
             ContextKind::Namespace => {
@@ -74,24 +72,20 @@ impl Snapshot {
                     |namespace: Namespace| name_label(name).with(namespace.metadata.labels.unwrap_or_default());
                 put(&mut self.namespaces, name, read(object)?.map(labels))
             }
-            ContextKind::VolumeClaim => self.storage.set_claim(id, read(object)?.as_ref().map(VolumeClaim::of)),
-            ContextKind::Volume => self.storage.set_volume(name, read(object)?.as_ref().map(Volume::of).transpose()?),
+            ContextKind::VolumeClaim => self.storage.set_claim(id, read(object)?.map(VolumeClaim::of)),
+            ContextKind::Volume => self.storage.set_volume(name, read(object)?.map(Volume::of).transpose()?),
             ContextKind::StorageClass => put(&mut self.storage.classes, name, read(object)?.as_ref().map(Class::of)),
-            ContextKind::CsiNode => {
-                put(&mut self.storage.limits, name, read(object)?.as_ref().map(storage::attach_limits))
-            }
+            ContextKind::CsiNode => put(&mut self.storage.limits, name, read(object)?.map(storage::attach_limits)),
             ContextKind::VolumeAttachment => {
                 let ends = |own: VolumeAttachment| {
                     Some((own.spec.node_name.into(), own.spec.source.persistent_volume_name?.into()))
                 };
                 put(&mut self.storage.attachments, name, read(object)?.and_then(ends))
             }
-            ContextKind::PodBudget => {
-                put(&mut self.pod_budgets, id, read(object)?.as_ref().map(PodBudget::of).transpose()?)
-            }
+            ContextKind::PodBudget => put(&mut self.pod_budgets, id, read(object)?.map(PodBudget::of).transpose()?),
         };
-        self.revision +=
-            u64::from(has_changed && !matches!(kind, ContextKind::PodBudget | ContextKind::VolumeAttachment));
+        let affects_scheduling = !matches!(kind, ContextKind::PodBudget | ContextKind::VolumeAttachment);
+        self.revision += u64::from(has_changed && affects_scheduling);
         Ok(has_changed)
     }
 

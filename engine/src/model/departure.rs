@@ -43,13 +43,13 @@ impl Claim {
 
     /// Why it is retired: its order's reason, or else whether it had expired when it was deleted.
     pub fn end_cause(&self, now: Timestamp) -> EndCause<'_> {
-        let began = self.object.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0);
+        let began = self.deleted_at().unwrap_or(now);
         let has_expired = self.expires_at().is_some_and(|time| time <= began);
         self.order().unwrap_or(if has_expired { EndCause::Expired } else { EndCause::Deleted })
     }
 
     pub fn drift(&self) -> Option<&api::Condition> {
-        self.object.status.conditions.get(Status::DRIFTED).filter(|found| found.status == ConditionStatus::True)
+        self.object.status.conditions.with_status(Status::DRIFTED, ConditionStatus::True)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,16 +80,16 @@ impl Claim {
 
     /// Whether its drain has the time to wait until each pod has somewhere else to run.
     pub fn drains_gently(&self) -> bool {
-        let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        let notice = began.zip(self.drain_deadline()).map(|(began, deadline)| duration::until(began, deadline));
+        let notice =
+            self.deleted_at().zip(self.drain_deadline()).map(|(began, deadline)| duration::until(began, deadline));
         self.cause().is_some() || self.is_forced() || (self.is_interrupted() && notice > Some(SHORT_NOTICE))
     }
 
     /// Whether the pod was created after the drain began, and tolerates the drain's taint. If it were evicted, its
     /// successor could land here again.
     pub fn has_got_back(&self, pod: &Pod) -> bool {
-        let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        pod.role == Role::Workload && began.is_some() && pod.created > began && pod.tolerates_drain()
+        let is_newer = self.deleted_at().is_some_and(|began| pod.created > Some(began));
+        pod.role == Role::Workload && is_newer && pod.tolerates_drain()
     }
 
     /// Whether Kubernetes has garbage-collected the Node because its first claim was lost, and not because a user
@@ -101,24 +101,23 @@ impl Claim {
 
     /// Since when its drain has been blocked, as by a PodDisruptionBudget.
     pub fn blocked_since(&self) -> Option<Timestamp> {
-        let drained = self.object.status.conditions.get(Status::DRAINED)?;
-        (drained.status == ConditionStatus::False).then_some(drained.last_transition_time.0)
+        let blocked = self.object.status.conditions.with_status(Status::DRAINED, ConditionStatus::False)?;
+        Some(blocked.last_transition_time.0)
     }
 
     /// Until when its pods need no new node, because the move that retires it has found room for them. Any other gentle
     /// drain has no such plan, and gets a time in the past.
     pub fn plan_lapses_at(&self) -> Option<Timestamp> {
-        let began = self.object.metadata.deletion_timestamp.as_ref()?;
+        let began = self.deleted_at()?;
         if !self.drains_gently() {
             return None;
         }
-        Some(if self.cause().is_none() { Timestamp::MIN } else { duration::after(began.0, PLAN_HOLDS_FOR) })
+        Some(if self.cause().is_none() { Timestamp::MIN } else { duration::after(began, PLAN_HOLDS_FOR) })
     }
 
     /// When the instance ends, whatever still runs on it.
     pub fn drain_deadline(&self) -> Option<Timestamp> {
-        let began = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        let by_grace = began.zip(self.grace_period).map(|(began, grace)| duration::after(began, grace));
+        let by_grace = self.deleted_at().zip(self.grace_period).map(|(began, grace)| duration::after(began, grace));
         let stated = self.object.annotation(names::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
         by_grace.into_iter().chain(stated).min()
     }

@@ -19,8 +19,8 @@ pub struct PodBudget {
 }
 
 impl PodBudget {
-    pub(super) fn of(budget: &PodDisruptionBudget) -> Result<Self, FieldError> {
-        let (spec, status) = (budget.spec.clone().unwrap_or_default(), budget.status.clone().unwrap_or_default());
+    pub(super) fn of(budget: PodDisruptionBudget) -> Result<Self, FieldError> {
+        let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
         let selector = spec.selector.as_ref().map(Requirements::of_selector).transpose().under("spec.selector")?;
         let (healthy, desired) = (status.current_healthy.unwrap_or(0), status.desired_healthy.unwrap_or(0));
         Ok(Self {
@@ -49,11 +49,14 @@ impl Snapshot {
         if pod.is_protected(now) {
             return Some(Blocker::DoNotDisrupt);
         }
+        // The API server evicts a Pending pod without asking any budget.
+        if !pod.has_started {
+            return None;
+        }
         let first = NamespacedName { namespace: pod.id.namespace.clone(), name: Symbol::default() };
-        let mut budgets = (self.pod_budgets.range(first..).take_while(|(id, _)| id.namespace == pod.id.namespace))
-            .filter(|(_, budget)| {
-                pod.has_started && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-            });
+        let in_namespace = self.pod_budgets.range(first..).take_while(|(id, _)| id.namespace == pod.id.namespace);
+        let selects_pod = |selector: &Requirements| selector.matches(&pod.labels);
+        let mut budgets = in_namespace.filter(|(_, budget)| budget.selector.as_ref().is_some_and(selects_pod));
         match (budgets.next()?, budgets.next()) {
             ((first, _), Some((second, _))) => Some(Blocker::TwoBudgets(first.name.clone(), second.name.clone())),
             ((_, budget), None) if budget.allows_one || (!pod.is_ready && budget.allows_unready) => None,

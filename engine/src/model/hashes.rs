@@ -37,11 +37,8 @@ impl Stamp {
 
     /// The hash on the claim, if it is of this version.
     pub(crate) fn on(self, claim: &Claim) -> Option<&str> {
-        if claim.object.annotation(self.version) == Some(HASH_VERSION) {
-            claim.object.annotation(self.hash)
-        } else {
-            None
-        }
+        let is_ours = claim.object.annotation(self.version) == Some(HASH_VERSION);
+        if is_ours { claim.object.annotation(self.hash) } else { None }
     }
 
     /// New annotations for a claim whose hash is of another version, such as Karpenter's. The claim is taken to be up

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
 use super::{Placement, PodClass, PodVolume, requests};
-use crate::error::FieldError;
+use crate::error::{FieldError, FieldResult};
 use crate::labels::{Labels, Symbol};
 use crate::requirements::Requirements;
 use crate::resources::Resources;
@@ -80,7 +80,8 @@ impl Pod {
     pub fn of(pod: &core::Pod) -> Result<Option<Self>, FieldError> {
         let (meta, status) = (&pod.metadata, pod.status.as_ref());
         let spec = pod.spec.as_ref().ok_or_else(|| FieldError::new("spec", "is required"))?;
-        if matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")) {
+        let phase = status.and_then(|status| status.phase.as_deref());
+        if matches!(phase, Some("Succeeded" | "Failed")) {
             return Ok(None);
         }
         let namespace = Symbol::from(meta.namespace.as_deref().unwrap_or("default"));
@@ -96,7 +97,7 @@ impl Pod {
             // A pod that runs takes room and must be drained, whatever its affinity says.
             Err(_) if node.is_some() && (spec.affinity.is_some() || spec.tolerations.is_some()) => {
                 let plain = core::PodSpec { affinity: None, tolerations: None, ..spec.clone() };
-                PodClass::of(&plain, &namespace, &labels).map_err(|error| error.under("spec"))?
+                PodClass::of(&plain, &namespace, &labels).under("spec")?
             }
             Err(error) => return Err(error.under("spec")),
         };
@@ -115,21 +116,19 @@ impl Pod {
         let is_steerable = node.is_none()
             && spec.preemption_policy.as_deref() != Some("Never")
             && spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler");
+        let version = if is_steerable { meta.resource_version.as_ref() } else { None };
+        let nominated = if node.is_none() { status.and_then(|own| own.nominated_node_name.as_deref()) } else { None };
+        let cost = meta.annotations.as_ref().and_then(|all| all.get("controller.kubernetes.io/pod-deletion-cost"));
+        let priority_class = spec.priority_class_name.as_deref();
         Ok(Some(Self {
-            steerable_version: match &meta.resource_version {
-                Some(text) if is_steerable => text.parse().ok(),
-                _ => None,
-            },
+            steerable_version: version.and_then(|text| text.parse().ok()),
             class: ArcIntern::new(class),
             limits: ArcIntern::new(requests::limits(spec)),
             id: NamespacedName { namespace, name: meta.name.as_deref().unwrap_or_default().into() },
             uid: meta.uid.clone().unwrap_or_default(),
             labels,
             role: role.unwrap_or(Role::Workload),
-            nominated: status
-                .and_then(|status| status.nominated_node_name.as_deref())
-                .filter(|name| node.is_none() && !name.is_empty())
-                .map(Symbol::from),
+            nominated: nominated.filter(|name| !name.is_empty()).map(Symbol::from),
             node,
             unschedulable: conditions()
                 .any(|own| own.type_ == "PodScheduled" && own.reason.as_deref() == Some("Unschedulable")),
@@ -140,22 +139,13 @@ impl Pod {
                 kind: (&owner.kind).into(),
                 name: (&owner.name).into(),
             }),
-            deletion_cost: meta
-                .annotations
-                .as_ref()
-                .and_then(|all| all.get("controller.kubernetes.io/pod-deletion-cost")?.parse().ok())
-                .unwrap_or(0),
+            deletion_cost: cost.and_then(|text| text.parse().ok()).unwrap_or(0),
             volumes: PodVolume::all_of(spec),
             created: meta.creation_timestamp.as_ref().map(|time| time.0),
-            has_started: status.and_then(|status| status.phase.as_deref()).is_some_and(|phase| phase != "Pending"),
+            has_started: phase.is_some_and(|phase| phase != "Pending"),
             is_ready: conditions().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-            grace_seconds: spec
-                .termination_grace_period_seconds
-                .map_or(30, |seconds| seconds.clamp(0, u32::MAX.into()) as u32),
-            critical: matches!(
-                spec.priority_class_name.as_deref(),
-                Some("system-cluster-critical" | "system-node-critical")
-            ),
+            grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
+            critical: matches!(priority_class, Some("system-cluster-critical" | "system-node-critical")),
         }))
     }
 

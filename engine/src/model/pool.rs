@@ -78,10 +78,8 @@ impl Pool {
         }
         let min_values = template.spec.requirements.iter().filter_map(|item| {
             let key = names::canonical(&item.key);
-            if !names::is_offering_label(key) {
-                return None;
-            }
-            Some((key.into(), item.min_values?.try_into().ok()?))
+            let count = usize::try_from(item.min_values?).ok()?;
+            (names::is_offering_label(key) && count > 1).then(|| (key.into(), count))
         });
         let disruption = parse_disruption(object);
         let (consolidate_after, budgets) = disruption.clone().unwrap_or_default();
@@ -93,7 +91,7 @@ impl Pool {
             taints: template.spec.taints.iter().map(Taint::from).collect(),
             limits: Headroom::parse(&spec.limits).under("spec.limits")?,
             replicas: spec.replicas.map(|count| count.try_into().unwrap_or(0)),
-            min_values: min_values.filter(|(_, count)| *count > 1).collect(),
+            min_values: min_values.collect(),
             consolidate_after,
             policy: spec.disruption.consolidation_policy,
             hash: super::hashes::pool_hash(object),
@@ -107,14 +105,10 @@ impl Pool {
 /// Its `consolidateAfter` and its budgets.
 fn parse_disruption(pool: &NodePool) -> Result<(Option<Duration>, Vec<Budget>), FieldError> {
     let given = &pool.spec.disruption;
-    let budgets = given
-        .budgets
-        .iter()
-        .enumerate()
-        .map(|(at, budget)| Budget::parse(budget).under(format_args!("spec.disruption.budgets[{at}]")));
     let wait = duration::parse_or_never(&given.consolidate_after);
     let wait = wait.map_err(|error| FieldError::new("spec.disruption.consolidateAfter", error))?;
-    Ok((wait, budgets.collect::<Result<_, _>>()?))
+    let parse = |(at, budget)| Budget::parse(budget).under(format_args!("spec.disruption.budgets[{at}]"));
+    Ok((wait, given.budgets.iter().enumerate().map(parse).collect::<Result<_, _>>()?))
 }
 
 /// The capacity that counts against a pool's limits.

@@ -46,14 +46,8 @@ pub struct Spread {
 impl Spread {
     /// A spread with `maxSkew` 1, which is the nearest to an anti-affinity once there are more pods than domains.
     pub fn even(key: &Symbol, pods: &PodSelector) -> Self {
-        Self {
-            key: key.clone(),
-            pods: pods.clone(),
-            max_skew: 1,
-            min_domains: 1,
-            honors_affinity: true,
-            honors_taints: false,
-        }
+        let (key, pods) = (key.clone(), pods.clone());
+        Self { key, pods, max_skew: 1, min_domains: 1, honors_affinity: true, honors_taints: false }
     }
 }
 
@@ -121,6 +115,9 @@ impl fmt::Display for HostPort {
     }
 }
 
+/// The label keys of a `matchLabelKeys` or a `mismatchLabelKeys`.
+type Keys = Option<Vec<String>>;
+
 /// The pod whose spec has the rules.
 struct Holder<'a> {
     namespace: &'a Symbol,
@@ -129,12 +126,7 @@ struct Holder<'a> {
 
 impl Holder<'_> {
     /// The selector, narrowed to the pods that agree with the holder on `same` keys and differ on `other` keys.
-    fn selector(
-        &self,
-        given: &LabelSelector,
-        same: &Option<Vec<String>>,
-        other: &Option<Vec<String>>,
-    ) -> Result<Requirements, FieldError> {
+    fn selector(&self, given: &LabelSelector, same: &Keys, other: &Keys) -> Result<Requirements, FieldError> {
         let mut selector = Requirements::of_selector(given).under("labelSelector")?;
         for (keys, agrees) in [(same, true), (other, false)] {
             for (key, value) in keys.iter().flatten().filter_map(|key| Some((key, self.labels.get(key)?.clone()))) {
@@ -201,18 +193,12 @@ pub(super) fn of(
     let (holder, affinity) = (Holder { namespace, labels }, spec.affinity.as_ref());
     let (mut rules, mut weighted) = (Vec::new(), Vec::new());
     let joins = affinity.and_then(|all| all.pod_affinity.as_ref()).map(|own| {
-        (
-            true,
-            &own.required_during_scheduling_ignored_during_execution,
-            &own.preferred_during_scheduling_ignored_during_execution,
-        )
+        let required = &own.required_during_scheduling_ignored_during_execution;
+        (true, required, &own.preferred_during_scheduling_ignored_during_execution)
     });
     let avoids = affinity.and_then(|all| all.pod_anti_affinity.as_ref()).map(|own| {
-        (
-            false,
-            &own.required_during_scheduling_ignored_during_execution,
-            &own.preferred_during_scheduling_ignored_during_execution,
-        )
+        let required = &own.required_during_scheduling_ignored_during_execution;
+        (false, required, &own.preferred_during_scheduling_ignored_during_execution)
     });
     for (attracts, required, preferred) in joins.into_iter().chain(avoids) {
         let field = if attracts { "affinity.podAffinity" } else { "affinity.podAntiAffinity" };

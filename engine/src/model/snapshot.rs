@@ -112,9 +112,8 @@ impl Snapshot {
         {
             bound_pods.pods.remove(id);
             let has_stopped = old.role == Role::Workload && pod.as_ref().is_none_or(|pod| pod.uid != old.uid);
-            if has_stopped
-                || (old.occupies() && !pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node))
-            {
+            let still_occupies = pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node);
+            if has_stopped || (old.occupies() && !still_occupies) {
                 bound_pods.last_departure = Some(now);
             }
             self.forget_bound_pods_if_gone(node);
@@ -159,9 +158,7 @@ impl Snapshot {
     }
 
     fn forget_bound_pods_if_gone(&mut self, node: &Symbol) {
-        if !self.nodes.contains_key(node)
-            && self.bound_pods.get(node).is_some_and(|bound_pods| bound_pods.pods.is_empty())
-        {
+        if !self.nodes.contains_key(node) && self.bound_pods.get(node).is_some_and(|bound| bound.pods.is_empty()) {
             self.bound_pods.remove(node);
         }
     }
@@ -189,8 +186,8 @@ impl Snapshot {
     pub fn place_virtual_pod(&mut self, id: &NamespacedName, claim: &Symbol) {
         let node = self.claims.get(claim).filter(|claim| !claim.is_retiring()).and_then(|claim| self.node_of(claim));
         if let Some((pod, node)) = self.virtual_pods.get(id).zip(node.map(|node| node.name.clone())) {
-            let seated = Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) });
-            self.bound_pods.entry(node).or_default().pods.insert(id.clone(), seated);
+            let bound = Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) });
+            self.bound_pods.entry(node).or_default().pods.insert(id.clone(), bound);
         }
     }
 
@@ -242,8 +239,8 @@ impl Snapshot {
 
     /// The node's allocatable resources, less its pods' requests.
     pub fn free_on(&self, node: &Node) -> Resources {
-        (node.allocatable - self.pods_on(&node.name).map(|pod| pod.class.requests).sum())
-            .each_max(&Resources::default())
+        let taken: Resources = self.pods_on(&node.name).map(|pod| pod.class.requests).sum();
+        (node.allocatable - taken).each_max(&Resources::default())
     }
 
     pub fn pod(&self, id: &NamespacedName) -> Option<&Arc<Pod>> {

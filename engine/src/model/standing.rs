@@ -83,8 +83,7 @@ impl Claim {
             return if has_booted { Standing::Running } else { Standing::Booting };
         };
         // The claim's actor may not have written the condition yet, in which case the lapse is new.
-        let recorded =
-            self.object.status.conditions.get(health.kind).filter(|recorded| recorded.status == health.status);
+        let recorded = self.object.status.conditions.with_status(health.kind, health.status);
         let until = duration::after(recorded.map_or(now, |recorded| recorded.last_transition_time.0), timeouts.grace);
         match (now < until, node.is_ready()) {
             (true, _) => Standing::Excused { until, is_young: self.is_young(timeouts, now) },

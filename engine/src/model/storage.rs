@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use imbl::{OrdMap, OrdSet};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec};
-use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use k8s_openapi::api::storage::v1::{CSINode, CSINodeDriver, StorageClass};
 
 use super::{NamespacedName, Node, Pod, put, reindex};
 use crate::error::{FieldError, FieldResult};
@@ -41,11 +41,8 @@ impl PodVolume {
     }
 
     pub fn template(prefix: &str, suffix: &str, spec: &PersistentVolumeClaimSpec) -> Self {
-        Self::Template {
-            prefix: prefix.into(),
-            suffix: suffix.into(),
-            class: spec.storage_class_name.as_ref().map(Symbol::from),
-        }
+        let class = spec.storage_class_name.as_ref().map(Symbol::from);
+        Self::Template { prefix: prefix.into(), suffix: suffix.into(), class }
     }
 
     /// The PersistentVolumeClaim that it stands for in this pod.
@@ -73,8 +70,9 @@ pub(super) struct VolumeClaim {
 }
 
 impl VolumeClaim {
-    pub fn of(claim: &PersistentVolumeClaim) -> Self {
-        let spec = claim.spec.clone().unwrap_or_default();
+    pub fn of(claim: PersistentVolumeClaim) -> Self {
+        let spec = claim.spec.unwrap_or_default();
+        let is_deleting = claim.metadata.deletion_timestamp.is_some();
         let is_lost = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Lost"));
         let annotation = |key: &str| claim.metadata.annotations.as_ref()?.get(key);
         let old_class = annotation("volume.beta.kubernetes.io/storage-class");
@@ -83,13 +81,8 @@ impl VolumeClaim {
             class: old_class.or(spec.storage_class_name.as_ref()).map(Symbol::from),
             selected_node: annotation(names::SELECTED_NODE).map(Symbol::from),
             is_exclusive: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
-            is_scratch: claim.metadata.deletion_timestamp.is_some()
-                || claim.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Pod"),
-            flaw: if claim.metadata.deletion_timestamp.is_some() {
-                Some(VolumeFlaw::Deleting)
-            } else {
-                is_lost.then_some(VolumeFlaw::Lost)
-            },
+            is_scratch: is_deleting || claim.metadata.owner_references.iter().flatten().any(|own| own.kind == "Pod"),
+            flaw: if is_deleting { Some(VolumeFlaw::Deleting) } else { is_lost.then_some(VolumeFlaw::Lost) },
         }
     }
 }
@@ -119,8 +112,8 @@ pub(super) struct Volume {
 }
 
 impl Volume {
-    pub fn of(volume: &PersistentVolume) -> Result<Self, FieldError> {
-        let spec = volume.spec.clone().unwrap_or_default();
+    pub fn of(volume: PersistentVolume) -> Result<Self, FieldError> {
+        let spec = volume.spec.unwrap_or_default();
         let mut by_label = Requirements::default();
         for (key, value) in volume.metadata.labels.iter().flatten() {
             if let key @ (names::ZONE | names::REGION) = names::canonical(key) {
@@ -183,11 +176,9 @@ fn anywhere() -> Vec<Requirements> {
 /// By driver, how many volumes a node can attach.
 pub type AttachLimits = BTreeMap<Symbol, u32>;
 
-pub(super) fn attach_limits(node: &CSINode) -> AttachLimits {
-    let limit = |driver: &k8s_openapi::api::storage::v1::CSINodeDriver| {
-        Some(((&driver.name).into(), driver.allocatable.as_ref()?.count?.try_into().ok()?))
-    };
-    node.spec.drivers.iter().filter_map(limit).collect()
+pub(super) fn attach_limits(node: CSINode) -> AttachLimits {
+    let limit = |driver: CSINodeDriver| Some((driver.name.into(), driver.allocatable?.count?.try_into().ok()?));
+    node.spec.drivers.into_iter().filter_map(limit).collect()
 }
 
 /// What a pod's volumes ask of its node.
@@ -378,10 +369,9 @@ impl Storage {
                 let free = self.volumes.values().filter(|volume| volume.free_in.as_ref() == Some(name));
                 let terms = Vec::from_iter(free.flat_map(|volume| volume.source.terms.clone()));
                 if terms.is_empty() {
-                    Err(VolumeFlaw::NoFreeVolume(name.clone()))
-                } else {
-                    Ok(Source { terms, driver: None })
+                    return Err(VolumeFlaw::NoFreeVolume(name.clone()));
                 }
+                Ok(Source { terms, driver: None })
             }
         }
     }

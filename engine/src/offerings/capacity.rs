@@ -32,25 +32,17 @@ impl Default for Sizing {
 }
 
 impl Sizing {
-    /// A node's capacity and its allocatable part. `reported_memory` replaces the estimate.
-    pub fn of(
-        &self,
-        kind: &InstanceType,
-        class: &NodeClassSpec,
-        reported_memory: Option<i64>,
-    ) -> (Resources, Resources) {
+    /// A node's capacity and its allocatable part. `memory` replaces the estimate.
+    pub fn of(&self, kind: &InstanceType, class: &NodeClassSpec, memory: Option<i64>) -> (Resources, Resources) {
         let (family, kubelet) = (class.family(), class.kubelet.clone().unwrap_or_default());
         let (storage, pods) = (ephemeral_storage(kind, class), self.pods(kind, class, &kubelet));
-        let efa = if class.network_interfaces.is_some() {
-            class.efa_only_interfaces().count() as i64
-        } else {
-            kind.efa_interfaces.into()
-        };
+        let listed_efa = class.efa_only_interfaces().count() as i64;
+        let efa = if class.network_interfaces.is_some() { listed_efa } else { kind.efa_interfaces.into() };
         let addresses = if family.windows().is_some() { i64::from(kind.addresses_per_interface) - 1 } else { 0 };
         let capacity = kind
             .devices()
             .with(Resource::Cpu, i64::from(kind.vcpus) * 1000)
-            .with(Resource::Memory, reported_memory.unwrap_or_else(|| self.estimated_memory(kind)))
+            .with(Resource::Memory, memory.unwrap_or_else(|| self.estimated_memory(kind)))
             .with(Resource::Pods, pods)
             .with(Resource::EphemeralStorage, storage)
             .with(Resource::Efa, efa)
@@ -70,9 +62,10 @@ impl Sizing {
         };
         let reserved = given(usual, &kubelet.kube_reserved) + given(Resources::default(), &kubelet.system_reserved);
         let threshold = |signal: &str, of: i64| threshold(kubelet.eviction_hard.as_ref()?.get(signal)?, of);
-        let memory = threshold("memory.available", capacity[Resource::Memory]).unwrap_or(100 * MIB);
-        let disk = threshold("nodefs.available", storage).unwrap_or(storage.saturating_add(9) / 10);
-        let eviction = Resources::default().with(Resource::Memory, memory).with(Resource::EphemeralStorage, disk);
+        let min_memory = threshold("memory.available", capacity[Resource::Memory]).unwrap_or(100 * MIB);
+        let min_disk = threshold("nodefs.available", storage).unwrap_or(storage.saturating_add(9) / 10);
+        let eviction =
+            Resources::default().with(Resource::Memory, min_memory).with(Resource::EphemeralStorage, min_disk);
         let allocatable = (capacity - reserved - eviction).each_max(&Resources::default());
         (capacity, allocatable.with(Resource::EbsVolumes, ebs_attachments(kind)))
     }
@@ -109,12 +102,8 @@ fn reserved_millicores(cores: i64) -> i64 {
 
 /// An eviction threshold in bytes. 100% turns it off.
 fn threshold(text: &str, capacity: i64) -> Option<i64> {
-    match text.strip_suffix('%') {
-        Some(percent) => {
-            percent.parse::<f64>().ok().map(|percent| (capacity as f64 * (percent % 100.0) / 100.0).ceil() as i64)
-        }
-        None => quantity::parse(text, 0).ok(),
-    }
+    let Some(percent) = text.strip_suffix('%') else { return quantity::parse(text, 0).ok() };
+    percent.parse::<f64>().ok().map(|percent| (capacity as f64 * (percent % 100.0) / 100.0).ceil() as i64)
 }
 
 fn ephemeral_storage(kind: &InstanceType, class: &NodeClassSpec) -> i64 {
@@ -125,8 +114,6 @@ fn ephemeral_storage(kind: &InstanceType, class: &NodeClassSpec) -> i64 {
     let marked = devices.iter().filter(|device| device.root_volume == Some(true));
     let by_name =
         devices.iter().rfind(|device| data_disk.is_none_or(|(name, _)| device.device_name.as_deref() == Some(name)));
-    marked
-        .chain(by_name)
-        .find_map(|device| quantity::parse(device.ebs.as_ref()?.volume_size.as_ref()?, 0).ok())
-        .unwrap_or(data_disk.map_or(USUAL_DISK_GIB, |(_, gib)| *gib) * GIB)
+    let size = marked.chain(by_name).find_map(|own| quantity::parse(own.ebs.as_ref()?.volume_size.as_ref()?, 0).ok());
+    size.unwrap_or(data_disk.map_or(USUAL_DISK_GIB, |(_, gib)| *gib) * GIB)
 }

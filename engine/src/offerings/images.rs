@@ -53,11 +53,8 @@ pub struct Variant {
 }
 
 fn need(key: &str, operator: &str, values: &[&str]) -> AmiRequirement {
-    AmiRequirement {
-        key: key.into(),
-        operator: operator.into(),
-        values: values.iter().map(ToString::to_string).collect(),
-    }
+    let values = values.iter().map(ToString::to_string).collect();
+    AmiRequirement { key: key.into(), operator: operator.into(), values }
 }
 
 /// The images of an alias, for a Kubernetes version and the alias's version. Some of their parameters may not exist.
@@ -65,11 +62,8 @@ pub fn variants(family: AmiFamily, kubernetes: &str, version: &str) -> Vec<Varia
     let variant =
         |path: String, requirements| Variant { parameter: format!("/aws/service/{path}/image_id"), requirements };
     if let Some((year, build)) = family.windows() {
-        let needs = vec![
-            arch_requirement(Arch::Amd64),
-            need(names::OS, "In", &["windows"]),
-            need(names::WINDOWS_BUILD, "In", &[build]),
-        ];
+        let os = need(names::OS, "In", &["windows"]);
+        let needs = vec![arch_requirement(Arch::Amd64), os, need(names::WINDOWS_BUILD, "In", &[build])];
         let path = format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
         return vec![variant(path, needs)];
     }

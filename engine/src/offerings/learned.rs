@@ -22,10 +22,8 @@ pub struct Build {
 
 impl Build {
     fn of(claim: &Claim) -> Option<Self> {
-        Some(Self {
-            instance_type: claim.labels.get(names::INSTANCE_TYPE)?.clone(),
-            image: claim.object.status.image_id.as_deref().unwrap_or_default().into(),
-        })
+        let image = claim.object.status.image_id.as_deref().unwrap_or_default().into();
+        Some(Self { instance_type: claim.labels.get(names::INSTANCE_TYPE)?.clone(), image })
     }
 }
 
@@ -38,20 +36,18 @@ struct Report {
 impl Report {
     fn of(node: &Node, storage: &Storage) -> Self {
         let limit = storage.limits.get(&node.name).and_then(|limits| limits.get(&Symbol::from(names::EBS_DRIVER)));
-        let attachments = limit.map_or(i64::MAX, |limit| (*limit).into());
-        Self {
-            memory: node.capacity[Resource::Memory],
-            allocatable: node.allocatable.with(Resource::EbsVolumes, attachments),
-        }
+        let allocatable = node.allocatable.with(Resource::EbsVolumes, limit.map_or(i64::MAX, |limit| (*limit).into()));
+        Self { memory: node.capacity[Resource::Memory], allocatable }
     }
 
     fn least(self, other: Self) -> Self {
         Self { memory: self.memory.min(other.memory), allocatable: self.allocatable.each_min(&other.allocatable) }
     }
+}
 
-    fn is_smaller_than(&self, other: &Self) -> bool {
-        Resource::BASIC.iter().any(|r| (1..other.allocatable[*r]).contains(&self.allocatable[*r]))
-    }
+/// Whether less than expected is reported of some basic resource. An amount of zero counts as not reported.
+fn is_short(reported: &Resources, expected: &Resources) -> bool {
+    Resource::BASIC.iter().any(|resource| (1..expected[*resource]).contains(&reported[*resource]))
 }
 
 /// By build, the least that its nodes have reported.
@@ -85,15 +81,15 @@ impl Learned {
         }
         let mut confirmed = Vec::new();
         for (build, (report, newest)) in fresh {
-            match self.reports.get_mut(&build) {
-                Some(held) if held.is_smaller_than(&report) && self.newest.get(&build) > Some(&newest) => {
-                    *held = held.least(report);
-                }
-                _ => {
-                    self.reports.insert(build.clone(), report);
-                    self.newest.insert(build.clone(), newest);
-                    confirmed.push(build);
-                }
+            if let Some(held) = self.reports.get_mut(&build)
+                && is_short(&held.allocatable, &report.allocatable)
+                && self.newest.get(&build) > Some(&newest)
+            {
+                *held = held.least(report);
+            } else {
+                self.reports.insert(build.clone(), report);
+                self.newest.insert(build.clone(), newest);
+                confirmed.push(build);
             }
         }
         confirmed
@@ -107,8 +103,7 @@ impl Learned {
 
     /// Whether a node reports less allocatable than `expected`.
     pub fn falls_short(node: &Node, expected: &Resources) -> bool {
-        node.capacity[Resource::Memory] > 0
-            && Resource::BASIC.iter().any(|r| (1..expected[*r]).contains(&node.allocatable[*r]))
+        node.capacity[Resource::Memory] > 0 && is_short(&node.allocatable, expected)
     }
 }
 

@@ -2,7 +2,6 @@
 
 pub mod capacity;
 pub mod capacity_error;
-mod fitness;
 pub mod images;
 pub mod learned;
 pub mod overlays;
@@ -19,8 +18,8 @@ use self::images::Image;
 use self::learned::{Learned, Sizes};
 use self::overlays::OverlaySet;
 use self::places::{Place, PlacementGroup};
-use crate::api::{NodeClass, NodeClassSpec, ReservationStatus};
-use crate::catalog::{CapacityType, Market};
+use crate::api::{AmiFamily, NodeClass, NodeClassSpec, ReservationStatus, Switch};
+use crate::catalog::{CapacityType, InstanceType, Market};
 use crate::labels::{Labels, Symbol};
 use crate::names;
 use crate::price::Price;
@@ -125,17 +124,16 @@ impl Offerings {
             per_node_cost: per_node_cost::of_volumes(inputs.class, &inputs.market.region) + inputs.sizing.fixed_cost,
             ..Self::default()
         };
-        for kind in inputs.market.types.iter().filter(|kind| fitness::suits(kind, inputs.class, inputs.placement_group))
-        {
+        for kind in inputs.market.types.iter().filter(|kind| suits(kind, inputs.class, inputs.placement_group)) {
             let labels = kind.labels_with(family);
             let Some(image) = images::for_type(inputs.images, &labels) else { continue };
             let (capacity, allocatable) = sizes.of(kind, image);
             let own: Vec<_> =
-                places.iter().filter_map(|place| place.offering(kind, (all.types.len(), &labels), inputs)).collect();
+                places.iter().filter_map(|place| place.offering(kind, all.types.len(), &labels, inputs)).collect();
             let mut node =
                 NodeType { name: (&kind.name).into(), labels, capacity, allocatable, image_id: image.id.clone() };
-            let huge_pages =
-                inputs.overlay_set.extend(&mut node, &Vec::from_iter(own.iter().map(|offering| &offering.labels)));
+            let place_labels = Vec::from_iter(own.iter().map(|offering| &offering.labels));
+            let huge_pages = inputs.overlay_set.extend(&mut node, &place_labels);
             if huge_pages > 0 {
                 // A size that a kubelet has reported already excludes huge pages, so they are subtracted from the
                 // estimate.
@@ -297,4 +295,21 @@ impl Offerings {
             overlay_set,
         })
     }
+}
+
+/// Whether the type supports the class's image family, network interfaces, CPU options and placement group.
+fn suits(kind: &InstanceType, class: &NodeClassSpec, group: Option<&PlacementGroup>) -> bool {
+    let has_slot = |card: i32, device: i32| {
+        let slots = if card == 0 { Some(&kind.interfaces) } else { kind.other_cards.get(card as usize - 1) };
+        slots.is_some_and(|slots| i64::from(device) < i64::from(*slots)) && !kind.lacks_ena
+    };
+    let nests =
+        class.cpu_options.as_ref().is_some_and(|options| options.nested_virtualization == Some(Switch::Enabled));
+    // AL2023 does not boot on the first Graviton.
+    (class.family() != AmiFamily::AL2023 || kind.family() != "a1")
+        && class.network_interfaces.iter().flatten().all(|own| has_slot(own.network_card_index, own.device_index))
+        && class.efa_only_interfaces().count() <= kind.efa_interfaces as usize
+        && (!nests || kind.nests_machines)
+        && (class.connection_tracking.is_none() || kind.hypervisor.as_deref() != Some("xen"))
+        && group.is_none_or(|group| !kind.barred_placements.contains(&group.strategy))
 }

@@ -148,11 +148,7 @@ pub struct OverlaySet {
 }
 
 impl OverlaySet {
-    fn applying<'a>(
-        &'a self,
-        kind: &'a Labels,
-        place: &'a Labels,
-    ) -> impl DoubleEndedIterator<Item = &'a Arc<Overlay>> {
+    fn applying<'a>(&'a self, kind: &'a Labels, place: &'a Labels) -> impl Iterator<Item = &'a Arc<Overlay>> {
         let is_met =
             move |(key, wanted): (&Symbol, &Requirement)| wanted.allows(place.get(key).or_else(|| kind.get(key)));
         self.overlays.iter().filter(move |overlay| overlay.requirements.on_offering_labels().all(is_met))

@@ -1,6 +1,7 @@
 //! What a node's own EBS volumes cost.
 //!
-//! The rates are us-east-1's, for a month. They only weigh few large nodes against many small ones, so they serve every region.
+//! The rates are us-east-1's, for a month. They only weigh few large nodes against many small ones, so they serve
+//! every region.
 
 use crate::api::{Ebs, NodeClassSpec, VolumeType};
 use crate::catalog::estimate;

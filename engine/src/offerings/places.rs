@@ -65,12 +65,7 @@ impl Place {
         all
     }
 
-    pub fn offering(
-        &self,
-        kind: &InstanceType,
-        (type_at, labels): (usize, &Labels),
-        inputs: &Inputs<'_>,
-    ) -> Option<Offering> {
+    pub fn offering(&self, kind: &InstanceType, type_at: usize, labels: &Labels, inputs: &Inputs) -> Option<Offering> {
         if self.only_for.as_ref().is_some_and(|only| *only != kind.name) {
             return None;
         }
@@ -89,12 +84,9 @@ impl Place {
 
 fn group_pins(group: Option<&PlacementGroup>) -> Vec<Labels> {
     let own: Labels = group.map(|group| (names::PLACEMENT_GROUP, &group.id)).into_iter().collect();
-    match group.filter(|group| group.strategy == PlacementStrategy::Partition && group.partitions > 0) {
-        Some(group) => {
-            (1..=group.partitions).map(|number| own.with([(names::PARTITION, number.to_string())])).collect()
-        }
-        None => vec![own],
-    }
+    let partitioned = group.filter(|group| group.strategy == PlacementStrategy::Partition && group.partitions > 0);
+    let Some(group) = partitioned else { return vec![own] };
+    (1..=group.partitions).map(|number| own.with([(names::PARTITION, number.to_string())])).collect()
 }
 
 fn reservation_pins(reservation: &ReservationStatus) -> Labels {

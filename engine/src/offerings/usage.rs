@@ -37,9 +37,8 @@ impl Snapshot {
                 let types = offerings.map(|offerings| claim.possible_types(offerings)).unwrap_or_default();
                 usage.add_node(types.iter().fold(Resources::default(), |most, kind| most.each_max(&kind.capacity)));
             } else if !claim.is_deleting() {
-                usage.add_node(
-                    self.node_of(claim).map_or(claim.capacity, |node| node.capacity.each_max(&claim.capacity)),
-                );
+                let reported = self.node_of(claim).map_or(claim.capacity, |node| node.capacity);
+                usage.add_node(reported.each_max(&claim.capacity));
             }
         }
         self.unclaimed_nodes_of(pool).for_each(|node| usage.add_node(node.capacity));

@@ -18,11 +18,8 @@ pub fn check_class(class: &NodeClass) -> Result<(), FieldError> {
 }
 
 fn check_identity(spec: &NodeClassSpec) -> Result<(), FieldError> {
-    ensure(
-        spec.role.is_some() != spec.instance_profile.is_some(),
-        "role",
-        "set exactly one of role and instanceProfile",
-    )?;
+    let has_one = spec.role.is_some() != spec.instance_profile.is_some();
+    ensure(has_one, "role", "set exactly one of role and instanceProfile")?;
     ensure(spec.role.as_deref() != Some(""), "role", "must not be empty")?;
     ensure(spec.instance_profile.as_deref() != Some(""), "instanceProfile", "must not be empty")?;
     for key in spec.tags.keys() {
@@ -133,9 +130,8 @@ fn check_network(spec: &NodeClassSpec) -> Result<(), FieldError> {
     let blank = spec.connection_tracking == Some(ConnectionTracking::default());
     ensure(!blank, "connectionTracking", "needs at least one timeout")?;
     let interfaces = spec.network_interfaces.as_deref().unwrap_or_default();
-    let has_primary = interfaces
-        .iter()
-        .any(|nic| (nic.network_card_index, nic.device_index, nic.interface_type) == (0, 0, InterfaceType::Interface));
+    let mut ordinary = interfaces.iter().filter(|nic| nic.interface_type == InterfaceType::Interface);
+    let has_primary = ordinary.any(|nic| nic.network_card_index == 0 && nic.device_index == 0);
     let problem = "device 0 of card 0 must be listed, with the type interface";
     ensure(interfaces.is_empty() || has_primary, "networkInterfaces", problem)?;
     let (mut slots, mut efa_cards) = (BTreeSet::new(), BTreeSet::new());
@@ -163,23 +159,21 @@ fn check_kubelet(kubelet: &Kubelet) -> Result<(), FieldError> {
             let field = format!("kubelet.{field}.{key}");
             ensure(known.contains(&key.as_str()), &field, format!("keys must be among {}", known.join(", ")))?;
             ensure(!value.starts_with('-'), &field, "must not be negative")?;
-            let problem = match value.strip_suffix('%') {
-                _ if field.contains("GracePeriod") => duration::parse(value).err().map(|error| error.to_string()),
-                Some(percent) if field.contains("eviction") => {
-                    (!percent.parse().is_ok_and(|percent: f64| (0.0..=100.0).contains(&percent)))
-                        .then(|| "must be from 0% to 100%".to_owned())
-                }
-                _ => quantity::parse(value, 3).err().map(|error| error.to_string()),
-            };
-            problem.map_or(Ok(()), |problem| Err(FieldError::new(&field, problem)))?;
+            if field.contains("GracePeriod") {
+                duration::parse(value).map_err(|error| FieldError::new(&field, error))?;
+            } else if let Some(percent) = value.strip_suffix('%')
+                && field.contains("eviction")
+            {
+                let is_share = percent.parse().is_ok_and(|percent: f64| (0.0..=100.0).contains(&percent));
+                ensure(is_share, &field, "must be from 0% to 100%")?;
+            } else {
+                quantity::parse(value, 3).map_err(|error| FieldError::new(&field, error))?;
+            }
         }
     }
     for (at, address) in kubelet.cluster_dns.iter().flatten().enumerate() {
-        ensure(
-            address.parse::<std::net::IpAddr>().is_ok(),
-            format_args!("kubelet.clusterDNS[{at}]"),
-            "must be an IP address",
-        )?;
+        let is_address = address.parse::<std::net::IpAddr>().is_ok();
+        ensure(is_address, format_args!("kubelet.clusterDNS[{at}]"), "must be an IP address")?;
     }
     let paired = keys(&kubelet.eviction_soft).eq(keys(&kubelet.eviction_soft_grace_period));
     ensure(paired, "kubelet.evictionSoft", "must have the same signals as evictionSoftGracePeriod")?;

@@ -1,4 +1,7 @@
 //! Validation of pools and classes: what the API server would check, and what it cannot.
+//!
+//! The checks are in Rust, and do not run the CRDs' CEL rules with kube-cel. A CEL rule fails at the field that holds
+//! the rule, not at the item at fault, and many of these checks go beyond the CRDs'.
 
 mod class;
 mod pool;

@@ -16,11 +16,8 @@ pub fn check_pool(pool: &NodePool) -> Result<(), FieldError> {
     ensure(is_label_value(pool.name()), "metadata.name", "must be a label value of at most 63 characters")?;
     if spec.replicas.is_some() {
         ensure(spec.weight.is_none(), "spec.weight", "a pool with replicas cannot have a weight")?;
-        ensure(
-            spec.limits.keys().all(|key| key == "nodes"),
-            "spec.limits",
-            "a pool with replicas can limit only nodes",
-        )?;
+        let only_nodes = spec.limits.keys().all(|key| key == "nodes");
+        ensure(only_nodes, "spec.limits", "a pool with replicas can limit only nodes")?;
     }
     for key in spec.template.metadata.labels.keys() {
         check_key(key, &format!("spec.template.metadata.labels.{key}"))?;
@@ -44,11 +41,8 @@ fn check_template(template: &TemplateSpec) -> Result<(), FieldError> {
         for (at, taint) in taints.iter().enumerate() {
             let field = format!("{list}[{at}]");
             ensure(is_key(&taint.key), format_args!("{field}.key"), "is not a valid key")?;
-            ensure(
-                taint.value.as_deref().is_none_or(is_label_value),
-                format_args!("{field}.value"),
-                "is not a valid value",
-            )?;
+            let is_value = taint.value.as_deref().is_none_or(is_label_value);
+            ensure(is_value, format_args!("{field}.value"), "is not a valid value")?;
             ensure(slots.insert((&taint.key, taint.effect)), field, "repeats the key and effect of another taint")?;
         }
     }

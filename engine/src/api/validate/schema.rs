@@ -61,10 +61,10 @@ fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), FieldError
         }
         Value::Array(items) => {
             within(items.len() as i64, "minItems", "maxItems", "its number of items must be")?;
-            items
-                .iter_mut()
-                .enumerate()
-                .try_for_each(|(at, item)| check(item, &schema["items"], &format!("{path}[{at}]")))
+            for (at, item) in items.iter_mut().enumerate() {
+                check(item, &schema["items"], &format!("{path}[{at}]"))?;
+            }
+            Ok(())
         }
         Value::Object(fields) => {
             within(fields.len() as i64, "minProperties", "maxProperties", "its number of keys must be")?;
@@ -80,19 +80,17 @@ fn check_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str) -> 
         let path = format!("{path}.{name}");
         let inner = match schema["properties"].as_object() {
             None => &schema["additionalProperties"],
-            Some(known) => known.get(name).ok_or_else(|| {
-                let known: Vec<_> = known.keys().map(String::as_str).collect();
-                let stem = |name: &str| name.trim_end_matches('s').to_lowercase();
-                FieldError::new(
-                    &path,
-                    match known.iter().find(|own| stem(own) == stem(name)) {
-                        Some(meant) => format!("unknown field; did you mean {meant}?"),
-                        None => format!("unknown field; the fields here are {}", known.join(", ")),
-                    },
-                )
-            })?,
+            Some(known) => known.get(name).ok_or_else(|| FieldError::new(&path, unknown_field(name, known)))?,
         };
         check(value, inner, &path)?;
     }
     Ok(())
+}
+
+fn unknown_field(name: &str, known: &Map<String, Value>) -> String {
+    let stem = |name: &str| name.trim_end_matches('s').to_lowercase();
+    match known.keys().find(|own| stem(own) == stem(name)) {
+        Some(meant) => format!("unknown field; did you mean {meant}?"),
+        None => format!("unknown field; the fields here are {}", Vec::from_iter(known.keys().cloned()).join(", ")),
+    }
 }
