@@ -79,6 +79,11 @@ impl Demand {
         demand
     }
 
+    /// Orders pods by size, in which devices count before all else.
+    pub(crate) fn sort_key(&self) -> impl Ord + use<> {
+        (Resource::DEVICES.map(|device| self.requests[device]), self.requests)
+    }
+
     /// Whether no real pod will come for it.
     pub fn is_virtual(&self) -> bool {
         self.priority == PodClass::VIRTUAL_PRIORITY

@@ -36,7 +36,6 @@ impl Claim {
 }
 
 impl NodeMismatch {
-    /// What mismatches the node holds.
     pub fn find(snapshot: &Snapshot, claim: &Claim, node: &Node) -> Vec<Self> {
         // A taint on a node that has served was put there afterwards, and says nothing about the next node.
         let has_served = snapshot.bound_pods(&node.name).is_some_and(|bound_pods| {
@@ -86,11 +85,9 @@ impl NodeMismatch {
             Self::Taint(taint) => Arc::make_mut(&mut bidder.pool).taints.push(taint.clone()),
             Self::Smaller => {}
             Self::Overhead(requests) => {
-                bidder.daemons.push(Arc::new(Daemon {
-                    id: NamespacedName::default(),
-                    labels: Labels::default(),
-                    class: PodClass::everywhere(*requests),
-                }));
+                let class = PodClass::everywhere(*requests);
+                let daemon = Daemon { id: NamespacedName::default(), labels: Labels::default(), class };
+                bidder.daemons.push(Arc::new(daemon));
             }
         }
     }

@@ -23,7 +23,7 @@ const MOST_STATIC_NODES: usize = 20_000;
 
 #[derive(Clone)]
 pub struct Planner {
-    offerings: OfferingsByClass,
+    context: PlacementContext,
     pub overlays: Overlays,
     /// Each pool's bidder, or why it has none.
     bidders: BTreeMap<Symbol, Result<Bidder, RefusalReason>>,
@@ -70,7 +70,10 @@ impl Planner {
             let supply = supply_of(entry).map_err(|why| RefusalReason::PoolNotReady { pool: name.clone(), why });
             (name.clone(), bidder_of(name, supply))
         });
-        Self { bidders: bidders.collect(), offerings: by_class, overlays }
+        let bidders = bidders.collect();
+        let extensions = overlays.extensions.clone();
+        let context = PlacementContext { offerings: by_class, extensions, ..PlacementContext::default() };
+        Self { context, overlays, bidders }
     }
 
     /// Why each pool that can launch nothing cannot.
@@ -83,19 +86,15 @@ impl Planner {
     }
 
     fn headroom(&self, snapshot: &Snapshot, policy: &Policy) -> Headroom {
-        policy.headroom.less(&snapshot.total_usage(|class| self.offerings.0.get(&(class.clone(), None)).cloned()))
+        let offerings = &self.context.offerings.0;
+        policy.headroom.less(&snapshot.total_usage(|class| offerings.get(&(class.clone(), None)).cloned()))
     }
 
     /// One demand for a node that holds all the pods, if any node could.
     fn demand_of(&self, snapshot: &Snapshot, pods: &[Arc<Pod>]) -> Option<Demand> {
-        let (offerings, extensions) = (self.offerings.clone(), self.overlays.extensions.clone());
-        let batch =
-            Batch::unplaced(snapshot, pods, &PlacementContext { offerings, extensions, ..PlacementContext::default() });
-        let whole = batch.classes.iter().map(PendingClass::demand).map(|own| Demand {
-            requests: own.requests.times(own.count),
-            count: 1,
-            ..own
-        });
+        let batch = Batch::unplaced(snapshot, pods, &self.context);
+        let as_one = |own: Demand| Demand { requests: own.requests.times(own.count), count: 1, ..own };
+        let whole = batch.classes.iter().map(PendingClass::demand).map(as_one);
         whole.reduce(|all, own| Demand {
             requests: all.requests + own.requests,
             placement: ArcIntern::new(all.placement.within(&own.placement.terms)),
@@ -130,12 +129,7 @@ impl Planner {
         policy.headroom = self.headroom(snapshot, &policy);
         let mut snapshot = snapshot.clone();
         let mut fixed = self.fill_static_pools(&mut snapshot, &mut policy);
-        let context = PlacementContext {
-            now,
-            offerings: self.offerings,
-            extensions: self.overlays.extensions,
-            ..PlacementContext::default()
-        };
+        let context = PlacementContext { now, ..self.context };
         let batch = Batch::new(&snapshot, &Vec::from_iter(snapshot.homeless(now).cloned()), &context);
         let mut auction = Auction::new(batch, &snapshot, policy);
         let demands = auction.demands();

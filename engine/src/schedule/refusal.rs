@@ -171,7 +171,7 @@ fn shortened(reason: String) -> String {
     if reason.len() <= 2 * KEPT_AT_EACH_END {
         return reason;
     }
-    let (head, tail) =
-        (reason.floor_char_boundary(KEPT_AT_EACH_END), reason.ceil_char_boundary(reason.len() - KEPT_AT_EACH_END));
+    let head = reason.floor_char_boundary(KEPT_AT_EACH_END);
+    let tail = reason.ceil_char_boundary(reason.len() - KEPT_AT_EACH_END);
     format!("{}…{}", &reason[..head], &reason[tail..])
 }

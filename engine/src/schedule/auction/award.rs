@@ -31,7 +31,7 @@ pub struct Award {
     /// By demand.
     pub(super) classes: Vec<ClassId>,
     /// Whether its nodes must become hosts, since other pods or the topology counts may need them.
-    pub(super) has_sequel: bool,
+    pub(super) needs_hosts: bool,
 }
 
 /// By pool, each demand that it has won, with its class.
@@ -39,15 +39,15 @@ type Winnings = BTreeMap<Symbol, Vec<(ClassId, Demand)>>;
 
 impl Auction {
     /// The best bid so far for a class: by weight, then by price.
-    pub(super) fn leader(&self, class: ClassId) -> Option<(&Symbol, &Participant)> {
+    pub(super) fn winner(&self, class: ClassId) -> Option<(&Symbol, &Participant)> {
         let strategy = if self.classes[class].is_leftover { &Strategy::Alone } else { &self.strategy };
-        self.leader_by(strategy, class)
+        self.winner_by(strategy, class)
     }
 
-    pub(super) fn leader_by(&self, strategy: &Strategy, class: ClassId) -> Option<(&Symbol, &Participant)> {
+    pub(super) fn winner_by(&self, strategy: &Strategy, class: ClassId) -> Option<(&Symbol, &Participant)> {
         let mut best: Option<(_, &Symbol, &Participant)> = None;
         for (name, participant) in &self.participants {
-            let may_win = best.is_none_or(|(.., leader)| participant.weight() >= leader.weight());
+            let may_win = best.is_none_or(|(.., winner)| participant.weight() >= winner.weight());
             if may_win && let Some(quote) = participant.quote(class) {
                 let rank = strategy.rank(name, participant, quote);
                 best = best.filter(|(held, ..)| *held <= rank).or(Some((rank, name, participant)));
@@ -57,14 +57,14 @@ impl Auction {
     }
 
     pub(super) fn is_contested(&self, class: ClassId) -> bool {
-        let winner = LazyCell::new(|| self.leader(class).map(|(_, participant)| participant.weight()));
+        let winner = LazyCell::new(|| self.winner(class).map(|(_, participant)| participant.weight()));
         self.participants.values().any(|participant| {
             matches!(participant.state, BidState::Awaited | BidState::Late)
                 && participant.could_outbid(&self.classes[class], *winner)
         })
     }
 
-    fn is_up(&self, class: ClassId) -> bool {
+    fn is_awardable(&self, class: ClassId) -> bool {
         self.stages[class] == Stage::Open && !self.classes[class].pods.is_empty() && !self.is_contested(class)
     }
 
@@ -85,14 +85,14 @@ impl Auction {
         if std::mem::take(&mut self.may_fill) {
             self.fill_hosts();
         }
-        let may_buy = |class: &ClassId| self.is_up(*class) && self.classes[*class].may_buy(&self.cluster.topology);
-        let up = Vec::from_iter(self.classes.indices().filter(may_buy));
+        let may_buy = |at: &ClassId| self.is_awardable(*at) && self.classes[*at].may_buy(&self.cluster.topology);
+        let ready = Vec::from_iter(self.classes.indices().filter(may_buy));
         let (pool, won) = match self.is_rationed {
-            false => self.choose(self.winnings(&up))?,
+            false => self.choose(self.winnings(&ready))?,
             true if self.participants.values().any(|participant| participant.packing.is_some()) => return None,
             true => {
                 let mut tiers = BTreeMap::<_, Vec<ClassId>>::new();
-                for class in up {
+                for class in ready {
                     tiers.entry(Reverse(self.classes[class].shape.priority)).or_default().push(class);
                 }
                 tiers.values().find_map(|tier| self.choose(self.winnings(tier)))?
@@ -100,13 +100,14 @@ impl Auction {
         };
         let (classes, demands): (Vec<_>, Vec<_>) = won.into_iter().unzip();
         classes.iter().for_each(|class| self.stages[*class] = Stage::Awarded);
-        let is_tied = demands.iter().any(|demand| !demand.turns.is_empty());
+        let has_turns = demands.iter().any(|demand| !demand.turns.is_empty());
         let is_whole = demands.iter().map(|demand| demand.count as usize).sum::<usize>() == self.pods_left();
         let examples =
             classes.iter().map(|class| self.classes[*class].pods.front().map(|pod| pod.id.clone())).collect();
         let participant = self.participants.get_mut(&pool)?;
         participant.packing = Some(classes.clone());
-        Some(Award { pool, demands, examples, classes, has_sequel: !is_whole || is_tied || participant.is_limited() })
+        let needs_hosts = !is_whole || has_turns || participant.is_limited();
+        Some(Award { pool, demands, examples, classes, needs_hosts })
     }
 
     pub(super) fn note_launchable(&mut self) {
@@ -114,7 +115,7 @@ impl Auction {
         let waiting = Vec::from_iter(self.classes.indices().filter(|at| !self.classes[*at].pods.is_empty()));
         let may_buy = |at: &ClassId| self.classes[*at].may_buy(&self.cluster.topology);
         // A pod with affinity by host name is bought no node. Once no other will be either, its spread gets no more domains.
-        let may_grow = waiting.iter().any(|at| may_buy(at) && (self.leader(*at).is_some() || self.is_contested(*at)));
+        let may_grow = waiting.iter().any(|at| may_buy(at) && (self.winner(*at).is_some() || self.is_contested(*at)));
         for at in Vec::from_iter(waiting.into_iter().filter(|at| may_grow || may_buy(at))) {
             for choice in self.domain_choices(at) {
                 self.cluster.topology.add_launchable(&self.classes[at].membership, &choice.profile);
@@ -126,20 +127,19 @@ impl Auction {
     fn fill_hosts(&mut self) {
         self.note_launchable();
         let awaits_counts = self.awaits_counts();
+        let topology = &self.cluster.topology;
         // By class: the least weight of a purchase that it may share, and whether older hosts may have opened to it.
         let sharing = |at: ClassId| {
             let class = &self.classes[at];
-            if !self.is_up(at) {
+            if !self.is_awardable(at) {
                 return None;
             }
-            let weight = match self.leader(at) {
-                Some((_, leader)) if class.may_buy(&self.cluster.topology) && !class.is_topological() => {
-                    leader.weight()
-                }
+            let weight = match self.winner(at) {
+                Some((_, winner)) if class.may_buy(topology) && !class.is_topological() => winner.weight(),
                 _ => i32::MIN,
             };
             // A group with affinity to itself starts on the node that is bought for it, where all of it has room.
-            let awaits_seed = class.may_seed(&self.cluster.topology) && self.leader(at).is_some();
+            let awaits_seed = class.may_seed(topology) && self.winner(at).is_some();
             let must_wait = class.is_bundled() || awaits_seed || (awaits_counts && class.is_topological());
             (!must_wait).then_some((weight, !class.membership.checks.is_empty()))
         };
@@ -188,7 +188,7 @@ impl Auction {
     fn winnings(&self, classes: &[ClassId]) -> Winnings {
         let (mut won, mut topological) = (Winnings::new(), Vec::new());
         for &class in classes {
-            match self.leader(class) {
+            match self.winner(class) {
                 Some(_) if self.classes[class].is_topological() => topological.push(class),
                 Some((pool, _)) => won.entry(pool.clone()).or_default().push((class, self.classes[class].demand())),
                 None => {}
@@ -251,17 +251,15 @@ impl Auction {
         let at_risk: Vec<_> = self.participants.iter().filter_map(at_risk).collect();
         winnings.retain(|pool, won| {
             let participant = &self.participants[pool];
-            let others = at_risk
-                .iter()
-                .filter(|(other, _)| other != pool && participant.is_limited())
-                .flat_map(|(_, classes)| classes);
-            let bar = others.filter(|class| participant.quote(**class).is_some()).map(|class| priority(*class)).max();
+            let others = at_risk.iter().filter(|(other, _)| other != pool && participant.is_limited());
+            let theirs = others.flat_map(|(_, classes)| classes);
+            let bar = theirs.filter(|class| participant.quote(**class).is_some()).map(|class| priority(*class)).max();
             won.retain(|(class, _)| bar.is_none_or(|bar| priority(*class) >= bar));
             participant.packing.is_none() && !won.is_empty()
         });
         winnings.into_iter().min_by_key(|(pool, won)| {
-            let (participant, first_turn) =
-                (&self.participants[pool], won.iter().filter_map(|(_, demand)| demand.turns.first().copied()).min());
+            let participant = &self.participants[pool];
+            let first_turn = won.iter().filter_map(|(_, demand)| demand.turns.first().copied()).min();
             let price: Price = won.iter().filter_map(|(class, _)| Some(participant.quote(*class)?.price)).sum();
             // A pool with limits goes first: if it falls short, the domains of the other pools must not be ahead of it
             // in a spread.

@@ -22,6 +22,9 @@ use crate::schedule::topology::{HostCounters, TopologyCounts};
 /// A larger group is left to several nodes, rather than decide the size of one.
 const MOST_IN_ONE_BUNDLE: u32 = 16;
 
+/// By pool.
+type Workspaces<'a> = BTreeMap<&'a Symbol, Workspace<'a>>;
+
 /// Followers of one class, with the domains that a rule wider than a host has given them.
 #[derive(Clone)]
 pub(super) struct Member {
@@ -46,7 +49,7 @@ pub(super) struct Bundle {
 pub(super) struct Bundler<'a> {
     classes: &'a PendingClasses,
     topology: &'a TopologyCounts,
-    pools: BTreeMap<&'a Symbol, Workspace<'a>>,
+    pools: Workspaces<'a>,
     bundles: Vec<Bundle>,
     /// By class that leads bundles, the pool that has the best bid for it.
     winners: BTreeMap<ClassId, &'a Symbol>,
@@ -61,11 +64,7 @@ pub(super) struct Bundler<'a> {
 }
 
 impl<'a> Bundler<'a> {
-    pub fn new(
-        classes: &'a PendingClasses,
-        topology: &'a TopologyCounts,
-        pools: BTreeMap<&'a Symbol, Workspace<'a>>,
-    ) -> Self {
+    pub fn new(classes: &'a PendingClasses, topology: &'a TopologyCounts, pools: Workspaces<'a>) -> Self {
         let mut counted = BTreeMap::<_, Vec<_>>::new();
         for (at, class) in classes.iter_enumerated() {
             class.membership.counted_in.iter().for_each(|group| counted.entry(*group).or_default().push(at));
@@ -205,20 +204,19 @@ impl<'a> Bundler<'a> {
         let mut components = Vec::from_iter(components.into_values());
         // With only one class of followers, it does not matter which of them goes beside which partner.
         let has_rivals = components.iter().map(|component| component.followers.len()).sum::<usize>() > 1;
-        let mut numbers = Vec::new();
+        // Each group that must have its nodes to itself gets a number. The others share the number zero.
+        let mut numbers = vec![0; components.len()];
         let mut isolated = 0;
-        for component in &mut components {
-            let mut number = 0;
-            if has_rivals && component.can_stray(self.classes) {
-                match self.as_one(component) {
-                    Some(whole) => component.bundles = vec![whole],
-                    None => {
-                        isolated += 1;
-                        number = isolated;
-                    }
-                }
+        for (component, number) in components.iter_mut().zip(&mut numbers) {
+            if !has_rivals || !component.can_stray(self.classes) {
+                continue;
             }
-            numbers.push(number);
+            if let Some(whole) = self.as_one(component) {
+                component.bundles = vec![whole];
+            } else {
+                isolated += 1;
+                *number = isolated;
+            }
         }
         if components.len() > 1 {
             for (component, number) in components.iter_mut().zip(numbers) {
@@ -251,13 +249,11 @@ impl<'a> Bundler<'a> {
             return None;
         }
         counts.entry(leader).and_modify(|count| *count -= 1);
-        let member = |(class, count): (ClassId, u32)| Member {
-            class,
-            demand: Demand { count, ..self.classes[class].shape.clone() },
-        };
+        let demand = |class: ClassId, count| Demand { count, ..self.classes[class].shape.clone() };
+        let member = |(class, count)| Member { class, demand: demand(class, count) };
         let mut members = Vec::from_iter(counts.into_iter().filter(|(_, count)| *count > 0).map(member));
         members.sort_by_key(|member| component.followers.iter().position(|follower| *follower == member.class));
-        let alone = Demand { count: 1, ..self.classes[leader].shape.clone() };
+        let alone = demand(leader, 1);
         let unit = members.iter().fold(alone, |unit, member| unit.with(&member.demand, member.demand.count));
         let pool = self.pools.get_mut(winner)?;
         let mut apart = Price::default();

@@ -15,7 +15,6 @@ use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, HostId};
 use crate::schedule::placement::domain_assignment::{self, DomainAssignment, DomainChoice, Target};
 use crate::schedule::placement::pending_class::{Followers, PendingClass};
-use crate::schedule::topology::Check;
 
 impl Auction {
     /// Gives the classes that have just been opened the followers that wait for them.
@@ -51,7 +50,7 @@ impl Auction {
         let mut seeds = BTreeMap::new();
         for &at in fresh.iter().filter(|at| !self.classes[**at].pods.is_empty()) {
             let class = &self.classes[at];
-            let Some((winner, _)) = self.leader(at) else { continue };
+            let Some((winner, _)) = self.winner(at) else { continue };
             if class.may_buy(topology) {
                 bundler.add_leaders(at, class.count(), winner);
             } else if class.may_seed(topology) {
@@ -76,10 +75,8 @@ impl Auction {
     /// The pods without a place that those of the class could share a host with.
     fn waiting_partners(&self, class: &PendingClass) -> impl Iterator<Item = &PendingClass> {
         let group = class.host_partners(&self.cluster.topology);
-        let classes = group
-            .into_iter()
-            .flat_map(|group| self.classes.iter().filter(move |other| other.membership.counts_in(group)));
-        classes.filter(|other| !other.pods.is_empty())
+        let counted_in = move |group| self.classes.iter().filter(move |other| other.membership.counts_in(group));
+        group.into_iter().flat_map(counted_in).filter(|other| !other.pods.is_empty())
     }
 
     /// A follower gets a new node only where one of its waiting partners may go.
@@ -97,7 +94,7 @@ impl Auction {
         let class = &self.classes[at];
         let whole = Demand { count: class.count(), ..class.shape.clone() };
         let mut alone = class.clone();
-        alone.membership.checks.retain(|check| !matches!(check, Check::Join(_)));
+        alone.membership.checks.retain(|check| !check.is_join());
         if !class.is_topological() || alone.membership.checks.is_empty() {
             return vec![whole];
         }
@@ -109,10 +106,9 @@ impl Auction {
             domain_choices.truncate(partners);
             counts = self.count_by_domain(&alone, domain_choices);
         }
-        let pinned = |(labels, count)| Demand {
-            count,
-            placement: ArcIntern::new(whole.placement.pinned(&whole.keys, &labels)),
-            ..whole.clone()
+        let pinned = |(labels, count)| {
+            let placement = ArcIntern::new(whole.placement.pinned(&whole.keys, &labels));
+            Demand { count, placement, ..whole.clone() }
         };
         counts.into_iter().map(pinned).collect()
     }
@@ -146,9 +142,8 @@ impl Auction {
     /// Lets the class and what is left of its followers look for places by themselves.
     pub(super) fn release_followers(&mut self, leader: ClassId) {
         self.classes[leader].isolation = Default::default();
-        for class in
-            std::mem::take(&mut self.classes[leader].followers).into_iter().filter_map(|followers| followers.class)
-        {
+        let followers = std::mem::take(&mut self.classes[leader].followers);
+        for class in followers.into_iter().filter_map(|followers| followers.class) {
             self.stages[class] = Stage::Open;
         }
         self.may_fill = true;
@@ -159,10 +154,10 @@ impl Auction {
         if self.participants.values().any(|participant| participant.packing.is_some()) {
             return false;
         }
-        let is_burdened = |at: &ClassId| self.classes[*at].is_bundled() && !self.is_contested(*at);
-        let burdened = Vec::from_iter(self.classes.indices().filter(is_burdened));
-        burdened.iter().for_each(|at| self.release_followers(*at));
-        !burdened.is_empty()
+        let is_unserved = |at: &ClassId| self.classes[*at].is_bundled() && !self.is_contested(*at);
+        let unserved = Vec::from_iter(self.classes.indices().filter(is_unserved));
+        unserved.iter().for_each(|at| self.release_followers(*at));
+        !unserved.is_empty()
     }
 
     /// A class with so many of this one's pods, which is this one if it has no more.

@@ -17,9 +17,9 @@ fn fill(purchase: &Purchase) -> f64 {
 }
 
 impl Auction {
-    /// Whether several pools of the leader's weight have bid for the class.
+    /// Whether several pools of the winner's weight have bid for the class.
     pub(super) fn is_tied(&self, class: ClassId) -> bool {
-        let weight = self.leader(class).map(|(_, participant)| participant.weight());
+        let weight = self.winner(class).map(|(_, participant)| participant.weight());
         let bidders = self.participants.values().filter(|participant| participant.quote(class).is_some());
         bidders.filter(|participant| Some(participant.weight()) == weight).nth(1).is_some()
     }

@@ -94,10 +94,10 @@ impl Auction {
     /// Opens an auction in which every pool of the snapshot is awaited.
     pub fn new(batch: Batch, snapshot: &Snapshot, policy: Policy) -> Self {
         let demands: Arc<[_]> = batch.classes.iter().map(PendingClass::demand).collect();
-        let participants = snapshot
-            .pools
-            .iter()
-            .map(|(name, entry)| (name.clone(), Participant::new(entry.parsed.clone().ok(), demands.clone())));
+        let participants = snapshot.pools.iter().map(|(name, entry)| {
+            let pool = entry.parsed.clone().ok();
+            (name.clone(), Participant { pool, state: BidState::Awaited, quoted: demands.clone(), packing: None })
+        });
         Self {
             stages: vec![Stage::Waiting; batch.classes.len()].into(),
             classes: batch.classes,
@@ -178,8 +178,8 @@ impl Auction {
         }
         for &class in &award.classes {
             // If no pool can serve a class together with its followers, it tries again without them.
-            if self.classes[class].is_bundled() && (self.classes[class].pods.is_empty() || self.leader(class).is_none())
-            {
+            let own = &self.classes[class];
+            if own.is_bundled() && (own.pods.is_empty() || self.winner(class).is_none()) {
                 self.release_followers(class);
             }
         }
@@ -188,7 +188,7 @@ impl Auction {
 
     /// Makes a purchase a host like any other, for the pods that are still to be placed.
     fn add_host(&mut self, award: &Award, node: &NewNode) {
-        if !award.has_sequel {
+        if !award.needs_hosts {
             return;
         }
         let bid = self.participants.get(&award.pool).and_then(Participant::bid);
@@ -240,10 +240,10 @@ impl Auction {
             }
             // A preference becomes a rule only if a what-if run placed all the pods with it. If some are left over
             // after all, they are deferred, and the next batch decides anew.
-            let is_open = self.is_contested(at)
+            let is_deferred = self.is_contested(at)
                 || self.classes[at].has_required_preference
                 || self.stages[at] == Stage::Following;
-            let refusal = (!is_open).then(|| self.refusal(at));
+            let refusal = (!is_deferred).then(|| self.refusal(at));
             let pods = std::mem::take(&mut self.classes[at].pods);
             match refusal {
                 Some(refusal) => self.outcome.unschedulable.extend(pods.into_iter().map(|pod| (pod, refusal.clone()))),
@@ -265,7 +265,7 @@ impl Auction {
         let (filter, choices) = (topology.filter_for(&membership), self.domain_choices(at));
         let in_choices = choices.iter().filter_map(|choice| filter.violation(&choice.profile, None)).min();
         let violation = in_choices
-            .or_else(|| self.leader(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
+            .or_else(|| self.winner(at).and(class.host_partners(topology)).map(TopologyViolation::HasNoPartner));
         let conflict = violation.map(|violation| RefusalReason::Topology(topology.explain(violation, &membership)));
         let mut refusals = Vec::from_iter(conflict.map(Refusal::for_now));
         refusals.extend(self.participants.iter().filter_map(|(name, participant)| participant.refusal(name, at)));

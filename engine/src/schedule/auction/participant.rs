@@ -42,7 +42,7 @@ impl Strategy {
 
 #[derive(Clone)]
 pub(super) struct Participant {
-    pool: Option<Arc<Pool>>,
+    pub pool: Option<Arc<Pool>>,
     pub state: BidState,
     /// What its quotes are for.
     pub quoted: Arc<[Demand]>,
@@ -51,10 +51,6 @@ pub(super) struct Participant {
 }
 
 impl Participant {
-    pub fn new(pool: Option<Arc<Pool>>, quoted: Arc<[Demand]>) -> Self {
-        Self { pool, state: BidState::Awaited, quoted, packing: None }
-    }
-
     pub fn weight(&self) -> i32 {
         self.pool.as_ref().map_or(0, |pool| pool.weight)
     }

@@ -15,7 +15,7 @@ use crate::schedule::bidding::bidder::{Bid, Bidder};
 use crate::schedule::bidding::pool_offerings;
 use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, GroupId};
-use crate::schedule::topology::{Check, Purpose, Reach};
+use crate::schedule::topology::Reach;
 
 /// Allowing for a domain changes the purchases, which can bring yet another.
 const MOST_WHAT_IFS: usize = 3;
@@ -34,9 +34,8 @@ fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> 
         let Ok(custom) = pool_offerings::custom_requirements(pool, term) else { continue };
         let open = offerings.without(offerings.matching(&term.and(&pool.requirements)), &bidder.exclusions);
         if names::is_offering_label(key) {
-            found.extend(
-                open.ones().filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().into_iter().cloned(),
-            );
+            let values: BTreeSet<_> = open.ones().filter_map(|at| offerings.label(at, key)).collect();
+            found.extend(values.into_iter().cloned());
         } else if let Some(values) = custom.get(key)
             && !open.is_clear()
         {
@@ -49,10 +48,9 @@ fn domains_of(bidder: &Bidder, key: &Symbol, reach: &Reach) -> BTreeSet<Symbol> 
 impl Auction {
     /// The wide spreads that pods without a place must keep to.
     fn spreads(&self) -> BTreeSet<GroupId> {
-        let checks =
-            self.classes.iter().filter(|class| !class.pods.is_empty()).flat_map(|class| &class.membership.checks);
-        let spreads = checks.filter(|check| matches!(check, Check::Spread { .. })).flat_map(Check::groups).copied();
-        spreads.filter(|group| self.cluster.topology.groups.all[*group].wide_key().is_some()).collect()
+        let waiting = self.classes.iter().filter(|class| !class.pods.is_empty());
+        let spreads = waiting.flat_map(|class| class.membership.spreads());
+        spreads.filter(|group| self.cluster.topology.wide_key(*group).is_some()).collect()
     }
 
     pub(super) fn unwanted_domains(&mut self) -> UnwantedDomains {
@@ -62,8 +60,7 @@ impl Auction {
         }
         let (topology, mut known) = (&self.cluster.topology, BTreeMap::new());
         for at in spreads.into_iter().filter(|at| topology.has_launchable(*at)) {
-            let group = &topology.groups.all[at];
-            let (Some(key), Some(Purpose::Spread(reach))) = (group.wide_key(), group.purpose()) else { continue };
+            let Some((key, reach)) = topology.groups.all[at].wide_spread() else { continue };
             for (name, bid) in self.bids() {
                 let domains = known.entry((name, key, reach)).or_insert_with(|| domains_of(&bid.bidder, key, reach));
                 let foreign: Vec<_> = domains.iter().filter(|domain| !topology.knows(at, domain)).cloned().collect();
@@ -79,16 +76,14 @@ impl Auction {
     pub(super) fn avoid_domains(&mut self, classes: &[ClassId], unwanted_domains: &UnwantedDomains) {
         for &at in classes {
             let applicable = unwanted_domains.iter().filter(|(pool, _)| self.participants[*pool].quote(at).is_some());
+            let mut clear = Vec::from_iter(applicable.flat_map(|(_, clear)| clear.iter()));
             // A class that has rules of its own on a key needs every domain of it.
-            let clear = applicable
-                .flat_map(|(_, clear)| clear.iter())
-                .filter(|(key, _)| !self.classes[at].shape.keys.contains(key));
-            for (key, requirement) in Vec::from_iter(clear) {
-                let placement = ArcIntern::new(
-                    self.classes[at].shape.placement.within(&[Requirements::from_iter([(key, requirement)])]),
-                );
+            clear.retain(|(key, _)| !self.classes[at].shape.keys.contains(key));
+            for (key, requirement) in clear {
+                let term = Requirements::from_iter([(key, requirement)]);
+                let placement = ArcIntern::new(self.classes[at].shape.placement.within(&[term]));
                 let demand = [Demand { placement: placement.clone(), keys: Vec::new(), ..self.classes[at].demand() }];
-                let bid = self.leader(at).and_then(|(_, participant)| participant.bid());
+                let bid = self.winner(at).and_then(|(_, participant)| participant.bid());
                 if bid.is_some_and(|bid| bid.bidder.quotes(&demand)[0].is_ok()) {
                     self.classes[at].shape.placement = placement;
                 }

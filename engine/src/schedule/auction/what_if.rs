@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::participant::{Participant, Strategy};
 use super::spread_domains::UnwantedDomains;
 use super::{Auction, Purchase, Stage};
@@ -16,7 +18,6 @@ use crate::schedule::bidding::bidder::Bid;
 use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::placement::pending_class::{ClassPreference, PendingClass};
-use crate::schedule::topology::Check;
 
 /// The what-if runs for preferences, times the classes in each.
 const EFFORT: usize = 2_000;
@@ -114,10 +115,8 @@ impl Auction {
                 *self = narrowed;
                 return;
             }
-            classes.retain(|class| {
-                score.unplaced.get(&self.classes[*class].shape.key)
-                    <= free.unplaced.get(&self.classes[*class].shape.key)
-            });
+            let key_of = |class: &ClassId| &self.classes[*class].shape.key;
+            classes.retain(|class| score.unplaced.get(key_of(class)) <= free.unplaced.get(key_of(class)));
         }
     }
 
@@ -129,7 +128,7 @@ impl Auction {
     }
 
     pub(super) fn requote(&mut self) {
-        let demands: Arc<[Demand]> = self.demands();
+        let demands = self.demands();
         // The participants nearly always hold quotes for the same demands, which are then compared once.
         let mut compared: Option<(Arc<[Demand]>, Vec<ClassId>)> = None;
         for participant in self.participants.values_mut().filter(|participant| participant.bid().is_some()) {
@@ -138,9 +137,8 @@ impl Auction {
             let (_, changed) = compared.get_or_insert_with(|| {
                 // A demand that has only lost pods keeps its quote.
                 let is_quoted = |at: &ClassId| {
-                    quoted
-                        .get(at.index())
-                        .is_some_and(|old| *old == Demand { count: old.count, ..demands[at.index()].clone() })
+                    let Some(old) = quoted.get(at.index()) else { return false };
+                    *old == Demand { count: old.count, ..demands[at.index()].clone() }
                 };
                 (quoted.clone(), (0..demands.len()).map(ClassId::new).filter(|at| !is_quoted(at)).collect())
             });
@@ -196,17 +194,17 @@ impl Auction {
         if !may_differ || self.participants.len() < 2 {
             return Vec::new();
         }
-        let alone = Vec::from_iter(classes.iter().map(|class| self.leader_by(&Strategy::Alone, *class)));
+        let alone = Vec::from_iter(classes.iter().map(|class| self.winner_by(&Strategy::Alone, *class)));
         let winners = |strategy: &Strategy| -> Vec<_> {
             let favoured =
                 if let Strategy::Together(name) = strategy { self.participants.get_key_value(name) } else { None };
             let winner = |(class, alone): (&ClassId, &Option<(_, &Participant)>)| match strategy {
-                Strategy::InBulk => self.leader_by(strategy, *class).map(|(name, _)| name),
+                Strategy::InBulk => self.winner_by(strategy, *class).map(|(name, _)| name),
                 _ => {
-                    let (leader, theirs) = (*alone)?;
+                    let (cheapest, theirs) = (*alone)?;
                     let tied =
                         favoured.filter(|(_, own)| own.weight() == theirs.weight() && own.quote(*class).is_some());
-                    Some(tied.map_or(leader, |(name, _)| name))
+                    Some(tied.map_or(cheapest, |(name, _)| name))
                 }
             };
             classes.iter().zip(&alone).map(winner).collect()
@@ -221,14 +219,8 @@ impl Auction {
             (-participant.weight(), std::cmp::Reverse(quotes().count()), price)
         });
         let together = by_reach.into_iter().map(|(name, _)| Strategy::Together(name.clone()));
-        let mut seen = vec![winners(&self.strategy)];
-        let is_new = |strategy: &Strategy| {
-            let found = winners(strategy);
-            !seen.contains(&found) && {
-                seen.push(found);
-                true
-            }
-        };
+        let mut seen = HashSet::from_iter([winners(&self.strategy)]);
+        let is_new = |strategy: &Strategy| seen.insert(winners(strategy));
         [Strategy::InBulk].into_iter().chain(together).filter(is_new).take(MOST_FAVOURED_POOLS).collect()
     }
 
@@ -285,12 +277,10 @@ impl Auction {
     /// Whether the preference is about zones or capacity types alone, which decide what fails together.
     fn bears_on_availability(&self, preference: &ClassPreference) -> bool {
         let is_domain = |key: &str| [names::ZONE, names::ZONE_ID, names::CAPACITY_TYPE].contains(&key);
-        let key_of = |group: &GroupId| self.cluster.topology.groups.all[*group].wide_key();
+        let is_by_domain = |group: &GroupId| self.cluster.topology.wide_key(*group).is_some_and(|key| is_domain(key));
         match preference {
             ClassPreference::Nodes(term) => term.iter().all(|(key, _)| is_domain(key)),
-            ClassPreference::Pods(check) => {
-                check.groups().iter().all(|group| key_of(group).is_some_and(|key| is_domain(key)))
-            }
+            ClassPreference::Pods(check) => check.groups().iter().all(is_by_domain),
             ClassPreference::NoSoftTaint => false,
         }
     }
@@ -306,12 +296,12 @@ impl Auction {
             let has_partner = |group: &GroupId| {
                 topology.has_counted(*group) || self.classes.iter().any(|class| class.membership.counts_in(*group))
             };
-            return !matches!(check, Check::Join(all) if !all.iter().all(has_partner));
+            return !check.is_join() || check.groups().iter().all(has_partner);
         }
         let mut narrowed = PendingClass { pods: Default::default(), ..class.clone() };
         narrowed.grant(preference);
         let demand = [Demand { count: class.count(), keys: Vec::new(), ..narrowed.demand() }];
-        let Some(plain) = self.leader(at).and_then(|(_, participant)| participant.quote(at)) else { return false };
+        let Some(plain) = self.winner(at).and_then(|(_, participant)| participant.quote(at)) else { return false };
         let is_cheap = |price: Price| self.bears_on_availability(preference) || price <= self.with_premium(plain.price);
         let mut quotes = self.bids().flat_map(|(_, bid)| bid.bidder.quotes(&demand));
         quotes.any(|quote| quote.as_ref().as_ref().is_ok_and(|quote| is_cheap(quote.price)))

@@ -16,20 +16,19 @@ type ClassDomains = (ClassId, Rc<BTreeSet<Symbol>>);
 
 /// The classes with pods that have a part in one wide affinity or anti-affinity.
 #[derive(Default)]
-struct AffinitySides {
+pub(super) struct AffinitySides {
     counted: Vec<ClassDomains>,
     followers: Vec<ClassDomains>,
     avoiders: Vec<ClassDomains>,
 }
 
-/// By topology group.
-pub(super) struct Affinities(HashMap<GroupId, AffinitySides>);
+pub(super) type Affinities = HashMap<GroupId, AffinitySides>;
 
 impl Auction {
     pub(super) fn affinities(&self) -> Affinities {
-        let (groups, mut affinities) = (&self.cluster.topology.groups.all, HashMap::<_, AffinitySides>::default());
+        let mut affinities = Affinities::default();
         let class_domains = |at: ClassId, group: GroupId| {
-            let key = groups[group].wide_key()?;
+            let key = self.cluster.topology.wide_key(group)?;
             let quotes = self.participants.values().filter_map(|participant| participant.quote(at));
             let domain_choices = quotes.flat_map(|quote| &quote.domain_choices);
             let domains: HashSet<_> = domain_choices.filter_map(|(labels, _)| labels.get(key)).collect();
@@ -37,44 +36,37 @@ impl Auction {
         };
         let classes = || self.classes.iter_enumerated().filter(|(_, class)| !class.pods.is_empty());
         for (at, class) in classes() {
-            for check in class.membership.checks.iter().filter(|check| !matches!(check, Check::Spread { .. })) {
-                for (group, class_domains) in
-                    check.groups().iter().filter_map(|group| Some((*group, class_domains(at, *group)?)))
-                {
+            for check in class.membership.checks.iter().filter(|check| !check.is_spread()) {
+                for &group in check.groups() {
+                    let Some(domains) = class_domains(at, group) else { continue };
                     let AffinitySides { followers, avoiders, .. } = affinities.entry(group).or_default();
-                    if let Check::Join(_) = check { followers } else { avoiders }.push(class_domains);
+                    let side = if check.is_join() { followers } else { avoiders };
+                    side.push(domains);
                 }
             }
         }
-        for (at, group) in
-            classes().flat_map(|(at, class)| class.membership.counted_in.iter().map(move |group| (at, group)))
-        {
-            if let Some(sides) = affinities.get_mut(group).filter(|sides| !sides.avoiders.is_empty()) {
-                sides.counted.extend(class_domains(at, *group));
+        for (at, class) in classes() {
+            for group in &class.membership.counted_in {
+                if let Some(sides) = affinities.get_mut(group).filter(|sides| !sides.avoiders.is_empty()) {
+                    sides.counted.extend(class_domains(at, *group));
+                }
             }
         }
-        Affinities(affinities)
+        affinities
     }
 
     /// The other classes that have affinity to this one, or that cannot share a domain with it.
-    pub(super) fn related_classes(&self, at: ClassId, Affinities(affinities): &Affinities) -> Vec<RelatedClass> {
-        let (membership, mut found) = (&self.classes[at].membership, Vec::new());
+    pub(super) fn related_classes(&self, at: ClassId, affinities: &Affinities) -> Vec<RelatedClass> {
+        let (membership, mut found) = (&self.classes[at].membership, Vec::<RelatedClass>::new());
         let mut add = |group: GroupId, sides: &[ClassDomains], follows: bool| {
-            let Some(key) = self.cluster.topology.groups.all[group].wide_key() else { return };
+            let Some(key) = self.cluster.topology.wide_key(group) else { return };
             for (_, domains) in sides.iter().filter(|(other, _)| *other != at) {
-                let is_alike =
-                    |own: &&mut RelatedClass| (own.group, own.follows, &own.domains) == (group, follows, domains);
-                match found.last_mut().filter(is_alike) {
-                    Some(alike) => alike.classes += 1,
-                    None => {
-                        found.push(RelatedClass {
-                            group,
-                            key: key.clone(),
-                            domains: domains.clone(),
-                            follows,
-                            classes: 1,
-                        });
-                    }
+                if let Some(last) = found.last_mut()
+                    && (last.group, last.follows, &last.domains) == (group, follows, domains)
+                {
+                    last.classes += 1;
+                } else {
+                    found.push(RelatedClass { group, key: key.clone(), domains: domains.clone(), follows, classes: 1 });
                 }
             }
         };

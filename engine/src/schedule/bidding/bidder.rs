@@ -154,11 +154,10 @@ impl Bidder {
             known.clear();
             for demand in alike {
                 let Demand { count, placement, counters, daemon_constraints, avoids_soft_taints, keys, .. } = demand;
-                let quote = known
-                    .entry((count, placement, counters, daemon_constraints, avoids_soft_taints, keys))
-                    .or_insert_with(|| {
-                        Arc::new(workspace.quote(demand).ok_or_else(|| reasons::explain(self, demand, &mut workspace)))
-                    });
+                let key = (count, placement, counters, daemon_constraints, avoids_soft_taints, keys);
+                let quote = known.entry(key).or_insert_with(|| {
+                    Arc::new(workspace.quote(demand).ok_or_else(|| reasons::explain(self, demand, &mut workspace)))
+                });
                 quotes.push(quote.clone());
             }
         }

@@ -87,6 +87,7 @@ impl DomainOfferings<'_> {
     pub fn least_cost(&self, bidder: &Bidder, size: &Resources) -> Option<Price> {
         let holding = || self.members.iter().copied().filter(|at| self.pool_offerings.holds(*at, size));
         let cheapest = holding().next()?;
-        min_values::suffices(bidder, holding).then(|| self.pool_offerings.offerings.cost(cheapest))
+        let suffices = bidder.flexibility.relaxes_min_values || min_values::unmet(bidder, holding).is_none();
+        suffices.then(|| self.pool_offerings.offerings.cost(cheapest))
     }
 }

@@ -126,8 +126,7 @@ pub(crate) fn finish(
             return node;
         }
         let listed: Vec<_> = offerings.matching(&node.requirements()).ones().collect();
-        node.lacks_min_values = min_values::demands(bidder)
-            .any(|(key, wanted)| min_values::distinct(offerings, listed.iter().copied(), key) < *wanted);
+        node.lacks_min_values = min_values::unmet(bidder, || listed.iter().copied()).is_some();
         if let Some(cheapest) = cheapest {
             node.zone = offerings.get(load.offering).zone.clone();
             node.spot_choice = Some(mix.offer(offerings, load.offering, &listed, cheapest, diversity));

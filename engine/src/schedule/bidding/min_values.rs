@@ -8,22 +8,24 @@ use crate::catalog::CapacityType;
 use crate::labels::Symbol;
 use crate::model::Headroom;
 use crate::names;
-use crate::offerings::{OfferingSet, Offerings};
+use crate::offerings::OfferingSet;
 use crate::resources::Resources;
 use crate::schedule::packing::Bin;
 
 /// The pool's `minValues`, but for any on the capacity type, of which a claim has only one.
-pub(crate) fn demands(bidder: &Bidder) -> impl Iterator<Item = &(Symbol, usize)> {
+fn required(bidder: &Bidder) -> impl Iterator<Item = &(Symbol, usize)> {
     bidder.pool.min_values.iter().filter(|(key, _)| key.as_str() != names::CAPACITY_TYPE)
 }
 
-pub(crate) fn distinct(offerings: &Offerings, among: impl Iterator<Item = usize>, key: &str) -> usize {
-    among.filter_map(|at| offerings.label(at, key)).collect::<BTreeSet<_>>().len()
-}
-
-pub(crate) fn suffices<I: Iterator<Item = usize>>(bidder: &Bidder, among: impl Fn() -> I) -> bool {
-    bidder.flexibility.relaxes_min_values
-        || demands(bidder).all(|(key, wanted)| distinct(&bidder.offerings, among(), key) >= *wanted)
+/// The first `minValues` that the offerings fall short of: its key, the values that it asks for, and those that they have.
+pub(crate) fn unmet<I: Iterator<Item = usize>>(
+    bidder: &Bidder,
+    among: impl Fn() -> I,
+) -> Option<(&Symbol, usize, usize)> {
+    required(bidder).find_map(|(key, wanted)| {
+        let found = BTreeSet::from_iter(among().filter_map(|at| bidder.offerings.label(at, key))).len();
+        (found < *wanted).then_some((key, *wanted, found))
+    })
 }
 
 /// Gives each bin the companions that bring its claim up to the pool's `minValues`, and no more room than they have.
@@ -95,7 +97,7 @@ fn companions(
     let mut ranked: Vec<_> = usable.filter_map(|at| Some((shortfall(at)?, at))).collect();
     ranked.sort_unstable();
     let mut chosen = vec![offering];
-    for (key, wanted) in demands(bidder) {
+    for (key, wanted) in required(bidder) {
         let is_of_place = [names::ZONE, names::ZONE_ID].contains(&key.as_str());
         // A claim lists types and zones apart, so a companion differs in only one of the two.
         let is_comparable = |at: &usize| {

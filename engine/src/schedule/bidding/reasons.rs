@@ -34,9 +34,8 @@ fn holding(bidder: &Bidder, demand: &Demand, workspace: &mut Workspace<'_>) -> R
     let mut unmet_term = RefusalReason::NoAffinityTerm;
     let mut too_small = None;
     for term in &demand.placement.terms {
-        match pool_offerings::custom_requirements(pool, term)
-            .and_then(|custom| narrow(bidder, own.clone(), term).map(|_| custom))
-        {
+        let custom = pool_offerings::custom_requirements(pool, term);
+        match custom.and_then(|custom| narrow(bidder, own.clone(), term).and(Ok(custom))) {
             Err(unmet) if !unmet.is_satisfiable() => unmet_term = RefusalReason::Contradiction(unmet),
             Err(unmet) => unmet_term = RefusalReason::PodRequirement { pool: name.clone(), unmet },
             Ok(custom) => {
@@ -79,11 +78,8 @@ fn by_size(
     let most = accepted.ones().filter_map(|at| pool_offerings.room(at)).reduce(|a, b| a.each_max(&b));
     let most = most.ok_or_else(|| RefusalReason::DaemonsTooLarge { pool: name.clone() })?;
     if let Some((resource, need)) = demand.requests.present().find(|(resource, need)| *need > most[*resource]) {
-        return Err(RefusalReason::TooLarge {
-            pool: name.clone(),
-            need: Amount(resource, need),
-            most: Amount(resource, most[resource]),
-        });
+        let most = Amount(resource, most[resource]);
+        return Err(RefusalReason::TooLarge { pool: name.clone(), need: Amount(resource, need), most });
     }
     let mut holding = offerings.none();
     holding.extend(accepted.ones().filter(|at| pool_offerings.holds(*at, &demand.requests)));
@@ -92,22 +88,12 @@ fn by_size(
         let needs = needs.map(|(resource, need)| Amount(resource, need)).collect();
         return Err(RefusalReason::NoTypeHasAll { pool: name.clone(), needs });
     }
-    by_min_values(bidder, &holding).map_or(Ok(holding), Err)
-}
-
-fn by_min_values(bidder: &Bidder, holding: &OfferingSet) -> Option<RefusalReason> {
-    if bidder.flexibility.relaxes_min_values {
-        return None;
+    if !bidder.flexibility.relaxes_min_values
+        && let Some((key, wanted, found)) = min_values::unmet(bidder, || holding.ones())
+    {
+        return Err(RefusalReason::MinValues { pool: name.clone(), key: key.clone(), wanted, found });
     }
-    min_values::demands(bidder).find_map(|(key, wanted)| {
-        let found = min_values::distinct(&bidder.offerings, holding.ones(), key);
-        (found < *wanted).then(|| RefusalReason::MinValues {
-            pool: bidder.pool.name.clone(),
-            key: key.clone(),
-            wanted: *wanted,
-            found,
-        })
-    })
+    Ok(holding)
 }
 
 fn by_availability(bidder: &Bidder, holding: &OfferingSet) -> Refusal {

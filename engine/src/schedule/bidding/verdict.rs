@@ -2,7 +2,6 @@
 
 use super::bidder::Bidder;
 use super::pool_offerings::{self, PoolOfferings};
-use super::reasons;
 use super::workspace::Workspace;
 use crate::price::Price;
 use crate::requirements::Requirements;
@@ -21,13 +20,11 @@ pub enum Verdict {
 
 impl Bidder {
     pub(crate) fn verdict(mut self, demand: &Demand) -> Verdict {
-        let mut workspace = Workspace::new(&self);
-        let refusal = workspace.quote(demand).is_none().then(|| reasons::explain(&self, demand, &mut workspace));
-        drop(workspace);
+        let quotes = self.quotes(std::slice::from_ref(demand));
         let nearest = self.nearest(demand, None).filter(|(_, lacks)| !lacks.is_empty());
         let nearest_miss = nearest.map(|(offering, lacks)| format!("{offering} {lacks}"));
-        if let Some(refusal) = refusal {
-            return Verdict::Refused { refusal, nearest_miss };
+        if let Err(refusal) = &*quotes[0] {
+            return Verdict::Refused { refusal: refusal.clone(), nearest_miss };
         }
         let packing = self.pack(std::slice::from_ref(demand));
         match packing.nodes.first() {
@@ -47,9 +44,8 @@ impl Bidder {
         for term in &demand.placement.terms {
             let custom = pool_offerings::custom_requirements(&self.pool, term);
             let is_labelled = custom.is_ok();
-            let pool_offerings = workspace.pool_offerings(
-                &custom.or_else(|_| pool_offerings::custom_requirements(&self.pool, &Requirements::default())).ok()?,
-            );
+            let custom = custom.or_else(|_| pool_offerings::custom_requirements(&self.pool, &Requirements::default()));
+            let pool_offerings = workspace.pool_offerings(&custom.ok()?);
             for at in own.ones().take_while(|at| cheaper_than.is_none_or(|price| offerings.get(*at).price < price)) {
                 let wrong = self.wrong_labels(term, at).count() + usize::from(!is_labelled);
                 let rank = (wrong, shortfall(&pool_offerings, demand, at));
@@ -62,19 +58,17 @@ impl Bidder {
         let (offering, kind, daemons) = (offerings.get(at), offerings.type_of(at), *pool_offerings.overhead(at));
         let custom = pool_offerings::custom_requirements(&self.pool, term).err().unwrap_or_default();
         let wrong = self.wrong_labels(term, at).chain(custom.iter().map(|(key, _)| key.as_str()));
-        let mut lacks =
-            Vec::from_iter(wrong.map(|key| match offerings.label(at, key).or(pool_offerings.labels.get(key)) {
-                Some(value) => format!("has {key}={value}"),
-                None => format!("has no label {key}"),
-            }));
-        for (resource, need) in
-            (demand.requests + daemons).present().filter(|(own, need)| *need > kind.allocatable[*own])
-        {
-            let [short, has, taken] =
-                [need - kind.allocatable[resource], kind.allocatable[resource], daemons[resource]];
+        let describe = |key| match offerings.label(at, key).or(pool_offerings.labels.get(key)) {
+            Some(value) => format!("has {key}={value}"),
+            None => format!("has no label {key}"),
+        };
+        let mut lacks = Vec::from_iter(wrong.map(describe));
+        let needs = demand.requests + daemons;
+        for (resource, need) in needs.present().filter(|(own, need)| *need > kind.allocatable[*own]) {
+            let (has, taken) = (kind.allocatable[resource], daemons[resource]);
             let taken =
                 if taken > 0 { format!(", and its daemons take {}", resource.rounded(taken)) } else { String::new() };
-            let short = resource.describe_rounded(short);
+            let short = resource.describe_rounded(need - has);
             lacks.push(format!("is {short} short (it has {}{taken})", resource.rounded(has)));
         }
         Some((format!("{} ({}) in {}", kind.name, offering.capacity_type, offering.zone), lacks.join(" and ")))
@@ -89,7 +83,7 @@ impl Bidder {
 
 /// The shares of what is needed that the offering lacks, added up.
 fn shortfall(pool_offerings: &PoolOfferings<'_>, demand: &Demand, at: usize) -> f64 {
-    let (needs, has) =
-        (demand.requests + *pool_offerings.overhead(at), pool_offerings.offerings.type_of(at).allocatable);
+    let needs = demand.requests + *pool_offerings.overhead(at);
+    let has = pool_offerings.offerings.type_of(at).allocatable;
     needs.present().map(|(resource, need)| need.saturating_sub(has[resource]).max(0) as f64 / need as f64).sum()
 }

@@ -1,5 +1,6 @@
 //! The work that the classes of one bid or one packing share.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -26,7 +27,7 @@ use crate::schedule::packing::{self, Bin, Item};
 /// The choices of custom labels multiply with each topology key.
 const MOST_CUSTOM_CHOICES: usize = 256;
 
-/// All that decides a pod's compatible offerings. Its size does only where the pool has `minValues`, or it asks for an optional resource.
+/// All that decides a pod's compatible offerings. Its size matters only with `minValues` or an optional resource.
 type CompatibilityKey = (ArcIntern<Placement>, DaemonConstraints, bool, Option<Resources>);
 
 pub(crate) struct Workspace<'a> {
@@ -41,11 +42,10 @@ pub(crate) struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn new(bidder: &'a Bidder) -> Self {
-        let open = bidder.available(bidder.offerings.matching(&bidder.pool.requirements));
         Self {
             bidder,
             isolates_wide_spreads: false,
-            open,
+            open: bidder.available(bidder.offerings.matching(&bidder.pool.requirements)),
             by_labels: BTreeMap::new(),
             compatible_sets: HashMap::default(),
             by_domain: HashMap::default(),
@@ -66,13 +66,12 @@ impl<'a> Workspace<'a> {
         sizes: &[(usize, Resources)],
         headroom: &Headroom,
     ) -> Vec<Bin> {
-        let bins =
-            bins::worth_packing(pool_offerings, offering_sets, &sizes.iter().map(|(_, size)| *size).sum(), headroom);
+        let asked = sizes.iter().map(|(_, size)| *size).sum();
+        let bins = bins::worth_packing(pool_offerings, offering_sets, &asked, headroom);
         if self.bidder.pool.min_values.is_empty() {
-            bins
-        } else {
-            min_values::bins(self.bidder, pool_offerings, offering_sets, &bins, sizes, headroom)
+            return bins;
         }
+        min_values::bins(self.bidder, pool_offerings, offering_sets, &bins, sizes, headroom)
     }
 
     fn compatibility_key(&self, demand: &Demand) -> CompatibilityKey {
@@ -139,10 +138,8 @@ impl<'a> Workspace<'a> {
                     }
                 }
                 for (values, members) in members {
-                    let pairs = by_offering
-                        .iter()
-                        .zip(values)
-                        .chain(by_pool.iter().map(|key| (key, pool_offerings.ready.get(key))));
+                    let of_pool = by_pool.iter().map(|key| (key, pool_offerings.ready.get(key)));
+                    let pairs = by_offering.iter().zip(values).chain(of_pool);
                     let labels = pairs.filter_map(|(key, value)| Some(((*key).clone(), value?.clone()))).collect();
                     by_domain.push(DomainOfferings { labels, pool_offerings: pool_offerings.clone(), members });
                 }
@@ -165,11 +162,8 @@ impl<'a> Workspace<'a> {
 
     /// Packs into nodes of at most `largest` millicores, or as small as the largest pod allows.
     pub fn attempt(&mut self, demands: &[Demand], largest: i64) -> Attempt<'a> {
-        let mut attempt = Attempt {
-            loads: Vec::new(),
-            headroom: self.bidder.headroom,
-            reservations: self.bidder.reservations.clone(),
-        };
+        let Bidder { headroom, reservations, .. } = self.bidder;
+        let mut attempt = Attempt { loads: Vec::new(), headroom: *headroom, reservations: reservations.clone() };
         for (custom, members) in self.groups(demands) {
             let pool_offerings = self.pool_offerings(&custom);
             let (apart, together): (Vec<_>, Vec<_>) =
@@ -235,9 +229,7 @@ impl<'a> Workspace<'a> {
         attempt: &mut Attempt<'a>,
     ) {
         let mut members = members.to_vec();
-        members.sort_by_cached_key(|at| {
-            std::cmp::Reverse((Resource::DEVICES.map(|device| demands[*at].requests[device]), demands[*at].requests))
-        });
+        members.sort_by_cached_key(|at| Reverse(demands[*at].sort_key()));
         // The distinct sets of offerings that the pods accept. Most batches have very few.
         let (mut offering_sets, mut set_of, mut items) = (Vec::<OfferingSet>::new(), HashMap::default(), Vec::new());
         for demand in members.iter().map(|at| &demands[*at]) {
@@ -248,18 +240,14 @@ impl<'a> Workspace<'a> {
                     offering_sets.len() - 1
                 })
             });
-            items.push(Item {
-                size: demand.requests,
-                count: demand.count,
-                offering_set,
-                counters: pool_offerings.beside_daemons(demand),
-            });
+            let counters = pool_offerings.beside_daemons(demand);
+            items.push(Item { size: demand.requests, count: demand.count, offering_set, counters });
         }
         let mut packing = Unpacked { pool_offerings, members: &members, items, offering_sets };
         // Reservations come first, each as far as it goes. The largest take the most off the bill.
         let offerings = pool_offerings.offerings;
         let mut reserved: Vec<_> = offerings.reserved().filter(|at| self.open.contains(*at)).collect();
-        reserved.sort_by_key(|at| std::cmp::Reverse(offerings.get(*at).price));
+        reserved.sort_by_key(|at| Reverse(offerings.get(*at).price));
         let mut rest = self.open.clone();
         for at in reserved {
             let (mut only, others) = (offerings.none(), attempt.headroom.nodes);
@@ -294,8 +282,8 @@ impl<'a> Workspace<'a> {
         let (bins, before) = (self.bins(pool_offerings, &narrowed, &sizes, &attempt.headroom), attempt.loads.len());
         let mut by_sets = HashMap::<_, Rc<OfferingSet>>::default();
         for filled in packing::pack(items, &bins, &mut attempt.headroom) {
-            let (bin, used): (_, FixedBitSet) =
-                (&bins[filled.bin], filled.pods.iter().map(|(item, _)| items[*item].offering_set).collect());
+            let bin = &bins[filled.bin];
+            let used: FixedBitSet = filled.pods.iter().map(|(item, _)| items[*item].offering_set).collect();
             let is_reserved = pool_offerings.offerings.get(bin.offering).capacity_type == CapacityType::Reserved;
             filled.pods.iter().for_each(|(item, count)| items[*item].count -= count);
             let accepted = by_sets.entry((used, is_reserved)).or_insert_with_key(|(used, _)| {

@@ -42,7 +42,7 @@ impl Bulk {
     }
 
     /// How many times over it fills `room`.
-    fn hosts(&self, room: &Self) -> f64 {
+    fn times_over(&self, room: &Self) -> f64 {
         self.0.iter().zip(room.0).map(|(need, room)| need / room.max(1e-9)).fold(0.0, f64::max)
     }
 }
@@ -65,7 +65,7 @@ impl Remainder {
 impl Packer<'_> {
     /// Buys nodes until the `due` items have no pod left that can get one. Any that are `waiting` help to fill them.
     pub(super) fn pack_greedily(&mut self, due: &[usize], waiting: &[usize]) {
-        let (items, hosts) = (self.items, Vec::from_iter(self.bins.iter().map(|bin| Bulk::of(&bin.room))));
+        let (items, rooms) = (self.items, Vec::from_iter(self.bins.iter().map(|bin| Bulk::of(&bin.room))));
         let (mut piles, mut chains) = (Piles::new(items, &self.left, waiting), Chains::new(items, &self.left, waiting));
         let mut remainder = Remainder(Default::default());
         waiting.iter().for_each(|at| remainder.add(&items[*at], self.left[*at].into()));
@@ -78,7 +78,7 @@ impl Packer<'_> {
             let offering_sets = remainder.beside(&items[seed]);
             let whole = offering_sets.iter().fold(Bulk::default(), |sum, offering_set| sum.plus(offering_set, 1.0));
             let least_nodes = least_nodes.max(whole.pods() / most_pods).max(1.0);
-            let Some((at, nodes)) = self.best_bin(&items[seed], (offering_sets, &whole), least_nodes, &hosts) else {
+            let Some((at, nodes)) = self.best_bin(&items[seed], (offering_sets, &whole), least_nodes, &rooms) else {
                 // The limits have closed its last bin.
                 let count = std::mem::take(&mut self.left[seed]);
                 chains.strike(seed, count);
@@ -112,7 +112,7 @@ impl Packer<'_> {
         seed: &Item,
         (offering_sets, whole): (&[Bulk], &Bulk),
         least_nodes: f64,
-        hosts: &[Bulk],
+        rooms: &[Bulk],
     ) -> Option<(usize, f64)> {
         let (mut best, mut best_worth) = (None, 0.0);
         for &at in &self.by_cost {
@@ -126,7 +126,7 @@ impl Packer<'_> {
             let accepting = bin.offering_sets.ones().filter_map(|offering_set| offering_sets.get(offering_set));
             let willing = accepting.fold(Bulk::default(), |sum, offering_set| sum.plus(offering_set, 1.0));
             let reach = willing.share_of(whole).clamp(1e-9, 1.0);
-            let nodes = (willing.hosts(&hosts[at]).max(1.0) / reach).max(least_nodes);
+            let nodes = (willing.times_over(&rooms[at]).max(1.0) / reach).max(least_nodes);
             let worth = (1.0 + FOR_REACH * reach) / nodes / bin.cost;
             if worth > best_worth && self.headroom.allows(&bin.capacity) {
                 (best, best_worth) = (Some((at, nodes)), worth);

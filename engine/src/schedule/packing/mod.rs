@@ -5,9 +5,7 @@
 //! that remain go round again. Before each round a quicker way finishes the job, and the rounds end once that is nearly
 //! as cheap as the programme. All effort is counted in steps.
 
-mod bins;
 mod chains;
-mod exact;
 mod fill;
 mod greedy;
 mod piles;
@@ -15,7 +13,7 @@ mod round;
 mod rows;
 mod simplex;
 
-pub(crate) use bins::Bin;
+use fixedbitset::FixedBitSet;
 
 use crate::model::Headroom;
 use crate::resources::Resources;
@@ -28,7 +26,22 @@ const FAIR_MARKUP: f64 = 2.0;
 /// And further pods get a place at up to this many times theirs.
 const MOST_MARKUP: f64 = 10.0;
 /// Each kind of pod with rules within a host needs a row to itself. With more than this, they are packed greedily.
-const MOST_MARKED_ITEMS: usize = rows::MAX_ROWS / 2;
+const MOST_ITEMS_WITH_RULES: usize = rows::MAX_ROWS / 2;
+/// Up to this many pods are divided over nodes exactly. The steps number three to the power of this.
+const MOST_EXACT_PODS: u64 = 8;
+
+/// An offering, as the packer sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Bin {
+    pub offering: usize,
+    pub cost: f64,
+    pub room: Resources,
+    pub capacity: Resources,
+    /// The offering sets whose pods accept it.
+    pub offering_sets: FixedBitSet,
+    /// Offerings that its claim must list too. The room and the capacity allow for them.
+    pub companions: Vec<usize>,
+}
 
 /// Interchangeable pods. A bin may take them if its offering is in their `offering_set`.
 #[derive(Clone, Debug)]
@@ -75,12 +88,24 @@ fn share_of(bin: &Bin, item: &Item) -> f64 {
     bin.cost / f64::from(Filled::default().room_for(item, bin).min(item.count))
 }
 
+/// The same bins, each costing the largest share that it takes of any limit. Price breaks ties.
+fn priced_by_limits(bins: &[Bin], headroom: &Headroom) -> Vec<Bin> {
+    let dearest = bins.iter().map(|bin| bin.cost).fold(0.0, f64::max);
+    let share = |bin: &Bin| {
+        let resources =
+            bin.capacity.present().map(|(resource, amount)| amount as f64 / headroom.resources[resource] as f64);
+        resources.fold(1.0 / headroom.nodes as f64, f64::max)
+    };
+    let least = bins.iter().map(share).fold(1.0, f64::min);
+    bins.iter().map(|bin| Bin { cost: share(bin) / least + 0.01 * bin.cost / dearest, ..bin.clone() }).collect()
+}
+
 /// Chooses nodes for as many pods as the headroom allows, and charges them to it. The largest items come first.
 pub(crate) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec<Filled> {
     let mut best = Packer::new(items, bins, *headroom).run();
     if best.unplaced() > 0 && headroom.is_limited() {
         // The cheapest nodes have run into a limit. Those that use the least of it may hold more pods.
-        let (frugal, usual) = (bins::priced_by_limits(bins, headroom), best.usual_prices());
+        let (frugal, usual) = (priced_by_limits(bins, headroom), best.usual_prices());
         let is_fair =
             |bin: &Bin| items.iter().zip(&usual).any(|(item, usual)| share_of(bin, item) <= FAIR_MARKUP * usual);
         let mut fair = frugal.clone();
@@ -94,7 +119,7 @@ pub(crate) fn pack(items: &[Item], bins: &[Bin], headroom: &mut Headroom) -> Vec
         }
     }
     *headroom = best.headroom;
-    std::mem::take(&mut best.nodes)
+    best.nodes
 }
 
 struct Packer<'a> {
@@ -147,8 +172,8 @@ impl<'a> Packer<'a> {
     /// a few daemons' share of a limit.
     fn is_worth_leaving_for(&self, other: &Self, usual_prices: &[f64]) -> bool {
         let gained = self.left.iter().zip(&other.left).map(|(here, there)| f64::from(here.saturating_sub(*there)));
-        other.cost() - self.cost()
-            <= MOST_MARKUP * gained.zip(usual_prices).map(|(pods, price)| pods * price).sum::<f64>()
+        let worth: f64 = gained.zip(usual_prices).map(|(pods, price)| pods * price).sum();
+        other.cost() - self.cost() <= MOST_MARKUP * worth
     }
 
     /// The bins that the limits still allow, cheapest first.
@@ -166,17 +191,22 @@ impl<'a> Packer<'a> {
     fn run(mut self) -> Self {
         let mut waiting = self.waiting();
         let hopeless = self.unplaced() - waiting.iter().map(|at| u64::from(self.left[*at])).sum::<u64>();
-        let marked = Vec::from_iter(waiting.iter().copied().filter(|at| !self.items[*at].counters.is_empty()));
-        if marked.len() > MOST_MARKED_ITEMS {
-            self.pack_greedily(&marked, &waiting);
+        let with_rules = Vec::from_iter(waiting.iter().copied().filter(|at| !self.items[*at].counters.is_empty()));
+        if with_rules.len() > MOST_ITEMS_WITH_RULES {
+            self.pack_greedily(&with_rules, &waiting);
             waiting = self.waiting();
         }
         let mut best: Option<Ending<'a>> = None;
         while !waiting.is_empty() {
-            let (exact, spent) = (self.end_exactly(&waiting), self.cost());
+            let spent = self.cost();
+            let exact = self.end_exactly(&waiting);
             let is_exact = exact.is_some();
-            let others = (!is_exact).then(|| [self.end_with_one_node(&waiting), Some(self.end_greedily(&waiting))]);
-            for rest in others.into_iter().flatten().chain([exact]).flatten() {
+            let endings = if is_exact {
+                [exact, None]
+            } else {
+                [self.end_with_one_node(&waiting), Some(self.end_greedily(&waiting))]
+            };
+            for rest in endings.into_iter().flatten() {
                 let rank = (rest.unplaced(), spent + rest.cost());
                 if best.as_ref().is_none_or(|best| rank < best.rank) {
                     best = Some(Ending { kept: self.nodes.len(), rest, rank });
@@ -201,6 +231,32 @@ impl<'a> Packer<'a> {
             }
             None => self,
         }
+    }
+
+    /// The cheapest of all the ways to divide the pods over nodes. `None` if there are too many, or the limits forbid it.
+    fn end_exactly(&self, waiting: &[usize]) -> Option<Self> {
+        if waiting.iter().map(|at| u64::from(self.left[*at])).sum::<u64>() > MOST_EXACT_PODS {
+            return None;
+        }
+        let pods = Vec::from_iter(waiting.iter().flat_map(|at| std::iter::repeat_n(*at, self.left[*at] as usize)));
+        // By set of pods, as a bit mask: the node for all of it, and its least cost with the first node of that.
+        let (mut nodes, mut best) = (vec![Some(Filled::default())], vec![(0.0, 0)]);
+        for set in 1_usize..1 << pods.len() {
+            let (first, others) = (pods[set.trailing_zeros() as usize], set & (set - 1));
+            let item = &self.items[first];
+            let node = nodes[others].clone().filter(|node| item.counters.room_beside(&node.counters) > 0);
+            nodes.push(node.and_then(|mut node| {
+                node.add(first, item, 1);
+                Some(Filled { bin: self.cheapest_bin(&node)?, ..node })
+            }));
+            let subsets = std::iter::successors(Some(others), |some| Some(some.checked_sub(1)? & others));
+            let ways = subsets
+                .map(|some| some | (set ^ others))
+                .filter_map(|part| Some((self.bins[nodes[part].as_ref()?.bin].cost + best[set ^ part].0, part)));
+            best.push(ways.min_by(|a, b| a.0.total_cmp(&b.0))?);
+        }
+        let rests = std::iter::successors(Some(best.len() - 1), |set| Some(set ^ best[*set].1));
+        self.end_with(rests.take_while(|set| *set > 0).filter_map(|set| nodes[best[set].1].clone()))
     }
 
     fn end_greedily(&self, waiting: &[usize]) -> Self {

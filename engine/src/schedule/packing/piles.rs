@@ -70,18 +70,14 @@ impl<'a> Piles<'a> {
     pub fn new(items: &'a [Item], left: &[u32], waiting: &[usize]) -> Self {
         let (mut piles, mut places) = (Vec::new(), HashMap::default());
         for &at in waiting.iter().filter(|at| left[**at] > 0) {
-            let (Item { size, offering_set, .. }, is_marked) = (&items[at], !items[at].counters.is_empty());
-            let place =
-                *places.entry((rows::cell(size, CELLS_PER_DOUBLING), *offering_set, is_marked)).or_insert_with(|| {
-                    let bonus = FOR_COUNTERS * f32::from(is_marked) + FOR_DEVICES * f32::from(size.devices() > 0);
-                    piles.push(Pile {
-                        members: VecDeque::new(),
-                        offering_set: *offering_set,
-                        bonus,
-                        top: basics(size),
-                    });
-                    piles.len() - 1
-                });
+            let Item { ref size, offering_set, ref counters, .. } = items[at];
+            let has_rules = !counters.is_empty();
+            let key = (rows::cell(size, CELLS_PER_DOUBLING), offering_set, has_rules);
+            let place = *places.entry(key).or_insert_with(|| {
+                let bonus = FOR_COUNTERS * f32::from(has_rules) + FOR_DEVICES * f32::from(size.devices() > 0);
+                piles.push(Pile { members: VecDeque::new(), offering_set, bonus, top: basics(size) });
+                piles.len() - 1
+            });
             piles[place].members.push_back(at);
         }
         Self { items, piles }

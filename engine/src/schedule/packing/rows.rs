@@ -22,9 +22,8 @@ pub(super) struct Row {
 /// The size on a logarithmic grid. Amounts that come in pieces stay as they are.
 pub(super) fn cell(size: &Resources, cells_per_doubling: f64) -> Resources {
     let on_grid = |resource| ((size[resource] as f64 + 1.0).log2() * cells_per_doubling) as i64;
-    [Resource::Cpu, Resource::Memory, Resource::EphemeralStorage]
-        .into_iter()
-        .fold(*size, |cell, own| cell.with(own, on_grid(own)))
+    let divisible = [Resource::Cpu, Resource::Memory, Resource::EphemeralStorage];
+    divisible.into_iter().fold(*size, |cell, own| cell.with(own, on_grid(own)))
 }
 
 /// The items by cell, in their order, unless that makes more than `most` groups.
@@ -68,11 +67,8 @@ impl Row {
             && let Some((&large, &small)) = self.members.front().zip(self.members.back())
         {
             let order = if self.lead > 0 { [small, large] } else { [large, small] };
-            let Some((at, room)) =
-                order.into_iter().map(|at| (at, node.room_for(&items[at], bin))).find(|(_, room)| *room > 0)
-            else {
-                return;
-            };
+            let mut rooms = order.into_iter().map(|at| (at, node.room_for(&items[at], bin)));
+            let Some((at, room)) = rooms.find(|(_, room)| *room > 0) else { return };
             let taken = if large == small { count.min(room).min(left[at]) } else { 1 };
             node.add(at, &items[at], taken);
             left[at] -= taken;

@@ -1,5 +1,6 @@
 //! Sorts pending pods into classes, and places what it can on hosts that exist or are on their way.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,11 +9,10 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use index_vec::IndexVec;
 use internment::ArcIntern;
 
-use super::cluster_state::{ClusterState, Placed};
-use super::host_loader::{self, PlacementContext};
+use super::cluster_state::{ClusterState, Placed, Promises};
+use super::host_loader::{self, HostLoader, PlacementContext};
 use super::pending_class::{ClassPreference, PendingClass};
 use crate::extensions::Extensions;
-use crate::labels::Symbol;
 use crate::model::{NamespacedName, Pod, PodClass, Preference, Rule, Snapshot, Spread, VolumeNeeds};
 use crate::names;
 use crate::resources::Resource;
@@ -39,7 +39,7 @@ impl Batch {
         Self::unplaced(snapshot, pods, context).filled(&context.promises)
     }
 
-    pub(crate) fn filled(mut self, promises: &BTreeMap<NamespacedName, Symbol>) -> Self {
+    pub(crate) fn filled(mut self, promises: &Promises) -> Self {
         let Self { classes, cluster, .. } = &mut self;
         let bound = (!promises.is_empty() && classes.iter().any(PendingClass::watches_others))
             .then(|| cluster.topology.clone());
@@ -57,9 +57,11 @@ impl Batch {
     }
 
     pub(crate) fn unplaced(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
-        let add_hosts =
-            |cluster: &mut ClusterState, moving: &_| host_loader::add_all(cluster, snapshot, context, moving);
-        Self::sorted(snapshot, pods, context, &avoiders(snapshot), add_hosts)
+        Self::sorted(snapshot, pods, context, &avoiders(snapshot), |cluster, moving| {
+            let mut loader = HostLoader::new(snapshot, context, moving);
+            host_loader::all(snapshot).for_each(|(node, claim)| loader.add_if_running(node, claim, cluster));
+            loader.add_expected(cluster);
+        })
     }
 
     /// `add_hosts` is told which pods are leaving theirs.
@@ -85,23 +87,21 @@ impl Batch {
 
         let mut classes = BTreeMap::new();
         for (pods, needs) in alike {
-            let (pod, namespace) = (pods[0].clone(), &pods[0].id.namespace);
-            let mut counted_in =
-                groups.counting(namespace, &snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
+            let pod = &pods[0];
+            let mut counted_in = groups.counting(snapshot, &pod.id.namespace, &pod.labels, &pod.class.ports);
             let sharers = |claim: &NamespacedName| {
                 groups.number(TopologyGroup::Sharers { key: names::ZONE.into(), claim: claim.clone() })
             };
             let shared: Vec<_> = needs.shared.iter().map(sharers).collect();
             counted_in.extend(&shared);
             counted_in.sort_unstable();
-            let class = classes.entry((pod.class.clone(), needs, counted_in)).or_insert_with_key(
-                |(pod_class, needs, counted_in)| {
-                    let (mut checks, preferences) = checks[pod_class].clone();
-                    checks.extend(shared.iter().map(|group| Check::Join(vec![*group])));
-                    let membership = TopologyMembership { counted_in: counted_in.clone(), checks };
-                    new_class(pod_class, needs, membership, preferences, (snapshot, &groups))
-                },
-            );
+            let key = (pod.class.clone(), needs, counted_in);
+            let class = classes.entry(key).or_insert_with_key(|(pod_class, needs, counted_in)| {
+                let (mut checks, preferences) = checks[pod_class].clone();
+                checks.extend(shared.iter().map(|group| Check::Join(vec![*group])));
+                let membership = TopologyMembership { counted_in: counted_in.clone(), checks };
+                new_class(pod_class, needs, membership, preferences, (snapshot, &groups))
+            });
             class.pods.extend(pods);
         }
         let with_extended = |((pod_class, ..), mut class): ((ArcIntern<PodClass>, _, _), PendingClass)| {
@@ -109,9 +109,7 @@ impl Batch {
             class
         };
         let mut classes: IndexVec<_, _> = classes.into_iter().map(with_extended).collect();
-        classes.sort_by_cached_key(|PendingClass { shape, .. }| {
-            Reverse((shape.priority, Resource::DEVICES.map(|device| shape.requests[device]), shape.requests))
-        });
+        classes.sort_by_cached_key(|class| Reverse((class.shape.priority, class.shape.sort_key())));
 
         let mut cluster = ClusterState::new(snapshot, groups);
         if !classes.is_empty() {
@@ -129,15 +127,14 @@ fn sort_pods(
     extensions: &Extensions,
 ) -> (Vec<AlikePods>, Vec<(Arc<Pod>, Refusal)>) {
     let (mut alike, mut refused, mut places) = (Vec::<AlikePods>::new(), Vec::new(), HashMap::new());
-    let mut users = std::cell::LazyCell::new(|| exclusive_users(snapshot, moving));
+    let mut users = LazyCell::new(|| exclusive_users(snapshot, moving));
     let mut sharers = BTreeMap::<NamespacedName, BTreeSet<&NamespacedName>>::new();
     for pod in pods {
         snapshot.storage().unbound_claims(pod).for_each(|claim| _ = sharers.entry(claim).or_default().insert(&pod.id));
     }
     for pod in pods {
         let in_use = snapshot.storage().exclusive_claims(pod).find_map(|claim| {
-            let user =
-                std::cell::LazyCell::force_mut(&mut users).entry(claim.clone()).or_insert_with(|| pod.id.clone());
+            let user = LazyCell::force_mut(&mut users).entry(claim.clone()).or_insert_with(|| pod.id.clone());
             (*user != pod.id)
                 .then(|| Refusal::for_now(RefusalReason::VolumeInUse { claim: claim.name.clone(), user: user.clone() }))
         });
@@ -218,7 +215,7 @@ fn add_avoiders(groups: &mut TopologyGroups, theirs: &TopologyGroups, snapshot: 
         return;
     }
     for pod in alike.iter().map(|(pods, _)| &pods[0]) {
-        for at in theirs.counting(&pod.id.namespace, &snapshot.namespace_labels(&pod.id.namespace), &pod.labels, &[]) {
+        for at in theirs.counting(snapshot, &pod.id.namespace, &pod.labels, &[]) {
             groups.number(theirs.all[at].clone());
         }
     }
@@ -237,14 +234,14 @@ fn new_class(
         .fold(pod_class.placement.clone(), |placement, terms| ArcIntern::new(placement.within(terms)));
     let (mut requests, mut volume_counters) = (pod_class.requests, HostCounters::default());
     for (driver, count) in &needs.attachments {
-        match groups.find(&TopologyGroup::Volumes(driver.clone())) {
-            None => requests[Resource::EbsVolumes] += i64::from(*count),
-            Some(group) => {
-                volume_counters.raise(group, *count);
-                if let Some(limit) = least_limit(snapshot, driver) {
-                    volume_counters.cap(group, limit);
-                }
-            }
+        let Some(group) = groups.find(&TopologyGroup::Volumes(driver.clone())) else {
+            requests[Resource::EbsVolumes] += i64::from(*count);
+            continue;
+        };
+        volume_counters.raise(group, *count);
+        // Nothing tells what a driver will allow on a new node, but what it allows on the others.
+        if let Some(limit) = snapshot.storage().limits.values().filter_map(|limits| limits.get(driver)).min() {
+            volume_counters.cap(group, *limit);
         }
     }
     PendingClass {
@@ -259,9 +256,4 @@ fn new_class(
         is_seed: false,
         is_leftover: false,
     }
-}
-
-/// Nothing tells what a driver will allow on a new node, but what it allows on the others.
-fn least_limit(snapshot: &Snapshot, driver: &Symbol) -> Option<u32> {
-    snapshot.storage().limits.values().filter_map(|limits| limits.get(driver)).min().copied()
 }

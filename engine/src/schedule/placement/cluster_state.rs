@@ -6,13 +6,23 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 
 use super::domain_assignment::{self, DomainAssignment};
-use super::pending_class::{self, DaemonTopology, PendingClass, PendingClasses};
+use super::pending_class::{PendingClass, PendingClasses};
 use crate::labels::Symbol;
-use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Placement, Pod, Snapshot};
+use crate::model::{Claim, ClassKey, Daemon, NamespacedName, Node, Placement, Pod, Snapshot};
 use crate::names;
 use crate::resources::Resources;
+use crate::schedule::demand::DaemonConstraints;
 use crate::schedule::ids::{ClassId, GroupId, HostId};
-use crate::schedule::topology::{HostCounters, HostProfile, TopologyCounts, TopologyGroups, TopologyMembership};
+use crate::schedule::topology::{
+    Check, HostCounters, HostProfile, TopologyCounts, TopologyFilter, TopologyGroups, TopologyMembership,
+};
+
+/// By pod, the claim that it was promised in an earlier batch.
+pub(crate) type Promises = BTreeMap<NamespacedName, Symbol>;
+type HostsByClaim = BTreeMap<Symbol, HostId>;
+type ClassesByKey = BTreeMap<ClassKey, Vec<ClassId>>;
+/// How many of the pods that it was bought for each host has been given, by class.
+type Kept = BTreeMap<(HostId, ClassKey), u32>;
 
 /// A node, or the claim for one. At least one of the two is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,6 +66,11 @@ pub(crate) struct HostInfo {
 }
 
 impl HostInfo {
+    pub fn new(node: Option<&Node>, claim: Option<&Arc<Claim>>, profile: HostProfile, is_open: bool) -> Self {
+        let host = Host { node: node.map(|node| node.name.clone()), claim: claim.map(|claim| claim.name.clone()) };
+        Self { profile, host, claim: claim.cloned(), is_open, ..Self::default() }
+    }
+
     /// Whether the host is a replacement and the pods are still running elsewhere. They can wait for a node of their
     /// own, and here they would take the room that the move needs.
     pub fn is_kept_from(&self, class: &PendingClass) -> bool {
@@ -79,6 +94,17 @@ impl HostState {
         }
         class.shape.requests.times_in(&self.free).min(class.shape.counters.room_beside(&self.counters))
     }
+
+    pub fn passes(&self, filter: &TopologyFilter<'_>) -> bool {
+        filter.violation(&self.info.profile, Some(&self.counters)).is_none()
+    }
+}
+
+/// A DaemonSet, and its part in the topology groups.
+struct CountedDaemon {
+    daemon: Arc<Daemon>,
+    membership: TopologyMembership,
+    counters: HostCounters,
 }
 
 #[derive(Clone)]
@@ -87,8 +113,7 @@ pub(crate) struct ClusterState {
     pub topology: TopologyCounts,
     /// Every label that decides a domain for some topology group.
     pub keys: Arc<[Symbol]>,
-    daemons: Arc<[Arc<Daemon>]>,
-    daemon_topology: Arc<[DaemonTopology]>,
+    daemons: Arc<[CountedDaemon]>,
     /// The topology groups that a daemon or a running pod caps.
     capped: BTreeSet<GroupId>,
     hosts_by_zone: BTreeMap<Symbol, usize>,
@@ -96,25 +121,21 @@ pub(crate) struct ClusterState {
 
 impl ClusterState {
     pub fn new(snapshot: &Snapshot, groups: TopologyGroups) -> Self {
-        let daemons: Arc<[_]> = snapshot.daemons().iter().cloned().collect();
-        let in_topology = |daemon: &Arc<Daemon>| {
-            let namespace = &daemon.id.namespace;
-            let counted_in =
-                groups.counting(namespace, &snapshot.namespace_labels(namespace), &daemon.labels, &daemon.class.ports);
+        let counted = |daemon: &Arc<Daemon>| {
+            let counted_in = groups.counting(snapshot, &daemon.id.namespace, &daemon.labels, &daemon.class.ports);
             let membership = TopologyMembership { counted_in, checks: groups.lasting_checks(&daemon.class) };
-            DaemonTopology { id: daemon.id.clone(), counters: groups.counters(&membership), membership }
+            CountedDaemon { daemon: daemon.clone(), counters: groups.counters(&membership), membership }
         };
-        let daemon_topology: Arc<[_]> = daemons.iter().map(in_topology).collect();
+        let daemons: Arc<[_]> = snapshot.daemons().iter().map(counted).collect();
         let any = Placement::anywhere();
         let keys: BTreeSet<_> = groups.all.iter().flat_map(|group| group.deciding_keys(&any)).collect();
         Self {
             hosts: IndexVec::default(),
             hosts_by_zone: BTreeMap::new(),
             keys: keys.into_iter().collect(),
-            capped: daemon_topology.iter().flat_map(|daemon| daemon.counters.capped()).collect(),
+            capped: daemons.iter().flat_map(|daemon| daemon.counters.capped()).collect(),
             topology: TopologyCounts::new(Arc::new(groups)),
             daemons,
-            daemon_topology,
         }
     }
 
@@ -130,11 +151,48 @@ impl ClusterState {
 
     /// Whether some daemon has a part in a topology group.
     pub fn counts_daemons(&self) -> bool {
-        self.daemon_topology.iter().any(|daemon| daemon.membership != TopologyMembership::default())
+        self.daemons.iter().any(|daemon| daemon.membership != TopologyMembership::default())
     }
 
+    /// Works out what follows from the classes' checks, for the classes that hold them and for those that they count.
     pub fn reshape(&self, classes: &mut PendingClasses) {
-        pending_class::reshape(classes, &self.topology, &self.daemon_topology, &self.capped);
+        let groups = &self.topology.groups;
+        let checks = classes.iter().flat_map(|class| &class.membership.checks);
+        let checked: BTreeSet<_> = checks.flat_map(Check::groups).copied().collect();
+        let matters = |group: GroupId| {
+            checked.contains(&group) || self.capped.contains(&group) || self.topology.is_closed_anywhere(group)
+        };
+        for class in classes {
+            let (shape, membership) = (&mut class.shape, &class.membership);
+            shape.counters = groups.counters(membership);
+            // Fewer counters make for fewer kinds of pod to pack.
+            shape.counters.retain(matters);
+            shape.counters.add(&class.volume_counters, 1);
+            shape.daemon_constraints = self.daemon_constraints(membership, &shape.counters);
+
+            let counted_in = membership.counted_in.iter().filter(|group| matters(**group));
+            let involved = membership.checks.iter().flat_map(Check::groups).chain(counted_in);
+            let own = class.pods.front().map_or(&shape.placement, |pod| &pod.class.placement);
+            let keys: BTreeSet<_> = involved.flat_map(|group| groups.all[*group].deciding_keys(own)).collect();
+            shape.keys = Vec::from_iter(keys);
+        }
+    }
+
+    fn daemon_constraints(&self, pod: &TopologyMembership, own: &HostCounters) -> DaemonConstraints {
+        let alone = own.room_beside(&HostCounters::default());
+        let mut found = DaemonConstraints::default();
+        for CountedDaemon { daemon, membership, counters } in self.daemons.iter() {
+            match own.room_beside(counters) {
+                room if room >= alone => {}
+                0 => found.avoids.push(daemon.id.clone()),
+                _ => found.counters.push((daemon.id.clone(), counters.clone())),
+            }
+            let is_met = |check: &Check| check.groups().iter().all(|group| membership.counts_in(*group));
+            if pod.checks.iter().any(|check| check.is_join() && is_met(check)) {
+                found.needs.push(daemon.id.clone());
+            }
+        }
+        found
     }
 
     /// Counts the daemons that have yet to arrive on a host, and returns what they will take.
@@ -145,11 +203,11 @@ impl ClusterState {
         has_arrived: impl Fn(&NamespacedName) -> bool,
     ) -> Resources {
         let mut requests = Resources::default();
-        for (daemon, in_topology) in self.daemons.iter().zip(&*self.daemon_topology) {
+        for CountedDaemon { daemon, membership, counters: theirs } in self.daemons.iter() {
             if !has_arrived(&daemon.id) && profile.may_suit(&daemon.class.placement) {
                 requests += daemon.class.requests;
-                counters.add(&in_topology.counters, 1);
-                self.topology.record(&in_topology.membership, profile, 1);
+                counters.add(theirs, 1);
+                self.topology.record(membership, profile, 1);
             }
         }
         requests
@@ -168,7 +226,7 @@ impl ClusterState {
     ///
     /// Spread and affinity held for those purchases as a whole, and need not for them one at a time. So they are judged
     /// only on nodes that run, where kube-scheduler has had its say.
-    pub fn keep_promises(&mut self, classes: &mut PendingClasses, promises: &BTreeMap<NamespacedName, Symbol>) {
+    pub fn keep_promises(&mut self, classes: &mut PendingClasses, promises: &Promises) {
         for is_expected in [true, false] {
             let may_be_due =
                 |info: &HostInfo| info.is_expected == is_expected && !(promises.is_empty() && info.owed.is_empty());
@@ -178,17 +236,12 @@ impl ClusterState {
         }
     }
 
-    fn keep_promises_of(
-        &mut self,
-        by_claim: BTreeMap<Symbol, HostId>,
-        classes: &mut PendingClasses,
-        promises: &BTreeMap<NamespacedName, Symbol>,
-    ) {
+    fn keep_promises_of(&mut self, by_claim: HostsByClaim, classes: &mut PendingClasses, promises: &Promises) {
         if by_claim.is_empty() {
             return;
         }
-        let mut by_key = BTreeMap::<ClassKey, Vec<ClassId>>::new();
-        let mut kept = BTreeMap::<(HostId, ClassKey), u32>::new();
+        let mut by_key = ClassesByKey::new();
+        let mut kept = Kept::new();
         classes.iter_enumerated().for_each(|(at, class)| by_key.entry(class.shape.key).or_default().push(at));
         // If partners have become fewer, those that are left go where there is room for their followers.
         let is_follower = |key: &ClassKey| {
@@ -217,17 +270,17 @@ impl ClusterState {
 
     fn take_promised(
         &mut self,
-        by_claim: &BTreeMap<Symbol, HostId>,
+        hosts: &HostsByClaim,
         classes: &mut PendingClasses,
-        promises: &BTreeMap<NamespacedName, Symbol>,
-        kept: &mut BTreeMap<(HostId, ClassKey), u32>,
+        promises: &Promises,
+        kept: &mut Kept,
     ) {
-        if by_claim.is_empty() || promises.is_empty() {
+        if hosts.is_empty() || promises.is_empty() {
             return;
         }
         for class in classes.iter_mut() {
             for _ in 0..class.pods.len() {
-                match class.pods.front().and_then(|pod| by_claim.get(promises.get(&pod.id)?)) {
+                match class.pods.front().and_then(|pod| hosts.get(promises.get(&pod.id)?)) {
                     Some(&host) if self.take_as_bought(host, class, 1) > 0 => {
                         *kept.entry((host, class.shape.key)).or_default() += 1;
                     }
@@ -239,13 +292,7 @@ impl ClusterState {
 
     /// Gives a claim one partner for each follower that it was bought for. Partners may be of one class with other pods,
     /// which would otherwise take their places.
-    fn take_partners(
-        &mut self,
-        host: HostId,
-        classes: &mut PendingClasses,
-        by_key: &BTreeMap<ClassKey, Vec<ClassId>>,
-        kept: &mut BTreeMap<(HostId, ClassKey), u32>,
-    ) {
+    fn take_partners(&mut self, host: HostId, classes: &mut PendingClasses, by_key: &ClassesByKey, kept: &mut Kept) {
         let info = self.hosts[host].info.clone();
         if !info.is_open {
             return;
@@ -278,14 +325,9 @@ impl ClusterState {
             return 0;
         }
         let is_allowed = |cluster: &Self| {
-            let (filter, HostState { info, counters, .. }) =
-                (cluster.topology.filter_for(&class.membership), &cluster.hosts[at]);
-            if info.is_expected {
-                filter.repulsion(&info.profile)
-            } else {
-                filter.violation(&info.profile, Some(counters))
-            }
-            .is_none()
+            let filter = cluster.topology.filter_for(&class.membership);
+            let host = &cluster.hosts[at];
+            if host.info.is_expected { filter.repulsion(&host.info.profile).is_none() } else { host.passes(&filter) }
         };
         while taken < wanted && is_allowed(self) {
             let count = if class.is_topological() { 1 } else { wanted };
@@ -298,8 +340,7 @@ impl ClusterState {
 
     /// Moves up to so many pods of a class without wide rules onto a host that has space for them.
     pub fn take_if_allowed(&mut self, at: HostId, class: &mut PendingClass, most: u32) {
-        let HostState { info, counters, .. } = &self.hosts[at];
-        if self.topology.filter_for(&class.membership).violation(&info.profile, Some(counters)).is_none() {
+        if self.hosts[at].passes(&self.topology.filter_for(&class.membership)) {
             self.book(at, class, most.min(class.count()));
             self.hosts[at].pods.extend(class.take(most));
         }
@@ -324,12 +365,7 @@ impl ClusterState {
 
     /// Finds running nodes for the pods whose promise only other unbound pods stand against. kube-scheduler may well take
     /// them first, so they get no second node until it has not. `bound` has the counts without the unbound pods.
-    pub fn await_scheduler(
-        &mut self,
-        classes: &mut PendingClasses,
-        promises: &BTreeMap<NamespacedName, Symbol>,
-        mut bound: TopologyCounts,
-    ) {
+    pub fn await_scheduler(&mut self, classes: &mut PendingClasses, promises: &Promises, mut bound: TopologyCounts) {
         for class in classes.iter_mut().filter(|class| class.watches_others()) {
             for _ in 0..class.pods.len() {
                 let was_promised =
@@ -338,11 +374,11 @@ impl ClusterState {
                 let takes_it = |host: &HostState| {
                     let HostInfo { profile, is_open, is_expected, .. } = &*host.info;
                     (*is_open && !is_expected && host.space_for(class) > 0 && profile.suits(&class.shape.placement))
-                        && now.violation(profile, Some(&host.counters)).or(later.repulsion(profile)).is_none()
+                        && host.passes(&now)
+                        && later.repulsion(profile).is_none()
                 };
-                let found =
-                    if was_promised { self.hosts.iter_enumerated().find(|(_, host)| takes_it(host)) } else { None };
-                let Some((at, _)) = found else {
+                let found = if was_promised { self.hosts.position(takes_it) } else { None };
+                let Some(at) = found else {
                     class.pods.rotate_left(1);
                     continue;
                 };

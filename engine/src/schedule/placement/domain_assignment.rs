@@ -41,12 +41,12 @@ impl RelatedClass {
     fn harm(&self, profile: &HostProfile, topology: &TopologyCounts) -> usize {
         const WHOLE: usize = 60;
         let is_there = profile.labels.get(&self.key).is_some_and(|domain| self.domains.contains(domain));
-        self.classes
-            * match (self.follows, is_there) {
-                (true, false) if !topology.has_counted_in(self.group, &self.domains) => WHOLE,
-                (false, true) if topology.is_open(self.group, profile) => WHOLE / self.domains.len(),
-                _ => 0,
-            }
+        let each = match (self.follows, is_there) {
+            (true, false) if !topology.has_counted_in(self.group, &self.domains) => WHOLE,
+            (false, true) if topology.is_open(self.group, profile) => WHOLE / self.domains.len(),
+            _ => 0,
+        };
+        self.classes * each
     }
 }
 
@@ -101,13 +101,10 @@ impl DomainAssignment {
         }
     }
 
-    pub fn or_in(
-        self,
-        domain_choices: Vec<Arc<DomainChoice>>,
-        related_classes: Vec<RelatedClass>,
-        class: &PendingClass,
-    ) -> Self {
-        Self { domain_choices, related_classes, membership_on_new_node: class.membership_on_new_node(), ..self }
+    /// Lets the pods that find no host have new nodes in these domains.
+    pub fn or_in(self, choices: Vec<Arc<DomainChoice>>, related: Vec<RelatedClass>, class: &PendingClass) -> Self {
+        let membership_on_new_node = class.membership_on_new_node();
+        Self { domain_choices: choices, related_classes: related, membership_on_new_node, ..self }
     }
 
     fn best_host(&mut self, class: &PendingClass, cluster: &ClusterState) -> Option<HostId> {
@@ -208,8 +205,7 @@ pub(crate) fn assign_all(
     // A pod with anti-affinity needs a domain to itself, which the pods that it avoids would otherwise all take.
     assignments.sort_by_cached_key(|assignment| {
         let class = &classes[assignment.class];
-        let repels =
-            class.is_topological() && class.membership.checks.iter().any(|check| matches!(check, Check::Avoid(_)));
+        let repels = class.is_topological() && class.membership.checks.iter().any(Check::is_avoid);
         // One whose spread counts only other pods must hold once those are bound, whichever kube-scheduler takes first.
         (Reverse(class.shape.priority), depths.get(&assignment.class), !repels, assignment.domain_choices.len())
     });
@@ -220,8 +216,7 @@ pub(crate) fn assign_all(
             assignment.advance(&classes[assignment.class], cluster, &mut steps);
         }
         // Only spread and affinity can come to allow what they have forbidden.
-        let may_go_on =
-            |class: &PendingClass| class.membership.checks.iter().any(|check| !matches!(check, Check::Avoid(_)));
+        let may_go_on = |class: &PendingClass| !class.membership.checks.iter().all(Check::is_avoid);
         assignments.retain(|assignment| assignment.left > 0 && may_go_on(&classes[assignment.class]));
         if steps.len() == before || assignments.is_empty() {
             return steps;

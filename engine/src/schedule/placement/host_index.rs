@@ -12,7 +12,7 @@ use super::batch::{self, Batch};
 use super::cluster_state::{ClusterState, HostState};
 use super::host_loader::{self, HostLoader, PlacementContext};
 use crate::labels::Symbol;
-use crate::model::{Claim, NamespacedName, Node, Pod, Snapshot};
+use crate::model::{Claim, Node, Pod, Snapshot};
 use crate::schedule::topology::{TopologyGroup, TopologyGroups};
 
 struct Entry<'a> {
@@ -92,7 +92,7 @@ impl<'a> HostIndex<'a> {
     }
 
     fn unplaced(&self, pods: &[Arc<Pod>], context: &PlacementContext, new: &[Arc<Claim>]) -> Batch {
-        Batch::sorted(self.snapshot, pods, context, &self.avoiders, |cluster, moving: &HashSet<NamespacedName>| {
+        Batch::sorted(self.snapshot, pods, context, &self.avoiders, |cluster, moving| {
             let concerned = self.concerned(cluster, pods, context);
             let mut loader = HostLoader::new(self.snapshot, context, moving);
             cluster.hosts.reserve(self.entries.len() + new.len());

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-use super::cluster_state::{ClusterState, Host, HostInfo, HostState};
+use super::cluster_state::{ClusterState, HostInfo, HostState};
 use crate::api::NodeClaimStatus;
 use crate::duration::after;
 use crate::extensions::Extensions;
@@ -75,17 +75,6 @@ pub(crate) fn all(snapshot: &Snapshot) -> impl Iterator<Item = (Option<&Node>, O
     unclaimed.map(|node| (Some(&**node), None)).chain(claimed)
 }
 
-pub(crate) fn add_all(
-    cluster: &mut ClusterState,
-    snapshot: &Snapshot,
-    context: &PlacementContext,
-    moving: &HashSet<NamespacedName>,
-) {
-    let mut loader = HostLoader::new(snapshot, context, moving);
-    all(snapshot).for_each(|(node, claim)| loader.add_if_running(node, claim, cluster));
-    loader.add_expected(cluster);
-}
-
 fn empty_host<'a>(
     node: Option<&'a Node>,
     claim: Option<&Arc<Claim>>,
@@ -117,13 +106,8 @@ fn empty_host<'a>(
 }
 
 fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> EmptyHost<'a> {
-    let info = HostInfo {
-        profile: HostProfile::new(node.labels.clone(), node.taints.clone()),
-        host: Host { node: Some(node.name.clone()), claim: claim.map(|claim| claim.name.clone()) },
-        claim: claim.cloned(),
-        is_open: is_usable,
-        ..HostInfo::default()
-    };
+    let profile = HostProfile::new(node.labels.clone(), node.taints.clone());
+    let info = HostInfo::new(Some(node), claim, profile, is_usable);
     // Where no driver has stated a limit, kube-scheduler applies none.
     EmptyHost { node: Some(node), info, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
 }
@@ -138,9 +122,8 @@ fn as_promised<'a>(
     let mut profile = HostProfile::new(ready_labels(&claim.labels), claim.taints.clone());
     let kind =
         offerings.zip(claim.labels.get(names::INSTANCE_TYPE)).and_then(|(offerings, name)| offerings.node_type(name));
-    let mut room = claim
-        .allocatable
-        .with(Resource::EbsVolumes, kind.map_or(i64::MAX, |kind| kind.allocatable[Resource::EbsVolumes]));
+    let volumes = kind.map_or(i64::MAX, |kind| kind.allocatable[Resource::EbsVolumes]);
+    let mut room = claim.allocatable.with(Resource::EbsVolumes, volumes);
     let is_undecided = claim.provider_id().is_none();
     if is_undecided && let Some(offerings) = offerings {
         let sizes = claim.possible_types(offerings).into_iter().map(|kind| kind.allocatable);
@@ -163,16 +146,7 @@ fn as_promised<'a>(
             room[resource] = amount;
         }
     }
-    let host = Host { node: node.map(|node| node.name.clone()), claim: Some(claim.name.clone()) };
-    let info = HostInfo {
-        profile,
-        host,
-        claim: Some(claim.clone()),
-        is_open,
-        is_expected: true,
-        is_undecided,
-        ..HostInfo::default()
-    };
+    let info = HostInfo { is_expected: true, is_undecided, ..HostInfo::new(node, Some(claim), profile, is_open) };
     EmptyHost { node, info, room: Some(room) }
 }
 
@@ -265,13 +239,14 @@ impl<'a> HostLoader<'a> {
     fn membership_of(&mut self, pod: &'a Pod, cluster: &ClusterState) -> &(TopologyMembership, HostCounters) {
         let (groups, namespace, is_ending) = (&cluster.topology.groups, &pod.id.namespace, pod.deleted_by.is_some());
         self.known.entry((namespace, &pod.labels, &pod.class, is_ending)).or_insert_with(|| {
-            let mut counted_in =
-                groups.counting(namespace, &self.snapshot.namespace_labels(namespace), &pod.labels, &pod.class.ports);
-            // A terminating pod still counts for affinity and anti-affinity, but not for a spread.
-            counted_in.retain(|group| !is_ending || !matches!(groups.all[*group].purpose(), Some(Purpose::Spread(_))));
-            // A virtual pod is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
-            counted_in
-                .retain(|group| !pod.is_virtual() || !matches!(groups.all[*group].purpose(), Some(Purpose::Join)));
+            let mut counted_in = groups.counting(self.snapshot, namespace, &pod.labels, &pod.class.ports);
+            counted_in.retain(|group| match groups.all[*group].purpose() {
+                // A terminating pod still counts for affinity and anti-affinity, but not for a spread.
+                Some(Purpose::Spread(_)) => !is_ending,
+                // A virtual pod is no partner, as kube-scheduler does not see it. Its class is not that of any real pod.
+                Some(Purpose::Join) => !pod.is_virtual(),
+                Some(Purpose::Avoid) | None => true,
+            });
             let membership = TopologyMembership { counted_in, checks: groups.lasting_checks(&pod.class) };
             let counters = groups.counters(&membership);
             (membership, counters)

@@ -90,8 +90,7 @@ impl Ranking {
                 now if now < ranked => hosts.push((now, at)),
                 _ => {
                     seen.push((ranked, at));
-                    let violation = filter.violation(&host.info.profile, Some(&host.counters));
-                    best = (host.space_for(class) > 0 && violation.is_none()).then_some(at);
+                    best = (host.space_for(class) > 0 && host.passes(&filter)).then_some(at);
                 }
             }
         }

@@ -1,14 +1,14 @@
 //! Pending pods that schedule alike.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use index_vec::IndexVec;
 use internment::ArcIntern;
 
-use crate::model::{NamespacedName, Pod};
+use crate::model::Pod;
 use crate::requirements::Requirements;
-use crate::schedule::demand::{DaemonConstraints, Demand};
+use crate::schedule::demand::Demand;
 use crate::schedule::ids::{ClassId, GroupId};
 use crate::schedule::topology::{Check, HostCounters, TopologyCounts, TopologyMembership};
 
@@ -51,20 +51,10 @@ pub struct PendingClass {
 
 pub(crate) type PendingClasses = IndexVec<ClassId, PendingClass>;
 
-/// A DaemonSet's part in the topology groups.
-pub(crate) struct DaemonTopology {
-    pub id: NamespacedName,
-    pub membership: TopologyMembership,
-    pub counters: HostCounters,
-}
-
 impl PendingClass {
     /// The topology groups of its spreads that count only other pods.
     pub(crate) fn watched_groups(&self) -> impl Iterator<Item = GroupId> {
-        self.membership.checks.iter().filter_map(|check| match check {
-            Check::Spread { group, .. } if !self.membership.counts_in(*group) => Some(*group),
-            _ => None,
-        })
+        self.membership.spreads().filter(|group| !self.membership.counts_in(*group))
     }
 
     pub(crate) fn watches_others(&self) -> bool {
@@ -106,8 +96,8 @@ impl PendingClass {
         if !self.shape.daemon_constraints.needs.is_empty() {
             return None;
         }
-        let joined = self.membership.checks.iter().filter(|check| matches!(check, Check::Join(_)));
-        joined.flat_map(Check::groups).copied().find(|group| topology.groups.all[*group].wide_key().is_none())
+        let joined = self.membership.checks.iter().filter(|check| check.is_join());
+        joined.flat_map(Check::groups).copied().find(|group| topology.wide_key(*group).is_none())
     }
 
     /// Whether its pods have affinity by host name that is required, and not a granted preference.
@@ -131,9 +121,7 @@ impl PendingClass {
     /// Its membership on a new node, where a daemon that the pod has affinity to will run too.
     pub(crate) fn membership_on_new_node(&self) -> TopologyMembership {
         let mut membership = self.membership.clone();
-        membership
-            .checks
-            .retain(|check| !matches!(check, Check::Join(_)) || self.shape.daemon_constraints.needs.is_empty());
+        membership.checks.retain(|check| !check.is_join() || self.shape.daemon_constraints.needs.is_empty());
         membership
     }
 
@@ -146,48 +134,5 @@ impl PendingClass {
             ClassPreference::NoSoftTaint => self.shape.avoids_soft_taints = true,
         }
         self.has_required_preference = true;
-    }
-}
-
-/// Works out what follows from the classes' checks, for the classes that hold them and for those that they count.
-pub(crate) fn reshape(
-    classes: &mut PendingClasses,
-    topology: &TopologyCounts,
-    daemons: &[DaemonTopology],
-    capped_on_hosts: &BTreeSet<GroupId>,
-) {
-    let groups = &topology.groups;
-    let checked: BTreeSet<_> =
-        classes.iter().flat_map(|class| &class.membership.checks).flat_map(Check::groups).copied().collect();
-    let matters = |group: GroupId| {
-        checked.contains(&group) || capped_on_hosts.contains(&group) || topology.is_closed_anywhere(group)
-    };
-    for class in classes {
-        let (shape, membership) = (&mut class.shape, &class.membership);
-        shape.counters = groups.counters(membership);
-        // Fewer counters make for fewer kinds of pod to pack.
-        shape.counters.retain(matters);
-        shape.counters.add(&class.volume_counters, 1);
-
-        let is_partner = |daemon: &&DaemonTopology| {
-            membership.checks
-                .iter()
-                .any(|check| matches!(check, Check::Join(all) if all.iter().all(|group| daemon.membership.counts_in(*group))))
-        };
-        let alone = shape.counters.room_beside(&HostCounters::default());
-        let avoided = daemons.iter().filter(|daemon| alone > 0 && shape.counters.room_beside(&daemon.counters) == 0);
-        let crowding =
-            daemons.iter().filter(|daemon| (1..alone).contains(&shape.counters.room_beside(&daemon.counters)));
-        shape.daemon_constraints = DaemonConstraints {
-            avoids: avoided.map(|daemon| daemon.id.clone()).collect(),
-            needs: daemons.iter().filter(is_partner).map(|daemon| daemon.id.clone()).collect(),
-            counters: crowding.map(|daemon| (daemon.id.clone(), daemon.counters.clone())).collect(),
-        };
-
-        let counted_in = membership.counted_in.iter().filter(|group| matters(**group));
-        let involved = membership.checks.iter().flat_map(Check::groups).chain(counted_in);
-        let own = class.pods.front().map_or(&shape.placement, |pod| &pod.class.placement);
-        shape.keys =
-            Vec::from_iter(involved.flat_map(|group| groups.all[*group].deciding_keys(own)).collect::<BTreeSet<_>>());
     }
 }

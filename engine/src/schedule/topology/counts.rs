@@ -70,6 +70,10 @@ impl TopologyCounts {
         Self { brought, counts: vec![Counts::default(); groups.all.len()].into(), groups }
     }
 
+    pub fn wide_key(&self, group: GroupId) -> Option<&Symbol> {
+        self.groups.all[group].wide_key()
+    }
+
     /// The host's domain in a wide topology group, if pods count there.
     fn domain<'a>(&self, group: GroupId, profile: &'a HostProfile) -> Option<&'a Symbol> {
         let group = &self.groups.all[group];
@@ -83,8 +87,9 @@ impl TopologyCounts {
     /// Makes a host's domains known to the spreads.
     pub fn add_host(&mut self, profile: &HostProfile) {
         for (((key, reach), spreads), brought) in self.groups.spreads.iter().zip(&mut self.brought) {
-            if let Some(domain) =
-                profile.labels.get(key).filter(|domain| !brought.contains(*domain) && reach.covers(profile))
+            if let Some(domain) = profile.labels.get(key)
+                && !brought.contains(domain)
+                && reach.covers(profile)
             {
                 brought.insert(domain.clone());
                 spreads.iter().for_each(|group| _ = self.counts[*group].by_domain.entry(domain.clone()).or_default());
@@ -97,11 +102,9 @@ impl TopologyCounts {
     }
 
     pub fn add_launchable(&mut self, membership: &TopologyMembership, profile: &HostProfile) {
-        for check in &membership.checks {
-            if let Check::Spread { group, .. } = check
-                && let Some(domain) = self.domain(*group, profile)
-            {
-                self.counts[*group].launchable.insert(domain.clone());
+        for group in membership.spreads() {
+            if let Some(domain) = self.domain(group, profile) {
+                self.counts[group].launchable.insert(domain.clone());
             }
         }
     }
@@ -134,7 +137,7 @@ impl TopologyCounts {
         for &group in &membership.counted_in {
             if let Some(domain) = self.domain(group, profile) {
                 *self.counts[group].by_domain.entry(domain.clone()).or_default() += count;
-            } else if self.groups.all[group].wide_key().is_some() {
+            } else if self.wide_key(group).is_some() {
                 continue;
             }
             self.counts[group].total += count;
@@ -186,7 +189,7 @@ impl TopologyCounts {
         };
         match violation {
             TopologyViolation::Skewed(group) => {
-                let Counts { by_domain, .. } = &self.counts[group];
+                let by_domain = &self.counts[group].by_domain;
                 let emptiest = by_domain.iter().min_by_key(|(_, count)| **count);
                 let spread = membership.checks.iter().find_map(|check| match *check {
                     Check::Spread { group: own, max_skew, min_domains } if own == group => {
@@ -219,20 +222,19 @@ impl TopologyCounts {
 impl TopologyFilter<'_> {
     /// The violation of anti-affinity alone, which holds in whatever order the pods are bound.
     pub fn repulsion(&self, profile: &HostProfile) -> Option<TopologyViolation> {
-        let TopologyCounts { counts, .. } = self.topology;
-        let is_closed = |group: &&GroupId| {
-            !counts[**group].closed.is_empty()
-                && self.topology.domain(**group, profile).is_some_and(|domain| counts[**group].closed.contains(domain))
-        };
-        let avoided = self.membership.checks.iter().find_map(|check| match check {
-            Check::Avoid(group) if counts[*group].of(self.topology.domain(*group, profile)?) > 0 => {
-                Some(TopologyViolation::Avoids(*group))
+        let counts = &self.topology.counts;
+        for check in &self.membership.checks {
+            if let Check::Avoid(group) = *check
+                && self.topology.domain(group, profile).is_some_and(|domain| counts[group].of(domain) > 0)
+            {
+                return Some(TopologyViolation::Avoids(group));
             }
-            _ => None,
-        });
-        avoided.or_else(|| {
-            self.membership.counted_in.iter().find(is_closed).map(|group| TopologyViolation::IsAvoided(*group))
-        })
+        }
+        let is_closed = |group: &GroupId| {
+            let closed = &counts[*group].closed;
+            !closed.is_empty() && self.topology.domain(*group, profile).is_some_and(|domain| closed.contains(domain))
+        };
+        self.membership.counted_in.iter().copied().find(is_closed).map(TopologyViolation::IsAvoided)
     }
 
     /// All that forbids the host, caps within a host aside. Without its `counters`, affinity within a host is not judged.
@@ -263,22 +265,16 @@ impl TopologyFilter<'_> {
     }
 
     pub fn lacks_partner(&self, profile: &HostProfile) -> bool {
-        let joins = self.membership.checks.iter().filter(|check| matches!(check, Check::Join(_))).cloned();
+        let joins = self.membership.checks.iter().filter(|check| check.is_join()).cloned();
         let membership = TopologyMembership { counted_in: self.membership.counted_in.clone(), checks: joins.collect() };
-        matches!(
-            self.topology.filter_for(&membership).violation(profile, None),
-            Some(TopologyViolation::HasNoPartner(_))
-        )
+        let violation = self.topology.filter_for(&membership).violation(profile, None);
+        matches!(violation, Some(TopologyViolation::HasNoPartner(_)))
     }
 
     /// How many pods the pod's spreads count in the host's domains.
     pub fn crowding(&self, profile: &HostProfile) -> u32 {
-        let count = |check: &Check| match check {
-            Check::Spread { group, .. } => {
-                Some(self.topology.counts[*group].of(profile.labels.get(self.topology.groups.all[*group].wide_key()?)?))
-            }
-            _ => None,
-        };
-        self.membership.checks.iter().filter_map(count).sum()
+        let topology = self.topology;
+        let count = |group: GroupId| Some(topology.counts[group].of(profile.labels.get(topology.wide_key(group)?)?));
+        self.membership.spreads().filter_map(count).sum()
     }
 }

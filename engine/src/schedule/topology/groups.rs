@@ -1,6 +1,7 @@
 //! The sets of pods that some rule in a batch counts, each numbered once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
@@ -9,7 +10,7 @@ use internment::ArcIntern;
 use super::host_counters::HostCounters;
 use super::host_profile::HostProfile;
 use crate::labels::{Labels, Symbol};
-use crate::model::{HostPort, NamespacedName, Placement, PodClass, PodSelector, Rule};
+use crate::model::{HostPort, NamespacedName, Placement, PodClass, PodSelector, Rule, Snapshot};
 use crate::names;
 use crate::schedule::ids::GroupId;
 
@@ -56,6 +57,10 @@ pub(crate) enum TopologyGroup {
 }
 
 impl TopologyGroup {
+    fn pods(key: &Symbol, selectors: &[PodSelector], purpose: Purpose) -> Self {
+        Self::Pods { key: key.clone(), selectors: selectors.to_vec(), purpose }
+    }
+
     /// The key, unless the topology group is kept by host.
     pub fn wide_key(&self) -> Option<&Symbol> {
         match self {
@@ -68,10 +73,15 @@ impl TopologyGroup {
         if let Self::Pods { purpose, .. } = self { Some(purpose) } else { None }
     }
 
+    /// The key and the reach, if it is a spread that is wider than a host.
+    pub fn wide_spread(&self) -> Option<(&Symbol, &Reach)> {
+        if let Purpose::Spread(reach) = self.purpose()? { Some((self.wide_key()?, reach)) } else { None }
+    }
+
     /// The labels that decide in which domain a pod with this placement counts, if in any.
     pub fn deciding_keys(&self, placement: &Placement) -> Vec<Symbol> {
         let mut keys = Vec::from_iter(self.wide_key().cloned());
-        if let (Some(Purpose::Spread(reach)), false) = (self.purpose(), keys.is_empty()) {
+        if let Some((_, reach)) = self.wide_spread() {
             let theirs = reach.selected_by.iter().filter(|theirs| theirs.terms != placement.terms);
             let selected = theirs.flat_map(|theirs| &theirs.terms).flat_map(|term| term.iter().map(|(key, _)| key));
             let is_wide = |key: &&Symbol| ![names::HOSTNAME, names::NODE_NAME_FIELD].contains(&key.as_str());
@@ -82,7 +92,7 @@ impl TopologyGroup {
 }
 
 /// A rule, in terms of topology groups.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIs)]
 pub(crate) enum Check {
     Avoid(GroupId),
     Join(Vec<GroupId>),
@@ -92,7 +102,7 @@ pub(crate) enum Check {
 impl Check {
     pub fn groups(&self) -> &[GroupId] {
         match self {
-            Self::Avoid(group) | Self::Spread { group, .. } => std::slice::from_ref(group),
+            Self::Avoid(group) | Self::Spread { group, .. } => slice::from_ref(group),
             Self::Join(groups) => groups,
         }
     }
@@ -129,7 +139,7 @@ impl TopologyGroups {
             }
             None => self.unindexed.push(at),
         }
-        if let (Some(key), Some(Purpose::Spread(reach))) = (group.wide_key(), group.purpose()) {
+        if let Some((key, reach)) = group.wide_spread() {
             self.spreads.entry((key.clone(), reach.clone())).or_default().push(at);
         }
         self.numbers.insert(group.clone(), at);
@@ -145,26 +155,20 @@ impl TopologyGroups {
     /// The topology groups of the class's anti-affinity.
     pub fn avoided_by(class: &PodClass) -> impl Iterator<Item = TopologyGroup> {
         class.rules.iter().filter_map(|rule| match rule {
-            Rule::Avoid(key, pods) => Some(Self::of_avoidance(key, pods)),
+            Rule::Avoid(key, pods) => Some(TopologyGroup::pods(key, slice::from_ref(pods), Purpose::Avoid)),
             _ => None,
         })
-    }
-
-    fn of_avoidance(key: &Symbol, pods: &PodSelector) -> TopologyGroup {
-        TopologyGroup::Pods { key: key.clone(), selectors: vec![pods.clone()], purpose: Purpose::Avoid }
     }
 
     /// The check for one of the class's rules or preferences.
     pub fn check(&mut self, rule: &Rule, class: &PodClass) -> Check {
         match rule {
-            Rule::Avoid(key, pods) => Check::Avoid(self.number(Self::of_avoidance(key, pods))),
+            Rule::Avoid(key, pods) => {
+                Check::Avoid(self.number(TopologyGroup::pods(key, slice::from_ref(pods), Purpose::Avoid)))
+            }
             Rule::Join(keys, selectors) => {
-                let group = |key: &Symbol| TopologyGroup::Pods {
-                    key: key.clone(),
-                    selectors: selectors.clone(),
-                    purpose: Purpose::Join,
-                };
-                Check::Join(keys.iter().map(|key| self.number(group(key))).collect())
+                let groups = keys.iter().map(|key| self.number(TopologyGroup::pods(key, selectors, Purpose::Join)));
+                Check::Join(groups.collect())
             }
             Rule::Spread(spread) => {
                 let siblings = class.spreads().map(|other| &other.key);
@@ -175,11 +179,7 @@ impl TopologyGroups {
                     selected_by: spread.honors_affinity.then(|| class.placement.clone()),
                     tolerated_by: spread.honors_taints.then(|| class.placement.clone()),
                 };
-                let group = TopologyGroup::Pods {
-                    key: spread.key.clone(),
-                    selectors: vec![spread.pods.clone()],
-                    purpose: Purpose::Spread(reach),
-                };
+                let group = TopologyGroup::pods(&spread.key, slice::from_ref(&spread.pods), Purpose::Spread(reach));
                 Check::Spread { group: self.number(group), max_skew: spread.max_skew, min_domains: spread.min_domains }
             }
         }
@@ -188,15 +188,16 @@ impl TopologyGroups {
     /// The topology groups that count this pod, in order.
     pub fn counting(
         &self,
+        snapshot: &Snapshot,
         namespace: &Symbol,
-        namespace_labels: &Labels,
         labels: &Labels,
         ports: &[HostPort],
     ) -> Vec<GroupId> {
+        let namespace_labels = snapshot.namespace_labels(namespace);
         let likely = labels.iter().filter_map(|label| self.by_label.get(&label)).flatten();
         let counts = |at: &&GroupId| match &self.all[**at] {
             TopologyGroup::Pods { selectors, .. } => {
-                selectors.iter().all(|selector| selector.selects(namespace, namespace_labels, labels))
+                selectors.iter().all(|selector| selector.selects(namespace, &namespace_labels, labels))
             }
             TopologyGroup::Port(port) => ports.iter().any(|own| own.clashes(port)),
             TopologyGroup::Sharers { .. } | TopologyGroup::Volumes(_) => false,
@@ -217,8 +218,8 @@ impl TopologyGroups {
 
     /// The part of a pod's membership that holds within a host.
     pub fn counters(&self, membership: &TopologyMembership) -> HostCounters {
-        let (mut counters, is_by_host) =
-            (HostCounters::default(), |group: &&GroupId| self.all[**group].wide_key().is_none());
+        let is_by_host = |group: &&GroupId| self.all[**group].wide_key().is_none();
+        let mut counters = HostCounters::default();
         membership.counted_in.iter().filter(is_by_host).for_each(|group| counters.raise(*group, 1));
         for check in &membership.checks {
             match check {
@@ -243,5 +244,10 @@ pub(crate) struct TopologyMembership {
 impl TopologyMembership {
     pub fn counts_in(&self, group: GroupId) -> bool {
         self.counted_in.binary_search(&group).is_ok()
+    }
+
+    /// The topology groups of the pod's spreads.
+    pub fn spreads(&self) -> impl Iterator<Item = GroupId> {
+        self.checks.iter().filter(|check| check.is_spread()).flat_map(Check::groups).copied()
     }
 }

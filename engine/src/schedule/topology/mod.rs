@@ -10,7 +10,7 @@ mod host_counters;
 mod host_profile;
 
 pub use conflict::{SkewCause, TopologyConflict};
-pub(super) use counts::{TopologyCounts, TopologyViolation};
+pub(super) use counts::{TopologyCounts, TopologyFilter, TopologyViolation};
 pub(super) use groups::{Check, Purpose, Reach, TopologyGroup, TopologyGroups, TopologyMembership};
 pub(super) use host_counters::HostCounters;
 pub(super) use host_profile::{GAINED, HostProfile, ready_labels};
