@@ -7,8 +7,7 @@ use tokio::time::Instant;
 use tracing::Span;
 
 use crate::ports::Compute;
-use crate::runtime::Acting;
-use crate::runtime::lock;
+use crate::runtime::{Acting, lock};
 
 /// An actor's state that grows with the cluster. Only computations work on it, one at a time and in turn.
 pub type Offloaded<S> = Arc<tokio::sync::Mutex<S>>;

@@ -36,6 +36,12 @@ pub struct Event {
     pub related: Option<Key>,
 }
 
+impl Event {
+    pub fn normal(subject: impl Into<Subject>, reason: &'static str, message: impl ToString) -> Self {
+        Self { subject: subject.into(), is_warning: false, reason, message: message.to_string(), related: None }
+    }
+}
+
 /// An Event with the actor that tells it, in whose name it is logged.
 pub type Told = (Event, Option<Acting>);
 
@@ -45,29 +51,17 @@ pub struct Events(pub Option<Mailbox<Told>>);
 
 impl Events {
     pub fn note(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
-        self.record(Event {
-            subject: subject.into(),
-            is_warning: false,
-            reason,
-            message: message.to_string(),
-            related: None,
-        });
+        self.record(Event::normal(subject, reason, message));
     }
 
     /// Tells a pod where it should schedule. `claim` is that of the node, if it has one.
     pub fn nominate(&self, pod: &Pod, claim: Option<&str>, message: String) {
         let related = claim.map(|name| Key::new(Kind::NodeClaim, name));
-        self.record(Event { subject: pod.into(), is_warning: false, reason: "Nominated", message, related });
+        self.record(Event { related, ..Event::normal(pod, "Nominated", message) });
     }
 
     pub fn warn(&self, subject: impl Into<Subject>, reason: &'static str, message: impl ToString) {
-        self.record(Event {
-            subject: subject.into(),
-            is_warning: true,
-            reason,
-            message: message.to_string(),
-            related: None,
-        });
+        self.record(Event { is_warning: true, ..Event::normal(subject, reason, message) });
     }
 
     fn record(&self, event: Event) {

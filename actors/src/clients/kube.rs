@@ -17,6 +17,7 @@ use crate::runtime::lock;
 use crate::settings::LiveSettings;
 use crate::telemetry::trace;
 
+/// How many objects are looked up by name before an empty list is believed.
 const WITNESSES: usize = 10;
 /// How often an edit of a Node is tried while others write it too.
 const EDIT_ATTEMPTS: usize = 5;
@@ -102,7 +103,7 @@ impl Kube {
         }
     }
 
-    /// Holds an empty list against the first few objects that it should have had, and returns one that exists.
+    /// Checks an empty list: looks up the first few objects that it should have had, and returns one that exists.
     pub async fn survivor(&self, keys: impl IntoIterator<Item = Key>) -> ClusterResult<Option<Key>> {
         for key in keys.into_iter().take(WITNESSES) {
             match self.call("GET", key.kind, self.cluster.get(&key)).await {
@@ -225,7 +226,8 @@ fn difference(old: &Value, new: &Value) -> Option<Value> {
     let changed = new
         .iter()
         .filter_map(|(key, value)| Some((key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)?)));
-    Some(removed.chain(changed).collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Value::Object)
+    let patch: Map<_, _> = removed.chain(changed).collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
 }
 
 /// Whether `a` is a later version of an object than `b`.

@@ -65,14 +65,12 @@ impl LaunchTemplates {
         self.aws.ensure(Call::CreateLaunchTemplate, exists, |cloud| cloud.create_launch_template(name, template)).await
     }
 
-    /// The cluster's, or those of one class.
+    /// The names of one class's templates, or with `*` those of the whole cluster.
     pub async fn list(&self, class: &str) -> CloudResult<Vec<String>> {
-        let own =
-            [Filter::tag(names::CLUSTER_NAME_TAG, self.cluster_info.name()), Filter::tag(names::NODE_CLASS, class)];
-        let mut names = self
-            .aws
-            .list(Call::DescribeLaunchTemplates, |cloud, page| cloud.describe_launch_templates(&own, page))
-            .await?;
+        let Self { aws, cluster_info, .. } = self;
+        let own = [Filter::tag(names::CLUSTER_NAME_TAG, cluster_info.name()), Filter::tag(names::NODE_CLASS, class)];
+        let mut names =
+            aws.list(Call::DescribeLaunchTemplates, |cloud, page| cloud.describe_launch_templates(&own, page)).await?;
         names.retain(|name| name.starts_with(NAME_PREFIX));
         Ok(names)
     }
@@ -130,7 +128,9 @@ impl Shape<'_> {
         let has_own_taints = (class.spec.family() != AmiFamily::Custom).then_some((names::DO_NOT_SYNC_TAINTS, "true"));
         let labels = &self.labels.with([(names::CAPACITY_TYPE, self.capacity_type.name())]).with(has_own_taints);
         let mut taints = self.taints.to_vec();
-        taints.extend(Some(Taint::unregistered()).filter(|own| !self.taints.iter().any(|given| given.same_slot(own))));
+        if !taints.iter().any(|given| given.same_slot(&Taint::unregistered())) {
+            taints.push(Taint::unregistered());
+        }
         let (cluster_name, dns) = (info.name(), info.dns());
         Bootstrap { class, cluster_name, cluster, dns, labels, taints: &taints, max_pods: self.max_pods }.render()
     }

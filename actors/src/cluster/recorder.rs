@@ -168,15 +168,7 @@ mod tests {
     #[test]
     fn the_same_event_is_held_back_from_when_it_was_last_written() {
         let subject = Subject { key: crate::ports::cluster::Key::new(Kind::NodePool, "pool"), uid: String::new() };
-        let event = |reason| {
-            Arc::new(Event {
-                subject: subject.clone(),
-                is_warning: false,
-                reason,
-                message: String::new(),
-                related: None,
-            })
-        };
+        let event = |reason| Arc::new(Event::normal(subject.clone(), reason, ""));
         let mut recent = Recent::default();
         let admitted = [("A", 0), ("A", 119), ("B", 119), ("A", 120)]
             .map(|(reason, second)| recent.admit(&event(reason), at(second), at(second + 120)));

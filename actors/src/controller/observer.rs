@@ -124,10 +124,8 @@ impl Observer {
 
     /// A class's offerings as a pool has them, and what is unavailable.
     pub fn offerings(&self, class: &str, pool: Option<&Symbol>) -> Option<(Arc<Offerings>, Vec<Exclusion>)> {
-        self.0
-            .offerings
-            .of_pool(class, pool)
-            .map(|class_offerings| (class_offerings.offerings.clone(), class_offerings.exclusions.clone()))
+        let own = self.0.offerings.of_pool(class, pool)?;
+        Some((own.offerings.clone(), own.exclusions.clone()))
     }
 
     /// Today's price of its instance, or else that at its launch.
@@ -165,10 +163,10 @@ impl Observer {
     pub(super) async fn digest(self) -> Digest {
         let own = self.clone();
         let actors = self.0.compute.run(move || own.own_actors()).await;
-        match self.is_leading() {
-            true => Digest::new(actors, self.waiting().await, self.auctions()),
-            false => Digest::new(actors, None, Vec::new()),
+        if !self.is_leading() {
+            return Digest::new(actors, None, Vec::new());
         }
+        Digest::new(actors, self.waiting().await, self.auctions())
     }
 
     pub fn own_actors(&self) -> Vec<ActorKind> {

@@ -57,7 +57,7 @@ impl Actors {
             Change::ClassCapacity(class) => _ = mail.offerings.wake(&class),
             Change::Offerings { class, is_of_new_version } => {
                 if is_of_new_version {
-                    self.wake_claims(|claim| claim.class_name() == class.as_str());
+                    self.wake_claims_of_class(&class);
                 }
                 self.wake_disruption();
                 self.wake_pools();
@@ -153,7 +153,9 @@ impl Actors {
     fn pool_changed(&self, name: &Symbol, is_edited: bool) {
         self.wake_or_start_pool(name);
         if is_edited {
-            self.wake_claims(|claim| claim.pool.as_ref() == Some(name));
+            for claim in self.shared.view.snapshot().claims_of(name) {
+                self.shared.mail.claims.wake(&claim.name);
+            }
             self.shared.mail.offerings.wake_all();
             self.shared.mail.overlays.wake();
             self.wake_provisioner();
@@ -200,8 +202,8 @@ impl Actors {
         self.on_leader(|leader| leader.term.disruption.wake());
     }
 
-    fn wake_claims(&self, is_concerned: impl Fn(&Claim) -> bool) {
-        for claim in self.shared.view.snapshot().claims().values().filter(|claim| is_concerned(claim)) {
+    fn wake_claims_of_class(&self, class: &str) {
+        for claim in self.shared.view.snapshot().claims().values().filter(|claim| claim.class_name() == class) {
             self.shared.mail.claims.wake(&claim.name);
         }
     }

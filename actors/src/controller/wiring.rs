@@ -180,7 +180,7 @@ impl Controller {
         shared.start(&Mailbox::of::<market::MarketActor>(0), always, market::MarketActor::new, handles);
 
         let handles = handles!(shared => index::Handles {
-            kube, clock, settings, view, events, tracer, reporter, leadership, ownership;
+            kube, clock, settings, view, compute, events, tracer, reporter, leadership, ownership;
             changes: changes.clone(), snapshot, sync_state, settings_by_pool,
         });
         shared.start(&mail.index, always, index::Index::new, handles);

@@ -202,8 +202,8 @@ impl Member {
         self.renew().await?;
         if self.presence.is_some() {
             // Its failure must not hold up the shards that are free already.
-            let buried = self.bury().await;
-            buried.and(self.share().await)?;
+            let removed = self.remove_dead().await;
+            removed.and(self.share().await)?;
         }
         Ok(())
     }
@@ -249,12 +249,11 @@ impl Member {
     }
 
     /// Removes the dead replicas' Leases. Each is emptied first, on condition that it has not been renewed after all.
-    async fn bury(&mut self) -> ClusterResult<()> {
+    async fn remove_dead(&mut self) -> ClusterResult<()> {
         let dead = self.replicas().filter(|(_, seen)| self.is_dead(seen) && seen.holder().is_some());
         self.put_all(&Vec::from_iter(dead.map(|(name, _)| (name.clone(), None)))).await?;
-        for name in
-            Vec::from_iter(self.replicas().filter(|(_, seen)| seen.holder().is_none()).map(|(name, _)| name.clone()))
-        {
+        let emptied = self.replicas().filter(|(_, seen)| seen.holder().is_none());
+        for name in Vec::from_iter(emptied.map(|(name, _)| name.clone())) {
             self.handles.kube.delete(&self.key(&name), None).await?;
             self.sightings.forget(&name);
         }
@@ -340,10 +339,8 @@ impl Member {
 
     /// Its watches may be as far behind as its Lease was, so it lists everything again before it rejoins.
     fn start_over(&mut self) {
-        tracing::warn!(
-            identity = self.identity.holder,
-            "this replica's Lease has lapsed; it stops acting, and joins anew"
-        );
+        let identity = &self.identity.holder;
+        tracing::warn!(identity, "this replica's Lease has lapsed; it stops acting, and joins anew");
         metrics::counter!(meters::LEASE_LAPSES).increment(1);
         self.resign();
         self.former = Some(std::mem::replace(&mut self.identity, Identity::new(&self.handles, &self.election)).holder);

@@ -1,16 +1,20 @@
-//! What the index publishes, and what it can be asked.
+//! What the index publishes, how far a replica can act on it, and what the index can be asked.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_engine::api::NodeClass;
+use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{DaemonTemplate, NamespacedName, Snapshot};
 use fleetwright_engine::resources::Resources;
 use jiff::Timestamp;
 
+use crate::clients::cluster_info::ClusterInfo;
 use crate::ports::Cluster;
 use crate::ports::cluster::Kind;
 use crate::runtime::{Reply, Subscriber};
+use crate::settings::{LiveSettings, Settings};
 
 pub enum IndexMessage {
     /// Trust nothing that the watches have shown, and list again. The reply comes once the view counts as unsynced.
@@ -72,5 +76,39 @@ impl ClusterView {
     pub fn is_too_stale_to_buy(&self) -> bool {
         let broken = self.cluster.broken_watches();
         [Kind::Pod, Kind::NodeClaim, Kind::NodePool].iter().any(|kind| broken.contains(kind))
+    }
+}
+
+/// The settings of each pool whose annotation overrides some.
+pub type SettingsByPool = BTreeMap<Symbol, Arc<Settings>>;
+
+#[derive(Clone)]
+pub struct SettingsView {
+    pub common: LiveSettings,
+    pub by_pool: Subscriber<SettingsByPool>,
+}
+
+impl SettingsView {
+    pub fn get(&self) -> Arc<Settings> {
+        self.common.get()
+    }
+
+    pub fn of_pool(&self, pool: Option<&Symbol>) -> Arc<Settings> {
+        self.by_pool.read(|by_pool| by_pool.get(pool?).cloned()).unwrap_or_else(|| self.get())
+    }
+}
+
+/// Whether a replica knows enough to act.
+#[derive(Clone)]
+pub struct ReplicaReadiness {
+    pub view: ClusterView,
+    pub market: Subscriber<Option<Arc<Market>>>,
+    pub cluster_info: ClusterInfo,
+}
+
+impl ReplicaReadiness {
+    /// Whether it has seen the whole cluster and the region's instance types, and the cluster is the right one.
+    pub fn is_ready(&self) -> bool {
+        self.view.is_synced() && self.market.read(Option::is_some) && !self.cluster_info.is_misdirected()
     }
 }

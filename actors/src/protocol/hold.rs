@@ -30,8 +30,9 @@ pub fn is_worth_holding(claim: &Claim, node: &Node, snapshot: &Snapshot) -> bool
 /// The pending pods' classes that prefer a spread over zones or the like. kube-scheduler would put them all on the
 /// first node that opens.
 pub fn classes_to_spread(snapshot: &Snapshot) -> BTreeSet<ClassKey> {
-    let choosy = snapshot.pending().values().map(|pod| &pod.class).filter(|class| !class.preferences.is_empty());
-    let classes = HashSet::<_>::from_iter(choosy).into_iter();
+    let with_preferences =
+        snapshot.pending().values().map(|pod| &pod.class).filter(|class| !class.preferences.is_empty());
+    let classes = HashSet::<_>::from_iter(with_preferences).into_iter();
     classes
         .filter(|class| class.soft_spreads().any(|own| own.key.as_str() != names::HOSTNAME))
         .map(|class| class.key())
@@ -53,8 +54,9 @@ pub fn open(node: &mut core::Node) {
     }
 }
 
-/// kube-scheduler drops the nomination of a follower that it tries before the partner. Pods that are not steered would
-/// then take its room, so a soft taint sends them to the other nodes first. The claim removes it.
+/// A follower is a pod whose required affinity puts it on the host of another, its partner. kube-scheduler drops the
+/// nomination of a follower that it tries before the partner. Pods that are not steered would then take its room, so a
+/// soft taint sends them to the other nodes first. The claim removes it.
 pub fn open_for_followers(node: &mut core::Node) {
     let was_held = node.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::HELD));
     open(node);

@@ -150,11 +150,10 @@ impl LaunchBatch {
         });
         let mut tags = self.spec.tags.clone();
         tags.insert(names::LAUNCH.to_owned(), id.to_owned());
-        let (count, capacity_type) = (self.members.len() as u32, self.spec.capacity_type);
         FleetRequest {
             client_token: id.to_owned(),
-            count,
-            capacity_type,
+            count: self.members.len() as u32,
+            capacity_type: self.spec.capacity_type,
             overrides: overrides.collect(),
             tags,
             market: reserved_market(&self.spec.pins()),
@@ -174,7 +173,7 @@ impl LaunchBatch {
         })
     }
 
-    /// Pairs members with instances, both in order, so that every dealer comes to the same pairs.
+    /// Pairs members with instances, both in order, so that every process comes to the same pairs.
     ///
     /// Pairs that are on record are set aside first, since EC2 stops listing an instance an hour after its end.
     pub fn deal(

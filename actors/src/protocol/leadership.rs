@@ -1,15 +1,17 @@
 //! What exists only while this replica leads.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use fleetwright_engine::model::{NamespacedName, Pod, Snapshot};
+use fleetwright_engine::disruption::Surge;
+use fleetwright_engine::labels::Symbol;
+use fleetwright_engine::model::{Cause, NamespacedName, Pod, Snapshot};
 use imbl::OrdMap;
 use jiff::Timestamp;
 
 use crate::protocol::provisioner::{AuctionNote, ProvisionerMessage};
-use crate::protocol::{ClusterView, DisruptionStatus, LedgerView, PoolMessage};
+use crate::protocol::{ClusterView, LedgerView, PoolMessage};
 use crate::runtime::{Directory, LeaseGuard, Mailbox, Subscriber};
 
 /// One leadership. It is made when the replica is elected, and dropped when the Lease is lost.
@@ -22,6 +24,17 @@ pub struct Term {
     pub disruption: Mailbox<Infallible>,
     pub auctions: Subscriber<VecDeque<AuctionNote>>,
     pub disruption_status: Subscriber<DisruptionStatus>,
+}
+
+/// What the disruption actor publishes.
+#[derive(Default)]
+pub struct DisruptionStatus {
+    /// By static pool, the replacements that it is to launch.
+    pub surges: BTreeMap<Symbol, Surge>,
+    /// By pool, why nothing is disrupted in it.
+    pub pauses: BTreeMap<Symbol, String>,
+    /// For each node that the last survey found could go, what it would go for.
+    pub eligible: Vec<Cause>,
 }
 
 /// For the actors that run whether this replica leads or not.
@@ -48,7 +61,7 @@ impl Leadership {
     /// The snapshot with the claims that this replica has planned, if it leads.
     pub fn with_planned(&self, snapshot: Snapshot) -> Snapshot {
         match self.term() {
-            Some(term) => term.ledger.added_to(snapshot),
+            Some(term) => term.ledger.added_to(snapshot)(),
             None => snapshot,
         }
     }
@@ -66,11 +79,16 @@ pub struct PlannedView {
 }
 
 impl PlannedView {
-    /// With the planned claims and the virtual pods. Only on the actors' thread is a claim sure to be in the ledger
-    /// or in the index's snapshot.
+    /// With the planned claims and the virtual pods.
     pub fn snapshot(&self) -> Snapshot {
-        let mut snapshot = self.ledger.added_to(self.view.snapshot());
+        self.deferred_snapshot()()
+    }
+
+    /// Captures the present, and leaves adding the planned claims to the computation that calls the result. Only on
+    /// the actors' thread is a claim sure to be in the ledger or in the index's snapshot.
+    pub fn deferred_snapshot(&self) -> impl FnOnce() -> Snapshot + Send + use<> {
+        let mut snapshot = self.view.snapshot();
         snapshot.virtual_pods = self.virtual_pods.get();
-        snapshot
+        self.ledger.added_to(snapshot)
     }
 }

@@ -1,16 +1,16 @@
 //! The claims that the pools have decided on and that the index has yet to see.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Headroom, Snapshot};
 use fleetwright_engine::resources::Resources;
+use imbl::OrdMap;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::runtime::lock;
 
-type PlannedClaims = Arc<Mutex<BTreeMap<Symbol, Arc<Claim>>>>;
+type PlannedClaims = Arc<Mutex<OrdMap<Symbol, Arc<Claim>>>>;
 
 /// There is one for each leadership.
 #[derive(Default)]
@@ -38,14 +38,18 @@ impl Ledger {
 pub struct LedgerView(PlannedClaims);
 
 impl LedgerView {
-    /// The snapshot as it will be once the planned claims exist, for deciding what more to buy.
-    pub fn added_to(&self, mut snapshot: Snapshot) -> Snapshot {
-        for (name, claim) in lock(&self.0).iter() {
-            if !snapshot.claims().contains_key(name) {
-                snapshot.set_claim(name, Some(claim.clone()));
+    /// The snapshot as it will be once the claims that are planned now exist, for deciding what more to buy. Adding
+    /// them takes time for each, so that is left to whoever calls the result.
+    pub fn added_to(&self, mut snapshot: Snapshot) -> impl FnOnce() -> Snapshot + Send + use<> {
+        let planned = lock(&self.0).clone();
+        move || {
+            for (name, claim) in planned {
+                if !snapshot.claims().contains_key(&name) {
+                    snapshot.set_claim(&name, Some(claim));
+                }
             }
+            snapshot
         }
-        snapshot
     }
 }
 
@@ -62,9 +66,9 @@ impl PoolLedger {
         claim.pool.as_ref() == Some(&self.pool)
     }
 
-    /// Whether any pool has planned a claim of this name.
-    pub fn contains(&self, name: &Symbol) -> bool {
-        lock(&self.planned).contains_key(name)
+    /// The claim of this name, if any pool has planned one.
+    pub fn get(&self, name: &Symbol) -> Option<Arc<Claim>> {
+        lock(&self.planned).get(name).cloned()
     }
 
     /// In the order of their names.
@@ -87,7 +91,7 @@ impl PoolLedger {
     }
 
     pub fn clear(&self) {
-        lock(&self.planned).retain(|_, claim| !self.is_own(claim));
+        self.claims().iter().for_each(|claim| self.drop_plan(&claim.name));
     }
 }
 
@@ -128,7 +132,7 @@ mod tests {
     }
 
     fn counted(ledger: &Ledger) -> Vec<Symbol> {
-        ledger.view().added_to(Snapshot::default()).claims().keys().cloned().collect()
+        ledger.view().added_to(Snapshot::default())().claims().keys().cloned().collect()
     }
 
     #[test]

@@ -6,7 +6,6 @@ pub mod bulletin;
 mod changes;
 mod cluster_view;
 pub mod digest;
-mod disruption;
 pub(crate) mod hold;
 mod instances;
 pub(crate) mod launch_record;
@@ -18,17 +17,14 @@ mod ownership;
 mod planning;
 mod pool;
 pub mod provisioner;
-mod readiness;
 mod reports;
 mod retirement;
-mod settings_view;
 pub mod shard;
 
 pub(crate) use changes::{Change, Changes};
-pub(crate) use cluster_view::{ClusterView, IndexMessage, SyncState};
-pub(crate) use disruption::DisruptionStatus;
+pub(crate) use cluster_view::{ClusterView, IndexMessage, ReplicaReadiness, SettingsByPool, SettingsView, SyncState};
 pub(crate) use instances::{INSTANCE_NOT_FOUND, InstancesClient, InstancesMessage};
-pub(crate) use leadership::{Leadership, PlannedView, Term, VirtualPods};
+pub(crate) use leadership::{DisruptionStatus, Leadership, PlannedView, Term, VirtualPods};
 pub(crate) use ledger::{Allowance, Ledger, LedgerView, PoolLedger};
 pub(crate) use node_class::{Capacity, ClassDetails, ClassDetailsView, Readiness, readiness};
 pub(crate) use offerings::{
@@ -37,7 +33,5 @@ pub(crate) use offerings::{
 pub(crate) use ownership::{Ownership, Peer};
 pub(crate) use planning::Planning;
 pub(crate) use pool::{Accepted, NoBid, PoolMessage, Pools, Unready};
-pub(crate) use readiness::ReplicaReadiness;
 pub(crate) use reports::{LaunchFailure, Report, Reporter};
 pub(crate) use retirement::{Order, Retirements, has_own_order};
-pub(crate) use settings_view::{SettingsByPool, SettingsView};

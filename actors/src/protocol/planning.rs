@@ -37,7 +37,7 @@ impl Planning {
         Policy { headroom: self.cluster_headroom(snapshot), ..self.settings.get().policy() }
     }
 
-    /// In it, no pod has been promised a node.
+    /// In it, no pod is nominated to a claim.
     pub fn placement_context(&self, snapshot: &Snapshot) -> PlacementContext {
         let timeouts = |pool: &Symbol| (pool.clone(), self.settings.of_pool(Some(pool)).node_timeouts());
         PlacementContext {
@@ -49,7 +49,7 @@ impl Planning {
         }
     }
 
-    /// `nominated_at` tells when a claim may last have been promised a pod. No claim is impaired or ordered in it.
+    /// `nominated_at` tells when a pod may last have been nominated to a claim. No claim is impaired or ordered in it.
     pub fn disruption_input(
         &self,
         snapshot: Snapshot,

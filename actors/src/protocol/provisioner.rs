@@ -15,20 +15,20 @@ use crate::protocol::NoBid;
 use crate::runtime::Reply;
 
 pub enum ProvisionerMessage {
-    /// A claim has failed, and the pods that were promised to it should hear why.
+    /// A claim has failed, and the pods that were nominated to it should hear why.
     LaunchFailed {
         claim: Symbol,
         message: String,
     },
     Waiting(Reply<Vec<WaitingPods>>),
-    /// Asks for the pods that are promised to these claims, each with its claim.
-    Promised(BTreeSet<Symbol>, Reply<Vec<(Symbol, Arc<Pod>)>>),
+    /// Asks for the pods that are nominated to these claims, each with its claim.
+    Nominees(BTreeSet<Symbol>, Reply<Vec<(Symbol, Arc<Pod>)>>),
 }
 
 /// Where the provisioner has found room.
 #[derive(Clone, Default)]
 pub(crate) struct Placements {
-    /// When each claim was last promised a pod.
+    /// By claim, when a pod was last nominated to it.
     pub nominated_at: OrdMap<Symbol, Timestamp>,
     /// Those that have been through a batch.
     pub virtual_pods: OrdMap<NamespacedName, VirtualPlacement>,
@@ -103,7 +103,8 @@ fn sum_of_prices<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Price, D:
 #[serde(rename_all = "lowercase")]
 pub enum WaitState {
     New,
-    Promised,
+    #[serde(rename = "promised")]
+    Nominated,
     Refused,
     Waiting,
 }

@@ -1,7 +1,8 @@
 //! The fixed parts into which the claims are divided.
 
-use fleetwright_engine::hash::stable_hash;
 use std::sync::LazyLock;
+
+use fleetwright_engine::hash::stable_hash;
 
 /// It divides evenly among one, two, three, four and six replicas. Replicas of two releases work side by side during
 /// an upgrade, so neither this nor the hash may change.

@@ -129,10 +129,8 @@ fn findings(pods: &Resolution, placements: &Placements, snapshot: &Snapshot) -> 
     let pods = match pods {
         Ok(pods) => pods,
         Err((reason, message)) => {
-            return [
-                Finding::fails(Status::READY_FOR_PROVISIONING, reason, message),
-                Finding::fails(Status::PROVISIONING, "NotReadyForProvisioning", message),
-            ];
+            let provisioning = Finding::fails(Status::PROVISIONING, "NotReadyForProvisioning", message);
+            return [Finding::fails(Status::READY_FOR_PROVISIONING, reason, message), provisioning];
         }
     };
     let has_room = |pod: &Arc<Pod>| match placements.virtual_pods.get(&pod.id) {
@@ -155,10 +153,8 @@ fn findings(pods: &Resolution, placements: &Placements, snapshot: &Snapshot) -> 
         let message = refusal.as_deref().unwrap_or("some of its pods have no running node yet");
         Finding::fails(Status::PROVISIONING, "RequiresNewCapacity", message)
     };
-    [
-        Finding::new(Status::READY_FOR_PROVISIONING, ConditionStatus::True, "Resolved", "its pods are known"),
-        provisioning,
-    ]
+    let ready = Finding::new(Status::READY_FOR_PROVISIONING, ConditionStatus::True, "Resolved", "its pods are known");
+    [ready, provisioning]
 }
 
 #[cfg(test)]

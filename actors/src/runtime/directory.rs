@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use fleetwright_engine::labels::Symbol;
 
-use super::lock;
-use super::{Behavior, LeaseGuard, Mailbox, Supervisor};
+use super::{Behavior, LeaseGuard, Mailbox, Supervisor, lock};
 
 pub struct Directory<M: Send + 'static>(Arc<Mutex<BTreeMap<Symbol, Listing<M>>>>);
 

@@ -101,8 +101,8 @@ impl<B: Behavior> ActorHost<B> {
         clock: Clock,
         life: Rc<Lifeline>,
     ) -> Self {
-        let [waits, handling] =
-            [meters::MAILBOX_WAIT, meters::HANDLING_TIME].map(|name| histogram!(name, "actor" => B::KIND));
+        let waits = histogram!(meters::MAILBOX_WAIT, "actor" => B::KIND);
+        let handling = histogram!(meters::HANDLING_TIME, "actor" => B::KIND);
         Self { behavior, mailbox, name, settings, clock, waits, handling, life, alarm: None }
     }
 

@@ -1,7 +1,7 @@
 //! Where an actor's mail goes. It outlives the actor's restarts, and its type names only the messages.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::Recipient;
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tracing::Span;
 
 use super::host::Mail;
-use super::{ActorStats, Behavior};
+use super::{ActorStats, Behavior, lock};
 use crate::telemetry::meters;
 
 pub type Reply<T> = oneshot::Sender<T>;
@@ -29,7 +29,7 @@ pub struct Mailbox<M: Send + 'static>(Arc<Slot<M>>);
 
 struct Slot<M: Send + 'static> {
     /// `None` while no actor runs.
-    host: RwLock<Option<Recipient<Mail<M>>>>,
+    host: Mutex<Option<Recipient<Mail<M>>>>,
     stats: Arc<ActorStats>,
 }
 
@@ -43,7 +43,7 @@ impl<M: Send> Mailbox<M> {
     /// One with no actor behind it yet. `capacity` is how many letters may wait.
     pub fn of<B: Behavior<Message = M>>(capacity: usize) -> Self {
         let stats = Arc::new(ActorStats { kind: B::KIND, capacity: capacity.into(), ..ActorStats::default() });
-        Self(Arc::new(Slot { host: RwLock::new(None), stats }))
+        Self(Arc::new(Slot { host: Mutex::new(None), stats }))
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
@@ -62,14 +62,14 @@ impl<M: Send> Mailbox<M> {
     /// Asks for a sign of life, and returns for how long earlier pings have had none.
     pub fn ping(&self) -> Duration {
         let silent_for = self.0.stats.ping().get_or_insert_with(Instant::now).elapsed();
-        if let Some(host) = &*self.host() {
+        if let Some(host) = &*lock(&self.0.host) {
             host.do_send(Mail::Ping);
         }
         silent_for
     }
 
     pub(super) fn point_at(&self, host: Option<Recipient<Mail<M>>>) {
-        *self.0.host.write().unwrap_or_else(PoisonError::into_inner) = host;
+        *lock(&self.0.host) = host;
         self.wake_arrived();
     }
 
@@ -77,14 +77,10 @@ impl<M: Send> Mailbox<M> {
         self.0.stats.wake_is_queued.store(false, Ordering::SeqCst);
     }
 
-    fn host(&self) -> RwLockReadGuard<'_, Option<Recipient<Mail<M>>>> {
-        self.0.host.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Says that state has changed. Any number of calls take one place in the mailbox, and none is refused:
     /// an actor that is down wakes when it starts.
     pub fn wake(&self) {
-        if let Some(host) = &*self.host()
+        if let Some(host) = &*lock(&self.0.host)
             && !self.0.stats.wake_is_queued.swap(true, Ordering::SeqCst)
         {
             host.do_send(Mail::Wake(Instant::now()));
@@ -92,7 +88,7 @@ impl<M: Send> Mailbox<M> {
     }
 
     pub fn tell(&self, message: M) -> Result<(), MailError> {
-        let (host, kind) = (self.host(), self.0.stats.kind);
+        let (host, kind) = (lock(&self.0.host), self.0.stats.kind);
         let host = host.as_ref().ok_or(MailError::Down(kind))?;
         let Some(place) = self.0.stats.take_place() else {
             metrics::counter!(meters::MAIL_REFUSED, "actor" => kind).increment(1);

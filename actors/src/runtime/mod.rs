@@ -3,7 +3,6 @@
 //! An actor is a plain struct that implements [`Behavior`]. One generic actix actor, `ActorHost`, runs it.
 
 mod acting;
-mod backoff;
 mod directory;
 mod host;
 mod lease_guard;
@@ -18,13 +17,12 @@ mod tests;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use acting::Acting;
-pub use backoff::Backoff;
 pub use directory::Directory;
 pub use host::{Behavior, Ctx, LogLevelIn};
 pub use lease_guard::LeaseGuard;
 pub use mailbox::{MailError, Mailbox, Reply};
 pub use published::{EntryPublisher, PublishedMap, Publisher, Subscriber};
-pub use rounds::{Rounds, Throttle};
+pub use rounds::{Backoff, Rounds, Throttle};
 pub use stats::ActorStats;
 pub use supervisor::Supervisor;
 

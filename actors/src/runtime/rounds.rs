@@ -1,4 +1,4 @@
-//! Keeps a chore from being done at every wake.
+//! Keeps a chore from being done at every wake, or retried too soon.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Behavior, Ctx};
 use crate::ports::Clock;
+use crate::settings::Retry;
 
 /// A chore of which one round runs at a time. A round works on the state at its beginning, so a wake that comes during
 /// it is owed another.
@@ -53,6 +54,22 @@ impl Throttle {
         let left = clock.until(self.not_before).min(pause);
         self.not_before = clock.after(if left.is_zero() { pause } else { left });
         (!left.is_zero()).then_some(left)
+    }
+}
+
+/// A delay that doubles. It counts only the failures, so that new bounds apply at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    pub fn next_delay(&mut self, bounds: Retry) -> Duration {
+        let delay = bounds.first.saturating_mul(2u32.saturating_pow(self.0));
+        self.0 = self.0.saturating_add(1);
+        delay.min(bounds.longest.max(bounds.first))
+    }
+
+    pub fn reset(&mut self) {
+        self.0 = 0;
     }
 }
 

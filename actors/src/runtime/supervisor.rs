@@ -12,8 +12,7 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::host::{ActorHost, Life, Lifeline};
-use super::lock;
-use super::{ActorStats, Backoff, Behavior, LeaseGuard, Mailbox};
+use super::{ActorStats, Backoff, Behavior, LeaseGuard, Mailbox, lock};
 use crate::ports::Clock;
 use crate::settings::{LiveSettings, Retry};
 use crate::telemetry::meters;
@@ -119,9 +118,8 @@ impl Supervisor {
             }
             lock(&supervisor.children).tasks.remove(&id);
         });
-        children
-            .tasks
-            .insert(id, Child { task: task.abort_handle(), lease_guard, stats, wake: Box::new(move || woken.wake()) });
+        let wake = Box::new(move || woken.wake());
+        children.tasks.insert(id, Child { task: task.abort_handle(), lease_guard, stats, wake });
     }
 
     /// Frees the actors whose Lease is lost. They act no more in any case.

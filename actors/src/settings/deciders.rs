@@ -2,11 +2,6 @@
 
 use std::time::Duration;
 
-use fleetwright_engine::error::FieldError;
-use serde_json::Value;
-
-use super::forms::*;
-use super::{LogLevel, Retry, millis, minutes, seconds};
 use fleetwright_engine::model::{Headroom, NodeTimeouts};
 use fleetwright_engine::offerings::capacity::Sizing;
 use fleetwright_engine::price::Price;
@@ -14,6 +9,9 @@ use fleetwright_engine::schedule::Flexibility;
 use fleetwright_engine::spot::Diversity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::forms::*;
+use super::{LogLevel, Retry, millis, minutes, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum PreferencePolicy {

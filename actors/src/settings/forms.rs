@@ -97,7 +97,7 @@ macro_rules! section {
         }
 
         impl Section for $name {
-            fn apply(&mut self, fragment: &Value) -> Result<(), FieldError> {
+            fn apply(&mut self, fragment: &serde_json::Value) -> Result<(), fleetwright_engine::error::FieldError> {
                 for (key, given) in keys_in(fragment)? {
                     match key {
                         $(_ if *key == camel_case(stringify!($field)) => $form().apply(&mut self.$field, given),)*

@@ -3,9 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleetwright_engine::error::FieldError;
-use serde_json::Value;
-
 use super::forms::*;
 use super::{LogLevel, minutes, seconds};
 use crate::ports::buckets::{Bucket, Call};

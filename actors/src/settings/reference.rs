@@ -41,13 +41,9 @@ pub fn reference_page() -> String {
                     writes this page from the types.\nA back-off is `{first: …, longest: …}`: the wait doubles from one to \
                     the other.\n"
         .to_owned();
-    for section in Sections::default().keys() {
-        _ = writeln!(
-            page,
-            "\n## {}\n\n{}\n\n| key | default | meaning |\n|---|---|---|",
-            section.name, section.meaning
-        );
-        if let Shape::Section(keys) = section.shape {
+    for Key { name, meaning, shape } in Sections::default().keys() {
+        _ = writeln!(page, "\n## {name}\n\n{meaning}\n\n| key | default | meaning |\n|---|---|---|");
+        if let Shape::Section(keys) = shape {
             add_rows(&mut page, "", keys);
         }
     }

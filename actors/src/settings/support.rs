@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-use fleetwright_engine::error::FieldError;
-use serde_json::Value;
-
 use super::forms::*;
 use super::{LogLevel, Retry, millis, minutes, seconds};
 

@@ -10,8 +10,7 @@ use self::pace::Pace;
 use crate::ports::Cloud;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Page, Token};
-use crate::runtime::Backoff;
-use crate::runtime::lock;
+use crate::runtime::{Backoff, lock};
 use crate::settings::{LiveSettings, Retry};
 
 #[derive(Clone)]
@@ -53,10 +52,8 @@ impl Aws {
     /// When the last launch that has had to wait for its turn goes ahead, or went.
     pub fn launches_wait_until(&self, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
         let (until, instant) = (lock(&self.pace).launches_wait_until?, tokio::time::Instant::now());
-        now.checked_add(until.saturating_duration_since(instant))
-            .ok()?
-            .checked_sub(instant.saturating_duration_since(until))
-            .ok()
+        let (ahead, behind) = (until.saturating_duration_since(instant), instant.saturating_duration_since(until));
+        now.checked_add(ahead).ok()?.checked_sub(behind).ok()
     }
 
     pub async fn back_off(&self, backoff: &mut Backoff, bounds: Retry) {
@@ -106,17 +103,18 @@ impl Aws {
         self.once(bucket, Duration::ZERO, call).await
     }
 
-    /// As [`Self::call`], where the refusal `is_so` says that what the call was for is so already.
+    /// As [`Self::call`], where a refusal with the code `already_done` counts as success.
     pub async fn ensure<'a, F>(
         &'a self,
         bucket: Call,
-        is_so: &str,
+        already_done: &str,
         call: impl Fn(&'a dyn Cloud) -> F,
     ) -> CloudResult<()>
     where
         F: Future<Output = CloudResult<()>>,
     {
-        self.call(bucket, call).await.or_else(|error| if error.code() == Some(is_so) { Ok(()) } else { Err(error) })
+        let answer = self.call(bucket, call).await;
+        answer.or_else(|error| if error.code() == Some(already_done) { Ok(()) } else { Err(error) })
     }
 
     /// Every page of a list, or an error: part of a list would read as things having gone.

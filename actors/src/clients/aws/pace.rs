@@ -71,13 +71,8 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn new(settings: LiveSettings, seed: u64) -> Self {
-        Self {
-            full_at: BTreeMap::new(),
-            launches_wait_until: None,
-            replicas: 1,
-            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
-            settings,
-        }
+        let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        Self { full_at: BTreeMap::new(), launches_wait_until: None, replicas: 1, rng, settings }
     }
 
     /// Takes so many tokens, and returns how long it is until they are there.

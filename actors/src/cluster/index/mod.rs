@@ -3,9 +3,8 @@
 mod listings;
 mod loader;
 mod outcomes;
-mod startups;
 mod store;
-mod turnover;
+mod telemetry;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +20,7 @@ use serde_json::Value;
 use self::listings::{Listed, Listings};
 pub use self::loader::Loader;
 use self::store::Store;
-use crate::clients::{Events, Kube, Subject, ordinal};
+use crate::clients::{Computations, Events, Kube, Subject, ordinal};
 use crate::ports::cluster::{Key, Kind, WatchEvent};
 use crate::ports::{Clock, Tracer};
 use crate::protocol::{
@@ -30,7 +29,7 @@ use crate::protocol::{
 };
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Subscriber};
 
-/// Whatever the feature gates.
+/// The kinds that are watched whichever feature gates are on.
 pub const WATCHED: [Kind; 15] = [
     Kind::NodeClass,
     Kind::NodePool,
@@ -54,6 +53,7 @@ pub(crate) struct Handles {
     pub clock: Clock,
     pub settings: SettingsView,
     pub view: ClusterView,
+    pub compute: Computations,
     pub events: Events,
     pub tracer: Arc<dyn Tracer>,
     pub reporter: Reporter,
@@ -91,15 +91,15 @@ impl Behavior for Index {
         for (kind, watch) in Vec::from_iter(self.watches.extract_if(.., |kind, _| !wanted.contains(kind))) {
             watch.abort();
             // As if it had been listed, and were empty.
-            self.take(kind, WatchEvent::Listing);
-            self.take(kind, WatchEvent::Listed);
+            self.take(kind, WatchEvent::Listing, handles.view.read(|view| known(view, kind)));
+            self.take(kind, WatchEvent::Listed, BTreeSet::new());
         }
         for kind in wanted {
             if let std::collections::btree_map::Entry::Vacant(place) = self.watches.entry(kind) {
                 let (events, watch) = abortable(watch::checked(handles.clone(), kind));
                 place.insert(watch);
                 self.listings.expect(kind);
-                ctx.consume(events, move |index, event, _| index.take(kind, event));
+                ctx.consume(events, move |index, (event, held), _| index.take(kind, event, held));
             }
         }
         handles.sync_state.update(|state| state.is_listing = self.listings.is_any_under_way());
@@ -112,9 +112,8 @@ impl Behavior for Index {
     fn handle(&mut self, message: IndexMessage, ctx: &mut Ctx<'_, Self>) {
         match message {
             IndexMessage::Relist(reply) => {
-                self.handles
-                    .sync_state
-                    .update(|state| _ = state.unsynced_since.get_or_insert(self.handles.clock.now()));
+                let now = self.handles.clock.now();
+                self.handles.sync_state.update(|state| _ = state.unsynced_since.get_or_insert(now));
                 std::mem::take(&mut self.watches).values().for_each(AbortHandle::abort);
                 self.wake(ctx);
                 _ = reply.send(());
@@ -137,12 +136,13 @@ impl Index {
         Self { handles, watches: BTreeMap::new(), listings: Listings::default(), claim_version: None, store }
     }
 
-    fn take(&mut self, kind: Kind, event: WatchEvent) {
+    /// `held` is what the snapshot has of the kind, if the event begins a list.
+    fn take(&mut self, kind: Kind, event: WatchEvent, held: BTreeSet<NamespacedName>) {
         if let (Kind::NodeClaim, WatchEvent::Applied(claim) | WatchEvent::Deleted(claim)) = (kind, &event) {
             self.claim_version = self.claim_version.max(ordinal(claim["metadata"]["resourceVersion"].as_str()));
         }
         match event {
-            WatchEvent::Listing => self.listings.begin(kind, self.handles.view.read(|view| known(view, kind))),
+            WatchEvent::Listing => self.listings.begin(kind, held),
             WatchEvent::Applied(object) => self.apply(kind, &object),
             WatchEvent::Deleted(object) => self.store.remove(kind, &id_of(&Key::of(kind, &object))),
             WatchEvent::Listed => self.end_list(kind),

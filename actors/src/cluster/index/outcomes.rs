@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fleetwright_engine::api::NodeClaimStatus as Status;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::Claim;
+use fleetwright_engine::model::{Claim, Snapshot};
 
 use super::Handles;
 use crate::protocol::{LaunchFailure, Report, Shortage};
@@ -31,8 +31,8 @@ impl Outcomes {
         if !handles.view.is_synced() {
             return;
         }
-        if let Some(report) =
-            handles.reporter.news::<Vec<Shortage>>(old, new).filter(|report| !self.heard.contains(report))
+        if let Some(report) = handles.reporter.news::<Vec<Shortage>>(old, new)
+            && !self.heard.contains(&report)
         {
             handles.reporter.shortages(&report.what);
             self.heard.push_front(report);
@@ -58,12 +58,10 @@ impl Outcomes {
     }
 
     pub fn look_at_bound_pods(&mut self, handles: &Handles, claim: &Claim) {
-        let has_pods = || {
-            handles
-                .view
-                .read(|view| view.node_of(claim).is_some_and(|node| view.pods_on(&node.name).any(|pod| pod.occupies())))
+        let has_pods = |view: &Snapshot| {
+            view.node_of(claim).is_some_and(|node| view.pods_on(&node.name).any(|pod| pod.occupies()))
         };
-        if !self.served.contains(&claim.name) && claim.is(Status::INITIALIZED) && has_pods() {
+        if !self.served.contains(&claim.name) && claim.is(Status::INITIALIZED) && handles.view.read(has_pods) {
             self.served.insert(claim.name.clone());
             handles.reporter.pass(claim, Stage::Fit);
         }

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::outcomes::Outcomes;
-use super::startups::Startups;
-use super::{Handles, is_foreign, turnover};
+use super::telemetry::{Startups, count_turnover};
+use super::{Handles, is_foreign};
 use crate::ports::cluster::Kind;
 use crate::protocol::Change;
 use crate::protocol::bulletin::Bulletin;
@@ -85,18 +85,18 @@ impl Store {
             return;
         }
         self.startups.observe(id, pod.as_ref(), &self.handles);
-        let (is_pending, node) =
-            (pod.as_ref().is_some_and(Pod::needs_node), pod.as_ref().and_then(|pod| pod.node.clone()));
-        let (is_ready, occupies) =
-            pod.as_ref().map_or((false, false), |pod| (pod.is_ready && pod.owner.is_some(), pod.occupies()));
+        let is_pending = pod.as_ref().is_some_and(Pod::needs_node);
+        let is_ready_replica = pod.as_ref().is_some_and(|pod| pod.is_ready && pod.owner.is_some() && pod.occupies());
+        let node = pod.as_ref().and_then(|pod| pod.node.clone());
         // A pod of the first list has not just arrived, or each restart would put every consolidation off.
         let is_first_list = !self.handles.view.is_synced() && self.handles.view.read(|view| view.pod(id).is_none());
         let created = if is_first_list { pod.as_ref().and_then(|pod| pod.created) } else { None };
+        // A preempting pod needs a node again once the last of its victims has gone.
         let (old, has_lost_victims) = self.handles.snapshot.update_with(|view| {
             let pending = view.pending().len();
             (view.set_pod(id, pod, created.unwrap_or(self.handles.clock.now())), view.pending().len() > pending)
         });
-        if is_ready && occupies && old.as_ref().is_none_or(|old| !old.is_ready) {
+        if is_ready_replica && old.as_ref().is_none_or(|old| !old.is_ready) {
             self.handles.changes.announce(Change::PodReady);
         }
         self.handles.changes.announce(Change::Pod);
@@ -130,7 +130,7 @@ impl Store {
         if let Some(old) = &old
             && self.handles.leadership.is_leading()
         {
-            turnover::observe(old, claim.as_deref(), &self.handles.clock);
+            count_turnover(old, claim.as_deref(), &self.handles.clock);
         }
         self.outcomes.observe(&self.handles, name, old.as_deref(), claim.as_ref());
         if let Some(claim) = claim.or(old) {

@@ -24,11 +24,8 @@ impl PoolActor {
     pub(super) fn supply(&mut self, snapshot: &Snapshot) -> Result<(Arc<Pool>, Arc<ClassOfferings>), NoBid> {
         let name = &self.name;
         let out = |why| NoBid::NotReady { pool: name.clone(), why };
-        let entry = snapshot
-            .pools
-            .get(name)
-            .filter(|entry| !entry.object.is_deleting())
-            .ok_or_else(|| out(Unready::Deleting))?;
+        let entry = snapshot.pools.get(name).filter(|entry| !entry.object.is_deleting());
+        let entry = entry.ok_or_else(|| out(Unready::Deleting))?;
         let pool = entry.parsed.clone().map_err(|error| out(Unready::Invalid(error)))?;
         if let Some(error) = &pool.unsupported {
             return Err(out(Unready::Invalid(error.clone())));
@@ -61,14 +58,15 @@ impl PoolActor {
         ctx: &mut Ctx<'_, Self>,
         then: impl FnOnce(&mut Self, Result<Bidder, NoBid>, &mut Ctx<'_, Self>) + 'static,
     ) {
-        let (snapshot, now) = (self.handles.planned.snapshot(), self.handles.clock.now());
-        let (pool, class_offerings) = match self.supply(&snapshot) {
+        let (snapshot, now) = (self.handles.planned.deferred_snapshot(), self.handles.clock.now());
+        let (pool, class_offerings) = match self.supply(&self.handles.view.snapshot()) {
             Ok(supply) => supply,
             Err(no_bid) => return span.in_scope(|| then(self, Err(no_bid), ctx)),
         };
         let (planning, fallbacks) = (self.handles.planning.clone(), self.handles.spot_fallbacks.get());
         let pending = demands.iter().map(|demand| demand.key).collect();
         let survey = move || {
+            let snapshot = snapshot();
             if snapshot.claims_of(&pool.name).any(|claim| is_unlearned(&snapshot, claim, &class_offerings)) {
                 return Err(NoBid::LearningSize { pool: pool.name.clone() });
             }
@@ -91,13 +89,14 @@ impl PoolActor {
 
     /// Adds what the pool has learned from its launches.
     fn correct(&mut self, mut bidder: Bidder, mismatches: Mismatches) -> Bidder {
-        // The bidder's own snapshot would lack a trial that has been planned since.
-        let (snapshot, now) = (self.handles.planned.snapshot(), self.handles.clock.now());
+        let (snapshot, now) = (self.handles.view.snapshot(), self.handles.clock.now());
         self.health.end_trials(|name| {
             let is_settling = |claim: &Claim| {
                 claim.since(NodeClaimStatus::INITIALIZED).is_none_or(|at| now < duration::after(at, TRIAL_ENDS_AFTER))
             };
-            snapshot.claims().get(name).is_some_and(|claim| !claim.is_retiring() && is_settling(claim))
+            // The bidder's own snapshot would lack a trial that has been planned since.
+            let claim = snapshot.claims().get(name).cloned().or_else(|| self.handles.ledger.get(name));
+            claim.is_some_and(|claim| !claim.is_retiring() && is_settling(&claim))
         });
         self.corrections.review(&snapshot);
         self.learn_from(mismatches);

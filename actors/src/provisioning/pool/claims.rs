@@ -52,8 +52,8 @@ impl PoolActor {
         let (handles, name) = (self.handles.clone(), self.name.clone());
         async move {
             let count = async || {
-                let (planning, snapshot) = (handles.planning.clone(), handles.planned.snapshot());
-                let left = handles.compute.run(move || headroom(&planning, snapshot, &name, replacement.as_deref()));
+                let (planning, snapshot) = (handles.planning.clone(), handles.planned.deferred_snapshot());
+                let left = handles.compute.run(move || headroom(&planning, snapshot(), &name, replacement.as_deref()));
                 left.await.unwrap_or(Headroom { nodes: 0, ..Headroom::UNLIMITED })
             };
             handles.ledger.allowance(count).await
@@ -100,12 +100,8 @@ impl PoolActor {
         let snapshot = self.handles.view.snapshot();
         // A trial may have given a pod further rules, and so another class.
         let class = |pod: &Arc<Pod>| (snapshot.pod(&pod.id).unwrap_or(pod).class.key(), 1);
-        let wanted: Vec<_> = purchases
-            .iter()
-            .map(|own| {
-                (&own.node, own.pods.iter().filter(|pod| !pod.is_virtual()).map(class).collect(), reason.clone())
-            })
-            .collect();
+        let bought_for = |own: &Purchase| own.pods.iter().filter(|pod| !pod.is_virtual()).map(class).collect();
+        let wanted: Vec<_> = purchases.iter().map(|own| (&own.node, bought_for(own), reason.clone())).collect();
         self.claim(allowance, &wanted, Some(replacement)).unwrap_or_default().into_iter().flatten().collect()
     }
 
@@ -167,10 +163,8 @@ impl PoolActor {
     fn fresh_name(&self, shard: Shard, snapshot: &Snapshot) -> Symbol {
         loop {
             let name = Symbol::from(format!("{}-{}", self.name, self.handles.random.name(5)));
-            if Shard::of(&name) == shard
-                && !snapshot.claims().contains_key(&name)
-                && !self.handles.ledger.contains(&name)
-            {
+            let is_taken = || snapshot.claims().contains_key(&name) || self.handles.ledger.get(&name).is_some();
+            if Shard::of(&name) == shard && !is_taken() {
                 return name;
             }
         }
@@ -199,15 +193,15 @@ fn some_of(all: &[String]) -> String {
 fn count_creation(claim: &Claim) {
     let reason =
         claim.replacement.as_ref().map_or("provisioned", |replacement| meters::reason_label(replacement.cause));
-    let (pool, relaxed) =
-        (claim.pool.clone().unwrap_or_default(), claim.object.annotation(names::MIN_VALUES_RELAXED).unwrap_or("false"));
+    let pool = claim.pool.clone().unwrap_or_default();
+    let relaxed = claim.object.annotation(names::MIN_VALUES_RELAXED).unwrap_or("false");
     metrics::counter!(meters::CLAIMS_CREATED, "reason" => reason, "nodepool" => pool.to_string(), "min_values_relaxed" => relaxed.to_owned()).increment(1);
 }
 
 /// Ends when the claim is no longer planned: the index has it, or it is known not to exist.
 async fn create(handles: Rc<Handles>, claim: Arc<Claim>, mut span: Span) {
     let (mut backoff, mut exists, planned_at) = (Backoff::default(), false, handles.clock.now());
-    while handles.ledger.contains(&claim.name) {
+    while handles.ledger.get(&claim.name).is_some() {
         let only_looks = exists || handles.clock.since(planned_at) > PLAN_HOLDS_FOR;
         let result = match only_looks {
             false => handles.kube.create(Kind::NodeClaim, &claim.object).instrument(span.clone()).await.map(drop),

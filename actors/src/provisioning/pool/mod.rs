@@ -147,24 +147,21 @@ impl Behavior for PoolActor {
                 self.pack_next(ctx);
             }
             PoolMessage::Replace(purchases, replacement, reply) => {
-                ctx.perform_in(
-                    Span::current(),
-                    self.allowance(Some(replacement.clone())),
-                    move |pool, allowance, ctx| {
-                        if !reply.is_closed() {
-                            _ = reply.send(pool.replace(allowance, &purchases, &replacement));
-                            pool.wake(ctx);
-                        }
-                    },
-                );
+                let allowance = self.allowance(Some(replacement.clone()));
+                ctx.perform_in(Span::current(), allowance, move |pool, allowance, ctx| {
+                    if !reply.is_closed() {
+                        _ = reply.send(pool.replace(allowance, &purchases, &replacement));
+                        pool.wake(ctx);
+                    }
+                });
             }
             PoolMessage::Failed(claim, failure) => {
                 self.record_failure(&claim, failure);
                 self.wake(ctx);
             }
             PoolMessage::Mismatched(claim, mismatches) => {
-                let (snapshot, name) = (handles.planned.snapshot(), self.name.clone());
-                let date = handles.compute.run(move || Mismatches::new(&snapshot, &name, vec![(claim, mismatches)]));
+                let (snapshot, name) = (handles.planned.deferred_snapshot(), self.name.clone());
+                let date = handles.compute.run(move || Mismatches::new(&snapshot(), &name, vec![(claim, mismatches)]));
                 ctx.perform_in(Span::current(), date, |pool, mismatches, _| pool.learn_from(mismatches));
             }
             PoolMessage::Passed(stage, scope, claimed_at) => {
@@ -248,8 +245,7 @@ impl PoolActor {
     }
 
     fn with_object(&self, act: impl FnOnce(&NodePool)) {
-        if let Some(pool) = self.handles.view.read(|view| view.pools.get(&self.name).map(|entry| entry.object.clone()))
-        {
+        if let Some(pool) = self.handles.view.read(|view| Some(view.pools.get(&self.name)?.object.clone())) {
             act(&pool);
         }
     }

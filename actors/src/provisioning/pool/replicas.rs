@@ -76,9 +76,10 @@ impl PoolActor {
         if !self.scaling.counts.begin() {
             return;
         }
-        let (snapshot, name, was_packing) = (handles.planned.snapshot(), self.name.clone(), self.is_packing);
-        let status = handles.disruption_status.clone();
+        let (snapshot, status) = (handles.planned.deferred_snapshot(), handles.disruption_status.clone());
+        let (name, was_packing) = (self.name.clone(), self.is_packing);
         let count = move || {
+            let snapshot = snapshot();
             let surge = status.read(|status| status.surges.get(&name).cloned());
             let present = snapshot.claims_of(&name).filter(|claim| !claim.is_retiring()).count();
             (present, surge.map(|surge| surge.size(&snapshot)).unwrap_or_default(), snapshot)
@@ -112,13 +113,11 @@ impl PoolActor {
                 let choose =
                     move || by_dispensability(&snapshot, &name, now).into_iter().take(count).cloned().collect();
                 (self.scaling.not_before, self.scaling.surplus_since) = (Timestamp::MAX, None);
-                ctx.perform(
-                    async move { delete(&handles, handles.compute.run(choose).await).await },
-                    |pool, (), ctx| {
-                        pool.scaling.not_before = pool.handles.clock.after(SURPLUS_LASTS);
-                        pool.keep_replicas(ctx);
-                    },
-                );
+                let deletion = async move { delete(&handles, handles.compute.run(choose).await).await };
+                ctx.perform(deletion, |pool, (), ctx| {
+                    pool.scaling.not_before = pool.handles.clock.after(SURPLUS_LASTS);
+                    pool.keep_replicas(ctx);
+                });
             }
             Adjustment::Wait | Adjustment::Delete(_) => ctx.wake_in(SURPLUS_LASTS),
             Adjustment::None => {}

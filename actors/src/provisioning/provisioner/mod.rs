@@ -1,4 +1,4 @@
-//! The provisioner: batches pending pods, keeps their promises of a node, and auctions those that have none.
+//! The provisioner: batches pending pods, nominates each to a claim with room, and auctions the rest.
 
 mod auction;
 pub mod pending;
@@ -72,7 +72,7 @@ impl Behavior for Provisioner {
         let handles = self.handles.pending.clone();
         let answer = self.handles.compute.run_on(&self.pending, move |pods| match message {
             ProvisionerMessage::LaunchFailed { claim, message } => pods.note_failure(&handles, claim, &message),
-            ProvisionerMessage::Promised(claims, reply) => _ = reply.send(pods.waiting.promised(&claims)),
+            ProvisionerMessage::Nominees(claims, reply) => _ = reply.send(pods.waiting.nominees_of(&claims)),
             ProvisionerMessage::Waiting(reply) if reply.is_closed() => {}
             ProvisionerMessage::Waiting(reply) => _ = reply.send(pods.waiting.groups()),
         });
@@ -112,16 +112,16 @@ impl Provisioner {
     }
 }
 
-/// The snapshot is taken when the job's turn has come. An earlier one could lack a claim that has just been promised,
-/// whose pods would then be bought another.
+/// The snapshot is taken when the job's turn has come. An earlier one could lack a claim to which pods have just been
+/// nominated, and they would then be bought another.
 async fn update<T: Send + 'static>(
     handles: &Handles,
     pending: Offloaded<PendingPods>,
     job: impl FnOnce(&mut PendingPods, &pending::Handles, Snapshot) -> T + Send + 'static,
 ) -> T {
     let mut pods = pending.lock_owned().await;
-    let (own, snapshot) = (handles.pending.clone(), handles.planned.snapshot());
-    let job = move || (job(&mut pods, &own, snapshot), std::mem::take(&mut pods.has_moved_virtual_pods));
+    let (own, snapshot) = (handles.pending.clone(), handles.planned.deferred_snapshot());
+    let job = move || (job(&mut pods, &own, snapshot()), std::mem::take(&mut pods.has_moved_virtual_pods));
     let (result, has_moved_virtual_pods) = handles.compute.run(job).await;
     if has_moved_virtual_pods {
         handles.changes.announce(Change::VirtualPodHosts);

@@ -1,4 +1,5 @@
-//! The pods that need a node: when they get a batch, and what each has been promised. It runs off the actors' thread.
+//! The pods that need a node: when they get a batch, and the claim that each is nominated to.
+//! It runs off the actors' thread.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -160,14 +161,14 @@ impl PendingPods {
         (batch, times.into_iter().min())
     }
 
-    /// Tells the pods that were promised the claim why it has failed.
+    /// Tells the pods that were nominated to the claim why it has failed.
     pub fn note_failure(&mut self, handles: &Handles, claim: Symbol, message: &str) {
-        let mut promised = self.waiting.promised(&[claim].into());
-        promised.retain(|(_, pod)| !pod.is_virtual());
-        for (_, pod) in &promised {
+        let mut nominees = self.waiting.nominees_of(&[claim].into());
+        nominees.retain(|(_, pod)| !pod.is_virtual());
+        for (_, pod) in &nominees {
             handles.events.warn(&**pod, "FailedLaunch", message);
         }
-        if !promised.is_empty() {
+        if !nominees.is_empty() {
             self.launch_failures.extend(handles.tracer.traceparent(&Span::current()));
         }
     }
@@ -196,7 +197,7 @@ impl PendingPods {
             self.window.arrival(now, &handles.settings.get().provisioner);
         }
         for entry in self.waiting.active.values_mut() {
-            if let Status::Promised(claim) = &entry.status
+            if let Status::Nominated(claim) = &entry.status
                 && snapshot.claims().get(claim).is_none_or(|claim| claim.is_retiring())
             {
                 // These pods have waited out one window already.
@@ -222,7 +223,7 @@ impl PendingPods {
         if is_window_closed {
             self.window = Window::default();
         }
-        // A promise can fail in ways that wake nobody, as when a grace ends.
+        // A nomination can fail in ways that wake nobody, as when a grace ends.
         self.window.by(retry_at);
         if is_window_closed && self.waiting.blocked() > handles.settings.get().provisioner.max_blocked_in_batch {
             // What a limit has freed must not go to a lesser pod only because that is new.
@@ -256,18 +257,12 @@ impl PendingPods {
         let mut context =
             PlacementContext { awaits_stopping_pods: true, ..handles.planning.placement_context(&snapshot) };
         context.promises.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
-            Status::Promised(claim) => Some((pod.id.clone(), claim.clone())),
+            Status::Nominated(claim) => Some((pod.id.clone(), claim.clone())),
             _ => None,
         }));
-        let mut homeless =
-            pods.iter().filter(|pod| turn.is_for(pod) && !context.promises.contains_key(&pod.id)).peekable();
-        // A batch that only confirms promises has no trace.
-        let span = match homeless.peek() {
-            Some(_) => {
-                telemetry::batch_span(handles, &snapshot, homeless.collect(), std::mem::take(&mut self.launch_failures))
-            }
-            None => Span::none(),
-        };
+        let is_homeless = |pod: &&Arc<Pod>| turn.is_for(pod) && !context.promises.contains_key(&pod.id);
+        let homeless = Vec::from_iter(pods.iter().filter(is_homeless));
+        let span = telemetry::batch_span(handles, &snapshot, &homeless, &mut self.launch_failures);
         DueBatch { policy: handles.planning.policy(&snapshot), snapshot, pods, context, turn, span }
     }
 
@@ -323,7 +318,7 @@ impl PendingPods {
             let kind = if host.node.is_some() { "node" } else { "NodeClaim" };
             for pod in pods {
                 let is_news =
-                    self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Promised));
+                    self.waiting.set_status(&pod, host.claim.clone().map_or(Status::Waiting, Status::Nominated));
                 if pod.is_virtual() {
                     let placement = host.claim.clone().map_or(VirtualPlacement::OtherNode, VirtualPlacement::Claim);
                     self.place_virtual_pod(handles, &pod.id, Some(placement));
@@ -342,7 +337,7 @@ impl PendingPods {
             let offering = format!("{} ({}) or the like", node.instance_types[0], node.capacity_type);
             tracing::info!(%claim, %pool, pods = purchase.pods.len(), price = %node.price, "claimed {offering}");
             for pod in &purchase.pods {
-                self.waiting.set_status(pod, Status::Promised(claim.clone()));
+                self.waiting.set_status(pod, Status::Nominated(claim.clone()));
                 if pod.is_virtual() {
                     self.place_virtual_pod(handles, &pod.id, Some(VirtualPlacement::Claim(claim.clone())));
                     continue;

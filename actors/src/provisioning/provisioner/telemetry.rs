@@ -18,21 +18,21 @@ use crate::telemetry::{meters, trace};
 /// How many auctions the live view shows.
 const AUCTIONS_KEPT: usize = 20;
 
-/// The root of a trace, linked to the failures and drains that its pods come from.
-pub fn batch_span(
-    handles: &Handles,
-    snapshot: &Snapshot,
-    homeless: Vec<&Arc<Pod>>,
-    launch_failures: Vec<String>,
-) -> Span {
+/// The root of a trace, linked to the drains and the `failures` that its pods come from, which it then clears.
+pub fn batch_span(handles: &Handles, snapshot: &Snapshot, homeless: &[&Arc<Pod>], failures: &mut Vec<String>) -> Span {
+    // A batch that only confirms nominations has no trace.
+    if homeless.is_empty() {
+        return Span::none();
+    }
     let span = trace::span!(parent: None, "batch", fleetwright.pods = homeless.len() as i64);
     let drain_of = |pod: &Pod| {
         snapshot.claim_of(snapshot.nodes().get(pod.node.as_ref()?)?)?.object.annotation(names::RETIREMENT_TRACE)
     };
-    let causes = BTreeSet::from_iter(
-        homeless.iter().filter_map(|pod| drain_of(pod)).chain(launch_failures.iter().map(String::as_str)),
-    );
-    causes.into_iter().for_each(|cause| handles.tracer.link(&span, cause));
+    let drains = homeless.iter().filter_map(|pod| drain_of(pod));
+    for cause in BTreeSet::from_iter(drains.chain(failures.iter().map(String::as_str))) {
+        handles.tracer.link(&span, cause);
+    }
+    failures.clear();
     span
 }
 
@@ -65,15 +65,8 @@ pub fn note_auction(handles: &Handles, Report { outcome, bids, .. }: &Report, po
         metrics::counter!(meters::BIDS, "nodepool" => bid.pool.to_string(), "outcome" => bid.outcome.to_string())
             .increment(1);
     }
-    let note = AuctionNote {
-        at,
-        seconds: took.as_secs_f64(),
-        pods,
-        nodes,
-        price_per_hour: price,
-        refused,
-        bids: bids.clone(),
-    };
+    let seconds = took.as_secs_f64();
+    let note = AuctionNote { at, seconds, pods, nodes, price_per_hour: price, refused, bids: bids.clone() };
     handles.auctions.update(|notes| {
         // Pods that are blocked are retried every few seconds, and would push out all else.
         notes.pop_front_if(|last| nodes == 0 && (last.nodes, last.pods, last.refused) == (0, pods, refused));

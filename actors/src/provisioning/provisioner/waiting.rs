@@ -23,7 +23,8 @@ const RETELL_AFTER: Duration = Duration::from_mins(30);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Status {
     New,
-    Promised(Symbol),
+    /// This claim has room for it, so no other node is bought for it.
+    Nominated(Symbol),
     /// It fits a node that is not Fleetwright's, or is about to be auctioned again.
     Waiting,
 }
@@ -50,6 +51,7 @@ pub struct Waiting {
     blocked: BTreeMap<NamespacedName, Entry>,
     /// Refused until the pools, their offerings, the daemons or the volumes change.
     stuck: BTreeMap<NamespacedName, Entry>,
+    /// The lasting refusals, which a new pod that is alike gets without a batch.
     hopeless: HashMap<Likeness, Refusal>,
     /// Refusals that have yet to be written as Events.
     untold: VecDeque<(NamespacedName, Arc<str>)>,
@@ -59,19 +61,16 @@ impl Waiting {
     /// Takes in what has changed, and returns whether a pod has come that needs a batch.
     pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) -> bool {
         let mut homeless = snapshot.pending().clone();
-        homeless.extend(
-            snapshot.displaced(now).chain(snapshot.virtual_pods.values()).map(|pod| (pod.id.clone(), pod.clone())),
-        );
+        let others = snapshot.displaced(now).chain(snapshot.virtual_pods.values());
+        homeless.extend(others.map(|pod| (pod.id.clone(), pod.clone())));
         let (before, mut has_news) = (std::mem::replace(&mut self.seen, homeless.clone()), false);
         for change in before.diff(&homeless) {
             match change {
                 DiffItem::Update { old: (_, old), new: (id, new) }
                     if old.uid == new.uid && old.class == new.class && old.labels == new.labels =>
                 {
-                    let held = [&mut self.active, &mut self.blocked, &mut self.stuck]
-                        .into_iter()
-                        .find_map(|list| list.get_mut(id));
-                    if let Some(entry) = held {
+                    let lists = [&mut self.active, &mut self.blocked, &mut self.stuck];
+                    if let Some(entry) = lists.into_iter().find_map(|list| list.get_mut(id)) {
                         entry.pod = new.clone();
                     }
                 }
@@ -102,19 +101,18 @@ impl Waiting {
     pub fn refuse(&mut self, pod: &Pod, refusal: &Refusal, now: Timestamp) {
         let is_same = self.active.get(&pod.id).is_some_and(|held| held.pod.uid == pod.uid);
         let Some(mut entry) = is_same.then(|| self.active.remove(&pod.id)).flatten() else { return };
-        if entry
-            .told
-            .as_ref()
-            .is_none_or(|(told, at)| told != refusal.text() || duration::until(*at, now) >= RETELL_AFTER)
-        {
-            entry.told = Some((refusal.text().clone(), now));
-            self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), refusal.text().clone())));
+        let text = refusal.text();
+        if entry.told.as_ref().is_none_or(|(told, at)| told != text || duration::until(*at, now) >= RETELL_AFTER) {
+            entry.told = Some((text.clone(), now));
+            self.untold.extend((!pod.is_virtual()).then(|| (pod.id.clone(), text.clone())));
         }
         entry.status = Status::Waiting;
         if refusal.is_lasting {
             self.hopeless.extend(likeness(pod).map(|likeness| (likeness, refusal.clone())));
+            self.stuck.insert(pod.id.clone(), entry);
+        } else {
+            self.blocked.insert(pod.id.clone(), entry);
         }
-        if refusal.is_lasting { &mut self.stuck } else { &mut self.blocked }.insert(pod.id.clone(), entry);
     }
 
     /// Something has changed that may undo any refusal.
@@ -137,13 +135,13 @@ impl Waiting {
         unlike.any(|pod| followers.iter().any(|class| snapshot.follows(class, pod)))
     }
 
-    /// The pods that are promised to these claims, each with its claim.
-    pub fn promised(&self, claims: &BTreeSet<Symbol>) -> Vec<(Symbol, Arc<Pod>)> {
-        let promised = self.active.values().filter_map(|entry| match &entry.status {
-            Status::Promised(claim) if claims.contains(claim) => Some((claim.clone(), entry.pod.clone())),
+    /// The pods that are nominated to these claims, each with its claim.
+    pub fn nominees_of(&self, claims: &BTreeSet<Symbol>) -> Vec<(Symbol, Arc<Pod>)> {
+        let nominees = self.active.values().filter_map(|entry| match &entry.status {
+            Status::Nominated(claim) if claims.contains(claim) => Some((claim.clone(), entry.pod.clone())),
             _ => None,
         });
-        promised.collect()
+        nominees.collect()
     }
 
     /// Makes the blocked pods that `is_due` picks active again.
@@ -157,7 +155,7 @@ impl Waiting {
         let all = self.active.values().chain(self.blocked.values()).chain(self.stuck.values());
         for Entry { pod, status, told } in all.filter(|entry| !entry.pod.is_virtual()) {
             let (state, reason) = match (status, told) {
-                (Status::Promised(_), _) => (WaitState::Promised, "a node has room for it, or is on its way"),
+                (Status::Nominated(_), _) => (WaitState::Nominated, "a node has room for it, or is on its way"),
                 (_, Some((reason, _))) => (WaitState::Refused, &**reason),
                 (Status::New, _) => (WaitState::New, "it is in the next batch"),
                 (Status::Waiting, _) => {

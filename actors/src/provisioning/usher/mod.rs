@@ -74,8 +74,8 @@ impl Behavior for Usher {
         if !handles.view.is_synced() || !self.rounds.begin() {
             return;
         }
-        let (snapshot, gather_for, now) =
-            (handles.view.snapshot(), handles.settings.get().usher.gather_for, handles.clock.now());
+        let (snapshot, now) = (handles.view.snapshot(), handles.clock.now());
+        let gather_for = handles.settings.get().usher.gather_for;
         let look = handles.compute.run_on(&self.gathering, move |gathering| gathering.look(&snapshot, gather_for, now));
         ctx.perform(look, |usher, Look { wave, partners, again_at }, ctx| {
             ctx.wake_at(again_at);
@@ -100,9 +100,8 @@ async fn admit(handles: &Handles, wave: Wave, partners: BTreeSet<ClassKey>) -> V
     let has_its_partners = |claim: &Symbol, node: &Node| {
         let bought = snapshot.claims().get(claim).into_iter().flat_map(|claim| &claim.bought_for.0);
         let due: u32 = bought.filter(|(class, _)| partners.contains(class)).map(|(_, count)| count).sum();
-        due > 0
-            && snapshot.nominees_of(&node.name).filter(|pod| partners.contains(&pod.class.key())).count()
-                >= due as usize
+        let nominated = snapshot.nominees_of(&node.name).filter(|pod| partners.contains(&pod.class.key()));
+        due > 0 && nominated.count() >= due as usize
     };
     let openings = wave.iter().map(async |(claim, node)| {
         let open = if has_its_partners(claim, node) { open_for_followers } else { open };

@@ -1,4 +1,4 @@
-//! Nominates the pods of the nodes that are about to open.
+//! Passes the provisioner's nominations on to kube-scheduler, as `nominatedNodeName`, for nodes that are about to open.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,18 +25,18 @@ const ATTEMPTS: usize = 5;
 pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
     let (mut attempts, mut looks) = (BTreeMap::<NamespacedName, usize>::new(), 0);
     loop {
-        let ask = |reply| ProvisionerMessage::Promised(wave.keys().cloned().collect(), reply);
-        let promised = handles.provisioner.ask(USHER_PATIENCE, ask).await.unwrap_or_default();
-        // A new leader has made no promises yet.
-        let (is_known, snapshot) = (!promised.is_empty(), handles.view.snapshot());
-        let (promised, snapshot) =
-            handles.compute.run(move || (Vec::from_iter(steerable(promised, &snapshot)), snapshot)).await;
+        let ask = |reply| ProvisionerMessage::Nominees(wave.keys().cloned().collect(), reply);
+        let nominees = handles.provisioner.ask(USHER_PATIENCE, ask).await.unwrap_or_default();
+        // A new leader has nominated no pod yet.
+        let (is_known, snapshot) = (!nominees.is_empty(), handles.view.snapshot());
+        let (nominees, snapshot) =
+            handles.compute.run(move || (Vec::from_iter(steerable(nominees, &snapshot)), snapshot)).await;
         let lacks_nomination = |(claim, pod): (Symbol, Arc<Pod>)| {
             let (node, pod) = (wave.get(&claim)?, snapshot.pending().get(&pod.id).filter(|now| now.uid == pod.uid)?);
             // Another node may have been cleared for it.
             pod.nominated.as_ref().is_none_or(|held| !snapshot.nodes().contains_key(held)).then_some((node, pod))
         };
-        let mut due = Vec::from_iter(promised.into_iter().filter_map(lacks_nomination));
+        let mut due = Vec::from_iter(nominees.into_iter().filter_map(lacks_nomination));
         due.retain(|(_, pod)| attempts.get(&pod.id).is_none_or(|count| *count < ATTEMPTS));
         looks += 1;
         if due.is_empty() && (is_known || looks > ATTEMPTS) {
@@ -58,13 +58,13 @@ pub async fn steer(handles: &Handles, wave: &Wave) -> ClusterResult<()> {
 ///
 /// It also admits the pods of a spread over zones only as their turn comes, which matters only if several of them wait.
 /// A follower is nominated all the same, as it has no other place.
-fn steerable(promised: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
+fn steerable(nominees: Vec<(Symbol, Arc<Pod>)>, snapshot: &Snapshot) -> impl Iterator<Item = (Symbol, Arc<Pod>)> {
     let mut waiting = BTreeMap::<_, usize>::new();
     for spread in snapshot.pending().values().flat_map(|pod| pod.class.spreads()) {
         *waiting.entry((&spread.key, &spread.pods)).or_default() += 1;
     }
     let mut counted = BTreeSet::new();
-    promised.into_iter().filter(move |(claim, pod)| {
+    nominees.into_iter().filter(move |(claim, pod)| {
         let is_alone = || pod.class.spreads().all(|spread| waiting.get(&(&spread.key, &spread.pods)) == Some(&1));
         pod.steerable_version.is_some()
             && (!pod.class.has_wide_spread() || pod.class.host_affinity().is_some() || is_alone())
