@@ -51,9 +51,8 @@ pub fn scenario(seed: u64) -> Value {
     let timeline = maker.timeline();
     let replicas = has_replicas.then(|| maker.one(&[1, 2, 2, 3]));
     let is_skewed = maker.chance(25);
-    let skews = Vec::from_iter(
-        (0..replicas.unwrap_or(1)).map(|_| maker.one(&["0s", "2s", "-2s", "20s", "-20s", "90s", "-90s"])),
-    );
+    let skew = |_| maker.one(&["0s", "2s", "-2s", "20s", "-20s", "90s", "-90s"]);
+    let skews = Vec::from_iter((0..replicas.unwrap_or(1)).map(skew));
     pruned(&json!({
         "description": format!("Random, from seed {seed}."),
         "seed": seed,

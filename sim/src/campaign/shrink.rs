@@ -62,7 +62,10 @@ impl Shrinker<'_> {
     fn attempt(&mut self, change: impl FnOnce(&mut Value)) -> bool {
         let mut candidate = self.document.clone();
         change(&mut candidate);
-        let breach = (candidate != self.document).then(|| self.campaign.breach(&candidate)).flatten();
+        if candidate == self.document {
+            return false;
+        }
+        let breach = self.campaign.breach(&candidate);
         let Some(breach) = breach.filter(|breach| breach.sort() == self.breach.sort()) else { return false };
         (self.document, self.breach) = (candidate, breach);
         true

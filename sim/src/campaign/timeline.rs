@@ -37,8 +37,8 @@ impl Maker {
         }
         if self.chance(8) {
             // A new image whose nodes have less room, for good.
-            let (at, kind) =
-                (self.rng.random_range(60..STORM_MINUTES * 60), self.one(&["SmallerNode", "UnknownDaemon"]));
+            let at = self.rng.random_range(60..STORM_MINUTES * 60);
+            let kind = self.one(&["SmallerNode", "UnknownDaemon"]);
             steps.push((at, json!({"fault": {"kind": kind, "percent": self.one(&[5, 20])}})));
             steps.push((at, json!({"fault": {"kind": "NewImage"}})));
         }

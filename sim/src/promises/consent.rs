@@ -37,9 +37,10 @@ impl Check for Consent {
         self.drains.follow(step, world);
         if let Some((claim, change)) = step.claim(world) {
             self.follow_size(claim, change, world);
-            return self.claim_changes(claim, change, world, allowances);
+            return self.on_claim(claim, change, world, allowances);
         }
-        if let Some((_, change)) = step.pod().filter(|(_, change)| change.starts_deletion())
+        if let Some((_, change)) = step.pod()
+            && change.starts_deletion()
             && let Some(pod) = &world.records.pod_before
         {
             return self.pod_leaves(pod, change, world);
@@ -76,13 +77,7 @@ impl Consent {
         }
     }
 
-    fn claim_changes(
-        &mut self,
-        claim: &Claim,
-        change: &Change,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
+    fn on_claim(&mut self, claim: &Claim, change: &Change, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let (Some(reason), Some(_)) = (claim.budget_reason(), &change.new) else {
             self.ordered.remove(&claim.name);
             return Ok(());
@@ -104,10 +99,8 @@ impl Consent {
             seen.stalled.iter().for_each(|stalled| allowances.count(Allowance::StalledDrain, stalled));
             return Ok(());
         }
-        Err(format!(
-            "pool {} has {} nodes under disruption, and its budget allows {}",
-            claim.pool, present.out, present.allowed
-        ))
+        let Tally { out, allowed, .. } = present;
+        Err(format!("pool {} has {out} nodes under disruption, and its budget allows {allowed}", claim.pool))
     }
 
     /// The controller may have decided on a view of any moment since `from`, so each fact is taken at its most lenient.
@@ -127,8 +120,7 @@ impl Consent {
         // Removing a node that is down takes nothing out of service, so others that are down do not hold it back.
         let was_down =
             records.node_of(ordered).is_none_or(|node| node.down_since.is_some() || node.last_down_at >= Some(from));
-        let mut tally = Tally { out: 0, allowed, stalled: Vec::new() };
-        let mut stalled = Vec::new();
+        let (mut out, mut stalled) = (0, Vec::new());
         for claim in records.claims_of(pool).filter(|claim| claim.initialized_at.is_some()) {
             if claim.has("InstanceTerminating", "True") || records.machine_of(claim).is_none() {
                 continue;
@@ -139,13 +131,13 @@ impl Consent {
             if claim.is_retiring() && self.drains.has_stalled(claim, from, world) {
                 stalled.push(claim.name.clone());
             } else if is_leaving || (is_down && !was_down) {
-                tally.out += 1;
+                out += 1;
             }
         }
-        if tally.out + stalled.len() as u64 > allowed {
-            tally.stalled = stalled;
+        if out + stalled.len() as u64 <= allowed {
+            stalled.clear();
         }
-        tally
+        Tally { out, allowed, stalled }
     }
 }
 

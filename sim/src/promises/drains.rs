@@ -8,7 +8,7 @@ use fleetwright_engine::duration::{after, until};
 use jiff::Timestamp;
 
 use super::oracle::placement::has_nowhere_to_go;
-use super::records::{Claim, Node};
+use super::records::{Claim, Node, Pod};
 use super::{Step, World};
 use crate::cluster::{Change, Writer};
 
@@ -36,8 +36,7 @@ impl Drains {
             self.follow_claim(claim, change, world);
         }
         if step.pod().is_some_and(|(_, change)| change.starts_deletion())
-            && let Some(node) =
-                records.pod_before.as_ref().filter(|pod| pod.is_workload).and_then(|pod| pod.node.as_ref())
+            && let Some(Pod { is_workload: true, node: Some(node), .. }) = &records.pod_before
             && let Some(drain) = records.claim_of_node(node).and_then(|claim| self.by_claim.get_mut(&claim.name))
         {
             drain.advances.push(world.now);

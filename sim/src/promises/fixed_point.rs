@@ -47,10 +47,10 @@ struct Excuse {
 }
 
 impl Excuse {
-    fn concerns(&self, event: &Event) -> bool {
-        self.pool == event.pool
-            || !self.classes.is_disjoint(&event.classes)
-            || (self.may_serve_buffers && event.may_be_for_buffer)
+    fn concerns(&self, action: &Action) -> bool {
+        self.pool == action.pool
+            || !self.classes.is_disjoint(&action.classes)
+            || (self.may_serve_buffers && action.may_be_for_buffer)
     }
 
     fn is_by_choice(&self) -> bool {
@@ -59,7 +59,7 @@ impl Excuse {
 }
 
 /// A launch or a drain.
-struct Event {
+struct Action {
     name: String,
     pool: String,
     classes: BTreeSet<ClassKey>,
@@ -91,7 +91,7 @@ impl Check for FixedPoint {
         }
         self.vain_moves.check(step, world, allowances)?;
         if let Some((claim, change)) = step.claim(world) {
-            return self.claim_changes(claim, change, world, allowances);
+            return self.on_claim(claim, change, world, allowances);
         }
         if let Some(change) = step.change_of(Kind::Node)
             && let Some(claim) = records.claim_of_node(&change.key.name)
@@ -102,8 +102,8 @@ impl Check for FixedPoint {
         match step {
             Step::Cloud(Happening::Launched(machine)) => _ = self.unclaimed.insert(machine.id.clone(), machine.clone()),
             Step::Cloud(Happening::Ends { id, was_asked: true, .. }) => {
-                if let Some(machine) =
-                    self.unclaimed.remove(id).filter(|machine| machine.launched_at > world.settles_at())
+                if let Some(machine) = self.unclaimed.remove(id)
+                    && machine.launched_at > world.settles_at()
                 {
                     return self.judge_launch(&machine, None, world, allowances);
                 }
@@ -134,41 +134,28 @@ impl FixedPoint {
     fn let_excuses_lapse(&mut self, world: &World<'_>) {
         let settling_time = world.settling_time();
         self.excuses.retain(|name, excuse| {
-            // What was learned from a spoilt node lapses in time, and its pods then get another try.
-            if excuse.allowance == Allowance::BadBoot {
-                if world.records.claims.contains_key(name) {
-                    excuse.active_at = world.now;
-                }
-                return world.since(excuse.active_at)
-                    <= settling_time.saturating_add(world.bad_boots_time(&excuse.pool));
-            }
-            if is_on_its_way_out(name, world) {
+            let is_bad_boot = excuse.allowance == Allowance::BadBoot;
+            let is_active =
+                if is_bad_boot { world.records.claims.contains_key(name) } else { is_on_its_way_out(name, world) };
+            if is_active {
                 excuse.active_at = world.now;
             }
-            world.since(excuse.active_at) <= settling_time
+            // What was learned from a spoilt node lapses in time, and its pods then get another try.
+            let retried_within = if is_bad_boot { world.bad_boots_time(&excuse.pool) } else { Duration::ZERO };
+            world.since(excuse.active_at) <= settling_time.saturating_add(retried_within)
         });
     }
 
-    fn claim_changes(
-        &mut self,
-        claim: &Claim,
-        change: &Change,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
-        let records = world.records;
-        if claim.has("Drifted", "True")
-            && !records.claim_before.as_ref().is_some_and(|before| before.has("Drifted", "True"))
-        {
+    fn on_claim(&mut self, claim: &Claim, change: &Change, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let before = world.records.claim_before.as_ref();
+        let has_become = |is_so: fn(&Claim) -> bool| is_so(claim) && !before.is_some_and(is_so);
+        if has_become(|claim| claim.has("Drifted", "True")) {
             self.weigh(claim, "Drifted", world);
         }
-        if claim.is_doomed()
-            && !records.claim_before.as_ref().is_some_and(Claim::is_doomed)
-            && claim.budget_reason().is_none()
-        {
+        if has_become(Claim::is_doomed) && claim.budget_reason().is_none() {
             self.weigh(claim, "Forced", world);
         }
-        if is_queued(claim) && !records.claim_before.as_ref().is_some_and(is_queued) {
+        if has_become(is_queued) {
             self.weigh(claim, "Forced", world);
         }
         if let Some(machine) = claim.instance.as_ref().and_then(|id| self.unclaimed.remove(id)) {
@@ -179,6 +166,7 @@ impl FixedPoint {
 
     /// Gives the node an excuse if the cause is true of it, and returns whether it is.
     fn weigh(&mut self, claim: &Claim, cause: &str, world: &World<'_>) -> bool {
+        let is_spoilt = || world.records.machine_of(claim).is_some_and(|machine| machine.is_spoilt());
         let allowance = match cause {
             _ if is_expiring(claim, world) => Allowance::Expiry,
             "Drifted" if is_from_before_last_change(claim, world) => Allowance::Roll,
@@ -187,9 +175,7 @@ impl FixedPoint {
                 Allowance::SpotSpread
             }
             "Forced" if !world.is_settled() || is_lost(claim, world) => Allowance::LostNode,
-            "Forced" if world.records.machine_of(claim).is_some_and(|machine| machine.is_spoilt()) => {
-                Allowance::BadBoot
-            }
+            "Forced" if is_spoilt() => Allowance::BadBoot,
             _ => return false,
         };
         self.excuse(claim, allowance, world);
@@ -231,21 +217,21 @@ impl FixedPoint {
         self.lowest.get(pool).is_none_or(|lowest| price < *lowest)
     }
 
-    /// Charges the event to the excuse that is nearest to it and has something left. Returns that excuse.
+    /// Charges the action to the excuse that is nearest to it and has something left. Returns that excuse.
     fn charge(
         &mut self,
-        event: &Event,
+        action: &Action,
         prefer: impl Fn(&str, &Excuse) -> Option<bool>,
         world: &World<'_>,
         allowances: &mut Allowances,
     ) -> Option<&Excuse> {
-        let open = self.excuses.iter_mut().filter(|(_, excuse)| excuse.used < excuse.cap && excuse.concerns(event));
+        let open = self.excuses.iter_mut().filter(|(_, excuse)| excuse.used < excuse.cap && excuse.concerns(action));
         let ranked = open.filter_map(|(name, excuse)| Some((prefer(name, excuse)?, excuse)));
         let (_, excuse) = ranked
-            .max_by_key(|(is_own, excuse)| (*is_own, !excuse.classes.is_disjoint(&event.classes), excuse.active_at))?;
+            .max_by_key(|(is_own, excuse)| (*is_own, !excuse.classes.is_disjoint(&action.classes), excuse.active_at))?;
         excuse.used += 1;
-        excuse.classes.extend(&event.classes);
-        if world.is_settled() && !allowances.covers(excuse.allowance, &event.name, excuse.used, excuse.cap) {
+        excuse.classes.extend(&action.classes);
+        if world.is_settled() && !allowances.covers(excuse.allowance, &action.name, excuse.used, excuse.cap) {
             return None;
         }
         Some(excuse)
@@ -260,13 +246,12 @@ impl FixedPoint {
     ) -> Verdict {
         let replaces = claim.and_then(|claim| claim.replaces.as_ref());
         if let Some(replaces) = replaces {
-            for old in replaces.claims.iter().filter_map(|name| world.records.claims.get(name)) {
+            for old in world.records.claims_named(&replaces.claims) {
                 self.weigh(old, &replaces.cause, world);
             }
         }
         // A static pool's replacement does not name the node that it is for.
-        let is_static =
-            world.records.pools.get(machine.pool()).is_some_and(|pool| pool.object["spec"]["replicas"].is_number());
+        let is_static = world.records.spec_of(machine.pool())["replicas"].is_number();
         if is_static {
             for old in world.records.claims_of(machine.pool()).filter(|old| is_expiring(old, world)) {
                 self.excuse(old, Allowance::Expiry, world);
@@ -274,17 +259,17 @@ impl FixedPoint {
         }
         let classes = BTreeSet::from_iter(claim.iter().flat_map(|claim| claim.bought_for.keys().copied()));
         let may_be_for_buffer = classes.is_empty() && !is_static;
-        let event = Event { name: machine.id.clone(), pool: machine.pool().to_owned(), classes, may_be_for_buffer };
+        let action = Action { name: machine.id.clone(), pool: machine.pool().to_owned(), classes, may_be_for_buffer };
         // A price that rises for some other cause than consolidation may be brought down again.
-        if !self.excuses.values().any(|excuse| excuse.is_by_choice() && excuse.concerns(&event)) {
-            self.lowest.remove(&event.pool);
+        if !self.excuses.values().any(|excuse| excuse.is_by_choice() && excuse.concerns(&action)) {
+            self.lowest.remove(&action.pool);
         }
         // One spoilt node cannot excuse the next, or there would be no end.
         let prefer = |name: &str, excuse: &Excuse| {
             let is_own = replaces.is_some_and(|replaces| replaces.claims.iter().any(|old| old == name));
             (excuse.allowance != Allowance::BadBoot || !machine.is_spoilt()).then_some(is_own)
         };
-        let is_by_choice = self.charge(&event, prefer, world, allowances).map(Excuse::is_by_choice);
+        let is_by_choice = self.charge(&action, prefer, world, allowances).map(Excuse::is_by_choice);
         if let Some(claim) = claim {
             if machine.is_spoilt() {
                 self.excuse(claim, Allowance::BadBoot, world);
@@ -293,23 +278,21 @@ impl FixedPoint {
                 self.bought_by_choice.insert(claim.name.clone());
             }
         }
-        if is_by_choice.is_some()
-            || !world.is_settled()
-            || (machine.is_spoilt() && self.is_trial(&event, world, allowances))
-        {
+        let is_excused = is_by_choice.is_some() || !world.is_settled();
+        if is_excused || (machine.is_spoilt() && self.is_trial(&action, world, allowances)) {
             return Ok(());
         }
         Err(complaint(&format!("{} was launched", machine.id), world))
     }
 
     /// While its new nodes are of no use, a pool may try again about once for each of its deadlines.
-    fn is_trial(&mut self, event: &Event, world: &World<'_>, allowances: &mut Allowances) -> bool {
-        let settings = world.settings_of(&event.pool);
+    fn is_trial(&mut self, action: &Action, world: &World<'_>, allowances: &mut Allowances) -> bool {
+        let settings = world.settings_of(&action.pool);
         let shortest = (settings.claim.registration_timeout.min(settings.claim.initialization_timeout))
             .min(settings.pool.remember_surprises_for.min(settings.offerings.remember_sizes_for));
         let rounds =
-            self.trials.entry(event.pool.clone()).or_default().add(world.now, shortest.saturating_mul(BAD_BOOTS));
-        allowances.covers(Allowance::Trial, &event.name, rounds, BAD_BOOTS.into())
+            self.trials.entry(action.pool.clone()).or_default().add(world.now, shortest.saturating_mul(BAD_BOOTS));
+        allowances.covers(Allowance::Trial, &action.name, rounds, BAD_BOOTS.into())
     }
 
     fn judge_removal(&mut self, claim: &Claim, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
@@ -332,9 +315,9 @@ impl FixedPoint {
             }
             return Ok(());
         }
-        let event = Event { name: claim.name.clone(), pool: claim.pool.clone(), classes, may_be_for_buffer: false };
+        let action = Action { name: claim.name.clone(), pool: claim.pool.clone(), classes, may_be_for_buffer: false };
         let is_covered =
-            is_consolidation && self.charge(&event, |name, _| Some(name == claim.name), world, allowances).is_some();
+            is_consolidation && self.charge(&action, |name, _| Some(name == claim.name), world, allowances).is_some();
         if is_covered || !world.is_settled() {
             return Ok(());
         }
@@ -408,10 +391,9 @@ fn is_concentrated(claim: &Claim, world: &World<'_>) -> bool {
     let counts = |other: &&Claim| {
         other.name == claim.name || (!other.is_deleting() && records.workloads_of(other).next().is_some())
     };
+    let machines = records.claims_of(&claim.pool).filter(counts).filter_map(|other| records.machine_of(other));
     let (mut of_type, mut all) = (0.0, 0.0);
-    for machine in
-        records.claims_of(&claim.pool).filter(counts).filter_map(|other| records.machine_of(other)).filter(is_spot)
-    {
+    for machine in machines.filter(is_spot) {
         all += f64::from(machine.kind.vcpus);
         if machine.kind.name == own.kind.name {
             of_type += f64::from(machine.kind.vcpus);

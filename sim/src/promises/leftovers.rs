@@ -86,14 +86,12 @@ fn left_of(claim: &Claim, world: &World<'_>) -> Option<&'static str> {
 /// Whether it is forced out, and another such drain of its pool began before it or has a pod that is stopping.
 fn waits_its_turn(claim: &Claim, world: &World<'_>) -> bool {
     let is_forced = |own: &Claim| {
-        own.deleted_at.is_some()
-            && matches!(own.order.as_deref(), Some("Expired" | "Unhealthy" | "AtRisk" | "Orphaned"))
+        own.is_deleting() && matches!(own.order.as_deref(), Some("Expired" | "Unhealthy" | "AtRisk" | "Orphaned"))
     };
     let is_ahead = |other: &Claim| {
-        let is_moving = other.node.iter().flat_map(|node| world.records.pods_on(node)).any(|pod| pod.is_deleting);
-        is_moving
-            || ((other.deleted_at, &other.name) < (claim.deleted_at, &claim.name)
-                && !world.records.is_blocked(other, world.now))
+        let is_moving = world.records.pods_of(other).any(|pod| pod.is_deleting);
+        let began_earlier = (other.deleted_at, &other.name) < (claim.deleted_at, &claim.name);
+        is_moving || (began_earlier && !world.records.is_blocked(other, world.now))
     };
     let mut others = world.records.claims_of(&claim.pool).filter(|other| other.name != claim.name);
     is_forced(claim) && others.any(|other| is_forced(other) && is_ahead(other))

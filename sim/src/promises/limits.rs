@@ -44,16 +44,12 @@ impl Check for Limits {
 
         let of_cluster = sizes::cluster_limits(&world.conditions.settings);
         if !of_cluster.is_empty() {
-            let usage = launch.usage(|_| true, world);
-            launch
-                .judge(&usage, &of_cluster, allowances)
-                .map_err(|excess| format!("with {}, the cluster {excess}", launched.id))?;
+            let verdict = launch.judge(&launch.usage(|_| true, world), &of_cluster, allowances);
+            verdict.map_err(|excess| format!("with {}, the cluster {excess}", launched.id))?;
         }
 
         let pool = launched.pool();
-        let Some(present) = world.records.pools.get(pool).map(|pool| amounts(&pool.object["spec"]["limits"])) else {
-            return Ok(());
-        };
+        let present = amounts(&world.records.spec_of(pool)["limits"]);
         if present.is_empty() {
             return Ok(());
         }
@@ -62,8 +58,8 @@ impl Check for Limits {
         // A claim that was planned before an outage is created after it.
         let was_cut_off = Some(launch.decided_at) <= world.conditions.cut_off_at;
         let oldest = world.ago(EARLIER_LIMITS_LAST);
-        let mut earlier =
-            world.records.specs_since(pool, if was_cut_off { oldest } else { launch.decided_at.max(oldest) });
+        let from = if was_cut_off { oldest } else { launch.decided_at.max(oldest) };
+        let mut earlier = world.records.specs_since(pool, from);
         if earlier.any(|spec| launch.judge(&usage, &amounts(&spec["limits"]), allowances).is_ok()) {
             allowances.count(Allowance::EarlierLimit, &launched.id);
             return Ok(());
@@ -80,13 +76,11 @@ impl Limits {
         // By pool, the ids of the moves, and when the first began.
         let mut waves = BTreeMap::<&str, (BTreeSet<&str>, Timestamp)>::new();
         for own in records.moves.under_way_since(world.now) {
-            let new = own.new.iter().filter_map(|name| records.claims.get(name));
-            let new = Vec::from_iter(new.filter(|claim| !claim.is_retiring()));
+            let new = Vec::from_iter(records.claims_named(&own.new).filter(|claim| !claim.is_retiring()));
             if new.len() < own.stated.count || new.iter().all(|claim| claim.initialized_at.is_some()) {
                 continue;
             }
-            let old = own.stated.claims.iter().filter_map(|name| records.claims.get(name));
-            for old in old.filter(|old| !old.is_retiring()) {
+            for old in records.claims_named(&own.stated.claims).filter(|old| !old.is_retiring()) {
                 let (ids, began_at) = waves.entry(&old.pool).or_insert((BTreeSet::new(), own.began_at));
                 ids.insert(&own.stated.id);
                 *began_at = own.began_at.min(*began_at);

@@ -70,9 +70,8 @@ impl Check for NoGlobalWait {
             self.undescribed_at = Some(world.now);
         }
         let (Step::Tick, Some(synced_at)) = (step, world.conditions.synced_at) else { return Ok(()) };
-        let watch_delay = world.conditions.watch_delay.saturating_mul(3).saturating_add(world.lag());
-        self.check_pods(synced_at, watch_delay, world, allowances)?;
-        self.check_nodes(synced_at, watch_delay, world, allowances)
+        self.check_pods(synced_at, world, allowances)?;
+        self.check_nodes(synced_at, world, allowances)
     }
 
     fn unjudged(&self, world: &World<'_>) -> Option<String> {
@@ -84,25 +83,24 @@ impl Check for NoGlobalWait {
     }
 }
 
+/// The time that the work itself takes, with slack and with time for late watches.
+fn deadline(work: Duration, world: &World<'_>) -> Duration {
+    let watch_delay = world.conditions.watch_delay.saturating_mul(3).saturating_add(world.lag());
+    work.saturating_add(SLACK).saturating_add(watch_delay)
+}
+
 /// Whether kube-scheduler is making room for the pod, which then needs no node.
 fn is_preempting(pod: &Pod, world: &World<'_>) -> bool {
     let priority = |pod: &Pod| pod.object["spec"]["priority"].as_i64().unwrap_or(0);
-    let mut others =
-        pod.object["status"]["nominatedNodeName"].as_str().into_iter().flat_map(|node| world.records.pods_on(node));
-    others.any(|other| other.is_deleting && priority(other) < priority(pod))
+    let Some(node) = pod.object["status"]["nominatedNodeName"].as_str() else { return false };
+    world.records.pods_on(node).any(|other| other.is_deleting && priority(other) < priority(pod))
 }
 
 impl NoGlobalWait {
-    fn check_pods(
-        &mut self,
-        synced_at: Timestamp,
-        watch_delay: Duration,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
+    fn check_pods(&mut self, synced_at: Timestamp, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let settings = &world.conditions.settings.provisioner;
         let late_pools = settings.bid_deadline.saturating_mul(2).saturating_mul(AUCTIONS_WITH_A_LATE_POOL);
-        let limit = [settings.batch_max, late_pools, watch_delay].into_iter().fold(SLACK, Duration::saturating_add);
+        let limit = deadline(settings.batch_max.saturating_add(late_pools), world);
         let is_writing = world.since(self.last_decision) < Duration::from_secs(1);
         let queue_time = (self.longest_queue as u64).div_ceil(EVENTS_A_SECOND);
         for (id, since) in self.undecided.clone() {
@@ -136,30 +134,20 @@ impl NoGlobalWait {
         allowances.covers(Allowance::DroppedEvent, id, *taken, *bought)
     }
 
-    fn check_nodes(
-        &mut self,
-        synced_at: Timestamp,
-        watch_delay: Duration,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
-        let booting =
-            world.records.claims.values().filter(|claim| claim.initialized_at.is_none() && !claim.is_retiring());
-        let waiting =
-            booting.filter(|claim| world.records.node_of(claim).is_some() && !claim.has("Registered", "True"));
+    fn check_nodes(&mut self, synced_at: Timestamp, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
+        let records = world.records;
+        let booting = records.claims.values().filter(|claim| claim.initialized_at.is_none() && !claim.is_retiring());
+        let waiting = booting.filter(|claim| records.node_of(claim).is_some() && !claim.has("Registered", "True"));
         let since = |name: &String| self.unregistered.get(name).copied().unwrap_or(world.now).max(synced_at);
         self.unregistered = waiting.map(|claim| (claim.name.clone(), since(&claim.name))).collect();
         for (claim, since) in &self.unregistered {
-            let (waited, limit) = (world.since(*since), (RETRY + SLACK).saturating_add(watch_delay));
+            let (waited, limit) = (world.since(*since), deadline(RETRY, world));
             // Only EC2 can tell whether a Node that is named for an address is the instance that it states.
-            let node = world.records.claims.get(claim).and_then(|own| own.node.as_ref());
+            let node = records.claims.get(claim).and_then(|own| own.node.as_ref());
             let hidden_at = if node.is_some_and(|name| name.starts_with("ip-")) { self.undescribed_at } else { None };
             let cap = limit.saturating_add(world.conditions.settings.calls.aws_timeout.saturating_mul(2)).as_secs();
-            if waited > limit
-                && !hidden_at.is_some_and(|at| {
-                    allowances.covers(Allowance::UnknownAddress, claim, world.since(at).as_secs(), cap)
-                })
-            {
+            let is_excused = |at| allowances.covers(Allowance::UnknownAddress, claim, world.since(at).as_secs(), cap);
+            if waited > limit && !hidden_at.is_some_and(is_excused) {
                 return Err(format!("the Node of {claim} has not been registered for {} s", waited.as_secs()));
             }
         }

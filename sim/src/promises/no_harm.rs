@@ -10,6 +10,7 @@ use fleetwright_actors::ports::cluster::Kind;
 use fleetwright_engine::duration::after;
 use fleetwright_engine::names;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::drains::{Drains, ROUNDING};
 use super::oracle::volumes;
@@ -39,12 +40,12 @@ impl Check for NoHarm {
         let records = world.records;
         self.drains.follow(step, world);
         if let Some((claim, change)) = step.claim(world) {
-            return self.claim_changes(claim, change, world, allowances);
+            return self.on_claim(claim, change, world, allowances);
         }
         if let Some((_, change)) = step.pod()
             && let Some(pod) = records.pod_before.as_ref().filter(|pod| pod.is_workload)
         {
-            return self.pod_changes(pod, change, world);
+            return self.on_pod(pod, change, world);
         }
         match step {
             // A Node without a claim is deleted by Kubernetes' garbage collector, so that does not count as the user's doing.
@@ -71,7 +72,7 @@ impl NoHarm {
         self.given_up.contains(node) || notice.is_some_and(|end| *end <= after(world.latest(), SOON))
     }
 
-    fn pod_changes(&mut self, pod: &Pod, change: &Change, world: &World<'_>) -> Verdict {
+    fn on_pod(&mut self, pod: &Pod, change: &Change, world: &World<'_>) -> Verdict {
         let Some((node, bound_at)) = pod.node.as_ref().zip(pod.bound_at) else { return Ok(()) };
         if !world.records.pods.contains_key(&pod.id) && !is_stuck(pod, world) {
             self.last_bound_pods.insert(node.clone(), (bound_at, world.now));
@@ -91,19 +92,13 @@ impl NoHarm {
         Ok(())
     }
 
-    fn claim_changes(
-        &mut self,
-        claim: &Claim,
-        change: &Change,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
+    fn on_claim(&mut self, claim: &Claim, change: &Change, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let (records, Some(node)) = (world.records, &claim.node) else { return Ok(()) };
         self.forced.retain(|name| records.claims.get(name).is_some_and(Claim::is_doomed));
         if change.new.is_none() {
             return Ok(());
         }
-        let has_replicas = records.pools.get(&claim.pool).is_some_and(|own| own.object["spec"]["replicas"].is_number());
+        let has_replicas = records.spec_of(&claim.pool)["replicas"].is_number();
         let has_expired = claim.expires_at.is_some_and(|time| time <= world.latest());
         let is_surplus = has_replicas && claim.order.is_none() && !has_expired;
         if change.starts_deletion() && (change.by == Writer::Other || is_surplus) {
@@ -169,16 +164,12 @@ impl NoHarm {
         let records = world.records;
         // Kubernetes has given up the pods of a Node that is gone, and the controller may not have seen one that has just joined.
         let is_known = |node: &&String| records.nodes.get(*node).is_some_and(|own| !world.is_news(own.joined_at));
-        let Some(node) = records.node_names.get(id).filter(is_known) else {
-            return Ok(());
-        };
+        let Some(node) = records.node_names.get(id).filter(is_known) else { return Ok(()) };
         let claim = records.claim_of_node(node);
         if !self.is_bound_to_end(node, world) && !claim.is_some_and(has_set_lifetime) {
             let is_known = |created| claim.is_none_or(|claim| was_foreseeable(created, claim, world));
-            let mut stored = volumes::stored_on(node, world.store);
-            if let Some((key, _)) =
-                stored.find(|(_, own)| time(&own["metadata"]["creationTimestamp"]).is_none_or(is_known))
-            {
+            let is_old = |volume: &Value| time(&volume["metadata"]["creationTimestamp"]).is_none_or(is_known);
+            if let Some((key, _)) = volumes::stored_on(node, world.store).find(|(_, volume)| is_old(volume)) {
                 return Err(format!("{id} was terminated with the data of {key}"));
             }
         }
@@ -196,8 +187,8 @@ impl NoHarm {
             allowances.count(Allowance::ReturnedPod, &pod.id);
         }
         let assumed = world.store.assumed.iter().filter(|(_, own)| own.node.as_str() == node);
-        match assumed.filter_map(|(pod, _)| records.pods.get(pod)).find(|pod| pod.is_workload && !pod.tolerates_drain())
-        {
+        let mut arriving = assumed.filter_map(|(pod, _)| records.pods.get(pod));
+        match arriving.find(|pod| pod.is_workload && !pod.tolerates_drain()) {
             Some(pod) => Err(format!("{id} was terminated while pod {} was being bound to it", pod.id)),
             None => Ok(()),
         }

@@ -60,13 +60,11 @@ impl Check for OneHome {
         let records = world.records;
         if let Some((id, change)) = step.pod() {
             if change.starts_deletion()
-                && let Some(before) = &records.pod_before
-                && let Some(node) = &before.node
+                && let Some(Pod { node: Some(node), class, .. }) = &records.pod_before
             {
-                let departure =
-                    |claim: &Claim| Departure { at: world.now, class: before.class, claim: claim.name.clone() };
+                let departure = |claim: &Claim| Departure { at: world.now, class: *class, claim: claim.name.clone() };
                 self.departures.extend(records.claim_of_node(node).map(departure));
-                self.last_deletion.insert(before.class, world.now);
+                self.last_deletion.insert(*class, world.now);
             }
             self.follow_pod(&id, world);
         }
@@ -158,10 +156,8 @@ impl OneHome {
         let Some(last) = earlier.last() else { return Ok(0) };
         let count = earlier.len() as u64;
         if !allowances.covers(Allowance::SpoiltPurchase, &new.name, count, BAD_BOOTS.into()) {
-            return Err(format!(
-                "{} was bought while the spoilt nodes of {count} earlier purchases still run",
-                new.name
-            ));
+            let name = &new.name;
+            return Err(format!("{name} was bought while the spoilt nodes of {count} earlier purchases still run"));
         }
         Ok(last + 1)
     }
@@ -203,10 +199,8 @@ impl OneHome {
                 *bought += lost as u64;
                 let pods = (need.certain + need.apparent) as u64;
                 if !allowances.covers(Allowance::SecondPurchase, &new.name, *bought, MOST_SECOND_PURCHASES * pods) {
-                    return Err(format!(
-                        "with {}, {bought} places were bought again for {pods} waiting pods",
-                        new.name
-                    ));
+                    let name = &new.name;
+                    return Err(format!("with {name}, {bought} places were bought again for {pods} waiting pods"));
                 }
             }
         }
@@ -217,8 +211,7 @@ impl OneHome {
         let records = world.records;
         let mut need = Need { certain: self.waiting.get(&class).map_or(0, BTreeSet::len), apparent: 0 };
         for claim in records.claims.values().filter(|claim| claim.is_doomed()) {
-            let pods = claim.node.iter().flat_map(|node| records.pods_on(node));
-            for pod in pods.filter(|pod| pod.class == class && pod.has_controller()) {
+            for pod in records.pods_of(claim).filter(|pod| pod.class == class && pod.has_controller()) {
                 match records.blocked_since(pod, world.latest()) {
                     Some(since) if !is_about_to_be_forced(pod, claim, world) => {
                         need.apparent += usize::from(world.is_news(since));
@@ -229,10 +222,8 @@ impl OneHome {
         }
         need.certain += self.awaiting_turn.iter().filter(|(id, own)| **own == class && is_owed(id, world)).count();
         // A Node that is being deleted is drained once it has a claim again.
-        let orphans = records
-            .nodes
-            .iter()
-            .filter(|(name, node)| is_deleting(&node.object) && records.claim_of_node(name).is_none());
+        let deleting = records.nodes.iter().filter(|(_, node)| is_deleting(&node.object));
+        let orphans = deleting.filter(|(name, _)| records.claim_of_node(name).is_none());
         let may_leave = |pod: &&Pod| {
             pod.class == class && pod.has_controller() && records.blocked_since(pod, world.latest()).is_none()
         };
@@ -245,16 +236,16 @@ impl OneHome {
 
     /// Takes up to `most` places off the claims that will not take their pods after all, and returns how many.
     fn write_off(&mut self, class: ClassKey, most: usize, new: &Claim, world: &World<'_>) -> usize {
-        let holds = |(name, own): &(&String, &Places)| {
-            **name != new.name && !own.is_spoilt && own.by_class.contains_key(&class)
+        let is_lost = |claim: &Claim| {
+            is_overdue(claim, world) || has_lost_room(claim, world) || self.may_have_gone_to_others(claim, world)
         };
-        let is_lost = |(name, own): &(&String, &Places)| {
-            let claim = world.records.claims.get(*name);
-            own.has_booted
-                || claim.is_some_and(|claim| is_overdue(claim, world))
-                || claim.is_some_and(|claim| has_lost_room(claim, world) || self.may_have_gone_to_others(claim, world))
-        };
-        let lost = Vec::from_iter(self.places.iter().filter(holds).filter(is_lost).map(|(name, _)| name.clone()));
+        let mut lost = Vec::new();
+        for (name, own) in &self.places {
+            let holds = *name != new.name && !own.is_spoilt && own.by_class.contains_key(&class);
+            if holds && (own.has_booted || world.records.claims.get(name).is_some_and(is_lost)) {
+                lost.push(name.clone());
+            }
+        }
         let mut left = most;
         for name in lost {
             if let Some(count) = self.places.get_mut(&name).and_then(|own| own.by_class.get_mut(&class)) {
@@ -297,10 +288,8 @@ struct Need {
 /// Whether a StatefulSet wants a pod of this name.
 fn is_owed(id: &NamespacedName, world: &World<'_>) -> bool {
     let Some((set, ordinal)) = id.name.rsplit_once('-') else { return false };
-    let set = world.store.get(&Key::namespaced(Kind::StatefulSet, &id.namespace, set));
-    set.is_ok_and(|set| {
-        ordinal.parse().is_ok_and(|ordinal: u64| ordinal < set["spec"]["replicas"].as_u64().unwrap_or(1))
-    })
+    let Ok(set) = world.store.get(&Key::namespaced(Kind::StatefulSet, &id.namespace, set)) else { return false };
+    ordinal.parse().is_ok_and(|ordinal: u64| ordinal < set["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
 fn is_about_to_be_forced(pod: &Pod, claim: &Claim, world: &World<'_>) -> bool {
@@ -331,8 +320,8 @@ fn is_expected(claim: &Claim, world: &World<'_>) -> bool {
         return false;
     }
     let Some(node) = world.records.node_of(claim) else { return claim.initialized_at.is_none() };
-    // Stored times are cut to the second. One replica stores the time, and another reads it.
-    let slack = Duration::from_secs(1).saturating_add(world.conditions.clock_skew.saturating_mul(2));
+    // One replica stores the time, and another reads it.
+    let slack = ROUNDING.saturating_add(world.conditions.clock_skew.saturating_mul(2));
     let grace = world.settings_of(&claim.pool).claim.not_ready_grace;
     let is_lost = node.down_since.is_some_and(|since| world.since(since).saturating_add(slack) >= grace);
     !is_lost && !is_deleting(&node.object)
@@ -341,20 +330,16 @@ fn is_expected(claim: &Claim, world: &World<'_>) -> bool {
 /// kube-scheduler may give a node's room to other pods while its own still wait for a device, or someone may close it.
 /// A claim that loses its class before it has an instance cannot be counted on to get one.
 fn has_lost_room(claim: &Claim, world: &World<'_>) -> bool {
-    let mut own = claim.bought_for.clone();
-    let mut takes_a_place = |pod: &Pod| match own.get_mut(&pod.class) {
-        Some(left) if *left > 0 => {
-            *left -= 1;
-            true
-        }
-        _ => false,
-    };
+    let mut present = BTreeMap::<ClassKey, u32>::new();
+    world.records.workloads_of(claim).for_each(|pod| *present.entry(pod.class).or_default() += 1);
+    let has_other_pods =
+        present.iter().any(|(class, count)| *count > claim.bought_for.get(class).copied().unwrap_or(0));
     let is_cordoned = world.records.node_of(claim).is_some_and(|node| {
         node.object["spec"]["unschedulable"] == true && node.object["metadata"]["annotations"][names::HELD].is_null()
     });
     let class = claim.object["spec"]["nodeClassRef"]["name"].as_str().unwrap_or_default();
     let has_lost_class = claim.instance.is_none() && world.store.get(&Key::new(Kind::NodeClass, class)).is_err();
-    is_cordoned || has_lost_class || world.records.workloads_of(claim).any(|pod| !takes_a_place(pod))
+    is_cordoned || has_lost_class || has_other_pods
 }
 
 /// A move has as many replacements as it says, and no other is booting for the same node.
@@ -365,7 +350,7 @@ fn judge_replacement(new: &Claim, replaces: &Replaces, world: &World<'_>) -> Ver
     }
     for other in records.moves.under_way_since(world.now).filter(|other| other.stated.id != replaces.id) {
         let Some(old) = other.stated.claims.iter().find(|old| replaces.claims.contains(old)) else { continue };
-        let claims = Vec::from_iter(other.new.iter().filter_map(|name| records.claims.get(name)));
+        let claims = Vec::from_iter(records.claims_named(&other.new));
         let is_whole = claims.len() == other.stated.count && claims.iter().all(|claim| !claim.is_retiring());
         if let Some(booting) = claims.iter().find(|claim| is_whole && claim.initialized_at.is_none()) {
             return Err(format!("{} and {} are both replacements for {old}", booting.name, new.name));

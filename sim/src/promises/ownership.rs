@@ -61,7 +61,7 @@ fn has_reason(claim: &Claim, world: &World<'_>) -> Verdict {
     };
     let has_expired = claim.expires_at.is_some_and(|time| time <= world.latest());
     let has_failed = annotation(&claim.object, names::FAILURE).is_some() && claim.initialized_at.is_none();
-    let wanted = records.pools.get(&claim.pool).and_then(|pool| pool.object["spec"]["replicas"].as_u64());
+    let wanted = records.spec_of(&claim.pool)["replicas"].as_u64();
     let others = || records.claims_of(&claim.pool).filter(|other| other.name != claim.name && !other.is_deleting());
     let is_surplus = wanted.is_some_and(|wanted| others().count() as u64 >= wanted);
     if is_deleting(&node.object) || claim.order.is_some() || has_expired || has_failed || is_surplus {

@@ -78,8 +78,7 @@ fn waited(pod: &Pod, world: &World<'_>) -> Duration {
 /// The longest that a new node takes to be bought, to boot and to be opened.
 fn delivery_time(world: &World<'_>) -> Duration {
     let holds = world.records.pools.keys().map(|pool| world.settings_of(pool).claim.longest_hold);
-    let hold = holds.max().unwrap_or_default();
-    LAUNCHED_WITHIN.saturating_add(world.conditions.boot_time).saturating_add(hold)
+    LAUNCHED_WITHIN.saturating_add(world.conditions.boot_time).saturating_add(holds.max().unwrap_or_default())
 }
 
 impl Progress {
@@ -150,9 +149,8 @@ impl Progress {
             self.open_question = Some(format!("pod {id} is pending, and may yet get its node"));
         } else if !self.explained.contains(id) {
             let lost_for = world.event_lost_at(pending_since).map(|time| world.since(time).as_secs());
-            if !lost_for
-                .is_some_and(|seconds| allowances.covers(Allowance::LostRefusal, id, seconds, RETOLD_WITHIN.as_secs()))
-            {
+            let is_excused = |seconds| allowances.covers(Allowance::LostRefusal, id, seconds, RETOLD_WITHIN.as_secs());
+            if !lost_for.is_some_and(is_excused) {
                 return Err(format!("{}, and nothing says why", complaint()));
             }
             self.open_question = Some(format!("pod {id} is pending, and may yet be told why"));

@@ -60,7 +60,7 @@ impl VainMoves {
         }
         let Some(replaces) = &claim.replaces else { return Ok(()) };
         let had_instance = records.claim_before.as_ref().is_some_and(|before| before.instance.is_some());
-        if let Some(machine) = records.machine_of(claim).filter(|_| !had_instance) {
+        if !had_instance && let Some(machine) = records.machine_of(claim) {
             // A smaller node says how large it is, so one is enough to learn from. The other faults call for trials.
             let is_avoidable = !machine.is_spoilt() || machine.spoilers().all(|kind| kind == FaultKind::SmallerNode);
             self.launched.entry(replaces.id.clone()).or_default().insert(claim.name.clone(), is_avoidable);
@@ -75,27 +75,18 @@ impl VainMoves {
             let others = self.launched.keys().filter(|id| **id != replaces.id);
             given_up.extend(others.filter(|id| records.moves.get(id).is_some_and(shares_a_node)).cloned());
         }
-        for id in given_up {
-            if let Some((launched, own)) = self.launched.remove(&id).zip(records.moves.get(&id)) {
-                self.judge(own, &launched, world, allowances)?;
-            }
-        }
-        Ok(())
+        given_up.iter().try_for_each(|id| self.judge(id, world, allowances))
     }
 
-    fn judge(
-        &mut self,
-        given_up: &Move,
-        launched: &BTreeMap<String, bool>,
-        world: &World<'_>,
-        allowances: &mut Allowances,
-    ) -> Verdict {
-        let names = &given_up.stated.claims;
-        let staying = Vec::from_iter(
-            names.iter().filter_map(|name| world.records.claims.get(name)).filter(|old| !old.is_retiring()),
-        );
-        let Some(old) = staying.first().filter(|_| staying.len() == names.len()) else { return Ok(()) };
+    /// The move has been given up.
+    fn judge(&mut self, id: &str, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let records = world.records;
+        let (Some(launched), Some(given_up)) = (self.launched.remove(id), records.moves.get(id)) else { return Ok(()) };
+        let staying = Vec::from_iter(records.claims_named(&given_up.stated.claims).filter(|old| !old.is_retiring()));
+        if staying.len() != given_up.stated.claims.len() {
+            return Ok(());
+        }
+        let Some(old) = staying.first() else { return Ok(()) };
         let mut new = launched.keys().map(|name| records.claims.get(name));
         let is_unused = |claim: &Claim| claim.initialized_at.is_some() && records.workloads_of(claim).next().is_none();
         if let Some(first) = launched.keys().next()
@@ -107,14 +98,12 @@ impl VainMoves {
                 let moves = self.unused.entry((old.name.clone(), classes)).or_default();
                 *moves += 1;
                 if !allowances.covers(Allowance::VainReplacement, first, *moves, MOST_FOR_A_NODE) {
-                    return Err(format!(
-                        "{first} was bought in vain to replace {}, which makes {moves} times",
-                        old.name
-                    ));
+                    let old = &old.name;
+                    return Err(format!("{first} was bought in vain to replace {old}, which makes {moves} times"));
                 }
             }
         }
-        for (claim, is_avoidable) in launched {
+        for (claim, is_avoidable) in &launched {
             if !is_avoidable || given_up.began_at < self.disturbed_at {
                 allowances.count(Allowance::VainReplacement, claim);
                 continue;

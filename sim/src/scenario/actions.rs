@@ -10,11 +10,11 @@ use serde_json::json;
 use wildmatch::WildMatch;
 
 use super::expectation::{Expectation, Moment};
-use super::file::{Action, Disturbance, Selection, Step};
+use super::file::{Action, Selection, Step};
 use super::history::Wait;
 use super::replicas::{Mishap, Which};
 use super::report::{ExpectationResult, seconds};
-use super::run::{Deferred, Run};
+use super::run::Run;
 use crate::cluster::{RECONNECTS_WITHIN, Writer};
 use crate::faults::{Fault, FaultKind};
 
@@ -38,8 +38,8 @@ impl Action {
             Self::Mishap(Mishap::Stop, ..) => "stop".to_owned(),
             Self::Mishap(Mishap::CutOff, ..) => "cutOff".to_owned(),
             Self::Mishap(Mishap::Panic(_), ..) => "panic".to_owned(),
-            Self::FlakyApi(_) => "flakyApi".to_owned(),
-            Self::ThrottledLists(_) => "throttledLists".to_owned(),
+            Self::FlakyApi(..) => "flakyApi".to_owned(),
+            Self::ThrottledLists(..) => "throttledLists".to_owned(),
             Self::StaleWatch(..) => "staleWatch".to_owned(),
             Self::Bystander(kind, _) => format!("{kind:?}"),
             Self::Expect(_) => "expect".to_owned(),
@@ -105,13 +105,13 @@ impl Run<'_> {
             }
             Action::Fault(fault) => return Ok(self.start_fault(fault)),
             Action::Mishap(mishap, which, lasts) => self.strike(*mishap, *which, *lasts)?,
-            Action::FlakyApi(Disturbance { share, lasts }) => {
+            Action::FlakyApi(share, lasts) => {
                 self.cluster.troubles().flaky = (*share, self.clock.after(*lasts));
                 self.observer.conditions.synced_at = None;
                 let detail = format!("{:.0}% of calls fail for {}", share * 100.0, duration::display(*lasts));
                 self.observer.note("FlakyApi", "", detail);
             }
-            Action::ThrottledLists(Disturbance { share, lasts }) => {
+            Action::ThrottledLists(share, lasts) => {
                 self.cluster.troubles().throttled = (*share, self.clock.after(*lasts));
                 self.observer.conditions.synced_at = None;
                 self.note_stale_watches(*lasts);
@@ -131,8 +131,7 @@ impl Run<'_> {
                 if let Some(lasts) = lasts {
                     let selection = Selection { pattern: Key::new(Kind::Node, &name), count: None };
                     let action = Action::Delete { selection, force: false };
-                    let step = Step { is_optional: true, action, ..step.clone() };
-                    self.deferred.push(Deferred { writes: u32::MAX, latest: self.clock.after(*lasts), step });
+                    self.defer(Step { is_optional: true, action, ..step.clone() }, u32::MAX, *lasts);
                 }
             }
             Action::Expect(all) => all.iter().for_each(|expectation| self.judge(expectation)),
@@ -147,9 +146,8 @@ impl Run<'_> {
     /// The objects, and what to call them in the timeline.
     fn select(&mut self, Selection { pattern, count }: &Selection) -> Result<(Vec<Key>, String), Snag> {
         let (store, name) = (self.cluster.store(), WildMatch::new(&pattern.name));
-        let keys = store.list(pattern.kind).map(|(key, _)| key);
-        let keys: Vec<_> =
-            keys.filter(|key| key.namespace == pattern.namespace && name.matches(&key.name)).cloned().collect();
+        let is_meant = |key: &&Key| key.namespace == pattern.namespace && name.matches(&key.name);
+        let keys = Vec::from_iter(store.list(pattern.kind).map(|(key, _)| key).filter(is_meant).cloned());
         match count {
             _ if keys.is_empty() => Err(Snag::Absent(pattern.to_string())),
             None => Ok((keys, pattern.to_string())),
@@ -196,8 +194,8 @@ impl Run<'_> {
             let back_at = self.clock.after(spans.fold(Duration::ZERO, Duration::saturating_add));
             self.observer.conditions.disturb_until(back_at);
         }
-        let scope =
-            Some(fault.scope.requirements()).filter(|scope| !scope.is_empty()).map(|scope| format!("where {scope}"));
+        let scope = fault.scope.requirements();
+        let scope = (!scope.is_empty()).then(|| format!("where {scope}"));
         let lasts = fault.lasts.map(|lasts| format!("for {}", duration::display(lasts.0)));
         let count = self.aws.start_fault(fault.clone());
         let struck = count.map(|count| format!("strikes {count}"));

@@ -12,10 +12,11 @@ use fleetwright_engine::taints::Taint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::history::History;
+use super::history::{Event, History, Wait};
 use crate::aws::{Place, SimulatedAws};
 use crate::cluster::{Store, is_deleting, is_ready, items};
 use crate::faults::{Match, Span};
+use crate::promises::is_owned_by;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -109,9 +110,8 @@ impl Expectation {
         if given("kind").is_some_and(|kind| Kind::named(&kind).is_none()) {
             return Err(FieldError::new("where.kind", "is no kind that the simulator has"));
         }
-        Match { zone: given("zone"), instance_type: given("instanceType"), capacity_type: None }
-            .check(market)
-            .map_err(|error| error.under("where"))
+        let scope = Match { zone: given("zone"), instance_type: given("instanceType"), capacity_type: None };
+        scope.check(market).map_err(|error| error.under("where"))
     }
 
     /// Whether each of these facts agrees with the filter.
@@ -123,13 +123,30 @@ impl Expectation {
     }
 
     fn covers(&self, place: &Place, pool: &str) -> bool {
-        let terms = place.capacity_type.name();
-        self.passes(&[
-            ("zone", &place.zone),
-            ("instanceType", &place.instance_type),
-            ("capacityType", terms),
-            ("nodePool", pool),
-        ])
+        self.passes(&[("zone", &place.zone), ("instanceType", &place.instance_type)])
+            && self.passes(&[("capacityType", place.capacity_type.name()), ("nodePool", pool)])
+    }
+
+    fn counts_pod(&self, pod: &Value) -> bool {
+        let app = pod["metadata"]["labels"]["app"].as_str().unwrap_or_default();
+        !is_deleting(pod) && !is_owned_by(pod, "DaemonSet") && !is_owned_by(pod, "Node") && self.passes(&[("app", app)])
+    }
+
+    fn counts_node(&self, labels: &Labels) -> bool {
+        self.filter.get("label").is_none_or(|label| match label.split_once('=') {
+            Some((key, value)) => labels.get(key).is_some_and(|own| own.as_str() == value),
+            None => labels.get(label.as_str()).is_some(),
+        })
+    }
+
+    fn counts_event(&self, Event { kind, is_warning, reason, message, .. }: &Event) -> bool {
+        let level = if *is_warning { "Warning" } else { "Normal" };
+        self.passes(&[("kind", kind), ("type", level), ("reason", reason), ("contains", message)])
+    }
+
+    fn counts_condition(&self, condition: &Value) -> bool {
+        let fields = [("type", "type"), ("status", "status"), ("reason", "reason"), ("contains", "message")];
+        self.passes(&fields.map(|(key, field)| (key, condition[field].as_str().unwrap_or_default())))
     }
 
     /// `None` if there is nothing to measure.
@@ -137,28 +154,16 @@ impl Expectation {
         let since = self.since.unwrap_or_default().0;
         let launches =
             || history.launches.iter().filter(|launch| launch.at >= since && self.covers(&launch.place, &launch.pool));
-        let mut waits = history.waits.iter().filter(|wait| wait.from >= since);
-        let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
-        let pods = || {
-            let is_daemon = |pod: &Value| {
-                items(&pod["metadata"]["ownerReferences"])
-                    .iter()
-                    .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
-            };
-            let all = store.list(Kind::Pod).map(|(_, pod)| pod);
-            all.filter(move |pod| {
-                !is_deleting(pod)
-                    && !is_daemon(pod)
-                    && self.passes(&[("app", &text(&pod["metadata"]["labels"]["app"]))])
-            })
+        let longest = |waits: &[Wait]| {
+            let lengths = waits.iter().filter(|wait| wait.from >= since).map(|wait| wait.length(*now));
+            lengths.max().map(|length| length.as_secs_f64())
         };
+        let pods = || store.list(Kind::Pod).map(|(_, pod)| pod).filter(|pod| self.counts_pod(pod));
+        let alive = || aws.instances().into_iter().filter(|instance| instance.state.is_alive());
         // Of the instances that live, in order.
         let types = || {
-            let alive = aws.instances().into_iter().filter(|instance| {
-                instance.state.is_alive()
-                    && self.covers(&instance.place, instance.node_pool.as_deref().unwrap_or_default())
-            });
-            let mut types: Vec<_> = alive.map(|instance| instance.place.instance_type).collect();
+            let covered = alive().filter(|own| self.covers(&own.place, own.node_pool.as_deref().unwrap_or_default()));
+            let mut types = Vec::from_iter(covered.map(|instance| instance.place.instance_type));
             types.sort();
             types
         };
@@ -166,24 +171,11 @@ impl Expectation {
             Measure::Launches => launches().count(),
             Measure::Instances => types().len(),
             Measure::MostOfOneType => types().chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap_or(0),
-            Measure::PricePerHour => {
-                let alive = aws.instances().into_iter().filter(|instance| instance.state.is_alive());
-                return Some(alive.map(|instance| instance.price_per_hour).sum::<Price>().dollars());
-            }
+            Measure::PricePerHour => return Some(alive().map(|own| own.price_per_hour).sum::<Price>().dollars()),
             Measure::TaintedNodes => {
                 store.model.nodes().values().filter(|node| node.taints.contains(&Taint::disrupted())).count()
             }
-            Measure::Nodes => {
-                let wanted = self.filter.get("label").map(|label| {
-                    label.split_once('=').map_or((label.as_str(), None), |(key, value)| (key, Some(value)))
-                });
-                let has = |labels: &Labels| {
-                    wanted.is_none_or(|(key, value)| {
-                        labels.get(key).is_some_and(|own| value.is_none_or(|value| own.as_str() == value))
-                    })
-                };
-                store.model.nodes().values().filter(|node| has(&node.labels)).count()
-            }
+            Measure::Nodes => store.model.nodes().values().filter(|node| self.counts_node(&node.labels)).count(),
             Measure::ThrottledCalls => aws.throttled_calls(),
             Measure::LaunchTemplates => aws.template_count(),
             Measure::InstanceProfiles => aws.profile_count(),
@@ -191,37 +183,20 @@ impl Expectation {
             Measure::PendingPods => pods().filter(|pod| pod["status"]["phase"] == "Pending").count(),
             Measure::RunningPods => pods().filter(|pod| is_ready(pod)).count(),
             Measure::Evictions => history.evictions.iter().filter(|at| **at >= since).count(),
-            Measure::Events => (history.events.iter().filter(|event| event.at >= since))
-                .filter(|event| {
-                    let level = if event.is_warning { "Warning" } else { "Normal" };
-                    self.passes(&[
-                        ("kind", &event.kind),
-                        ("type", level),
-                        ("reason", &event.reason),
-                        ("contains", &event.message),
-                    ])
-                })
-                .count(),
-            Measure::Conditions => (Kind::all().filter(|kind| self.passes(&[("kind", kind.name())])))
-                .flat_map(|kind| store.list(kind).flat_map(|(_, object)| items(&object["status"]["conditions"])))
-                .filter(|condition| {
-                    let [kind, status, reason, message] =
-                        ["type", "status", "reason", "message"].map(|field| text(&condition[field]));
-                    self.passes(&[("type", &kind), ("status", &status), ("reason", &reason), ("contains", &message)])
-                })
-                .count(),
+            Measure::Events => history.events.iter().filter(|own| own.at >= since && self.counts_event(own)).count(),
+            Measure::Conditions => {
+                let kinds = Kind::all().filter(|kind| self.passes(&[("kind", kind.name())]));
+                let objects = kinds.flat_map(|kind| store.list(kind));
+                let conditions = objects.flat_map(|(_, object)| items(&object["status"]["conditions"]));
+                conditions.filter(|condition| self.counts_condition(condition)).count()
+            }
             Measure::Overlaps => history.overlaps,
             Measure::Panics => *panics,
             Measure::SettledSeconds => return Some(settled_for.as_secs() as f64),
-            Measure::LongestHandoverSeconds => {
-                let handovers = history.handovers.iter().filter(|handover| handover.from >= since);
-                return handovers.map(|handover| handover.length(*now)).max().map(|length| length.as_secs_f64());
-            }
-            Measure::LongestWaitSeconds => {
-                return waits.map(|wait| wait.length(*now)).max().map(|wait| wait.as_secs_f64());
-            }
+            Measure::LongestHandoverSeconds => return longest(&history.handovers),
+            Measure::LongestWaitSeconds => return longest(&history.waits),
             Measure::SecondsToLaunch => {
-                let from = waits.next()?.from;
+                let from = history.waits.iter().find(|wait| wait.from >= since)?.from;
                 return launches().find(|launch| launch.at >= from).map(|launch| (launch.at - from).as_secs_f64());
             }
         };
@@ -240,10 +215,11 @@ impl std::fmt::Display for Expectation {
         self.measure.serialize(&mut *f)?;
         self.filter.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
         self.since.iter().try_for_each(|since| write!(f, " since {}", duration::display(since.0)))?;
-        let bounds = [("=", self.equals), (">=", self.at_least), ("<=", self.at_most)];
-        bounds
-            .into_iter()
-            .filter_map(|(sign, bound)| Some((sign, bound?)))
-            .try_for_each(|(sign, bound)| write!(f, " {sign} {bound}"))
+        for (sign, bound) in [("=", self.equals), (">=", self.at_least), ("<=", self.at_most)] {
+            if let Some(bound) = bound {
+                write!(f, " {sign} {bound}")?;
+            }
+        }
+        Ok(())
     }
 }

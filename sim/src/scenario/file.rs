@@ -159,13 +159,6 @@ pub(super) struct Selection {
     pub count: Option<usize>,
 }
 
-/// The share of calls that are struck, and for how long.
-#[derive(Clone, Debug)]
-pub(super) struct Disturbance {
-    pub share: f64,
-    pub lasts: Duration,
-}
-
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Apply(Vec<(Kind, Value)>),
@@ -177,8 +170,10 @@ pub(super) enum Action {
     Patch(Selection, Value),
     Fault(Fault),
     Mishap(Mishap, Which, Duration),
-    FlakyApi(Disturbance),
-    ThrottledLists(Disturbance),
+    /// With the share of calls that fail.
+    FlakyApi(f64, Duration),
+    /// With the share of pages that are throttled.
+    ThrottledLists(f64, Duration),
     StaleWatch(Kind, Duration),
     /// With the time after which its Node is deleted.
     Bystander(Bystander, Option<Duration>),
@@ -269,6 +264,7 @@ impl Scenario {
         }
         steps.push(Step::new(length, "expect", expectations(file.expect, &market)?));
         steps.sort_by_key(|step| step.at);
+        let settings = Settings::default().overlaid(&file.settings, &Origin::File);
         Ok(Self {
             description: file.description,
             seed: file.seed.unwrap_or(1),
@@ -280,9 +276,7 @@ impl Scenario {
             timing,
             bind_delay,
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
-            settings: Settings::default()
-                .overlaid(&file.settings, &Origin::File)
-                .map_err(|error| FieldError::new("settings", error))?,
+            settings: settings.map_err(|error| FieldError::new("settings", error))?,
             steps,
         })
     }
@@ -306,10 +300,10 @@ impl File {
 }
 
 impl FlakyApi {
-    fn checked(&self, action: &str) -> Result<Disturbance, FieldError> {
+    fn checked(&self, field: &str, action: fn(f64, Duration) -> Action) -> Result<Action, FieldError> {
         match (0.0..=100.0).contains(&self.percent) {
-            true => Ok(Disturbance { share: self.percent / 100.0, lasts: self.lasts.0.min(LONGEST) }),
-            false => Err(FieldError::new(format!("{action}.percent"), "must be from 0 to 100")),
+            true => Ok(action(self.percent / 100.0, self.lasts.0.min(LONGEST))),
+            false => Err(FieldError::new(format!("{field}.percent"), "must be from 0 to 100")),
         }
     }
 }
@@ -361,8 +355,8 @@ impl Entry {
                 Some(kind) => Ok(Action::Mishap(Mishap::Panic(kind), replica, Duration::ZERO)),
                 None => Err(FieldError::new("panic.actor", format!("{actor:?} is none of {}", ACTORS.join(", ")))),
             }),
-            self.flaky_api.map(|own| own.checked("flakyApi").map(Action::FlakyApi)),
-            self.throttled_lists.map(|own| own.checked("throttledLists").map(Action::ThrottledLists)),
+            self.flaky_api.map(|own| own.checked("flakyApi", Action::FlakyApi)),
+            self.throttled_lists.map(|own| own.checked("throttledLists", Action::ThrottledLists)),
             self.stale_watch.map(|StaleWatch { kind, lasts }| {
                 let kind = kind_named(&kind).map_err(|error| error.under("staleWatch"))?;
                 Ok(Action::StaleWatch(kind, lasts.0.min(LONGEST)))
@@ -407,8 +401,8 @@ impl Target {
         {
             return Err(FieldError::new(field, format!("goes only with {owner}")));
         }
-        let kind =
-            kind_named(self.kind.as_deref().or(default_kind).ok_or_else(|| FieldError::new("kind", "is required"))?)?;
+        let name = self.kind.as_deref().or(default_kind).ok_or_else(|| FieldError::new("kind", "is required"))?;
+        let kind = kind_named(name)?;
         let namespace = if kind.is_namespaced() { self.namespace.as_deref().unwrap_or("default") } else { "" };
         Ok(Selection { pattern: Key::namespaced(kind, namespace, &self.name), count: self.count })
     }

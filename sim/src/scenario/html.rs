@@ -57,28 +57,20 @@ impl Report {
         self.chart(&mut page, "Evictions so far", 0, |sample| sample.evictions as f64);
         page.push_str("<h2>Checks</h2>");
         table(&mut page, ["Result", "Check", "Found"], self.check_rows());
-        _ = write!(
-            page,
-            "<h2>Timeline: {} of {} entries</h2>",
-            self.timeline.len().min(TIMELINE_ROWS),
-            self.timeline.len()
-        );
+        let entries = self.timeline.len();
+        _ = write!(page, "<h2>Timeline: {} of {entries} entries</h2>", entries.min(TIMELINE_ROWS));
         table(&mut page, ["Time", "What", "Subject", "Detail"], self.timeline_rows().take(TIMELINE_ROWS));
         page
     }
 
     fn chart(&self, page: &mut String, title: &str, decimals: usize, value: fn(&Sample) -> f64) {
-        let (length, peak) =
-            (self.summary.seconds, self.samples.iter().map(|(_, sample)| value(sample)).fold(0.0, f64::max));
-        let (x, end) = (|at: f64| LEFT + WIDTH * at / length.max(1e-3), LEFT + WIDTH);
+        let (length, end) = (self.summary.seconds, LEFT + WIDTH);
+        let peak = self.samples.iter().map(|(_, sample)| value(sample)).fold(0.0, f64::max);
+        let x = |at: f64| LEFT + WIDTH * at / length.max(1e-3);
         _ = write!(page, "<h2>{title}</h2><svg role=img aria-label='{title}' viewBox='0 -8 1000 {}'>", HEIGHT + 28.0);
         for (y, label) in [(HEIGHT, 0.0), (0.0, peak)].into_iter().take(if peak > 0.0 { 2 } else { 1 }) {
-            _ = write!(
-                page,
-                "<line x1={LEFT} x2={end} y1={y} y2={y} /><text x={} y={} text-anchor=end>{label:.decimals$}</text>",
-                LEFT - 6.0,
-                y + 4.0
-            );
+            _ = write!(page, "<line x1={LEFT} x2={end} y1={y} y2={y} />");
+            _ = write!(page, "<text x={} y={} text-anchor=end>{label:.decimals$}</text>", LEFT - 6.0, y + 4.0);
         }
         for (at, anchor) in [(0.0, "start"), (length / 2.0, "middle"), (length, "end")] {
             _ = write!(page, "<text x={} y={} text-anchor={anchor}>{}</text>", x(at), HEIGHT + 16.0, clock(at));
@@ -89,12 +81,8 @@ impl Report {
         }
         _ = write!(page, "H{end}V{HEIGHT}' />");
         for step in self.timeline.iter().filter(|entry| STEPS.contains(&entry.what.as_str())) {
-            let (at, text) = (x(step.at), format!("{} {} {}", step.what, step.subject, step.detail));
-            _ = write!(
-                page,
-                "<line class=step x1={at:.1} x2={at:.1} y1=0 y2={HEIGHT}><title>{}</title></line>",
-                escape(&text)
-            );
+            let (at, text) = (x(step.at), escape(format!("{} {} {}", step.what, step.subject, step.detail)));
+            _ = write!(page, "<line class=step x1={at:.1} x2={at:.1} y1=0 y2={HEIGHT}><title>{text}</title></line>");
         }
         page.push_str("</svg>");
     }

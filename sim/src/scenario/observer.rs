@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::history::{Event, History, Launch, Wait};
 use super::report::{Entry, Sample, seconds};
 use crate::aws::{Happening, SimulatedAws};
-use crate::cluster::{Change, MemoryCluster, Writer, is_deleting, items};
-use crate::promises::{Checks, Conditions, PromiseResult, Records, Step, World};
+use crate::cluster::{Change, MemoryCluster, Writer, is_deleting};
+use crate::promises::{Checks, Conditions, PromiseResult, Records, Step, World, is_owned_by};
 
 pub struct Observer {
     pub history: History,
@@ -51,13 +51,8 @@ impl Observer {
     }
 
     pub fn note(&mut self, what: &str, subject: impl ToString, detail: impl ToString) {
-        let at = seconds(self.elapsed());
-        self.timeline.push(Entry {
-            at,
-            what: what.to_owned(),
-            subject: subject.to_string(),
-            detail: detail.to_string(),
-        });
+        let (what, subject, detail) = (what.to_owned(), subject.to_string(), detail.to_string());
+        self.timeline.push(Entry { at: seconds(self.elapsed()), what, subject, detail });
     }
 
     pub fn observe(&mut self, step: Step<'_>) {
@@ -80,13 +75,8 @@ impl Observer {
 
     pub fn look<T>(&self, look: impl FnOnce(&World<'_>) -> T) -> T {
         let store = self.cluster.store();
-        look(&World {
-            now: store.now(),
-            records: &self.records,
-            store: &store,
-            aws: &self.aws,
-            conditions: &self.conditions,
-        })
+        let Self { records, aws, conditions, .. } = self;
+        look(&World { now: store.now(), records, store: &store, aws, conditions })
     }
 
     /// As they would stand if the run ended now.
@@ -117,12 +107,10 @@ impl Observer {
             }
             Happening::Ends { id, at, was_asked } => {
                 let is_ahead = until(self.start, *at) > self.elapsed();
-                let what = if *was_asked {
-                    "InstanceTerminated"
-                } else if is_ahead {
-                    "InstanceNoticed"
-                } else {
-                    "InstanceDied"
+                let what = match was_asked {
+                    true => "InstanceTerminated",
+                    false if is_ahead => "InstanceNoticed",
+                    false => "InstanceDied",
                 };
                 self.note(what, id, "");
             }
@@ -140,12 +128,9 @@ impl Observer {
                 if change.by == Writer::Eviction && change.starts_deletion() {
                     self.history.evictions.push(now);
                 }
-                let is_daemon = |pod: &Value| {
-                    items(&pod["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "DaemonSet")
-                };
-                let waits = pod
-                    .as_ref()
-                    .is_some_and(|pod| pod["spec"]["nodeName"].is_null() && !is_deleting(pod) && !is_daemon(pod));
+                let waits = pod.as_ref().is_some_and(|pod| {
+                    pod["spec"]["nodeName"].is_null() && !is_deleting(pod) && !is_owned_by(pod, "DaemonSet")
+                });
                 if waits && change.old.is_none() {
                     self.waiting.insert(change.key.clone(), self.history.waits.len());
                     self.history.waits.push(Wait { from: now, until: None });
@@ -165,12 +150,7 @@ impl Observer {
         if reason != "Nominated" {
             self.note(&reason, format!("{kind} {}", text(&about["name"])), &message);
         }
-        self.history.events.push(Event {
-            at: self.elapsed(),
-            kind,
-            is_warning: event["type"] == "Warning",
-            reason,
-            message,
-        });
+        let is_warning = event["type"] == "Warning";
+        self.history.events.push(Event { at: self.elapsed(), kind, is_warning, reason, message });
     }
 }

@@ -96,6 +96,7 @@ impl Summary {
         let percentile = |percent: usize| {
             waits.get((waits.len() * percent).div_ceil(100).saturating_sub(1)).copied().map_or(0.0, seconds)
         };
+        let [median, p95, max] = [50, 95, 100].map(percentile);
         let mut alive = aws.instances();
         alive.retain(|instance| instance.state.is_alive());
         Self {
@@ -105,12 +106,7 @@ impl Summary {
             evictions: history.evictions.len(),
             instances: alive.len(),
             pending_pods: history.waits.iter().filter(|wait| wait.until.is_none()).count(),
-            pod_wait_seconds: Waits {
-                pods: waits.len(),
-                median: percentile(50),
-                p95: percentile(95),
-                max: percentile(100),
-            },
+            pod_wait_seconds: Waits { pods: waits.len(), median, p95, max },
             cost: (aws.cost() * 1e6).round() / 1e6,
             price_per_hour: alive.iter().map(|instance| instance.price_per_hour).sum(),
         }

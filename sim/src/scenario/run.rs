@@ -68,10 +68,10 @@ impl Scenario {
 }
 
 /// A step that is taken after so many writes of the controller, and at this time at the latest.
-pub(super) struct Deferred {
-    pub writes: u32,
-    pub latest: Timestamp,
-    pub step: file::Step,
+struct Deferred {
+    writes: u32,
+    latest: Timestamp,
+    step: file::Step,
 }
 
 pub(super) struct Run<'a> {
@@ -86,7 +86,7 @@ pub(super) struct Run<'a> {
     pub observer: Observer,
     pub expectations: Vec<ExpectationResult>,
     pub replicas: Replicas,
-    pub deferred: Vec<Deferred>,
+    deferred: Vec<Deferred>,
     next_tick: Timestamp,
     faults_at_last_tick: usize,
     _tasks: JoinSet<()>,
@@ -113,7 +113,10 @@ impl<'a> Run<'a> {
         let conditions = Conditions {
             watch_delay: scenario.link.watch_delay,
             clock_skew: scenario.clock_skew.iter().map(|skew| skew.unsigned_abs()).max().unwrap_or_default(),
-            ..Conditions::new(scenario.settings.clone(), scenario.timing.boot, start)
+            settings: scenario.settings.clone(),
+            boot_time: scenario.timing.boot,
+            disturbed_at: start,
+            ..Conditions::default()
         };
         let changes = cluster.store().subscribe(None);
         Self {
@@ -141,15 +144,15 @@ impl<'a> Run<'a> {
             let calm = if is_last { self.scenario.ends_once_settled_for } else { None };
             self.follow_until(after(self.scenario.start, step.at), calm).await?;
             match step.after_writes {
-                Some(writes) => self.deferred.push(Deferred {
-                    writes: writes.get(),
-                    latest: self.clock.after(WRITES_AWAITED_FOR),
-                    step: step.clone(),
-                }),
+                Some(writes) => self.defer(step.clone(), writes.get(), WRITES_AWAITED_FOR),
                 None => self.take(step)?,
             }
         }
         Ok(())
+    }
+
+    pub fn defer(&mut self, step: file::Step, writes: u32, longest: Duration) {
+        self.deferred.push(Deferred { writes, latest: self.clock.after(longest), step });
     }
 
     /// Observes each step at the instant of virtual time at which it happens. It ends early once settled for `calm`.
@@ -194,13 +197,10 @@ impl<'a> Run<'a> {
     /// A write is seen before its answer is back, which is the worst moment for a crash.
     fn observe(&mut self, step: Step<'_>) {
         let is_write = match step {
-            Step::Cluster(change) => {
-                change.by != Writer::Other && !matches!(change.key.kind, Kind::Event | Kind::Lease)
-            }
-            Step::Cloud(happening) => {
-                matches!(happening, Happening::Launched(_) | Happening::Ends { was_asked: true, .. })
-            }
-            Step::Tick => false,
+            Step::Cluster(change) if matches!(change.key.kind, Kind::Event | Kind::Lease) => false,
+            Step::Cluster(change) => change.by != Writer::Other,
+            Step::Cloud(Happening::Launched(_) | Happening::Ends { was_asked: true, .. }) => true,
+            Step::Cloud(_) | Step::Tick => false,
         };
         self.deferred.iter_mut().for_each(|own| own.writes = own.writes.saturating_sub(is_write.into()));
         self.observer.observe(step);
@@ -266,8 +266,7 @@ impl<'a> Run<'a> {
         let summary = Summary::new(&self.observer.history, &self.aws, self.observer.elapsed());
         let (promises, allowances) = (self.observer.promises(), self.observer.checks.allowances());
         let (Observer { timeline, samples, history, .. }, expectations) = (self.observer, self.expectations);
-        let passed =
-            promises.iter().all(|promise| promise.held) && expectations.iter().all(|expectation| expectation.held);
+        let passed = promises.iter().all(|own| own.held) && expectations.iter().all(|own| own.held);
         Report { seed, passed, summary, promises, allowances, expectations, timeline, steps: history.steps, samples }
     }
 }

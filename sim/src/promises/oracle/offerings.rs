@@ -124,14 +124,10 @@ pub fn of(pool: &Value, world: &World<'_>, memory_share: Option<f64>) -> Result<
                     continue;
                 }
                 let labels = own.iter().chain(&of_type).map(|(key, value)| (key.as_str(), value.as_str()));
+                let labels = labels.chain(of_place.iter().filter_map(|(key, value)| Some((*key, (*value)?)))).collect();
                 let place =
                     Place { instance_type: kind.name.clone(), zone: zone.clone(), capacity_type: *capacity_type };
-                all.push(Offering {
-                    place,
-                    labels: labels.chain(of_place.iter().filter_map(|(key, value)| Some((*key, (*value)?)))).collect(),
-                    allocatable,
-                    size: sizes::nominal(kind),
-                });
+                all.push(Offering { place, labels, allocatable, size: sizes::nominal(kind) });
             }
         }
     }
@@ -193,11 +189,9 @@ fn places(class: &Value, world: &World<'_>) -> Vec<(String, CapacityType, Option
 fn own_labels(pool: &Value) -> Vec<LabelMap> {
     let template = &pool["spec"]["template"];
     let mut fixed: LabelMap = serde_json::from_value(template["metadata"]["labels"].clone()).unwrap_or_default();
-    for (key, name) in
-        [(names::NODE_POOL, &pool["metadata"]["name"]), (names::NODE_CLASS, &template["spec"]["nodeClassRef"]["name"])]
-    {
-        fixed.insert(key.to_owned(), name.as_str().unwrap_or_default().to_owned());
-    }
+    let name_of = |object: &Value| object["name"].as_str().unwrap_or_default().to_owned();
+    fixed.insert(names::NODE_POOL.to_owned(), name_of(&pool["metadata"]));
+    fixed.insert(names::NODE_CLASS.to_owned(), name_of(&template["spec"]["nodeClassRef"]));
     let mut combinations = vec![fixed];
     for requirement in items(&template["spec"]["requirements"]).iter().filter(|own| !is_set_by_aws(key_of(own))) {
         let key = key_of(requirement);

@@ -58,11 +58,8 @@ impl Sight {
             return Self::default();
         }
         let has_whole_batch = world.lag() < world.conditions.settings.provisioner.batch_idle;
-        Self {
-            reaches: world.ago(world.deciding_time()),
-            has_whole_batch,
-            servable_followers: servable_followers(world),
-        }
+        let reaches = world.ago(world.deciding_time());
+        Self { reaches, has_whole_batch, servable_followers: servable_followers(world) }
     }
 }
 
@@ -144,16 +141,13 @@ impl<'a> Supplies<'a> {
     /// The pods that this one must share a host with, whose nodes were bought while it waited. Empty if kube-scheduler has
     /// put one of them where it was not planned, as that may have taken the room that was meant for this pod.
     fn partners_bought_meanwhile(&self, pod: &Pod) -> Vec<(&'a Arc<Pod>, &'a Symbol)> {
-        let (records, model) = (self.world.records, &self.world.store.model);
+        let (records, store, model) = (self.world.records, self.world.store, &self.world.store.model);
         let mut partners = Vec::new();
         let Some(waiting_since) = records.pods.get(&pod.id).and_then(|own| own.pending_since) else { return partners };
         for node in model.nodes().keys() {
-            let Some(bound_pods) = model.bound_pods(node).filter(|own| own.last_arrival >= Some(waiting_since)) else {
-                continue;
-            };
-            let Some(partner) = model.pods_on(node).find(|other| follows(pod, other, self.world.store)) else {
-                continue;
-            };
+            let bound_pods = model.bound_pods(node).filter(|own| own.last_arrival >= Some(waiting_since));
+            let Some(bound_pods) = bound_pods else { continue };
+            let Some(partner) = model.pods_on(node).find(|other| follows(pod, other, store)) else { continue };
             let Some(claim) = records.claim_of_node(node) else { return Vec::new() };
             let class = partner.class.key();
             let present = model.pods_on(node).filter(|other| other.class.key() == class).count();
@@ -319,9 +313,8 @@ fn daemons(store: &Store) -> Vec<Tenant> {
 fn has_variety(offerings: &[&Offering], min_values: &[(String, usize)]) -> bool {
     let terms = offerings.last().map(|last| last.place.capacity_type);
     let alike = || offerings.iter().filter(|offering| Some(offering.place.capacity_type) == terms);
-    min_values
-        .iter()
-        .all(|(key, least)| BTreeSet::from_iter(alike().filter_map(|own| own.labels.get(key))).len() >= *least)
+    let values_of = |key: &str| BTreeSet::from_iter(alike().filter_map(|own| own.labels.get(key))).len();
+    min_values.iter().all(|(key, least)| values_of(key) >= *least)
 }
 
 fn follows(pod: &Pod, other: &Pod, store: &Store) -> bool {
@@ -330,18 +323,13 @@ fn follows(pod: &Pod, other: &Pod, store: &Store) -> bool {
 
 /// The partner and the pods that affinity ties to it on its node, each after one that it follows.
 fn company_of(pod: &Pod, partner: &Arc<Pod>, node: &Symbol, store: &Store) -> Vec<Arc<Pod>> {
-    let (model, mut company) = (&store.model, vec![partner.clone()]);
-    let is_new = |company: &[Arc<Pod>], other: &Pod| other.id != pod.id && company.iter().all(|own| own.id != other.id);
-    while let Some(leader) =
-        model.pods_on(node).find(|other| is_new(&company, other) && follows(&company[0], other, store))
-    {
-        company.insert(0, leader.clone());
+    let mut company = vec![partner.clone()];
+    let mut rest = Vec::from_iter(store.model.pods_on(node).filter(|own| own.id != pod.id && own.id != partner.id));
+    while let Some(at) = rest.iter().position(|other| follows(&company[0], other, store)) {
+        company.insert(0, rest.remove(at).clone());
     }
-    while let Some(follower) = model
-        .pods_on(node)
-        .find(|other| is_new(&company, other) && company.iter().any(|own| follows(other, own, store)))
-    {
-        company.push(follower.clone());
+    while let Some(at) = rest.iter().position(|other| company.iter().any(|own| follows(other, own, store))) {
+        company.push(rest.remove(at).clone());
     }
     company
 }

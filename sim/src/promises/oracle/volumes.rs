@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::cluster::volumes::claims_of;
 use crate::cluster::{Store, is_deleting, items};
+use crate::promises::records::is_owned_by;
 use crate::promises::selectors::{key_of, label, matches_a_term};
 
 pub fn are_at_hand(pod: &Value, node: &Node, store: &Store) -> bool {
@@ -63,7 +64,7 @@ pub fn stored_on<'a>(node: &'a str, store: &'a Store) -> impl Iterator<Item = (&
             .iter()
             .flat_map(|term| items(&term["matchExpressions"]).iter().chain(items(&term["matchFields"])))
             .any(|own| own["operator"] == "In" && items(&own["values"]).iter().any(|value| value == node));
-        let goes_with_a_pod = items(&claim["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Pod");
+        let goes_with_a_pod = is_owned_by(claim, "Pod");
         (is_local && !goes_with_a_pod && claim["metadata"]["deletionTimestamp"].is_null()).then_some((key, volume))
     })
 }

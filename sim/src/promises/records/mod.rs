@@ -14,6 +14,7 @@ use serde_json::Value;
 
 pub(super) use self::moves::Move;
 use self::moves::Moves;
+pub(crate) use self::objects::is_owned_by;
 pub(super) use self::objects::{Amounts, Claim, Node, Pod, Pool, Replaces, amounts, annotation, span, time};
 use super::{Conditions, Step, selectors};
 use crate::aws::{Happening, Machine};
@@ -93,7 +94,6 @@ fn launch_ids(claim: &Claim) -> impl Iterator<Item = &str> {
 impl Records {
     /// An instance that ends with this very step is still there for the checks to see.
     pub fn follow(&mut self, step: Step<'_>, conditions: &Conditions, now: Timestamp) {
-        let settings = &conditions.settings;
         for (id, _) in self.ends.extract_if(.., |_, end| *end <= now) {
             self.machines.remove(&id);
             self.notices.remove(&id);
@@ -110,9 +110,8 @@ impl Records {
                 self.node_names.insert(machine.id.clone(), machine.node_name.clone());
                 if machine.is_spoilt() {
                     self.spoilt_pools.insert(machine.pool().to_owned(), now);
-                    let classes =
-                        Vec::from_iter(self.recorded_on(machine).flat_map(|own| own.bought_for.keys().copied()));
-                    self.spoilt_classes.extend(classes.into_iter().map(|class| (class, now)));
+                    let classes = self.recorded_on(machine).flat_map(|own| own.bought_for.keys());
+                    self.spoilt_classes.extend(Vec::from_iter(classes.map(|class| (*class, now))));
                 }
             }
             Step::Cloud(Happening::Ends { id, at, was_asked }) => {
@@ -123,9 +122,9 @@ impl Records {
             }
             Step::Cloud(Happening::KubeletRestart { .. }) => {}
             Step::Tick => {
-                let of =
-                    |pool: &str| self.pools.get(pool).and_then(|pool| pool.settings.as_deref()).unwrap_or(settings);
-                self.moves.review(&self.claims, |pool| of(pool).disruption.move_lapses_after, now);
+                let settings_of = |pool: &str| self.pools.get(pool).and_then(|pool| pool.settings.as_deref());
+                let limit = |pool: &str| settings_of(pool).unwrap_or(&conditions.settings).disruption.move_lapses_after;
+                self.moves.review(&self.claims, limit, now);
             }
         }
     }
@@ -137,8 +136,7 @@ impl Records {
             (Kind::NodeClaim, _) => self.follow_claim(change, conditions),
             (Kind::Node, None) => _ = self.nodes.remove(name),
             (Kind::Node, Some(object)) => {
-                let node = Node::read(object, self.nodes.get(name), change.at);
-                self.nodes.insert(name.clone(), node);
+                self.nodes.insert(name.clone(), Node::read(object, self.nodes.get(name), change.at));
                 if change.old.is_none()
                     && let Some(share) = self.memory_share(name)
                 {
@@ -147,8 +145,8 @@ impl Records {
             }
             (Kind::NodePool, new) => {
                 let before = self.pools.remove(name);
-                if let Some(old) =
-                    change.old.as_ref().filter(|old| new.as_ref().is_none_or(|new| new["spec"] != old["spec"]))
+                if let Some(old) = &change.old
+                    && new.as_ref().is_none_or(|new| new["spec"] != old["spec"])
                 {
                     self.earlier_specs.entry(name.clone()).or_default().push((change.at, old["spec"].clone()));
                 }
@@ -188,14 +186,18 @@ impl Records {
             launch_ids(before).for_each(|id| self.claims_by_launch.remove(id, name));
         }
         let Some(object) = &change.new else { return };
-        let view_age = conditions.deciding_time(change.at);
-        let claim = Claim::read(object, self.claim_before.as_ref(), &self.node_names, view_age, change.at);
+        let claim = Claim::read(object, self, conditions.deciding_time(change.at), change.at);
         claim.node.iter().for_each(|node| self.claims_by_node.add(node, name));
         launch_ids(&claim).for_each(|id| self.claims_by_launch.add(id, name));
         if change.old.is_none() {
             self.moves.add(&claim);
         }
         self.claims.insert(name.clone(), claim);
+    }
+
+    /// Null if there is no such pool.
+    pub(super) fn spec_of(&self, pool: &str) -> &Value {
+        self.pools.get(pool).map_or(&Value::Null, |pool| &pool.object["spec"])
     }
 
     /// The specs that the pool has had at some moment since then, the newest first.
@@ -206,6 +208,11 @@ impl Records {
 
     pub(super) fn claims_of<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = &'a Claim> {
         self.claims.values().filter(move |claim| claim.pool == pool)
+    }
+
+    /// Those of them that still exist.
+    pub(super) fn claims_named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Claim> {
+        names.iter().filter_map(|name| self.claims.get(name))
     }
 
     pub(super) fn claim_of_node(&self, node: &str) -> Option<&Claim> {
@@ -244,9 +251,13 @@ impl Records {
         self.pods_by_node.get(node).filter_map(|id| self.pods.get(id))
     }
 
+    pub(super) fn pods_of<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
+        claim.node.iter().flat_map(|node| self.pods_on(node))
+    }
+
     /// The workloads' pods that are meant to run on the claim's node.
     pub(super) fn workloads_of<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
-        claim.node.iter().flat_map(|node| self.pods_on(node)).filter(|pod| pod.is_wanted())
+        self.pods_of(claim).filter(|pod| pod.is_wanted())
     }
 
     pub(super) fn pending_pods(&self) -> impl Iterator<Item = &Pod> {
@@ -284,7 +295,6 @@ impl Records {
         let has_returned = |pod: &Pod| {
             pod.is_wanted() && pod.tolerates_drain() && claim.deleted_at.is_some_and(|began| pod.bound_at > Some(began))
         };
-        let mut pods = claim.node.iter().flat_map(|node| self.pods_on(node));
-        pods.any(|pod| self.blocked_since(pod, at).is_some() || has_returned(pod))
+        self.pods_of(claim).any(|pod| self.blocked_since(pod, at).is_some() || has_returned(pod))
     }
 }

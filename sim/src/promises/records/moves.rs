@@ -32,18 +32,13 @@ impl Moves {
         own.ended_at = None;
     }
 
-    /// Ends the moves that are done, have lost their replacements, or have had the time that it takes them to lapse.
-    pub fn review(
-        &mut self,
-        claims: &BTreeMap<String, Claim>,
-        lapses_after: impl Fn(&str) -> Duration,
-        now: Timestamp,
-    ) {
+    /// Ends the moves that are done, have lost their replacements, or have run out of time. `time_limit` is by pool.
+    pub fn review(&mut self, claims: &BTreeMap<String, Claim>, time_limit: impl Fn(&str) -> Duration, now: Timestamp) {
         self.0.retain(|_, own| own.ended_at.is_none_or(|end| now < after(end, REMEMBERED_FOR)));
         for own in self.0.values_mut().filter(|own| own.ended_at.is_none()) {
             let is_waited_for = |new: &Claim| {
-                // Each old node may put the lapse off once, as its pods arrive.
-                let patience = lapses_after(&new.pool).saturating_mul(own.stated.claims.len() as u32);
+                // Each old node may extend the limit once, as its pods arrive.
+                let patience = time_limit(&new.pool).saturating_mul(own.stated.claims.len() as u32);
                 !new.is_deleting() && new.initialized_at.is_none_or(|ready_at| now <= after(ready_at, patience))
             };
             let has_old = own.stated.claims.iter().any(|old| claims.get(old).is_some_and(|old| !old.is_deleting()));

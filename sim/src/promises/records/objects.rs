@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Records;
 use crate::cluster::{is_deleting, is_ready, items, readiness};
 
 /// By resource name. CPU is in millicores, and the rest in whole units.
@@ -104,14 +105,9 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// `node_names` is by instance, and `view_age` is how far behind the controller may be now.
-    pub fn read(
-        object: &Arc<Value>,
-        before: Option<&Self>,
-        node_names: &BTreeMap<String, String>,
-        view_age: Duration,
-        now: Timestamp,
-    ) -> Self {
+    /// `view_age` is how far behind the controller may be now.
+    pub fn read(object: &Arc<Value>, records: &Records, view_age: Duration, now: Timestamp) -> Self {
+        let before = records.claim_before.as_ref();
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let instance = object["status"]["providerID"].as_str().and_then(|id| id.rsplit('/').next());
         let order = condition(object, "DisruptionReason", "True").and_then(|order| text(&order["reason"]));
@@ -130,7 +126,7 @@ impl Claim {
             pool: text(&object["metadata"]["labels"][names::NODE_POOL]).unwrap_or_default(),
             created_at: before.map_or(now, |before| before.created_at),
             instance: instance.map(str::to_owned),
-            node: instance.and_then(|id| node_names.get(id)).cloned(),
+            node: instance.and_then(|id| records.node_names.get(id)).cloned(),
             initialized_at: since(is_initialized, before.and_then(|own| own.initialized_at), now),
             deleted_at: since(is_deleting(object), before.and_then(|own| own.deleted_at), now),
             retiring_since: since(is_retiring, before.and_then(|own| own.retiring_since), now),
@@ -310,6 +306,6 @@ impl Pod {
     }
 }
 
-fn is_owned_by(object: &Value, kind: &str) -> bool {
+pub fn is_owned_by(object: &Value, kind: &str) -> bool {
     items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == kind)
 }

@@ -73,14 +73,15 @@ impl Rig {
         market.types.retain(|kind| ["m5.large", "c5.large"].contains(&kind.name.as_str()));
         let aws = Arc::new(SimulatedAws::new(market, aws::cluster_in_memory(), clock, 1));
         let cluster = MemoryCluster::new(clock);
-        let conditions = Conditions::new(Settings::default(), Duration::from_secs(40), clock.now());
+        let conditions = Conditions {
+            boot_time: Duration::from_secs(40),
+            synced_at: Some(clock.now()),
+            disturbed_at: clock.now(),
+            ..Conditions::default()
+        };
         let changes = cluster.store().subscribe(None);
         let mut rig = Self {
-            observer: Observer::new(
-                cluster.clone(),
-                aws.clone(),
-                Conditions { synced_at: Some(clock.now()), ..conditions },
-            ),
+            observer: Observer::new(cluster.clone(), aws.clone(), conditions),
             place: Place {
                 instance_type: "m5.large".to_owned(),
                 zone: ZONES[0].to_owned(),
