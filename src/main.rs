@@ -73,8 +73,8 @@ fn main() -> ExitCode {
         Command::Explain(args) => commands::explain::run(&args),
         Command::Config(args) => commands::config::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
-        Command::Crds => commands::crds::run(),
-        Command::Completions { shell } => commands::completions::run(shell, Command::command()),
+        Command::Crds => commands::crds(),
+        Command::Completions { shell } => commands::completions(shell, Command::command()),
         Command::Catalog(CatalogCommand::Export(args)) => commands::catalog::export(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -59,7 +59,5 @@ pub fn unquoted(value: &serde_json::Value) -> String {
 
 /// Text from a cluster, without the control characters that a terminal would obey.
 pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() && letter != '\n' { char::REPLACEMENT_CHARACTER } else { letter })
-        .collect()
+    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{FFFD}")
 }

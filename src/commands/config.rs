@@ -61,9 +61,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             }
             settings = as_served(&pool)?;
         } else if let Some(yaml) = pool.annotation(names::POOL_CONFIG) {
-            settings = settings
-                .for_pool(yaml)
-                .map_err(|error| BadInput::new(format!("NodePool {name}: {}", names::POOL_CONFIG), error))?;
+            let place = format!("NodePool {name}: {}", names::POOL_CONFIG);
+            settings = settings.for_pool(yaml).map_err(|error| BadInput::new(place, error))?;
         }
     }
     let entries = Vec::from_iter(settings.entries().filter(|entry| !args.changed || entry.origin != Origin::Default));

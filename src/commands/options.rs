@@ -146,12 +146,10 @@ impl Options {
         ];
         let mut ignored = Vec::from_iter(self.given.without_meaning.iter().map(ToString::to_string));
         for gate in self.feature_gates.iter().filter(|gate| !gate.trim().is_empty()) {
-            let read = gate
-                .split_once('=')
-                .and_then(|(name, value)| Some((name.trim(), value.trim().to_lowercase().parse::<bool>().ok()?)));
-            let (name, is_on) = read.ok_or_else(|| {
-                BadInput::new("--feature-gates", format!("{gate:?} is neither NAME=true nor NAME=false"))
-            })?;
+            let invalid = || BadInput::new("--feature-gates", format!("{gate:?} is neither NAME=true nor NAME=false"));
+            let (name, value) = gate.split_once('=').ok_or_else(invalid)?;
+            let is_on: bool = value.trim().to_lowercase().parse().map_err(|_| invalid())?;
+            let name = name.trim();
             match GATES.into_iter().find(|(known, ..)| *known == name) {
                 Some((_, section, key)) => overrides.push(("--feature-gates", section, key, is_on.into())),
                 None => ignored.push(format!("the feature gate {name}")),
@@ -163,9 +161,8 @@ impl Options {
                 true => Origin::Environment(id.to_uppercase()),
                 false => Origin::Flag(flag.to_owned()),
             };
-            settings = settings
-                .overlaid(&json!({section: {key: value}}), &origin)
-                .map_err(|error| BadInput::new(&origin, error))?;
+            let change = json!({section: {key: value}});
+            settings = settings.overlaid(&change, &origin).map_err(|error| BadInput::new(&origin, error))?;
         }
         Ok((settings, ignored))
     }

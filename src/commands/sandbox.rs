@@ -85,7 +85,7 @@ enum Command {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    // Children are bound to the thread that starts them, so there is only this one.
+    // Child processes end with the thread that starts them, so there is only this one.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (dir, result) = match &args.command {
         Some(Command::Fault { dir, file }) => (Some(dir), runtime.block_on(start_faults(dir, file))),

@@ -77,9 +77,8 @@ impl Manifest {
                 let pool = self.custom::<NodePoolSpec>()?;
                 Pool::of(&pool)?.disruption_problem.map_or(Ok(()), Err)?;
                 for name in pool.spec.limits.keys().filter(|name| *name != "nodes" && Resource::named(name).is_none()) {
-                    output::tell(format_args!(
-                        "notice: {self}: spec.limits.{name} limits nothing, as no node has such a resource"
-                    ));
+                    let problem = "limits nothing, as no node has such a resource";
+                    output::tell(format_args!("notice: {self}: spec.limits.{name} {problem}"));
                 }
                 if let Some(yaml) = pool.annotation(names::POOL_CONFIG) {
                     let field = format!("metadata.annotations[{}]", names::POOL_CONFIG);

@@ -81,9 +81,7 @@ impl Manifest {
             }
             Value::Object(_) if kind.is_empty() => return fail("kind: is required"),
             Value::Object(_) if !version.is_string() => return fail("apiVersion: is required"),
-            Value::Object(_) => {
-                return Ok(vec![Self { file: file.to_owned(), object: document, origin: origin.clone() }]);
-            }
+            Value::Object(_) => return Ok(vec![Self { file: file.into(), object: document, origin: origin.clone() }]),
             _ => return fail("is not a Kubernetes object"),
         };
         let mut all = Vec::new();

@@ -21,7 +21,7 @@ pub use self::prices::apply_prices;
 const MOST_BYTES: u64 = 256 << 20;
 
 /// A mistake in what the user gave, which ends the command with status 2.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(String);
 
@@ -76,12 +76,9 @@ pub fn read_documents(path: &Path) -> Result<Vec<Value>, BadInput> {
 fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, BadInput> {
     // The YAML parser cannot read the streams of JSON objects that jq writes, and takes several times as long over a dump
     // of a cluster. The first character does not tell the two apart, as YAML may begin with a brace too.
-    let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
-        Ok(documents) => documents,
-        Err(_) => {
-            yaml::documents(text, yaml::Content::Manifests).map_err(|problem| BadInput::in_file(path, problem))?
-        }
-    };
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let documents = json.or_else(|_| yaml::documents(text, yaml::Content::Manifests));
+    let documents = documents.map_err(|problem| BadInput::in_file(path, problem))?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 

@@ -41,10 +41,8 @@ fn parse(text: &str) -> Result<BTreeMap<String, Price>, String> {
     let header = reader.headers().map_err(|error| error.to_string())?.clone();
     // Read as a row, the header shows whether each column is there, and only once.
     if header.deserialize::<Row<'_>>(Some(&header)).is_err() {
-        return Err(format!(
-            "the first row must name the columns instance_type and on_demand_usd, with , or ; between columns, and is {:?}",
-            String::from_iter(first_row.chars().take(100))
-        ));
+        let rule = "the first row must name the columns instance_type and on_demand_usd, with , or ; between columns";
+        return Err(format!("{rule}, and is {:?}", String::from_iter(first_row.chars().take(100))));
     }
     let mut prices = BTreeMap::new();
     for record in reader.records() {
@@ -54,11 +52,8 @@ fn parse(text: &str) -> Result<BTreeMap<String, Price>, String> {
         }
         let fail = |problem: String| format!("line {}: {problem}", line_of(&record, text));
         if record.len() != header.len() {
-            return Err(fail(format!(
-                "has {}, and the first row has {}",
-                output::counted(record.len(), "cell"),
-                header.len()
-            )));
+            let cells = output::counted(record.len(), "cell");
+            return Err(fail(format!("has {cells}, and the first row has {}", header.len())));
         }
         let Row { instance_type, on_demand_usd: cell } =
             record.deserialize(Some(&header)).map_err(|error| fail(error.to_string()))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetwright_engine::api::{self, NodeClassSpec, Spec};
-use fleetwright_engine::error::FieldError;
+use fleetwright_engine::error::{FieldError, decode};
 use serde_json::{Value, json};
 
 use super::{BadInput, Manifest};
@@ -20,8 +20,9 @@ fn is_class(manifest: &Manifest) -> bool {
     (manifest.group(), manifest.kind()) == (NodeClassSpec::GROUP, NodeClassSpec::KIND)
 }
 
-fn is_old(manifest: &Manifest) -> bool {
-    manifest.object["apiVersion"] == format!("{}/v1beta1", manifest.group())
+fn needs_upgrade(manifest: &Manifest) -> bool {
+    let is_old = manifest.object["apiVersion"] == format!("{}/v1beta1", manifest.group());
+    is_old && (is_pool(manifest) || is_class(manifest))
 }
 
 fn class_name(pool: &Manifest) -> String {
@@ -49,9 +50,7 @@ fn strip_server_fields(object: &mut Value) {
 /// Other objects are left as they are. A class is added where pools of one class differ in their kubelet settings.
 pub fn upgrade(manifests: &mut Vec<Manifest>) -> Result<(), BadInput> {
     let (mut kubelets, mut old_classes) = (BTreeMap::new(), Vec::new());
-    for (at, manifest) in
-        manifests.iter_mut().enumerate().filter(|(_, own)| is_old(own) && (is_pool(own) || is_class(own)))
-    {
+    for (at, manifest) in manifests.iter_mut().enumerate().filter(|(_, manifest)| needs_upgrade(manifest)) {
         let mut object = manifest.object.clone();
         if is_pool(manifest) {
             kubelets.extend(pool(&mut object).map_err(|error| manifest.at_field(&error))?.map(|kubelet| (at, kubelet)));
@@ -68,13 +67,13 @@ pub fn upgrade(manifests: &mut Vec<Manifest>) -> Result<(), BadInput> {
     for (&at, kubelet) in &kubelets {
         let name = class_name(&manifests[at]);
         let class = manifests.iter().position(|other| is_class(other) && other.name() == name);
-        let mut users = pools.iter().filter(|(_, class)| **class == name);
+        let all_agree = pools.iter().all(|(user, class)| *class != name || kubelets.get(user) == Some(kubelet));
         // A v1 class may serve pools that are not among these files.
-        match class
-            .filter(|class| old_classes.contains(class) && users.all(|(user, _)| kubelets.get(user) == Some(kubelet)))
-        {
-            Some(class) => json_patch::merge(&mut manifests[class].object, &json!({"spec": {"kubelet": kubelet}})),
-            None => add_class(manifests, at, class, kubelet),
+        match class {
+            Some(class) if all_agree && old_classes.contains(&class) => {
+                json_patch::merge(&mut manifests[class].object, &json!({"spec": {"kubelet": kubelet}}));
+            }
+            _ => add_class(manifests, at, class, kubelet),
         }
     }
     Ok(())
@@ -83,9 +82,9 @@ pub fn upgrade(manifests: &mut Vec<Manifest>) -> Result<(), BadInput> {
 fn add_class(manifests: &mut Vec<Manifest>, pool: usize, class: Option<usize>, kubelet: &Value) {
     let (old_name, pool_name) = (class_name(&manifests[pool]), manifests[pool].name().to_owned());
     let stem: String = format!("{old_name}-{pool_name}").chars().take(58).collect();
-    let names =
-        (1..).map(|at| if at == 1 { stem.trim_end_matches(['-', '.']).to_owned() } else { format!("{stem}-{at}") });
-    let name = names.into_iter().find(|name| !manifests.iter().any(|other| is_class(other) && other.name() == name));
+    let first = stem.trim_end_matches(['-', '.']).to_owned();
+    let mut names = std::iter::once(first).chain((2..).map(|at| format!("{stem}-{at}")));
+    let name = names.find(|name| !manifests.iter().any(|other| is_class(other) && other.name() == name));
     let mut own = manifests[class.unwrap_or(pool)].clone();
     if class.is_none() {
         let terms = json!([{"tags": {"karpenter.sh/discovery": PLACEHOLDER}}]);
@@ -102,10 +101,8 @@ fn add_class(manifests: &mut Vec<Manifest>, pool: usize, class: Option<usize>, k
         Some(_) => format!("a copy of {old_name}"),
         None => format!("which is AL2023 with {PLACEHOLDER} for its role and selectors, as {old_name} is not given"),
     };
-    output::tell(format_args!(
-        "notice: the kubelet settings of NodePool {pool_name} go to EC2NodeClass {}, {origin}",
-        own.name()
-    ));
+    let target = format!("EC2NodeClass {}, {origin}", own.name());
+    output::tell(format_args!("notice: the kubelet settings of NodePool {pool_name} go to {target}"));
     let reference = json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": name}}}}});
     json_patch::merge(&mut manifests[pool].object, &reference);
     manifests.push(own);
@@ -129,9 +126,8 @@ fn pool(object: &mut Value) -> Result<Option<Value>, FieldError> {
         json_patch::merge(object, &json!({"spec": {"template": {"spec": {"expireAfter": age}}}}));
     }
     if let Some(Value::Object(disruption)) = object.pointer_mut("/spec/disruption") {
-        if let Some(policy) = disruption.get_mut("consolidationPolicy").filter(|policy| *policy == "WhenUnderutilized")
-        {
-            *policy = json!("WhenEmptyOrUnderutilized");
+        if disruption.get("consolidationPolicy").is_some_and(|policy| policy == "WhenUnderutilized") {
+            disruption.insert("consolidationPolicy".to_owned(), json!("WhenEmptyOrUnderutilized"));
         }
         disruption.entry("consolidateAfter").or_insert(json!("0s"));
     }
@@ -139,10 +135,9 @@ fn pool(object: &mut Value) -> Result<Option<Value>, FieldError> {
         return Ok(None);
     };
     let mut probe = json!({"spec": {"kubelet": kubelet}});
-    let checked = api::validate::check_schema::<NodeClassSpec>(&mut probe).and_then(|()| {
-        fleetwright_engine::error::decode::<api::Kubelet>(&kubelet).map_err(|error| error.under("spec.kubelet"))
-    });
-    checked.map(|_| Some(kubelet)).map_err(|error| error.under("spec.template"))
+    api::validate::check_schema::<NodeClassSpec>(&mut probe).map_err(|error| error.under("spec.template"))?;
+    decode::<api::Kubelet>(&kubelet).map_err(|error| error.under("spec.kubelet").under("spec.template"))?;
+    Ok(Some(kubelet))
 }
 
 fn class(object: &mut Value) -> Result<(), FieldError> {
@@ -166,7 +161,7 @@ fn class(object: &mut Value) -> Result<(), FieldError> {
             spec.entry("blockDeviceMappings").or_insert(json!([root]));
         }
         (Some(family), false) => {
-            _ = spec.insert("amiSelectorTerms".to_owned(), json!([{"alias": format!("{family}@latest")}]));
+            spec.insert("amiSelectorTerms".to_owned(), json!([{"alias": format!("{family}@latest")}]));
         }
         (Some(_), true) => {}
     }

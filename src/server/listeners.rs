@@ -1,4 +1,4 @@
-//! The three ports.
+//! The TCP ports of the metrics, the probes and the live view.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -38,8 +38,8 @@ impl Addresses {
             let candidates = Vec::from_iter(hosts.iter().map(|ip| SocketAddr::new(*ip, port)));
             TcpListener::bind(&candidates[..]).with_context(|| format!("cannot listen on port {port} ({flag})"))
         };
-        let (metrics, probes) =
-            (bind(self.metrics_port, "--metrics-port")?, bind(self.health_probe_port, "--health-probe-port")?);
+        let metrics = bind(self.metrics_port, "--metrics-port")?;
+        let probes = bind(self.health_probe_port, "--health-probe-port")?;
         let view = match TcpListener::bind(self.view_address) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => TcpListener::bind((self.view_address.ip(), 0)),
             other => other,

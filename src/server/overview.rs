@@ -81,7 +81,7 @@ struct NodeRow {
     name: Symbol,
     pool: Symbol,
     offering: String,
-    state: String,
+    state: &'static str,
     pods: usize,
     /// Requests, as shares of what is allocatable.
     cpu: f64,
@@ -113,11 +113,9 @@ impl Overview {
     pub fn of(sources: &Sources, waiting: Option<Vec<WaitingPods>>, selection: &Selection) -> Self {
         let (controller, snapshot, now) = (&sources.controller, &sources.controller.snapshot(), Timestamp::now());
         let booting = snapshot.claims().values().filter(|claim| snapshot.node_of(claim).is_none());
-        let joined = snapshot.nodes().values().map(|node| (Some(&**node), snapshot.claim_of(node)));
-        let hosts = joined.chain(booting.map(|claim| (None, Some(claim))));
-        let row =
-            |(node, claim): (_, Option<&Arc<Claim>>)| NodeRow::of(controller, snapshot, node, claim.map(AsRef::as_ref));
-        let mut nodes = Vec::from_iter(hosts.map(row));
+        let row = |node, claim| NodeRow::of(controller, snapshot, node, claim);
+        let joined = snapshot.nodes().values().map(|node| row(Some(&**node), snapshot.claim_of(node)));
+        let mut nodes = Vec::from_iter(joined.chain(booting.map(|claim| row(None, Some(claim)))));
         let mut fills = Vec::from_iter(nodes.iter().map(|node| (100.0 * node.fill()).round() as u8));
         fills.sort_by(|a, b| b.cmp(a));
         let (node_count, price_per_hour) = (nodes.len(), nodes.iter().filter_map(|node| node.price_per_hour).sum());
@@ -130,9 +128,8 @@ impl Overview {
             "fill" => nodes.sort_by(|a, b| a.fill().total_cmp(&b.fill())),
             _ => nodes.sort_by_key(|node| std::cmp::Reverse(node.price_per_hour)),
         }
-        let mut drains = Vec::from_iter(
-            snapshot.deleting_claims().filter_map(|name| Drain::of(snapshot, snapshot.claims().get(name)?, now)),
-        );
+        let deleting = snapshot.deleting_claims().filter_map(|name| snapshot.claims().get(name));
+        let mut drains = Vec::from_iter(deleting.filter_map(|claim| Drain::of(snapshot, claim, now)));
         drains.sort_by_key(|drain| (drain.blocker.is_none(), drain.since));
         let problems = [
             (!controller.is_ready()).then(|| "The controller has not synced yet.".to_owned()),
@@ -142,9 +139,7 @@ impl Overview {
                 None if controller.is_leading() => "The provisioner does not answer.".to_owned(),
                 None => "No leader has been heard from.".to_owned(),
             }),
-            lock(&sources.settings_problem)
-                .as_ref()
-                .map(|problem| format!("The settings file is not in force: {problem}")),
+            lock(&sources.settings_problem).as_ref().map(|why| format!("The settings file is not in force: {why}")),
         ];
         Self {
             cluster: controller.cluster_name().to_owned(),
@@ -168,7 +163,7 @@ impl Overview {
 }
 
 impl NodeRow {
-    fn of(controller: &Observer, snapshot: &Snapshot, node: Option<&Node>, claim: Option<&Claim>) -> Self {
+    fn of(controller: &Observer, snapshot: &Snapshot, node: Option<&Node>, claim: Option<&Arc<Claim>>) -> Self {
         let labels = node.map(|node| &node.labels).or(claim.map(|claim| &claim.labels));
         let label = |key| labels.and_then(|labels| labels.get(key));
         let pods = Vec::from_iter(node.into_iter().flat_map(|node| snapshot.pods_on(&node.name)));
@@ -190,7 +185,7 @@ impl NodeRow {
             name: node.map(|node| &node.name).or(claim.map(|claim| &claim.name)).cloned().unwrap_or_default(),
             pool: label(names::NODE_POOL).cloned().unwrap_or_default(),
             offering: Vec::from_iter(offering.map(Symbol::as_str)).join(" · "),
-            state: state.to_owned(),
+            state,
             pods: pods.len(),
             cpu: share(Resource::Cpu),
             memory: share(Resource::Memory),

@@ -37,12 +37,13 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+fn named(name: &str) -> Option<(String, String)> {
+    Some((name.to_owned(), variable(name)?))
+}
+
 /// The variable for traces, or else that for all signals, with its name.
 fn otlp_variable(suffix: &str) -> Option<(String, String)> {
-    ["TRACES_", ""]
-        .into_iter()
-        .map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"))
-        .find_map(|name| Some((name.clone(), variable(&name)?)))
+    named(&format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}")).or_else(|| named(&format!("OTEL_EXPORTER_OTLP_{suffix}")))
 }
 
 /// The variable's value if it is a known one. As OpenTelemetry's specification asks, any other is ignored with a warning.
@@ -60,7 +61,6 @@ pub fn provider(runtime: &Handle, warnings: &mut Vec<String>) -> Option<SdkTrace
     if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return None;
     }
-    let named = |name: &str| Some((name.to_owned(), variable(name)?));
     match one_of(named("OTEL_TRACES_EXPORTER"), &["otlp", "none"], warnings).as_deref() {
         Some("none") => return None,
         None if otlp_variable("ENDPOINT").is_none() => return None,
@@ -105,10 +105,10 @@ fn exporter(protocol: Option<&str>, runtime: &Handle) -> Result<opentelemetry_ot
     let built = if protocol == Some("grpc") {
         let _for_its_channel = runtime.enter();
         let is_plain = otlp_variable("ENDPOINT").is_none_or(|(_, endpoint)| endpoint.starts_with("http://"));
-        let mut tls = authority.map_or_else(
-            || ClientTlsConfig::new().with_enabled_roots(),
-            |pem| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-        );
+        let mut tls = match authority {
+            Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+            None => ClientTlsConfig::new().with_enabled_roots(),
+        };
         if let Some((certificate, key)) = identity {
             tls = tls.identity(Identity::from_pem(certificate, key));
         }

@@ -38,7 +38,7 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(settings: LiveSettings) -> 
     lines.with_filter(DynFilterFn::new(is_loud_enough).with_callsite_filter(by_callsite)).boxed()
 }
 
-/// Libraries are heard only from their warnings up.
+/// Of other crates, only warnings and errors are logged.
 fn may_log(meta: &Metadata<'_>) -> bool {
     meta.is_event() && (meta.target().starts_with("fleetwright") || *meta.level() <= Level::WARN)
 }

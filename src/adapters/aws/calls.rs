@@ -25,6 +25,12 @@ fn page<A, T>(items: Option<Vec<A>>, next: Token, convert: impl FnMut(A) -> Opti
     Ok(Page { items: items.into_iter().flatten().filter_map(convert).collect(), next })
 }
 
+/// An unreadable instance is an error, as one that was passed over would read as gone.
+fn instances(reservations: Option<Vec<ec2::Reservation>>) -> impl Iterator<Item = CloudResult<Instance>> {
+    let listed = reservations.into_iter().flatten().flat_map(|reservation| reservation.instances).flatten();
+    listed.map(|instance| responses::instance(instance).ok_or_else(|| lacking("an instance's state")))
+}
+
 fn invalid(error: impl ToString) -> CloudError {
     CloudError::refused("InvalidRequest", error)
 }
@@ -158,9 +164,8 @@ impl Cloud for Sdk {
             self.iam.list_instance_profiles().path_prefix(path).set_marker(token).send().await.map_err(failure)?;
         let next = if answer.is_truncated { answer.marker } else { None };
         // These are about to be deleted, so the prefix is not left to the server alone.
-        page(Some(answer.instance_profiles), next, |own| {
-            own.path.starts_with(path).then_some(own.instance_profile_name)
-        })
+        let profiles = answer.instance_profiles.into_iter().filter(|profile| profile.path.starts_with(path));
+        Ok(Page { items: profiles.map(|profile| profile.instance_profile_name).collect(), next })
     }
 
     async fn create_instance_profile(&self, name: &str, path: &str, tags: &Tags) -> CloudResult<()> {
@@ -241,21 +246,14 @@ impl Cloud for Sdk {
     async fn describe_instances(&self, filters: &[Filter], token: Token) -> CloudResult<Page<Instance>> {
         let call = self.ec2.describe_instances().set_filters(requests::filters(filters));
         let answer = call.max_results(1000).set_next_token(token).send().await.map_err(failure)?;
-        let listed = answer.reservations.into_iter().flatten().flat_map(|reservation| reservation.instances).flatten();
-        // An instance that was passed over would read as gone.
-        let items =
-            listed.map(responses::instance).collect::<Option<_>>().ok_or_else(|| lacking("an instance's state"))?;
-        Ok(Page { items, next: answer.next_token })
+        Ok(Page { items: instances(answer.reservations).collect::<CloudResult<_>>()?, next: answer.next_token })
     }
 
     async fn describe_instance(&self, id: &str) -> CloudResult<Instance> {
         let answer = self.ec2.describe_instances().instance_ids(id).send().await.map_err(failure)?;
-        let mut listed = answer.reservations.into_iter().flatten().flat_map(|own| own.instances).flatten();
-        match listed.next() {
-            Some(instance) => responses::instance(instance).ok_or_else(|| lacking("an instance's state")),
-            // EC2 may answer so for an instance that ended long ago.
-            None => Err(CloudError::refused("InvalidInstanceID.NotFound", format!("EC2 no longer has {id}"))),
-        }
+        // EC2 may list nothing for an instance that ended long ago.
+        let gone = || CloudError::refused("InvalidInstanceID.NotFound", format!("EC2 no longer has {id}"));
+        instances(answer.reservations).next().ok_or_else(gone)?
     }
 
     async fn terminate_instances(&self, ids: &[String]) -> CloudResult<()> {

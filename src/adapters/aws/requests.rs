@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
-use aws_sdk_ec2::types as ec2;
-use aws_sdk_ec2::types::ResourceType;
+use aws_sdk_ec2::types::{
+    self as ec2, DefaultTargetCapacityType as Target, FleetOnDemandAllocationStrategy as OnDemand, ResourceType,
+    SpotAllocationStrategy as Spot,
+};
 use fleetwright_actors::ports::cloud::{Filter, FleetRequest, Product};
 use fleetwright_actors::ports::template::ReservedMarket;
 use fleetwright_engine::api::Tags;
@@ -25,10 +27,6 @@ pub fn tag_specification(resource: ResourceType, with: &Tags) -> ec2::TagSpecifi
 }
 
 pub fn fleet(call: CreateFleetFluentBuilder, request: &FleetRequest) -> CreateFleetFluentBuilder {
-    use ec2::{
-        DefaultTargetCapacityType as Target, FleetOnDemandAllocationStrategy as OnDemand,
-        SpotAllocationStrategy as Spot,
-    };
     let is_ranked = request.overrides.iter().any(|place| place.priority.is_some());
     let (target, call) = match (request.capacity_type, request.market) {
         (_, Some(ReservedMarket::CapacityBlock)) => (Target::CapacityBlock, call),
@@ -71,10 +69,8 @@ fn fleet_configs(request: &FleetRequest) -> Vec<ec2::FleetLaunchTemplateConfigRe
     let config = |(name, overrides): (&str, _)| {
         let template =
             ec2::FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(name).version("$Latest");
-        ec2::FleetLaunchTemplateConfigRequest::builder()
-            .launch_template_specification(template.build())
-            .set_overrides(Some(overrides))
-            .build()
+        let config = ec2::FleetLaunchTemplateConfigRequest::builder();
+        config.launch_template_specification(template.build()).set_overrides(Some(overrides)).build()
     };
     by_template.into_iter().map(config).collect()
 }

@@ -30,10 +30,10 @@ fn price(dollars: &str) -> Option<Price> {
 
 pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
     let (processor, network) = (info.processor_info()?, info.network_info()?);
+    let cards = network.network_cards();
     let is_default = |card: &&ec2::NetworkCardInfo| card.network_card_index == network.default_network_card_index;
-    let on_default_card =
-        network.network_cards().iter().find(is_default).and_then(|card| card.maximum_network_interfaces);
-    let gbps: f64 = network.network_cards().iter().filter_map(|card| card.baseline_bandwidth_in_gbps).sum();
+    let on_default_card = cards.iter().find(is_default).and_then(|card| card.maximum_network_interfaces);
+    let gbps: f64 = cards.iter().filter_map(|card| card.baseline_bandwidth_in_gbps).sum();
     let disks_gb = count(info.instance_storage_info().and_then(|storage| storage.total_size_in_gb));
     let nvme = info.instance_storage_info().and_then(|storage| storage.nvme_support());
     let is_nvme = nvme.is_some_and(|support| support.as_str() != "unsupported");
@@ -41,19 +41,17 @@ pub fn instance_type(info: ec2::InstanceTypeInfo) -> Option<InstanceType> {
         info.ebs_info().filter(|ebs| ebs.ebs_optimized_support().is_some_and(|support| support.as_str() == "default"));
     let is_sold_as =
         |terms: &CapacityType| info.supported_usage_classes().iter().any(|class| class.as_str() == terms.name());
-    let other_cards = network.network_cards().iter().filter(|card| !is_default(card));
+    let other_cards = cards.iter().filter(|card| !is_default(card));
     let placements = info.placement_group_info().map(ec2::PlacementGroupInfo::supported_strategies);
-    let is_barred = |strategy: &PlacementStrategy| {
-        placements.is_some_and(|all| all.iter().all(|own| own.as_str() != strategy.name()))
-    };
+    let is_barred =
+        |ours: &PlacementStrategy| placements.is_some_and(|all| all.iter().all(|aws| aws.as_str() != ours.name()));
+    let features = processor.supported_features();
     Some(InstanceType {
         other_disks_gb: if is_nvme { None } else { disks_gb },
         other_cards: other_cards.map(|card| count(card.maximum_network_interfaces).unwrap_or(0)).collect(),
         efa_interfaces: count(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces)).unwrap_or(0),
         lacks_ena: network.ena_support() == Some(&ec2::EnaSupport::Unsupported),
-        nests_machines: processor
-            .supported_features()
-            .contains(&ec2::SupportedAdditionalProcessorFeature::NestedVirtualization),
+        nests_machines: features.contains(&ec2::SupportedAdditionalProcessorFeature::NestedVirtualization),
         barred_placements: PlacementStrategy::ALL.into_iter().filter(is_barred).collect(),
         name: info.instance_type()?.as_str().to_owned(),
         arch: processor.supported_architectures().iter().find_map(|arch| Arch::from_ec2(arch.as_str()))?,
@@ -100,11 +98,8 @@ pub fn offering(offering: ec2::InstanceTypeOffering) -> Option<TypeInZone> {
 
 pub fn spot_price(entry: ec2::SpotPrice) -> Option<SpotPrice> {
     let instance_type = entry.instance_type?.as_str().to_owned();
-    Some(SpotPrice {
-        offering: TypeInZone { instance_type, zone: entry.availability_zone? },
-        price: price(&entry.spot_price?)?,
-        since: time(entry.timestamp)?,
-    })
+    let offering = TypeInZone { instance_type, zone: entry.availability_zone? };
+    Some(SpotPrice { offering, price: price(&entry.spot_price?)?, since: time(entry.timestamp)? })
 }
 
 /// One entry of the price list, which is JSON in a string. China's is in yuan, as its spot prices are.

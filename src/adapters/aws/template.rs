@@ -1,7 +1,6 @@
 //! A launch template as the SDK's.
 
-use aws_sdk_ec2::types as ec2;
-use aws_sdk_ec2::types::ResourceType;
+use aws_sdk_ec2::types::{self as ec2, CapacityReservationPreference as Preference, ResourceType};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetwright_actors::ports::template::{
     Addressing, Interface, InterfaceKind, LaunchTemplate, ReservationUse, ReservedMarket,
@@ -31,19 +30,15 @@ pub fn data(template: &LaunchTemplate, region: &str) -> ec2::RequestLaunchTempla
         // Where the account turns it on, no instance can have a tag with a slash.
         .instance_metadata_tags(ec2::LaunchTemplateInstanceMetadataTagsState::Disabled);
     let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(&template.instance_profile);
-    let tagged = [ResourceType::NetworkInterface]
-        .into_iter()
-        .chain(template.is_spot.then_some(ResourceType::SpotInstancesRequest));
-    let tagged = tagged.map(|kind| {
+    let spot_request = template.is_spot.then_some(ResourceType::SpotInstancesRequest);
+    let tagged = [ResourceType::NetworkInterface].into_iter().chain(spot_request).map(|kind| {
         ec2::LaunchTemplateTagSpecificationRequest::builder().resource_type(kind).set_tags(tags(&template.tags)).build()
     });
     let placement = ec2::LaunchTemplatePlacementRequest::builder()
         .tenancy(if template.is_dedicated { ec2::Tenancy::Dedicated } else { ec2::Tenancy::Default })
         .set_group_id(template.placement_group.clone())
         .set_partition_number(template.partition);
-    let cpu = template
-        .nested_virtualization
-        .map(|switch| ec2::LaunchTemplateCpuOptionsRequest::builder().nested_virtualization(same_word(switch)).build());
+    let cpu = |switch| ec2::LaunchTemplateCpuOptionsRequest::builder().nested_virtualization(same_word(switch)).build();
     let disks = Vec::from_iter(template.block_devices.iter().map(block_device));
     let data = ec2::RequestLaunchTemplateData::builder()
         .image_id(&template.image_id)
@@ -55,30 +50,25 @@ pub fn data(template: &LaunchTemplate, region: &str) -> ec2::RequestLaunchTempla
         .monitoring(ec2::LaunchTemplatesMonitoringRequest::builder().enabled(template.detailed_monitoring).build())
         .enclave_options(ec2::LaunchTemplateEnclaveOptionsRequest::builder().enabled(template.has_enclaves).build())
         .placement(placement.build())
-        .set_cpu_options(cpu)
+        .set_cpu_options(template.nested_virtualization.map(cpu))
         .set_tag_specifications(Some(tagged.collect()));
-    let reservation = ec2::LaunchTemplateCapacityReservationSpecificationRequest::builder();
-    match &template.reservation {
-        ReservationUse::Open => data,
-        ReservationUse::None => data.capacity_reservation_specification(
-            reservation.capacity_reservation_preference(ec2::CapacityReservationPreference::None).build(),
-        ),
-        ReservationUse::Only(id, market) => {
-            let reservation = reservation
-                .capacity_reservation_preference(ec2::CapacityReservationPreference::CapacityReservationsOnly)
-                .capacity_reservation_target(
-                    ec2::CapacityReservationTarget::builder().capacity_reservation_id(id).build(),
-                );
-            let market = market.map(|market| match market {
-                ReservedMarket::CapacityBlock => ec2::MarketType::CapacityBlock,
-                ReservedMarket::Interruptible => ec2::MarketType::InterruptibleCapacityReservation,
-            });
-            let market = market
-                .map(|market| ec2::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(market).build());
-            data.capacity_reservation_specification(reservation.build()).set_instance_market_options(market)
-        }
-    }
-    .build()
+    let (preference, id, market) = match &template.reservation {
+        ReservationUse::Open => return data.build(),
+        ReservationUse::None => (Preference::None, None, None),
+        ReservationUse::Only(id, market) => (Preference::CapacityReservationsOnly, Some(id), *market),
+    };
+    let target = id.map(|id| ec2::CapacityReservationTarget::builder().capacity_reservation_id(id).build());
+    let reservation = ec2::LaunchTemplateCapacityReservationSpecificationRequest::builder()
+        .capacity_reservation_preference(preference)
+        .set_capacity_reservation_target(target);
+    let market = market.map(|market| {
+        let kind = match market {
+            ReservedMarket::CapacityBlock => ec2::MarketType::CapacityBlock,
+            ReservedMarket::Interruptible => ec2::MarketType::InterruptibleCapacityReservation,
+        };
+        ec2::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(kind).build()
+    });
+    data.capacity_reservation_specification(reservation.build()).set_instance_market_options(market).build()
 }
 
 fn interface(
@@ -125,8 +115,6 @@ fn block_device(device: &BlockDeviceMapping) -> ec2::LaunchTemplateBlockDeviceMa
             .set_volume_initialization_rate(ebs.volume_initialization_rate)
             .build()
     });
-    ec2::LaunchTemplateBlockDeviceMappingRequest::builder()
-        .set_device_name(device.device_name.clone())
-        .set_ebs(ebs)
-        .build()
+    let mapping = ec2::LaunchTemplateBlockDeviceMappingRequest::builder();
+    mapping.set_device_name(device.device_name.clone()).set_ebs(ebs).build()
 }

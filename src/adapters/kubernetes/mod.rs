@@ -18,6 +18,7 @@ use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::GroupVersionKind;
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
 
@@ -31,7 +32,7 @@ pub struct ApiServer {
     client: Client,
     pub own: ApiServerIdentity,
     settings: LiveSettings,
-    watches: Watches,
+    pub watches: Watches,
 }
 
 impl ApiServer {
@@ -64,10 +65,6 @@ impl ApiServer {
         self.client.default_namespace()
     }
 
-    pub fn watches(&self) -> Watches {
-        self.watches.clone()
-    }
-
     /// One page of a list. An empty namespace stands for all.
     pub async fn page(
         &self,
@@ -95,8 +92,8 @@ impl ApiServer {
     }
 
     async fn post(&self, kind: Kind, object: &Value, dry_run: bool) -> ClusterResult<Value> {
-        let (api, params) =
-            (self.api(kind, &Key::of(kind, object).namespace), PostParams { dry_run, ..PostParams::default() });
+        let api = self.api(kind, &Key::of(kind, object).namespace);
+        let params = PostParams { dry_run, ..PostParams::default() };
         let object = serde::Deserialize::deserialize(object)
             .map_err(|error: serde_json::Error| ClusterError::Refused { code: 400, message: error.to_string() })?;
         Ok(to_value(kind, api.create(&params, &object).await.map_err(failure)?))
@@ -113,13 +110,7 @@ impl ApiServer {
 
 fn resource(kind: Kind) -> ApiResource {
     let (group, name, plural) = kind.names();
-    ApiResource {
-        group: group.to_owned(),
-        version: kind.version().to_owned(),
-        api_version: kind.api_version(),
-        kind: name.to_owned(),
-        plural: plural.to_owned(),
-    }
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, kind.version(), name), plural)
 }
 
 fn to_value(kind: Kind, mut object: DynamicObject) -> Value {
@@ -205,8 +196,8 @@ impl Cluster for ApiServer {
     }
 
     async fn delete_unchanged(&self, key: &Key, version: &str) -> ClusterResult<()> {
-        let params = DeleteParams::default()
-            .preconditions(Preconditions { uid: None, resource_version: Some(version.to_owned()) });
+        let unchanged = Preconditions { uid: None, resource_version: Some(version.to_owned()) };
+        let params = DeleteParams::default().preconditions(unchanged);
         self.api(key.kind, &key.namespace).delete(&key.name, &params).await.map(drop).map_err(failure)
     }
 

@@ -31,11 +31,11 @@ const RESUMES_WITHIN: Duration = Duration::from_secs(10);
 
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Slim>>>;
 
-/// When a watch last had an answer, shared with the probes.
+/// The health of one watch, shared with the probes.
 struct Pulse {
     kind: Kind,
     last: Mutex<Instant>,
-    /// A call has failed since then.
+    /// A call has failed since the `last` answer.
     is_broken: AtomicBool,
     /// It asks for the list and the watch in one stream, which cannot expire in between.
     streams: AtomicBool,
@@ -111,8 +111,8 @@ async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<B
     let (head, _) = request.into_parts();
     loop {
         let response = client.send(Request::from_parts(head.clone(), Body::empty())).await?;
-        let may_pass = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
-        if !is_later_page || !may_pass {
+        let is_transient = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+        if !is_later_page || !is_transient {
             return Ok(response);
         }
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -194,10 +194,8 @@ impl Watch {
             let event = match tokio::time::timeout(patience, self.events.next()).await {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(watcher::Error::InitialListFailed(error)))) if lacks_crd(kind, &error) => {
-                    tracing::warn!(
-                        kind = kind.name(),
-                        "its feature gate is on and its CRD is missing, so there are none"
-                    );
+                    let kind = kind.name();
+                    tracing::warn!(kind, "its feature gate is on and its CRD is missing, so there are none");
                     self.pulse.beat();
                     self.must_back_off = true;
                     return WatchEvent::Listed;

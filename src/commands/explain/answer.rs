@@ -30,7 +30,7 @@ struct Fact {
     text: String,
 }
 
-/// What one pool makes of a pod.
+/// What one pool offers a pod, or why it refuses it.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolLine {
@@ -72,9 +72,8 @@ impl Answer {
             })
         };
         let fields = format!("involvedObject.uid={uid},source=fleetwright");
-        if let Err(error) =
-            remote.list(Kind::Event, namespace, Some(fields), |event| self.events.extend(read(event))).await
-        {
+        let listed = remote.list(Kind::Event, namespace, Some(fields), |event| self.events.extend(read(event))).await;
+        if let Err(error) = listed {
             output::tell(format_args!("notice: cannot list Events: {error}"));
         }
         self.events.sort_by_key(|event| (event.at, event.version));

@@ -1,4 +1,4 @@
-//! How far a claim has come, or how far it is on its way out.
+//! The progress of a claim's start or of its retirement.
 
 use fleetwright_actors::ports::cloud;
 use fleetwright_engine::api::NodeClaimStatus as Status;
@@ -72,13 +72,10 @@ pub fn add_retirement(answer: &mut Answer, claim: &Claim) {
         _ if claim.is(Status::INSTANCE_TERMINATING) => answer.fact("drain", "done; the instance is ending"),
         _ => answer.fact("drain", "under way"),
     }
+    let is_blocked = claim.blocked_since().is_some();
     match claim.drain_deadline() {
-        Some(deadline) => {
-            answer.fact("deadline", format!("the instance ends {}, whatever still runs on it", relative(deadline)));
-        }
-        None if claim.blocked_since().is_some() => {
-            answer.fact("deadline", "none, as the claim has no terminationGracePeriod");
-        }
+        Some(at) => answer.fact("deadline", format!("the instance ends {}, whatever still runs on it", relative(at))),
+        None if is_blocked => answer.fact("deadline", "none, as the claim has no terminationGracePeriod"),
         None => {}
     }
 }

@@ -22,10 +22,10 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
     let named_claim = remote.find(&Key::new(Kind::NodeClaim, name)).await?;
     let node_name = named_claim.as_ref().and_then(|claim| claim["status"]["nodeName"].as_str()).unwrap_or(name);
     let (world, mut answer) = (World::load(remote, Pods::On(node_name)).await?, Answer::default());
-    let node = world.snapshot.nodes().get(&Symbol::from(node_name));
-    let Some(claim) =
-        node.and_then(|node| world.snapshot.claim_of(node)).or(world.snapshot.claims().get(&Symbol::from(name)))
-    else {
+    let snapshot = &world.snapshot;
+    let node = snapshot.nodes().get(&Symbol::from(node_name));
+    let claim = node.and_then(|node| snapshot.claim_of(node)).or(snapshot.claims().get(&Symbol::from(name)));
+    let Some(claim) = claim else {
         let node = node.ok_or_else(|| BadInput::new(name, "there is no such Node or NodeClaim"))?;
         answer.summary = format!("Node {name} has no NodeClaim, so Fleetwright did not buy it and will not retire it.");
         add_fill(&mut answer, &world, node);
@@ -37,10 +37,10 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
         false if claim.is(Status::INITIALIZED) => "is in service",
         false => "is starting",
     };
-    let subject = node.map_or_else(
-        || format!("NodeClaim {}", claim.name),
-        |node| format!("Node {} (NodeClaim {})", node.name, claim.name),
-    );
+    let subject = match node {
+        Some(node) => format!("Node {} (NodeClaim {})", node.name, claim.name),
+        None => format!("NodeClaim {}", claim.name),
+    };
     answer.summary = format!("{subject} of pool {} {state}.", claim.pool.as_deref().unwrap_or("none"));
     let when = claim.created().map(|created| format!("{}, ", relative(created))).unwrap_or_default();
     answer.fact("bought", when + claim.object.annotation(names::REASON).unwrap_or("not by Fleetwright, or by hand"));
@@ -54,10 +54,9 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
     } else {
         add_prospects(&mut answer, claim);
     }
-    let pods = node.into_iter().flat_map(|node| world.snapshot.pods_on(&node.name)).filter(|pod| pod.occupies());
-    for (pod, blocker) in
-        pods.filter_map(|pod| Some((pod, world.snapshot.blocker(pod, Timestamp::now())?))).take(BLOCKERS_SHOWN)
-    {
+    let pods = node.into_iter().flat_map(|node| snapshot.pods_on(&node.name)).filter(|pod| pod.occupies());
+    let blocked = pods.filter_map(|pod| Some((pod, snapshot.blocker(pod, Timestamp::now())?)));
+    for (pod, blocker) in blocked.take(BLOCKERS_SHOWN) {
         answer.fact("held by", format!("pod {}: {blocker}", pod.id));
     }
     claim::add_traces(&mut answer, claim);
@@ -68,19 +67,16 @@ pub async fn explain(remote: &Remote, catalog: &Catalog, name: &str) -> anyhow::
 fn add_cost(answer: &mut Answer, world: &World, catalog: &Catalog, claim: &Claim) {
     let (snapshot, pools) = (&world.snapshot, world.pools(catalog));
     let estimate = || pools.as_ref()?.bidder(claim.pool.as_ref()?)?.offerings.price_of(&claim.labels);
-    if let Some((price, basis)) =
-        claim.launch_price().map(|price| (price, "at its launch")).or_else(|| Some((estimate()?, "by the catalog")))
-    {
+    let paid = claim.launch_price().map(|price| (price, "at its launch"));
+    if let Some((price, basis)) = paid.or_else(|| Some((estimate()?, "by the catalog"))) {
         answer.fact("cost", format!("{price} an hour {basis}, or ${:.2} a month", price.dollars() * HOURS_A_MONTH));
     }
-    if let Some((choice, price)) =
-        claim.spot_choice.as_ref().zip(claim.launch_price()).filter(|(choice, price)| choice.cheapest < *price)
+    if let (Some(choice), Some(price)) = (&claim.spot_choice, claim.launch_price())
+        && choice.cheapest < price
     {
         let premium = 100.0 * (price.dollars() / choice.cheapest.dollars() - 1.0);
-        answer.fact(
-            "spot",
-            format!("{premium:.0}% above the cheapest offering for its pods, to spread the pool over types and zones"),
-        );
+        let why = "to spread the pool over types and zones";
+        answer.fact("spot", format!("{premium:.0}% above the cheapest offering for its pods, {why}"));
     }
     let pods = snapshot.node_of(claim).into_iter().flat_map(|node| snapshot.pods_on(&node.name));
     let pods = Vec::from_iter(pods.filter(|pod| pod.occupies()).cloned());

@@ -32,13 +32,12 @@ impl World {
     pub async fn load(remote: &Remote, pods: Pods<'_>) -> anyhow::Result<Self> {
         let mut world = Self { snapshot: Snapshot::default() };
         for kind in WATCHED.into_iter().filter(|kind| *kind != Kind::VolumeAttachment) {
-            match (kind, &pods) {
-                (Kind::Pod, Pods::None) => {}
-                (Kind::Pod, Pods::On(node)) => {
-                    world.add_all(remote, kind, Some(format!("spec.nodeName={node}"))).await?;
-                }
-                _ => world.add_all(remote, kind, None).await?,
-            }
+            let fields = match (kind, &pods) {
+                (Kind::Pod, Pods::None) => continue,
+                (Kind::Pod, Pods::On(node)) => Some(format!("spec.nodeName={node}")),
+                _ => None,
+            };
+            world.add_all(remote, kind, fields).await?;
         }
         let features = world.settings(None).features.clone();
         if features.node_overlay {

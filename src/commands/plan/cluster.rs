@@ -43,11 +43,10 @@ pub fn snapshot(manifests: &[Manifest]) -> Result<Snapshot, BadInput> {
     assume_missing_classes(&mut snapshot)?;
     for (manifest, buffer) in buffers {
         let (kind, name) = buffer.source().map_err(|error| manifest.at_field(&error))?;
-        let source = manifests
-            .iter()
-            .find(|other| (other.kind(), other.namespace(), other.name()) == (kind, manifest.namespace(), name));
-        let source =
-            source.ok_or_else(|| manifest.error(format!("the {kind} {name} that it refers to is not given")))?;
+        let wanted = (kind, manifest.namespace(), name);
+        let source = manifests.iter().find(|other| (other.kind(), other.namespace(), other.name()) == wanted);
+        let missing = || manifest.error(format!("the {kind} {name} that it refers to is not given"));
+        let source = source.ok_or_else(missing)?;
         let pods = buffer.pods(&source.object, snapshot.admission()).map_err(|error| manifest.at_field(&error))?;
         snapshot.virtual_pods.extend(pods.into_iter().map(|pod| (pod.id.clone(), pod)));
         if snapshot.virtual_pods.len() > MOST_PODS {
@@ -114,11 +113,8 @@ fn assume_missing_classes(snapshot: &mut Snapshot) -> Result<(), BadInput> {
         let name = &pool.class_name;
         if !snapshot.classes.contains_key(name) {
             output::tell(format_args!("notice: EC2NodeClass {name} is not given; taking it as AL2023 with defaults"));
-            let spec = json!({
-                "amiSelectorTerms": [{"alias": "al2023@latest"}],
-                "subnetSelectorTerms": [],
-                "securityGroupSelectorTerms": [],
-            });
+            let amis = json!([{"alias": "al2023@latest"}]);
+            let spec = json!({"amiSelectorTerms": amis, "subnetSelectorTerms": [], "securityGroupSelectorTerms": []});
             let spec = decode(&spec).map_err(|error| BadInput::new(name, error))?;
             snapshot.classes.insert(name.clone(), Arc::new(NodeClass::new(Default::default(), spec)));
         }

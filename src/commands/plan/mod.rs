@@ -63,10 +63,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let bought = plan.purchases.iter().filter(|purchase| purchase.pool == pool.name).count();
         let nodes = bought + snapshot.usage(&pool.name, None).nodes as usize;
         if let Some(replicas) = pool.replicas.filter(|replicas| nodes < *replicas) {
-            output::tell(format_args!(
-                "notice: pool {} gets {nodes} of its {replicas} replicas; see its requirements and limits",
-                pool.name
-            ));
+            let shortfall = format!("pool {} gets {nodes} of its {replicas} replicas", pool.name);
+            output::tell(format_args!("notice: {shortfall}; see its requirements and limits"));
         }
     }
     args.output.print(&Report::new(plan, &market, started.elapsed()), Report::to_string)

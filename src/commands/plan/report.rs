@@ -1,6 +1,6 @@
 //! A plan, as JSON and as a table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,15 +73,14 @@ impl Report {
         let launch: Vec<_> = plan.purchases.into_iter().map(launch).collect();
         let existing =
             plan.existing.iter().map(|placed| Existing { node: placed.host.name().into(), pods: names(&placed.pods) });
-        let unschedulable = plan.unschedulable.into_iter();
+        let refused = plan.unschedulable.into_iter();
+        let refused = refused.map(|(pod, why)| Unschedulable { pod: pod.id.to_string(), reason: why.to_string() });
         Self {
             region: market.region.clone(),
             price_per_hour: launch.iter().map(|node| node.price_per_hour).sum(),
             launch,
             existing: existing.collect(),
-            unschedulable: unschedulable
-                .map(|(pod, refusal)| Unschedulable { pod: pod.id.to_string(), reason: refusal.to_string() })
-                .collect(),
+            unschedulable: refused.collect(),
             solve_seconds: took.as_secs_f64(),
         }
     }
@@ -93,7 +92,7 @@ impl Report {
             groups.entry((&node.node_pool, &node.instance_type, node.capacity_type)).or_default().push(node);
         }
         let row = |((pool, kind, capacity_type), nodes): ((&String, &String, CapacityType), Vec<&Launch>)| {
-            let zones: std::collections::BTreeSet<_> = nodes.iter().map(|node| node.zone.as_str()).collect();
+            let zones: BTreeSet<_> = nodes.iter().map(|node| node.zone.as_str()).collect();
             let share = |resource: Resource| {
                 let total =
                     |of: fn(&Launch) -> &Resources| nodes.iter().map(|node| of(node)[resource] as f64).sum::<f64>();

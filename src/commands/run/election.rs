@@ -22,14 +22,11 @@ pub struct Args {
 
 fn name(text: &str) -> Result<String, &'static str> {
     let is_allowed = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "-.".contains(letter);
-    match text.len() <= 253
-        && text.chars().all(is_allowed)
-        && !text.starts_with(['-', '.'])
-        && !text.ends_with(['-', '.'])
-    {
-        true => Ok(text.to_owned()),
-        false => Err("it is not a name that a Kubernetes object can have"),
+    let has_bad_end = text.starts_with(['-', '.']) || text.ends_with(['-', '.']);
+    if text.len() > 253 || !text.chars().all(is_allowed) || has_bad_end {
+        return Err("it is not a name that a Kubernetes object can have");
     }
+    Ok(text.to_owned())
 }
 
 impl Args {

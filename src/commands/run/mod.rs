@@ -61,15 +61,15 @@ fn warn_of_retired(settings: &Settings) {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (file, from_file) = args.config.map(SettingsFile::open).transpose()?.unzip();
-    let (settings, in_vain) = args.options.over(from_file.unwrap_or_default())?;
+    let (settings, ignored) = args.options.over(from_file.unwrap_or_default())?;
     // A thread apart from the actors', so that a probe is answered even if theirs is blocked.
     let side =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("side").enable_all().build()?;
     let publisher = SettingsPublisher::new(settings);
     let settings = publisher.subscribe();
     let telemetry = Telemetry::start(settings.clone(), side.handle())?;
-    if !in_vain.is_empty() {
-        tracing::warn!("these options of Karpenter have no meaning here: {}", in_vain.join(", "));
+    if !ignored.is_empty() {
+        tracing::warn!("these options of Karpenter have no meaning here: {}", ignored.join(", "));
     }
     warn_of_retired(&settings.get());
     let listeners = args.addresses.bind()?;
@@ -83,15 +83,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let system = actix::System::new();
     system.block_on(async {
         let interrupted = super::interrupted()?;
-        let (cluster, cloud) =
-            (Arc::new(ApiServer::connect(settings.clone()).await?), Arc::new(Sdk::connect(None).await?));
+        let cluster = Arc::new(ApiServer::connect(settings.clone()).await?);
+        let cloud = Arc::new(Sdk::connect(None).await?);
         identity.api_server = cluster.own.clone();
         if identity.endpoint.is_some() {
             identity.fallback = cluster.identity().await;
         }
         tracing::info!(cluster = identity.name, version = env!("CARGO_PKG_VERSION"), "starting");
         let (compute, tracer, clock, seed) = (Arc::new(Threads), telemetry.tracer(), Clock::System, rand::random());
-        let watches = cluster.watches();
+        let watches = cluster.watches.clone();
         let role = match args.shadow {
             true => Role::Shadow(shadow::start_printing()?),
             false => args.election.election(cluster.namespace()).map_or(Role::Alone, Role::Replica),

@@ -47,24 +47,23 @@ impl SettingsFile {
             if read != self.read().await {
                 continue;
             }
-            let problem = match &read {
+            let parsed = match &read {
                 // A write that was cut short must not lift the limits.
                 Ok(text) if text.trim().is_empty() => {
-                    Some(BadInput::in_file(&self.path, "has become empty; write {} for the defaults").to_string())
+                    Err(BadInput::in_file(&self.path, "has become empty; write {} for the defaults"))
                 }
-                Ok(text) => {
-                    input::parse_settings(&self.path, text).and_then(&apply).err().map(|error| error.to_string())
-                }
-                Err(error) => Some(error.to_string()),
+                Ok(text) => input::parse_settings(&self.path, text),
+                Err(error) => Err(error.clone()),
             };
+            let problem = parsed.and_then(&apply).err().map(|error| error.to_string());
             match &problem {
                 None => tracing::info!("the changed settings are in force"),
                 Some(error) => {
                     tracing::error!(error, "the changed settings are rejected; the last good ones stay in force");
                 }
             }
-            metrics::counter!(meters::RELOADS, "outcome" => if problem.is_none() { "applied" } else { "rejected" })
-                .increment(1);
+            let outcome = if problem.is_none() { "applied" } else { "rejected" };
+            metrics::counter!(meters::RELOADS, "outcome" => outcome).increment(1);
             metrics::gauge!(meters::SETTINGS_VALID).set(u8::from(problem.is_none()));
             report(problem);
             self.last_read = read;

@@ -23,11 +23,11 @@ pub fn render(sources: &Sources, send: &mut dyn FnMut(String)) {
     let (snapshot, settings, none) = (controller.snapshot(), controller.settings(None), &Labels::default());
     let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { std::env::consts::ARCH }.replace("aarch", "arm");
     out.set(BUILD, &Labels::of([("version", env!("CARGO_PKG_VERSION")), ("goarch", &arch)]), 1.0);
-    out.set(SYNCED, none, u8::from(controller.is_synced()).into());
+    out.set(SYNCED, none, controller.is_synced().into());
     out.set(UNSYNCED_TIME, none, controller.unsynced_for().as_secs_f64());
     // A shadow has no part in the election, and must not look like a cluster without a leader.
     if !controller.is_shadow() {
-        out.set(LEADER, none, u8::from(controller.is_leading()).into());
+        out.set(LEADER, none, controller.is_leading().into());
         out.set(SHARDS, none, controller.shards().len() as f64);
     }
     for kind in controller.own_actors() {
@@ -80,7 +80,7 @@ fn pool(out: &mut Exposition<'_>, sources: &Sources, snapshot: &Snapshot, entry:
     let with = |key, value: &str| labels.clone().and(key, value);
     for condition in entry.object.status.conditions.iter() {
         let holds = condition.status == ConditionStatus::True;
-        out.set(POOL_CONDITION, &with("type", &condition.kind), u8::from(holds).into());
+        out.set(POOL_CONDITION, &with("type", &condition.kind), holds.into());
     }
     let mut fleets = BTreeMap::<_, (u32, Price)>::new();
     for claim in snapshot.claims_of(name).filter(|claim| claim.provider_id().is_some()) {

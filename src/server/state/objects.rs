@@ -13,14 +13,14 @@ use crate::server::exposition::{Exposition, Labels};
 
 const MIB: f64 = 1_048_576.0;
 
-fn yes_or_no(holds: bool) -> &'static str {
+fn true_or_false(holds: bool) -> &'static str {
     if holds { "true" } else { "false" }
 }
 
 pub fn nodes(out: &mut Exposition<'_>, snapshot: &Snapshot) {
     let labelled = Vec::from_iter(snapshot.nodes().values().map(|node| {
-        let own =
-            Labels::of([("node_name", node.name.as_str()), ("managed", yes_or_no(snapshot.claim_of(node).is_some()))]);
+        let managed = true_or_false(snapshot.claim_of(node).is_some());
+        let own = Labels::of([("node_name", node.name.as_str()), ("managed", managed)]);
         let shown =
             node.labels.iter().filter(|(key, _)| names::is_offering_label(key) || key.as_str() == names::NODE_POOL);
         let name = |key: &str| key.rsplit('/').next().unwrap_or_default().replace('-', "_");
@@ -57,10 +57,10 @@ pub fn pods(out: &mut Exposition<'_>, snapshot: &Snapshot) {
             ("namespace", &pod.id.namespace),
             ("owner", owner.as_deref().unwrap_or_default()),
             ("node", pod.node.as_deref().unwrap_or_default()),
-            ("scheduled", yes_or_no(pod.node.is_some())),
+            ("scheduled", true_or_false(pod.node.is_some())),
             ("phase", if pod.has_started { "Running" } else { "Pending" }),
-            ("ready", yes_or_no(pod.is_ready)),
-            ("managed", yes_or_no(!label(names::NODE_POOL).is_empty())),
+            ("ready", true_or_false(pod.is_ready)),
+            ("managed", true_or_false(!label(names::NODE_POOL).is_empty())),
             ("nodepool", label(names::NODE_POOL)),
             ("zone", label(names::ZONE)),
             ("arch", label(names::ARCH)),
@@ -92,6 +92,6 @@ pub fn offerings(out: &mut Exposition<'_>, controller: &Observer, snapshot: &Sna
     for ((kind, terms, zone), (price, is_available)) in all {
         let labels = &Labels::of([("instance_type", kind.as_str()), ("capacity_type", terms.name()), ("zone", &zone)]);
         out.set(OFFERING_PRICE, labels, price.dollars());
-        out.set(OFFERING_AVAILABLE, labels, u8::from(is_available).into());
+        out.set(OFFERING_AVAILABLE, labels, is_available.into());
     }
 }

@@ -27,7 +27,7 @@ pub fn routes(address: SocketAddr) -> Router<Arc<Sources>> {
         .layer(middleware::from_fn_with_state(address.ip().is_loopback(), guard))
 }
 
-/// Any web page can point a name of its own at loopback, and would then be allowed to read what is served there.
+/// Against DNS rebinding: a web page could point a name of its own at loopback, and then read what is served there.
 async fn guard(State(is_private): State<bool>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let is_local = host.is_some_and(|host| {
