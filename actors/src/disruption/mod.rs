@@ -93,8 +93,8 @@ impl Behavior for Disruption {
             return;
         }
         let (input, orders_given) = (self.gather_input(), self.orders_given);
-        let (snapshot, abandoned) = (handles.planned.snapshot(), self.abandoned.clone());
-        let sweep = move || (input().sweep(), without_claims(abandoned, &snapshot));
+        let (snapshot, abandoned) = (handles.planned.deferred_snapshot(), self.abandoned.clone());
+        let sweep = move || (input().sweep(), without_claims(abandoned, &snapshot()));
         ctx.perform(handles.compute.run(sweep), move |actor, (sweep, ended), ctx| {
             let is_owed = actor.sweeps.end();
             actor.abandoned.retain(|id| !ended.contains(id));
@@ -152,7 +152,7 @@ impl Disruption {
         ctx.wake_at(next_deadline.at);
         let mut is_done = true;
         for (claim, cause) in due {
-            if self.order(claim, cause, Seen { promises: began, pods: began }, None, ctx) {
+            if self.order(claim, cause, Seen { nominations: began, pods: began }, None, ctx) {
                 telemetry::count(meters::DECISIONS, "delete", cause, 1);
             } else {
                 is_done = false;
@@ -173,23 +173,24 @@ impl Disruption {
 
     /// Takes the state as it is now. Making the input of it walks every claim, so that is left to the computation.
     fn gather_input(&mut self) -> impl FnOnce() -> DisruptionInput + Send + use<> {
-        let (handles, mut snapshot) = (&self.handles, self.handles.planned.snapshot());
+        let (handles, known) = (&self.handles, self.handles.view.snapshot());
         self.ordered.retain(|name, old| {
-            let present = snapshot.claims().get(name);
+            let present = known.claims().get(name);
             present.is_some_and(|new| old.as_ref().is_none_or(|old| !is_newer(&new.object, &old.object)))
         });
         let (planning, placements, leading_since) =
             (handles.planning.clone(), handles.placements.get(), handles.leading_since);
         let (impaired, ordered) = (handles.impaired.get(), self.ordered.keys().cloned().collect());
-        let abandoned = self.abandoned.clone();
+        let (snapshot, abandoned) = (handles.planned.deferred_snapshot(), self.abandoned.clone());
         move || {
+            let mut snapshot = snapshot();
             release(&abandoned, &mut snapshot);
             for (pod, placement) in &placements.virtual_pods {
                 if let VirtualPlacement::Claim(claim) = placement {
                     snapshot.place_virtual_pod(pod, claim);
                 }
             }
-            // Promises die with the leader, so under a new one every node is spared until they have been made again.
+            // Nominations die with the leader, so under a new one every node is spared until they have been made again.
             let nominated_at =
                 |claim: &Claim| placements.nominated_at.get(&claim.name).copied().max(Some(leading_since));
             DisruptionInput { impaired, ordered, ..planning.disruption_input(snapshot, nominated_at) }

@@ -32,7 +32,7 @@ impl Disruption {
             return self.start_moves(searched, ctx);
         }
         // Pods may have taken the moves' room while the search ran, and empty nodes their budgets.
-        let seen = Seen { promises: searched.surveyed_at, pods: self.handles.clock.now() };
+        let seen = Seen { nominations: searched.surveyed_at, pods: self.handles.clock.now() };
         let (input, present, orders_given) = (self.gather_input(), self.handles.view.snapshot(), self.orders_given);
         let check = move || {
             searched.findings.moves.retain(|found| found.still_holds(&searched.input, &searched.group, &present));

@@ -20,12 +20,12 @@ pub const WRITE_RETRY: Duration = Duration::from_secs(5);
 /// When a decision last saw each of the things that it rests on.
 #[derive(Clone, Copy)]
 pub struct Seen {
-    pub promises: Timestamp,
+    pub nominations: Timestamp,
     pub pods: Timestamp,
 }
 
 impl Disruption {
-    /// Gives the order, unless the claim has been promised a pod that the decision cannot have known of. Returns whether
+    /// Gives the order, unless a pod has been nominated to the claim that the decision cannot have known of. Returns whether
     /// it did. `of_move` is the trace of the move that the order is part of.
     pub(super) fn order(
         &mut self,
@@ -35,7 +35,11 @@ impl Disruption {
         of_move: Option<&str>,
         ctx: &mut Ctx<'_, Self>,
     ) -> bool {
-        if self.handles.placements.read(|all| all.nominated_at.get(&claim.name).is_some_and(|at| seen.promises < *at)) {
+        if self
+            .handles
+            .placements
+            .read(|all| all.nominated_at.get(&claim.name).is_some_and(|at| seen.nominations < *at))
+        {
             return false;
         }
         let message = match cause {

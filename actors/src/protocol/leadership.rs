@@ -58,12 +58,10 @@ impl Leadership {
         Some(self.term()?.since)
     }
 
-    /// The snapshot with the claims that this replica has planned, if it leads.
-    pub fn with_planned(&self, snapshot: Snapshot) -> Snapshot {
-        match self.term() {
-            Some(term) => term.ledger.added_to(snapshot)(),
-            None => snapshot,
-        }
+    /// Adds the claims that this replica has planned by now, if it leads. A computation should call the result.
+    pub fn with_planned(&self, snapshot: Snapshot) -> impl FnOnce() -> Snapshot + Send + use<> {
+        let merged = self.term().map(|term| term.ledger.added_to(snapshot.clone()));
+        move || merged.map_or(snapshot, |merge| merge())
     }
 }
 
@@ -79,13 +77,8 @@ pub struct PlannedView {
 }
 
 impl PlannedView {
-    /// With the planned claims and the virtual pods.
-    pub fn snapshot(&self) -> Snapshot {
-        self.deferred_snapshot()()
-    }
-
-    /// Captures the present, and leaves adding the planned claims to the computation that calls the result. Only on
-    /// the actors' thread is a claim sure to be in the ledger or in the index's snapshot.
+    /// Captures the present, with the virtual pods, and leaves adding the planned claims to the computation that calls
+    /// the result. Only on the actors' thread is a claim sure to be in the ledger or in the index's snapshot.
     pub fn deferred_snapshot(&self) -> impl FnOnce() -> Snapshot + Send + use<> {
         let mut snapshot = self.view.snapshot();
         snapshot.virtual_pods = self.virtual_pods.get();

@@ -94,7 +94,7 @@ section!(actor ClaimSettings {
     initialization_timeout: Duration as period = minutes(30);
     /// For how long after joining a node may stay cordoned, so that its daemons and its own pods come first. 0s turns that off.
     longest_hold: Duration as span = seconds(90);
-    /// How long a lapsed node keeps the pods promised to it.
+    /// How long a lapsed node keeps the pods nominated to it.
     not_ready_grace: Duration as span = NodeTimeouts::default().grace;
     /// Until this age, a lapsed node also counts as room for new pods.
     young_for: Duration as span = NodeTimeouts::default().young_for;
@@ -139,7 +139,7 @@ section!(SearchSettings {
 });
 
 section!(actor DisruptionSettings {
-    /// A node stays this long after it was initialized or promised a pod. Keep it above `provisioner.retryInterval`.
+    /// A node stays this long after it was initialized or a pod was nominated to it. Keep it above `provisioner.retryInterval`.
     nomination_window: Duration as span = seconds(20);
     /// The share of the removed nodes' price that a move must save.
     min_savings: f64 as share = 0.05;

@@ -99,6 +99,14 @@ async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
     Ok((market, fetched.is_ok()))
 }
 
+fn until_next_fetch(has_prices: bool, refresh_interval: Duration, retry: &mut Backoff) -> Duration {
+    if !has_prices {
+        return retry.next_delay(PRICES_RETRY);
+    }
+    retry.reset();
+    refresh_interval
+}
+
 pub(crate) struct Handles {
     pub aws: Aws,
     pub clock: Clock,
@@ -133,11 +141,8 @@ impl Behavior for MarketActor {
                 handles.market.update(|latest| *latest = Some(Arc::new(market)));
                 handles.changes.announce(Change::Market);
                 actor.retry.reset();
-                ctx.wake_in(if has_prices {
-                    handles.settings.get().market.refresh_interval
-                } else {
-                    actor.price_retry.next_delay(PRICES_RETRY)
-                });
+                let refresh_interval = handles.settings.get().market.refresh_interval;
+                ctx.wake_in(until_next_fetch(has_prices, refresh_interval, &mut actor.price_retry));
             }
             Err(error) => {
                 tracing::error!(%error, "cannot list instance types");
@@ -161,6 +166,14 @@ mod tests {
 
     fn offering(instance_type: &str, zone: &str) -> TypeInZone {
         TypeInZone { instance_type: instance_type.to_owned(), zone: zone.to_owned() }
+    }
+
+    #[test]
+    fn a_second_outage_of_prices_is_retried_as_soon_as_the_first() {
+        let mut retry = Backoff::default();
+        let fetches = [false, false, true, false];
+        let waits = fetches.map(|has_prices| until_next_fetch(has_prices, Duration::from_secs(999), &mut retry));
+        assert_eq!(waits.map(|wait| wait.as_secs()), [30, 60, 999, 30]);
     }
 
     #[test]

@@ -66,7 +66,7 @@ impl Search<'_> {
                 continue;
             }
             if !context.closed.contains(claim) {
-                context.promises.insert(pod.id.clone(), claim.clone());
+                context.nominations.insert(pod.id.clone(), claim.clone());
                 pods.push(pod.clone());
             } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
                 pods.push(pod.clone());

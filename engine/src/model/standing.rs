@@ -13,7 +13,7 @@ use crate::duration;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NodeTimeouts {
     pub grace: Duration,
-    /// Until this age, a lapsed node also counts as room for pods that were not promised to it.
+    /// Until this age, a lapsed node also counts as room for pods that were not nominated to it.
     pub young_for: Duration,
     /// The time from a node's registration until it must be initialized.
     pub initialization: Duration,

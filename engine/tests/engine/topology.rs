@@ -289,10 +289,10 @@ fn a_pod_that_a_running_node_would_take_now_gets_no_second_promise() {
     let cluster = three_zones().node("roomy", "8", zoned("a")).node("tiny", "10m", zoned("b"));
     let Cluster(snapshot) = cluster.pods("lead", 2, pinned("a", json!({}))).pods("watch", 1, small(watching));
     let pods = Vec::from_iter(snapshot.pending().values().cloned());
-    let promises = pods.iter().map(|pod| (pod.id.clone(), "taken".into())).collect();
+    let nominations = pods.iter().map(|pod| (pod.id.clone(), "taken".into())).collect();
     let homeless = |placement_context| Batch::new(&snapshot, &pods, &placement_context).classes.len();
     assert_eq!(homeless(PlacementContext::default()), 1);
-    assert_eq!(homeless(PlacementContext { promises, ..PlacementContext::default() }), 0);
+    assert_eq!(homeless(PlacementContext { nominations, ..PlacementContext::default() }), 0);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn unbound(answer: &mut Answer, world: &World, catalog: &Catalog, pod: &Arc<Pod>
         return format!("gets no node, as {}", why_left_alone(pod, object));
     }
     let age = pod.created.map(|created| format!(" (created {})", relative(created))).unwrap_or_default();
-    if let Some(claim) = promised_claim(answer, world) {
+    if let Some(claim) = nominated_claim(answer, world) {
         return format!("{}{age}", waits_for(answer, world, claim));
     }
     let Some(pools) = world.pools(catalog) else { return format!("is pending{age}") };
@@ -86,7 +86,7 @@ fn why_left_alone(pod: &Pod, object: &Value) -> String {
 }
 
 /// The claim that the controller last named to the pod, unless that has failed or the pod was refused since.
-fn promised_claim<'a>(answer: &Answer, world: &'a World) -> Option<&'a Arc<Claim>> {
+fn nominated_claim<'a>(answer: &Answer, world: &'a World) -> Option<&'a Arc<Claim>> {
     let last = answer.events.last().filter(|event| event.reason == "Nominated")?;
     world.snapshot.claims().get(&Symbol::from(last.related.as_deref()?)).filter(|claim| !claim.is_retiring())
 }

@@ -383,7 +383,7 @@ impl Task {
     }
 }
 
-/// Gives a node that has just joined what its claim promises, and opens it to pods unless it `holds`.
+/// Gives a node that has just joined what its claim specifies, and opens it to pods unless it `holds`.
 fn stamp(claim: &Claim, holds: bool, node: &mut Node) {
     if holds {
         hold::hold(node);

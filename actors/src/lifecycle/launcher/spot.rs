@@ -29,9 +29,10 @@ pub async fn choose_anew(
     let _turn = turn.lock().await;
     let (name, class) = (claim.name.clone(), class.clone());
     let diversity = handles.settings.of_pool(Some(&pool)).flexibility().spot;
-    let mut others = handles.leadership.with_planned(handles.view.snapshot());
+    let snapshot = handles.leadership.with_planned(handles.view.snapshot());
     let fallbacks = handles.spot_fallbacks.read(Clone::clone);
     let choose = move || {
+        let mut others = snapshot();
         others.set_claim(&name, None);
         let (offerings, candidates) = (&class.offerings, Vec::from_iter(available.ones()));
         let mut mix = class.spot_mix(&others, &pool, &fallbacks);

@@ -256,11 +256,11 @@ impl PendingPods {
     fn batch(&mut self, handles: &Handles, snapshot: Snapshot, pods: Vec<Arc<Pod>>, turn: Turn) -> DueBatch {
         let mut context =
             PlacementContext { awaits_stopping_pods: true, ..handles.planning.placement_context(&snapshot) };
-        context.promises.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
+        context.nominations.extend(pods.iter().filter_map(|pod| match &self.waiting.active.get(&pod.id)?.status {
             Status::Nominated(claim) => Some((pod.id.clone(), claim.clone())),
             _ => None,
         }));
-        let is_homeless = |pod: &&Arc<Pod>| turn.is_for(pod) && !context.promises.contains_key(&pod.id);
+        let is_homeless = |pod: &&Arc<Pod>| turn.is_for(pod) && !context.nominations.contains_key(&pod.id);
         let homeless = Vec::from_iter(pods.iter().filter(is_homeless));
         let span = telemetry::batch_span(handles, &snapshot, &homeless, &mut self.launch_failures);
         DueBatch { policy: handles.planning.policy(&snapshot), snapshot, pods, context, turn, span }

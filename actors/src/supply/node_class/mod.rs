@@ -153,7 +153,7 @@ fn claims_of(
 ) -> impl Future<Output = Vec<Arc<Claim>>> + use<> {
     let (snapshot, class) = (handles.leadership.with_planned(handles.view.snapshot()), class.name().to_owned());
     handles.compute.run(move || {
-        snapshot.claims().values().filter(|claim| claim.class_name() == class && is_wanted(claim)).cloned().collect()
+        snapshot().claims().values().filter(|claim| claim.class_name() == class && is_wanted(claim)).cloned().collect()
     })
 }
 

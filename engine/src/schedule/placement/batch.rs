@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use index_vec::IndexVec;
 use internment::ArcIntern;
 
-use super::cluster_state::{ClusterState, Placed, Promises};
+use super::cluster_state::{ClusterState, Nominations, Placed};
 use super::host_loader::{self, HostLoader, PlacementContext};
 use super::pending_class::{ClassPreference, PendingClass};
 use crate::extensions::Extensions;
@@ -36,17 +36,17 @@ type AlikePods = (Vec<Arc<Pod>>, VolumeNeeds);
 impl Batch {
     /// A pod that is bound is taken to be leaving its node.
     pub fn new(snapshot: &Snapshot, pods: &[Arc<Pod>], context: &PlacementContext) -> Self {
-        Self::unplaced(snapshot, pods, context).filled(&context.promises)
+        Self::unplaced(snapshot, pods, context).filled(&context.nominations)
     }
 
-    pub(crate) fn filled(mut self, promises: &Promises) -> Self {
+    pub(crate) fn filled(mut self, nominations: &Nominations) -> Self {
         let Self { classes, cluster, .. } = &mut self;
-        let bound = (!promises.is_empty() && classes.iter().any(PendingClass::watches_others))
+        let bound = (!nominations.is_empty() && classes.iter().any(PendingClass::watches_others))
             .then(|| cluster.topology.clone());
-        cluster.keep_promises(classes, promises);
+        cluster.keep_nominations(classes, nominations);
         cluster.fill_keeping_partners(classes);
         if let Some(bound) = bound {
-            cluster.await_scheduler(classes, promises, bound);
+            cluster.await_scheduler(classes, nominations, bound);
         }
         classes.retain(|class| !class.pods.is_empty());
         self

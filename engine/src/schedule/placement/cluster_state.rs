@@ -17,8 +17,8 @@ use crate::schedule::topology::{
     Check, HostCounters, HostProfile, TopologyCounts, TopologyFilter, TopologyGroups, TopologyMembership,
 };
 
-/// By pod, the claim that it was promised in an earlier batch.
-pub(crate) type Promises = BTreeMap<NamespacedName, Symbol>;
+/// By pod, the claim that it was nominated to in an earlier batch.
+pub(crate) type Nominations = BTreeMap<NamespacedName, Symbol>;
 type HostsByClaim = BTreeMap<Symbol, HostId>;
 type ClassesByKey = BTreeMap<ClassKey, Vec<ClassId>>;
 /// How many of the pods that it was bought for each host has been given, by class.
@@ -51,7 +51,7 @@ pub(crate) struct HostInfo {
     /// Its allocatable resources.
     pub size: Resources,
     pub claim: Option<Arc<Claim>>,
-    /// Whether it takes pods that were not promised to it.
+    /// Whether it takes pods that were not nominated to it.
     pub is_open: bool,
     /// It is on its way to replace nodes.
     pub is_replacement: bool,
@@ -221,22 +221,22 @@ impl ClusterState {
         self.topology.record(&class.membership, &host.info.profile, count);
     }
 
-    /// Gives each claim the pods that it was promised, and then as many as it was bought for, since
+    /// Gives each claim the pods that were nominated to it, and then as many as it was bought for, since
     /// first fit would not find the same tight packing again after a restart.
     ///
     /// Spread and affinity held for those purchases as a whole, and need not for them one at a time. So they are judged
     /// only on nodes that run, where kube-scheduler has had its say.
-    pub fn keep_promises(&mut self, classes: &mut PendingClasses, promises: &Promises) {
+    pub fn keep_nominations(&mut self, classes: &mut PendingClasses, nominations: &Nominations) {
         for is_expected in [true, false] {
             let may_be_due =
-                |info: &HostInfo| info.is_expected == is_expected && !(promises.is_empty() && info.owed.is_empty());
+                |info: &HostInfo| info.is_expected == is_expected && !(nominations.is_empty() && info.owed.is_empty());
             let hosts = self.hosts.iter_enumerated().filter(|(_, host)| may_be_due(&host.info));
             let by_claim = hosts.filter_map(|(at, host)| Some((host.info.host.claim.clone()?, at))).collect();
-            self.keep_promises_of(by_claim, classes, promises);
+            self.keep_nominations_of(by_claim, classes, nominations);
         }
     }
 
-    fn keep_promises_of(&mut self, by_claim: HostsByClaim, classes: &mut PendingClasses, promises: &Promises) {
+    fn keep_nominations_of(&mut self, by_claim: HostsByClaim, classes: &mut PendingClasses, nominations: &Nominations) {
         if by_claim.is_empty() {
             return;
         }
@@ -249,11 +249,11 @@ impl ClusterState {
         };
         let (with_followers, others): (BTreeMap<_, _>, _) =
             by_claim.clone().into_iter().partition(|(_, host)| self.hosts[*host].info.owed.keys().any(is_follower));
-        self.take_promised(&with_followers, classes, promises, &mut kept);
+        self.take_nominated(&with_followers, classes, nominations, &mut kept);
         for &host in with_followers.values() {
             self.take_partners(host, classes, &by_key, &mut kept);
         }
-        self.take_promised(&others, classes, promises, &mut kept);
+        self.take_nominated(&others, classes, nominations, &mut kept);
         for host in by_claim.into_values() {
             let info = self.hosts[host].info.clone();
             if !info.is_open {
@@ -268,19 +268,19 @@ impl ClusterState {
         }
     }
 
-    fn take_promised(
+    fn take_nominated(
         &mut self,
         hosts: &HostsByClaim,
         classes: &mut PendingClasses,
-        promises: &Promises,
+        nominations: &Nominations,
         kept: &mut Kept,
     ) {
-        if hosts.is_empty() || promises.is_empty() {
+        if hosts.is_empty() || nominations.is_empty() {
             return;
         }
         for class in classes.iter_mut() {
             for _ in 0..class.pods.len() {
-                match class.pods.front().and_then(|pod| hosts.get(promises.get(&pod.id)?)) {
+                match class.pods.front().and_then(|pod| hosts.get(nominations.get(&pod.id)?)) {
                     Some(&host) if self.take_as_bought(host, class, 1) > 0 => {
                         *kept.entry((host, class.shape.key)).or_default() += 1;
                     }
@@ -363,13 +363,18 @@ impl ClusterState {
         }
     }
 
-    /// Finds running nodes for the pods whose promise only other unbound pods stand against. kube-scheduler may well take
+    /// Finds running nodes for the pods whose nomination only other unbound pods stand against. kube-scheduler may well take
     /// them first, so they get no second node until it has not. `bound` has the counts without the unbound pods.
-    pub fn await_scheduler(&mut self, classes: &mut PendingClasses, promises: &Promises, mut bound: TopologyCounts) {
+    pub fn await_scheduler(
+        &mut self,
+        classes: &mut PendingClasses,
+        nominations: &Nominations,
+        mut bound: TopologyCounts,
+    ) {
         for class in classes.iter_mut().filter(|class| class.watches_others()) {
             for _ in 0..class.pods.len() {
-                let was_promised =
-                    class.pods.front().is_some_and(|pod| pod.node.is_none() && promises.contains_key(&pod.id));
+                let was_planned =
+                    class.pods.front().is_some_and(|pod| pod.node.is_none() && nominations.contains_key(&pod.id));
                 let (now, later) = (bound.filter_for(&class.membership), self.topology.filter_for(&class.membership));
                 let takes_it = |host: &HostState| {
                     let HostInfo { profile, is_open, is_expected, .. } = &*host.info;
@@ -377,7 +382,7 @@ impl ClusterState {
                         && host.passes(&now)
                         && later.repulsion(profile).is_none()
                 };
-                let found = if was_promised { self.hosts.position(takes_it) } else { None };
+                let found = if was_planned { self.hosts.position(takes_it) } else { None };
                 let Some(at) = found else {
                     class.pods.rotate_left(1);
                     continue;

@@ -78,7 +78,7 @@ impl<'a> HostIndex<'a> {
 
     /// As [`Batch::new`].
     pub fn batch(&self, pods: &[Arc<Pod>], context: &PlacementContext) -> Batch {
-        self.unplaced(pods, context, &[]).filled(&context.promises)
+        self.unplaced(pods, context, &[]).filled(&context.nominations)
     }
 
     /// As [`Batch::simulate_kube_scheduler`], with some claims that the snapshot lacks.

@@ -38,8 +38,8 @@ pub struct PlacementContext {
     pub extensions: Extensions,
     /// By pool.
     pub node_timeouts: BTreeMap<Symbol, NodeTimeouts>,
-    /// The claim that each pod was promised in an earlier batch.
-    pub promises: BTreeMap<NamespacedName, Symbol>,
+    /// The claim that each pod was nominated to in an earlier batch.
+    pub nominations: BTreeMap<NamespacedName, Symbol>,
     /// Claims that are to take no pods.
     pub closed: BTreeSet<Symbol>,
     /// Claims that are taken to be gone. Their domains stay, so that no spread collapses to save money.
@@ -88,10 +88,10 @@ fn empty_host<'a>(
         return node.map(|node| as_reported(node, Some(claim), false));
     }
     let timeouts = claim.pool.as_ref().and_then(|pool| context.node_timeouts.get(pool)).copied().unwrap_or_default();
-    let promised = |is_open| Some(as_promised(claim, node, context.offerings.of(claim), keys, is_open));
+    let planned = |is_open| Some(as_planned(claim, node, context.offerings.of(claim), keys, is_open));
     match claim.standing(node, &timeouts, context.now) {
-        Standing::Booting => promised(true),
-        Standing::Excused { is_young, .. } => promised(is_young),
+        Standing::Booting => planned(true),
+        Standing::Excused { is_young, .. } => planned(is_young),
         // Devices that no pod has asked for yet hold up no initialization, and may still be on their way.
         // A node that counts as running without being initialized is overdue, however young it is.
         Standing::Running
@@ -99,7 +99,7 @@ fn empty_host<'a>(
                 && node.is_some_and(|node| claim.lacks_devices(node))
                 && claim.is_young(&timeouts, context.now) =>
         {
-            promised(true)
+            planned(true)
         }
         standing => node.map(|node| as_reported(node, Some(claim), standing == Standing::Running)),
     }
@@ -112,7 +112,7 @@ fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) 
     EmptyHost { node: Some(node), info, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
 }
 
-fn as_promised<'a>(
+fn as_planned<'a>(
     claim: &Arc<Claim>,
     node: Option<&'a Node>,
     offerings: Option<&Arc<Offerings>>,

@@ -23,7 +23,7 @@ fn emptiness(host: &HostState, requests: &Resources) -> i64 {
 
 impl Batch {
     /// Gives each pod the emptiest host that suits it, in the order of a drain, and returns those that find none.
-    /// kube-scheduler knows no virtual pods, so they get what room is left, their promised claims' first.
+    /// kube-scheduler knows no virtual pods, so they get what room is left, first on the claims that they were nominated to.
     pub fn simulate_kube_scheduler(
         snapshot: &Snapshot,
         pods: &[Arc<Pod>],
@@ -46,7 +46,7 @@ impl Batch {
         place_in_turns(&mut cluster, &mut classes, &mut rankings);
         let mut rest = Self { classes: virtual_pods.into(), cluster, refused };
         if !rest.classes.is_empty() {
-            rest = rest.filled(&context.promises);
+            rest = rest.filled(&context.nominations);
         }
         let unplaced = classes.into_iter().chain(rest.classes).flat_map(|class| class.pods);
         unplaced.chain(rest.refused.into_iter().map(|(pod, _)| pod)).collect()
