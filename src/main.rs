@@ -8,7 +8,6 @@ mod server;
 mod telemetry;
 
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -54,10 +53,6 @@ enum Command {
 enum CatalogCommand {
     /// Print a region's types, zones and prices, for `plan --catalog`
     Export(commands::catalog::Args),
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn main() -> ExitCode {

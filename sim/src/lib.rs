@@ -15,8 +15,4 @@ pub mod promises;
 pub mod sandbox;
 pub mod scenario;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use fleetwright_actors::runtime::lock;

@@ -17,6 +17,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use fleetwright_actors::controller::observer::Observer;
+use fleetwright_actors::runtime::lock;
 use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use metrics_exporter_prometheus::PrometheusHandle;
@@ -25,7 +26,6 @@ use tokio::sync::Semaphore;
 
 pub use self::listeners::{Addresses, Listeners};
 use crate::adapters::kubernetes::Watches;
-use crate::lock;
 
 /// How long an answer is kept in memory for a scraper that reads slowly.
 const LONGEST_SCRAPE: Duration = Duration::from_secs(60);

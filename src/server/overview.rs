@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fleetwright_actors::controller::observer::{Observer, ReplicaNote};
 use fleetwright_actors::protocol::digest::ActorKind;
 use fleetwright_actors::protocol::provisioner::{AuctionNote, WaitingPods};
+use fleetwright_actors::runtime::lock;
 use fleetwright_engine::api::{ConditionStatus, Conditions, NodeClaimStatus, NodePoolStatus};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, Node, PoolEntry, Snapshot};
@@ -17,7 +18,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Sources;
-use crate::lock;
 
 const PAGE_SIZE: usize = 50;
 const LONGEST_LIST: usize = 50;
@@ -229,7 +229,7 @@ impl Drain {
         Some(Self {
             node: node.name.clone(),
             cause: claim.end_cause(now).name().to_owned(),
-            since: claim.object.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            since: claim.deleted_at(),
             pods_left: snapshot.pods_on(&node.name).filter(|pod| pod.occupies()).count(),
             blocker: blocker.map(|found| found.message.clone()),
         })

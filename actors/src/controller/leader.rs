@@ -58,8 +58,7 @@ impl Leader {
         shared.start(&term.provisioner, lease_guard, provisioner::Provisioner::new, handles);
 
         let handles = handles!(shared => disruption::Handles {
-            kube, clock, settings, view, cluster_info, planning, offerings, reporter, retirements, compute, events,
-            random, tracer;
+            kube, clock, settings, view, cluster_info, planning, reporter, retirements, compute, events, random, tracer;
             planned: planned.clone(), placements: placed.clone(), pools, changes: changes.clone(),
             impaired: impaired.subscribe(), leading_since: term.since, status,
         });
@@ -95,7 +94,7 @@ impl Leader {
         });
         shared.start(&Mailbox::of::<garbage::Collector>(0), lease_guard, garbage::Collector::new, handles);
 
-        let handles = handles!(shared => interruptions::Handles { aws, clock, view, cluster_info; responder });
+        let handles = handles!(shared => interruptions::Handles { cluster_info; responder });
         shared.start(&Mailbox::of::<Interruptions>(0), lease_guard, Interruptions::new, handles);
 
         Self { term, ledger, usher, buffers, tagger, planned }
@@ -109,8 +108,7 @@ impl Leader {
         }
         let mailbox = Mailbox::of::<pool::PoolActor>(capacity);
         let handles = handles!(shared => pool::Handles {
-            kube, clock, settings, view, planning, offerings, overlays, spot_fallbacks, ownership, reporter, compute,
-            events, random, tracer;
+            kube, clock, settings, view, planning, spot_fallbacks, ownership, reporter, compute, events, random, tracer;
             planned: self.planned.clone(), disruption_status: term.disruption_status.clone(),
             provisioner: term.provisioner.clone(), changes: changes.clone(), mailbox: mailbox.clone(),
             ledger: self.ledger.of_pool(name),

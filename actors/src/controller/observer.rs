@@ -124,13 +124,13 @@ impl Observer {
 
     /// A class's offerings as a pool has them, and what is unavailable.
     pub fn offerings(&self, class: &str, pool: Option<&Symbol>) -> Option<(Arc<Offerings>, Vec<Exclusion>)> {
-        let own = self.0.offerings.of_pool(class, pool)?;
+        let own = self.0.planning.offerings.of_pool(class, pool)?;
         Some((own.offerings.clone(), own.exclusions.clone()))
     }
 
     /// Today's price of its instance, or else that at its launch.
     pub fn price_of(&self, claim: &Claim) -> Option<Price> {
-        self.0.offerings.price_of(claim)
+        self.0.planning.offerings.price_of(claim)
     }
 
     /// By Karpenter's name for the reason, how many nodes could be retired by choice, the budgets aside.

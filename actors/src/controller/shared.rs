@@ -18,8 +18,8 @@ use crate::lifecycle::instances::Instances;
 use crate::lifecycle::launcher::{Launcher, LauncherMessage};
 use crate::ports::{Clock, Tracer};
 use crate::protocol::{
-    ClassDetailsView, ClusterView, IndexMessage, InstancesClient, InstancesMessage, Leadership, OfferingsView,
-    Ownership, Planning, ReplicaReadiness, Reporter, Retirements, SettingsView, ShiftedZones, Shortage, SpotFallbacks,
+    ClassDetailsView, ClusterView, IndexMessage, InstancesClient, InstancesMessage, Leadership, Ownership, Planning,
+    ReplicaReadiness, Reporter, Retirements, SettingsView, ShiftedZones, Shortage, SpotFallbacks,
 };
 use crate::runtime::{Behavior, Directory, LeaseGuard, Mailbox, Subscriber, Supervisor};
 use crate::settings::Settings;
@@ -88,7 +88,6 @@ pub struct Shared {
     pub overlays: Subscriber<Option<Arc<Overlays>>>,
     pub shifted_zones: Subscriber<ShiftedZones>,
     pub class_details: ClassDetailsView,
-    pub offerings: OfferingsView,
     pub spot_fallbacks: Subscriber<SpotFallbacks>,
     pub ownership: Subscriber<Ownership>,
     pub leadership: Leadership,

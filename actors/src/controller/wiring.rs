@@ -110,7 +110,6 @@ impl Controller {
             overlays: overlays.subscribe(),
             shifted_zones: shifted_zones.subscribe(),
             class_details: ClassDetailsView(class_details.subscribe()),
-            offerings: planning.offerings.clone(),
             spot_fallbacks: spot_fallbacks.subscribe(),
             ownership: ownership.subscribe(),
             leadership: Leadership(term.subscribe()),
@@ -190,11 +189,8 @@ impl Controller {
             Role::Replica(election) => member = Some(actors.start_leases(election, ownership)),
             Role::Alone => actors.route(Change::Elected(always.clone())),
             Role::Shadow(reports) => {
-                let judge = handles!(shared => shadow::Judge { clock, settings, offerings, class_details, planning });
-                let handles = handles!(shared => shadow::Handles {
-                    clock, settings, view, compute, market, offerings;
-                    judge, reports,
-                });
+                let judge = handles!(shared => shadow::Judge { class_details, planning });
+                let handles = handles!(shared => shadow::Handles { view, compute, market; judge, reports });
                 shared.start(&mail.shadow, always, shadow::Shadow::new, handles);
             }
         }
@@ -238,7 +234,7 @@ impl Actors {
         }
         let Some(lease_guard) = shared.ownership.read(|own| own.lease_guard_for(name)) else { return };
         let handles = handles!(shared => claim::Handles {
-            kube, aws, clock, settings, view, cluster_info, market, offerings, planning, leadership, ownership,
+            kube, aws, clock, settings, view, cluster_info, market, planning, leadership, ownership,
             instances, reporter, retirements, compute, events, tracer;
             launcher: shared.mail.launcher.clone(), room_search: self.room_search.clone(),
             evicting: self.evicting.publisher_of(name), all_evicting: self.evicting.subscribe(),

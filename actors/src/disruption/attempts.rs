@@ -52,7 +52,8 @@ impl Attempt {
         if self.old.iter().any(|claim| staying(&claim.name).is_none()) {
             return Some(Ending::Success);
         }
-        let has_pods = |name: &Symbol| staying(name).is_some_and(|claim| input.pods_of(claim).next().is_some());
+        let has_pods =
+            |name: &Symbol| staying(name).is_some_and(|claim| input.snapshot.occupants_of(claim).next().is_some());
         Some(self.new.iter().find(|name| !has_pods(name)).cloned().map_or(Ending::Overtaken, Ending::Unused))
     }
 }

@@ -25,8 +25,7 @@ use crate::clients::{Computations, Events, Kube, Random, is_newer};
 use crate::ports::{Clock, Tracer};
 use crate::protocol::provisioner::{Placements, VirtualPlacement};
 use crate::protocol::{
-    Change, Changes, ClusterView, DisruptionStatus, OfferingsView, PlannedView, Planning, Pools, Reporter, Retirements,
-    SettingsView,
+    Change, Changes, ClusterView, DisruptionStatus, PlannedView, Planning, Pools, Reporter, Retirements, SettingsView,
 };
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher, Rounds, Subscriber, Throttle};
 use crate::telemetry::meters;
@@ -38,7 +37,6 @@ pub struct Handles {
     pub view: ClusterView,
     pub planned: PlannedView,
     pub planning: Planning,
-    pub offerings: OfferingsView,
     pub placements: Subscriber<Placements>,
     pub pools: Pools,
     pub reporter: Reporter,
@@ -224,9 +222,8 @@ impl Disruption {
             actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
             actor.handles.status.update(|status| status.eligible = eligible);
             // A search that has ended meanwhile may have made moves that this input lacks.
-            for (retain_reasons, group) in
-                groups.into_iter().filter(|(_, group)| group.pools.is_disjoint(&was_searching))
-            {
+            let unsearched = groups.into_iter().filter(|(_, group)| group.pools.is_disjoint(&was_searching));
+            for (retain_reasons, group) in unsearched {
                 actor.publish(retain_reasons, ctx);
                 actor.search(&input, group, began, ctx);
             }

@@ -1,6 +1,6 @@
 //! Starts the moves that a search has found.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, Move};
@@ -51,16 +51,10 @@ impl Disruption {
     fn start_moves(&mut self, Searched { key, group, mut findings, .. }: Searched, ctx: &mut Ctx<'_, Self>) {
         self.records.entry(key.clone()).or_default().note_search(&self.handles, &group, &findings);
         findings.moves.retain(|found| !is_deletion(found));
-        self.replace(key, group.pools, findings.moves, ctx);
-    }
-
-    fn replace(&mut self, key: Symbol, pools: BTreeSet<Symbol>, replacements: Vec<Move>, ctx: &mut Ctx<'_, Self>) {
-        let handles = self.handles.clone();
+        let (handles, moves, pools) = (self.handles.clone(), findings.moves, group.pools);
         let buy = async move {
-            futures::future::join_all(
-                replacements.iter().map(|found| buy(&handles, found).instrument(telemetry::decided(found))),
-            )
-            .await
+            let purchases = moves.iter().map(|found| buy(&handles, found).instrument(telemetry::decided(found)));
+            futures::future::join_all(purchases).await
         };
         ctx.perform(buy, move |actor, bought, ctx| {
             actor.searching.retain(|pool| !pools.contains(pool));
@@ -71,13 +65,8 @@ impl Disruption {
         });
     }
 
-    fn retire(
-        &mut self,
-        moves: &[Move],
-        Retirable { claims, replaced }: Retirable,
-        seen: Seen,
-        ctx: &mut Ctx<'_, Self>,
-    ) {
+    fn retire(&mut self, moves: &[Move], retirable: Retirable, seen: Seen, ctx: &mut Ctx<'_, Self>) {
+        let Retirable { claims, replaced } = retirable;
         for found in moves.iter().filter(|found| is_deletion(found)) {
             // A move with replacements was decided on when they were bought.
             let is_new = found.old.iter().any(|old| !replaced.contains_key(old.name.as_str()));

@@ -7,7 +7,6 @@ use fleetwright_engine::disruption::Necessity;
 use fleetwright_engine::model::{Cause, Claim};
 use fleetwright_engine::names;
 use jiff::Timestamp;
-use tracing::Span;
 
 use super::{Disruption, Handles};
 use crate::ports::cluster::ClusterError;
@@ -35,11 +34,8 @@ impl Disruption {
         of_move: Option<&str>,
         ctx: &mut Ctx<'_, Self>,
     ) -> bool {
-        if self
-            .handles
-            .placements
-            .read(|all| all.nominated_at.get(&claim.name).is_some_and(|at| seen.nominations < *at))
-        {
+        let nominated_at = self.handles.placements.read(|all| all.nominated_at.get(&claim.name).copied());
+        if nominated_at.is_some_and(|at| seen.nominations < at) {
             return false;
         }
         let message = match cause {
@@ -49,8 +45,7 @@ impl Disruption {
             Cause::Drifted => claim.drift().map_or("it has drifted", |found| &found.message),
             Cause::Expiring => "it is about to expire",
         };
-        let span = self.handles.retirements.span(&claim, cause.name(), of_move);
-        self.write_order(claim.clone(), Order::new(cause.name(), message, seen.pods), span, ctx);
+        self.write_order(claim.clone(), Order::new(cause.name(), message, seen.pods), of_move, ctx);
         true
     }
 
@@ -62,8 +57,7 @@ impl Disruption {
             }
             _ => {}
         }
-        let span = self.handles.retirements.span(&claim, why.order().name(), None);
-        self.write_order(claim, Order::new(why.order().name(), why.message(), self.handles.clock.now()), span, ctx);
+        self.write_order(claim, Order::new(why.order().name(), why.message(), self.handles.clock.now()), None, ctx);
     }
 
     pub(super) fn tell_of_waits(&mut self, held_back: Vec<(Arc<Claim>, String)>) {
@@ -76,7 +70,8 @@ impl Disruption {
         }
     }
 
-    fn write_order(&mut self, mut claim: Arc<Claim>, order: Order, span: Span, ctx: &mut Ctx<'_, Self>) {
+    fn write_order(&mut self, mut claim: Arc<Claim>, order: Order, of_move: Option<&str>, ctx: &mut Ctx<'_, Self>) {
+        let span = self.handles.retirements.span(&claim, order.reason, of_move);
         self.ordered.insert(claim.name.clone(), None);
         self.orders_given += 1;
         let handles = self.handles.clone();

@@ -23,6 +23,7 @@ use crate::telemetry::meters;
 const COOL_DOWN: Duration = Duration::from_secs(5);
 /// How long a node that was bought for a move's pods is waited for.
 const SPILL_BOOTS_WITHIN: Duration = Duration::from_mins(3);
+const VAIN_MOVES: &str = "the last moves left the fleet no cheaper, so there are no more until its pods change";
 
 /// All that a search goes on.
 #[derive(PartialEq)]
@@ -61,15 +62,14 @@ pub struct Record {
 }
 
 fn demand_on(claim: &Claim, snapshot: &Snapshot) -> Resources {
-    let pods = snapshot.node_of(claim).into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-    pods.filter(|pod| pod.occupies()).map(|pod| pod.class.requests).sum()
+    snapshot.occupants_of(claim).map(|pod| pod.class.requests).sum()
 }
 
 impl Record {
     fn basis(&self, handles: &Handles, group: &Group) -> Basis {
         Basis {
             fingerprint: group.fingerprint,
-            offerings: handles.offerings.revision(),
+            offerings: handles.planning.offerings.revision(),
             settings: handles.settings.get(),
             halts: self.halts.len(),
         }
@@ -110,13 +110,8 @@ impl Record {
             Ending::Unused(new) => {
                 let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
                 self.count_in_vain(&input.snapshot, attempt);
-                for claim in &attempt.old {
-                    handles.events.warn(
-                        &claim.object,
-                        "DisruptionFailed",
-                        format!("The replacement {new} went unused: {why}"),
-                    );
-                }
+                let message = format!("The replacement {new} went unused: {why}");
+                attempt.old.iter().for_each(|claim| handles.events.warn(&claim.object, "DisruptionFailed", &message));
                 self.fail(handles, attempt, &format!("the replacement {new} went unused"));
             }
             Ending::Overtaken => {}
@@ -168,15 +163,11 @@ impl Record {
             cautious: self.failures.keys().cloned().collect(),
             failures: self.unlucky.clone(),
             given_up: BTreeSet::from_iter(given_up.map(|(claim, _)| claim.clone())),
-            rest: is_vain.then(|| {
-                "the last moves left the fleet no cheaper, so there are no more until its pods change".to_owned()
-            }),
+            rest: is_vain.then(|| VAIN_MOVES.to_owned()),
             offset: self.offset,
         };
-        (
-            (self.searched != Some(self.basis(handles, group))).then_some(search_limits),
-            self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min(),
-        )
+        let is_due = self.searched != Some(self.basis(handles, group));
+        (is_due.then_some(search_limits), self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min())
     }
 
     pub fn note_search(&mut self, handles: &Handles, group: &Group, findings: &Findings) {

@@ -9,12 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use self::respond::Responder;
-use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::ports::Clock;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, QueueMessage};
-use crate::protocol::ClusterView;
 use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn};
 use crate::settings::Retry;
 use crate::telemetry::meters;
@@ -24,9 +21,6 @@ const EKS_PATIENCE: Duration = Duration::from_secs(5);
 const POLL_TIME: Duration = Duration::from_secs(20);
 
 pub struct Handles {
-    pub aws: Aws,
-    pub clock: Clock,
-    pub view: ClusterView,
     pub cluster_info: ClusterInfo,
     pub responder: Responder,
 }
@@ -52,7 +46,7 @@ impl Behavior for Interruptions {
         let (handles, url) = (self.handles.clone(), self.url.clone());
         let Some(queue) = handles.cluster_info.interruption_queue().map(str::to_owned) else { return ctx.finish() };
         // Before the first sync every notice would seem to be about another cluster, and be deleted.
-        if !handles.view.is_synced() || handles.cluster_info.is_misdirected() {
+        if !handles.responder.view.is_synced() || handles.cluster_info.is_misdirected() {
             return ctx.wake_in(Duration::from_millis(250));
         }
         let receiver = handles.clone();
@@ -74,32 +68,34 @@ impl Behavior for Interruptions {
 }
 
 async fn receive(handles: &Handles, queue: &str, url: Option<String>) -> CloudResult<(String, Vec<QueueMessage>)> {
+    let aws = &handles.responder.aws;
     let Some(url) = url else {
         // The queue of another cluster must not be emptied. That EKS is slow to tell must not hold a notice up for long.
         _ = tokio::time::timeout(EKS_PATIENCE, handles.cluster_info.eks()).await;
-        return Ok((handles.aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await?, Vec::new()));
+        return Ok((aws.call(Call::Sqs, |cloud| cloud.get_queue_url(queue)).await?, Vec::new()));
     };
     let seconds = POLL_TIME.as_secs() as u32;
-    let messages = handles.aws.once(Call::Sqs, POLL_TIME, |cloud| cloud.receive_messages(&url, seconds)).await?;
+    let messages = aws.once(Call::Sqs, POLL_TIME, |cloud| cloud.receive_messages(&url, seconds)).await?;
     Ok((url, messages))
 }
 
 /// A message is deleted only once its order or its mark is on the claim. Otherwise SQS delivers it again.
 async fn act_on(handles: Rc<Handles>, url: String, message: QueueMessage) {
-    let read = notice::parse(&message.body, handles.clock.now());
+    let responder = &handles.responder;
+    let read = notice::parse(&message.body, responder.clock.now());
     let kind = read.as_ref().map_or("no_op", |(_, notice)| notice.kind());
     metrics::counter!(meters::NOTICES_RECEIVED, "message_type" => kind).increment(1);
     if let Some(sent) = notice::sent_at(&message.body) {
-        metrics::histogram!(meters::NOTICE_AGE).record(handles.clock.since(sent));
+        metrics::histogram!(meters::NOTICE_AGE).record(responder.clock.since(sent));
     }
     if let Some((instances, notice)) = read {
         for instance in instances {
-            if let Err(error) = respond::to_message(&handles.responder, &instance, &notice).await {
+            if let Err(error) = respond::to_message(responder, &instance, &notice).await {
                 return tracing::warn!(%error, instance, "cannot act on a notice yet");
             }
         }
     }
-    match handles.aws.call(Call::Sqs, |cloud| cloud.delete_message(&url, &message.receipt)).await {
+    match responder.aws.call(Call::Sqs, |cloud| cloud.delete_message(&url, &message.receipt)).await {
         Ok(()) => metrics::counter!(meters::NOTICES_DELETED).increment(1),
         Err(error) => tracing::debug!(%error, "cannot delete a notice"),
     }

@@ -19,22 +19,12 @@ use super::checks;
 use super::notice::Notice;
 use crate::clients::aws::Aws;
 use crate::clients::{Computations, Events, Kube};
-use crate::ports::Clock;
 use crate::ports::cloud::{self, CloudError};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind, Part};
+use crate::ports::{Clock, StepError};
 use crate::protocol::{ClusterView, InstancesClient, Order, Reporter, Retirements, SettingsView, Shortage};
 
 const MAINTENANCE: &str = "EC2 has scheduled maintenance of the instance";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Cloud(#[from] CloudError),
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    #[error("EC2 does not confirm that the instance is stopping")]
-    Unconfirmed,
-}
 
 /// The handles that a notice needs, whether it comes from the queue or from a status check.
 #[derive(Clone)]
@@ -64,7 +54,7 @@ fn is_ending(claim: &Claim) -> bool {
 }
 
 /// For a message from the queue.
-pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) -> Result<(), Error> {
+pub async fn to_message(responder: &Responder, instance: &str, notice: &Notice) -> Result<(), StepError> {
     let Some(claim) = claim_of(responder, instance).await else { return Ok(()) };
     let is = |terms: CapacityType| claim.labels.is(names::CAPACITY_TYPE, terms.name());
     match notice {
@@ -158,9 +148,10 @@ async fn advise(responder: &Responder, claim: &Claim) -> ClusterResult<()> {
 }
 
 /// Its drain gets no time, so the message alone is not believed. It comes again while EC2 lags behind it.
-async fn stopping(responder: &Responder, claim: Arc<Claim>, instance: &str) -> Result<(), Error> {
+async fn stopping(responder: &Responder, claim: Arc<Claim>, instance: &str) -> Result<(), StepError> {
     let state = responder.instances.describe(instance).await?.map(|own| own.state).filter(|state| !state.is_alive());
-    let message = format!("the instance is {}", state.ok_or(Error::Unconfirmed)?.name());
+    let state = state.ok_or_else(|| StepError::NotYet("EC2 does not confirm that the instance is stopping".into()))?;
+    let message = format!("the instance is {}", state.name());
     interrupt(responder, claim.clone(), ("InstanceTerminating", &message), responder.clock.now(), None).await?;
     if !claim.is_interrupted() && !claim.is(Status::INITIALIZED) && !claim.is_deleting() {
         let failure = format!("InstanceGone: {message} before its node was initialized");

@@ -140,6 +140,10 @@ impl Key {
         Self::namespaced(Kind::Pod, &id.namespace, &id.name)
     }
 
+    pub fn id(&self) -> NamespacedName {
+        NamespacedName { namespace: (&self.namespace).into(), name: (&self.name).into() }
+    }
+
     pub fn of(kind: Kind, object: &Value) -> Self {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         Self::namespaced(kind, if kind.is_namespaced() { text("namespace") } else { "" }, text("name"))

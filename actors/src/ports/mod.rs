@@ -14,6 +14,18 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Span;
 
+/// Why a step of an actor's work has to be tried again.
+#[derive(Debug, thiserror::Error)]
+pub enum StepError {
+    #[error(transparent)]
+    Cluster(#[from] cluster::ClusterError),
+    #[error(transparent)]
+    Cloud(#[from] cloud::CloudError),
+    /// No call to either has failed, but something that the step rests on does not hold or is not known yet.
+    #[error("{0}")]
+    NotYet(String),
+}
+
 /// Where long computations run, so that they hold up no mailbox.
 pub trait Compute: Send + Sync {
     fn run(&self, job: Box<dyn FnOnce() + Send>);

@@ -27,7 +27,7 @@ pub use stats::ActorStats;
 pub use supervisor::Supervisor;
 
 /// A panic ends one actor, and must not lock the others out.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -13,36 +13,33 @@ use fleetwright_engine::offerings::overlays::OverlaySet;
 use fleetwright_engine::schedule::{Bidder, BidderInputs, Outcome, Planner, RefusalReason};
 
 use super::report::{Fleet, Nodes, Offering, Retirement, ScaleUp, difference};
-use crate::ports::Clock;
-use crate::protocol::{ClassDetailsView, OfferingsView, Planning, Readiness, SettingsView, readiness};
+use crate::protocol::{ClassDetailsView, Planning, Readiness, readiness};
 
 /// The handles that a judgement reads. It runs off the actors' thread.
 #[derive(Clone)]
 pub struct Judge {
-    pub clock: Clock,
-    pub settings: SettingsView,
-    pub offerings: OfferingsView,
     pub class_details: ClassDetailsView,
     pub planning: Planning,
 }
 
 fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
     let offerings_of = |class: &NodeClass, overlay_set: &OverlaySet| {
-        let sizing = judge.settings.get().sizing();
+        let sizing = judge.planning.settings.get().sizing();
         let capacity = judge.class_details.capacity(class).unwrap_or_default();
-        let learned = judge.offerings.of_class(class.name()).map(|own| own.learned.clone()).unwrap_or_default();
+        let learned =
+            judge.planning.offerings.of_class(class.name()).map(|own| own.learned.clone()).unwrap_or_default();
         Offerings::resolved(market, class, sizing, &learned, overlay_set, capacity.placement_group.as_ref())
     };
     Planner::with(snapshot, market, offerings_of, |name, supply| {
         let (pool, offerings) = supply?;
         let class = &pool.class_name;
         let is_ready = snapshot.classes.get(class).is_some_and(|class| readiness(class) == Readiness::Ready);
-        let class_offerings = match judge.offerings.of_pool(class, Some(name)) {
+        let class_offerings = match judge.planning.offerings.of_pool(class, Some(name)) {
             Some(class_offerings) if is_ready => class_offerings,
             _ => return Err(RefusalReason::ClassNotReady { class: class.clone() }),
         };
         let inputs = BidderInputs {
-            flexibility: judge.settings.of_pool(Some(name)).flexibility(),
+            flexibility: judge.planning.settings.of_pool(Some(name)).flexibility(),
             exclusions: class_offerings.exclusions.clone(),
             reservations: class_offerings.reservations(snapshot),
             ..BidderInputs::default()
@@ -52,7 +49,7 @@ fn planner(judge: &Judge, snapshot: &Snapshot, market: &Market) -> Planner {
 }
 
 fn plan(judge: &Judge, planner: Planner, snapshot: &Snapshot) -> Outcome {
-    planner.plan(snapshot, judge.settings.get().policy(), judge.clock.now())
+    planner.plan(snapshot, judge.planning.settings.get().policy(), judge.planning.clock.now())
 }
 
 fn launched<'a>(judge: &Judge, market: &Market, claims: impl IntoIterator<Item = &'a Arc<Claim>>) -> Nodes {
@@ -65,7 +62,7 @@ fn launched<'a>(judge: &Judge, market: &Market, claims: impl IntoIterator<Item =
             let terms = serde_json::from_value(capacity_type.as_str().into()).ok()?;
             market.price(market.instance_type(&instance_type)?, &zone, terms)
         };
-        let price = judge.offerings.price_of(claim).or_else(listed).unwrap_or_default();
+        let price = judge.planning.offerings.price_of(claim).or_else(listed).unwrap_or_default();
         (Offering { node_pool, instance_type, zone, capacity_type }, price)
     });
     priced.collect()
@@ -78,7 +75,7 @@ pub fn scale_up(judge: &Judge, market: &Market, mut snapshot: Snapshot, claims: 
     outcome.purchases.retain(|purchase| !purchase.pods.is_empty());
     let (observed, proposed) = (launched(judge, market, claims), Nodes::of(&outcome.purchases));
     ScaleUp {
-        pods: snapshot.homeless(judge.clock.now()).count(),
+        pods: snapshot.homeless(judge.planning.clock.now()).count(),
         unschedulable: outcome.unschedulable.len(),
         difference_per_hour: difference(proposed.price_per_hour, observed.price_per_hour),
         observed,

@@ -21,8 +21,7 @@ pub(crate) use self::judge::Judge;
 pub use self::report::{Finding, Fleet, LikeNodes, Nodes, Offering, Report, Retirement, ScaleUp};
 use self::waves::Waves;
 use crate::clients::{Computations, Offloaded};
-use crate::ports::Clock;
-use crate::protocol::{ClusterView, OfferingsView, Readiness, SettingsView, readiness};
+use crate::protocol::{ClusterView, Readiness, readiness};
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Rounds, Subscriber};
 use crate::telemetry::meters;
 
@@ -34,9 +33,6 @@ pub(crate) struct Handles {
     pub market: Subscriber<Option<Arc<Market>>>,
     pub reports: Sender<Report>,
     pub judge: Judge,
-    pub clock: Clock,
-    pub settings: SettingsView,
-    pub offerings: OfferingsView,
 }
 
 pub(crate) struct Shadow {
@@ -55,9 +51,10 @@ impl Behavior for Shadow {
     type Message = Infallible;
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
-        let (handles, snapshot, now) = (self.handles.clone(), self.handles.view.snapshot(), self.handles.clock.now());
+        let (handles, planning) = (self.handles.clone(), &self.handles.judge.planning);
+        let (snapshot, now) = (handles.view.snapshot(), planning.clock.now());
         let mut ready = snapshot.classes.values().filter(|class| readiness(class) == Readiness::Ready);
-        let is_built = self.has_begun || ready.all(|class| handles.offerings.of_class(class.name()).is_some());
+        let is_built = self.has_begun || ready.all(|class| planning.offerings.of_class(class.name()).is_some());
         if !handles.view.is_synced() || !is_built {
             return ctx.wake_in(READINESS_POLL);
         }
@@ -101,8 +98,8 @@ impl Shadow {
 
     fn judge(&self, ctx: &mut Ctx<'_, Self>, job: impl FnOnce() -> Finding + Send + 'static) {
         ctx.perform(self.handles.compute.run(job), |shadow, finding, ctx| {
-            let is_news = shadow.note(&finding);
-            if is_news && shadow.handles.reports.try_send(Report { at: shadow.handles.clock.now(), finding }).is_err() {
+            let at = shadow.handles.judge.planning.clock.now();
+            if shadow.note(&finding) && shadow.handles.reports.try_send(Report { at, finding }).is_err() {
                 tracing::warn!("a report is dropped, as nothing reads them");
             }
             shadow.wake(ctx);
@@ -127,7 +124,8 @@ impl Shadow {
                 for (part, dollars) in [("fleet", present), ("launch", launch), ("retire", retire)] {
                     gauge!(meters::SHADOW_PRICE, "part" => part).set(dollars);
                 }
-                self.next_look = Some(self.handles.clock.after(self.handles.settings.get().shadow.interval));
+                let planning = &self.handles.judge.planning;
+                self.next_look = Some(planning.clock.after(planning.settings.get().shadow.interval));
                 self.last.replace(fleet.clone()).as_ref() != Some(fleet)
             }
         }

@@ -34,7 +34,7 @@ impl Allowance {
     }
 
     /// Removing a node that is down takes nothing out of service, so others that are down do not hold it back.
-    pub fn left_of_those_down(&self, cause: Cause) -> u64 {
+    fn left_of_those_down(&self, cause: Cause) -> u64 {
         let allowed = budgets::allowed(&self.pool.budgets, cause.budget(), self.nodes, self.now);
         if self.pause.is_some() { 0 } else { allowed.saturating_sub(self.leaving) }
     }
@@ -75,15 +75,12 @@ impl DisruptionInput {
             })
         };
         let (mut all, mut in_cluster) = (BTreeMap::new(), (0, 0));
-        for pool in self.pools() {
+        for pool in self.snapshot.valid_pools() {
             let mut own = Allowance { pool: pool.clone(), now: self.now(), nodes: 0, leaving: 0, down: 0, pause: None };
             let mut unhealthy = 0;
+            let initialized = self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED));
             // A node whose instance is ending has been drained, so it neither serves nor can be disrupted further.
-            for claim in self
-                .snapshot
-                .claims_of(&pool.name)
-                .filter(|claim| claim.is(Status::INITIALIZED) && !claim.is(Status::INSTANCE_TERMINATING))
-            {
+            for claim in initialized.filter(|claim| !claim.is(Status::INSTANCE_TERMINATING)) {
                 let node = self.snapshot.node_of(claim);
                 own.nodes += 1;
                 if self.is_leaving(claim) {
@@ -96,15 +93,13 @@ impl DisruptionInput {
                     unhealthy += u64::from(is_ailing || self.impaired.contains(&claim.name));
                 }
             }
-            pool.budgets
-                .iter()
-                .filter_map(|budget| budget.next_change(self.now()))
-                .for_each(|time| _ = next_deadline.has_come(time));
-            let problem = pool
-                .disruption_problem
-                .as_ref()
-                .map(|error| format!("No node is repaired or retired by choice, because of {error}"));
-            own.pause = problem.or_else(|| too_many(&pool.name, &format!("pool {}", pool.name), unhealthy, own.nodes));
+            for time in pool.budgets.iter().filter_map(|budget| budget.next_change(self.now())) {
+                next_deadline.has_come(time);
+            }
+            own.pause = match &pool.disruption_problem {
+                Some(error) => Some(format!("No node is repaired or retired by choice, because of {error}")),
+                None => too_many(&pool.name, &format!("pool {}", pool.name), unhealthy, own.nodes),
+            };
             in_cluster = (in_cluster.0 + unhealthy, in_cluster.1 + own.nodes);
             all.insert(pool.name.clone(), own);
         }

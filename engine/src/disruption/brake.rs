@@ -60,7 +60,7 @@ impl Snapshot {
     pub fn must_give_way(&self, claim: &Claim, share: f64, now: Timestamp) -> bool {
         // Those whose pods are stopping come first. `None` is a drain that can move no pod.
         let rank = |own: &Claim| {
-            let began = own.object.metadata.deletion_timestamp.as_ref()?.0;
+            let began = own.deleted_at()?;
             let node =
                 self.node_of(own).filter(|node| node.is_ready() && own.is_forced() && !own.is(Status::DRAINED))?;
             let pods = || self.pods_on(&node.name).filter(|pod| pod.role == Role::Workload && !own.has_got_back(pod));
@@ -99,10 +99,9 @@ impl DisruptionInput {
             let mut under_way =
                 claims.iter().filter(|claim| self.is_being_forced(claim, &mut sweep.next_deadline)).count();
             for (why, claim) in due {
-                let node = self.snapshot.node_of(claim);
-                let pods = node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).map(Arc::as_ref);
-                let loss = node.and_then(|node| self.snapshot.risk_with(node, pods));
-                let serves = node.is_some_and(|node| node.is_ready()) && self.pods_of(claim).next().is_some();
+                let pods = self.snapshot.pods_of(claim).map(Arc::as_ref);
+                let loss = self.snapshot.node_of(claim).and_then(|node| self.snapshot.risk_with(node, pods));
+                let serves = self.snapshot.has_ready_node(claim) && self.snapshot.occupants_of(claim).next().is_some();
                 let obstacle = match loss {
                     Some(loss) if !claim.must_end_for(why.order()) => loss.to_string(),
                     _ if serves && under_way >= most => "other nodes of its pool go first".to_owned(),
@@ -121,6 +120,7 @@ impl DisruptionInput {
         let (node, settings) = (self.snapshot.node_of(claim), self.settings_of(claim));
         let may_repair = settings.repairs_nodes && claim.is(Status::INITIALIZED);
         let ailment = node.and_then(|node| node.ailment.as_ref());
+        let maintenance_from = claim.maintenance_at().map(|at| duration::before(at, Claim::MAINTENANCE_LEAD));
         let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
         if has_expired && claim.must_end_for(EndCause::Expired) {
             Some(Necessity::Expired)
@@ -134,10 +134,7 @@ impl DisruptionInput {
             Some(Necessity::Ailing(what.clone()))
         } else if let Some(advice) = claim.object.annotation(names::AT_RISK) {
             Some(Necessity::AtRisk(advice.to_owned()))
-        } else if claim
-            .maintenance_at()
-            .is_some_and(|at| next_deadline.has_come(duration::before(at, Claim::MAINTENANCE_LEAD)))
-        {
+        } else if maintenance_from.is_some_and(|time| next_deadline.has_come(time)) {
             Some(Necessity::AtRisk("its maintenance is near".to_owned()))
         } else if node.is_some_and(|node| claim.has_lost(node)) || (claim.is_recovered() && self.lacks_pool(claim)) {
             Some(Necessity::Orphaned)
@@ -153,13 +150,12 @@ impl DisruptionInput {
     /// Whether its drain counts against the cap. One that a pod blocks for good must not keep all the others.
     fn is_being_forced(&self, claim: &Claim, next_deadline: &mut NextDeadline) -> bool {
         let is_draining = claim.is_forced() && !claim.is(Status::DRAINED);
-        let node = if is_draining { self.snapshot.node_of(claim) } else { None };
-        let workloads = || {
-            node.into_iter().flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.role == Role::Workload)
-        };
+        let workloads = || self.snapshot.pods_of(claim).filter(|pod| pod.role == Role::Workload);
         let stays = |pod: &Pod| claim.has_got_back(pod) || self.snapshot.blocker(pod, self.now()).is_some();
-        let is_blocked = claim.drain_deadline().is_none() && workloads().any(|pod| pod.occupies() && stays(pod));
+        let is_blocked = || claim.drain_deadline().is_none() && workloads().any(|pod| pod.occupies() && stays(pod));
         self.ordered.contains(&claim.name)
-            || (workloads().next().is_some() && !(is_blocked && self.has_stalled(claim, next_deadline)))
+            || (is_draining
+                && workloads().next().is_some()
+                && !(is_blocked() && self.has_stalled(claim, next_deadline)))
     }
 }

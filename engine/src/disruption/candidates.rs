@@ -86,9 +86,8 @@ impl DisruptionInput {
         next_deadline: &mut NextDeadline,
     ) -> Result<Candidate, RetainReason> {
         let (snapshot, now) = (&self.snapshot, self.now());
-        let pool = self
-            .pool_of(claim)
-            .ok_or_else(|| RetainReason::new(RetainKind::PoolNotReady, "its pool cannot be read"))?;
+        let unreadable = || RetainReason::new(RetainKind::PoolNotReady, "its pool cannot be read");
+        let pool = self.pool_of(claim).ok_or_else(unreadable)?;
         let node =
             snapshot.node_of(claim).filter(|node| !node.is_deleting() && (node.is_ready() || cause.is_eventual()));
         let node = node.ok_or_else(|| RetainReason::new(RetainKind::NodeNotReady, "its node is not Ready"))?;
@@ -100,10 +99,8 @@ impl DisruptionInput {
         let is_restarting =
             |(pod, stuck_at): &(&Arc<Pod>, Timestamp)| pod.will_return() && !next_deadline.has_come(*stuck_at);
         if let Some((pod, _)) = self.stopping_on(claim, node).find(is_restarting) {
-            return Err(RetainReason::new(
-                RetainKind::RecentlyChanged,
-                format!("pod {} is stopping, and may come back", pod.id),
-            ));
+            let why = format!("pod {} is stopping, and may come back", pod.id);
+            return Err(RetainReason::new(RetainKind::RecentlyChanged, why));
         }
         // A protected pod normally gets no new node in advance. It does until some new node has shown that the pool's
         // present template works.
@@ -121,10 +118,8 @@ impl DisruptionInput {
                     pods.extend((pod.occupies() && *is_unproven).then(|| pod.clone()));
                 }
                 Some(blocker) => {
-                    return Err(RetainReason::new(
-                        RetainKind::Blocked,
-                        format!("pod {} cannot be evicted: {blocker}", pod.id),
-                    ));
+                    let why = format!("pod {} cannot be evicted: {blocker}", pod.id);
+                    return Err(RetainReason::new(RetainKind::Blocked, why));
                 }
                 None => pods.extend(pod.occupies().then(|| pod.clone())),
             }
@@ -151,31 +146,23 @@ impl DisruptionInput {
         pool: &Pool,
         next_deadline: &mut NextDeadline,
     ) -> Result<(), RetainReason> {
-        let wait = pool
-            .consolidate_after
-            .ok_or_else(|| RetainReason::new(RetainKind::Policy, "its pool's consolidateAfter is Never"))?;
+        let never = || RetainReason::new(RetainKind::Policy, "its pool's consolidateAfter is Never");
+        let wait = pool.consolidate_after.ok_or_else(never)?;
         self.is_not_held(node)?;
-        let bound_pods = self.snapshot.bound_pods(&node.name);
-        if !bound_pods.is_some_and(|bound_pods| bound_pods.pods.values().any(|pod| pod.occupies())) {
-            return Err(RetainReason::new(
-                RetainKind::Empty,
-                "it is empty, and goes after consolidateAfter as the budgets allow",
-            ));
+        if !self.snapshot.pods_on(&node.name).any(|pod| pod.occupies()) {
+            let why = "it is empty, and goes after consolidateAfter as the budgets allow";
+            return Err(RetainReason::new(RetainKind::Empty, why));
         }
         if pool.policy == ConsolidationPolicy::WhenEmpty {
             return Err(RetainReason::new(RetainKind::Policy, "its pool removes only empty nodes"));
         }
-        let events = bound_pods
-            .into_iter()
-            .flat_map(|bound_pods| [bound_pods.last_arrival, bound_pods.last_departure])
-            .flatten();
+        let bound_pods = self.snapshot.bound_pods(&node.name);
+        let events = bound_pods.into_iter().flat_map(|bound| [bound.last_arrival, bound.last_departure]).flatten();
         let quiet_at = duration::after(events.chain(claim.last_pod_event()).fold(Timestamp::MIN, Ord::max), wait);
-        match next_deadline.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
-            true => Ok(()),
-            false => Err(RetainReason::new(
-                RetainKind::RecentlyChanged,
-                "it is new, or pods have come or gone within consolidateAfter",
-            )),
+        if !next_deadline.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
+            let why = "it is new, or pods have come or gone within consolidateAfter";
+            return Err(RetainReason::new(RetainKind::RecentlyChanged, why));
         }
+        Ok(())
     }
 }

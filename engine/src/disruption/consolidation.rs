@@ -90,7 +90,7 @@ impl<'a> Search<'a> {
         let mut crowded_out = BTreeSet::new();
         if hopeful.len() > trials {
             let screen = Screen::new(self);
-            hopeful.retain(|own| match screen.snapshot_with_planned(own, self.ceiling(&[own])) {
+            hopeful.retain(|own| match screen.outlook(own, self.ceiling(&[own])) {
                 Outlook::Removable => true,
                 Outlook::Replaceable => crowded_out.insert(&own.claim.name),
                 Outlook::Hopeless => false,

@@ -49,11 +49,8 @@ pub fn from_class(claim: &Claim, Resolved { class, hash, offerings }: &Resolved<
     if CLASS.on(claim).is_some_and(|own| own != *hash) {
         return Some((CLASS.reason, format!("EC2NodeClass {name} has changed")));
     }
-    let wanted = claim
-        .labels
-        .get(names::INSTANCE_TYPE)
-        .and_then(|kind| offerings.node_type(kind))
-        .map(|kind| kind.image_id.as_str());
+    let node_type = claim.labels.get(names::INSTANCE_TYPE).and_then(|kind| offerings.node_type(kind));
+    let wanted = node_type.map(|kind| kind.image_id.as_str());
     let is_selected =
         |image: &str| wanted.map_or_else(|| status.amis.iter().any(|ami| ami.id == image), |wanted| wanted == image);
     if let Some(image) =
@@ -61,10 +58,8 @@ pub fn from_class(claim: &Claim, Resolved { class, hash, offerings }: &Resolved<
     {
         return Some(("AMIDrift", format!("EC2NodeClass {name} no longer selects {image}")));
     }
-    if let Some(id) = claim
-        .labels
-        .get(names::RESERVATION)
-        .filter(|id| !status.capacity_reservations.iter().any(|own| own.id == id.as_str()))
+    if let Some(id) = claim.labels.get(names::RESERVATION)
+        && !status.capacity_reservations.iter().any(|own| own.id == id.as_str())
     {
         return Some(("CapacityReservationDrift", format!("EC2NodeClass {name} no longer selects {id}")));
     }
@@ -78,9 +73,9 @@ pub fn from_class(claim: &Claim, Resolved { class, hash, offerings }: &Resolved<
     if recorded.zip(subnet).is_some_and(|(recorded, subnet)| recorded != network_of(subnet, class)) {
         return Some((OTHER_GROUPS, format!("EC2NodeClass {name} selects other security groups")));
     }
-    let has_subnet = status
-        .subnets
-        .iter()
-        .any(|own| subnet.map_or_else(|| claim.labels.is(names::ZONE, &own.zone), |id| id == own.id));
+    let has_subnet = match subnet {
+        Some(id) => status.subnets.iter().any(|own| own.id == id),
+        None => status.subnets.iter().any(|own| claim.labels.is(names::ZONE, &own.zone)),
+    };
     (!has_subnet).then(|| (OTHER_SUBNET, format!("EC2NodeClass {name} no longer selects its subnet")))
 }

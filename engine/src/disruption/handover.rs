@@ -79,7 +79,7 @@ impl Search<'_> {
             }
         }
         let mut all = mismatches.iter().flat_map(|(_, found)| found).peekable();
-        let is_taken = handover.new.iter().any(|claim| input.pods_of(claim).next().is_some());
+        let is_taken = handover.new.iter().any(|claim| input.snapshot.occupants_of(claim).next().is_some());
         let cause = match all.peek() {
             Some(mismatch) => format!("a new node is not as planned: {mismatch}"),
             None => "other pods have taken the room".to_owned(),

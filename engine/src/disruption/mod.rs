@@ -87,10 +87,6 @@ impl DisruptionInput {
         self.placement_context.now
     }
 
-    fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
-        self.snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok())
-    }
-
     fn pool_of(&self, claim: &Claim) -> Option<&Arc<Pool>> {
         self.snapshot.pools.get(claim.pool.as_ref()?)?.parsed.as_ref().ok()
     }
@@ -105,7 +101,7 @@ impl DisruptionInput {
 }
 
 /// The earliest time at which an answer may change with nothing but time passing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct NextDeadline {
     now: Timestamp,
     pub at: Option<Timestamp>,

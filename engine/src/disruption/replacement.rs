@@ -44,11 +44,7 @@ impl DisruptionInput {
         }
         let under_way = |(replacement, new): (&Replacement, Vec<Arc<Claim>>)| {
             let present = replacement.claims.iter().filter_map(|name| snapshot.claims().get(&Symbol::from(name)));
-            let holds_pods = |claim: &Claim| {
-                snapshot
-                    .node_of(claim)
-                    .is_some_and(|node| snapshot.pods_on(&node.name).any(|pod| pod.occupies() || pod.will_return()))
-            };
+            let holds_pods = |claim: &Claim| snapshot.pods_of(claim).any(|pod| pod.occupies() || pod.will_return());
             let (leaving, old): (Vec<_>, Vec<_>) = present.cloned().partition(|claim| self.is_leaving(claim));
             if old.is_empty()
                 && !leaving.iter().any(|claim| holds_pods(claim) && !self.has_stalled(claim, next_deadline))
@@ -70,19 +66,13 @@ impl DisruptionInput {
                         duration::after(ready_at, lapses_after.saturating_mul(replacement.claims.len() as u32));
                     Some(duration::after(arrivals.fold(ready_at, Ord::max), lapses_after).min(latest))
                 }
-                (false, _) => new
-                    .iter()
-                    .filter_map(|claim| claim.created())
-                    .min()
-                    .map(|first| duration::after(first, CREATED_WITHIN)),
+                (false, _) => {
+                    let first = new.iter().filter_map(|claim| claim.created()).min();
+                    first.map(|first| duration::after(first, CREATED_WITHIN))
+                }
             };
-            ends.is_none_or(|ends| !next_deadline.has_come(ends)).then_some(Handover {
-                id: replacement.id.clone(),
-                cause: replacement.cause,
-                new,
-                old,
-                is_ready,
-            })
+            let has_lapsed = ends.is_some_and(|ends| next_deadline.has_come(ends));
+            (!has_lapsed).then(|| Handover { id: replacement.id.clone(), cause: replacement.cause, new, old, is_ready })
         };
         moves.into_values().filter_map(under_way).collect()
     }

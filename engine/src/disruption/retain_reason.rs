@@ -9,7 +9,7 @@ pub struct RetainReason {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 pub enum RetainKind {
     Blocked,
     Budget,
@@ -36,28 +36,7 @@ pub enum RetainKind {
 impl RetainKind {
     /// The condition's `reason`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Blocked => "Blocked",
-            Self::Budget => "Budget",
-            Self::DoNotDisrupt => "DoNotDisrupt",
-            Self::Empty => "Empty",
-            Self::Halted => "Halted",
-            Self::LocalVolume => "LocalVolume",
-            Self::NoPlace => "NoPlace",
-            Self::NoPrice => "NoPrice",
-            Self::NodeNotReady => "NodeNotReady",
-            Self::NotBalanced => "NotBalanced",
-            Self::NotCheaper => "NotCheaper",
-            Self::Paused => "Paused",
-            Self::PodArriving => "PodArriving",
-            Self::Policy => "Policy",
-            Self::PoolNotReady => "PoolNotReady",
-            Self::Queued => "Queued",
-            Self::RecentlyChanged => "RecentlyChanged",
-            Self::Replacing => "Replacing",
-            Self::Settled => "Settled",
-            Self::Static => "Static",
-        }
+        self.into()
     }
 }
 

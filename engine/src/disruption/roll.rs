@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
+use super::search::cost_of_new;
 use super::trial::cost_of;
 use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Cause, ClassKey};
-use crate::price::Price;
 use crate::schedule::{Bid, Purchase};
 
 /// A new packing of the whole roll must save this share, as kube-scheduler will not fill it as tightly as planned.
@@ -69,7 +69,7 @@ impl Search<'_> {
     /// Packs the pods of the whole roll, and buys the part of that which the wave needs.
     fn part_of_whole(&self, all: &[&Candidate], wave: &[&Candidate]) -> Option<Move> {
         let whole = self.auction(all, &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()), i64::MAX);
-        let cost: Price = whole.purchases.iter().map(|purchase| purchase.node.cost).sum();
+        let cost = cost_of_new(&whole.purchases);
         if !whole.unschedulable.is_empty() || cost.dollars() > cost_of(all).dollars() * (1.0 - WORTH_REPACKING) {
             return None;
         }
@@ -95,13 +95,11 @@ impl Search<'_> {
             // The old nodes outside the wave still count against the limits.
             let is_over = |(pool, bid): (&Symbol, &Bid)| {
                 let mut headroom = bid.bidder().headroom;
-                wave.iter()
-                    .filter(|own| own.pool.name == *pool && !self.group.contested.contains(pool))
-                    .for_each(|own| headroom.give_back(&own.claim.capacity));
-                !chosen
-                    .iter()
-                    .filter(|purchase| purchase.pool == *pool)
-                    .all(|purchase| headroom.take(&purchase.node.charge))
+                if !self.group.contested.contains(pool) {
+                    let old = wave.iter().filter(|own| own.pool.name == *pool);
+                    old.for_each(|own| headroom.give_back(&own.claim.capacity));
+                }
+                !chosen.iter().filter(|new| new.pool == *pool).all(|new| headroom.take(&new.node.charge))
             };
             if chosen.len() == before || self.bids.iter().any(is_over) {
                 return None;
@@ -120,21 +118,15 @@ impl Search<'_> {
                 continue;
             }
             let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
-            match options.iter().flatten().min_by_key(|found| found.new_cost()).cloned() {
-                Some(found) => {
-                    let used = self.input.snapshot.claims().values().filter(|claim| {
-                        claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))
-                    });
-                    self.closed.extend(used.map(|claim| claim.name.clone()));
-                    self.adopt(found);
-                    chosen.push(own);
-                }
-                None => options
-                    .into_iter()
-                    .filter_map(Result::err)
-                    .next_back()
-                    .into_iter()
-                    .for_each(|retain_reason| self.keep(&[own], &retain_reason)),
+            if let Some(found) = options.iter().flatten().min_by_key(|found| found.new_cost()).cloned() {
+                let used = self.input.snapshot.claims().values().filter(|claim| {
+                    claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))
+                });
+                self.closed.extend(used.map(|claim| claim.name.clone()));
+                self.adopt(found);
+                chosen.push(own);
+            } else if let [_, Err(retain_reason)] = &options {
+                self.keep(&[own], retain_reason);
             }
         }
         // Each was planned without the others, whose pods may count in the same spread.

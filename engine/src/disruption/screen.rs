@@ -87,7 +87,7 @@ impl<'a> Screen<'a> {
         Self { gaps, offers, rates }
     }
 
-    pub fn snapshot_with_planned(&self, candidate: &Candidate, ceiling: Price) -> Outlook {
+    pub fn outlook(&self, candidate: &Candidate, ceiling: Price) -> Outlook {
         let (rest, mut steps) = (self.unhoused(candidate), 0);
         if rest == Size::default() {
             Outlook::Removable

@@ -35,10 +35,8 @@ impl Move {
     pub fn still_holds(&self, searched: &DisruptionInput, group: &Group, present: &Snapshot) -> bool {
         let has_changed = |node: &Symbol| {
             let state = |snapshot: &Snapshot| {
-                (
-                    snapshot.nodes().contains_key(node),
-                    snapshot.bound_pods(node).and_then(|bound_pods| bound_pods.last_arrival),
-                )
+                let last_arrival = snapshot.bound_pods(node).and_then(|bound_pods| bound_pods.last_arrival);
+                (snapshot.nodes().contains_key(node), last_arrival)
             };
             state(&searched.snapshot) != state(present)
         };
@@ -46,21 +44,21 @@ impl Move {
             return !self.hosts.iter().any(|host| has_changed(&host.into()));
         }
         let (leaving, closed) = (self.old.iter().map(|claim| claim.name.clone()).collect(), group.closed.clone());
-        Batch::simulate_kube_scheduler(
-            present,
-            &self.rescheduled,
-            &PlacementContext { leaving, closed, ..searched.placement_context.clone() },
-        )
-        .is_empty()
+        let context = PlacementContext { leaving, closed, ..searched.placement_context.clone() };
+        Batch::simulate_kube_scheduler(present, &self.rescheduled, &context).is_empty()
     }
 
     pub(super) fn new_cost(&self) -> Price {
-        self.new.iter().map(|purchase| purchase.node.cost).sum()
+        cost_of_new(&self.new)
     }
 
     pub(super) fn saving(&self) -> f64 {
         self.old_cost.dollars() - self.new_cost().dollars()
     }
+}
+
+pub(super) fn cost_of_new(purchases: &[Purchase]) -> Price {
+    purchases.iter().map(|purchase| purchase.node.cost).sum()
 }
 
 /// What a search must avoid, as learned from the moves that went wrong before.
@@ -167,8 +165,7 @@ impl<'a> Search<'a> {
     /// As many of the candidates, from the first, as the budgets leave room for.
     pub(super) fn within_budget<'c>(&self, candidates: &[&'c Candidate]) -> Vec<&'c Candidate> {
         let mut allowances = self.allowances.clone();
-        let is_ready =
-            |candidate: &Candidate| self.input.snapshot.node_of(&candidate.claim).is_some_and(|node| node.is_ready());
+        let is_ready = |candidate: &Candidate| self.input.snapshot.has_ready_node(&candidate.claim);
         let fits = |own: &&Candidate| {
             allowances.get_mut(&own.pool.name).is_some_and(|allowance| allowance.take(own.cause, is_ready(own)))
         };
@@ -187,11 +184,9 @@ impl<'a> Search<'a> {
         for claim in &found.old {
             self.findings.retain_reasons.remove(&claim.name);
             self.closed.insert(claim.name.clone());
-            claim
-                .pool
-                .as_ref()
-                .and_then(|pool| self.allowances.get_mut(pool))
-                .map(|allowance| allowance.take(found.cause, true));
+            if let Some(allowance) = claim.pool.as_ref().and_then(|pool| self.allowances.get_mut(pool)) {
+                allowance.take(found.cause, true);
+            }
         }
         self.findings.moves.push(found);
     }
@@ -212,7 +207,7 @@ impl DisruptionInput {
             return Vec::new();
         }
         let staying = self.snapshot.claims().values().filter(|claim| !self.is_leaving(claim));
-        let virtual_pods = staying.flat_map(|claim| self.pods_of(claim).map(move |pod| (claim, pod)));
+        let virtual_pods = staying.flat_map(|claim| self.snapshot.occupants_of(claim).map(move |pod| (claim, pod)));
         virtual_pods.filter(|(_, pod)| pod.is_virtual()).map(|(claim, pod)| (claim.name.clone(), pod.clone())).collect()
     }
 
@@ -223,7 +218,7 @@ impl DisruptionInput {
             let is_by_choice = claim.cause().is_some() || self.ordered.contains(&claim.name);
             is_by_choice && (claim.drain_deadline().is_some() || !self.has_stalled(claim, &mut next_deadline))
         });
-        let staying = by_choice.flat_map(|claim| self.pods_of(claim)).filter(|pod| pod.will_return());
+        let staying = by_choice.flat_map(|claim| self.snapshot.occupants_of(claim)).filter(|pod| pod.will_return());
         let all = snapshot.departing(self.now()).map(|(_, pod)| pod).chain(staying);
         BTreeMap::from_iter(all.map(|pod| (&pod.id, pod))).into_values().cloned().collect()
     }

@@ -43,11 +43,8 @@ pub struct SurgeSize {
 
 impl DisruptionInput {
     pub(super) fn roll_static(&self, pool: &Pool, replicas: usize, mut allowance: Allowance, sweep: &mut Sweep) {
-        let mut serving: Vec<_> = self
-            .snapshot
-            .claims_of(&pool.name)
-            .filter(|claim| claim.is(Status::INITIALIZED) && !self.is_leaving(claim))
-            .collect();
+        let initialized = self.snapshot.claims_of(&pool.name).filter(|claim| claim.is(Status::INITIALIZED));
+        let mut serving: Vec<_> = initialized.filter(|claim| !self.is_leaving(claim)).collect();
         serving.sort_by_key(|claim| claim.created());
         let (mut spare, mut waiting, mut blocked) = (serving.len().saturating_sub(replicas), Vec::new(), 0);
         for claim in serving {
@@ -57,7 +54,7 @@ impl DisruptionInput {
                 blocked += 1;
                 continue;
             }
-            let is_ready = self.snapshot.node_of(claim).is_some_and(|node| node.is_ready());
+            let is_ready = self.snapshot.has_ready_node(claim);
             if spare > 0 && sweep.next_deadline.has_come(spared_until) && allowance.take(cause, is_ready) {
                 spare -= 1;
                 sweep.due.push((claim.clone(), cause));

@@ -25,7 +25,7 @@ pub struct Survey {
 }
 
 /// Pools among which some pod could move.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Group {
     pub pools: BTreeSet<Symbol>,
     /// Equal for two surveys that would find the same moves with the same bids.
@@ -77,30 +77,13 @@ impl DisruptionInput {
         let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let groups = self.pools_that_share_pods().into_iter().map(|pools| {
             let is_own = |claim: &Arc<Claim>| claim.pool.as_ref().is_some_and(|pool| pools.contains(pool));
+            let handovers = handovers.iter().filter(|handover| handover.old.iter().chain(&handover.new).any(is_own));
+            let allowances = allowances.iter().filter(|(pool, _)| pools.contains(pool));
             let mut group = Group {
-                handovers: handovers
-                    .iter()
-                    .filter(|handover| handover.old.iter().chain(&handover.new).any(is_own))
-                    .cloned()
-                    .collect(),
-                allowances: allowances
-                    .iter()
-                    .filter(|(pool, _)| pools.contains(pool))
-                    .map(|(pool, own)| (pool.clone(), own.clone()))
-                    .collect(),
+                handovers: handovers.cloned().collect(),
+                allowances: allowances.map(|(pool, own)| (pool.clone(), own.clone())).collect(),
                 pools,
-                fingerprint: 0,
-                input: 0,
-                demand: Resources::default(),
-                price: Price::default(),
-                is_busy: false,
-                booting_since: None,
-                retain_reasons: BTreeMap::new(),
-                candidates: Vec::new(),
-                closed: BTreeSet::new(),
-                doomed: BTreeSet::new(),
-                waiting: BTreeSet::new(),
-                contested: BTreeSet::new(),
+                ..Group::default()
             };
             self.fill_in(&mut group, &mut next_deadline);
             group.input = self.input_of(&group);
@@ -109,24 +92,12 @@ impl DisruptionInput {
         Survey { groups: groups.collect(), next_deadline }
     }
 
-    pub fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        self.snapshot
-            .node_of(claim)
-            .into_iter()
-            .flat_map(|node| self.snapshot.pods_on(&node.name))
-            .filter(|pod| pod.occupies())
-    }
-
     fn pools_that_share_pods(&self) -> Vec<BTreeSet<Symbol>> {
         let mut groups: Vec<BTreeSet<Symbol>> = Vec::new();
-        for pool in self.pools() {
-            let placements: HashSet<_> = self
-                .snapshot
-                .claims_of(&pool.name)
-                .flat_map(|claim| self.pods_of(claim))
-                .map(|pod| &pod.class.placement)
-                .collect();
-            let others = self.pools().filter(|other| {
+        for pool in self.snapshot.valid_pools() {
+            let pods = self.snapshot.claims_of(&pool.name).flat_map(|claim| self.snapshot.occupants_of(claim));
+            let placements: HashSet<_> = pods.map(|pod| &pod.class.placement).collect();
+            let others = self.snapshot.valid_pools().filter(|other| {
                 other.name == pool.name || placements.iter().any(|placement| may_serve(other, placement))
             });
             let mut joined: BTreeSet<_> = others.map(|other| other.name.clone()).collect();
@@ -145,14 +116,14 @@ impl DisruptionInput {
             let largest = sizes.fold(Resources::default(), |most, size| most.each_max(&size));
             classes.iter().any(|class| class.requests.fits_in(&largest) && may_serve(pool, &class.placement))
         };
-        let own = self.pools().filter(|pool| group.pools.contains(&pool.name));
+        let own = self.snapshot.valid_pools().filter(|pool| group.pools.contains(&pool.name));
         let own = own.filter(|pool| pool.limits.is_limited() || self.policy.headroom.is_limited());
         own.filter(is_contested).map(|pool| pool.name.clone()).collect()
     }
 
     fn input_of(&self, group: &Group) -> u64 {
         let mut print = DefaultHasher::new();
-        for pool in self.pools().filter(|pool| group.pools.contains(&pool.name)) {
+        for pool in self.snapshot.valid_pools().filter(|pool| group.pools.contains(&pool.name)) {
             self.snapshot.pools.get(&pool.name).map(|entry| entry.object.metadata.generation).hash(&mut print);
             if let Some(class) = self.snapshot.classes.get(&pool.class_name) {
                 class.metadata.generation.hash(&mut print);
@@ -166,12 +137,8 @@ impl DisruptionInput {
     fn fill_in(&self, group: &mut Group, next_deadline: &mut NextDeadline) {
         let (snapshot, mut print) = (&self.snapshot, DefaultHasher::new());
         group.contested = self.contested(group);
-        let engaged: BTreeSet<_> = group
-            .handovers
-            .iter()
-            .flat_map(|own| own.old.iter().chain(&own.new))
-            .map(|claim| claim.name.clone())
-            .collect();
+        let engaged = group.handovers.iter().flat_map(|own| own.old.iter().chain(&own.new));
+        let engaged: BTreeSet<_> = engaged.map(|claim| claim.name.clone()).collect();
         for handover in Vec::from_iter(group.awaited().cloned()) {
             let slow_from =
                 |new: &Arc<Claim>| Some(duration::after(new.created()?, self.settings_of(new).stalled_after));
@@ -187,22 +154,18 @@ impl DisruptionInput {
         for claim in group.pools.iter().flat_map(|pool| snapshot.claims_of(pool)) {
             let (name, node) = (&claim.name, snapshot.node_of(claim));
             let bound_pods = node.and_then(|node| snapshot.bound_pods(&node.name));
-            (
-                name,
-                bound_pods
-                    .map(|bound_pods| (bound_pods.last_arrival, bound_pods.last_departure, bound_pods.pods.len())),
-                node.map(|node| &node.taints),
-            )
-                .hash(&mut print);
+            let pod_changes = bound_pods.map(|bound| (bound.last_arrival, bound.last_departure, bound.pods.len()));
+            (name, pod_changes, node.map(|node| &node.taints)).hash(&mut print);
             if self.is_leaving(claim) {
                 let is_moving = |pod: &Arc<Pod>| pod.is_drainable() && snapshot.blocker(pod, self.now()).is_none();
                 // The snapshot may not show its order yet.
                 group.closed.extend((!claim.is_retiring()).then(|| name.clone()));
                 let is_by_choice = claim.cause().is_some() || !claim.is_retiring();
-                group.is_busy |= is_by_choice && claim.blocked_since().is_none() && self.pods_of(claim).any(is_moving);
+                group.is_busy |=
+                    is_by_choice && claim.blocked_since().is_none() && snapshot.occupants_of(claim).any(is_moving);
                 continue;
             }
-            group.demand += self.pods_of(claim).map(|pod| pod.class.requests).sum();
+            group.demand += snapshot.occupants_of(claim).map(|pod| pod.class.requests).sum();
             group.price = group.price + self.cost_of(claim).unwrap_or_default();
             let (Some(node), Some(pool), true) = (node, self.pool_of(claim), claim.is(Status::INITIALIZED)) else {
                 group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
@@ -250,16 +213,8 @@ impl DisruptionInput {
                 .hash(&mut print);
         }
         group.handovers.iter().for_each(|handover| (handover.is_ready, handover.old.len()).hash(&mut print));
-        (
-            snapshot.revision(),
-            &group.retain_reasons,
-            &group.closed,
-            &group.doomed,
-            &group.waiting,
-            &group.contested,
-            group.is_busy,
-        )
-            .hash(&mut print);
+        let Group { retain_reasons, closed, doomed, waiting, contested, is_busy, .. } = &*group;
+        (snapshot.revision(), retain_reasons, closed, doomed, waiting, contested, is_busy).hash(&mut print);
         group.fingerprint = print.finish();
     }
 }

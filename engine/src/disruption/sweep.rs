@@ -11,6 +11,7 @@ use crate::duration;
 use crate::labels::Symbol;
 use crate::model::{BoundPods, Cause, Claim, Node, Pool, Standing};
 
+#[derive(Default)]
 pub struct Sweep {
     /// The empty nodes, and those of static pools that have their replacement.
     pub due: Vec<(Arc<Claim>, Cause)>,
@@ -40,16 +41,9 @@ impl DisruptionInput {
         let (allowances, handovers) = (self.allowances_with(&mut next_deadline), self.handovers(&mut next_deadline));
         let name = |claim: &Arc<Claim>| claim.name.clone();
         let awaited = BTreeSet::from_iter(handovers.iter().flat_map(|handover| &handover.new).map(name));
-        let mut sweep = Sweep {
-            due: Vec::new(),
-            surges: BTreeMap::new(),
-            forced: Vec::new(),
-            held_back: Vec::new(),
-            pauses: BTreeMap::new(),
-            next_deadline,
-        };
+        let mut sweep = Sweep { next_deadline, ..Sweep::default() };
         self.brake(&handovers.iter().flat_map(|handover| &handover.old).map(name).collect(), &allowances, &mut sweep);
-        for (pool, mut allowance) in self.pools().zip(allowances.into_values()) {
+        for (pool, mut allowance) in self.snapshot.valid_pools().zip(allowances.into_values()) {
             // They count against the budgets from now on, and the next sweep knows that.
             let has_new_orders = sweep.forced.iter().any(|(claim, _)| claim.pool.as_ref() == Some(&pool.name));
             sweep.pauses.extend(allowance.pause.clone().map(|pause| (pool.name.clone(), pause)));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
+use super::search::cost_of_new;
 use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
@@ -106,12 +107,10 @@ impl Search<'_> {
         let (snapshot, context) = (&self.input.snapshot, self.without(nodes));
         let freed = |pool: Option<&Symbol>| {
             let mut usage = Usage::default();
-            nodes
-                .iter()
-                .filter(|node| {
-                    pool.is_none_or(|pool| node.pool.name == *pool) && !self.group.contested.contains(&node.pool.name)
-                })
-                .for_each(|node| usage.add_node(node.claim.capacity));
+            let uncontested = nodes.iter().filter(|node| !self.group.contested.contains(&node.pool.name));
+            for node in uncontested.filter(|node| pool.is_none_or(|pool| node.pool.name == *pool)) {
+                usage.add_node(node.claim.capacity);
+            }
             usage
         };
         let mut policy =
@@ -124,10 +123,9 @@ impl Search<'_> {
                 Some(bid) if !demands.is_empty() => {
                     let mut bidder = bid.bidder().clone();
                     bidder.headroom = bidder.headroom.for_replacing(&freed(Some(pool))).each_min(&policy.headroom);
-                    nodes
-                        .iter()
-                        .filter(|node| node.pool.name == *pool)
-                        .for_each(|node| bidder.mix.remove(&node.claim, &bidder.offerings));
+                    for node in nodes.iter().filter(|node| node.pool.name == *pool) {
+                        bidder.mix.remove(&node.claim, &bidder.offerings);
+                    }
                     // The saving must hold whichever of its offerings EC2 picks.
                     bidder.flexibility.max_premium = 0.0;
                     Ok(bidder.bid(&demands))
@@ -163,21 +161,15 @@ impl Search<'_> {
             if round == 0
                 && let Some((pod, refusal)) = unschedulable.first()
             {
-                return Err(RetainReason::new(
-                    RetainKind::NoPlace,
-                    format!("pod {} could run nowhere else: {refusal}", pod.id),
-                ));
+                let why = format!("pod {} could run nowhere else: {refusal}", pod.id);
+                return Err(RetainReason::new(RetainKind::NoPlace, why));
             }
-            if ceiling
-                .is_some_and(|ceiling| purchases.iter().map(|purchase| purchase.node.cost).sum::<Price>() > ceiling)
-            {
+            if ceiling.is_some_and(|ceiling| cost_of_new(&purchases) > ceiling) {
                 return Err(RetainReason::not_cheaper());
             }
             if purchases.is_empty() && self.needs_a_new_node(nodes) {
-                return Err(RetainReason::new(
-                    RetainKind::NoPlace,
-                    "some of its pods must share a host, and could be parted on other nodes",
-                ));
+                let why = "some of its pods must share a host, and could be parted on other nodes";
+                return Err(RetainReason::new(RetainKind::NoPlace, why));
             }
             let stranded = self.stranded(nodes, &purchases);
             if stranded.is_empty() {

@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 
 use super::{
-    Admission, Claim, ContextKind, Daemons, NamespacedName, Node, Owner, Pod, PodBudget, PodClass, PodSelector,
+    Admission, Claim, ContextKind, Daemons, NamespacedName, Node, Owner, Pod, PodBudget, PodClass, PodSelector, Pool,
     PoolEntry, Role, Rule, Storage, reindex, replace,
 };
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
@@ -288,6 +288,21 @@ impl Snapshot {
         self.bound_pods.get(node).into_iter().flat_map(|bound_pods| bound_pods.pods.values())
     }
 
+    /// The pods that are bound to the claim's node.
+    pub fn pods_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.node_of(claim).into_iter().flat_map(|node| self.pods_on(&node.name))
+    }
+
+    /// Those of them that [occupy](Pod::occupies) it.
+    pub fn occupants_of<'a>(&'a self, claim: &Claim) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.pods_of(claim).filter(|pod| pod.occupies())
+    }
+
+    /// The pools that could be parsed.
+    pub fn valid_pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        self.pools.values().filter_map(|entry| entry.parsed.as_ref().ok())
+    }
+
     pub fn nodes(&self) -> &OrdMap<Symbol, Arc<Node>> {
         &self.nodes
     }
@@ -313,6 +328,10 @@ impl Snapshot {
         let registered = claim.object.status.node_name.as_deref();
         self.applicants(claim)
             .find(|node| registered.map_or_else(|| claim.admits(node), |name| name == node.name.as_str()))
+    }
+
+    pub fn has_ready_node(&self, claim: &Claim) -> bool {
+        self.node_of(claim).is_some_and(|node| node.is_ready())
     }
 
     /// The Nodes that have the claim's provider ID.

@@ -44,20 +44,27 @@ impl Line {
     }
 }
 
+#[derive(Clone)]
 pub struct Client {
     pub line: Line,
     pub(super) cluster: MemoryCluster,
     pub(super) writer: Writer,
     pub(super) link: Link,
     /// By kind, a token that its watch holds while it waits to connect again.
-    reconnecting: Mutex<BTreeMap<Kind, Arc<()>>>,
-    rng: Mutex<Xoshiro256PlusPlus>,
+    reconnecting: Arc<Mutex<BTreeMap<Kind, Arc<()>>>>,
+    rng: Arc<Mutex<Xoshiro256PlusPlus>>,
 }
 
 impl Client {
     pub fn new(cluster: MemoryCluster, writer: Writer, link: Link, seed: u64) -> Self {
-        let rng = Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed));
-        Self { line: Line::default(), cluster, writer, link, reconnecting: Mutex::default(), rng }
+        let rng = Arc::new(Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)));
+        Self { line: Line::default(), cluster, writer, link, reconnecting: Arc::default(), rng }
+    }
+
+    /// The share of this client's pages of lists that are throttled now.
+    pub(super) fn throttled_share(&self) -> f64 {
+        let share = self.cluster.troubles().throttled_share(self.cluster.clock.now());
+        if self.writer == Writer::Controller { share } else { 0.0 }
     }
 
     /// The effect comes between the way there and the way back, so a crash can lose the answer alone.
@@ -108,8 +115,8 @@ impl Cluster for Client {
         among: Among<'_>,
         page: Option<String>,
     ) -> ClusterResult<(Vec<Value>, Option<String>)> {
-        let share = self.cluster.troubles().throttled_share(self.cluster.clock.now());
-        let is_struck = self.writer == Writer::Controller && share > 0.0 && crate::lock(&self.rng).random_bool(share);
+        let share = self.throttled_share();
+        let is_struck = share > 0.0 && crate::lock(&self.rng).random_bool(share);
         self.call(|store| {
             if is_struck {
                 let (code, message) =

@@ -81,7 +81,7 @@ impl Manager {
                 }
             }
             Kind::Pod => {
-                let id = NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() };
+                let id = key.id();
                 let is_unbound = change.new.is_some() && object["spec"]["nodeName"].is_null();
                 _ = if is_unbound { self.unbound.insert(id) } else { self.unbound.remove(&id) };
                 let was_bound = !is_unbound && change.old.as_ref().is_some_and(|old| old["spec"]["nodeName"].is_null());

@@ -292,7 +292,7 @@ impl Store {
         fn read<T: DeserializeOwned>(object: Option<&Value>) -> Result<Option<T>, FieldError> {
             object.map(decode).transpose()
         }
-        let id = NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() };
+        let id = key.id();
         let model = &mut self.model;
         match key.kind {
             Kind::Pod => {

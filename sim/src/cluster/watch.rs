@@ -12,7 +12,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::{Change, Client, Line, MemoryCluster, Writer};
+use super::{Change, Client, Writer};
 
 pub const RECONNECTS_WITHIN: Duration = Duration::from_secs(60);
 /// A watch that hangs shows only by not resuming after its timeout.
@@ -35,11 +35,8 @@ pub struct Link {
 }
 
 pub(super) struct Watch {
-    line: Line,
-    cluster: MemoryCluster,
+    client: Client,
     kind: Kind,
-    reader: Writer,
-    link: Link,
     rng: Xoshiro256PlusPlus,
     ready: VecDeque<WatchEvent>,
     /// `None` when a list is due.
@@ -54,11 +51,8 @@ pub(super) struct Watch {
 impl Watch {
     pub fn new(client: &Client, kind: Kind, rng: Xoshiro256PlusPlus, reconnecting: Weak<()>) -> Self {
         Self {
-            line: client.line.clone(),
-            cluster: client.cluster.clone(),
+            client: client.clone(),
             kind,
-            reader: client.writer,
-            link: client.link,
             rng,
             ready: VecDeque::new(),
             changes: None,
@@ -69,6 +63,7 @@ impl Watch {
     }
 
     pub async fn next(&mut self) -> WatchEvent {
+        let clock = self.client.cluster.clock;
         loop {
             if let Some(event) = self.ready.pop_front() {
                 return event;
@@ -77,27 +72,27 @@ impl Watch {
                 self.next_page().await;
                 continue;
             }
-            let delay = self.link.watch_delay.mul_f64(self.rng.random());
+            let delay = self.client.link.watch_delay.mul_f64(self.rng.random());
             let change = match &mut self.changes {
                 Some(changes) => changes.recv().await,
                 None => None,
             };
-            let mut due = after(change.as_ref().map_or_else(|| self.cluster.clock.now(), |change| change.at), delay);
-            if self.reader == Writer::Controller && change.is_some() {
-                due = self.cluster.troubles().stale_until.get(&self.kind).map_or(due, |end| due.max(*end));
+            let mut due = after(change.as_ref().map_or_else(|| clock.now(), |change| change.at), delay);
+            if self.client.writer == Writer::Controller && change.is_some() {
+                due = self.client.cluster.troubles().stale_until.get(&self.kind).map_or(due, |end| due.max(*end));
             }
-            if due > self.cluster.clock.now() {
-                tokio::time::sleep(self.cluster.clock.until(due)).await;
+            if due > clock.now() {
+                tokio::time::sleep(clock.until(due)).await;
             }
-            if self.line.is_cut() {
-                _ = tokio::time::timeout(HANGS_UNSEEN_FOR, self.line.restored()).await;
+            if self.client.line.is_cut() {
+                _ = tokio::time::timeout(HANGS_UNSEEN_FOR, self.client.line.restored()).await;
                 let _waiting = self.reconnecting.upgrade();
-                self.line.restored().await;
+                self.client.line.restored().await;
                 // A watch is the last to notice that its connection is back.
                 tokio::time::sleep(RECONNECTS_WITHIN.mul_f64(self.rng.random())).await;
             }
-            let throttled_until = self.cluster.troubles().throttled.1;
-            let expires = self.throttled_share() > 0.0 && self.expired_for != throttled_until;
+            let throttled_until = self.client.cluster.troubles().throttled.1;
+            let expires = self.client.throttled_share() > 0.0 && self.expired_for != throttled_until;
             self.expired_for = throttled_until;
             match change {
                 _ if expires => self.list(),
@@ -109,7 +104,7 @@ impl Watch {
     }
 
     fn deliver(&mut self, event: WatchEvent) {
-        match self.rng.random::<f64>() / self.link.replay {
+        match self.rng.random::<f64>() / self.client.link.replay {
             // The watch lists again, and so skips the changes since its last event.
             draw if draw < RELIST_SHARE => self.changes = None,
             draw if draw < 1.0 => self.ready.extend([event.clone(), event]),
@@ -118,19 +113,14 @@ impl Watch {
     }
 
     fn list(&mut self) {
-        let mut store = self.cluster.store();
+        let mut store = self.client.cluster.store();
         self.listing = Some((store.list(self.kind).map(|(_, object)| object.clone()).collect(), store.now()));
         self.ready.push_back(WatchEvent::Listing);
         self.changes = Some(store.subscribe(Some(self.kind)));
     }
 
-    fn throttled_share(&self) -> f64 {
-        let share = self.cluster.troubles().throttled_share(self.cluster.clock.now());
-        if self.reader == Writer::Controller { share } else { 0.0 }
-    }
-
     async fn next_page(&mut self) {
-        while let share = self.throttled_share()
+        while let share = self.client.throttled_share()
             && share > 0.0
             && self.rng.random_bool(share)
         {
@@ -138,7 +128,7 @@ impl Watch {
         }
         let Some((mut left, began)) = self.listing.take() else { return };
         self.ready.extend(left.drain(..left.len().min(PAGE_SIZE)).map(WatchEvent::Applied));
-        if self.cluster.clock.since(began) > LIST_EXPIRES_AFTER {
+        if self.client.cluster.clock.since(began) > LIST_EXPIRES_AFTER {
             self.list();
         } else if left.is_empty() {
             self.ready.push_back(WatchEvent::Listed);

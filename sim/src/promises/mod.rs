@@ -5,6 +5,7 @@
 //! the engine only to parse objects.
 
 mod allowances;
+mod conditions;
 mod consent;
 mod crash_only;
 mod drains;
@@ -29,10 +30,11 @@ use serde::Serialize;
 
 use self::allowances::Allowances;
 pub use self::allowances::{Allowance, AllowanceUse};
+pub(crate) use self::conditions::Conditions;
 pub(crate) use self::fixed_point::WATCHED_FOR;
 pub(crate) use self::ownership::BYSTANDER;
 pub(crate) use self::records::{Records, is_owned_by};
-pub(crate) use self::world::{Conditions, World};
+pub(crate) use self::world::World;
 use crate::aws::Happening;
 use crate::cluster::Change;
 

@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 use serde_json::json;
 use wildmatch::WildMatch;
 
-use super::expectation::{Expectation, Moment};
+use super::expectation::Expectation;
 use super::file::{Action, Selection, Step};
 use super::history::Wait;
 use super::replicas::{Mishap, Which};
@@ -207,15 +207,9 @@ impl Run<'_> {
 
     fn judge(&mut self, expectation: &Expectation) {
         let now = self.observer.elapsed();
-        let settled_for = self.observer.look(|world| world.settled_for());
-        let actual = expectation.measure(&Moment {
-            now,
-            panics: self.observer.history.past_panics + self.replicas.panics(),
-            settled_for,
-            history: &self.observer.history,
-            store: &self.cluster.store(),
-            aws: &self.aws,
-        });
+        let history = &self.observer.history;
+        let panics = history.past_panics + self.replicas.panics();
+        let actual = self.observer.look(|world| expectation.measure(world, history, now, panics));
         let held = actual.is_some_and(|value| expectation.allows(value));
         self.expectations.push(ExpectationResult { at: seconds(now), expected: expectation.to_string(), actual, held });
     }

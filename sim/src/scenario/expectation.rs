@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::history::{Event, History, Wait};
-use crate::aws::{Place, SimulatedAws};
-use crate::cluster::{Store, is_deleting, is_ready, items};
+use crate::aws::Place;
+use crate::cluster::{is_deleting, is_ready, items};
 use crate::faults::{Match, Span};
-use crate::promises::is_owned_by;
+use crate::promises::{World, is_owned_by};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,16 +81,6 @@ pub struct Expectation {
     at_most: Option<f64>,
 }
 
-/// The state of a run at the moment when an expectation is judged.
-pub struct Moment<'a> {
-    pub now: Duration,
-    pub history: &'a History,
-    pub store: &'a Store,
-    pub aws: &'a SimulatedAws,
-    pub panics: usize,
-    pub settled_for: Duration,
-}
-
 impl Expectation {
     pub fn validate(&self, market: &Market) -> Result<(), FieldError> {
         let ((keys, has_past), measure) = (self.measure.options(), json!(self.measure));
@@ -150,12 +140,13 @@ impl Expectation {
     }
 
     /// `None` if there is nothing to measure.
-    pub fn measure(&self, Moment { now, history, store, aws, panics, settled_for }: &Moment<'_>) -> Option<f64> {
+    pub fn measure(&self, world: &World<'_>, history: &History, elapsed: Duration, panics: usize) -> Option<f64> {
+        let World { store, aws, .. } = world;
         let since = self.since.unwrap_or_default().0;
         let launches =
             || history.launches.iter().filter(|launch| launch.at >= since && self.covers(&launch.place, &launch.pool));
         let longest = |waits: &[Wait]| {
-            let lengths = waits.iter().filter(|wait| wait.from >= since).map(|wait| wait.length(*now));
+            let lengths = waits.iter().filter(|wait| wait.from >= since).map(|wait| wait.length(elapsed));
             lengths.max().map(|length| length.as_secs_f64())
         };
         let pods = || store.list(Kind::Pod).map(|(_, pod)| pod).filter(|pod| self.counts_pod(pod));
@@ -191,8 +182,8 @@ impl Expectation {
                 conditions.filter(|condition| self.counts_condition(condition)).count()
             }
             Measure::Overlaps => history.overlaps,
-            Measure::Panics => *panics,
-            Measure::SettledSeconds => return Some(settled_for.as_secs() as f64),
+            Measure::Panics => panics,
+            Measure::SettledSeconds => return Some(world.settled_for().as_secs() as f64),
             Measure::LongestHandoverSeconds => return longest(&history.handovers),
             Measure::LongestWaitSeconds => return longest(&history.waits),
             Measure::SecondsToLaunch => {

@@ -35,7 +35,6 @@ impl Wait {
 #[derive(Default)]
 pub struct History {
     pub launches: Vec<Launch>,
-    pub terminations: usize,
     pub evictions: Vec<Duration>,
     pub events: Vec<Event>,
     pub waits: Vec<Wait>,

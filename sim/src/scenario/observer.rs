@@ -58,7 +58,6 @@ impl Observer {
     pub fn observe(&mut self, step: Step<'_>) {
         let now = self.cluster.store().now();
         self.records.follow(step, &self.conditions, now);
-        self.history.terminations = self.records.terminations;
         match step {
             Step::Cluster(change) => self.record_change(change),
             Step::Cloud(happening) => self.record_happening(happening),

@@ -7,8 +7,7 @@ use fleetwright_engine::price::Price;
 use serde::Serialize;
 
 use super::history::History;
-use crate::aws::SimulatedAws;
-use crate::promises::{AllowanceUse, PromiseResult};
+use crate::promises::{AllowanceUse, PromiseResult, World};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -90,7 +89,7 @@ pub fn clock(seconds: f64) -> String {
 }
 
 impl Summary {
-    pub(super) fn new(history: &History, aws: &SimulatedAws, now: Duration) -> Self {
+    pub(super) fn new(World { records, aws, .. }: &World<'_>, history: &History, now: Duration) -> Self {
         let mut waits: Vec<_> = history.waits.iter().map(|wait| wait.length(now)).collect();
         waits.sort();
         let percentile = |percent: usize| {
@@ -102,7 +101,7 @@ impl Summary {
         Self {
             seconds: seconds(now),
             launches: history.launches.len(),
-            terminations: history.terminations,
+            terminations: records.terminations,
             evictions: history.evictions.len(),
             instances: alive.len(),
             pending_pods: history.waits.iter().filter(|wait| wait.until.is_none()).count(),

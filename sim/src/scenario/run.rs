@@ -263,7 +263,8 @@ impl<'a> Run<'a> {
 
     fn finish(mut self, seed: u64) -> Report {
         self.observer.sample();
-        let summary = Summary::new(&self.observer.history, &self.aws, self.observer.elapsed());
+        let elapsed = self.observer.elapsed();
+        let summary = self.observer.look(|world| Summary::new(world, &self.observer.history, elapsed));
         let (promises, allowances) = (self.observer.promises(), self.observer.checks.allowances());
         let (Observer { timeline, samples, history, .. }, expectations) = (self.observer, self.expectations);
         let passed = promises.iter().all(|own| own.held) && expectations.iter().all(|own| own.held);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{Request, Response, StatusCode};
 use fleetwright_actors::ports::cluster::{Kind, WatchEvent};
-use fleetwright_actors::runtime::Backoff;
+use fleetwright_actors::runtime::{Backoff, lock};
 use fleetwright_actors::settings::LiveSettings;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -17,7 +17,6 @@ use kube::{Api, Client};
 
 use super::slim::Slim;
 use super::{ApiServer, PAGE_SIZE, of_kind, resource};
-use crate::lock;
 
 /// The cap on the `Retry-After` that the API server asks for.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);

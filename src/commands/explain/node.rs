@@ -78,8 +78,7 @@ fn add_cost(answer: &mut Answer, world: &World, catalog: &Catalog, claim: &Claim
         let why = "to spread the pool over types and zones";
         answer.fact("spot", format!("{premium:.0}% above the cheapest offering for its pods, {why}"));
     }
-    let pods = snapshot.node_of(claim).into_iter().flat_map(|node| snapshot.pods_on(&node.name));
-    let pods = Vec::from_iter(pods.filter(|pod| pod.occupies()).cloned());
+    let pods = Vec::from_iter(snapshot.occupants_of(claim).cloned());
     if let (Some(pools), Some(pool)) = (&pools, &claim.pool)
         && let Some(nearest) = pools.next_cheaper(snapshot, pool, &claim.labels, &pods)
     {

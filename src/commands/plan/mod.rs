@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let started = Instant::now();
     let plan = planner.plan(&snapshot, settings.policy(), jiff::Timestamp::now());
-    for pool in snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()) {
+    for pool in snapshot.valid_pools() {
         let bought = plan.purchases.iter().filter(|purchase| purchase.pool == pool.name).count();
         let nodes = bought + snapshot.usage(&pool.name, None).nodes as usize;
         if let Some(replicas) = pool.replicas.filter(|replicas| nodes < *replicas) {
@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 fn region_of(snapshot: &Snapshot, catalog: &Catalog) -> Result<String, BadInput> {
     let known = catalog.regions();
     let mut named = BTreeSet::new();
-    for pool in snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()) {
+    for pool in snapshot.valid_pools() {
         let listed = |key| pool.requirements.get(key).and_then(|values| values.listed()).into_iter().flatten();
         named.extend(listed(names::ZONE).chain(listed(names::ZONE_ID)).filter_map(|zone| catalog.region_of(zone)));
         named.extend(listed(names::REGION).filter_map(|region| known.get(region.as_str()).copied()));

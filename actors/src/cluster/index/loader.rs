@@ -7,7 +7,7 @@ use fleetwright_engine::model::{Claim, Node, Pod, PoolEntry, Snapshot};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{id_of, is_foreign};
+use super::is_foreign;
 use crate::ports::cluster::{Key, Kind};
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub struct Loader(pub Snapshot);
 
 impl Loader {
     pub fn add(&mut self, kind: Kind, object: &Value) -> Result<(), FieldError> {
-        let (snapshot, id) = (&mut self.0, id_of(&Key::of(kind, object)));
+        let (snapshot, id) = (&mut self.0, Key::of(kind, object).id());
         match (kind, kind.as_context()) {
             _ if is_foreign(kind, object) => {}
             (Kind::Pod, _) => _ = snapshot.set_pod(&id, Pod::of(&decode(object)?)?, Timestamp::UNIX_EPOCH),

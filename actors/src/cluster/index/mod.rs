@@ -126,10 +126,6 @@ impl Behavior for Index {
     }
 }
 
-fn id_of(key: &Key) -> NamespacedName {
-    NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }
-}
-
 impl Index {
     pub fn new(handles: Rc<Handles>) -> Self {
         let store = Store::new(handles.clone());
@@ -144,7 +140,7 @@ impl Index {
         match event {
             WatchEvent::Listing => self.listings.begin(kind, held),
             WatchEvent::Applied(object) => self.apply(kind, &object),
-            WatchEvent::Deleted(object) => self.store.remove(kind, &id_of(&Key::of(kind, &object))),
+            WatchEvent::Deleted(object) => self.store.remove(kind, &Key::of(kind, &object).id()),
             WatchEvent::Listed => self.end_list(kind),
         }
         self.handles.sync_state.update(|state| {
@@ -158,7 +154,7 @@ impl Index {
     /// The last version that could be read stays in force, so that one bad edit deletes nothing.
     fn apply(&mut self, kind: Kind, object: &Value) {
         let key = Key::of(kind, object);
-        let id = id_of(&key);
+        let id = key.id();
         self.listings.confirm(kind, &id);
         if let Err(error) = self.store.set(kind, &id, Some(object))
             && !self.handles.ownership.read(Ownership::is_led)

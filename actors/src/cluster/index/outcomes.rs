@@ -58,9 +58,7 @@ impl Outcomes {
     }
 
     pub fn look_at_bound_pods(&mut self, handles: &Handles, claim: &Claim) {
-        let has_pods = |view: &Snapshot| {
-            view.node_of(claim).is_some_and(|node| view.pods_on(&node.name).any(|pod| pod.occupies()))
-        };
+        let has_pods = |view: &Snapshot| view.occupants_of(claim).next().is_some();
         if !self.served.contains(&claim.name) && claim.is(Status::INITIALIZED) && handles.view.read(has_pods) {
             self.served.insert(claim.name.clone());
             handles.reporter.pass(claim, Stage::Fit);

@@ -44,7 +44,7 @@ pub fn count_turnover(old: &Claim, new: Option<&Claim>, clock: &Clock) {
     let [pool, zone] = place();
     let capacity_type = label("capacity_type", names::CAPACITY_TYPE);
     counter!(meters::CLAIMS_TERMINATED, &[pool.clone(), capacity_type, zone]).increment(1);
-    let (pool, began) = (&[pool], old.object.metadata.deletion_timestamp.as_ref().map(|time| time.0));
+    let (pool, began) = (&[pool], old.deleted_at());
     for (meter, since) in [
         (meters::CLAIM_TERMINATION_TIME, began),
         (meters::INSTANCE_TERMINATION_TIME, old.since(Status::INSTANCE_TERMINATING)),

@@ -17,23 +17,14 @@ use tracing::{Instrument, Span};
 use super::Handles;
 use super::step::{Facts, Memory, Step, drain_blocker};
 use crate::clients::{ignore_not_found, set_finalizer, set_taint};
-use crate::ports::cloud::{self, CloudError, InstanceState};
+use crate::ports::StepError;
+use crate::ports::cloud::{self, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::protocol::{INSTANCE_NOT_FOUND, LaunchFailure, hold};
 use crate::telemetry::{meters, trace};
 
 /// An instance older than this that EC2 does not list is gone.
 const VISIBLE_WITHIN: Duration = Duration::from_mins(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum StepError {
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    #[error(transparent)]
-    Cloud(#[from] CloudError),
-    #[error("{0}")]
-    NotYet(String),
-}
 
 pub type StepResult = Result<(), StepError>;
 

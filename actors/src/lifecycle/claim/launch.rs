@@ -15,10 +15,11 @@ use fleetwright_engine::{duration, names};
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::act::{StepError, StepResult, Task};
+use super::act::{StepResult, Task};
 use crate::clients::{TEMPLATE_NOT_FOUND, annotations_of};
 use crate::lifecycle::launcher::spec::{self, Unlaunchable};
 use crate::lifecycle::launcher::{LaunchRequest, LauncherMessage, Outcome, Verdict};
+use crate::ports::StepError;
 use crate::ports::cloud::{self, FleetError};
 use crate::ports::cluster::Part;
 use crate::protocol::launch_record::{LaunchBatch, Launched, Record, State};
@@ -117,7 +118,7 @@ impl Task {
         let (handles, name) = (self.handles.clone(), self.claim.class_name().to_owned());
         let class = handles.view.class(&name);
         let is_current = |own: &Arc<ClassOfferings>| class.as_ref().is_some_and(|class| class.spec == own.class.spec);
-        let class_offerings = handles.offerings.of_claim(&self.claim).filter(is_current);
+        let class_offerings = handles.planning.offerings.of_claim(&self.claim).filter(is_current);
         const REASON: &str = "NodeClassNotReady";
         match (class.as_deref().map(readiness), class_offerings) {
             (None, _) => self.wait_for(REASON, format!("EC2NodeClass {name} does not exist")).await,
@@ -143,7 +144,7 @@ impl Task {
         };
         let closed = Record { state, ..open.clone() };
         let subnet = closed.launched().and_then(|instance| spec.subnet_of(instance));
-        let class_offerings = self.handles.offerings.of_claim(&self.claim);
+        let class_offerings = self.handles.planning.offerings.of_claim(&self.claim);
         let network = subnet.zip(class_offerings).map(|(subnet, own)| drift::network_of(subnet, &own.class));
         let price = self.price_of(&labels);
         let stamp = closed.launched().and(spec.class_hash.as_ref()).map(|hash| hashes::CLASS.annotations(hash));
@@ -164,7 +165,7 @@ impl Task {
 
     /// The annotation with the price of the offering that has these labels.
     fn price_of(&self, labels: &Labels) -> Option<(String, String)> {
-        let price = self.handles.offerings.of_claim(&self.claim)?.offerings.price_of(labels)?;
+        let price = self.handles.planning.offerings.of_claim(&self.claim)?.offerings.price_of(labels)?;
         Some((names::PRICE.to_owned(), price.dollars().to_string()))
     }
 
@@ -191,7 +192,7 @@ impl Task {
     }
 
     pub(super) async fn adopt(&mut self, instance: &Launched) -> StepResult {
-        let class_offerings = self.handles.offerings.of_claim(&self.claim);
+        let class_offerings = self.handles.planning.offerings.of_claim(&self.claim);
         let kind = class_offerings.as_ref().and_then(|own| own.offerings.node_type(&instance.instance_type));
         let (capacity, allocatable) = match kind {
             Some(kind) => (kind.capacity, kind.allocatable),

@@ -24,17 +24,16 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, Notify};
 
-use self::act::{StepError, Task};
+use self::act::Task;
 use self::evictions::{Evicting, Evictions};
 use self::step::{Facts, Memory, Next, Step};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::clients::{Computations, Events, Kube, is_newer};
 use crate::lifecycle::launcher::LauncherMessage;
-use crate::ports::{Clock, Tracer};
+use crate::ports::{Clock, StepError, Tracer};
 use crate::protocol::{
-    ClassOfferings, ClusterView, InstancesClient, Leadership, OfferingsView, Ownership, Planning, Reporter,
-    Retirements, SettingsView,
+    ClassOfferings, ClusterView, InstancesClient, Leadership, Ownership, Planning, Reporter, Retirements, SettingsView,
 };
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Mailbox, Subscriber};
 use crate::settings::{Retry, Settings};
@@ -50,7 +49,6 @@ pub struct Handles {
     pub view: ClusterView,
     pub cluster_info: ClusterInfo,
     pub market: Subscriber<Option<Arc<Market>>>,
-    pub offerings: OfferingsView,
     pub planning: Planning,
     pub leadership: Leadership,
     pub ownership: Subscriber<Ownership>,
@@ -120,7 +118,7 @@ impl Behavior for ClaimActor {
             && claim.pool.as_ref().is_some_and(|pool| !snapshot.pools.contains_key(pool));
         let present = snapshot.classes.get(&Symbol::from(claim.class_name()));
         let is_present = |own: &Arc<ClassOfferings>| present.is_some_and(|class| Arc::ptr_eq(class, &own.class));
-        let class = handles.offerings.of_claim(&claim).filter(is_present);
+        let class = handles.planning.offerings.of_claim(&claim).filter(is_present);
         let settings = handles.settings.of_pool(claim.pool.as_ref());
         let evictions = match claim.is_deleting() {
             true => Evictions {

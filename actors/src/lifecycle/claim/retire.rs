@@ -14,9 +14,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tracing::{Instrument, Span};
 
-use super::act::{StepError, StepResult, Task};
+use super::act::{StepResult, Task};
 use super::step::VOLUMES_DETACHED;
 use crate::clients::{ignore_not_found, set_taint};
+use crate::ports::StepError;
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
 use crate::protocol::has_own_order;
 use crate::telemetry::{meters, trace};

@@ -9,8 +9,9 @@ use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::act::{StepError, StepResult, Task, unless_woken};
+use super::act::{StepResult, Task, unless_woken};
 use super::step::Facts;
+use crate::ports::StepError;
 use crate::ports::cluster::{Key, Kind};
 
 impl Facts {

@@ -22,27 +22,19 @@ use serde_json::Value;
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::{ClusterInfo, Match};
 use crate::clients::{Computations, Kube, ignore_not_found, set_finalizer};
-use crate::ports::Clock;
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{self, CloudError, Filter, Instance, InstanceState};
+use crate::ports::cloud::{self, Filter, Instance, InstanceState};
 use crate::ports::cluster::{Among, ClusterError, Key, Kind};
+use crate::ports::{Clock, StepError};
 use crate::protocol::launch_record::{Record, State};
 use crate::protocol::{ClusterView, IndexMessage, InstancesClient, SettingsView};
-use crate::runtime::{Behavior, Ctx, LogLevelIn, MailError, Mailbox};
+use crate::runtime::{Behavior, Ctx, LogLevelIn, Mailbox};
 
 /// Of the instances that have been nodes and have lost both their claim and their Node, so many are ended in a round.
 const MOST_FORMER_NODES: usize = 10;
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Cloud(#[from] CloudError),
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    #[error(transparent)]
-    Index(#[from] MailError),
-    #[error("the API server gives an empty list, but has {0}")]
-    FalseList(Key),
+fn false_list(survivor: &Key) -> StepError {
+    StepError::NotYet(format!("the API server gives an empty list, but has {survivor}"))
 }
 
 pub struct Handles {
@@ -132,7 +124,7 @@ fn strays(
     (instances, snapshot.nodes().values().filter(is_stray).cloned().collect())
 }
 
-async fn collect(handles: &Handles) -> Result<(), Error> {
+async fn collect(handles: &Handles) -> Result<(), StepError> {
     let states = InstanceState::ALL.into_iter().filter(|state| !state.is_ending());
     let filters = [
         Filter::tag(names::CLUSTER_NAME_TAG, handles.cluster_info.name()),
@@ -162,11 +154,12 @@ async fn collect(handles: &Handles) -> Result<(), Error> {
     if owned.claims == 0
         && let Some(key) = handles.kube.survivor(named.map(|name| Key::new(Kind::NodeClaim, name))).await?
     {
-        return Err(Error::FalseList(key));
+        return Err(false_list(&key));
     }
     if has_no_claims && instances.iter().any(|instance| owned.has(instance)) {
         tracing::warn!("the index lacks every claim, and may have started from empty lists; listing again");
-        handles.index.ask(handles.settings.get().calls.kubernetes_timeout, IndexMessage::Relist).await?;
+        let relisted = handles.index.ask(handles.settings.get().calls.kubernetes_timeout, IndexMessage::Relist).await;
+        relisted.map_err(|error| StepError::NotYet(error.to_string()))?;
     }
     instances.retain(|instance| !owned.has(instance));
     let mut outcome = if instances.is_empty() { Ok(()) } else { settle(handles, &instances).await };
@@ -179,7 +172,7 @@ async fn collect(handles: &Handles) -> Result<(), Error> {
     outcome
 }
 
-async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), Error> {
+async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), StepError> {
     let nodes = nodes_in_service(handles, orphans).await?;
     let (serving, idle): (Vec<_>, Vec<_>) = orphans.iter().partition(|instance| nodes.contains_key(&instance.id));
     let (mut former_nodes, mut ending): (Vec<_>, Vec<_>) =
@@ -192,7 +185,7 @@ async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), Error> {
     ending.extend(former_nodes.into_iter().take(MOST_FORMER_NODES));
     let terminations = ending.into_iter().map(async |instance| {
         tracing::warn!(instance = instance.id, "terminating an instance that has no NodeClaim");
-        handles.instances.terminate(&instance.id).await.map_err(Error::from)
+        handles.instances.terminate(&instance.id).await.map_err(StepError::from)
     });
     let recoveries = serving.into_iter().map(|instance| recover(handles, instance, &nodes[&instance.id]));
     let (ended, recovered) = futures::join!(join_all(terminations), join_all(recoveries));
@@ -200,7 +193,10 @@ async fn settle(handles: &Handles, orphans: &[Instance]) -> Result<(), Error> {
 }
 
 /// By instance, its Node if that has been open to pods or has any, by the API server's own account.
-async fn nodes_in_service(handles: &Handles, instances: &[Instance]) -> Result<BTreeMap<String, core::Node>, Error> {
+async fn nodes_in_service(
+    handles: &Handles,
+    instances: &[Instance],
+) -> Result<BTreeMap<String, core::Node>, StepError> {
     let by_id = BTreeMap::from_iter(instances.iter().map(|instance| (instance.id.as_str(), instance)));
     let (snapshot, mut found, mut listed) = (handles.view.snapshot(), BTreeMap::new(), 0);
     let mut take = |object: &Value| {
@@ -221,10 +217,10 @@ async fn nodes_in_service(handles: &Handles, instances: &[Instance]) -> Result<B
         return Ok(found);
     }
     let known = snapshot.nodes().keys().map(|name| Key::new(Kind::Node, name));
-    handles.kube.survivor(known).await?.map_or(Ok(found), |key| Err(Error::FalseList(key)))
+    handles.kube.survivor(known).await?.map_or(Ok(found), |key| Err(false_list(&key)))
 }
 
-async fn recover(handles: &Handles, instance: &Instance, node: &core::Node) -> Result<(), Error> {
+async fn recover(handles: &Handles, instance: &Instance, node: &core::Node) -> Result<(), StepError> {
     let pool_name = instance.tags.get(names::NODE_POOL).map(Symbol::from);
     let pool = pool_name.and_then(|name| handles.view.snapshot().pools.get(&name).cloned());
     let claim = recovery::claim_for(instance, node, pool.as_ref().map(|entry| &*entry.object));
@@ -236,7 +232,7 @@ async fn recover(handles: &Handles, instance: &Instance, node: &core::Node) -> R
 }
 
 /// Removes a Node whose claim was taken away by hand, once its instance is gone.
-async fn release(handles: &Handles, node: &Node, instance_id: &str) -> Result<(), Error> {
+async fn release(handles: &Handles, node: &Node, instance_id: &str) -> Result<(), StepError> {
     if handles.instances.describe(instance_id).await?.is_none_or(|instance| instance.state.is_ending()) {
         let edit = handles.kube.edit_node(&node.name, &node.uid, |node| {
             set_finalizer(&mut node.metadata.finalizers, names::TERMINATION_FINALIZER, false);

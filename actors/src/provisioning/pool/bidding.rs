@@ -38,11 +38,12 @@ impl PoolActor {
             self.health = Default::default();
             self.corrections = Default::default();
         }
-        let overlay_set = self.handles.overlays.get().map(|overlays| overlays.overlay_set(class_name, Some(&pool)));
+        let planning = &self.handles.planning;
+        let overlay_set = planning.overlays.get().map(|overlays| overlays.overlay_set(class_name, Some(&pool)));
         let is_current = |own: &Arc<ClassOfferings>| {
             own.class.spec == class.spec && Some(&own.offerings.overlay_set) == overlay_set.as_ref()
         };
-        let class_offerings = self.handles.offerings.of_pool(class_name, Some(name)).filter(is_current);
+        let class_offerings = planning.offerings.of_pool(class_name, Some(name)).filter(is_current);
         match (readiness(class), class_offerings) {
             (Readiness::NotReady(why), _) => Err(out(Unready::ClassNotReady(class_name.clone(), why))),
             (Readiness::Ready, Some(class_offerings)) => Ok((pool, class_offerings)),

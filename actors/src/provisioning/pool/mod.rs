@@ -14,7 +14,6 @@ use fleetwright_engine::api::NodePool;
 use fleetwright_engine::health::{Failure, Health, Stage};
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Claim, NamespacedName};
-use fleetwright_engine::offerings::overlays::Overlays;
 use fleetwright_engine::schedule::{Bid, Bidder, Demand};
 use tracing::Span;
 use tracing::field::Empty;
@@ -24,8 +23,8 @@ use crate::clients::{Computations, Events, Kube, Random};
 use crate::ports::{Clock, Tracer};
 use crate::protocol::provisioner::{BidNote, ProvisionerMessage};
 use crate::protocol::{
-    Accepted, Changes, ClusterView, DisruptionStatus, NoBid, OfferingsView, Ownership, PlannedView, Planning,
-    PoolLedger, PoolMessage, Reporter, SettingsView, SpotFallbacks,
+    Accepted, Changes, ClusterView, DisruptionStatus, NoBid, Ownership, PlannedView, Planning, PoolLedger, PoolMessage,
+    Reporter, SettingsView, SpotFallbacks,
 };
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Mailbox, Reply, Rounds, Subscriber};
 use crate::settings::Settings;
@@ -55,8 +54,6 @@ pub struct Handles {
     pub view: ClusterView,
     pub planned: PlannedView,
     pub planning: Planning,
-    pub offerings: OfferingsView,
-    pub overlays: Subscriber<Option<Arc<Overlays>>>,
     pub spot_fallbacks: Subscriber<SpotFallbacks>,
     pub disruption_status: Subscriber<DisruptionStatus>,
     pub ownership: Subscriber<Ownership>,

@@ -41,7 +41,7 @@ impl PoolActor {
         }
         // For its side effect: an edit to the pool or its class clears the suspensions.
         _ = self.supply(&snapshot);
-        let class = handles.offerings.of_class(&entry.object.spec.template.spec.node_class_ref.name);
+        let class = handles.planning.offerings.of_class(&entry.object.spec.template.spec.node_class_ref.name);
         let count = move || (Census::of(&snapshot, &name, class.as_ref().map(|own| &*own.offerings)), snapshot);
         ctx.perform(handles.compute.run(count), |pool, (census, snapshot), ctx| {
             pool.write_status(&snapshot, census, ctx);
@@ -88,7 +88,7 @@ impl PoolActor {
         let suspended = self.health.suspensions().filter(|own| !own.awaits_trial(now)).map(Suspension::exclusion);
         let (mut unavailable, mut placement_group, mut reservations) = (Vec::from_iter(suspended), None, Vec::new());
         if let Ok(pool) = &entry.parsed
-            && let Some(class_offerings) = self.handles.offerings.of_pool(&pool.class_name, Some(&self.name))
+            && let Some(class_offerings) = self.handles.planning.offerings.of_pool(&pool.class_name, Some(&self.name))
         {
             let bears_on_pool =
                 |own: &&Exclusion| !class_offerings.offerings.matching(&own.scope.and(&pool.requirements)).is_clear();

@@ -10,8 +10,9 @@ use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
 use fleetwright_engine::{duration, names};
 
 use super::selectors::filters;
-use super::{Error, Handles, claims_of};
+use super::{Handles, claims_of};
 use crate::clients::ignore_not_found;
+use crate::ports::StepError;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{self, CloudResult, Filter};
 use crate::ports::cluster::Part;
@@ -73,7 +74,7 @@ pub(super) async fn follow_reservations(
     handles: &Handles,
     class: &NodeClass,
     current: &[Reservation],
-) -> Result<(), Error> {
+) -> Result<(), StepError> {
     let is_reserved = |claim: &Claim| claim.labels.get(names::RESERVATION).is_some() && !claim.is_interrupted();
     for claim in &claims_of(handles, class, is_reserved).await {
         let Some(id) = claim.labels.get(names::RESERVATION) else { continue };
@@ -98,7 +99,7 @@ pub(super) async fn follow_reservations(
 }
 
 /// The claim comes last, as it is what tells that there is work left.
-async fn relabel(handles: &Handles, claim: &Claim) -> Result<(), Error> {
+async fn relabel(handles: &Handles, claim: &Claim) -> Result<(), StepError> {
     let change = |labels: &mut Option<BTreeMap<String, String>>| {
         let labels = labels.get_or_insert_default();
         let of_reservation = [names::RESERVATION, names::RESERVATION_TYPE, names::RESERVATION_INTERRUPTIBLE];

@@ -21,20 +21,11 @@ use self::schedule::{Chores, Schedule, Version};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::clients::{Computations, Events, Kube, LaunchTemplates, ignore_not_found, set_finalizer};
-use crate::ports::Clock;
-use crate::ports::cloud::CloudError;
-use crate::ports::cluster::{ClusterError, Part};
+use crate::ports::cluster::Part;
+use crate::ports::{Clock, StepError};
 use crate::protocol::{Changes, ClassDetails, ClusterView, InstancesClient, Leadership, Retirements, SettingsView};
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Rounds, Subscriber};
 use crate::settings::Retry;
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Cloud(#[from] CloudError),
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-}
 
 pub struct Handles {
     pub kube: Kube,
@@ -157,14 +148,14 @@ fn claims_of(
     })
 }
 
-async fn mark_deleting(handles: &Handles, class: &NodeClass) -> Result<(), Error> {
+async fn mark_deleting(handles: &Handles, class: &NodeClass) -> Result<(), StepError> {
     let finding = Finding::fails(Conditions::READY, "Deleting", "it is being deleted, once its NodeClaims are gone");
     let mark =
         |class: &mut NodeClass| class.status.conditions.set(finding, class.metadata.generation, handles.clock.now());
     Ok(ignore_not_found(handles.kube.update(class, Part::Status, mark).await.map(drop))?)
 }
 
-async fn clean_up(handles: &Handles, class: &NodeClass) -> Result<(), Error> {
+async fn clean_up(handles: &Handles, class: &NodeClass) -> Result<(), StepError> {
     handles.templates.delete(&handles.templates.list(class.name()).await?).await?;
     profile::delete_all(handles, class).await?;
     let release =

@@ -7,14 +7,15 @@ use jiff::Timestamp;
 
 use super::schedule::{Chore, Chores};
 use super::validation::{self, Verdict};
-use super::{Error, Handles, capacity, profile, selectors};
+use super::{Handles, capacity, profile, selectors};
 use crate::clients::set_finalizer;
+use crate::ports::StepError;
 use crate::ports::cloud::{CloudError, CloudResult};
 use crate::ports::cluster::Part;
 use crate::user_data;
 
 /// Returns those of the chores that are done.
-pub(super) async fn resolve(handles: &Handles, class: &NodeClass, mut due: Chores) -> Result<Chores, Error> {
+pub(super) async fn resolve(handles: &Handles, class: &NodeClass, mut due: Chores) -> Result<Chores, StepError> {
     let class = handles.kube.update(class, Part::Main, |class| {
         set_finalizer(&mut class.metadata.finalizers, names::NODE_CLASS_FINALIZER, true);
         let stamp = hashes::CLASS.annotations(&hashes::class_hash(class));
@@ -43,7 +44,7 @@ pub(super) async fn resolve(handles: &Handles, class: &NodeClass, mut due: Chore
 }
 
 /// Finds what launches need and the status does not hold. That is the leader's to write.
-pub(super) async fn follow(handles: &Handles, class: &NodeClass, mut due: Chores) -> Result<Chores, Error> {
+pub(super) async fn follow(handles: &Handles, class: &NodeClass, mut due: Chores) -> Result<Chores, StepError> {
     due.retain(|chore| *chore == Chore::Subnets);
     if api::validate::check_class(class).is_ok() {
         handles.cluster_info.find_dns().await?;
@@ -100,7 +101,7 @@ impl Draft {
     }
 
     /// A class may well have no reservation left, but needs the placement group that it names.
-    async fn find_capacity(&mut self, handles: &Handles, class: &NodeClass) -> Result<(), Error> {
+    async fn find_capacity(&mut self, handles: &Handles, class: &NodeClass) -> Result<(), StepError> {
         let (reservations, group) =
             futures::join!(capacity::reservations(handles, class), capacity::placement_group(handles, class));
         let reservations =

@@ -98,7 +98,7 @@ impl Behavior for OfferingsActor {
             && self.rounds.begin()
         {
             let plain = overlays.overlay_set(&self.name, None);
-            let pools = snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok());
+            let pools = snapshot.valid_pools();
             let own = pools
                 .filter(|pool| pool.class_name == self.name)
                 .map(|pool| (Some(pool.name.clone()), overlays.overlay_set(&self.name, Some(pool))));

@@ -189,8 +189,7 @@ fn checks_of(
             preferences.push(ClassPreference::Pods(groups.check(&Rule::Spread(Spread::even(key, pods)), pod_class)));
         }
     }
-    let mut taints =
-        snapshot.pools.values().filter_map(|entry| entry.parsed.as_ref().ok()).flat_map(|pool| &pool.taints);
+    let mut taints = snapshot.valid_pools().flat_map(|pool| &pool.taints);
     if taints.any(|taint| taint.effect == Effect::PreferNoSchedule && !pod_class.placement.tolerates_softly(taint)) {
         preferences.push(ClassPreference::NoSoftTaint);
     }

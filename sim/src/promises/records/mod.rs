@@ -20,10 +20,6 @@ use super::{Conditions, Step, selectors};
 use crate::aws::{Happening, Machine};
 use crate::cluster::{Change, is_ready};
 
-pub(super) fn pod_id(key: &Key) -> NamespacedName {
-    NamespacedName { namespace: (&key.namespace).into(), name: (&key.name).into() }
-}
-
 /// Names by a key that they share.
 #[derive(Default)]
 struct Index<T>(BTreeMap<String, BTreeSet<T>>);
@@ -161,7 +157,7 @@ impl Records {
     }
 
     fn follow_pod(&mut self, change: &Change) {
-        let id = pod_id(&change.key);
+        let id = change.key.id();
         self.pod_before = self.pods.remove(&id);
         self.pending.remove(&id);
         if let Some(node) = self.pod_before.as_ref().and_then(|pod| pod.node.as_ref()) {
