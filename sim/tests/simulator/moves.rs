@@ -193,6 +193,8 @@ fn a_move_is_dropped_when_its_room_was_taken_during_the_search() {
         report.expectations.iter().position(|count| count.actual > Some(0.0)).map(|at| 240 + at as u64)
     };
     let unhindered = first_eviction(None).unwrap();
-    // During the search, and between the taint and the look.
-    assert_eq!([12, 7].map(|lead| first_eviction(Some(unhindered - lead))), [None, None]);
+    // From the search until the last look before the drain.
+    for lead in 7..=20 {
+        assert_eq!(first_eviction(Some(unhindered - lead)), None, "{lead} s before");
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClaimStatus as Status};
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{self, Blocker, Cause, Pod, Role};
+use fleetwright_engine::model::{self, Blocker, Cause, Pod, Role, Snapshot};
 use fleetwright_engine::schedule::{Batch, PlacementContext};
 use fleetwright_engine::taints::Taint;
 use fleetwright_engine::{duration, error, names};
@@ -110,20 +110,21 @@ impl Task {
         let leaving = [self.claim.name.clone()].into();
         let room = PlacementContext { leaving, ..self.handles.planning.placement_context(&snapshot) };
         let look = move || {
-            let own = Vec::from_iter(snapshot.pods_on(&node).filter(|pod| pod.occupies()).cloned());
-            let others =
-                snapshot.nodes().keys().filter(|name| **name != node).filter_map(|name| snapshot.bound_pods(name));
-            let changed = others.filter(|bound_pods| !own.is_empty() && bound_pods.last_arrival >= Some(ordered_at));
+            let own =
+                |snapshot: &Snapshot| Vec::from_iter(snapshot.pods_on(&node).filter(|pod| pod.occupies()).cloned());
+            // Until it was tainted, the node itself could get some of them.
+            let all = snapshot.nodes().keys().filter_map(|name| snapshot.bound_pods(name));
+            let changed = all.filter(|bound_pods| bound_pods.last_arrival >= Some(ordered_at));
             let newcomers =
                 changed.flat_map(|bound_pods| bound_pods.pods.values()).filter(|pod| pod.created >= Some(ordered_at));
             let newcomers = Vec::from_iter(newcomers.map(|pod| pod.id.clone()));
-            if newcomers.is_empty() {
+            if newcomers.is_empty() || own(&snapshot).is_empty() {
                 return None;
             }
-            let stranded = Batch::simulate_kube_scheduler(&snapshot, &own, &room).into_iter().next()?;
+            let stranded = Batch::simulate_kube_scheduler(&snapshot, &own(&snapshot), &room).into_iter().next()?;
             // A pod that finds no place without them either has not lost one, and the order was given in that knowledge.
             newcomers.iter().for_each(|id| _ = snapshot.set_pod(id, None, room.now));
-            let had_room = Batch::simulate_kube_scheduler(&snapshot, &own, &room).is_empty();
+            let had_room = Batch::simulate_kube_scheduler(&snapshot, &own(&snapshot), &room).is_empty();
             had_room.then(|| format!("other pods have taken the room for pod {}", stranded.id))
         };
         self.handles.compute.run(look).await
