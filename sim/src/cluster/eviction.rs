@@ -1,6 +1,7 @@
 //! The Eviction API, and the PodDisruptionBudgets behind it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use fleetwright_engine::error::decode;
@@ -11,9 +12,12 @@ use serde_json::{Value, json};
 use super::workloads::{controller_of, replicas};
 use super::{Store, Writer, is_deleting, is_ready};
 
-fn selects(selector: &Requirements, pod: &Value) -> bool {
+/// A namespace's pods, by their labels.
+type PodsByLabels = BTreeMap<Labels, Vec<(Key, Arc<Value>)>>;
+
+fn labels_of(pod: &Value) -> Labels {
     let labels = pod["metadata"]["labels"].as_object().into_iter().flatten();
-    selector.matches(&labels.filter_map(|(key, value)| Some((key, value.as_str()?))).collect::<Labels>())
+    labels.filter_map(|(key, value)| Some((key, value.as_str()?))).collect()
 }
 
 fn selector_of(budget: &Value) -> Option<Requirements> {
@@ -32,7 +36,7 @@ impl Store {
         if pod["status"]["phase"] == "Running" && !is_deleting(&pod) {
             let budgets = self.list(Kind::PodDisruptionBudget).filter(|(budget, _)| budget.namespace == key.namespace);
             let with_selector = budgets.filter_map(|(key, budget)| Some((key, &budget["spec"], selector_of(budget)?)));
-            match &with_selector.filter(|(.., selector)| selects(selector, &pod)).collect::<Vec<_>>()[..] {
+            match &with_selector.filter(|(.., selector)| selector.matches(&labels_of(&pod))).collect::<Vec<_>>()[..] {
                 [] => {}
                 [(budget, spec, selector)] if !self.allows(budget, spec, selector, is_ready(&pod)) => {
                     let message = format!("the eviction would violate {budget}");
@@ -47,7 +51,7 @@ impl Store {
     }
 
     fn allows(&self, budget: &Key, spec: &Value, selector: &Requirements, takes_a_healthy_pod: bool) -> bool {
-        let (healthy, needed) = self.health(budget, spec, selector);
+        let (healthy, needed) = self.health(&self.pods_by_labels(&budget.namespace), spec, selector);
         healthy >= needed.saturating_add(takes_a_healthy_pod.into())
             || (!takes_a_healthy_pod && spec["unhealthyPodEvictionPolicy"] == "AlwaysAllow")
     }
@@ -55,18 +59,30 @@ impl Store {
     /// Brings the status of a namespace's budgets up to date.
     pub(super) fn review_budgets(&mut self, namespace: &str) {
         let budgets = self.list(Kind::PodDisruptionBudget).filter(|(key, _)| key.namespace == namespace);
-        for (key, budget) in budgets.map(|(key, budget)| (key.clone(), budget.clone())).collect::<Vec<_>>() {
+        let budgets = Vec::from_iter(budgets.map(|(key, budget)| (key.clone(), budget.clone())));
+        if budgets.is_empty() {
+            return;
+        }
+        let pods = self.pods_by_labels(namespace);
+        for (key, budget) in budgets {
             let Some(selector) = selector_of(&budget) else { continue };
-            let (healthy, needed) = self.health(&key, &budget["spec"], &selector);
+            let (healthy, needed) = self.health(&pods, &budget["spec"], &selector);
             let status = json!({"currentHealthy": healthy, "desiredHealthy": needed, "expectedPods": healthy.max(needed), "disruptionsAllowed": healthy.saturating_sub(needed)});
             self.edit(&key, |budget| budget["status"] = status);
         }
     }
 
+    fn pods_by_labels(&self, namespace: &str) -> PodsByLabels {
+        let mut all = PodsByLabels::new();
+        for (key, pod) in self.list(Kind::Pod).filter(|(key, _)| key.namespace == namespace) {
+            all.entry(labels_of(pod)).or_default().push((key.clone(), pod.clone()));
+        }
+        all
+    }
+
     /// How many of a budget's pods are healthy, and how many must be.
-    fn health(&self, budget: &Key, spec: &Value, selector: &Requirements) -> (usize, usize) {
-        let covered =
-            self.list(Kind::Pod).filter(|(key, pod)| key.namespace == budget.namespace && selects(selector, pod));
+    fn health(&self, pods: &PodsByLabels, spec: &Value, selector: &Requirements) -> (usize, usize) {
+        let covered = pods.iter().filter(|(labels, _)| selector.matches(labels)).flat_map(|(_, pods)| pods);
         let (mut healthy, mut expected) = (0, BTreeMap::new());
         for (key, pod) in covered {
             healthy += usize::from(is_ready(pod) && !is_deleting(pod));

@@ -1,11 +1,14 @@
 //! The controllers that make pods.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetwright_actors::ports::cluster::{ClusterResult, Key, Kind};
+use fleetwright_engine::duration;
 use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::labels::Symbol;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Store, Writer, is_deleting, is_ready, items, uid};
@@ -66,12 +69,32 @@ fn replica_set(store: &mut Store, key: &Key, set: &Value) {
     for _ in pods.len()..replicas(set) {
         _ = store.create(Kind::Pod, pod(key, set, "generateName", &format!("{}-", key.name)), Writer::Other);
     }
-    // Those that have got least far go first, and then the youngest.
-    pods.sort_by_cached_key(|(_, pod)| {
-        let progress = (pod["spec"]["nodeName"].is_string(), is_ready(pod));
-        (Reverse(progress), pod["metadata"]["creationTimestamp"].to_string())
-    });
-    pods.iter().skip(replicas(set)).for_each(|(pod, _)| _ = store.delete(pod, "", None, Writer::Other));
+    let surplus = pods.len().saturating_sub(replicas(set));
+    if surplus == 0 {
+        return;
+    }
+    let mut by_node = BTreeMap::<String, usize>::new();
+    pods.iter().for_each(|(_, pod)| *by_node.entry(pod["spec"]["nodeName"].to_string()).or_default() += 1);
+    let now = store.now();
+    pods.sort_by_cached_key(|(_, pod)| deletion_order(pod, by_node[&pod["spec"]["nodeName"].to_string()], now));
+    pods.iter().take(surplus).for_each(|(pod, _)| _ = store.delete(pod, "", None, Writer::Other));
+}
+
+/// A ReplicaSet deletes first the pods that have got least far, then those with the lowest deletion cost, and then those
+/// that share their node with most of its others. So a scale-down thins all nodes, and empties none. Ages count only by
+/// their power of two, and chance decides the rest.
+fn deletion_order(pod: &Value, on_its_node: usize, now: Timestamp) -> impl Ord + use<> {
+    let progress = (pod["spec"]["nodeName"].is_string(), pod["status"]["phase"] == "Running", is_ready(pod));
+    let cost = pod["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"].as_str();
+    let created = pod["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse().ok());
+    let age = duration::until(created.unwrap_or(now), now).as_nanos().checked_ilog2();
+    (
+        progress,
+        cost.and_then(|cost| cost.parse::<i32>().ok()).unwrap_or(0),
+        Reverse(on_its_node),
+        age,
+        stable_hash(uid(pod)),
+    )
 }
 
 fn revision(workload: &Value) -> String {

@@ -77,9 +77,8 @@ impl Pods {
     /// Takes the pod one step further.
     pub async fn advance(&mut self, key: &Key) -> ClusterResult<()> {
         let Some(mut bound) = self.bound_pods.get(key).cloned() else { return Ok(()) };
-        let deadline = bound.object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
-        let due = match deadline {
-            Some(deadline) => self.stop(key, &mut bound, deadline).await,
+        let due = match bound.object["metadata"]["deletionGracePeriodSeconds"].as_u64() {
+            Some(grace) => self.stop(key, &mut bound, Duration::from_secs(grace)).await,
             None => self.start(key, &mut bound).await,
         };
         bound.due = due.clone().unwrap_or(bound.due);
@@ -87,10 +86,10 @@ impl Pods {
         due.map(drop)
     }
 
-    /// Returns when to go on.
-    async fn stop(&self, key: &Key, bound: &mut BoundPod, deadline: Timestamp) -> ClusterResult<Option<Timestamp>> {
+    /// Returns when to go on. As with a real kubelet, the grace counts from when the deletion is seen.
+    async fn stop(&self, key: &Key, bound: &mut BoundPod, grace: Duration) -> ClusterResult<Option<Timestamp>> {
         let now = self.shared.clock.now();
-        let stops_at = after(*bound.stopping_since.get_or_insert(now), self.shared.timing.pod_stop).min(deadline);
+        let stops_at = after(*bound.stopping_since.get_or_insert(now), self.shared.timing.pod_stop.min(grace));
         if bound.started_at.is_some() && now < stops_at {
             return Ok(Some(stops_at));
         }
