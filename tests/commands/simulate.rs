@@ -78,7 +78,9 @@ fn a_shrunken_workload_settles_near_the_price_of_a_fresh_plan_and_stays_still() 
 fn a_report_is_one_file_of_charts_in_which_text_stays_text() {
     let (file, hostile) = (tempfile::NamedTempFile::new().unwrap(), "<script>alert(1)</script>");
     let scenario = serde_json::json!({"description": hostile, "duration": "5m", "manifests": ["manifests/base.yaml", "manifests/workers.yaml"]});
-    run(fleetwright(&["simulate", "-", "--report", file.path().to_str().unwrap()]), scenario.to_string()).text();
+    let args = ["simulate", "-", "-o", "json", "--report", file.path().to_str().unwrap()];
+    let report: serde_json::Value =
+        serde_json::from_str(&run(fleetwright(&args), scenario.to_string()).text()).unwrap();
     let page = std::fs::read_to_string(&file).unwrap();
     assert!(page.contains("&lt;script&gt;alert(1)") && !page.contains("<script") && !page.contains("://"));
     let peak = |title: &str| {
@@ -93,6 +95,9 @@ fn a_report_is_one_file_of_charts_in_which_text_stays_text() {
             .unwrap()
     };
     assert_eq!(["Instances", "Pending pods"].map(peak), ["4", "4"]);
+    let figure = |path: &str| report["summary"].pointer(path).unwrap().as_f64().unwrap();
+    assert_eq!(peak("Dollars so far"), format!("{:.3}", figure("/cost")));
+    assert_eq!(peak("Pod-seconds of waiting so far"), format!("{:.0}", figure("/podWaitSeconds/total")));
 }
 
 #[test]

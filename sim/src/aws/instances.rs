@@ -98,6 +98,11 @@ pub(super) struct Record {
 }
 
 impl Record {
+    fn cost(&self, now: Timestamp) -> f64 {
+        let ran = until(self.machine.launched_at, self.ends_at.map_or(now, |end| end.min(now)));
+        self.machine.price.dollars() * ran.as_secs_f64() / 3600.0
+    }
+
     pub fn state(&self, now: Timestamp) -> InstanceState {
         match self.ends_at.filter(|end| *end <= now) {
             Some(end) if now < after(end, SHUTTING_DOWN_FOR) => InstanceState::ShuttingDown,
@@ -125,6 +130,9 @@ pub struct InstanceSummary {
     pub node_pool: Option<String>,
     /// Simulated.
     pub price_per_hour: Price,
+    /// The dollars that it has cost so far.
+    #[serde(default)]
+    pub cost: f64,
     #[serde(default)]
     pub tags: Arc<Tags>,
     /// The fields of its launch template's request, with the user data decoded.
@@ -259,6 +267,7 @@ impl SimulatedAws {
             launched_at: record.machine.launched_at,
             node_pool: record.machine.tags.get(fleetwright_engine::names::NODE_POOL).cloned(),
             price_per_hour: record.machine.price,
+            cost: record.cost(now),
             tags: record.tags.clone(),
             launch_template: Some(record.machine.template.fields.clone()),
         };
@@ -272,11 +281,7 @@ impl SimulatedAws {
     /// The dollars that all instances have cost so far.
     pub fn cost(&self) -> f64 {
         let now = self.clock.now();
-        let cost = |record: &Record| {
-            let ran = until(record.machine.launched_at, record.ends_at.map_or(now, |end| end.min(now)));
-            record.machine.price.dollars() * ran.as_secs_f64() / 3600.0
-        };
-        self.state().instances.iter().map(cost).fold(0.0, |sum, cost| sum + cost)
+        self.state().instances.iter().fold(0.0, |sum, record| sum + record.cost(now))
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Event {
     pub message: String,
 }
 
-/// From a pod's creation until it was bound or deleted. Daemons and static pods do not count.
+/// A span of time that may not have ended yet.
 pub struct Wait {
     pub from: Duration,
     pub until: Option<Duration>,
@@ -37,7 +37,10 @@ pub struct History {
     pub launches: Vec<Launch>,
     pub evictions: Vec<Duration>,
     pub events: Vec<Event>,
+    /// From each pod's creation until it was bound or deleted. Daemons and static pods do not count.
     pub waits: Vec<Wait>,
+    /// For the same pods, until they began to stop.
+    pub lives: Vec<Wait>,
     /// From each mishap of a replica until one leads and every shard is served again.
     pub handovers: Vec<Wait>,
     /// The steps at which two replicas led, or acted on one shard.

@@ -18,6 +18,13 @@ const LEFT: f64 = 60.0;
 const WIDTH: f64 = 930.0;
 const HEIGHT: f64 = 110.0;
 
+/// How a value gets from one sample to the next.
+#[derive(Clone, Copy)]
+enum Line {
+    Steps,
+    Slopes,
+}
+
 fn table<const N: usize>(page: &mut String, head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
     _ = write!(page, "<table><tr><th>{}", head.join("<th>"));
     for row in rows {
@@ -51,10 +58,14 @@ impl Report {
             summary.pod_wait_seconds.median,
             summary.pod_wait_seconds.max,
         );
-        self.chart(&mut page, "Instances", 0, |sample| sample.instances as f64);
-        self.chart(&mut page, "Pending pods", 0, |sample| sample.pending_pods as f64);
-        self.chart(&mut page, "Dollars an hour", 3, |sample| sample.price_per_hour.dollars());
-        self.chart(&mut page, "Evictions so far", 0, |sample| sample.evictions as f64);
+        let pods = summary.mean_pods.max(1.0);
+        self.chart(&mut page, "Instances", 0, Line::Steps, |sample| sample.instances as f64);
+        self.chart(&mut page, "Dollars an hour", 3, Line::Steps, |sample| sample.price_per_hour.dollars());
+        self.chart(&mut page, "Dollars so far", 3, Line::Slopes, |sample| sample.cost);
+        self.chart(&mut page, "Pending pods", 0, Line::Steps, |sample| sample.pending_pods as f64);
+        self.chart(&mut page, "Pod-seconds of waiting so far", 0, Line::Slopes, |sample| sample.waited);
+        self.chart(&mut page, "Evictions so far", 0, Line::Steps, |sample| sample.evictions as f64);
+        self.chart(&mut page, "Evictions for each pod so far", 2, Line::Steps, |sample| sample.evictions as f64 / pods);
         page.push_str("<h2>Checks</h2>");
         table(&mut page, ["Result", "Check", "Found"], self.check_rows());
         let entries = self.timeline.len();
@@ -63,7 +74,7 @@ impl Report {
         page
     }
 
-    fn chart(&self, page: &mut String, title: &str, decimals: usize, value: fn(&Sample) -> f64) {
+    fn chart(&self, page: &mut String, title: &str, decimals: usize, line: Line, value: impl Fn(&Sample) -> f64) {
         let (length, end) = (self.summary.seconds, LEFT + WIDTH);
         let peak = self.samples.iter().map(|(_, sample)| value(sample)).fold(0.0, f64::max);
         let x = |at: f64| LEFT + WIDTH * at / length.max(1e-3);
@@ -77,7 +88,11 @@ impl Report {
         }
         _ = write!(page, "<path d='M{LEFT} {HEIGHT}");
         for (at, sample) in &self.samples {
-            _ = write!(page, "H{:.1}V{:.1}", x(*at), HEIGHT * (1.0 - value(sample) / peak.max(1e-9)));
+            let (x, y) = (x(*at), HEIGHT * (1.0 - value(sample) / peak.max(1e-9)));
+            _ = match line {
+                Line::Steps => write!(page, "H{x:.1}V{y:.1}"),
+                Line::Slopes => write!(page, "L{x:.1} {y:.1}"),
+            };
         }
         _ = write!(page, "H{end}V{HEIGHT}' />");
         for step in self.timeline.iter().filter(|entry| STEPS.contains(&entry.what.as_str())) {

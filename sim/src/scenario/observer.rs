@@ -27,6 +27,8 @@ pub struct Observer {
     records: Records,
     /// Each unbound pod's place among the waits.
     waiting: BTreeMap<Key, usize>,
+    /// Each pod's place among the lives, until it begins to stop.
+    living: BTreeMap<Key, usize>,
 }
 
 impl Observer {
@@ -43,6 +45,7 @@ impl Observer {
             checks: Checks::new(),
             records: Records::default(),
             waiting: BTreeMap::new(),
+            living: BTreeMap::new(),
         }
     }
 
@@ -61,7 +64,7 @@ impl Observer {
         match step {
             Step::Cluster(change) => self.record_change(change),
             Step::Cloud(happening) => self.record_happening(happening),
-            Step::Tick => self.sample(),
+            Step::Tick => self.sample(false),
         }
         let store = self.cluster.store();
         let world = World { now, records: &self.records, store: &store, aws: &self.aws, conditions: &self.conditions };
@@ -83,15 +86,21 @@ impl Observer {
         self.look(|world| self.checks.results(world))
     }
 
-    pub fn sample(&mut self) {
-        let sample = Sample {
+    /// Takes a sample if anything but the running totals has changed, or if the run has ended.
+    pub fn sample(&mut self, is_end: bool) {
+        let last = self.samples.last().map(|(_, last)| *last);
+        let mut sample = Sample {
             instances: self.records.machines.len(),
             pending_pods: self.waiting.len(),
             evictions: self.history.evictions.len(),
             price_per_hour: self.records.machines.values().map(|machine| machine.price).sum(),
+            ..last.unwrap_or_default()
         };
-        if self.samples.last().is_none_or(|(_, last)| *last != sample) {
-            self.samples.push((seconds(self.elapsed()), sample));
+        if is_end || last != Some(sample) {
+            let now = self.elapsed();
+            sample.cost = self.aws.cost();
+            sample.waited = seconds(self.history.waits.iter().map(|wait| wait.length(now)).sum());
+            self.samples.push((seconds(now), sample));
         }
     }
 
@@ -133,8 +142,15 @@ impl Observer {
                 if waits && change.old.is_none() {
                     self.waiting.insert(change.key.clone(), self.history.waits.len());
                     self.history.waits.push(Wait { from: now, until: None });
+                    self.living.insert(change.key.clone(), self.history.lives.len());
+                    self.history.lives.push(Wait { from: now, until: None });
                 } else if !waits && let Some(at) = self.waiting.remove(&change.key) {
                     self.history.waits[at].until = Some(now);
+                }
+                if pod.as_ref().is_none_or(|pod| is_deleting(pod))
+                    && let Some(at) = self.living.remove(&change.key)
+                {
+                    self.history.lives[at].until = Some(now);
                 }
             }
             _ => {}

@@ -23,17 +23,20 @@ pub struct Report {
     /// By kind, the steps of the scenario that found something to act on.
     #[serde(skip)]
     pub(crate) steps: BTreeMap<String, usize>,
-    /// For the charts. There is one for each change that a tick has seen.
+    /// For the charts. There is one for each change that a tick has seen, and one for the end.
     #[serde(skip)]
     pub(super) samples: Vec<(f64, Sample)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Sample {
     pub instances: usize,
     pub pending_pods: usize,
     pub evictions: usize,
     pub price_per_hour: Price,
+    /// The dollars so far, and the seconds for which pods have waited.
+    pub cost: f64,
+    pub waited: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,6 +62,10 @@ pub struct Summary {
     pub launches: usize,
     pub terminations: usize,
     pub evictions: usize,
+    /// The pods other than daemons, averaged over the run.
+    pub mean_pods: f64,
+    /// The evictions for each of those.
+    pub evictions_per_pod: f64,
     /// At the end.
     pub instances: usize,
     pub pending_pods: usize,
@@ -75,6 +82,7 @@ pub struct Waits {
     pub median: f64,
     pub p95: f64,
     pub max: f64,
+    pub total: f64,
 }
 
 /// To the millisecond, which is as fine as virtual time is.
@@ -96,6 +104,9 @@ impl Summary {
             waits.get((waits.len() * percent).div_ceil(100).saturating_sub(1)).copied().map_or(0.0, seconds)
         };
         let [median, p95, max] = [50, 95, 100].map(percentile);
+        let lived: Duration = history.lives.iter().map(|life| life.length(now)).sum();
+        let mean_pods = lived.as_secs_f64() / now.as_secs_f64().max(1e-3);
+        let hundredths = |value: f64| (value * 100.0).round() / 100.0;
         let mut alive = aws.instances();
         alive.retain(|instance| instance.state.is_alive());
         Self {
@@ -103,9 +114,11 @@ impl Summary {
             launches: history.launches.len(),
             terminations: records.terminations,
             evictions: history.evictions.len(),
+            mean_pods: hundredths(mean_pods),
+            evictions_per_pod: hundredths(history.evictions.len() as f64 / mean_pods.max(1.0)),
             instances: alive.len(),
             pending_pods: history.waits.iter().filter(|wait| wait.until.is_none()).count(),
-            pod_wait_seconds: Waits { pods: waits.len(), median, p95, max },
+            pod_wait_seconds: Waits { pods: waits.len(), median, p95, max, total: seconds(waits.iter().sum()) },
             cost: (aws.cost() * 1e6).round() / 1e6,
             price_per_hour: alive.iter().map(|instance| instance.price_per_hour).sum(),
         }

@@ -262,7 +262,7 @@ impl<'a> Run<'a> {
     }
 
     fn finish(mut self, seed: u64) -> Report {
-        self.observer.sample();
+        self.observer.sample(true);
         let elapsed = self.observer.elapsed();
         let summary = self.observer.look(|world| Summary::new(world, &self.observer.history, elapsed));
         let (promises, allowances) = (self.observer.promises(), self.observer.checks.allowances());

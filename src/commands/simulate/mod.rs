@@ -88,9 +88,11 @@ fn describe(scenario: &Scenario, report: &Report) -> String {
         _ = writeln!(text, "Not judged: {}.", output::counted(report.unjudged(), "promise"));
     }
     _ = writeln!(text, "Launches: {launches}. Terminations: {terminations}. Evictions: {evictions}.");
+    let Summary { mean_pods, evictions_per_pod, .. } = &report.summary;
+    _ = writeln!(text, "Pods on average: {mean_pods:.1}. Evictions for each: {evictions_per_pod:.2}.");
     let waits = &report.summary.pod_wait_seconds;
     let times = format!("median {:.1} s, p95 {:.1} s, longest {:.1} s", waits.median, waits.p95, waits.max);
-    _ = writeln!(text, "Waits of {}: {times}.", output::counted(waits.pods, "pod"));
+    _ = writeln!(text, "Waits of {}: {times}, {:.0} s in all.", output::counted(waits.pods, "pod"), waits.total);
     let instances = output::counted(report.summary.instances, "instance");
     let pending = output::counted(report.summary.pending_pods, "pending pod");
     _ = write!(text, "Cost: ${cost:.4}. At the end: {instances} at {price_per_hour} an hour, {pending}.");
