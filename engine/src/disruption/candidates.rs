@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{DisruptionInput, NextDeadline, RetainKind, RetainReason};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
-use crate::model::{Cause, Claim, Node, Pod, Pool, Role};
+use crate::model::{BoundPods, Cause, Claim, Node, Pod, Pool, Role};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::{duration, names};
@@ -156,9 +156,8 @@ impl DisruptionInput {
         if pool.policy == ConsolidationPolicy::WhenEmpty {
             return Err(RetainReason::new(RetainKind::Policy, "its pool removes only empty nodes"));
         }
-        let bound_pods = self.snapshot.bound_pods(&node.name);
-        let events = bound_pods.into_iter().flat_map(|bound| [bound.last_arrival, bound.last_departure]).flatten();
-        let quiet_at = duration::after(events.chain(claim.last_pod_event()).fold(Timestamp::MIN, Ord::max), wait);
+        let last_change = self.snapshot.bound_pods(&node.name).and_then(BoundPods::last_change);
+        let quiet_at = duration::after(last_change.max(claim.last_pod_event()).unwrap_or(Timestamp::MIN), wait);
         if !next_deadline.has_come(self.spared.get(&claim.name).map_or(quiet_at, |spared| quiet_at.max(*spared))) {
             let why = "it is new, or pods have come or gone within consolidateAfter";
             return Err(RetainReason::new(RetainKind::RecentlyChanged, why));

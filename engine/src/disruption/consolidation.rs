@@ -29,6 +29,8 @@ const SET_SIZES: [usize; 8] = [2, 3, 4, 6, 10, 20, 50, 100];
 const MOST_BEYOND_BUDGET: usize = 6;
 /// A mix of types can be a little cheaper than the best single one.
 const ESTIMATE_MARGIN: f64 = 0.95;
+/// A node is far emptier than another if its removal saves this many times as much for each pod that it moves.
+const FAR_EMPTIER: f64 = 2.0;
 /// Under the policy Balanced, a move's share of its pool's price must be this much of its share of the disruption cost.
 const LEAST_BALANCE: f64 = 0.5;
 
@@ -79,6 +81,7 @@ impl<'a> Search<'a> {
         let waste_for_each_pod =
             |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.disruption_cost;
         ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
+        self.spare_emptying_nodes(ranked[0]);
 
         let free = self.free_room();
         let elsewhere = |own: &Candidate| free - self.free_on(&own.claim);
@@ -148,6 +151,18 @@ impl<'a> Search<'a> {
     fn ceiling(&self, nodes: &[&Candidate]) -> Price {
         let kept = |own: &&Candidate| own.cost.dollars() * (1.0 - self.input.settings_of(&own.claim).min_savings);
         Price::near(nodes.iter().map(kept).sum::<f64>().min(cost_of(nodes).dollars() - 1e-6))
+    }
+
+    /// Closes the nodes that wait out `consolidateAfter` since pods left them, and are far emptier than the best candidate.
+    /// It disturbs less to wait and move their own pods than to fill them.
+    fn spare_emptying_nodes(&mut self, best: &Candidate) {
+        let (input, least_gain) = (self.input, FAR_EMPTIER * best.cost.dollars() / best.disruption_cost);
+        for claim in self.group.emptying.iter().filter_map(|name| input.snapshot.claims().get(name)) {
+            let cost = input.cost_of(claim).unwrap_or_default().dollars();
+            if cost / disruption_cost(input.snapshot.occupants_of(claim)) > least_gain {
+                self.closed.insert(claim.name.clone());
+            }
+        }
     }
 
     /// Whether each pool with the policy Balanced gains enough for the pods that it has to move.

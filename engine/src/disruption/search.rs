@@ -85,7 +85,7 @@ pub struct Findings {
     /// How many candidates were looked into, if that was not all that might be worth it.
     pub partial: Option<(usize, usize)>,
     pub misfits: Vec<Misfit>,
-    /// Some pool bid with corrections that will lapse, so the same search may find more later.
+    /// The same search may find more later, as a pool's exclusions or corrections lapse.
     pub is_provisional: bool,
 }
 
@@ -116,7 +116,8 @@ impl<'a> Search<'a> {
         let (virtual_pods, (findings, host_index)) = (input.virtual_pods(), Default::default());
         let mut search =
             Self { input, bids, search_limits, allowances, closed, group, findings, virtual_pods, host_index };
-        search.findings.is_provisional = bids.values().any(|bid| bid.bidder().is_provisional);
+        search.findings.is_provisional =
+            bids.values().map(Bid::bidder).any(|own| own.is_provisional || !own.exclusions.is_empty());
         let carried = input.carried();
         search.hand_over(&carried);
         if group.is_busy {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::candidates::Candidate;
 use super::replacement::Handover;
 use super::{Allowance, DisruptionInput, NextDeadline, RetainKind, RetainReason};
-use crate::api::NodeClaimStatus as Status;
+use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::duration;
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pod, Pool};
@@ -48,6 +48,8 @@ pub struct Group {
     pub(super) closed: BTreeSet<Symbol>,
     /// Claims that must go sooner or later, candidates or not.
     pub(super) doomed: BTreeSet<Symbol>,
+    /// Claims that pods have left within their pool's `consolidateAfter`.
+    pub(super) emptying: BTreeSet<Symbol>,
     /// Pools with a replacement that is so slow to start that the others no longer wait for it.
     pub(super) waiting: BTreeSet<Symbol>,
     /// Pools in which a replacement may not count on the share of a limit that its old nodes free, since pending pods
@@ -179,6 +181,14 @@ impl DisruptionInput {
             let vacancy = if may_go && pool.replicas.is_none() { self.vacancy(pool, claim, node) } else { None };
             let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
+            if let Some(left_at) = bound_pods.and_then(|own| own.last_large_departure)
+                && let Some(wait) = pool.consolidate_after
+                && pool.policy != ConsolidationPolicy::WhenEmpty
+                && pool.replicas.is_none()
+                && !next_deadline.has_come(duration::after(left_at, wait))
+            {
+                group.emptying.insert(name.clone());
+            }
             let judged = match cause {
                 _ if pool.replicas.is_some() => {
                     Err(RetainReason::new(RetainKind::Static, "its pool keeps a fixed number of nodes"))
@@ -213,8 +223,8 @@ impl DisruptionInput {
                 .hash(&mut print);
         }
         group.handovers.iter().for_each(|handover| (handover.is_ready, handover.old.len()).hash(&mut print));
-        let Group { retain_reasons, closed, doomed, waiting, contested, is_busy, .. } = &*group;
-        (snapshot.revision(), retain_reasons, closed, doomed, waiting, contested, is_busy).hash(&mut print);
+        let Group { retain_reasons, closed, doomed, emptying, waiting, contested, is_busy, .. } = &*group;
+        (snapshot.revision(), retain_reasons, closed, doomed, emptying, waiting, contested, is_busy).hash(&mut print);
         group.fingerprint = print.finish();
     }
 }

@@ -61,6 +61,8 @@ pub struct Pod {
     pub owner: Option<Owner>,
     pub volumes: Vec<PodVolume>,
     pub created: Option<Timestamp>,
+    /// When its kubelet took it on.
+    pub start_time: Option<Timestamp>,
     /// It is past the phase Pending, so disruption budgets guard it.
     pub has_started: bool,
     pub is_ready: bool,
@@ -142,6 +144,7 @@ impl Pod {
             deletion_cost: cost.and_then(|text| text.parse().ok()).unwrap_or(0),
             volumes: PodVolume::all_of(spec),
             created: meta.creation_timestamp.as_ref().map(|time| time.0),
+            start_time: status.and_then(|status| status.start_time.as_ref()).map(|time| time.0),
             has_started: phase.is_some_and(|phase| phase != "Pending"),
             is_ready: conditions().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,

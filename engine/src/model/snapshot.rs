@@ -13,7 +13,7 @@ use super::{
 use crate::api::{CapacityBuffer, NodeClass, NodeOverlay};
 use crate::labels::{Labels, Symbol};
 use crate::names;
-use crate::resources::Resources;
+use crate::resources::{Resource, Resources};
 use crate::taints::Taint;
 
 /// The pods that are bound to one node.
@@ -24,11 +24,37 @@ pub struct BoundPods {
     pub last_departure: Option<Timestamp>,
     /// When such a pod was last seen to arrive.
     pub last_arrival: Option<Timestamp>,
+    /// When the pods' requests last fell by a share of the node that matters, at once or bit by bit.
+    pub last_large_departure: Option<Timestamp>,
+    /// The most that they have been since then.
+    peak: Resources,
 }
 
 impl BoundPods {
     /// A node may be without a pod for this long between two steps of a workflow, or between a pod and its successor.
     pub const LONGEST_GAP: Duration = Duration::from_secs(15);
+    /// A fall in requests matters if it is at least one part in so many of the node.
+    const LEAST_FALL: u32 = 20;
+
+    /// From when `consolidateAfter` counts. A small pod that is gone again does not count, or a recurring job would keep
+    /// any node.
+    pub fn last_change(&self) -> Option<Timestamp> {
+        let present = self.pods.values().filter(|pod| pod.occupies() && !pod.is_virtual());
+        // A kubelet's clock may be ahead, and a pod has no start time until its kubelet has seen it.
+        let arrivals = present.filter_map(|pod| pod.start_time.into_iter().chain(self.last_arrival).min());
+        arrivals.max().max(self.last_large_departure)
+    }
+
+    fn note_departure(&mut self, pod: &Pod, node: Option<&Arc<Node>>, now: Timestamp) {
+        let staying = self.pods.values().filter(|own| own.occupies());
+        let left: Resources = staying.map(|own| own.class.requests).sum();
+        self.peak = self.peak.each_max(&(left + pod.class.requests));
+        let least = node.map(|node| node.allocatable.shared_by(Self::LEAST_FALL)).unwrap_or_default();
+        let fall = self.peak - left;
+        if fall.devices() > 0 || [Resource::Cpu, Resource::Memory].iter().any(|own| fall[*own] >= least[*own]) {
+            (self.last_large_departure, self.peak) = (Some(now), left);
+        }
+    }
 }
 
 /// The names of the objects that share a key.
@@ -112,9 +138,12 @@ impl Snapshot {
         {
             bound_pods.pods.remove(id);
             let has_stopped = old.role == Role::Workload && pod.as_ref().is_none_or(|pod| pod.uid != old.uid);
-            let still_occupies = pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node);
-            if has_stopped || (old.occupies() && !still_occupies) {
+            let has_left = old.occupies() && !pod.as_ref().is_some_and(|pod| pod.occupies() && pod.node == old.node);
+            if has_stopped || has_left {
                 bound_pods.last_departure = Some(now);
+            }
+            if has_left {
+                bound_pods.note_departure(old, self.nodes.get(node), now);
             }
             self.forget_bound_pods_if_gone(node);
         }

@@ -6,6 +6,7 @@ mod building;
 mod bystanders;
 mod campaign;
 mod classes;
+mod consolidation;
 mod drains;
 mod examples;
 mod gates;

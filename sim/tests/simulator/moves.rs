@@ -6,7 +6,7 @@ use crate::building::{budget, conditions, deployment, equals, fleet_pool, manife
 use crate::drains::times_of;
 use crate::passing_run;
 
-fn of_types(terms: &str, types: &[&str]) -> Value {
+pub fn of_types(terms: &str, types: &[&str]) -> Value {
     let all = [("node.kubernetes.io/instance-type", types), ("karpenter.sh/capacity-type", &[terms])];
     json!({"template": {"spec": {"requirements": all.map(|(key, values)| json!({"key": key, "operator": "In", "values": values}))}}})
 }

@@ -38,13 +38,13 @@ impl Facts {
             && template.is_some_and(|own| own.annotations.contains_key(names::DO_NOT_DISRUPT))
     }
 
-    /// When a pod last came or went, if that is news which a restart must not lose.
+    /// When pods last left, if that is news which a restart must not lose. The pods that are there tell when they came.
     pub(super) fn pod_event_to_store(&self) -> Option<Timestamp> {
         /// Under a shorter `consolidateAfter`, that is not worth a write.
         const LEAST_WAIT: Duration = Duration::from_secs(60);
         const RESOLUTION: Duration = Duration::from_secs(10);
         self.pool()?.consolidate_after.filter(|wait| *wait > LEAST_WAIT)?;
-        let latest = self.bound_pods.last_arrival.max(self.bound_pods.last_departure)?;
+        let latest = self.bound_pods.last_large_departure?;
         self.claim.last_pod_event().is_none_or(|stored| duration::after(stored, RESOLUTION) < latest).then_some(latest)
     }
 

@@ -88,7 +88,7 @@ impl<'a> HostIndex<'a> {
         context: &PlacementContext,
         new: &[Arc<Claim>],
     ) -> Vec<Arc<Pod>> {
-        self.unplaced(pods, context, new).left_by_kube_scheduler(context)
+        self.unplaced(pods, context, new).left_by_kube_scheduler(self.snapshot, context)
     }
 
     fn unplaced(&self, pods: &[Arc<Pod>], context: &PlacementContext, new: &[Arc<Claim>]) -> Batch {

@@ -10,6 +10,7 @@ use internment::ArcIntern;
 use super::batch::Batch;
 use super::cluster_state::{ClusterState, HostState};
 use super::host_loader::PlacementContext;
+use super::host_spreads;
 use super::pending_class::PendingClass;
 use crate::model::{Placement, Pod, Snapshot};
 use crate::resources::{Resource, Resources};
@@ -29,10 +30,10 @@ impl Batch {
         pods: &[Arc<Pod>],
         context: &PlacementContext,
     ) -> Vec<Arc<Pod>> {
-        Self::unplaced(snapshot, pods, context).left_by_kube_scheduler(context)
+        Self::unplaced(snapshot, pods, context).left_by_kube_scheduler(snapshot, context)
     }
 
-    pub(crate) fn left_by_kube_scheduler(self, context: &PlacementContext) -> Vec<Arc<Pod>> {
+    pub(crate) fn left_by_kube_scheduler(self, snapshot: &Snapshot, context: &PlacementContext) -> Vec<Arc<Pod>> {
         let Self { classes, mut cluster, refused } = self;
         let (virtual_pods, mut classes): (Vec<_>, Vec<_>) =
             classes.into_iter().partition(|class| class.shape.is_virtual());
@@ -44,6 +45,9 @@ impl Batch {
             place_in_turns(&mut cluster, tier, &mut rankings);
         }
         place_in_turns(&mut cluster, &mut classes, &mut rankings);
+        while host_spreads::raise_caps(&mut cluster, &mut classes, snapshot, context) {
+            place_in_turns(&mut cluster, &mut classes, &mut rankings);
+        }
         let mut rest = Self { classes: virtual_pods.into(), cluster, refused };
         if !rest.classes.is_empty() {
             rest = rest.filled(&context.nominations);

@@ -5,6 +5,7 @@ pub(super) mod cluster_state;
 pub(super) mod domain_assignment;
 pub(super) mod host_index;
 pub(super) mod host_loader;
-pub(super) mod kube_scheduler;
+pub(super) mod host_spreads;
+mod kube_scheduler;
 pub(super) mod partners;
 pub(super) mod pending_class;

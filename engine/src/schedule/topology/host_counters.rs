@@ -58,6 +58,12 @@ impl HostCounters {
         self.merge(HostCounter { group, count: 0, cap });
     }
 
+    /// Returns whether there was a lower cap.
+    pub fn raise_cap(&mut self, group: GroupId, cap: u32) -> bool {
+        let lower = self.0.iter_mut().find(|own| own.group == group && own.cap < cap);
+        lower.map(|own| own.cap = cap).is_some()
+    }
+
     pub fn add(&mut self, other: &Self, times: u32) {
         for counter in &other.0 {
             self.merge(HostCounter { count: counter.count.saturating_mul(times), ..*counter });
