@@ -5,10 +5,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use anyhow::Context;
 use fleetwright_benches::cluster::{node_pool, suiting};
+use fleetwright_benches::day;
 use fleetwright_benches::reference;
 use fleetwright_benches::sandbox::output;
 use fleetwright_benches::workloads::{self, Replicas};
+use fleetwright_engine::duration;
 use serde_json::{Value, json};
 
 const PODS: usize = 1000;
@@ -20,6 +23,8 @@ const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/manife
 pub enum Step {
     /// Pods, or workloads that make them.
     Apply(Vec<Value>),
+    /// Each time, counted from the first, has the Deployments as they are from then on.
+    Play(Vec<(Duration, Vec<Value>)>),
     Fault(&'static str),
     Wait(Duration),
     UntilRunning,
@@ -62,6 +67,28 @@ fn scale_up(apply: Step) -> Vec<Step> {
     vec![Step::Measure, apply, Step::UntilRunning]
 }
 
+/// A day in 14 minutes, or the scenario in the JSON file that `LOAD` names. It begins once the first pods run.
+fn changing_load(seed: u64) -> anyhow::Result<Case> {
+    let scenario = match std::env::var_os("LOAD") {
+        Some(file) => serde_json::from_slice(&std::fs::read(file)?)?,
+        None => day::scenario(14 * 60, seed)?,
+    };
+    let objects = scenario["manifests"].as_array().context("there are no manifests")?.clone();
+    let mut services = Vec::from_iter(objects.iter().filter(|own| own["kind"] == "Deployment").cloned());
+    let (mut states, end) = (BTreeMap::new(), json!({"at": scenario["duration"]}));
+    for step in scenario["timeline"].as_array().context("there is no timeline")?.iter().chain([&end]) {
+        if let Some(service) = services.iter_mut().find(|own| own["metadata"]["name"] == step["scale"]["name"]) {
+            service["spec"]["replicas"] = step["scale"]["replicas"].clone();
+        }
+        states.insert(duration::parse(step["at"].as_str().unwrap_or_default())?, services.clone());
+    }
+    let play = Step::Play(states.into_iter().collect());
+    Ok(Case {
+        settles: false,
+        ..Case::new("day", objects, |apply| vec![apply, Step::UntilRunning, Step::Measure, play])?
+    })
+}
+
 /// A Deployment for each size, so that pods which are evicted come back.
 fn trace_slice() -> anyhow::Result<Vec<Replicas>> {
     let trace = reference::alibaba(TRACE_PODS)?;
@@ -85,6 +112,7 @@ pub fn all(binary: &Path, seed: u64) -> anyhow::Result<Vec<Case>> {
         cases.push(Case::of("alibaba", &trace_slice()?, scale_up)?);
     }
     cases.push(Case::of("scale-down", &services, |apply| vec![apply, UntilRunning, Measure, Apply(third.collect())])?);
+    cases.push(changing_load(seed)?);
     for name in ["daemon-overhead", "spot-diversity", "instance-type-spread"] {
         cases.push(Case::new(name, example(name)?, scale_up)?);
     }

@@ -1,10 +1,11 @@
 //! Follows a sandbox's pods, daemons aside, through one watch.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use fleetwright_benches::process::Process;
@@ -18,6 +19,10 @@ struct Seen {
     known: BTreeSet<String>,
     running: BTreeSet<String>,
     first_arrival: Option<Timestamp>,
+    /// Since when each has had no node.
+    unbound: BTreeMap<String, Instant>,
+    /// By those that no longer wait.
+    waited: Duration,
 }
 
 impl Seen {
@@ -30,6 +35,11 @@ impl Seen {
             self.first_arrival.get_or_insert_with(Timestamp::now);
         }
         let is_ending = event["type"] == "DELETED" || metadata["deletionTimestamp"].is_string();
+        if pod["spec"]["nodeName"].is_null() && !is_ending {
+            self.unbound.entry(uid.to_owned()).or_insert_with(Instant::now);
+        } else if let Some(since) = self.unbound.remove(uid) {
+            self.waited += since.elapsed();
+        }
         _ = match pod["status"]["phase"] == "Running" && !is_ending {
             true => self.running.insert(uid.to_owned()),
             false => self.running.remove(uid),
@@ -69,6 +79,12 @@ impl Pods {
             self.watch.replace(watch(&mut self.command.borrow_mut(), self.seen.clone())?);
         }
         Ok(lock(&self.seen).running.len())
+    }
+
+    /// The seconds for which pods have been without a node, added up.
+    pub fn waiting(&self) -> f64 {
+        let seen = lock(&self.seen);
+        seen.unbound.values().map(Instant::elapsed).fold(seen.waited, |sum, wait| sum + wait).as_secs_f64()
     }
 
     /// When the first new pod appeared.

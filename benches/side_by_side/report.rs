@@ -16,7 +16,7 @@ struct Column {
     of: fn(&Figures) -> Option<f64>,
 }
 
-const COLUMNS: [Column; 15] = [
+const COLUMNS: [Column; 17] = [
     Column { title: "s to launch", decimals: 1, is_charted: false, of: |own| own.to_launch },
     Column { title: "s to all Running", decimals: 0, is_charted: true, of: |own| own.to_running },
     Column { title: "first $/h", decimals: 2, is_charted: true, of: |own| own.first_price },
@@ -29,6 +29,8 @@ const COLUMNS: [Column; 15] = [
     Column { title: "last $/h", decimals: 2, is_charted: true, of: |own| Some(own.last_price) },
     Column { title: "pods left out", decimals: 0, is_charted: false, of: |own| Some(own.stranded as f64) },
     Column { title: "s to settle", decimals: 0, is_charted: false, of: |own| own.to_settled },
+    Column { title: "bill, $", decimals: 3, is_charted: false, of: |own| Some(own.bill) },
+    Column { title: "pod-s waiting", decimals: 0, is_charted: false, of: |own| Some(own.waiting) },
     Column { title: "types", decimals: 0, is_charted: false, of: |own| Some(own.types as f64) },
     Column { title: "evictions", decimals: 0, is_charted: true, of: |own| Some(own.evictions as f64) },
     Column { title: "launches", decimals: 0, is_charted: false, of: |own| Some(own.launches as f64) },

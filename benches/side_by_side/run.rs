@@ -37,6 +37,9 @@ pub struct Figures {
     pub stranded: usize,
     /// Seconds until the fleet's last change. `None` if it was still changing.
     pub to_settled: Option<f64>,
+    /// In dollars, and in the seconds of all pods without a node, until the end.
+    pub bill: f64,
+    pub waiting: f64,
     pub types: usize,
     pub evictions: usize,
     pub launches: usize,
@@ -50,6 +53,8 @@ pub struct Figures {
 
 /// What only rises.
 struct Counts {
+    bill: f64,
+    waiting: f64,
     evictions: usize,
     launches: usize,
     kubernetes_calls: usize,
@@ -66,6 +71,10 @@ struct Run<'a> {
 
 fn price(fleet: &[InstanceSummary]) -> f64 {
     fleet.iter().map(|own| own.price_per_hour).sum::<Price>().dollars()
+}
+
+fn pods_in(objects: &[Value]) -> usize {
+    objects.iter().map(|own| own["spec"]["replicas"].as_u64().unwrap_or(1) as usize).sum()
 }
 
 fn prices() -> impl Iterator<Item = String> {
@@ -111,9 +120,12 @@ impl Run<'_> {
         let calls = Vec::from_iter(entries.filter(|entry| entry["stage"] == "ResponseComplete"));
         let is_eviction =
             |call: &&Value| call["objectRef"]["subresource"] == "eviction" && call["responseStatus"]["code"] == 201;
+        let instances = self.instances()?;
         Ok(Counts {
+            bill: instances.iter().map(|own| own.cost).sum(),
+            waiting: self.pods.waiting(),
             evictions: calls.iter().filter(is_eviction).count(),
-            launches: self.instances()?.len(),
+            launches: instances.len(),
             kubernetes_calls: calls.len(),
             aws_calls: self.ask::<BTreeMap<String, usize>>(&["sandbox", "calls", "--dir=."])?.values().sum(),
             cpu_seconds: cpu_seconds(self.controller.0.id())?,
@@ -155,8 +167,17 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
         match step {
             Step::Apply(objects) => {
                 figures.plan_price = run.plan_price(&[&case.stage[..], objects].concat())?;
-                wanted = objects.iter().map(|own| own["spec"]["replicas"].as_u64().unwrap_or(1) as usize).sum();
+                wanted = pods_in(objects);
                 run.sandbox.apply(objects)?;
+            }
+            Step::Play(states) => {
+                let start = Instant::now();
+                for (at, objects) in states {
+                    std::thread::sleep(at.saturating_sub(start.elapsed()));
+                    run.pods.running()?;
+                    wanted = pods_in(objects);
+                    run.sandbox.apply(objects)?;
+                }
             }
             Step::Fault(fault) => {
                 std::fs::write(run.sandbox.dir().join("fault.yaml"), fault)?;
@@ -189,6 +210,8 @@ pub fn measure(binary: &Path, command: &[&Path], case: &Case, log: &Path) -> any
         stranded: wanted.saturating_sub(run.pods.running()?),
         to_settled: settled.map(|at| at.duration_since(began).as_secs_f64()),
         types: BTreeSet::from_iter(fleet.iter().map(|own| &own.place.instance_type)).len(),
+        bill: after.bill - before.bill,
+        waiting: after.waiting - before.waiting,
         evictions: after.evictions - before.evictions,
         launches: after.launches - before.launches,
         kubernetes_calls: after.kubernetes_calls - before.kubernetes_calls,

@@ -2,6 +2,8 @@
 
 pub mod bound;
 pub mod cluster;
+#[cfg(feature = "sim")]
+pub mod day;
 pub mod fleet;
 pub mod process;
 pub mod reference;
