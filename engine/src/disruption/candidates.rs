@@ -138,6 +138,26 @@ impl DisruptionInput {
         })
     }
 
+    /// Whether pods have left the node, and only `consolidateAfter` keeps it. A node that keeps being refilled would wait for ever.
+    pub(super) fn is_emptying(
+        &self,
+        claim: &Arc<Claim>,
+        node: &Node,
+        pool: &Pool,
+        next_deadline: &mut NextDeadline,
+    ) -> bool {
+        let (Some(wait), Some(bound_pods)) = (pool.consolidate_after, self.snapshot.bound_pods(&node.name)) else {
+            return false;
+        };
+        let mut is_recent =
+            |time: Option<Timestamp>| time.is_some_and(|time| !next_deadline.has_come(duration::after(time, wait)));
+        pool.policy != ConsolidationPolicy::WhenEmpty
+            && pool.replicas.is_none()
+            && is_recent(bound_pods.last_large_departure)
+            && !is_recent(bound_pods.refilled_after)
+            && self.candidate(claim, Cause::Underutilized, next_deadline).is_ok()
+    }
+
     /// Whether the pool's policy lets the node be consolidated now.
     pub(super) fn is_consolidatable(
         &self,

@@ -81,7 +81,7 @@ impl<'a> Search<'a> {
         let waste_for_each_pod =
             |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.disruption_cost;
         ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
-        self.spare_emptying_nodes(ranked[0]);
+        let spared_room = self.spare_emptying_nodes(ranked[0]);
 
         let free = self.free_room();
         let elsewhere = |own: &Candidate| free - self.free_on(&own.claim);
@@ -118,7 +118,8 @@ impl<'a> Search<'a> {
         }
         self.delete_some(&removable, trials);
         for list in [&mut ranked, &mut hopeful] {
-            list.retain(|own| self.halt(own).is_none());
+            // kube-scheduler would send such pods to the spared nodes, and a new node would go unused.
+            list.retain(|own| self.halt(own).is_none() && !own.requests.fits_in(&spared_room));
         }
         if self.findings.moves.is_empty() {
             hopeful.truncate(trials);
@@ -154,15 +155,18 @@ impl<'a> Search<'a> {
     }
 
     /// Closes the nodes that wait out `consolidateAfter` since pods left them, and are far emptier than the best candidate.
-    /// It disturbs less to wait and move their own pods than to fill them.
-    fn spare_emptying_nodes(&mut self, best: &Candidate) {
+    /// It disturbs less to wait and move their own pods than to fill them. Returns their free room.
+    fn spare_emptying_nodes(&mut self, best: &Candidate) -> Resources {
         let (input, least_gain) = (self.input, FAR_EMPTIER * best.cost.dollars() / best.disruption_cost);
+        let mut room = Resources::default();
         for claim in self.group.emptying.iter().filter_map(|name| input.snapshot.claims().get(name)) {
             let cost = input.cost_of(claim).unwrap_or_default().dollars();
             if cost / disruption_cost(input.snapshot.occupants_of(claim)) > least_gain {
+                room += self.free_on(claim);
                 self.closed.insert(claim.name.clone());
             }
         }
+        room
     }
 
     /// Whether each pool with the policy Balanced gains enough for the pods that it has to move.

@@ -40,12 +40,23 @@ impl Move {
             };
             state(&searched.snapshot) != state(present)
         };
-        if self.rescheduled.is_empty() || !searched.snapshot.nodes().keys().any(has_changed) {
-            return !self.hosts.iter().any(|host| has_changed(&host.into()));
+        if self.hosts.iter().any(|host| has_changed(&host.into())) {
+            return false;
         }
-        let (leaving, closed) = (self.old.iter().map(|claim| claim.name.clone()).collect(), group.closed.clone());
+        // A move with new nodes is judged again when they are up.
+        if !self.new.is_empty() || !searched.snapshot.nodes().keys().any(has_changed) {
+            return true;
+        }
+        let on_old_nodes = self.old.iter().flat_map(|claim| present.occupants_of(claim));
+        let newcomers =
+            on_old_nodes.filter(|pod| searched.snapshot.pod(&pod.id).is_none_or(|was| was.node != pod.node));
+        let pods = Vec::from_iter(self.rescheduled.iter().chain(newcomers).cloned());
+        let mut closed = group.closed.clone();
+        let ready = group.awaited().filter(|handover| handover.is_ready);
+        ready.flat_map(|handover| &handover.new).for_each(|claim| _ = closed.remove(&claim.name));
+        let leaving = self.old.iter().map(|claim| claim.name.clone()).collect();
         let context = PlacementContext { leaving, closed, ..searched.placement_context.clone() };
-        Batch::simulate_kube_scheduler(present, &self.rescheduled, &context).is_empty()
+        pods.is_empty() || Batch::simulate_kube_scheduler(present, &pods, &context).is_empty()
     }
 
     pub(super) fn new_cost(&self) -> Price {

@@ -35,13 +35,25 @@ impl DisruptionInput {
             };
             if wanted.key.as_str() == names::HOSTNAME {
                 let here = snapshot.pods_on(&node.name).filter(is_selected).count() as u32;
-                class.rules.push(Rule::Spread(Spread { max_skew: here.max(wanted.max_skew), ..wanted }));
+                let max_skew = here.max(wanted.max_skew);
+                // Without `honors_taints`, the skew is the most that a host may have.
+                class.rules.push(Rule::Spread(Spread { max_skew, honors_taints: false, ..wanted }));
             } else if has_future(&wanted.key, claim, node, pool)
                 && (snapshot.siblings(pod).filter(is_selected).nth(wanted.max_skew as usize - 1).is_some()
                     || has_company())
             {
                 class.placement =
                     ArcIntern::new(class.placement.pinned(std::slice::from_ref(&wanted.key), &node.labels));
+            }
+        }
+        if class.placement != pod.class.placement {
+            // The trial now sees the hosts of one domain only, and so cannot tell which host of a spread is the emptiest.
+            for rule in &mut class.rules {
+                if let Rule::Spread(spread) = rule
+                    && spread.key.as_str() == names::HOSTNAME
+                {
+                    spread.honors_taints = false;
+                }
             }
         }
         Arc::new(Pod { class: ArcIntern::new(class), ..Pod::clone(pod) })

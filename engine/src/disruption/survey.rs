@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::candidates::Candidate;
 use super::replacement::Handover;
 use super::{Allowance, DisruptionInput, NextDeadline, RetainKind, RetainReason};
-use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
+use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pod, Pool};
@@ -48,7 +48,7 @@ pub struct Group {
     pub(super) closed: BTreeSet<Symbol>,
     /// Claims that must go sooner or later, candidates or not.
     pub(super) doomed: BTreeSet<Symbol>,
-    /// Claims that pods have left within their pool's `consolidateAfter`.
+    /// Claims that pods have just left, and that may be consolidated once `consolidateAfter` has passed.
     pub(super) emptying: BTreeSet<Symbol>,
     /// Pools with a replacement that is so slow to start that the others no longer wait for it.
     pub(super) waiting: BTreeSet<Symbol>,
@@ -181,14 +181,7 @@ impl DisruptionInput {
             let vacancy = if may_go && pool.replicas.is_none() { self.vacancy(pool, claim, node) } else { None };
             let is_going = vacancy.is_some_and(|own| own.unwanted_from <= duration::after(self.now(), SEARCH_LASTS));
             group.closed.extend((is_spared || is_going || !node.is_ready()).then(|| name.clone()));
-            if let Some(left_at) = bound_pods.and_then(|own| own.last_large_departure)
-                && let Some(wait) = pool.consolidate_after
-                && pool.policy != ConsolidationPolicy::WhenEmpty
-                && pool.replicas.is_none()
-                && !next_deadline.has_come(duration::after(left_at, wait))
-            {
-                group.emptying.insert(name.clone());
-            }
+            group.emptying.extend(self.is_emptying(claim, node, pool, next_deadline).then(|| name.clone()));
             let judged = match cause {
                 _ if pool.replicas.is_some() => {
                     Err(RetainReason::new(RetainKind::Static, "its pool keeps a fixed number of nodes"))

@@ -69,7 +69,9 @@ impl Search<'_> {
             if !context.closed.contains(claim) {
                 context.nominations.insert(pod.id.clone(), claim.clone());
                 pods.push(pod.clone());
-            } else if self.group.doomed.contains(claim) && self.would_attract(claim, nodes) {
+            } else if (self.group.doomed.contains(claim) || self.group.emptying.contains(claim))
+                && self.would_attract(claim, nodes)
+            {
                 pods.push(pod.clone());
             }
         }

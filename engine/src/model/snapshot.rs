@@ -26,7 +26,9 @@ pub struct BoundPods {
     pub last_arrival: Option<Timestamp>,
     /// When the pods' requests last fell by a share of the node that matters, at once or bit by bit.
     pub last_large_departure: Option<Timestamp>,
-    /// The most that they have been since then.
+    /// The fall before that one, if pods arrived in between.
+    pub refilled_after: Option<Timestamp>,
+    /// The most that the requests have been since the last fall.
     peak: Resources,
 }
 
@@ -52,6 +54,7 @@ impl BoundPods {
         let least = node.map(|node| node.allocatable.shared_by(Self::LEAST_FALL)).unwrap_or_default();
         let fall = self.peak - left;
         if fall.devices() > 0 || [Resource::Cpu, Resource::Memory].iter().any(|own| fall[*own] >= least[*own]) {
+            self.refilled_after = self.last_large_departure.filter(|earlier| self.last_arrival > Some(*earlier));
             (self.last_large_departure, self.peak) = (Some(now), left);
         }
     }

@@ -55,10 +55,10 @@ fn a_large_recurring_job_keeps_its_node() {
     passing_run(&with_recurring_job("8", 1), 1);
 }
 
-/// Five nodes with two pods each of a hard spread by host, once the pods that they were bought for have gone.
-fn with_host_spread(taints_policy: &str, instances: u32) -> Value {
+/// Five nodes with two pods each of a spread by host, once the pods that they were bought for have gone.
+fn with_host_spread(when_unsatisfiable: &str, taints_policy: &str, instances: u32) -> Value {
     let spread = json!({"topologySpreadConstraints": [{
-        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": when_unsatisfiable,
         "labelSelector": {"matchLabels": {"app": "spread"}}, "nodeTaintsPolicy": taints_policy,
     }]});
     let own = vec![fleet_pool(json!({})), plain("filler", 5, "1200m"), deployment("spread", 0, "250m", &spread)];
@@ -68,13 +68,18 @@ fn with_host_spread(taints_policy: &str, instances: u32) -> Value {
 
 #[test]
 fn a_hard_spread_by_host_shrinks_onto_fewer_nodes() {
-    passing_run(&with_host_spread("Honor", 2), 1);
+    passing_run(&with_host_spread("DoNotSchedule", "Honor", 2), 1);
 }
 
 /// The node that is being drained would be the spread's emptiest, and its pods would have nowhere to go.
 #[test]
 fn a_spread_that_counts_tainted_hosts_keeps_its_nodes() {
-    assert_eq!(passing_run(&with_host_spread("Ignore", 5), 1).summary.evictions, 0);
+    assert_eq!(passing_run(&with_host_spread("DoNotSchedule", "Ignore", 5), 1).summary.evictions, 0);
+}
+
+#[test]
+fn a_preferred_spread_by_host_keeps_its_nodes() {
+    assert_eq!(passing_run(&with_host_spread("ScheduleAnyway", "Honor", 5), 1).summary.evictions, 0);
 }
 
 #[test]

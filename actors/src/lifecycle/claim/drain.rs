@@ -175,7 +175,11 @@ impl Drain {
         }
         if claim.drains_gently() {
             if claim.is_forced() && !look.due.is_empty() {
-                let Some(must_give_way) = must_give_way else { return Progress::FindTurn };
+                // The search for room may have taken long, so the turn is asked for again after it.
+                let Some(must_give_way) = must_give_way else {
+                    self.room = room;
+                    return Progress::FindTurn;
+                };
                 if must_give_way {
                     look.due.retain(|pod| !has_time(pod, facts));
                     look.times.push(duration::after(now, ROOM_POLL));
@@ -188,7 +192,6 @@ impl Drain {
             } else if let Some(room) = room.filter(|room| room.is_for(&returning)) {
                 self.wait_for_room(room.stranded, facts, &mut look);
             } else {
-                self.must_give_way = must_give_way;
                 return Progress::FindRoom(returning);
             }
             self.largest_first(facts, &mut look);

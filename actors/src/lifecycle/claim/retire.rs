@@ -115,8 +115,10 @@ impl Task {
             // Until it was tainted, the node itself could get some of them.
             let all = snapshot.nodes().keys().filter_map(|name| snapshot.bound_pods(name));
             let changed = all.filter(|bound_pods| bound_pods.last_arrival >= Some(ordered_at));
-            let newcomers =
-                changed.flat_map(|bound_pods| bound_pods.pods.values()).filter(|pod| pod.created >= Some(ordered_at));
+            // A pod that was made before the order may have been bound after it.
+            let is_new =
+                |pod: &&Arc<Pod>| pod.start_time.is_none() || pod.start_time.max(pod.created) >= Some(ordered_at);
+            let newcomers = changed.flat_map(|bound_pods| bound_pods.pods.values()).filter(is_new);
             let newcomers = Vec::from_iter(newcomers.map(|pod| pod.id.clone()));
             if newcomers.is_empty() || own(&snapshot).is_empty() {
                 return None;

@@ -142,16 +142,19 @@ fn a_forced_drain_evicts_only_once_it_is_known_to_be_its_turn() {
     add_replica(&mut snapshot, "web-a", "a");
     snapshot.set_node(&"spare".into(), Some(node("spare", json!({}))));
     let (facts, mut drain) = (facts(&snapshot, "a", 600), Drain::default());
-    let mut look = |must_give_way| {
+    let mut look = |before_search, after_search| {
         assert_eq!(drain.progress(&facts), Progress::FindTurn);
-        drain.must_give_way = Some(must_give_way);
+        drain.must_give_way = Some(before_search);
         let pods = match drain.progress(&facts) {
             Progress::FindRoom(pods) => pods,
             progress => return progress,
         };
         drain.room = Some(Room::find(pods, &snapshot, PlacementContext { now: facts.now, ..Default::default() }));
+        assert_eq!(drain.progress(&facts), Progress::FindTurn);
+        drain.must_give_way = Some(after_search);
         drain.progress(&facts)
     };
-    assert!(matches!(look(true), Progress::Waiting { .. }));
-    assert!(matches!(look(false), Progress::Evict(_)));
+    assert!(matches!(look(true, true), Progress::Waiting { .. }));
+    assert!(matches!(look(false, true), Progress::Waiting { .. }));
+    assert!(matches!(look(false, false), Progress::Evict(_)));
 }

@@ -9,7 +9,8 @@ use foldhash::HashSet;
 use super::cluster_state::ClusterState;
 use super::host_loader::{self, PlacementContext};
 use super::pending_class::PendingClass;
-use crate::model::Snapshot;
+use crate::api::NodeClaimStatus as Status;
+use crate::model::{Claim, Snapshot};
 use crate::names;
 use crate::schedule::ids::GroupId;
 use crate::schedule::topology::{Check, HostProfile, Purpose, TopologyGroup};
@@ -59,13 +60,15 @@ fn counts_by_host(
     // The hosts that take no pods count too.
     let known = HashSet::from_iter(cluster.hosts.iter().filter_map(|host| host.info.host.node.as_ref()));
     for (node, claim) in host_loader::all(snapshot) {
-        if claim.is_some_and(|claim| claim.is_retiring() || context.leaving.contains(&claim.name)) {
+        // Of several nodes that are to go together, any may stay after all.
+        let goes_alone = |claim: &Claim| context.leaving.len() == 1 && context.leaving.contains(&claim.name);
+        if claim.is_some_and(|claim| claim.is_retiring() || goes_alone(claim)) {
             continue;
         }
         match node {
             Some(node) if known.contains(&node.name) => {}
             // One that is booting may lose its taints at any time.
-            Some(node) if claim.is_none_or(|claim| claim.is(crate::api::NodeClaimStatus::INITIALIZED)) => {
+            Some(node) if claim.is_none_or(|claim| claim.is(Status::INITIALIZED)) => {
                 if reach.covers(&HostProfile::new(node.labels.clone(), node.taints.clone())) {
                     let own = snapshot.pods_on(&node.name).filter(|pod| pod.deleted_by.is_none());
                     let selected = own.filter(|pod| selectors.iter().all(|selector| snapshot.selects(selector, pod)));
