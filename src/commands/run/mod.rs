@@ -6,6 +6,7 @@ mod shadow;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use fleetwright_actors::clients::cluster_info::ClusterIdentity;
@@ -19,6 +20,10 @@ use crate::adapters::aws::Sdk;
 use crate::adapters::kubernetes::ApiServer;
 use crate::server::{self, Addresses, Sources};
 use crate::telemetry::Telemetry;
+
+/// Idle threads take turns at the computations, so with a longer time none that a burst has started would ever end. The
+/// allocator keeps megabytes for each.
+const THREAD_IDLES_FOR: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +85,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         interruption_queue: given(args.interruption_queue),
         ..ClusterIdentity::default()
     };
-    let system = actix::System::new();
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_keep_alive(THREAD_IDLES_FOR).enable_all().build()?;
+    let system = actix::System::with_tokio_rt(|| runtime);
     system.block_on(async {
         let interrupted = super::interrupted()?;
         let cluster = Arc::new(ApiServer::connect(settings.clone()).await?);
