@@ -1,6 +1,6 @@
 //! Writes Kubernetes Events. They only inform, so under load they are dropped rather than waited for.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +35,8 @@ pub struct Handles {
 #[derive(Default)]
 struct Recent {
     events: HashSet<Arc<Event>>,
+    /// By pod uid. A pod's last Event tells how it stands, so only that one is held back.
+    last_of_pod: HashMap<String, Arc<Event>>,
     /// In the order in which they lapse.
     lapsing: VecDeque<(Timestamp, Arc<Event>)>,
 }
@@ -44,8 +46,17 @@ impl Recent {
     fn admit(&mut self, event: &Arc<Event>, now: Timestamp, until: Timestamp) -> bool {
         while let Some((_, old)) = self.lapsing.pop_front_if(|(lapses, _)| *lapses <= now) {
             self.events.remove(&old);
+            if self.last_of_pod.get(&old.subject.uid).is_some_and(|last| Arc::ptr_eq(last, &old)) {
+                self.last_of_pod.remove(&old.subject.uid);
+            }
         }
-        let is_news = self.events.insert(event.clone());
+        let is_news = if event.subject.key.kind == Kind::Pod {
+            let is_news = self.last_of_pod.get(&event.subject.uid) != Some(event);
+            self.last_of_pod.extend(is_news.then(|| (event.subject.uid.clone(), event.clone())));
+            is_news
+        } else {
+            self.events.insert(event.clone())
+        };
         if is_news {
             self.lapsing.push_back((until, event.clone()));
         }
@@ -173,5 +184,15 @@ mod tests {
         let admitted = [("A", 0), ("A", 119), ("B", 119), ("A", 120)]
             .map(|(reason, second)| recent.admit(&event(reason), at(second), at(second + 120)));
         assert_eq!(admitted, [true, false, true, true]);
+    }
+
+    #[test]
+    fn a_pod_is_refused_again_once_it_has_been_told_something_else() {
+        let subject = Subject { key: crate::ports::cluster::Key::namespaced(Kind::Pod, "a", "b"), uid: "uid".into() };
+        let event = |reason| Arc::new(Event::normal(subject.clone(), reason, ""));
+        let mut recent = Recent::default();
+        let admitted = [("Refused", 0), ("Nominated", 5), ("Refused", 10), ("Refused", 129), ("Refused", 130)]
+            .map(|(reason, second)| recent.admit(&event(reason), at(second), at(second + 120)));
+        assert_eq!(admitted, [true, true, true, false, true]);
     }
 }
