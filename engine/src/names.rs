@@ -115,6 +115,8 @@ pub const LEADER_TERM: &str = "fleetwright.io/leader-term";
 /// A `PreferNoSchedule` taint on a Node that has just been uncordoned. It keeps the node's room for the pods with
 /// affinity by host name that it was bought for.
 pub const RESERVED_TAINT: &str = "fleetwright.io/reserved";
+/// On a Node that is emptying by itself, or being replaced: new pods should go elsewhere if they can.
+pub const EMPTYING_TAINT: &str = "fleetwright.io/emptying";
 /// On a Node: its cordon is Fleetwright's, and lasts until its pods have been nominated to it.
 pub const HELD: &str = "fleetwright.io/held";
 /// On a replica's Lease: a summary of its own state, which the other replicas show in their live views.

@@ -43,6 +43,10 @@ impl Taint {
         Self::bare(names::RESERVED_TAINT, Effect::PreferNoSchedule)
     }
 
+    pub fn emptying() -> Self {
+        Self::bare(names::EMPTYING_TAINT, Effect::PreferNoSchedule)
+    }
+
     pub fn unregistered() -> Self {
         Self::bare(names::UNREGISTERED_TAINT, Effect::NoExecute)
     }

@@ -1,6 +1,7 @@
 //! Decides which nodes go. It writes the order on the claim, whose actor carries it out, and never waits for that.
 
 mod attempts;
+mod emptying;
 mod moves;
 mod orders;
 mod record;
@@ -64,6 +65,7 @@ pub struct Disruption {
     is_surveying: bool,
     /// Something has changed since the last survey began.
     is_survey_owed: bool,
+    is_retainting: bool,
     /// The pools of the groups that are being searched.
     searching: BTreeSet<Symbol>,
     /// By pool. A group goes by its first.
@@ -132,6 +134,7 @@ impl Disruption {
             surveys: Throttle::default(),
             is_surveying: false,
             is_survey_owed: false,
+            is_retainting: false,
             searching: BTreeSet::new(),
             records: BTreeMap::new(),
             abandoned: BTreeSet::new(),
@@ -211,24 +214,28 @@ impl Disruption {
         let was_searching = self.searching.clone();
         let survey = move || {
             let input = input();
-            let Survey { groups, next_deadline } = input.survey();
+            let Survey { groups, retainted, next_deadline } = input.survey();
             let eligible = groups.iter().flat_map(Group::eligible).collect();
             let groups = Vec::from_iter(groups.into_iter().map(|group| (group.retain_reasons.clone(), group)));
-            (groups, eligible, next_deadline, Arc::new(input))
+            (groups, eligible, retainted, next_deadline, Arc::new(input))
         };
-        ctx.perform(handles.compute.run(survey), move |actor, (groups, eligible, next_deadline, input), ctx| {
-            actor.is_surveying = false;
-            ctx.wake_at(next_deadline.at);
-            actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
-            actor.handles.status.update(|status| status.eligible = eligible);
-            // A search that has ended meanwhile may have made moves that this input lacks.
-            let unsearched = groups.into_iter().filter(|(_, group)| group.pools.is_disjoint(&was_searching));
-            for (retain_reasons, group) in unsearched {
-                actor.publish(retain_reasons, ctx);
-                actor.search(&input, group, began, ctx);
-            }
-            actor.survey(ctx);
-        });
+        ctx.perform(
+            handles.compute.run(survey),
+            move |actor, (groups, eligible, retainted, next_deadline, input), ctx| {
+                actor.is_surveying = false;
+                actor.retaint(retainted, ctx);
+                ctx.wake_at(next_deadline.at);
+                actor.records.retain(|pool, _| input.snapshot.pools.contains_key(pool));
+                actor.handles.status.update(|status| status.eligible = eligible);
+                // A search that has ended meanwhile may have made moves that this input lacks.
+                let unsearched = groups.into_iter().filter(|(_, group)| group.pools.is_disjoint(&was_searching));
+                for (retain_reasons, group) in unsearched {
+                    actor.publish(retain_reasons, ctx);
+                    actor.search(&input, group, began, ctx);
+                }
+                actor.survey(ctx);
+            },
+        );
     }
 
     fn search(&mut self, input: &Arc<DisruptionInput>, group: Group, surveyed_at: Timestamp, ctx: &mut Ctx<'_, Self>) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, SearchLimits};
+use fleetwright_engine::disruption::{DisruptionInput, Findings, Group, LoadHistory, SearchLimits};
 use fleetwright_engine::duration;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Cause, Claim, Snapshot};
@@ -21,8 +21,6 @@ use crate::telemetry::meters;
 
 /// The wait after a move, for its pods to be bound or to be bought a node.
 const COOL_DOWN: Duration = Duration::from_secs(5);
-/// How long a node that was bought for a move's pods is waited for.
-const SPILL_BOOTS_WITHIN: Duration = Duration::from_mins(3);
 const VAIN_MOVES: &str = "the last moves left the fleet no cheaper, so there are no more until its pods change";
 
 /// All that a search goes on.
@@ -38,11 +36,14 @@ struct Basis {
 pub struct Record {
     /// What the last search that found nothing had to go on.
     searched: Option<Basis>,
-    /// When that search is repeated even so, as it rested on corrections that lapse.
+    /// When that search is repeated even so, as time alone may change what it finds.
     repeat_at: Option<Timestamp>,
     offset: usize,
     /// How many candidates the searches since the last change have looked into.
     covered: usize,
+    history: LoadHistory,
+    /// The load for which the last moves were planned.
+    planned_for: Resources,
     attempts: Attempts,
     /// By claim and what its pods ask for, how many of its moves bought a node in vain while the group had this `input`.
     in_vain: BTreeMap<Symbol, (Resources, usize)>,
@@ -54,7 +55,6 @@ pub struct Record {
     /// By pool.
     halts: BTreeMap<Symbol, (Timestamp, String)>,
     was_busy: bool,
-    last_move: Option<Timestamp>,
     calm_at: Timestamp,
     /// The lowest price at which a round began for this demand, and the rounds since. kube-scheduler does not follow
     /// the plan, so rounds may gain nothing.
@@ -100,7 +100,14 @@ impl Record {
         }
     }
 
-    fn conclude(&mut self, handles: &Handles, input: &DisruptionInput, attempt: &Attempt, ending: Ending) {
+    fn conclude(
+        &mut self,
+        handles: &Handles,
+        input: &DisruptionInput,
+        group: &Group,
+        attempt: &Attempt,
+        ending: Ending,
+    ) {
         match ending {
             Ending::Success => {
                 let is_proven = |pool: &Symbol| attempt.old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
@@ -109,10 +116,14 @@ impl Record {
             Ending::Lost(new) => self.fail(handles, attempt, &format!("the replacement {new} has failed")),
             Ending::Unused(new) => {
                 let why = attempt.misfit.as_ref().map_or("the node could not be retired in time", |own| &own.reason);
-                self.count_in_vain(&input.snapshot, attempt);
                 let message = format!("The replacement {new} went unused: {why}");
                 attempt.old.iter().for_each(|claim| handles.events.warn(&claim.object, "DisruptionFailed", &message));
-                self.fail(handles, attempt, &format!("the replacement {new} went unused"));
+                // If the load has not grown, pods from other nodes took the room, and they would take that of the next try too.
+                let has_grown = !group.load.fits_in(&self.planned_for);
+                if !(has_grown && attempt.misfit.as_ref().is_some_and(|own| own.is_overtaken)) {
+                    self.count_in_vain(&input.snapshot, attempt);
+                    self.fail(handles, attempt, &format!("the replacement {new} went unused"));
+                }
             }
             Ending::Overtaken => {}
         }
@@ -129,12 +140,13 @@ impl Record {
         group: &Group,
     ) -> (Option<SearchLimits>, Option<Timestamp>) {
         let (now, pace) = (handles.clock.now(), &handles.settings.get().disruption.search);
+        self.history.note(now, &group.load);
         if self.input != group.input {
             self.input = group.input;
             self.in_vain.clear();
         }
         for (attempt, ending) in self.attempts.review(input, group) {
-            self.conclude(handles, input, &attempt, ending);
+            self.conclude(handles, input, group, &attempt, ending);
         }
         if self.repeat_at.take_if(|time| *time <= now).is_some() {
             self.forget_search();
@@ -147,12 +159,8 @@ impl Record {
         if std::mem::replace(&mut self.was_busy, group.is_busy) {
             self.calm_at = duration::after(now, COOL_DOWN);
         }
-        let spill = group
-            .booting_since
-            .filter(|since| self.last_move.is_some_and(|last| *since <= duration::after(last, SPILL_BOOTS_WITHIN)));
-        let calm_at = spill.map_or(self.calm_at, |since| self.calm_at.max(duration::after(since, SPILL_BOOTS_WITHIN)));
-        if !group.is_busy && now < calm_at {
-            return (None, Some(calm_at));
+        if !group.is_busy && now < self.calm_at {
+            return (None, Some(self.calm_at));
         }
         let is_vain = self.ratchet.is_some_and(|(demand, least, rounds)| {
             demand == group.demand && group.price >= least && rounds >= pace.max_vain_rounds
@@ -165,6 +173,7 @@ impl Record {
             given_up: BTreeSet::from_iter(given_up.map(|(claim, _)| claim.clone())),
             rest: is_vain.then(|| VAIN_MOVES.to_owned()),
             offset: self.offset,
+            history: self.history.clone(),
         };
         let is_due = self.searched != Some(self.basis(handles, group));
         (is_due.then_some(search_limits), self.halts.values().map(|(until, _)| *until).chain(self.repeat_at).min())
@@ -183,7 +192,7 @@ impl Record {
             }
             return;
         }
-        (self.searched, self.covered, self.last_move, self.was_busy) = (None, 0, Some(handles.clock.now()), true);
+        (self.searched, self.covered, self.was_busy, self.planned_for) = (None, 0, true, group.load);
         // Spreading spot costs money, and saving it again may undo the spread, so that does not start the count anew.
         if moves.iter().any(|found| !matches!(found.cause, Cause::Underutilized | Cause::Concentrated)) {
             self.ratchet = None;

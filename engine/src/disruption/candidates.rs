@@ -28,14 +28,19 @@ pub(super) struct Candidate {
     pub cost: Price,
     /// How much it hurts to move its pods.
     pub disruption_cost: f64,
+    /// The same in dollars. It is known only once the pools have bid.
+    pub evictions_price: f64,
 }
 
-/// One for the node, and about one for each pod, by its priority and its deletion cost.
+/// About one, and more for a higher priority or deletion cost.
+pub(super) fn weight(pod: &Pod) -> f64 {
+    let extra = f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25);
+    (1.0 + extra).clamp(0.0, 10.0)
+}
+
+/// One for the node, and the weight of each pod.
 pub(super) fn disruption_cost<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> f64 {
-    let of = |pod: &Arc<Pod>| {
-        1.0 + f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25)
-    };
-    1.0 + pods.filter(|pod| pod.occupies()).map(|pod| of(pod).clamp(0.0, 10.0)).sum::<f64>()
+    1.0 + pods.filter(|pod| pod.occupies()).map(|pod| weight(pod)).sum::<f64>()
 }
 
 impl DisruptionInput {
@@ -131,6 +136,7 @@ impl DisruptionInput {
             cost,
             requests: pods.iter().map(|pod| pod.class.requests).sum(),
             disruption_cost: disruption_cost(pods.iter()),
+            evictions_price: 0.0,
             claim: claim.clone(),
             pool: pool.clone(),
             cause,

@@ -1,14 +1,15 @@
 //! Removes nodes whose pods fit elsewhere, and replaces nodes with cheaper ones.
 //!
-//! Every node gets an estimate of what it wastes. Only those for which a move could be worth it get a trial, the most
-//! promising first, as far as the effort for one pass goes.
+//! Only the nodes for which a move could be worth it get a trial, as far as the effort for one pass goes. Those that cost
+//! most for each of their pods come first.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::{Candidate, disruption_cost};
+use super::cost::{CostModel, NewRoom, room_of};
 use super::screen::{Outlook, Screen};
-use super::trial::cost_of;
+use super::trial::{RoomAhead, cost_of};
 use super::{Move, RetainKind, RetainReason, Search};
 use crate::api::{ConsolidationPolicy, NodeClaimStatus as Status};
 use crate::catalog::CapacityType;
@@ -34,59 +35,27 @@ const FAR_EMPTIER: f64 = 2.0;
 /// Under the policy Balanced, a move's share of its pool's price must be this much of its share of the disruption cost.
 const LEAST_BALANCE: f64 = 0.5;
 
-/// What capacity costs in bulk: the offerings that no other beats in price for each resource.
-struct Rates(Vec<[f64; Resource::ALL.len()]>);
-
-impl Rates {
-    fn of(search: &Search<'_>) -> Self {
-        let mut best: Vec<[f64; Resource::ALL.len()]> = Vec::new();
-        for bidder in search.bids.values().map(|bid| bid.bidder()) {
-            let offerings = &bidder.offerings;
-            for at in offerings.without(offerings.matching(&bidder.pool.requirements), &bidder.exclusions).ones() {
-                let (price, room) = (offerings.cost(at).dollars(), offerings.type_of(at).allocatable);
-                // Slots and disk come cheapest with tiny nodes, and would only swell the list.
-                let counts = |resource: &Resource| {
-                    [Resource::Cpu, Resource::Memory].contains(resource) || Resource::DEVICES.contains(resource)
-                };
-                let rates =
-                    Resource::ALL.map(|resource| if counts(&resource) { price / room[resource] as f64 } else { 0.0 });
-                let beats = |a: &[f64], b: &[f64]| a.iter().zip(b).all(|(a, b)| a <= b);
-                if !best.iter().any(|other| beats(other, &rates)) {
-                    best.retain(|other| !beats(&rates, other));
-                    best.push(rates);
-                }
-            }
-        }
-        Self(best)
-    }
-
-    fn value(&self, requests: &Resources) -> f64 {
-        let on = |rates: &[f64; Resource::ALL.len()]| {
-            requests.present().map(|(resource, amount)| rates[resource as usize] * amount as f64).fold(0.0, f64::max)
-        };
-        let least = self.0.iter().map(on).fold(f64::INFINITY, f64::min);
-        if least.is_finite() { least * ESTIMATE_MARGIN } else { 0.0 }
-    }
-}
-
 impl<'a> Search<'a> {
     pub(super) fn consolidate(&mut self, candidates: &[&Candidate], doomed: &BTreeSet<Symbol>) {
-        let mut ranked = self.with_any_budget(candidates);
-        if ranked.is_empty() {
+        let affordable = self.with_any_budget(candidates);
+        if affordable.is_empty() {
             return;
         }
         self.closed.extend(doomed.iter().cloned());
-        self.keep(&ranked, &RetainReason::not_cheaper());
-        let rates = Rates::of(self);
-        let waste_for_each_pod =
-            |own: &Candidate| (own.cost.dollars() - rates.value(&own.requests)) / own.disruption_cost;
-        ranked.sort_by(|a, b| waste_for_each_pod(b).total_cmp(&waste_for_each_pod(a)));
+        self.keep(&affordable, &RetainReason::not_cheaper());
+        let model = CostModel::of(self);
+        let priced =
+            |own: &&Candidate| Candidate { evictions_price: model.evictions_price(own), ..Candidate::clone(own) };
+        let priced = Vec::from_iter(affordable.iter().map(priced));
+        let mut ranked = Vec::from_iter(&priced);
+        let least_cost = |requests: &Resources| model.rates.value(requests) * ESTIMATE_MARGIN;
+        ranked.sort_by(|a, b| cost_for_each_pod(b).total_cmp(&cost_for_each_pod(a)));
         let spared_room = self.spare_emptying_nodes(ranked[0]);
 
         let free = self.free_room();
         let elsewhere = |own: &Candidate| free - self.free_on(&own.claim);
         let could_save =
-            |own: &&Candidate| rates.value(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
+            |own: &&Candidate| least_cost(&(own.requests - elsewhere(own))) <= self.ceiling(&[own]).dollars();
         let mut hopeful: Vec<_> = ranked.iter().copied().filter(could_save).collect();
         let trials = (EFFORT / self.input.snapshot.nodes().len().max(1)).clamp(*TRIALS.start(), *TRIALS.end());
 
@@ -116,18 +85,19 @@ impl<'a> Search<'a> {
         if let Some((taken, of)) = partial {
             self.note_partial(taken, of);
         }
-        self.delete_some(&removable, trials);
+        self.delete_some(&removable, trials, &model);
         for list in [&mut ranked, &mut hopeful] {
             // kube-scheduler would send such pods to the spared nodes, and a new node would go unused.
             list.retain(|own| self.halt(own).is_none() && !own.requests.fits_in(&spared_room));
         }
         if self.findings.moves.is_empty() {
             hopeful.truncate(trials);
-            self.replace_some(&ranked, &hopeful);
+            self.replace_some(&ranked, &hopeful, &model);
         }
         if self.findings.moves.is_empty() {
             self.spread_spot(&ranked);
         }
+        self.findings.is_provisional |= model.has_deferred.get();
     }
 
     fn free_on(&self, claim: &Claim) -> Resources {
@@ -157,7 +127,7 @@ impl<'a> Search<'a> {
     /// Closes the nodes that wait out `consolidateAfter` since pods left them, and are far emptier than the best candidate.
     /// It disturbs less to wait and move their own pods than to fill them. Returns their free room.
     fn spare_emptying_nodes(&mut self, best: &Candidate) -> Resources {
-        let (input, least_gain) = (self.input, FAR_EMPTIER * best.cost.dollars() / best.disruption_cost);
+        let (input, least_gain) = (self.input, FAR_EMPTIER * cost_for_each_pod(best));
         let mut room = Resources::default();
         for claim in self.group.emptying.iter().filter_map(|name| input.snapshot.claims().get(name)) {
             let cost = input.cost_of(claim).unwrap_or_default().dollars();
@@ -193,15 +163,22 @@ impl<'a> Search<'a> {
     }
 
     /// Grows one set of nodes whose pods all fit on the others, by steps that halve when they fail.
-    fn delete_some(&mut self, mut queue: &[&Candidate], trials: usize) {
+    fn delete_some(&mut self, queue: &[&Candidate], trials: usize, model: &CostModel<'_>) {
+        let (queue, too_dear): (Vec<_>, Vec<_>) =
+            queue.iter().copied().partition(|own| model.pays(&[own], NewRoom::default(), Resources::default()));
+        self.keep(&too_dear, &RetainReason::not_worth_it());
+        let mut queue = &queue[..];
         let (mut set, mut found, mut step) = (Vec::new(), None, self.within_budget(queue).len());
         for _ in 0..trials {
             let more = self.within_budget(&[&set[..], &queue[..step.min(queue.len())]].concat());
             if queue.is_empty() {
                 break;
             }
-            let is_worth_it = more.len() > set.len()
-                && more[set.len()..].iter().all(|own| self.is_balanced(&[own], own.cost.dollars()));
+            let pays = |at: usize| {
+                model.pays(&more[at..=at], NewRoom::default(), room_of(&more[..at]))
+                    && self.is_balanced(&more[at..=at], more[at].cost.dollars())
+            };
+            let is_worth_it = more.len() > set.len() && (set.len()..more.len()).all(pays);
             match is_worth_it.then(|| self.deletion(&more)).flatten() {
                 Some(larger) => (set, found, queue) = (more, Some(larger), &queue[step.min(queue.len())..]),
                 None if step > 1 => step /= 2,
@@ -221,7 +198,7 @@ impl<'a> Search<'a> {
     /// The move that replaces these nodes for less. Those that it would only swap for their like are left out of it.
     fn cheaper_than<'c>(&self, mut set: Vec<&'c Candidate>) -> Result<(Move, Vec<&'c Candidate>), RetainReason> {
         while !set.is_empty() {
-            let found = self.replacement(&set, Some(self.ceiling(&set)), i64::MAX)?;
+            let found = self.replacement(&set, Some(self.ceiling(&set)), i64::MAX, RoomAhead::Buy)?;
             if found.new.iter().any(|new| new.node.capacity_type == CapacityType::Spot)
                 && set.iter().all(|own| self.keeps_its_spot(own))
             {
@@ -246,7 +223,7 @@ impl<'a> Search<'a> {
         Err(RetainReason::not_cheaper())
     }
 
-    fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate]) {
+    fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate], model: &CostModel<'_>) {
         // Small nodes can each be full, and still pay for their daemons many times over.
         let mut by_price = ranked.to_vec();
         by_price.sort_by_key(|own| own.cost);
@@ -255,16 +232,31 @@ impl<'a> Search<'a> {
         let sets = hopeful
             .chunks(1)
             .chain([ranked, &by_price].into_iter().flat_map(|all| sizes().map(move |size| &all[..size])));
-        let mut options = Vec::new();
+        let (mut options, free) = (Vec::new(), self.free_room());
         for set in sets {
-            match self.cheaper_than(set.to_vec()) {
+            let elsewhere = free - set.iter().map(|own| self.free_on(&own.claim)).sum();
+            let homeless =
+                (set.iter().map(|own| own.requests).sum::<Resources>() - elsewhere).each_max(&Resources::default());
+            // A move may buy the least room that it needs, or keep all the room and only pay less for it.
+            let could_pay = [homeless, room_of(set)].into_iter().any(|allocatable| {
+                let cost = Price::near(model.rates.value(&allocatable) * ESTIMATE_MARGIN);
+                model.pays(set, NewRoom { cost, allocatable }, Resources::default())
+            });
+            if !could_pay {
+                continue;
+            }
+            let paying = |(found, set): (Move, Vec<_>)| {
+                let pays = model.pays(&set, found.new_room(), Resources::default());
+                pays.then_some((found, set)).ok_or_else(RetainReason::not_worth_it)
+            };
+            match self.cheaper_than(set.to_vec()).and_then(paying) {
                 Ok(option) => options.push(option),
                 Err(retain_reason) if set.len() == 1 => self.keep(set, &retain_reason),
                 Err(_) => {}
             }
         }
         options.sort_by(|(a, _), (b, _)| (b.saving() / b.disruption_cost).total_cmp(&(a.saving() / a.disruption_cost)));
-        let mut taken = BTreeSet::new();
+        let (mut taken, mut given_up) = (BTreeSet::new(), Resources::default());
         for (found, set) in options {
             let touched = found
                 .old
@@ -278,7 +270,13 @@ impl<'a> Search<'a> {
                 .filter_map(|purchase| purchase.node.spot_choice.as_ref())
                 .flat_map(|choice| choice.types.clone());
             let touched: BTreeSet<_> = touched.chain(spot).collect();
-            if taken.is_empty() || (touched.is_disjoint(&taken) && self.within_budget(&set).len() == set.len()) {
+            let may_join = || {
+                touched.is_disjoint(&taken)
+                    && self.within_budget(&set).len() == set.len()
+                    && model.pays(&set, found.new_room(), given_up)
+            };
+            if taken.is_empty() || may_join() {
+                given_up += room_of(&set) - found.new_room().allocatable;
                 taken.extend(touched);
                 self.adopt(found);
             }
@@ -305,12 +303,8 @@ impl<'a> Search<'a> {
                 found.new.iter().all(|new| new.node.spot_choice.is_some() && lessens(&new.node.instance_types[0]))
             };
             let mut options = of_kind.take(*TRIALS.start()).filter_map(|own| {
-                self.replacement(
-                    &[own],
-                    Some(bidder.flexibility.spot.ceiling(own.price) + bidder.offerings.per_node_cost),
-                    i64::MAX,
-                )
-                .ok()
+                let ceiling = bidder.flexibility.spot.ceiling(own.price) + bidder.offerings.per_node_cost;
+                self.replacement(&[own], Some(ceiling), i64::MAX, RoomAhead::Omit).ok()
             });
             if let Some(mut found) = options.find(is_better) {
                 // EC2 may launch any of the listed types, and one that is over its share would just be moved again.
@@ -322,6 +316,10 @@ impl<'a> Search<'a> {
             }
         }
     }
+}
+
+fn cost_for_each_pod(node: &Candidate) -> f64 {
+    node.cost.dollars() / node.disruption_cost
 }
 
 fn is_like(old: &Claim, Purchase { node, .. }: &Purchase) -> bool {

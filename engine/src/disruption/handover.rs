@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::candidates::Candidate;
+use super::trial::RoomAhead;
 use super::{Handover, NextDeadline, Search};
 use crate::model::{Claim, Pod};
 use crate::schedule::NodeMismatch;
@@ -23,6 +24,8 @@ pub struct Misfit {
     pub mismatches: Vec<(Arc<Claim>, Vec<NodeMismatch>)>,
     /// Whether waiting cannot help, so that the move need not be left to lapse.
     pub is_final: bool,
+    /// Whether the new nodes are as planned, and other pods have come since.
+    pub is_overtaken: bool,
 }
 
 impl Search<'_> {
@@ -79,7 +82,10 @@ impl Search<'_> {
             }
         }
         let mut all = mismatches.iter().flat_map(|(_, found)| found).peekable();
-        let is_taken = handover.new.iter().any(|claim| input.snapshot.occupants_of(claim).next().is_some());
+        let planned_at = handover.new.iter().filter_map(|claim| claim.created()).min();
+        let mut bound = input.snapshot.nodes().keys().filter_map(|node| input.snapshot.bound_pods(node));
+        let is_taken = bound.any(|own| own.last_arrival > planned_at)
+            || handover.new.iter().any(|claim| input.snapshot.occupants_of(claim).next().is_some());
         let cause = match all.peek() {
             Some(mismatch) => format!("a new node is not as planned: {mismatch}"),
             None => "other pods have taken the room".to_owned(),
@@ -91,7 +97,8 @@ impl Search<'_> {
         let is_final = has_less_room && !may_lift && !self.stranded(&[next], &[]).is_empty();
         self.closed = closed;
         let reason = format!("pod {} has no place, as {cause}", pod.id);
-        Some(Misfit { id: handover.id.clone(), reason, mismatches, is_final })
+        let is_overtaken = is_final && mismatches.is_empty();
+        Some(Misfit { id: handover.id.clone(), reason, mismatches, is_final, is_overtaken })
     }
 
     /// `homeless` is how many of the `carried` pods find no place even if no further node goes.
@@ -102,7 +109,7 @@ impl Search<'_> {
             more if more > wave.iter().map(|own| own.pods.len()).sum::<usize>() / TOLERATED_ONE_IN => false,
             _ => {
                 let open = std::mem::replace(&mut self.closed, self.input.snapshot.claims().keys().cloned().collect());
-                let can_buy = self.auction(wave, &stranded, i64::MAX).unschedulable.is_empty();
+                let can_buy = self.auction(wave, &stranded, i64::MAX, RoomAhead::Omit).unschedulable.is_empty();
                 self.closed = open;
                 can_buy
             }

@@ -1,7 +1,7 @@
 //! Moves that wait for new nodes.
 //!
-//! Only the new claims know of a move. The old nodes are neither marked nor tainted until those are initialized, so a
-//! move that fails or is forgotten leaves nothing to undo: its new nodes are empty, and go as any other would.
+//! Only the new claims know of a move. Until those are initialized, the old nodes get only a soft taint, which each survey
+//! works out anew. So a move that fails or is forgotten leaves nothing to undo: its new nodes are empty, and go as any other would.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

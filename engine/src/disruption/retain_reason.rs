@@ -48,6 +48,10 @@ impl RetainReason {
     pub(super) fn not_cheaper() -> Self {
         Self::new(RetainKind::NotCheaper, "no other place for its pods saves enough")
     }
+
+    pub(super) fn not_worth_it() -> Self {
+        Self::new(RetainKind::NotCheaper, "a saving would not last long enough to be worth moving its pods")
+    }
 }
 
 impl From<Hold> for RetainReason {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::Candidate;
 use super::search::cost_of_new;
-use super::trial::cost_of;
+use super::trial::{RoomAhead, cost_of};
 use super::{Move, RetainKind, RetainReason, Search};
+use crate::duration;
 use crate::labels::Symbol;
 use crate::model::{Cause, ClassKey};
 use crate::schedule::{Bid, Purchase};
@@ -24,7 +25,12 @@ impl Search<'_> {
             (!own.pods.is_empty(), self.search_limits.failures.get(&own.claim.name), drifted_at, own.claim.created())
         });
         self.keep(&queue, &RetainReason::new(RetainKind::Queued, "it waits for its turn to be replaced"));
-        queue.retain(|own| match self.halt(own) {
+        let overrun = self.overrun_by_expiry(&queue);
+        let gives_way = |own: &Candidate| {
+            let why = "nodes of its pool are expiring, and their pods would take its replacement";
+            overrun.contains(&own.pool.name).then(|| RetainReason::new(RetainKind::Queued, why))
+        };
+        queue.retain(|own| match self.halt(own).or_else(|| gives_way(own)) {
             Some(halt) if !(own.pods.is_empty() && own.claim.is_empty()) => {
                 self.keep(&[own], &halt);
                 false
@@ -41,6 +47,18 @@ impl Search<'_> {
             }
         }
         self.closed = were_closed;
+    }
+
+    /// The pools in which more nodes expire before a replacement could be up than the budgets let a roll take. The rest
+    /// will be forced out, which spends the budgets and fills any free room.
+    fn overrun_by_expiry(&self, queue: &[&Candidate]) -> BTreeSet<Symbol> {
+        let is_due = |own: &&Candidate| {
+            let replaced_at = duration::after(self.input.now(), own.claim.boot_time().unwrap_or_default());
+            own.claim.expires_at().is_some_and(|end| end <= replaced_at)
+        };
+        let due = Vec::from_iter(queue.iter().copied().filter(is_due));
+        let in_time = BTreeSet::from_iter(self.within_budget(&due).into_iter().map(|own| &own.claim.name));
+        due.iter().filter(|own| !in_time.contains(&own.claim.name)).map(|own| own.pool.name.clone()).collect()
     }
 
     fn next_wave(&mut self, mut queue: Vec<&Candidate>) {
@@ -68,7 +86,12 @@ impl Search<'_> {
 
     /// Packs the pods of the whole roll, and buys the part of that which the wave needs.
     fn part_of_whole(&self, all: &[&Candidate], wave: &[&Candidate]) -> Option<Move> {
-        let whole = self.auction(all, &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()), i64::MAX);
+        let whole = self.auction(
+            all,
+            &Vec::from_iter(all.iter().flat_map(|own| &own.pods).cloned()),
+            i64::MAX,
+            RoomAhead::Omit,
+        );
         let cost = cost_of_new(&whole.purchases);
         if !whole.unschedulable.is_empty() || cost.dollars() > cost_of(all).dollars() * (1.0 - WORTH_REPACKING) {
             return None;
@@ -117,7 +140,8 @@ impl Search<'_> {
             if chosen.len() == most || is_on_trial || self.within_budget(&[own]).is_empty() {
                 continue;
             }
-            let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes));
+            // Each node is planned apart, and they would all buy the same room ahead.
+            let options = [1, i64::MAX].map(|most_nodes| self.replacement(&[own], None, most_nodes, RoomAhead::Omit));
             if let Some(found) = options.iter().flatten().min_by_key(|found| found.new_cost()).cloned() {
                 let used = self.input.snapshot.claims().values().filter(|claim| {
                     claim.object.status.node_name.as_ref().is_some_and(|node| found.hosts.contains(node))

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::{Allowance, DisruptionInput, Group, Misfit, NextDeadline, RetainKind, RetainReason};
+use super::cost::NewRoom;
+use super::{Allowance, DisruptionInput, Group, LoadHistory, Misfit, NextDeadline, RetainKind, RetainReason};
 use crate::labels::Symbol;
 use crate::model::{Cause, Claim, Pod, Snapshot};
 use crate::price::Price;
-use crate::schedule::{Batch, Bid, HostIndex, PlacementContext, Purchase};
+use crate::resources::Resources;
+use crate::schedule::{Batch, Bid, Bidder, HostIndex, Placed, PlacementContext, Purchase};
 
 /// Nodes to retire, and the nodes to bring up first.
 #[derive(Clone, Debug)]
@@ -63,6 +65,10 @@ impl Move {
         cost_of_new(&self.new)
     }
 
+    pub(super) fn new_room(&self) -> NewRoom {
+        NewRoom { cost: self.new_cost(), allocatable: self.new.iter().map(|own| own.node.allocatable).sum() }
+    }
+
     pub(super) fn saving(&self) -> f64 {
         self.old_cost.dollars() - self.new_cost().dollars()
     }
@@ -87,6 +93,7 @@ pub struct SearchLimits {
     pub rest: Option<String>,
     /// How many of the candidates earlier passes have looked into.
     pub offset: usize,
+    pub history: LoadHistory,
 }
 
 #[derive(Default)]
@@ -96,7 +103,7 @@ pub struct Findings {
     /// How many candidates were looked into, if that was not all that might be worth it.
     pub partial: Option<(usize, usize)>,
     pub misfits: Vec<Misfit>,
-    /// The same search may find more later, as a pool's exclusions or corrections lapse.
+    /// The same search may find more later, as a pool's exclusions, corrections or room ahead lapse, or the load stays low.
     pub is_provisional: bool,
 }
 
@@ -107,6 +114,8 @@ pub struct Search<'a> {
     pub(super) allowances: BTreeMap<Symbol, Allowance>,
     /// Claims that take no pods.
     pub(super) closed: BTreeSet<Symbol>,
+    /// By closed claim, the pending pods that will be bound there.
+    pub(super) arriving: Arc<BTreeMap<Symbol, Vec<Arc<Pod>>>>,
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
     /// The virtual pods that have room on claims which stay.
@@ -123,12 +132,22 @@ impl<'a> Search<'a> {
         search_limits: &'a SearchLimits,
     ) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
-
-        let (virtual_pods, (findings, host_index)) = (input.virtual_pods(), Default::default());
-        let mut search =
-            Self { input, bids, search_limits, allowances, closed, group, findings, virtual_pods, host_index };
-        search.findings.is_provisional =
-            bids.values().map(Bid::bidder).any(|own| own.is_provisional || !own.exclusions.is_empty());
+        let (virtual_pods, (arriving, findings, host_index)) = (input.virtual_pods(), Default::default());
+        let mut search = Self {
+            input,
+            bids,
+            search_limits,
+            allowances,
+            closed,
+            arriving,
+            group,
+            findings,
+            virtual_pods,
+            host_index,
+        };
+        let will_lapse =
+            |own: &Bidder| own.is_provisional || !own.exclusions.is_empty() || own.room_ahead != Resources::default();
+        search.findings.is_provisional = bids.values().map(Bid::bidder).any(will_lapse);
         let carried = input.carried();
         search.hand_over(&carried);
         if group.is_busy {
@@ -206,10 +225,16 @@ impl<'a> Search<'a> {
     /// Closes the hosts that these pods will need.
     fn reserve_for(&mut self, pods: &[Arc<Pod>]) {
         let DisruptionInput { snapshot, placement_context, .. } = self.input;
-        if !pods.is_empty() {
-            let placed = Batch::new(snapshot, pods, placement_context).placed();
-            self.closed.extend(placed.into_iter().filter_map(|placed| placed.host.claim));
+        if pods.is_empty() {
+            return;
         }
+        let mut arriving = BTreeMap::new();
+        for Placed { host, mut pods } in Batch::new(snapshot, pods, placement_context).placed() {
+            pods.retain(|pod| pod.node.is_none());
+            self.closed.extend(host.claim.clone());
+            arriving.extend(host.claim.filter(|_| !pods.is_empty()).map(|claim| (claim, pods)));
+        }
+        self.arriving = Arc::new(arriving);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sorts the pools into groups that share no pods, and each group's nodes into those that may go and those that stay.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::{Allowance, DisruptionInput, NextDeadline, RetainKind, RetainReason};
 use crate::api::NodeClaimStatus as Status;
 use crate::duration;
 use crate::labels::Symbol;
-use crate::model::{Cause, Claim, Pod, Pool};
+use crate::model::{Cause, Claim, Node, Pod, Pool};
 use crate::price::Price;
 use crate::resources::Resources;
 use crate::schedule::may_serve;
@@ -21,6 +21,8 @@ const SEARCH_LASTS: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub groups: Vec<Group>,
+    /// The nodes that should get the taint [`Taint::emptying`](crate::taints::Taint::emptying), or lose it.
+    pub retainted: Vec<(Arc<Node>, bool)>,
     pub next_deadline: NextDeadline,
 }
 
@@ -35,10 +37,10 @@ pub struct Group {
     /// What its pods ask for in all, and what its nodes cost, the fixed cost of each included.
     pub demand: Resources,
     pub price: Price,
+    /// The demand, with that of the pods which are between two nodes or have none yet.
+    pub load: Resources,
     /// An earlier move is still bringing up nodes or moving pods.
     pub is_busy: bool,
-    /// When its youngest claim that is not initialized was made.
-    pub booting_since: Option<jiff::Timestamp>,
     /// By claim. A search adds the reasons for the candidates.
     pub retain_reasons: BTreeMap<Symbol, RetainReason>,
     pub(super) candidates: Vec<Candidate>,
@@ -91,7 +93,7 @@ impl DisruptionInput {
             group.input = self.input_of(&group);
             group
         });
-        Survey { groups: groups.collect(), next_deadline }
+        Survey { groups: groups.collect(), retainted: self.emptying_changes(&handovers), next_deadline }
     }
 
     fn pools_that_share_pods(&self) -> Vec<BTreeSet<Symbol>> {
@@ -123,6 +125,17 @@ impl DisruptionInput {
         own.filter(is_contested).map(|pool| pool.name.clone()).collect()
     }
 
+    /// What the pending pods ask for that the group's pools may serve.
+    fn pending_for(&self, group: &Group) -> Resources {
+        let pools = Vec::from_iter(self.snapshot.valid_pools().filter(|pool| group.pools.contains(&pool.name)));
+        let mut verdicts = HashMap::new();
+        let is_served = |pod: &&Arc<Pod>| {
+            let placement = &pod.class.placement;
+            *verdicts.entry(placement.clone()).or_insert_with(|| pools.iter().any(|pool| may_serve(pool, placement)))
+        };
+        self.snapshot.pending().values().filter(is_served).map(|pod| pod.class.requests).sum()
+    }
+
     fn input_of(&self, group: &Group) -> u64 {
         let mut print = DefaultHasher::new();
         for pool in self.snapshot.valid_pools().filter(|pool| group.pools.contains(&pool.name)) {
@@ -139,6 +152,7 @@ impl DisruptionInput {
     fn fill_in(&self, group: &mut Group, next_deadline: &mut NextDeadline) {
         let (snapshot, mut print) = (&self.snapshot, DefaultHasher::new());
         group.contested = self.contested(group);
+        group.load = self.pending_for(group);
         let engaged = group.handovers.iter().flat_map(|own| own.old.iter().chain(&own.new));
         let engaged: BTreeSet<_> = engaged.map(|claim| claim.name.clone()).collect();
         for handover in Vec::from_iter(group.awaited().cloned()) {
@@ -157,7 +171,9 @@ impl DisruptionInput {
             let (name, node) = (&claim.name, snapshot.node_of(claim));
             let bound_pods = node.and_then(|node| snapshot.bound_pods(&node.name));
             let pod_changes = bound_pods.map(|bound| (bound.last_arrival, bound.last_departure, bound.pods.len()));
-            (name, pod_changes, node.map(|node| &node.taints)).hash(&mut print);
+            (name, pod_changes, node.map(|node| (&node.taints, node.is_emptying))).hash(&mut print);
+            let requests: Resources = snapshot.occupants_of(claim).map(|pod| pod.class.requests).sum();
+            group.load += requests;
             if self.is_leaving(claim) {
                 let is_moving = |pod: &Arc<Pod>| pod.is_drainable() && snapshot.blocker(pod, self.now()).is_none();
                 // The snapshot may not show its order yet.
@@ -167,10 +183,9 @@ impl DisruptionInput {
                     is_by_choice && claim.blocked_since().is_none() && snapshot.occupants_of(claim).any(is_moving);
                 continue;
             }
-            group.demand += snapshot.occupants_of(claim).map(|pod| pod.class.requests).sum();
+            group.demand += requests;
             group.price = group.price + self.cost_of(claim).unwrap_or_default();
             let (Some(node), Some(pool), true) = (node, self.pool_of(claim), claim.is(Status::INITIALIZED)) else {
-                group.booting_since = group.booting_since.max(claim.created().or(Some(self.now())));
                 group.closed.insert(name.clone());
                 continue;
             };

@@ -8,11 +8,20 @@ use super::search::cost_of_new;
 use super::{Move, RetainKind, RetainReason, Search};
 use crate::labels::Symbol;
 use crate::model::{Claim, NamespacedName, Pod, PodClass, Snapshot, Usage};
+use crate::names;
 use crate::price::Price;
+use crate::resources::Resources;
 use crate::schedule::{Auction, Outcome, PlacementContext, Policy, Purchase, Refusal, RefusalReason};
 
 /// How many times a plan is retried with spare room for the pods that kube-scheduler would strand.
 const MOST_PADDINGS: usize = 4;
+
+/// Whether new nodes have [room ahead](crate::schedule::room_ahead), in a pool that is growing.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RoomAhead {
+    Buy,
+    Omit,
+}
 
 fn pods_of(nodes: &[&Candidate]) -> Vec<Arc<Pod>> {
     nodes.iter().flat_map(|node| &node.pods).cloned().collect()
@@ -25,6 +34,12 @@ fn has_follower(node: &Candidate, snapshot: &Snapshot) -> bool {
     followers.any(|pod| node.pods.iter().any(|other| snapshot.follows(&pod.class, other)))
 }
 
+/// Whether the new node is of another pool or capacity type than some old one.
+fn changes_terms(old: &[&Candidate], new: &Purchase) -> bool {
+    let capacity_type = new.node.capacity_type.name();
+    old.iter().any(|own| own.pool.name != new.pool || !own.claim.labels.is(names::CAPACITY_TYPE, capacity_type))
+}
+
 pub(super) fn cost_of(nodes: &[&Candidate]) -> Price {
     nodes.iter().map(|node| node.cost).sum()
 }
@@ -33,6 +48,11 @@ impl Search<'_> {
     fn without(&self, nodes: &[&Candidate]) -> PlacementContext {
         let leaving = nodes.iter().map(|node| node.claim.name.clone()).collect();
         PlacementContext { leaving, closed: self.closed.clone(), ..self.input.placement_context.clone() }
+    }
+
+    /// The same, when new nodes would be up. The pods that are on their way now will have been bound by then.
+    fn later_without(&self, nodes: &[&Candidate]) -> PlacementContext {
+        PlacementContext { arrived: self.arriving.clone(), ..self.without(nodes) }
     }
 
     pub(super) fn as_move(nodes: &[&Candidate], new: Vec<Purchase>, hosts: BTreeSet<String>) -> Option<Move> {
@@ -55,12 +75,23 @@ impl Search<'_> {
 
     /// The same, with other pods looking for places too.
     pub(super) fn stranded_with(&self, others: &[Arc<Pod>], nodes: &[&Candidate], new: &[Purchase]) -> Vec<Arc<Pod>> {
+        let context = if new.is_empty() { self.without(nodes) } else { self.later_without(nodes) };
+        self.stranded_in(context, others, nodes, new)
+    }
+
+    fn stranded_in(
+        &self,
+        mut context: PlacementContext,
+        others: &[Arc<Pod>],
+        nodes: &[&Candidate],
+        new: &[Purchase],
+    ) -> Vec<Arc<Pod>> {
         let claim = |(at, purchase): (usize, &Purchase)| {
             let pool = &self.input.snapshot.pools.get(&purchase.pool)?.object;
             Some(Arc::new(Claim::of(purchase.node.to_claim(pool, &format!("new {at}"), &Default::default()))))
         };
         let claims = Vec::from_iter(new.iter().enumerate().filter_map(claim));
-        let (mut pods, mut context) = ([others, &pods_of(nodes)].concat(), self.without(nodes));
+        let mut pods = [others, &pods_of(nodes)].concat();
         // Evicted pods may be bound to a buffer's room, and it must then be found elsewhere.
         for (claim, pod) in &self.virtual_pods {
             if context.leaving.contains(claim) {
@@ -105,8 +136,14 @@ impl Search<'_> {
     }
 
     /// What the pools would launch for the pods, were the nodes gone.
-    pub(super) fn auction(&self, nodes: &[&Candidate], pods: &[Arc<Pod>], most_nodes: i64) -> Outcome {
-        let (snapshot, context) = (&self.input.snapshot, self.without(nodes));
+    pub(super) fn auction(
+        &self,
+        nodes: &[&Candidate],
+        pods: &[Arc<Pod>],
+        most_nodes: i64,
+        ahead: RoomAhead,
+    ) -> Outcome {
+        let (snapshot, context) = (&self.input.snapshot, self.later_without(nodes));
         let freed = |pool: Option<&Symbol>| {
             let mut usage = Usage::default();
             let uncontested = nodes.iter().filter(|node| !self.group.contested.contains(&node.pool.name));
@@ -130,6 +167,9 @@ impl Search<'_> {
                     }
                     // The saving must hold whichever of its offerings EC2 picks.
                     bidder.flexibility.max_premium = 0.0;
+                    if ahead == RoomAhead::Omit {
+                        bidder.room_ahead = Default::default();
+                    }
                     Ok(bidder.bid(&demands))
                 }
                 _ => Err(Refusal::lasting(RefusalReason::NoBid { pool: pool.clone() })),
@@ -156,10 +196,11 @@ impl Search<'_> {
         nodes: &[&Candidate],
         ceiling: Option<Price>,
         most_nodes: i64,
+        ahead: RoomAhead,
     ) -> Result<Move, RetainReason> {
         let mut pods = pods_of(nodes);
         for round in 0..=MOST_PADDINGS {
-            let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes);
+            let Outcome { existing, purchases, unschedulable, .. } = self.auction(nodes, &pods, most_nodes, ahead);
             if round == 0
                 && let Some((pod, refusal)) = unschedulable.first()
             {
@@ -167,14 +208,25 @@ impl Search<'_> {
                 return Err(RetainReason::new(RetainKind::NoPlace, why));
             }
             if ceiling.is_some_and(|ceiling| cost_of_new(&purchases) > ceiling) {
+                // Room ahead must not keep fallback nodes from a better pool or capacity type.
+                let has_room_ahead = |new: &Purchase| self.bids[&new.pool].bidder().room_ahead != Resources::default();
+                if ahead == RoomAhead::Buy
+                    && purchases.iter().any(|new| has_room_ahead(new) && changes_terms(nodes, new))
+                {
+                    return self.replacement(nodes, ceiling, most_nodes, RoomAhead::Omit);
+                }
                 return Err(RetainReason::not_cheaper());
             }
             if purchases.is_empty() && self.needs_a_new_node(nodes) {
                 let why = "some of its pods must share a host, and could be parted on other nodes";
                 return Err(RetainReason::new(RetainKind::NoPlace, why));
             }
-            let stranded = self.stranded(nodes, &purchases);
+            let stranded = self.stranded_in(self.later_without(nodes), &[], nodes, &purchases);
             if stranded.is_empty() {
+                if purchases.is_empty() && !self.arriving.is_empty() && !self.stranded(nodes, &[]).is_empty() {
+                    let why = "its pods will have a place once some pending pods have been bound";
+                    return Err(RetainReason::new(RetainKind::RecentlyChanged, why));
+                }
                 let hosts = existing.iter().map(|placed| placed.host.name().to_owned()).collect();
                 return Self::as_move(nodes, purchases, hosts).ok_or_else(RetainReason::not_cheaper);
             }

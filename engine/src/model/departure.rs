@@ -60,6 +60,11 @@ impl Claim {
         node.do_not_disrupt || self.object.annotation(names::DO_NOT_DISRUPT) == Some("true")
     }
 
+    /// From its launch until its node was initialized. Its creation time is by another clock, the API server's.
+    pub fn boot_time(&self) -> Option<Duration> {
+        Some(duration::until(self.since(Status::LAUNCHED)?, self.since(Status::INITIALIZED)?))
+    }
+
     pub fn expires_at(&self) -> Option<Timestamp> {
         let created = self.created()?;
         let has_served = self.since(Status::INITIALIZED).map_or(duration::after(created, LONGEST_BOOT), |booted| {

@@ -27,6 +27,8 @@ pub struct Node {
     pub is_held: bool,
     /// It has the taint [`names::RESERVED_TAINT`].
     pub is_reserved: bool,
+    /// It has the taint [`names::EMPTYING_TAINT`].
+    pub is_emptying: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub extended: Extended,
@@ -73,6 +75,7 @@ impl Node {
             taints.push(cordon);
         }
         let is_reserved = taints.extract_if(.., |taint| *taint == Taint::reserved()).count() > 0;
+        let is_emptying = taints.extract_if(.., |taint| *taint == Taint::emptying()).count() > 0;
         let capacity = Resources::parse(amounts(&status.capacity)).under("status.capacity")?;
         let allocatable = if status.allocatable.is_some() { &status.allocatable } else { &status.capacity };
         let conditions = || status.conditions.iter().flatten();
@@ -87,6 +90,7 @@ impl Node {
             taints,
             is_held,
             is_reserved,
+            is_emptying,
             capacity,
             allocatable: Resources::parse(amounts(allocatable)).under("status.allocatable")?,
             extended: extensions::extended(amounts(allocatable)),

@@ -1,6 +1,7 @@
 //! A pod, reduced to what scheduling and draining need.
 
 use std::fmt;
+use std::time::Duration;
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -13,6 +14,9 @@ use crate::requirements::Requirements;
 use crate::resources::Resources;
 use crate::taints::Taint;
 use crate::{duration, names};
+
+/// A pod that turned Ready later than this after its start has more likely failed a probe in between.
+const LONGEST_STARTUP: Duration = Duration::from_mins(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NamespacedName {
@@ -63,6 +67,10 @@ pub struct Pod {
     pub created: Option<Timestamp>,
     /// When its kubelet took it on.
     pub start_time: Option<Timestamp>,
+    /// How long it took from then to be Ready, if it is.
+    pub startup: Duration,
+    /// It is a job of some kind, which begins anew if it is evicted.
+    pub runs_to_completion: bool,
     /// It is past the phase Pending, so disruption budgets guard it.
     pub has_started: bool,
     pub is_ready: bool,
@@ -122,6 +130,10 @@ impl Pod {
         let nominated = if node.is_none() { status.and_then(|own| own.nominated_node_name.as_deref()) } else { None };
         let cost = meta.annotations.as_ref().and_then(|all| all.get("controller.kubernetes.io/pod-deletion-cost"));
         let priority_class = spec.priority_class_name.as_deref();
+        let start_time = status.and_then(|status| status.start_time.as_ref()).map(|time| time.0);
+        let ready = conditions().find(|condition| condition.type_ == "Ready" && condition.status == "True");
+        let ready_at = ready.and_then(|condition| condition.last_transition_time.as_ref()).map(|time| time.0);
+        let startup = start_time.zip(ready_at).map(|(from, to)| duration::until(from, to));
         Ok(Some(Self {
             steerable_version: version.and_then(|text| text.parse().ok()),
             class: ArcIntern::new(class),
@@ -144,9 +156,11 @@ impl Pod {
             deletion_cost: cost.and_then(|text| text.parse().ok()).unwrap_or(0),
             volumes: PodVolume::all_of(spec),
             created: meta.creation_timestamp.as_ref().map(|time| time.0),
-            start_time: status.and_then(|status| status.start_time.as_ref()).map(|time| time.0),
+            start_time,
+            startup: startup.filter(|time| *time <= LONGEST_STARTUP).unwrap_or_default(),
+            runs_to_completion: matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
             has_started: phase.is_some_and(|phase| phase != "Pending"),
-            is_ready: conditions().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            is_ready: ready.is_some(),
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             critical: matches!(priority_class, Some("system-cluster-critical" | "system-node-critical")),
         }))

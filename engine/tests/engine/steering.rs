@@ -3,7 +3,7 @@
 use fleetwright_engine::error::decode;
 use fleetwright_engine::model::{Pod, Snapshot};
 use fleetwright_engine::resources::Resource;
-use fleetwright_engine::schedule::{Flexibility, Policy, Purchase};
+use fleetwright_engine::schedule::{Batch, Flexibility, PlacementContext, Policy, Purchase};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -44,6 +44,33 @@ fn a_cordons_taint_that_comes_after_the_hold_has_ended_closes_no_node() {
         let cluster = Cluster::new().pool("default", &[], json!({})).node("opened", "4", node);
         assert_eq!(cluster.pods("web", 1, asking("1", "1Gi", json!({}))).plan().0.purchases.len(), launches);
     }
+}
+
+#[test]
+fn an_evicted_pod_that_tolerates_the_soft_taint_is_expected_on_the_emptying_node() {
+    let taints = json!([{"key": "fleetwright.io/emptying", "effect": "PreferNoSchedule"}]);
+    for (tolerations, stranded) in [(json!([]), 0), (json!([{"operator": "Exists"}]), 1)] {
+        let Cluster(snapshot) = Cluster::new()
+            .node("emptying", "2", json!({"spec": {"taints": taints}}))
+            .node("other", "1500m", json!({}))
+            .pods("large", 1, asking("1500m", "1Gi", json!({"tolerations": tolerations})))
+            .pods("tied", 1, asking("1", "1Gi", json!({"nodeSelector": {"kubernetes.io/hostname": "emptying"}})));
+        let pods = Vec::from_iter(snapshot.pending().values().cloned());
+        assert_eq!(Batch::simulate_kube_scheduler(&snapshot, &pods, &PlacementContext::default()).len(), stranded);
+    }
+}
+
+#[test]
+fn an_evicted_pod_is_expected_on_the_node_whose_scarcer_resource_is_least_used() {
+    // With the pod, `lopsided` has 10% of its CPU and 98% of its memory free, and `even` has 40% of each.
+    let Cluster(snapshot) = Cluster::new()
+        .node("lopsided", "1", json!({}))
+        .node("even", "1500m", json!({"status": {"capacity": {"memory": "1700Mi"}}}))
+        .pods("large", 1, asking("900m", "1Gi", json!({})))
+        .pods("tied", 1, asking("800m", "1Gi", json!({"nodeSelector": {"kubernetes.io/hostname": "even"}})));
+    let pods = Vec::from_iter(snapshot.pending().values().cloned());
+    let stranded = Batch::simulate_kube_scheduler(&snapshot, &pods, &PlacementContext::default());
+    assert_eq!(Vec::from_iter(stranded.iter().map(|pod| pod.id.name.as_str())), ["tied-0"]);
 }
 
 /// Plain pods, and for each size a workload that is spread over zones.

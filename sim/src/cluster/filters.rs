@@ -29,8 +29,12 @@ pub struct Preferences<'a> {
 impl Preferences<'_> {
     /// kube-scheduler weighs these above the pod's own preferences.
     pub fn soft_taints(&self, node: &Node) -> usize {
-        let reserved = node.is_reserved.then(Taint::reserved);
-        let soft = node.taints.iter().chain(&reserved).filter(|taint| taint.effect == Effect::PreferNoSchedule);
+        let steering = [node.is_reserved.then(Taint::reserved), node.is_emptying.then(Taint::emptying)];
+        let soft = node
+            .taints
+            .iter()
+            .chain(steering.iter().flatten())
+            .filter(|taint| taint.effect == Effect::PreferNoSchedule);
         soft.filter(|taint| !self.pod.class.placement.tolerates_softly(taint)).count()
     }
 

@@ -1,5 +1,5 @@
 //! Chooses nodes as kube-scheduler's defaults do: by priority, one pod at a time, each to the node that best meets its
-//! preferences and then is emptiest.
+//! preferences and then has the most room, and the most even use of CPU and memory.
 //!
 //! A pod's nominated node comes first, and keeps room for it. A pod that fits nowhere preempts others if it may.
 
@@ -70,9 +70,12 @@ fn left_on(node: &Node, model: &Snapshot) -> Resources {
     node.allocatable - model.pods_on(&node.name).map(|pod| pod.class.requests).sum()
 }
 
-fn emptiness(node: &Node, free: &Resources) -> i64 {
+/// The scores of NodeResourcesFit and NodeResourcesBalancedAllocation, which have the same weight.
+fn resource_score(node: &Node, free: &Resources) -> i64 {
     let share = |resource| 1000.0 * free[resource] as f64 / node.allocatable[resource].max(1) as f64;
-    (share(Resource::Cpu) + share(Resource::Memory)) as i64
+    let (cpu, memory) = (share(Resource::Cpu), share(Resource::Memory));
+    let (least_allocated, balanced) = ((cpu + memory) / 2.0, 1000.0 - (cpu - memory).abs() / 2.0);
+    (least_allocated + balanced) as i64
 }
 
 impl<'a> Pass<'a> {
@@ -113,8 +116,8 @@ impl<'a> Pass<'a> {
         let suitable = all.filter(|(_, (node, free))| self.has_room(pod, node, free) && filters.pass(node));
         let best = suitable.max_by_key(|(_, (node, free))| {
             let is_nominated = pod.nominated.as_ref() == Some(&node.name);
-            let left = emptiness(node, &(*free - pod.class.requests));
-            (is_nominated, Reverse(preferences.soft_taints(node)), preferences.score(node), left)
+            let score = resource_score(node, &(*free - pod.class.requests));
+            (is_nominated, Reverse(preferences.soft_taints(node)), preferences.score(node), score)
         });
         best.map(|(at, _)| at)
     }
@@ -190,5 +193,22 @@ impl<'a> Pass<'a> {
         if let Some(node) = nominated {
             self.nominees.entry(node).or_default().push(pod.clone());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetwright_engine::error::decode;
+
+    use super::*;
+
+    #[test]
+    fn an_evenly_used_node_scores_above_a_lopsided_one_with_more_room_in_all() {
+        let object = json!({"metadata": {"name": "node"}, "status": {"capacity": {"cpu": "100m", "memory": "100"}}});
+        let node = Node::of(&decode(&object).unwrap()).unwrap();
+        let score = |cpu, memory| {
+            resource_score(&node, &Resources::default().with(Resource::Cpu, cpu).with(Resource::Memory, memory))
+        };
+        assert_eq!([score(40, 40), score(10, 98), score(98, 10)], [1400, 1100, 1100]);
     }
 }

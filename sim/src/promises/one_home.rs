@@ -310,7 +310,10 @@ fn has_booted(node: &Node, claim: &Claim) -> bool {
         amounts(&spec["resources"]["requests"]).into_iter().filter(|(name, amount)| name.contains('/') && *amount > 0);
     node.is_ready
         && node.object["spec"]["unschedulable"] != true
-        && node.taints().iter().all(|taint| taint["key"] == names::RESERVED_TAINT || lists(&spec["taints"], taint))
+        && node.taints().iter().all(|taint| {
+            [names::RESERVED_TAINT, names::EMPTYING_TAINT].iter().any(|key| taint["key"] == *key)
+                || lists(&spec["taints"], taint)
+        })
         && devices.all(|(name, _)| has.get(&name).is_some_and(|amount| *amount > 0))
 }
 

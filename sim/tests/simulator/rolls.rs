@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::building::{budget, conditions, deployment, equals, fleet_pool, merged, with_base};
-use crate::moves::{app, pool_of};
+use crate::moves::{app, of_types, pool_of};
 use crate::passing_run;
 
 fn run(duration: &str, own: Vec<Value>, timeline: Value, expect: Value) {
@@ -103,4 +103,30 @@ fn a_pod_that_was_blocked_for_long_gets_a_node_before_it_is_evicted() {
     let timeline = json!([new_image(), blocked, {"at": "20m", "apply": [budget("app", 1)]}]);
     let expect = json!([equals("evictions", 1), {"measure": "longestWaitSeconds", "since": "5m", "atMost": 2}]);
     run("25m", vec![pool, app(1), budget("app", 0)], timeline, expect);
+}
+
+/// The pods of the interrupted zone are pending while the roll is planned, so their zone looks the emptiest of the spread.
+#[test]
+fn a_roll_buys_no_spare_nodes_in_a_zone_whose_pods_are_on_their_way() {
+    let types = ["m5", "m6i", "c5", "c6i"].map(|family| ["large", "xlarge"].map(|size| format!("{family}.{size}")));
+    let types = Vec::from_iter(types.as_flattened().iter().map(String::as_str));
+    let pool = fleet_pool(merged(of_types("spot", &types), json!({"disruption": {"budgets": [{"nodes": "30%"}]}})));
+    let spread = |name: &str, replicas: u32, cpu: &str| {
+        let rule = json!({
+            "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": name}},
+        });
+        deployment(name, replicas, cpu, &json!({"topologySpreadConstraints": [rule]}))
+    };
+    for replicas in [18, 30] {
+        let timeline = json!([
+            scale("5m", "web", replicas),
+            fault("5m20s", json!({"kind": "NewImage"})),
+            fault("7m", json!({"kind": "SpotInterruption", "match": {"zone": "us-east-1c"}})),
+        ]);
+        let went_unused =
+            json!({"measure": "events", "where": {"contains": "only daemons run on the node"}, "equals": 0});
+        let expect = json!([went_unused, running("web", replicas), conditions("Drifted", "AMIDrift", 0)]);
+        run("25m", vec![pool.clone(), spread("web", 9, "500m"), spread("api", 6, "1")], timeline, expect);
+    }
 }

@@ -7,7 +7,7 @@ use fleetwright_engine::api::NodeClaimStatus;
 use fleetwright_engine::health::Suspension;
 use fleetwright_engine::model::{Claim, Pool, Snapshot};
 use fleetwright_engine::offerings::learned::Learned;
-use fleetwright_engine::schedule::{Bidder, BidderInputs, Demand};
+use fleetwright_engine::schedule::{Bidder, BidderInputs, Demand, room_ahead};
 use fleetwright_engine::{duration, names};
 use tracing::Span;
 
@@ -80,7 +80,10 @@ impl PoolActor {
                 reservations: class_offerings.reservations(&snapshot),
                 flexibility: settings.flexibility(),
             };
-            Ok((Bidder::new(&snapshot, pool, class_offerings.offerings.clone(), inputs), mismatches))
+            let room_ahead = room_ahead(&snapshot, &pool.name, now);
+            let mut bidder = Bidder::new(&snapshot, pool, class_offerings.offerings.clone(), inputs);
+            bidder.room_ahead = room_ahead;
+            Ok((bidder, mismatches))
         };
         ctx.perform_in(span, self.handles.compute.run(survey), |actor, surveyed, ctx| {
             let bidder = surveyed.map(|(bidder, mismatches)| actor.correct(bidder, mismatches));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::growth;
 use super::launch_options::{self, Flexibility, Load, NewNode};
 use super::workspace::Workspace;
 use super::{limits, reasons, slack};
@@ -12,6 +13,7 @@ use crate::model::{Daemon, Headroom, Pool, Snapshot};
 use crate::offerings::places::ReservationCapacity;
 use crate::offerings::{Exclusion, OfferingSet, Offerings};
 use crate::price::Price;
+use crate::resources::Resources;
 use crate::schedule::demand::Demand;
 use crate::schedule::refusal::{Limits, Refusal, RefusalReason};
 use crate::spot::Mix;
@@ -27,6 +29,8 @@ pub struct Bidder {
     pub flexibility: Flexibility,
     pub mix: Mix,
     pub reservations: ReservationCapacity,
+    /// What the smallest node of a packing should hold, as the pool is growing.
+    pub room_ahead: Resources,
     /// It has been corrected by a [`NodeMismatch`](crate::schedule::NodeMismatch) that will lapse, so none of its
     /// refusals is lasting.
     pub is_provisional: bool,
@@ -117,6 +121,7 @@ impl Bidder {
             daemons: snapshot.daemons().iter().cloned().collect(),
             headroom: pool.limits.less(&snapshot.usage(&pool.name, Some(&offerings))).each_min(&cluster_headroom),
             mix: mix.unwrap_or_else(|| Mix::of(snapshot, &pool.name, &offerings, |claim| claim.spot_choice.clone())),
+            room_ahead: Resources::default(),
             is_provisional: false,
             pool,
             offerings,
@@ -186,6 +191,7 @@ impl Bidder {
             }
             largest *= 2;
         }
+        growth::enlarge_smallest(&mut best.loads, self.room_ahead, &mut best.headroom);
         mix.total += best.spot_sizes().sum::<i64>();
         // Alternatives come last, from the headroom that is left, so that they never cost another node its place.
         let Attempt { mut loads, mut headroom, mut reservations } = best;

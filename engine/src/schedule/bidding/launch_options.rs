@@ -145,7 +145,7 @@ impl Load<'_> {
         self.accepted.contains(at) && self.pool_offerings.holds(at, &self.requests)
     }
 
-    fn is_on_same_terms(&self, at: usize) -> bool {
+    pub(super) fn is_on_same_terms(&self, at: usize) -> bool {
         self.offerings.get(at).has_terms_of(self.offerings.get(self.offering))
     }
 

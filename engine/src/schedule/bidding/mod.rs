@@ -3,6 +3,7 @@
 pub(super) mod bidder;
 pub(super) mod bins;
 pub(super) mod compatible_offerings;
+pub(super) mod growth;
 pub(super) mod launch_options;
 pub(super) mod limits;
 pub(super) mod min_values;

@@ -53,6 +53,8 @@ pub(crate) struct HostInfo {
     pub claim: Option<Arc<Claim>>,
     /// Whether it takes pods that were not nominated to it.
     pub is_open: bool,
+    /// It has a soft taint, by which kube-scheduler tries it last.
+    pub is_emptying: bool,
     /// It is on its way to replace nodes.
     pub is_replacement: bool,
     /// It is counted as what it will be, so kube-scheduler has yet to have its say.

@@ -42,6 +42,8 @@ pub struct PlacementContext {
     pub nominations: BTreeMap<NamespacedName, Symbol>,
     /// Claims that are to take no pods.
     pub closed: BTreeSet<Symbol>,
+    /// By closed claim, the pending pods that are taken to have been bound there. They count for topology.
+    pub arrived: Arc<BTreeMap<Symbol, Vec<Arc<Pod>>>>,
     /// Claims that are taken to be gone. Their domains stay, so that no spread collapses to save money.
     pub leaving: BTreeSet<Symbol>,
     /// Whether a pod should rather wait for the room of one that is stopping than get a new node.
@@ -85,7 +87,9 @@ fn empty_host<'a>(
         return node.map(|node| as_reported(node, None, !node.is_deleting() && node.ready != Some(false)));
     };
     if context.closed.contains(&claim.name) || context.leaving.contains(&claim.name) {
-        return node.map(|node| as_reported(node, Some(claim), false));
+        let planned = || EmptyHost { room: None, ..as_planned(claim, None, context.offerings.of(claim), keys, false) };
+        let reported = node.map(|node| as_reported(node, Some(claim), false));
+        return reported.or_else(|| context.arrived.contains_key(&claim.name).then(planned));
     }
     let timeouts = claim.pool.as_ref().and_then(|pool| context.node_timeouts.get(pool)).copied().unwrap_or_default();
     let planned = |is_open| Some(as_planned(claim, node, context.offerings.of(claim), keys, is_open));
@@ -107,7 +111,7 @@ fn empty_host<'a>(
 
 fn as_reported<'a>(node: &'a Node, claim: Option<&Arc<Claim>>, is_usable: bool) -> EmptyHost<'a> {
     let profile = HostProfile::new(node.labels.clone(), node.taints.clone());
-    let info = HostInfo::new(Some(node), claim, profile, is_usable);
+    let info = HostInfo { is_emptying: node.is_emptying, ..HostInfo::new(Some(node), claim, profile, is_usable) };
     // Where no driver has stated a limit, kube-scheduler applies none.
     EmptyHost { node: Some(node), info, room: is_usable.then(|| node.allocatable.with(Resource::EbsVolumes, i64::MAX)) }
 }
@@ -188,7 +192,9 @@ impl<'a> HostLoader<'a> {
         let staying = bound.filter(|pod| !self.moving.contains(&pod.id) && !self.context.will_soon_be_gone(pod));
         // kube-scheduler keeps room for these. The nominees that are pending are placed with their batch.
         let nominees = node.into_iter().flat_map(|node| snapshot.nominees_of(&node.name));
-        let staying = Vec::from_iter(staying.chain(nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id))));
+        let nominees = nominees.filter(|pod| !snapshot.pending().contains_key(&pod.id));
+        let arrived = info.claim.as_ref().and_then(|claim| self.context.arrived.get(&claim.name));
+        let staying = Vec::from_iter(staying.chain(nominees).chain(arrived.into_iter().flatten()));
         let bound_pods = || staying.iter().copied();
         let is_leaving =
             node.is_some_and(|node| node.is_deleting()) || info.claim.as_ref().is_some_and(|claim| claim.is_retiring());
@@ -196,11 +202,11 @@ impl<'a> HostLoader<'a> {
             return;
         }
         cluster.topology.add_host(&info.profile);
-        let (mut used, mut counters, mut arrived) = (Resources::default(), HostCounters::default(), BTreeSet::new());
+        let (mut used, mut counters, mut daemons) = (Resources::default(), HostCounters::default(), BTreeSet::new());
         for pod in bound_pods() {
             used += extensions.fill(pod.class.requests, &pod.class.extended);
             if let Role::Daemon(set) = &pod.role {
-                arrived.insert((&pod.id.namespace, set));
+                daemons.insert((&pod.id.namespace, set));
             }
             if !cluster.topology.groups.all.is_empty() {
                 let (membership, own) = self.membership_of(pod, cluster);
@@ -211,7 +217,7 @@ impl<'a> HostLoader<'a> {
         let Some(mut room) = room else { return };
         room = node.map_or(room, |node| extensions.fill(room, &node.extended));
         info.size = room;
-        let has_arrived = |id: &NamespacedName| arrived.contains(&(&id.namespace, &id.name));
+        let has_arrived = |id: &NamespacedName| daemons.contains(&(&id.namespace, &id.name));
         used += cluster.expect_daemons(&info.profile, &mut counters, has_arrived);
 
         let limits = node.and_then(|node| snapshot.storage().limits.get(&node.name));

@@ -15,11 +15,15 @@ use super::pending_class::PendingClass;
 use crate::model::{Placement, Pod, Snapshot};
 use crate::resources::{Resource, Resources};
 use crate::schedule::ids::HostId;
+use crate::taints::Taint;
 
-/// What kube-scheduler's default score ranks a node by.
-fn emptiness(host: &HostState, requests: &Resources) -> i64 {
+/// What kube-scheduler's default scores rank a node by. Those for free room and for balance add up to the lesser free share.
+fn emptiness(host: &HostState, class: &PendingClass) -> i64 {
+    let (requests, placement) = (&class.shape.requests, &class.shape.placement);
     let share = |resource| (host.free[resource] - requests[resource]) as f64 / host.info.size[resource].max(1) as f64;
-    (1e6 * (share(Resource::Cpu) + share(Resource::Memory))) as i64
+    // A soft taint outweighs any difference in free room.
+    let soft_taint = if host.info.is_emptying && !placement.tolerates_softly(&Taint::emptying()) { 3.0 } else { 0.0 };
+    (1e6 * (share(Resource::Cpu).min(share(Resource::Memory)) - soft_taint)) as i64
 }
 
 impl Batch {
@@ -82,14 +86,14 @@ impl Ranking {
                 requests.fits_in(&host.free) && host.info.is_open && host.info.profile.suits(&class.shape.placement)
             };
             let suited = cluster.hosts.iter_enumerated().filter(|(_, host)| suits(host));
-            suited.map(|(at, host)| (emptiness(host, requests), at)).collect()
+            suited.map(|(at, host)| (emptiness(host, class), at)).collect()
         });
         let (mut seen, mut best) = (Vec::new(), None);
         while best.is_none()
             && let Some((ranked, at)) = hosts.pop()
         {
             let host = &cluster.hosts[at];
-            match emptiness(host, requests) {
+            match emptiness(host, class) {
                 _ if !requests.fits_in(&host.free) => {}
                 now if now < ranked => hosts.push((now, at)),
                 _ => {
