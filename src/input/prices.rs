@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use fleetwright_engine::catalog::{InterruptionRates, Market};
+use fleetwright_engine::catalog::{HIGHEST_INTERRUPTION_RATE, InterruptionRates, Market};
 use fleetwright_engine::price::Price;
 use serde::Deserialize;
 
@@ -17,8 +17,7 @@ const SAVINGS: &str = "savings_percent";
 const INTERRUPTED: &str = "interrupted_percent_a_month";
 /// A band that is open at the top, such as `>20`, counts as this many times its bound.
 const OPEN_BAND: f64 = 1.25;
-/// No market is worse than an interruption a day.
-const HIGHEST_PERCENT: f64 = 3000.0;
+const HIGHEST_PERCENT: f64 = 100.0 * HIGHEST_INTERRUPTION_RATE;
 
 #[derive(Deserialize)]
 struct Row<'a> {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleetwright_engine::api::{NodeClaimStatus, NodePool};
-use fleetwright_engine::catalog::{CapacityType, HOURS_A_MONTH, InterruptionRates, USUAL_INTERRUPTION_RATE};
+use fleetwright_engine::catalog::{
+    CapacityType, HIGHEST_INTERRUPTION_RATE, HOURS_A_MONTH, InterruptionRates, USUAL_INTERRUPTION_RATE,
+};
 use fleetwright_engine::model::{Claim, Snapshot};
 use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::{duration, names};
@@ -20,8 +22,6 @@ const HALF_LIFE: Duration = Duration::from_hours(30 * 24);
 const PRIOR_HOURS: f64 = 20.0 * HOURS_A_MONTH;
 /// An object's annotations may come to 256 KiB in all.
 const MOST_TYPES: usize = 200;
-/// No market is worse than an interruption a day.
-const HIGHEST_RATE: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Seen {
@@ -114,7 +114,7 @@ pub fn learned_rates(published: &InterruptionRates, snapshot: &Snapshot, now: Ti
         let expected = published.get(&kind).copied().unwrap_or(USUAL_INTERRUPTION_RATE);
         let rate = (expected * PRIOR_HOURS + interruptions * HOURS_A_MONTH) / (PRIOR_HOURS + hours);
         if (rate - expected).abs() >= 0.01 {
-            rates.insert(kind, (rate.min(HIGHEST_RATE) * 100.0).round() / 100.0);
+            rates.insert(kind, (rate.min(HIGHEST_INTERRUPTION_RATE) * 100.0).round() / 100.0);
         }
     }
     rates

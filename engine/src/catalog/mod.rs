@@ -25,6 +25,8 @@ pub const USUAL_INTERRUPTION_RATE: f64 = 0.15;
 
 /// By instance type, the interruptions to expect for each month that a spot instance runs.
 pub type InterruptionRates = BTreeMap<String, f64>;
+/// No market is worse than an interruption a day.
+pub const HIGHEST_INTERRUPTION_RATE: f64 = 30.0;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, IntoStaticStr,

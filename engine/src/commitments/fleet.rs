@@ -174,6 +174,11 @@ impl CommitmentUse {
         -self.apply()
     }
 
+    /// The part of the fleet's [credit](Self::credit_for) that it would lose with these claims.
+    pub fn credit_of<'c>(&self, claims: impl IntoIterator<Item = &'c Claim>) -> f64 {
+        self.clone().remove(claims)
+    }
+
     /// Returns by how much the credit has grown.
     fn apply(&mut self) -> f64 {
         let commitments = &*self.commitments;

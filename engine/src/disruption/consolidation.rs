@@ -147,7 +147,7 @@ impl<'a> Search<'a> {
         let (input, least_gain) = (self.input, FAR_EMPTIER * cost_for_each_pod(best));
         let mut room = Resources::default();
         for claim in self.group.emptying.iter().filter_map(|name| input.snapshot.claims().get(name)) {
-            let credit = self.group.commitments.clone().remove([&**claim]);
+            let credit = self.group.commitments.credit_of([&**claim]);
             let cost = input.cost_of(claim).unwrap_or_default().dollars() - credit;
             if cost / disruption_cost(input.snapshot.occupants_of(claim)) > least_gain {
                 room += self.free_on(claim);
@@ -281,7 +281,7 @@ impl<'a> Search<'a> {
             }
         }
         options.sort_by(|(a, _), (b, _)| (b.saving() / b.disruption_cost).total_cmp(&(a.saving() / a.disruption_cost)));
-        let (mut taken, mut given_up) = (BTreeSet::new(), Resources::default());
+        let (mut taken, mut given_up, mut are_commitments_taken) = (BTreeSet::new(), Resources::default(), false);
         for (found, set) in options {
             let touched = found
                 .old
@@ -297,16 +297,17 @@ impl<'a> Search<'a> {
             // The same goes for the use of commitments.
             let is_committed = found.new.iter().any(|new| new.node.is_committed)
                 || (!self.group.commitments.is_empty() && set.iter().any(|own| !is_spot(own)));
-            let touched: BTreeSet<_> =
-                touched.chain(spot).chain(is_committed.then(|| "the commitments".to_owned())).collect();
+            let touched: BTreeSet<_> = touched.chain(spot).collect();
             let may_join = || {
                 touched.is_disjoint(&taken)
+                    && !(is_committed && are_commitments_taken)
                     && self.within_budget(&set).len() == set.len()
                     && model.pays(&set, found.old_cost.dollars(), found.new_room(), given_up)
             };
             if taken.is_empty() || may_join() {
                 given_up += room_of(&set) - found.new_room().allocatable;
                 taken.extend(touched);
+                are_commitments_taken |= is_committed;
                 self.adopt(found);
             }
         }

@@ -81,7 +81,7 @@ impl DisruptionInput {
                 let used = share_in_use(node, &free);
                 // A node that a commitment pays for is the best place for new pods.
                 let is_paid_for =
-                    || 2.0 * commitments.clone().remove([&**claim]) > self.cost_of(claim).unwrap_or_default().dollars();
+                    || 2.0 * commitments.credit_of([&**claim]) > self.cost_of(claim).unwrap_or_default().dollars();
                 let may_empty = used < limit && !claim.is_pinned(node) && !is_paid_for();
                 by_zone.entry(node.labels.get(names::ZONE)).or_default().push((node, free, used, may_empty));
             }

@@ -116,6 +116,8 @@ pub struct Search<'a> {
     pub(super) closed: BTreeSet<Symbol>,
     /// By closed claim, the pending pods that will be bound there.
     pub(super) arriving: Arc<BTreeMap<Symbol, Vec<Arc<Pod>>>>,
+    /// By claim that is closed for their sake, the pods of earlier drains that count on its room.
+    pub(super) awaited: BTreeMap<Symbol, Vec<Arc<Pod>>>,
     pub(super) group: &'a Group,
     pub(super) findings: Findings,
     /// The virtual pods that have room on claims which stay.
@@ -132,7 +134,7 @@ impl<'a> Search<'a> {
         search_limits: &'a SearchLimits,
     ) -> Findings {
         let (allowances, closed) = (group.allowances.clone(), group.closed.clone());
-        let (virtual_pods, (arriving, findings, host_index)) = (input.virtual_pods(), Default::default());
+        let (virtual_pods, (arriving, awaited, findings, host_index)) = (input.virtual_pods(), Default::default());
         let mut search = Self {
             input,
             bids,
@@ -140,6 +142,7 @@ impl<'a> Search<'a> {
             allowances,
             closed,
             arriving,
+            awaited,
             group,
             findings,
             virtual_pods,
@@ -229,10 +232,12 @@ impl<'a> Search<'a> {
             return;
         }
         let mut arriving = BTreeMap::new();
-        for Placed { host, mut pods } in Batch::new(snapshot, pods, placement_context).placed() {
-            pods.retain(|pod| pod.node.is_none());
-            self.closed.extend(host.claim.clone());
-            arriving.extend(host.claim.filter(|_| !pods.is_empty()).map(|claim| (claim, pods)));
+        for Placed { host, pods } in Batch::new(snapshot, pods, placement_context).placed() {
+            let Some(claim) = host.claim else { continue };
+            let (pending, carried): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.node.is_none());
+            arriving.extend((!pending.is_empty()).then(|| (claim.clone(), pending)));
+            self.awaited.extend((!carried.is_empty()).then(|| (claim.clone(), carried)));
+            self.closed.insert(claim);
         }
         self.arriving = Arc::new(arriving);
     }

@@ -235,7 +235,7 @@ impl DisruptionInput {
             }
         }
         let staying = group.pools.iter().flat_map(|pool| snapshot.claims_of(pool)).filter(|own| !self.is_leaving(own));
-        group.price = group.price.less(group.commitments.clone().remove(staying.map(|claim| &**claim)));
+        group.price = group.price.less(group.commitments.credit_of(staying.map(|claim| &**claim)));
         // Other groups draw on the same commitments.
         group.commitments.each().for_each(|(_, used)| used.to_bits().hash(&mut print));
         for (pool, allowance) in &group.allowances {

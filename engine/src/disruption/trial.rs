@@ -116,6 +116,21 @@ impl Search<'_> {
                 pods.push(pod.clone());
             }
         }
+        let stranded = self.host_index().simulate_kube_scheduler(&pods, &context, &claims);
+        let is_at_stake = |(claim, _): &(&Symbol, _)| {
+            let is_staying = !context.leaving.contains(*claim);
+            is_staying && self.would_attract(claim, nodes)
+        };
+        let at_stake = Vec::from_iter(self.awaited.iter().filter(is_at_stake));
+        if !stranded.is_empty() || at_stake.is_empty() {
+            return stranded;
+        }
+        // These pods would be first to the room that those of an earlier drain count on, so all must fit with it open.
+        for (claim, awaited) in at_stake {
+            context.closed.remove(claim);
+            context.latecomers.extend(awaited.iter().map(|pod| pod.id.clone()));
+            pods.extend(awaited.iter().filter(|pod| others.iter().all(|other| other.id != pod.id)).cloned());
+        }
         self.host_index().simulate_kube_scheduler(&pods, &context, &claims)
     }
 
@@ -232,7 +247,12 @@ impl Search<'_> {
                 let why = "some of its pods must share a host, and could be parted on other nodes";
                 return Err(RetainReason::new(RetainKind::NoPlace, why));
             }
-            let stranded = self.stranded_in(self.later_without(nodes), &[], nodes, &purchases);
+            let mut stranded = self.stranded_in(self.later_without(nodes), &[], nodes, &purchases);
+            // The move is judged again when its nodes are up. If it only just works now, they may be bought in vain.
+            if stranded.is_empty() && !purchases.is_empty() && nodes.iter().all(|node| !node.cause.is_eventual()) {
+                let context = PlacementContext { is_second_guess: true, ..self.later_without(nodes) };
+                stranded = self.stranded_in(context, &[], nodes, &purchases);
+            }
             if stranded.is_empty() {
                 if purchases.is_empty() && !self.arriving.is_empty() && !self.stranded(nodes, &[]).is_empty() {
                     let why = "its pods will have a place once some pending pods have been bound";

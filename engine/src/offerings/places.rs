@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::cost::Premiums;
 use super::{Inputs, Offering};
 use crate::api::{NodeClaimStatus, ReservationState, ReservationStatus, ReservationType};
-use crate::catalog::{CapacityType, InstanceType, PlacementStrategy};
+use crate::catalog::{Burst, CapacityType, InstanceType, PlacementStrategy};
 use crate::labels::{Labels, Symbol};
 use crate::model::Snapshot;
 use crate::names;
@@ -87,7 +87,7 @@ impl Place {
             capacity_type: self.capacity_type,
             price,
             premium,
-            is_burstable: labels.is(names::INSTANCE_CATEGORY, "t"),
+            is_burstable: Burst::of(kind, false).is_some(),
             weighed: price.with_premium(premium),
             pins: self.pins.clone(),
             labels: self.labels.clone(),

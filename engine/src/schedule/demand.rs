@@ -31,6 +31,10 @@ pub struct Demand {
 }
 
 impl Demand {
+    pub(crate) fn pods_in(demands: &[Self]) -> u64 {
+        demands.iter().map(|demand| u64::from(demand.count)).sum()
+    }
+
     /// For no pod of the class yet, and without its topology rules.
     pub(crate) fn of(class: &PodClass) -> Self {
         Self {

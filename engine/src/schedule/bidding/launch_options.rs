@@ -173,8 +173,7 @@ impl Load<'_> {
         let in_reach = self.accepted.ones().take_while(|at| self.offerings.get(*at).weighed <= ceiling);
         let suited = in_reach.filter(|at| self.pool_offerings.holds(*at, &self.requests) && self.is_on_same_terms(*at));
         let priced = suited.map(|at| self.pool_offerings.priced(at, &self.requests));
-        let most_paid = own.paid.with_premium(premium);
-        let mut all = Vec::from_iter(priced.filter(|other| other.weighed <= ceiling && other.paid <= most_paid));
+        let mut all = Vec::from_iter(priced.filter(|other| other.is_within(premium, &own)));
         all.sort_by_key(|other| other.weighed);
         all
     }

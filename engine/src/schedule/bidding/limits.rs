@@ -21,10 +21,9 @@ pub(crate) fn ration<'a>(
     demands: &[Demand],
     mut pack: impl FnMut(&[Demand]) -> Attempt<'a>,
 ) -> (Vec<Demand>, Attempt<'a>) {
-    let total = |demands: &[Demand]| demands.iter().map(|demand| u64::from(demand.count)).sum::<u64>();
     let all = pack(demands);
     let is_ordered = demands.iter().any(|demand| demand.priority != demands[0].priority || !demand.turns.is_empty());
-    if !is_ordered || all.placed() == total(demands) || all.placed() == 0 {
+    if !is_ordered || all.placed() == Demand::pods_in(demands) || all.placed() == 0 {
         return (demands.to_vec(), all);
     }
     let mut queue = queue(demands);
@@ -37,7 +36,7 @@ pub(crate) fn ration<'a>(
             let length = ((fits + fails) / 2).min(4 * fits + 1);
             let more = with_start(&granted, &queue, length).0;
             match pack(&more) {
-                attempt if attempt.placed() == total(&more) => (fits, best) = (length, attempt),
+                attempt if attempt.placed() == Demand::pods_in(&more) => (fits, best) = (length, attempt),
                 _ => fails = length,
             }
         }

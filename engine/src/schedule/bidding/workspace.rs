@@ -165,8 +165,7 @@ impl<'a> Workspace<'a> {
     pub fn attempt(&mut self, demands: &[Demand], largest: i64) -> Attempt<'a> {
         let attempt = self.attempt_with(self.bidder.commitments.clone(), demands, largest);
         // The nodes that suit a commitment may use up limits that other nodes would have held every pod in.
-        let pods: u64 = demands.iter().map(|demand| u64::from(demand.count)).sum();
-        if attempt.placed() < pods && attempt.loads.iter().any(|load| load.is_committed) {
+        if attempt.placed() < Demand::pods_in(demands) && attempt.loads.iter().any(|load| load.is_committed) {
             let plain = self.attempt_with(CommitmentUse::default(), demands, largest);
             if plain.placed() > attempt.placed() {
                 return plain;

@@ -18,6 +18,7 @@ use crate::names;
 use crate::offerings::Offerings;
 use crate::resources::{Resource, Resources};
 use crate::schedule::topology::{HostCounters, HostProfile, Purpose, TopologyGroup, TopologyMembership, ready_labels};
+use crate::taints::Taint;
 
 /// By class, and by pool where overlays give a pool offerings of its own.
 #[derive(Clone, Default)]
@@ -48,6 +49,11 @@ pub struct PlacementContext {
     pub leaving: BTreeSet<Symbol>,
     /// Whether a pod should rather wait for the room of one that is stopping than get a new node.
     pub awaits_stopping_pods: bool,
+    /// The pods that kube-scheduler will meet only after the others.
+    pub latecomers: BTreeSet<NamespacedName>,
+    /// Whether kube-scheduler is taken to meet pods of one size in the opposite order, and no node to be emptying. It is a
+    /// second guess at what cannot be foreseen.
+    pub is_second_guess: bool,
 }
 
 impl PlacementContext {
@@ -84,7 +90,12 @@ fn empty_host<'a>(
     keys: &[Symbol],
 ) -> Option<EmptyHost<'a>> {
     let Some(claim) = claim else {
-        return node.map(|node| as_reported(node, None, !node.is_deleting() && node.ready != Some(false)));
+        // A node that awaits its registration is that of a claim which has yet to learn of it, and stands for its room.
+        let is_usable = |node: &Node| {
+            let awaits_claim = node.taints.iter().any(|taint| taint.same_slot(&Taint::unregistered()));
+            !node.is_deleting() && node.ready != Some(false) && !awaits_claim
+        };
+        return node.map(|node| as_reported(node, None, is_usable(node)));
     };
     if context.closed.contains(&claim.name) || context.leaving.contains(&claim.name) {
         let planned = || EmptyHost { room: None, ..as_planned(claim, None, context.offerings.of(claim), keys, false) };

@@ -18,11 +18,12 @@ use crate::schedule::ids::HostId;
 use crate::taints::Taint;
 
 /// What kube-scheduler's default scores rank a node by. Those for free room and for balance add up to the lesser free share.
-fn emptiness(host: &HostState, class: &PendingClass) -> i64 {
+fn emptiness(host: &HostState, class: &PendingClass, heeds_soft_taints: bool) -> i64 {
     let (requests, placement) = (&class.shape.requests, &class.shape.placement);
     let share = |resource| (host.free[resource] - requests[resource]) as f64 / host.info.size[resource].max(1) as f64;
     // A soft taint outweighs any difference in free room.
-    let soft_taint = if host.info.is_emptying && !placement.tolerates_softly(&Taint::emptying()) { 3.0 } else { 0.0 };
+    let is_avoided = heeds_soft_taints && host.info.is_emptying && !placement.tolerates_softly(&Taint::emptying());
+    let soft_taint = if is_avoided { 3.0 } else { 0.0 };
     (1e6 * (share(Resource::Cpu).min(share(Resource::Memory)) - soft_taint)) as i64
 }
 
@@ -41,11 +42,21 @@ impl Batch {
         let Self { classes, mut cluster, refused } = self;
         let (virtual_pods, mut classes): (Vec<_>, Vec<_>) =
             classes.into_iter().partition(|class| class.shape.is_virtual());
-        classes.sort_by_key(|class| Reverse(class.pods.front().map(|pod| pod.class.size_rank())));
+        if context.is_second_guess {
+            classes.reverse();
+        }
+        let turn = |class: &PendingClass| {
+            let is_late = class.pods.iter().all(|pod| context.latecomers.contains(&pod.id));
+            (is_late, Reverse(class.pods.front().map(|pod| pod.class.size_rank())))
+        };
+        classes.sort_by_key(turn);
         let mut rankings = Rankings::default();
-        classes.iter().for_each(|class| rankings.entry(likeness(class)).or_default().pods += class.pods.len());
+        let unranked = || Ranking { pods: 0, hosts: None, heeds_soft_taints: !context.is_second_guess };
+        classes
+            .iter()
+            .for_each(|class| rankings.entry(likeness(class)).or_insert_with(unranked).pods += class.pods.len());
         // Workloads of one size are evicted together, and a spread may wait for another's pods.
-        for tier in classes.chunk_by_mut(|a, b| a.pods[0].class.size_rank() == b.pods[0].class.size_rank()) {
+        for tier in classes.chunk_by_mut(|a, b| turn(a) == turn(b)) {
             place_in_turns(&mut cluster, tier, &mut rankings);
         }
         place_in_turns(&mut cluster, &mut classes, &mut rankings);
@@ -69,8 +80,8 @@ fn likeness(class: &PendingClass) -> Likeness {
     (class.shape.requests, class.shape.placement.clone())
 }
 
-#[derive(Default)]
 struct Ranking {
+    heeds_soft_taints: bool,
     /// How many have no host yet.
     pods: usize,
     /// The hosts by their emptiness when each was last looked at, which only falls. It is kept only while it is needed.
@@ -86,14 +97,14 @@ impl Ranking {
                 requests.fits_in(&host.free) && host.info.is_open && host.info.profile.suits(&class.shape.placement)
             };
             let suited = cluster.hosts.iter_enumerated().filter(|(_, host)| suits(host));
-            suited.map(|(at, host)| (emptiness(host, class), at)).collect()
+            suited.map(|(at, host)| (emptiness(host, class, self.heeds_soft_taints), at)).collect()
         });
         let (mut seen, mut best) = (Vec::new(), None);
         while best.is_none()
             && let Some((ranked, at)) = hosts.pop()
         {
             let host = &cluster.hosts[at];
-            match emptiness(host, class) {
+            match emptiness(host, class, self.heeds_soft_taints) {
                 _ if !requests.fits_in(&host.free) => {}
                 now if now < ranked => hosts.push((now, at)),
                 _ => {
