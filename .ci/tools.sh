@@ -43,6 +43,12 @@ install_what_tests_need() {
         from_pip moto_server moto 'moto[server]==5.2.7'
         export MOTO_SERVER="$tools/moto/bin/moto_server"
     fi
+    if [ -z "${IAM_SIMULATE_DIR:-}" ]; then
+        from_conda node nodejs nodejs
+        export IAM_SIMULATE_DIR="$tools/iam-simulate-0.1.173"
+        [ -d "$IAM_SIMULATE_DIR/node_modules/@cloud-copilot/iam-simulate" ] ||
+            npm install --silent --ignore-scripts --prefix "$IAM_SIMULATE_DIR" @cloud-copilot/iam-simulate@0.1.173
+    fi
     export PATH="$PATH:$tools/prometheus/usr/bin"
     # Without apt, the tests that need these stay ignored.
     if has apt-get && ! { has prometheus && has promtool && has chromium; }; then

@@ -126,6 +126,32 @@ Resources:
             Action: [iam:GetInstanceProfile, iam:ListInstanceProfiles]
             Resource: "*"
 
+  # Only `doctor` and `catalog export` make these calls. They all read, and the controller works without them.
+  DoctorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Roles: [!Ref ControllerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: SeeTheSetup
+            Effect: Allow
+            Action:
+              - ec2:DescribeAvailabilityZones
+              - events:DescribeRule
+              - events:ListRuleNamesByTarget
+              - iam:GetRole
+              - servicequotas:GetServiceQuota
+            Resource: "*"
+          - Sid: SeeWhoMayJoin
+            Effect: Allow
+            Action: eks:DescribeAccessEntry
+            Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:access-entry/${ClusterName}/*
+          - Sid: TryOwnPermissions
+            Effect: Allow
+            Action: iam:SimulatePrincipalPolicy
+            Resource: !GetAtt ControllerRole.Arn
+
   # What it makes must carry the cluster's tags, and it can change only what carries them.
   InstancePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -152,18 +178,20 @@ Resources:
                 "${Ec2}:*:network-interface/*", "${Ec2}:*:spot-instances-request/*", "${Ec2}:*:volume/*"],
               "Condition": {
                 "StringEquals": {"aws:RequestTag/${Owner}": "owned", "aws:RequestTag/eks:eks-cluster-name": "${ClusterName}"},
-                "Null": {"aws:RequestTag/karpenter.sh/nodepool": "false"}}
+                "StringLike": {"aws:RequestTag/karpenter.sh/nodepool": "*"}}
             },
             {
               "Sid": "TagWhileMaking",
               "Effect": "Allow",
               "Action": "ec2:CreateTags",
-              "Resource": "${Ec2}:*:*/*",
+              "Resource": [
+                "${Ec2}:*:fleet/*", "${Ec2}:*:instance/*", "${Ec2}:*:launch-template/*",
+                "${Ec2}:*:network-interface/*", "${Ec2}:*:spot-instances-request/*", "${Ec2}:*:volume/*"],
               "Condition": {
                 "StringEquals": {
                   "ec2:CreateAction": ["CreateFleet", "CreateLaunchTemplate", "RunInstances"],
                   "aws:RequestTag/${Owner}": "owned", "aws:RequestTag/eks:eks-cluster-name": "${ClusterName}"},
-                "Null": {"aws:RequestTag/karpenter.sh/nodepool": "false"}}
+                "StringLike": {"aws:RequestTag/karpenter.sh/nodepool": "*"}}
             },
             {
               "Sid": "UseAndDeleteOwnTemplates",
@@ -172,7 +200,7 @@ Resources:
               "Resource": "${Ec2}:*:launch-template/*",
               "Condition": {
                 "StringEquals": {"aws:ResourceTag/${Owner}": "owned"},
-                "Null": {"aws:ResourceTag/karpenter.sh/nodepool": "false"}}
+                "StringLike": {"aws:ResourceTag/karpenter.sh/nodepool": "*"}}
             },
             {
               "Sid": "NameOwnInstances",
@@ -181,7 +209,7 @@ Resources:
               "Resource": "${Ec2}:*:instance/*",
               "Condition": {
                 "StringEquals": {"aws:ResourceTag/${Owner}": "owned"},
-                "Null": {"aws:ResourceTag/karpenter.sh/nodepool": "false"},
+                "StringLike": {"aws:ResourceTag/karpenter.sh/nodepool": "*"},
                 "ForAllValues:StringEquals": {"aws:TagKeys": ["Name", "eks:eks-cluster-name", "karpenter.sh/nodeclaim"]},
                 "StringEqualsIfExists": {"aws:RequestTag/eks:eks-cluster-name": "${ClusterName}"}}
             },
@@ -192,7 +220,7 @@ Resources:
               "Resource": "${Ec2}:*:instance/*",
               "Condition": {
                 "StringEquals": {"aws:ResourceTag/${Owner}": "owned"},
-                "Null": {"aws:ResourceTag/karpenter.sh/nodepool": "false"}}
+                "StringLike": {"aws:ResourceTag/karpenter.sh/nodepool": "*"}}
             }
           ]}
         - Ec2: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}
@@ -216,7 +244,7 @@ Resources:
                 "StringEquals": {
                   "aws:RequestTag/${Owner}": "owned", "aws:RequestTag/${Region}": "${AWS::Region}",
                   "aws:RequestTag/eks:eks-cluster-name": "${ClusterName}"},
-                "Null": {"aws:RequestTag/${Class}": "false"}}
+                "StringLike": {"aws:RequestTag/${Class}": "*"}}
             },
             {
               "Sid": "TagAsOwn",
@@ -228,7 +256,7 @@ Resources:
                   "aws:RequestTag/${Owner}": "owned", "aws:RequestTag/${Region}": "${AWS::Region}",
                   "aws:RequestTag/eks:eks-cluster-name": "${ClusterName}",
                   "aws:ResourceTag/${Owner}": "owned", "aws:ResourceTag/${Region}": "${AWS::Region}"},
-                "Null": {"aws:RequestTag/${Class}": "false", "aws:ResourceTag/${Class}": "false"}}
+                "StringLike": {"aws:RequestTag/${Class}": "*", "aws:ResourceTag/${Class}": "*"}}
             },
             {
               "Sid": "ChangeOwn",
@@ -237,7 +265,7 @@ Resources:
               "Resource": "${Profiles}",
               "Condition": {
                 "StringEquals": {"aws:ResourceTag/${Owner}": "owned", "aws:ResourceTag/${Region}": "${AWS::Region}"},
-                "Null": {"aws:ResourceTag/${Class}": "false"}}
+                "StringLike": {"aws:ResourceTag/${Class}": "*"}}
             }
           ]}
         - Profiles: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/*
@@ -262,7 +290,7 @@ Resources:
                 iam:PassedToService: [ec2.amazonaws.com, ec2.amazonaws.com.cn]
           - Sid: TakeNotices
             Effect: Allow
-            Action: [sqs:DeleteMessage, sqs:GetQueueUrl, sqs:ReceiveMessage]
+            Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl, sqs:ReceiveMessage]
             Resource: !GetAtt Queue.Arn
 
   NodeRole:

@@ -23,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run the controller against a cluster and an AWS account
     Run(commands::run::Args),
+    /// Check whether the controller would work with this cluster and account, and change nothing
+    Doctor(commands::doctor::Args),
     /// Run a local cluster with a simulated AWS, until interrupted
     #[cfg(feature = "sim")]
     Sandbox(commands::sandbox::Args),
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let result = match Command::parse() {
         Command::Run(args) => commands::run::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
         #[cfg(feature = "sim")]
         Command::Sandbox(args) => commands::sandbox::run(args),
         Command::Plan(args) => commands::plan::run(&args),

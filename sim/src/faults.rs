@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// The calls that a fault can name.
-pub const ACTIONS: [&str; 31] = [
+pub const ACTIONS: [&str; 39] = [
     "AddRoleToInstanceProfile",
     "CreateFleet",
     "CreateInstanceProfile",
@@ -21,6 +21,7 @@ pub const ACTIONS: [&str; 31] = [
     "DeleteInstanceProfile",
     "DeleteLaunchTemplate",
     "DeleteMessage",
+    "DescribeAccessEntry",
     "DescribeAvailabilityZones",
     "DescribeCapacityReservations",
     "DescribeCluster",
@@ -31,18 +32,25 @@ pub const ACTIONS: [&str; 31] = [
     "DescribeInstances",
     "DescribeLaunchTemplates",
     "DescribePlacementGroups",
+    "DescribeRule",
     "DescribeSecurityGroups",
     "DescribeSpotPriceHistory",
     "DescribeSubnets",
+    "GetCallerIdentity",
     "GetInstanceProfile",
     "GetManagedResource",
     "GetParameter",
     "GetProducts",
+    "GetQueueAttributes",
     "GetQueueUrl",
+    "GetRole",
+    "GetServiceQuota",
     "ListInstanceProfiles",
+    "ListRuleNamesByTarget",
     "ReceiveMessage",
     "RemoveRoleFromInstanceProfile",
     "RunInstances",
+    "SimulatePrincipalPolicy",
     "TerminateInstances",
 ];
 
@@ -111,6 +119,12 @@ pub enum FaultKind {
     Impaired,
     ReservationEnds,
     ZonalShift,
+    CallError,
+    SlowCalls,
+    VcpuQuota,
+    NoSpotRole,
+    NoAccessEntry,
+    RuleDisabled,
     /// Ends every fault that lasts.
     Clear,
 }
@@ -120,17 +134,23 @@ impl FaultKind {
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::NoCapacity
-            | Self::NewImage
+            | Self::NoSpotRole
+            | Self::NoAccessEntry
+            | Self::RuleDisabled
             | Self::NeverJoins
             | Self::UnknownTaint
             | Self::Clear
             | Self::ExpiredCredentials
             | Self::ReservationEnds => (&[], &[]),
+            Self::NewImage => (&[], &["age"]),
+            Self::CallError => (&["code"], &["action"]),
+            Self::SlowCalls => (&["delay"], &["action"]),
+            Self::VcpuQuota => (&["count"], &[]),
             Self::Denied => (&["action"], &[]),
             Self::ZonalShift => (&["match"], &[]),
             Self::LaunchError => (&["code"], &[]),
             Self::Throttle | Self::Outage | Self::LostReply | Self::EmptyLists => (&[], &["action"]),
-            Self::Terminate => (&[], &["count", "announced"]),
+            Self::Terminate => (&[], &["count", "announced", "code"]),
             Self::SpotInterruption | Self::RebalanceAdvice | Self::FalseNotice | Self::Impaired => (&[], &["count"]),
             Self::Maintenance => (&["delay"], &["count", "announced", "code"]),
             Self::SlowBoot => (&["delay"], &[]),
@@ -157,7 +177,15 @@ impl FaultKind {
     }
 
     pub fn spoils_boots(self) -> bool {
-        matches!(self, Self::NeverJoins | Self::SlowBoot | Self::SmallerNode | Self::UnknownTaint | Self::UnknownDaemon)
+        matches!(
+            self,
+            Self::NeverJoins
+                | Self::NoAccessEntry
+                | Self::SlowBoot
+                | Self::SmallerNode
+                | Self::UnknownTaint
+                | Self::UnknownDaemon
+        )
     }
 
     pub fn strikes_calls(self) -> bool {
@@ -167,6 +195,8 @@ impl FaultKind {
                 | Self::Outage
                 | Self::LostReply
                 | Self::EmptyLists
+                | Self::CallError
+                | Self::SlowCalls
                 | Self::Denied
                 | Self::ExpiredCredentials
         )
@@ -192,7 +222,9 @@ pub struct Fault {
     /// Whether the queue tells of it. Unless this is set, it tells of maintenance and not of a termination.
     pub announced: Option<bool>,
     pub percent: Option<f64>,
-    /// Strikes only this many instances, the oldest first.
+    /// How long ago the new image was released.
+    pub age: Option<Span>,
+    /// Strikes only this many instances, the oldest first. Of a quota, it is the vCPUs.
     pub count: Option<usize>,
 }
 

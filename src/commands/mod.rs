@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod config;
 pub mod convert;
+pub mod doctor;
 pub mod explain;
 mod options;
 pub mod plan;
@@ -12,6 +13,7 @@ pub mod run;
 pub mod sandbox;
 #[cfg(feature = "sim")]
 pub mod simulate;
+mod world;
 
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -37,21 +37,26 @@ async fn in_time<T>(call: impl Future<Output = ClusterResult<T>>) -> ClusterResu
 impl Target {
     /// Connects, and runs `ask` to its end.
     pub fn ask<T>(&self, ask: impl AsyncFnOnce(&Remote) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-            let config = match (&self.kubeconfig, &self.context) {
-                (Some(path), _) => {
-                    let bad = |error| BadInput::in_file(path, format!("{:#}", anyhow::Error::new(error)));
-                    let kubeconfig = Kubeconfig::read_from(path).map_err(bad)?;
-                    Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(bad)?
-                }
-                (None, Some(_)) => {
-                    Config::from_kubeconfig(&options).await.map_err(|error| BadInput::new("--context", error))?
-                }
-                (None, None) => Config::infer().await.context("cannot find a cluster")?,
-            };
-            ask(&Remote { server: ApiServer::with(config)? }).await
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async { ask(&self.connect().await?).await })
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Remote> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                let bad = |error| BadInput::in_file(path, format!("{:#}", anyhow::Error::new(error)));
+                let kubeconfig = Kubeconfig::read_from(path).map_err(bad)?;
+                Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(bad)?
+            }
+            (None, Some(_)) => {
+                Config::from_kubeconfig(&options).await.map_err(|error| BadInput::new("--context", error))?
+            }
+            (None, None) => Config::infer().await.context("cannot find a cluster")?,
+        };
+        Ok(Remote { server: ApiServer::with(config)? })
     }
 }
 

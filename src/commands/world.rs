@@ -31,6 +31,11 @@ pub struct World {
 
 impl World {
     pub async fn load(remote: &Remote, pods: Pods<'_>) -> anyhow::Result<Self> {
+        Self::load_for(remote, pods, None).await
+    }
+
+    /// Under these settings' feature gates, or else under those of the controller that runs.
+    pub async fn load_for(remote: &Remote, pods: Pods<'_>, settings: Option<&Settings>) -> anyhow::Result<Self> {
         let mut world = Self { snapshot: Snapshot::default() };
         for kind in WATCHED.into_iter().filter(|kind| *kind != Kind::VolumeAttachment) {
             let fields = match (kind, &pods) {
@@ -40,7 +45,7 @@ impl World {
             };
             world.add_all(remote, kind, fields).await?;
         }
-        let features = world.settings(None).features.clone();
+        let features = settings.cloned().unwrap_or_else(|| world.settings(None)).features.clone();
         if features.node_overlay {
             world.add_all(remote, Kind::NodeOverlay, None).await?;
         }

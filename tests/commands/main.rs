@@ -3,11 +3,15 @@
 
 mod chart;
 mod config;
+#[cfg(feature = "sim")]
+mod doctor;
 mod files;
 mod hostile;
 mod imports;
 mod monitoring;
 mod plan;
+#[cfg(feature = "sim")]
+mod real_account;
 #[cfg(feature = "sim")]
 mod sandbox;
 #[cfg(feature = "sim")]
@@ -103,4 +107,9 @@ fn project_file(path: &str) -> String {
 
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(feature = "sim")]
+fn text_of(value: &Value) -> String {
+    value.as_str().unwrap().to_owned()
 }

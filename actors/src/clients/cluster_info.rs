@@ -13,7 +13,7 @@ use crate::clients::Kube;
 use crate::clients::aws::Aws;
 use crate::ports::Clock;
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{CloudError, CloudResult, EksCluster};
+use crate::ports::cloud::{CloudResult, EksCluster};
 use crate::ports::cluster::{ClusterError, ClusterResult, Key, Kind};
 use crate::runtime::lock;
 use crate::settings::LiveSettings;
@@ -137,7 +137,7 @@ impl ClusterInfo {
             None => (asked.await?, EKS_CACHED_FOR),
             Some(fallback) => match tokio::time::timeout(calls.aws_timeout, asked).await {
                 Ok(Ok(found)) => (found, EKS_CACHED_FOR),
-                Ok(Err(CloudError::Refused { .. })) => (fallback, EKS_CACHED_FOR),
+                Ok(Err(error)) if error.is_lasting() => (fallback, EKS_CACHED_FOR),
                 _ => (fallback, EKS_RETRY),
             },
         };

@@ -5,8 +5,8 @@ use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::labels::Labels;
 use fleetwright_engine::names;
 use fleetwright_engine::taints::Taint;
-use sha2::{Digest, Sha256};
 
+use crate::clients::Random;
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::ports::buckets::Call;
@@ -16,7 +16,9 @@ use crate::settings::{LiveSettings, Settings};
 use crate::user_data::{Bootstrap, UserDataError};
 
 const NAME_PREFIX: &str = "karpenter.k8s.aws/";
-pub const TEMPLATE_NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
+/// Karpenter's names end in 20 digits at most.
+const NAME_LENGTH: usize = 24;
+const TEMPLATE_NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
 
 /// All by which two templates of one class differ.
 #[derive(Clone)]
@@ -44,22 +46,32 @@ pub struct LaunchTemplates {
     pub aws: Aws,
     pub cluster_info: ClusterInfo,
     pub settings: LiveSettings,
+    pub random: Random,
 }
 
 impl LaunchTemplates {
-    /// The template with its name, which is the hash of its content.
     pub fn render(
         &self,
         shape: &Shape<'_>,
         class: &NodeClass,
         cluster: &EksCluster,
-    ) -> Result<(String, LaunchTemplate), UserDataError> {
-        let template = shape.template(&self.cluster_info, &self.settings.get(), class, cluster)?;
-        let digest = Sha256::digest(serde_json::json!(template).to_string());
-        Ok((format!("{NAME_PREFIX}{}", hex::encode(&digest[..12])), template))
+    ) -> Result<LaunchTemplate, UserDataError> {
+        shape.template(&self.cluster_info, &self.settings.get(), class, cluster)
     }
 
-    /// One of that name that exists already has the same content.
+    /// The policy does not allow a template to be read back, so one that was there already could hold anything. Under a name
+    /// that cannot be foreseen, and that serves only once, there is none.
+    pub fn new_name(&self) -> String {
+        format!("{NAME_PREFIX}{}", self.random.name(NAME_LENGTH))
+    }
+
+    /// Whether each of the names is that of a template which a Fleetwright of this cluster has made for the class.
+    pub async fn are_own(&self, class: &str, mut names: impl Iterator<Item = &String>) -> CloudResult<bool> {
+        let listed = self.list(class).await?;
+        Ok(names.all(|name| name.len() == NAME_PREFIX.len() + NAME_LENGTH && listed.contains(name)))
+    }
+
+    /// With a [new name](Self::new_name), which only an earlier attempt of this very call can have taken.
     pub async fn create(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
         let exists = "InvalidLaunchTemplateName.AlreadyExistsException";
         self.aws.ensure(Call::CreateLaunchTemplate, exists, |cloud| cloud.create_launch_template(name, template)).await

@@ -11,5 +11,5 @@ mod random;
 pub(crate) use compute::{Computations, Offloaded};
 pub(crate) use events::{Event, Events, Subject, Told};
 pub(crate) use kube::{Kube, annotations_of, ignore_not_found, is_newer, ordinal, set_finalizer, set_taint};
-pub(crate) use launch_templates::{LaunchTemplates, Shape, TEMPLATE_NOT_FOUND, reserved_market};
+pub(crate) use launch_templates::{LaunchTemplates, Shape, reserved_market};
 pub(crate) use random::Random;

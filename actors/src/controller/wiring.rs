@@ -82,6 +82,7 @@ impl Controller {
             random: Random::new(seed),
             events: Events((!is_shadow).then(|| mail.events.clone())),
             templates: LaunchTemplates {
+                random: Random::new(!seed),
                 aws: aws.clone(),
                 cluster_info: cluster_info.clone(),
                 settings: settings.clone(),

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::{Responder, respond};
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudResult, Filter, InstanceHealth};
+use crate::ports::error_codes::ErrorKind;
 use crate::protocol::{Change, Changes};
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Publisher};
 use crate::telemetry::meters;
@@ -54,7 +55,7 @@ impl Behavior for StatusChecks {
         let handles = self.handles.clone();
         ctx.perform(async move { check(&handles).await }, |actor, result, ctx| match result {
             // Older versions of Karpenter's policy lack the call.
-            Err(error) if error.code() == Some("UnauthorizedOperation") => {
+            Err(error) if error.meaning().kind == ErrorKind::Denied => {
                 tracing::warn!(%error, "status checks are not followed, as ec2:DescribeInstanceStatus is not allowed");
                 ctx.wake_in(FORBIDDEN_INTERVAL);
             }

@@ -9,7 +9,7 @@ use tracing::Span;
 
 use crate::clients::aws::Aws;
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{CloudError, CloudResult, Filter, Instance};
+use crate::ports::cloud::{CloudResult, Filter, Instance};
 use crate::protocol::InstancesMessage;
 use crate::runtime::{Behavior, Ctx, LogLevelIn, Reply};
 use crate::telemetry::{meters, trace};
@@ -107,7 +107,7 @@ async fn describe(handles: Rc<Handles>, batch: Waiting<Option<Instance>>) {
 async fn terminate(handles: Rc<Handles>, mut batch: Waiting<()>) {
     let ids: Vec<_> = batch.keys().cloned().collect();
     match handles.aws.call(Call::TerminateInstances, |cloud| cloud.terminate_instances(&ids)).await {
-        Err(CloudError::Refused { .. }) if ids.len() > 1 => {
+        Err(error) if error.is_lasting() && ids.len() > 1 => {
             let second = batch.split_off(&ids[ids.len() / 2]);
             futures::join!(Box::pin(terminate(handles.clone(), batch)), Box::pin(terminate(handles, second)));
         }

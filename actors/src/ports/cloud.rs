@@ -8,11 +8,12 @@ use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::error_codes::{ErrorKind, Meaning, Subject};
 use super::template::{LaunchTemplate, ReservedMarket};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CloudError {
-    /// The call had no effect, and would have none if repeated.
+    /// The call had no effect. Its [meaning](Self::meaning) tells whether it may have one later.
     #[error("{code}: {message}")]
     Refused { code: String, message: String },
     /// The call had no effect.
@@ -29,6 +30,32 @@ pub enum CloudError {
 impl CloudError {
     pub fn refused(code: &str, message: impl ToString) -> Self {
         Self::Refused { code: code.to_owned(), message: message.to_string() }
+    }
+
+    /// For an error at the top of a reply. Its HTTP status decides only about a code that is not listed.
+    pub fn answered(code: &str, message: &str, status: u16) -> Self {
+        let unlisted = if (400..500).contains(&status) { ErrorKind::WrongRequest } else { ErrorKind::OutcomeUnknown };
+        match Meaning::listed(code, message).map_or(unlisted, |meaning| meaning.kind) {
+            _ if status == 429 => Self::Throttled,
+            ErrorKind::OutcomeUnknown => Self::Unknown(format!("{code}: {message}")),
+            // The metrics have one name for each of these two, whatever a service calls them.
+            ErrorKind::Passing if code.contains("Expired") => Self::Expired,
+            ErrorKind::Passing if code.contains("Throttl") || code.contains("Request") => Self::Throttled,
+            _ => Self::refused(code, message),
+        }
+    }
+
+    pub fn meaning(&self) -> Meaning {
+        match self {
+            Self::Refused { code, message } => Meaning::of(code, message),
+            Self::Throttled | Self::Expired => Meaning { kind: ErrorKind::Passing, subject: Subject::Other },
+            Self::Unknown(_) => Meaning { kind: ErrorKind::OutcomeUnknown, subject: Subject::Other },
+        }
+    }
+
+    /// Whether it would be the same if the call were made again.
+    pub fn is_lasting(&self) -> bool {
+        !self.meaning().kind.is_worth_repeating()
     }
 
     pub fn code(&self) -> Option<&str> {
@@ -109,6 +136,12 @@ pub struct Ami {
     pub deprecated_from: Option<Timestamp>,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameter {
+    pub value: String,
+    pub changed_at: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EksCluster {
     pub arn: String,
@@ -123,6 +156,7 @@ pub struct EksCluster {
 pub struct FleetOverride {
     /// Where EC2 is to follow an order rather than its own prices. The lowest comes first.
     pub priority: Option<u32>,
+    /// Its first version is launched, as anyone may have added the others.
     pub template: String,
     pub instance_type: String,
     pub zone: String,
@@ -161,6 +195,12 @@ pub struct FleetError {
     pub code: String,
     pub message: String,
     pub tried: Option<FleetOverride>,
+}
+
+impl FleetError {
+    pub fn meaning(&self) -> Meaning {
+        Meaning::of(&self.code, &self.message)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -212,6 +252,8 @@ pub struct Instance {
     pub security_group_ids: Vec<String>,
     /// The capacity reservation that it runs in.
     pub reservation: Option<String>,
+    /// Why it has stopped or ended, in EC2's words.
+    pub state_reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -263,7 +305,7 @@ pub trait Cloud: Send + Sync {
     async fn describe_subnets(&self, filters: &[Filter], page: Token) -> CloudResult<Page<Subnet>>;
     async fn describe_security_groups(&self, filters: &[Filter], page: Token) -> CloudResult<Page<SecurityGroup>>;
     async fn describe_images(&self, filters: &[Filter], owners: &[String], page: Token) -> CloudResult<Page<Ami>>;
-    async fn get_parameter(&self, name: &str) -> CloudResult<String>;
+    async fn get_parameter(&self, name: &str) -> CloudResult<Parameter>;
     async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster>;
     async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>>;
     /// Each with the number of instances that it has to spare.
@@ -306,4 +348,20 @@ pub trait Cloud: Send + Sync {
     /// Waits up to `wait_seconds` for the first message.
     async fn receive_messages(&self, queue_url: &str, wait_seconds: u32) -> CloudResult<Vec<QueueMessage>>;
     async fn delete_message(&self, queue_url: &str, receipt: &str) -> CloudResult<()>;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_code_of_a_reply_counts_for_more_than_its_status() {
+        let kind = |code, status| CloudError::answered(code, "", status).meaning().kind;
+        assert_eq!(kind("InsufficientInstanceCapacity", 500), ErrorKind::NoCapacity);
+        assert_eq!(kind("RequestTimeout", 400), ErrorKind::OutcomeUnknown);
+        assert_eq!(kind("AuthFailure", 401), ErrorKind::Passing);
+        assert_eq!([400, 502].map(|status| kind("New", status)), [ErrorKind::WrongRequest, ErrorKind::OutcomeUnknown]);
+        assert_eq!(CloudError::answered("RequestLimitExceeded", "", 503), CloudError::Throttled);
+        assert_eq!(CloudError::answered("RequestExpired", "", 400), CloudError::Expired);
+    }
 }

@@ -4,6 +4,7 @@
 pub mod buckets;
 pub mod cloud;
 pub mod cluster;
+pub mod error_codes;
 pub mod template;
 
 use std::time::Duration;

@@ -9,7 +9,9 @@ use crate::ports::cloud::{CloudError, CloudResult, Instance};
 use crate::runtime::{Mailbox, Reply};
 use crate::settings::LiveSettings;
 
-pub const INSTANCE_NOT_FOUND: &str = "InvalidInstanceID.NotFound";
+/// The code of this client's own refusal to end an instance.
+pub const WRONG_CLUSTER: &str = "WrongCluster";
+const INSTANCE_NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 const MALFORMED: &str = "InvalidInstanceID.Malformed";
 
 pub enum InstancesMessage {
@@ -40,7 +42,7 @@ impl InstancesClient {
 
     pub async fn terminate(&self, id: &str) -> CloudResult<()> {
         if self.cluster_info.is_misdirected() {
-            return Err(CloudError::refused("WrongCluster", "the API server is not that of this EKS cluster"));
+            return Err(CloudError::refused(WRONG_CLUSTER, "the API server is not that of this EKS cluster"));
         }
         self.ask(|reply| InstancesMessage::Terminate(id.to_owned(), reply)).await
     }

@@ -80,6 +80,21 @@ impl LaunchSpec {
         self.pins.iter().collect()
     }
 
+    pub fn overrides(&self) -> Vec<FleetOverride> {
+        let overrides = self.choices.iter().flat_map(|choice| {
+            choice.types.iter().flat_map(move |instance_type| {
+                choice.subnets.iter().map(move |(zone, subnet)| FleetOverride {
+                    priority: self.ranking.iter().position(|own| own == instance_type).map(|at| at as u32),
+                    template: choice.template.clone(),
+                    instance_type: instance_type.clone(),
+                    zone: zone.clone(),
+                    subnet_id: subnet.clone(),
+                })
+            })
+        });
+        overrides.collect()
+    }
+
     pub fn subnet_of(&self, instance: &Launched) -> Option<&String> {
         self.choice_of(&instance.instance_type)?.subnets.get(&instance.zone)
     }
@@ -137,24 +152,13 @@ impl Record {
 
 impl LaunchBatch {
     pub fn request(&self, id: &str) -> FleetRequest {
-        let overrides = self.spec.choices.iter().flat_map(|choice| {
-            choice.types.iter().flat_map(move |instance_type| {
-                choice.subnets.iter().map(move |(zone, subnet)| FleetOverride {
-                    priority: self.spec.ranking.iter().position(|own| own == instance_type).map(|at| at as u32),
-                    template: choice.template.clone(),
-                    instance_type: instance_type.clone(),
-                    zone: zone.clone(),
-                    subnet_id: subnet.clone(),
-                })
-            })
-        });
         let mut tags = self.spec.tags.clone();
         tags.insert(names::LAUNCH.to_owned(), id.to_owned());
         FleetRequest {
             client_token: id.to_owned(),
             count: self.members.len() as u32,
             capacity_type: self.spec.capacity_type,
-            overrides: overrides.collect(),
+            overrides: self.spec.overrides(),
             tags,
             market: reserved_market(&self.spec.pins()),
             context: self.spec.context.clone(),

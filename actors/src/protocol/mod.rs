@@ -25,10 +25,10 @@ mod terms;
 
 pub(crate) use changes::{Change, Changes};
 pub(crate) use cluster_view::{ClusterView, IndexMessage, ReplicaReadiness, SettingsByPool, SettingsView, SyncState};
-pub(crate) use instances::{INSTANCE_NOT_FOUND, InstancesClient, InstancesMessage};
+pub(crate) use instances::{InstancesClient, InstancesMessage, WRONG_CLUSTER};
 pub(crate) use leadership::{DisruptionStatus, Leadership, PlannedView, Term, VirtualPods};
 pub(crate) use ledger::{Allowance, Ledger, LedgerView, PoolLedger};
-pub(crate) use node_class::{Capacity, ClassDetails, ClassDetailsView, Readiness, readiness};
+pub(crate) use node_class::{Capacity, ClassDetails, ClassDetailsView, PROFILE_UNKNOWN, Readiness, readiness};
 pub(crate) use offerings::{
     ClassOfferings, OfferingsByPool, OfferingsView, Revision, ShiftedZones, Shortage, SpotFallbacks,
 };

@@ -9,10 +9,13 @@ use imbl::OrdMap;
 
 use crate::runtime::Subscriber;
 
+/// The reason of a class's conditions while EC2 does not know its instance profile.
+pub const PROFILE_UNKNOWN: &str = "InstanceProfileUnknown";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
     Ready,
-    /// Its present spec has not been looked at yet.
+    /// Its present spec has not been looked at yet, or it waits a moment for IAM.
     Unresolved,
     NotReady(String),
 }
@@ -23,6 +26,9 @@ pub fn readiness(class: &NodeClass) -> Readiness {
         _ if class.is_deleting() => Readiness::NotReady("it is being deleted".to_owned()),
         None => Readiness::Unresolved,
         Some(ready) if ready.status == ConditionStatus::True => Readiness::Ready,
+        Some(ready) if ready.status == ConditionStatus::Unknown && ready.reason == PROFILE_UNKNOWN => {
+            Readiness::Unresolved
+        }
         Some(ready) => Readiness::NotReady(ready.message.clone()),
     }
 }

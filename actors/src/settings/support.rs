@@ -23,6 +23,8 @@ section!(actor NodeClassSettings {
     refresh_interval: Duration as period = minutes(1);
     /// A longer interval for the AMI selectors.
     ami_refresh_interval: Duration as span = Duration::ZERO;
+    /// An alias at `latest` takes up a new image this long after its release at most. Each cluster has a delay of its own.
+    new_images_within: Duration as span = minutes(24 * 60);
     /// A longer interval for the subnet selectors.
     subnet_refresh_interval: Duration as span = Duration::ZERO;
     /// Check a class's permissions with dry runs.

@@ -14,7 +14,7 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, CloudResult, Product, SpotPrice, TypeInZone};
 use crate::protocol::{Change, Changes, ClusterView, SettingsView, Terms};
 use crate::runtime::{Backoff, Behavior, Ctx, LogLevelIn, Publisher};
-use crate::settings::Retry;
+use crate::settings::{Retry, Settings};
 
 /// The first nodes wait this long for real prices, and are then bought on estimates.
 pub const FIRST_PRICES_TIMEOUT: Duration = Duration::from_secs(30);
@@ -77,15 +77,18 @@ fn inherit_prices(market: &mut Market, old: &Market) {
     }
 }
 
+/// The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
+pub fn has_price_list(settings: &Settings, region: &str) -> bool {
+    !settings.market.isolated_vpc && !["-gov-", "-iso", "eusc-"].iter().any(|part| region.contains(part))
+}
+
 /// The market now, and whether its prices are all fresh. Old prices stand in for those that cannot be had.
 async fn fetch(handles: &Handles) -> CloudResult<(Market, bool)> {
     let (mut market, old) = (fetch_types(&handles.aws).await?, handles.market.read(Clone::clone));
     if let Some(old) = &old {
         inherit_prices(&mut market, old);
     }
-    // The price list has no endpoint inside a VPC, in GovCloud or in the isolated partitions.
-    let has_price_list = !handles.settings.get().market.isolated_vpc
-        && !["-gov-", "-iso", "eusc-"].iter().any(|part| market.region.contains(part));
+    let has_price_list = has_price_list(&handles.settings.get(), &market.region);
     let prices = async {
         let spot = fetch_spot_prices(&handles.aws, handles.clock.now(), &mut market).await;
         if has_price_list { fetch_on_demand_prices(&handles.aws, &mut market).await.and(spot) } else { spot }

@@ -1,7 +1,7 @@
 //! Knows what can be bought, where and at what price.
 
 pub mod market;
-pub(crate) mod node_class;
+pub mod node_class;
 pub(crate) mod offerings;
 pub(crate) mod overlays;
 pub(crate) mod zonal_shift;

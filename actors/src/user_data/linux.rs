@@ -1,25 +1,25 @@
 //! Amazon Linux: a MIME archive of the user's parts and then one of Fleetwright's, which so has the last word.
 
 use fleetwright_engine::taints::Taint;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::mime::{self, Part};
+use super::node_config::{self, CONTENT_TYPE as NODE_CONFIG};
 use super::{Bootstrap, UserDataError};
-
-const NODE_CONFIG: &str = "application/node.eks.aws";
 
 fn archive(bootstrap: &Bootstrap<'_>, takes_node_config: bool, last: Part) -> Result<String, UserDataError> {
     // No shell runs a script with carriage returns.
     let own = bootstrap.own_text().replace('\r', "");
-    let documents = || serde_saphyr::from_multiple::<Value>(&own).unwrap_or_default();
-    let is_map = || !own.starts_with("#!") && documents().first().is_some_and(Value::is_object);
     let mut parts = match own.trim() {
         "" => Vec::new(),
         text if mime::is_archive(text) => mime::parts_of(&own)?,
         text if text.starts_with("#cloud-config") => vec![Part::text("cloud-config", &own)],
-        _ if takes_node_config && is_map() => vec![Part::new(NODE_CONFIG, &own)],
+        _ if takes_node_config && node_config::is_meant(&own) => vec![Part::new(NODE_CONFIG, &own)],
         _ => vec![Part::text("x-shellscript", &own)],
     };
+    if takes_node_config {
+        parts.iter().filter_map(|part| part.plain_body_of(NODE_CONFIG)).try_for_each(node_config::check)?;
+    }
     parts.push(last);
     Ok(mime::archive(&parts))
 }

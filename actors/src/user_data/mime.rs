@@ -14,6 +14,16 @@ impl Part {
     pub fn text(subtype: &str, body: &str) -> Self {
         Self::new(&format!("text/{subtype}"), body)
     }
+
+    /// `None` for a part of another type, and for one whose body is quoted-printable.
+    pub fn plain_body_of(&self, content_type: &str) -> Option<&str> {
+        let (headers, body) = self.0.split_once("\n\n")?;
+        let has = |name: &str, value: &str| {
+            let mut fields = headers.lines().filter_map(|line| line.split(';').next()?.split_once(':'));
+            fields.any(|field| field.0.eq_ignore_ascii_case(name) && field.1.trim().eq_ignore_ascii_case(value))
+        };
+        (has("Content-Type", content_type) && !has("Content-Transfer-Encoding", "quoted-printable")).then_some(body)
+    }
 }
 
 pub fn is_archive(text: &str) -> bool {

@@ -4,6 +4,7 @@ mod bottlerocket;
 mod flags;
 mod linux;
 mod mime;
+mod node_config;
 #[cfg(test)]
 mod tests;
 mod windows;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
+const NODE_CONFIG: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig";
 const HOSTILE: &str = "a'b\"c $(exit 3) `d` \u{2019}; e\n--//\nf: [g";
 
 fn render_with(spec: Value, label: &str) -> Result<String, UserDataError> {
@@ -53,8 +54,7 @@ fn the_users_parts_come_first_and_stay_as_they_are() {
     for (own, expected) in [
         ("", vec![]),
         (script, vec![("text/x-shellscript", script)]),
-        ("kind: NodeConfig", vec![("application/node.eks.aws", "kind: NodeConfig")]),
-        ("a: b\n---\nc: d", vec![("application/node.eks.aws", "a: b\n---\nc: d")]),
+        (NODE_CONFIG, vec![("application/node.eks.aws", NODE_CONFIG)]),
         ("#cloud-config\na: b", vec![("text/cloud-config", "#cloud-config\na: b")]),
         (archive, vec![("text/x-shellscript", "ls"), ("text/cloud-config", "a: b")]),
     ] {
@@ -160,4 +160,24 @@ fn what_could_not_boot_is_refused() {
     for family in ["AL2023", "AL2", "Windows2025"] {
         assert_eq!(render_with(json!({"amiFamily": family}), "a,b=c"), Err(UserDataError::Unsafe("a,b=c".to_owned())));
     }
+}
+
+#[test]
+fn what_nodeadm_would_refuse_is_refused() {
+    let in_archive = |part: &str| {
+        format!(
+            "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: application/node.eks.aws\n\n{part}\n--B--"
+        )
+    };
+    for (own, words) in [
+        ("kind: NodeConfig".to_owned(), "apiVersion"),
+        ("echo a: b".to_owned(), "a script must begin with #!"),
+        (format!("{NODE_CONFIG}\nspec: ["), "not YAML"),
+        (format!("{NODE_CONFIG}\nspec: {{kubelet: {{flags: --v=2}}}}"), "spec.kubelet.flags must be a list of strings"),
+        (in_archive("spec: {}"), "apiVersion"),
+    ] {
+        assert!(render("AL2023", &own).unwrap_err().to_string().contains(words), "{own}");
+        assert!(render("AL2", &own).is_ok(), "{own}");
+    }
+    assert!(render("AL2023", &in_archive("YTogYg==")).is_ok());
 }

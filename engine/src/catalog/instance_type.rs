@@ -192,6 +192,8 @@ impl InstanceType {
         let text = |text: &str| Some(text.to_lowercase().replace(' ', "-"));
         let number = |number: Option<u32>| number.map(|number| number.to_string());
         let (series, gpu, neuron) = (self.category_and_generation(), self.gpu.as_ref(), self.neuron.as_ref());
+        // Pools were written against Karpenter's label, which follows the guide.
+        let stated_mbps = tables::BANDWIDTHS.get(&self.name).copied().unwrap_or(self.network_mbps);
         let all = [
             (names::INSTANCE_TYPE, text(&self.name)),
             (names::ARCH, text(self.arch.label())),
@@ -210,7 +212,7 @@ impl InstanceType {
             (names::INSTANCE_FLEX, Some(self.family().contains("-flex").to_string())),
             (names::INSTANCE_LOCAL_NVME, number(self.local_nvme_gb)),
             (names::INSTANCE_EBS_BANDWIDTH, number(self.ebs_mbps)),
-            (names::INSTANCE_NETWORK_BANDWIDTH, number(self.network_mbps)),
+            (names::INSTANCE_NETWORK_BANDWIDTH, number(stated_mbps)),
             (names::GPU_NAME, gpu.and_then(|gpu| text(&gpu.name))),
             (names::GPU_MANUFACTURER, gpu.and_then(|gpu| text(&gpu.manufacturer))),
             (names::GPU_COUNT, number(gpu.map(|gpu| gpu.count))),

@@ -24,6 +24,10 @@ pub(super) static RATES: LazyLock<BTreeMap<String, Rate>> =
 pub(super) static BRANCH_INTERFACES: LazyLock<BTreeMap<String, u32>> =
     LazyLock::new(|| rows(include_str!("branches.csv")).collect());
 
+/// By instance type, the Mbps that the EC2 guide states, where EC2's API gives others. `None` stands for a word such as "High".
+pub(super) static BANDWIDTHS: LazyLock<BTreeMap<String, Option<u32>>> =
+    LazyLock::new(|| rows(include_str!("bandwidths.csv")).collect());
+
 fn rows<T: DeserializeOwned>(table: &str) -> impl Iterator<Item = T> {
     csv::Reader::from_reader(table.as_bytes()).into_deserialize().map(|row| row.expect("a test reads every row"))
 }
@@ -36,6 +40,7 @@ mod tests {
     fn every_row_is_read_and_none_repeats_a_name() {
         assert_eq!(RATES.len(), include_str!("rates.csv").lines().count() - 1);
         assert_eq!(BRANCH_INTERFACES.len(), include_str!("branches.csv").lines().count() - 1);
+        assert_eq!(BANDWIDTHS.len(), include_str!("bandwidths.csv").lines().count() - 1);
         assert_eq!((RATES["a1"].per_vcpu, BRANCH_INTERFACES["c5.large"]), (0.0255, 9));
     }
 }

@@ -8,6 +8,11 @@ use crate::requirements::{Operator, Requirement, Requirements};
 /// The instance categories that share one vCPU quota. Any other category has a quota to itself.
 const SHARED_QUOTAS: [&[&str]; 2] = [&["a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"], &["g", "gr", "vt"]];
 
+/// The categories whose instances count against the same vCPU quota as this one's.
+pub fn quota_group(category: &str) -> Vec<&str> {
+    SHARED_QUOTAS.into_iter().find(|group| group.contains(&category)).map_or(vec![category], <[_]>::to_vec)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum CapacityError {
     /// EC2 has no instance of one type, zone and capacity type.
@@ -25,29 +30,6 @@ pub enum CapacityError {
 }
 
 impl CapacityError {
-    /// `None` for an error that is not about capacity.
-    pub fn of(code: &str) -> Option<Self> {
-        match code {
-            "InsufficientInstanceCapacity"
-            | "UnfulfillableCapacity"
-            | "Unsupported"
-            | "InvalidFleetConfiguration"
-            | "SpotMaxPriceTooLow"
-            | "ReservationCapacityExceeded" => Some(Self::Offering),
-            "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" | "MaxFleetCountExceeded" => Some(Self::Quota),
-            "InsufficientFreeAddressesInSubnet" => Some(Self::Subnet),
-            "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Self::AllSpot),
-            _ => None,
-        }
-    }
-
-    /// As [`Self::of`]. A full spread placement group has the same code as a lack of instances, and differs only in the
-    /// message.
-    pub fn of_error(code: &str, message: &str) -> Option<Self> {
-        let is_about_group = message.to_lowercase().contains("spread placement group");
-        Self::of(code).map(|capacity_error| if is_about_group { Self::Placement } else { capacity_error })
-    }
-
     /// The offerings that this error makes unavailable, given the labels of the one that EC2 refused. `None` if there
     /// are none.
     pub fn scope(self, kind: &Labels, zone: &str, capacity_type: CapacityType) -> Option<Requirements> {
@@ -70,8 +52,7 @@ impl CapacityError {
                 scope.add(names::ZONE, &Requirement::one_of([zone]));
             }
             Self::Quota => {
-                let own = [kind.get(names::INSTANCE_CATEGORY)?.as_str()];
-                let group = SHARED_QUOTAS.into_iter().find(|group| group.contains(&own[0])).unwrap_or(&own);
+                let group = quota_group(kind.get(names::INSTANCE_CATEGORY)?);
                 scope.add(names::INSTANCE_CATEGORY, &Requirement::one_of(group));
                 // What is left of the quota may still pay for a smaller type.
                 let vcpus = kind.get(names::INSTANCE_CPU)?.to_string();

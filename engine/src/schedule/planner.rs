@@ -117,6 +117,16 @@ impl Planner {
         self.bidders.iter().map(|(pool, bidder)| (pool.clone(), verdict(pool, bidder))).collect()
     }
 
+    /// Whether the pool has an offering that holds the daemons, however much of its limits is used. `None` if there is no such pool.
+    pub fn verdict_on_empty_node(&self, pool: &Symbol) -> Option<Verdict> {
+        Some(match self.bidders.get(pool)? {
+            Ok(bidder) => {
+                Bidder { headroom: bidder.pool.limits, ..bidder.clone() }.verdict(&Demand::for_empty_nodes(1))
+            }
+            Err(why) => Verdict::Idle(why.clone()),
+        })
+    }
+
     /// Of the pool's offerings that are cheaper than a node, the one that comes nearest to holding these pods.
     pub fn next_cheaper(&self, snapshot: &Snapshot, pool: &Symbol, node: &Labels, pods: &[Arc<Pod>]) -> Option<String> {
         let bidder = self.bidder(pool)?;

@@ -155,3 +155,13 @@ fn a_zone_without_a_spot_market_gets_no_spot_price() {
         assert_eq!(plan.0.purchases[0].node.capacity_type, capacity_type);
     }
 }
+
+#[test]
+fn the_network_bandwidth_is_that_of_karpenters_label() {
+    let label = |name| {
+        let labels = MARKET.instance_type(name).unwrap().labels();
+        labels.get("karpenter.k8s.aws/instance-network-bandwidth").map(ToString::to_string).unwrap_or_default()
+    };
+    let types = ["g6e.48xlarge", "c6in.32xlarge", "p5.48xlarge", "m5.large", "c4.large"];
+    assert_eq!(types.map(label), ["400000", "200000", "3200000", "750", ""]);
+}

@@ -7,8 +7,9 @@ use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Catalog, CatalogError, Market, estimate};
 use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::price::Price;
+use jiff::Timestamp;
 
-use super::Profile;
+use super::profiles::Profile;
 
 pub const REGION: &str = "us-east-1";
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -17,6 +18,17 @@ pub const CLUSTER_ARN: &str = "arn:aws:eks:us-east-1:123456789012:cluster/sandbo
 pub const QUEUE_NAME: &str = "sandbox";
 pub(super) const ID: &str = "123456789012";
 pub(crate) const ROLE: &str = "sandbox-node";
+pub(super) const CONTROLLER_ROLE: &str = "sandbox-controller";
+pub(super) const QUEUE_ARN: &str = "arn:aws:sqs:us-east-1:123456789012:sandbox";
+pub(super) const RULE_ARN: &str = "arn:aws:events:us-east-1:123456789012:rule/sandbox";
+
+pub(super) fn is_node_role(name: &str) -> bool {
+    name.starts_with(ROLE)
+}
+
+pub(super) fn role_arn(name: &str) -> String {
+    format!("arn:aws:iam::{ID}:role/{name}")
+}
 
 /// What EKS tells of a cluster that has no API server to reach.
 pub fn cluster_in_memory() -> EksCluster {
@@ -69,5 +81,14 @@ pub(crate) fn security_group() -> SecurityGroup {
 
 /// One profile exists, named as its role, for classes that set `instanceProfile`.
 pub(super) fn profiles() -> BTreeMap<String, Profile> {
-    [(ROLE.to_owned(), Profile { path: "/".to_owned(), role: Some(ROLE.to_owned()), tags: Tags::new() })].into()
+    [(
+        ROLE.to_owned(),
+        Profile {
+            path: "/".to_owned(),
+            role: Some(ROLE.to_owned()),
+            tags: Tags::new(),
+            known_from: [Timestamp::MIN; 2],
+        },
+    )]
+    .into()
 }

@@ -6,7 +6,7 @@ use fleetwright_actors::ports::cloud::{CloudResult, Instance, InstanceState};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::CapacityType;
 
-use super::{SimulatedAws, State, ZONES, account, policy};
+use super::{SimulatedAws, State, ZONES, account, authorization};
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 16, 0, 1);
 
@@ -25,6 +25,7 @@ impl SimulatedAws {
             private_address: Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + state.bystanders.len() as u32)),
             security_group_ids: vec![account::security_group().id],
             reservation: None,
+            state_reason: None,
             state: InstanceState::Running,
             launched_at: now,
             tags,
@@ -52,6 +53,6 @@ impl State {
             return Ok(());
         }
         self.trespass.get_or_insert((action, id.to_owned()));
-        Err(policy::denial(action))
+        Err(authorization::denial(action))
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use fleetwright_actors::ports::Cloud;
 use fleetwright_actors::ports::cloud::{
     Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, InstanceHealth, Page,
-    Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
+    Parameter, Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
 };
 use fleetwright_actors::ports::template::LaunchTemplate;
 use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus, Tags};
@@ -17,23 +17,9 @@ use jiff::Timestamp;
 
 use super::filters::{Filters, page};
 use super::instances::no_instance;
-use super::template::no_template;
-use super::{Image, Profile, SimulatedAws, State, account, capacity, images, policy};
+use super::policy::Request;
+use super::{Image, SimulatedAws, account, capacity, images};
 use crate::faults::{Fault, FaultKind};
-
-fn no_such(what: &str, name: &str) -> CloudError {
-    CloudError::refused("NoSuchEntity", format!("The {what} with name {name} cannot be found"))
-}
-
-impl State {
-    fn profile(&mut self, name: &str) -> CloudResult<&mut Profile> {
-        self.profiles.get_mut(name).ok_or_else(|| no_such("instance profile", name))
-    }
-
-    fn own_profile(&mut self, action: &str, name: &str) -> CloudResult<&mut Profile> {
-        self.profile(name).and_then(|profile| policy::may_change_profile(action, &profile.tags).map(|()| profile))
-    }
-}
 
 fn check_queue(name_or_url: &str) -> CloudResult<()> {
     match name_or_url.rsplit('/').next() {
@@ -125,10 +111,14 @@ impl Cloud for SimulatedAws {
         .await
     }
 
-    async fn get_parameter(&self, name: &str) -> CloudResult<String> {
+    async fn get_parameter(&self, name: &str) -> CloudResult<Parameter> {
         let missing = || CloudError::refused("ParameterNotFound", format!("There is no parameter {name}"));
         self.answer("GetParameter", |state, _| {
-            images::parameter(&self.cluster.version, state.release, name).ok_or_else(missing)
+            let owner = if name.starts_with("/aws/") { "" } else { account::ID };
+            let arn = format!("arn:aws:ssm:{}:{owner}:parameter/{}", account::REGION, name.trim_start_matches('/'));
+            state.authorize([Request::new("ssm:GetParameter", arn)])?;
+            let value = images::parameter(&self.cluster.version, state.release, name).ok_or_else(missing)?;
+            Ok(Parameter { value, changed_at: Some(state.released_at) })
         })
         .await
     }
@@ -143,9 +133,8 @@ impl Cloud for SimulatedAws {
 
     async fn get_zonal_shifts(&self, cluster_arn: &str) -> CloudResult<Vec<Shift>> {
         self.answer("GetManagedResource", |state, now| {
-            if cluster_arn != account::CLUSTER_ARN {
-                return Err(policy::denial("GetManagedResource"));
-            }
+            let request = Request::new("arc-zonal-shift:GetManagedResource", "*");
+            state.authorize([request.with("arc-zonal-shift:ResourceIdentifier", cluster_arn)])?;
             // A shift lasts three days at most, and is then extended.
             let latest = fleetwright_engine::duration::after(now, Duration::from_secs(3 * 86_400));
             let shifts = state.faults.iter().filter(|(fault, ends)| fault.kind == FaultKind::ZonalShift && now < *ends);
@@ -178,7 +167,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn get_instance_profile(&self, name: &str) -> CloudResult<Option<String>> {
-        self.answer("GetInstanceProfile", |state, _| Ok(state.profile(name)?.role.clone())).await
+        self.answer("GetInstanceProfile", |state, _| state.role_of_profile(name)).await
     }
 
     async fn list_instance_profiles(&self, path: &str, token: Token) -> CloudResult<Page<String>> {
@@ -190,48 +179,19 @@ impl Cloud for SimulatedAws {
     }
 
     async fn create_instance_profile(&self, name: &str, path: &str, tags: &Tags) -> CloudResult<()> {
-        self.answer("CreateInstanceProfile", |state, _| {
-            policy::may_create_profile(tags)?;
-            if state.profiles.contains_key(name) {
-                return Err(CloudError::refused("EntityAlreadyExists", format!("The instance profile {name} exists")));
-            }
-            state.profiles.insert(name.to_owned(), Profile { path: path.to_owned(), role: None, tags: tags.clone() });
-            Ok(())
-        })
-        .await
+        self.answer("CreateInstanceProfile", |state, _| state.create_profile(name, path, tags)).await
     }
 
     async fn add_role_to_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
-        self.answer("AddRoleToInstanceProfile", |state, _| {
-            match &mut state.own_profile("AddRoleToInstanceProfile", name)?.role {
-                _ if !role.starts_with(account::ROLE) => Err(no_such("role", role)),
-                Some(_) => Err(CloudError::refused("LimitExceeded", "An instance profile holds one role")),
-                slot => {
-                    *slot = Some(role.to_owned());
-                    Ok(())
-                }
-            }
-        })
-        .await
+        self.answer("AddRoleToInstanceProfile", |state, now| state.add_role(name, role, now)).await
     }
 
     async fn remove_role_from_instance_profile(&self, name: &str, role: &str) -> CloudResult<()> {
-        self.answer("RemoveRoleFromInstanceProfile", |state, _| {
-            let profile = state.own_profile("RemoveRoleFromInstanceProfile", name)?;
-            profile.role.take_if(|held| held == role).map(drop).ok_or_else(|| no_such("role", role))
-        })
-        .await
+        self.answer("RemoveRoleFromInstanceProfile", |state, _| state.remove_role(name, role)).await
     }
 
     async fn delete_instance_profile(&self, name: &str) -> CloudResult<()> {
-        self.answer("DeleteInstanceProfile", |state, _| {
-            if state.own_profile("DeleteInstanceProfile", name)?.role.is_some() {
-                return Err(CloudError::refused("DeleteConflict", "The instance profile still holds a role"));
-            }
-            state.profiles.remove(name);
-            Ok(())
-        })
-        .await
+        self.answer("DeleteInstanceProfile", |state, _| state.delete_profile(name)).await
     }
 
     async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
@@ -249,8 +209,7 @@ impl Cloud for SimulatedAws {
 
     async fn delete_launch_template(&self, name: &str) -> CloudResult<()> {
         self.answer("DeleteLaunchTemplate", |state, _| {
-            let template = state.templates.get(name).ok_or_else(|| no_template(name))?;
-            policy::may_change("DeleteLaunchTemplate", &template.tags)?;
+            state.may_delete_template(name)?;
             state.templates.remove(name);
             Ok(())
         })
@@ -258,11 +217,11 @@ impl Cloud for SimulatedAws {
     }
 
     async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()> {
-        self.answer("CreateFleet", |state, _| state.authorize("CreateFleet", request)).await
+        self.answer("CreateFleet", |state, _| state.check_fleet(request)).await
     }
 
     async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {
-        self.answer("RunInstances", |state, _| state.authorize("RunInstances", request)).await
+        self.try_instance(request, None).await
     }
 
     async fn create_tags(&self, instance: &str, tags: &Tags) -> CloudResult<()> {

@@ -1,7 +1,7 @@
 //! Instant fleets.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetwright_actors::ports::cloud::{CloudError, CloudResult, FleetError, FleetOverride, FleetRequest, FleetResult};
 use fleetwright_actors::ports::template::ReservedMarket;
@@ -11,14 +11,20 @@ use jiff::Timestamp;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use super::authorization::denial;
+use super::behavior::{RepeatedFleet, SpotChoice};
 use super::instances::{Machine, Place, Record};
-use super::template::no_template;
-use super::{Happening, Image, SimulatedAws, State, account, capacity, images, limits, policy};
+use super::template::check_tags;
+use super::{Happening, Image, SimulatedAws, State, Template, account, capacity, images, limits};
 use crate::faults::FaultKind;
 
-/// The instances exist this long before the caller hears of them.
-const REPLY_DELAY: Duration = Duration::from_secs(1);
 const MOST_INSTANCES: u32 = 1000;
+const MOST_TEMPLATES: usize = 50;
+/// AWS does not state it. A request with 360 is known to pass, and one with 600 to be too large.
+const MOST_OVERRIDES: usize = 400;
+const LARGEST_VOLUME_GIB: i64 = 65_536;
+/// The first letters of the types that count against the standard vCPU quotas.
+const STANDARD: &str = "acdhimrtz";
 const INVALID_VALUE: &str = "InvalidParameterValue";
 
 fn place(request: &FleetRequest, entry: &FleetOverride) -> Place {
@@ -45,25 +51,50 @@ impl SimulatedAws {
         let places: Vec<_> = request.overrides.iter().map(|entry| place(request, entry)).collect();
         let effect = async {
             let result = self.fill(&mut self.state(), request, self.clock.now());
-            tokio::time::sleep(REPLY_DELAY).await;
+            // The instances exist before the caller hears of them.
+            let delay = self.state().behavior.fleet_time.0;
+            tokio::time::sleep(delay).await;
             result
         };
         self.serve("CreateFleet", &places, effect).await
     }
 
+    /// A dry run of RunInstances for the first override. The call names a template, or states all that one would.
+    pub(super) async fn try_instance(&self, request: &FleetRequest, stated: Option<Template>) -> CloudResult<()> {
+        self.answer("RunInstances", |state, now| {
+            let entry =
+                request.overrides.first().ok_or_else(|| CloudError::refused(INVALID_VALUE, "It names no type"))?;
+            let name = stated.is_none().then_some(entry.template.as_str());
+            let template = stated.map_or_else(|| state.template(&entry.template), |stated| Ok(Arc::new(stated)))?;
+            state.authorize(state.launching(name, &template, request)).map_err(|_| denial("RunInstances"))?;
+            check_tags(&request.tags)?;
+            let (images, kind) =
+                (images::all(&self.cluster.version, state.release), self.market.instance_type(&entry.instance_type));
+            let kind = kind.ok_or_else(|| CloudError::refused(INVALID_VALUE, "There is no such type"))?;
+            let checked = state.check_template(&template, kind, &images, now);
+            checked.map(drop).map_err(|(code, message)| CloudError::refused(&code, message))
+        })
+        .await
+    }
+
     fn fill(&self, state: &mut State, request: &FleetRequest, now: Timestamp) -> CloudResult<FleetResult> {
         if let Some((first, result)) = state.fleets.get(&request.client_token) {
             let mismatch = CloudError::refused("IdempotentParameterMismatch", "The token was used for another request");
-            return if first == request { Ok(result.clone()) } else { Err(mismatch) };
+            let is_whole = state.behavior.repeated_fleet == RepeatedFleet::Whole;
+            let answer = if is_whole { result.clone() } else { FleetResult::default() };
+            return if first == request { Ok(answer) } else { Err(mismatch) };
         }
         let is_count_valid = (1..=MOST_INSTANCES).contains(&request.count);
         if request.client_token.len() > 64 || request.overrides.is_empty() || !is_count_valid {
             return Err(CloudError::refused(INVALID_VALUE, "The token, the overrides or the capacity is not valid"));
         }
-        state.authorize("CreateFleet", request)?;
+        state.check_fleet(request)?;
         state.buckets.draw(limits::LAUNCHED, request.count as usize, now)?;
         let images = images::all(&self.cluster.version, state.release);
-        let rank = |entry: &FleetOverride| (entry.priority, self.price(request, entry));
+        // It weighs how deep each spot market is, which no caller can see.
+        let ignores_price =
+            request.capacity_type == CapacityType::Spot && state.behavior.spot_choice == SpotChoice::Any;
+        let rank = |entry: &FleetOverride| (entry.priority, self.price(request, entry).filter(|_| !ignores_price));
         let mut entries = Vec::from_iter(&request.overrides);
         entries.sort_by_cached_key(|entry| rank(entry));
         // EC2 goes by priority and then by price, and reports errors only for the overrides that it tried.
@@ -110,22 +141,11 @@ impl SimulatedAws {
             return Err(error("InvalidFleetConfiguration", format!("{zone} has no spot market")));
         }
         let offered = self.market.instance_type(instance_type).zip(self.price(request, entry));
-        let (kind, price) =
-            offered.ok_or_else(|| error("Unsupported", format!("{zone} does not offer {instance_type}")))?;
-        let image = images.iter().find(|image| image.ami.id == template.image_id);
-        let image =
-            image.ok_or_else(|| error("InvalidAMIID.NotFound", format!("There is no image {}", template.image_id)))?;
-        if image.ami.arch != kind.arch {
-            return Err(error(INVALID_VALUE, format!("The image's architecture is not that of {instance_type}")));
-        }
-        if template.security_group_ids != [account::security_group().id] {
-            return Err(error("InvalidGroup.NotFound", "A security group does not exist"));
-        }
-        if state.profiles.get(&template.instance_profile).is_none_or(|profile| profile.role.is_none()) {
-            let message =
-                format!("Value ({}) for parameter iamInstanceProfile.name is invalid", template.instance_profile);
-            return Err(error(INVALID_VALUE, message));
-        }
+        // EC2 has both codes for it.
+        let code =
+            if request.capacity_type == CapacityType::Spot { "InvalidFleetConfiguration" } else { "Unsupported" };
+        let (kind, price) = offered.ok_or_else(|| error(code, format!("{zone} does not offer {instance_type}")))?;
+        let image = state.check_template(template, kind, images, now)?;
         state.check_room(request, entry, now)?;
         let place = place(request, entry);
         for fault in state.faults(now).filter(|fault| fault.scope.covers(&place)) {
@@ -135,6 +155,17 @@ impl SimulatedAws {
                     return Err(error("InsufficientInstanceCapacity", message));
                 }
                 (FaultKind::LaunchError, Some(code)) => return Err(error(code, "A fault refuses the launch")),
+                (FaultKind::NoSpotRole, _) if request.capacity_type == CapacityType::Spot => {
+                    let code = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
+                    return Err(error(code, "The account lacks the service-linked role for spot"));
+                }
+                (FaultKind::VcpuQuota, _)
+                    if state.exceeds(fault.count.unwrap_or(0), kind, request.capacity_type, now) =>
+                {
+                    let is_spot = request.capacity_type == CapacityType::Spot;
+                    let code = if is_spot { "MaxSpotInstanceCountExceeded" } else { "VcpuLimitExceeded" };
+                    return Err(error(code, "The account's vCPU quota is used up"));
+                }
                 _ => {}
             }
         }
@@ -162,7 +193,15 @@ impl SimulatedAws {
         let block_ends =
             state.reservation(machine.template.reservation.as_ref(), now).and_then(|own| own.status.end_time.clone());
         let tags = Arc::new(request.tags.clone());
-        let record = Record { machine: machine.clone(), ends_at: None, tags, impaired_since: None, maintenance: None };
+        let record = Record {
+            machine: machine.clone(),
+            behavior: state.behavior,
+            ends_at: None,
+            end_code: None,
+            tags,
+            impaired_since: None,
+            maintenance: None,
+        };
         state.instances.push(record);
         state.announce(&Happening::Launched(machine));
         if let Some(end) = block_ends.and_then(|end| end.0.checked_sub(capacity::BLOCK_RECLAIMED_BEFORE).ok()) {
@@ -173,12 +212,65 @@ impl SimulatedAws {
 }
 
 impl State {
-    pub(super) fn authorize(&self, action: &str, request: &FleetRequest) -> CloudResult<()> {
-        for entry in &request.overrides {
-            let template = self.templates.get(&entry.template).ok_or_else(|| no_template(&entry.template))?;
-            policy::may_create(action, &template.interface_tags)?;
+    /// What is wrong with a fleet as a whole. A dry run finds no more.
+    pub(super) fn check_fleet(&mut self, request: &FleetRequest) -> CloudResult<()> {
+        if request.overrides.len() > MOST_OVERRIDES {
+            return Err(CloudError::refused("InvalidInput", "The body of the request is too large"));
         }
-        policy::may_create(action, &request.tags)
+        if BTreeSet::from_iter(request.overrides.iter().map(|entry| &entry.template)).len() > MOST_TEMPLATES {
+            return Err(CloudError::refused(
+                INVALID_VALUE,
+                format!("A fleet takes {MOST_TEMPLATES} templates at most"),
+            ));
+        }
+        self.authorize_fleet(request).and_then(|()| check_tags(&request.tags))
+    }
+
+    /// Returns its image, if EC2 would launch the type from it.
+    fn check_template<'a>(
+        &self,
+        template: &Template,
+        kind: &InstanceType,
+        images: &'a [Image],
+        now: Timestamp,
+    ) -> Result<&'a Image, Refusal> {
+        let image = images.iter().find(|image| image.ami.id == template.image_id);
+        let image =
+            image.ok_or_else(|| error("InvalidAMIID.NotFound", format!("There is no image {}", template.image_id)))?;
+        if image.ami.arch != kind.arch {
+            return Err(error(INVALID_VALUE, format!("The image's architecture is not that of {}", kind.name)));
+        }
+        if template.fabric_adapters > kind.efa_interfaces {
+            return Err(error(INVALID_VALUE, format!("{} does not take so many EFA interfaces", kind.name)));
+        }
+        if template.security_group_ids != [account::security_group().id] {
+            return Err(error("InvalidGroup.NotFound", "A security group does not exist"));
+        }
+        for (device, size) in &template.disks {
+            let least = image.snapshots().iter().find(|(own, _)| own == device).map_or(1, |(_, size)| *size);
+            let name = device.trim_start_matches("/dev/");
+            let problem = match name.strip_prefix("sd").or(name.strip_prefix("xvd")) {
+                None | Some("") => "is no name for a device".to_owned(),
+                Some(_) if (least..=LARGEST_VOLUME_GIB).contains(size) => continue,
+                Some(_) => format!("must have from {least} to {LARGEST_VOLUME_GIB} GiB"),
+            };
+            return Err(error("InvalidBlockDeviceMapping", format!("{device} {problem}")));
+        }
+        let profile = Some(&template.instance_profile).filter(|name| !name.is_empty());
+        profile.and_then(|name| self.profile_problem(name, now)).map_or(Ok(image), |why| Err(error(INVALID_VALUE, why)))
+    }
+
+    /// Whether one more instance would take the standard types over a quota. Spot has one of its own.
+    fn exceeds(&self, quota: usize, kind: &InstanceType, terms: CapacityType, now: Timestamp) -> bool {
+        let is_standard = |kind: &InstanceType| {
+            kind.name.starts_with(|first| STANDARD.contains(first)) && kind.accelerators().next().is_none()
+        };
+        let shares_it = |record: &Record| {
+            let is_spot = record.machine.place.capacity_type == CapacityType::Spot;
+            is_standard(&record.machine.kind) && is_spot == (terms == CapacityType::Spot)
+        };
+        let used: u32 = self.alive(now, shares_it).into_iter().map(|at| self.instances[at].machine.kind.vcpus).sum();
+        is_standard(kind) && (used + kind.vcpus) as usize > quota
     }
 
     /// Whether there is room in its subnet, its reservation and its placement group.

@@ -42,6 +42,17 @@ impl System {
     }
 }
 
+impl Image {
+    /// By device, the GiB of the snapshot that its volume starts from.
+    pub(super) fn snapshots(&self) -> &'static [(&'static str, i64)] {
+        match self.system {
+            System::Al2023 | System::Al2 => &[("/dev/xvda", 20)],
+            System::Bottlerocket => &[("/dev/xvda", 2), ("/dev/xvdb", 1)],
+            System::Windows(_) => &[("/dev/sda1", 50)],
+        }
+    }
+}
+
 /// Those of every release up to this one.
 pub(super) fn all(kubernetes: &str, latest: u32) -> Vec<Image> {
     (0..=latest).flat_map(|release| release_of(kubernetes, release)).collect()

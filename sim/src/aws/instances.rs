@@ -15,8 +15,11 @@ use fleetwright_engine::price::Price;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::authorization::ec2_arn;
 use super::filters::{Filters, page};
-use super::{Happening, Image, SimulatedAws, State, Template, limits, policy};
+use super::policy::Request;
+use super::template::check_tags;
+use super::{Behavior, Happening, Image, SimulatedAws, State, Template, limits};
 use crate::faults::{Fault, FaultKind, Match};
 
 /// In a range that is never routed. No Node reports its address, so nothing dials one.
@@ -24,9 +27,6 @@ const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 /// One node in so many is named for its instance, and the others for their address, as most are on EKS.
 const NAMED_FOR_ID_ONE_IN: usize = 5;
 const PENDING_FOR: Duration = Duration::from_secs(1);
-const UNLISTED_FOR: Duration = Duration::from_secs(2);
-const SHUTTING_DOWN_FOR: Duration = Duration::from_secs(2);
-const LINGERS_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -90,7 +90,10 @@ impl Machine {
 /// An instance, with what can change after its launch.
 pub(super) struct Record {
     pub machine: Arc<Machine>,
+    pub behavior: Behavior,
     pub ends_at: Option<Timestamp>,
+    /// The code of its state reason.
+    pub end_code: Option<String>,
     pub tags: Arc<Tags>,
     pub impaired_since: Option<Timestamp>,
     /// When it begins, and the code of its event.
@@ -105,7 +108,7 @@ impl Record {
 
     pub fn state(&self, now: Timestamp) -> InstanceState {
         match self.ends_at.filter(|end| *end <= now) {
-            Some(end) if now < after(end, SHUTTING_DOWN_FOR) => InstanceState::ShuttingDown,
+            Some(end) if now < after(end, self.behavior.shutdown_time.0) => InstanceState::ShuttingDown,
             Some(_) => InstanceState::Terminated,
             None if now < after(self.machine.launched_at, PENDING_FOR) => InstanceState::Pending,
             None => InstanceState::Running,
@@ -113,8 +116,9 @@ impl Record {
     }
 
     fn is_listed(&self, now: Timestamp) -> bool {
-        now >= after(self.machine.launched_at, UNLISTED_FOR)
-            && self.ends_at.is_none_or(|end| now < after(end, LINGERS_FOR))
+        let Behavior { fleet_time, listing_delay, forgets_after, .. } = self.behavior;
+        now >= after(self.machine.launched_at, fleet_time.0.saturating_add(listing_delay.0))
+            && self.ends_at.is_none_or(|end| now < after(end, forgets_after.0))
     }
 }
 
@@ -193,6 +197,7 @@ impl State {
                 private_address: Some(address(at)),
                 security_group_ids: template.security_group_ids.clone(),
                 reservation: self.reservation(template.reservation.as_ref(), now).map(|own| own.status.id.clone()),
+                state_reason: record.end_code.as_ref().map(|code| format!("{code}: A fault has ended the instance")),
                 state,
                 launched_at: *launched_at,
                 tags: tags.clone(),
@@ -233,18 +238,36 @@ impl State {
         found.ok_or_else(|| no_instance(id))
     }
 
+    /// The policy is asked first, and an instance that is not listed has no tags for it to go by.
+    pub(super) fn may_change(
+        &mut self,
+        action: &'static str,
+        id: &str,
+        new_tags: &Tags,
+        now: Timestamp,
+    ) -> CloudResult<usize> {
+        self.guard_bystanders(action, id)?;
+        let found = self.find(id, now);
+        let tags = found.as_ref().map(|at| self.instances[*at].tags.clone()).unwrap_or_default();
+        self.authorize([Request::new(&format!("ec2:{action}"), ec2_arn("instance", id))
+            .on_tagged(&tags)
+            .adding(new_tags)])?;
+        found
+    }
+
     pub(super) fn add_tags(&mut self, id: &str, tags: &Tags, now: Timestamp) -> CloudResult<()> {
-        self.guard_bystanders("CreateTags", id)?;
-        let at = self.find(id, now)?;
-        policy::may_change("CreateTags", &self.instances[at].tags).and(policy::may_add_tags(tags))?;
-        Arc::make_mut(&mut self.instances[at].tags).extend(tags.clone());
+        let at = self.may_change("CreateTags", id, tags, now)?;
+        let mut all = Tags::clone(&self.instances[at].tags);
+        all.extend(tags.clone());
+        check_tags(&all)?;
+        self.instances[at].tags = Arc::new(all);
         Ok(())
     }
 
     pub(super) fn terminate(&mut self, ids: &[String], now: Timestamp) -> CloudResult<()> {
-        ids.iter().try_for_each(|id| self.guard_bystanders("TerminateInstances", id))?;
-        let found = ids.iter().map(|id| self.find(id, now)).collect::<Result<Vec<_>, _>>()?;
-        found.iter().try_for_each(|at| policy::may_change("TerminateInstances", &self.instances[*at].tags))?;
+        // Each is looked at, so that an attempt on a bystander counts wherever it stands in the list.
+        let found = Vec::from_iter(ids.iter().map(|id| self.may_change("TerminateInstances", id, &Tags::new(), now)));
+        let found = found.into_iter().collect::<CloudResult<Vec<_>>>()?;
         self.buckets.draw(limits::TERMINATED, ids.len(), now)?;
         for at in found {
             if self.instances[at].state(now).is_alive() {

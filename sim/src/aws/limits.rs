@@ -19,7 +19,8 @@ pub(super) fn bucket(action: &str) -> Option<(f64, f64)> {
         "CreateTags" => Some((100.0, 10.0)),
         "RunInstances" => Some((5.0, 2.0)),
         "TerminateInstances" => Some((100.0, 5.0)),
-        _ => (action.starts_with("Describe") && action != "DescribeCluster").then_some((100.0, 20.0)),
+        "DescribeAccessEntry" | "DescribeCluster" | "DescribeRule" => None,
+        _ => action.starts_with("Describe").then_some((100.0, 20.0)),
     }
 }
 

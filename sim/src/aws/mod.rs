@@ -2,9 +2,11 @@
 //!
 //! It has the awkward habits of AWS. Lists come in pages, new instances are not listed at once, a launch takes effect
 //! before it is answered, a token cannot be reused for another request, one bad id fails a whole call, a fleet
-//! may be filled in part, calls are throttled, and only what the stock IAM policy allows is done.
+//! may be filled in part, calls are throttled, and only what the policy of the stack allows is done.
 
 mod account;
+mod authorization;
+mod behavior;
 pub(crate) mod bill;
 mod bystanders;
 mod calls;
@@ -16,8 +18,10 @@ mod images;
 mod instances;
 mod limits;
 mod policy;
+mod profiles;
 mod queue;
 mod spot_market;
+pub mod stack;
 mod template;
 
 use std::collections::BTreeMap;
@@ -28,7 +32,6 @@ use fleetwright_actors::ports::Clock;
 use fleetwright_actors::ports::cloud::{
     CloudError, CloudResult, EksCluster, FleetRequest, FleetResult, Instance, Page,
 };
-use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::duration;
 use jiff::Timestamp;
@@ -38,16 +41,21 @@ use tokio::sync::{Notify, mpsc};
 
 pub use self::account::{CLUSTER_ARN, CLUSTER_NAME, QUEUE_NAME, REGION, ZONES, cluster_in_memory, market};
 pub(crate) use self::account::{ROLE, discovery_tags, security_group};
+pub use self::behavior::Behavior;
 pub use self::bill::CommitmentResult;
 pub use self::images::{Image, System};
 use self::instances::Record;
 pub(crate) use self::instances::dns_name;
 pub use self::instances::{InstanceSummary, Machine, Place};
+use self::policy::Request;
+use self::profiles::Profile;
 use self::queue::Queue;
 pub use self::template::Template;
 use crate::faults::{Fault, FaultKind};
 
 const LATENCY: Duration = Duration::from_millis(20);
+/// Unless a fault says otherwise, a new image is one that every cluster is due to take up.
+const USUAL_IMAGE_AGE: Duration = Duration::from_hours(30 * 24);
 const SPOT_NOTICE: Duration = Duration::from_secs(120);
 
 /// What the account does to its instances.
@@ -66,14 +74,11 @@ pub enum Happening {
     },
 }
 
-struct Profile {
-    path: String,
-    role: Option<String>,
-    tags: Tags,
-}
-
 #[derive(Default)]
 struct State {
+    behavior: Behavior,
+    /// All that the policy has been asked, with whether it allowed it. It is kept only for tests.
+    judged: Option<BTreeMap<Request, bool>>,
     /// Each with when it ends.
     faults: Vec<(Fault, Timestamp)>,
     templates: BTreeMap<String, Arc<Template>>,
@@ -97,6 +102,7 @@ struct State {
     expected_interruptions: f64,
     /// How many releases of the images there have been since the first.
     release: u32,
+    released_at: Timestamp,
     listeners: Vec<mpsc::UnboundedSender<Happening>>,
 }
 
@@ -107,6 +113,10 @@ impl State {
 
     fn faults(&self, now: Timestamp) -> impl Iterator<Item = &Fault> {
         self.faults.iter().filter(move |(_, ends)| now < *ends).map(|(fault, _)| fault)
+    }
+
+    fn fault(&self, kind: FaultKind, now: Timestamp) -> Option<&Fault> {
+        self.faults(now).filter(|fault| fault.kind == kind).last()
     }
 
     /// The indices of the instances that are alive and wanted, oldest first.
@@ -137,6 +147,17 @@ impl SimulatedAws {
             rng: Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             queue_changed: Notify::new(),
         }
+    }
+
+    pub fn behaving(self, behavior: Behavior) -> Self {
+        self.state().behavior = behavior;
+        self
+    }
+
+    /// What the policy has been asked since this was first called, each with whether it allowed it.
+    #[cfg(feature = "testing")]
+    pub(crate) fn judged(&self) -> Vec<(Request, bool)> {
+        self.state().judged.get_or_insert_default().clone().into_iter().collect()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -181,8 +202,18 @@ impl SimulatedAws {
     pub fn start_fault(&self, fault: Fault) -> Option<usize> {
         let (mut state, now) = (self.state(), self.clock.now());
         match fault.kind {
-            FaultKind::Clear => state.faults.iter_mut().for_each(|(_, ends)| *ends = now.min(*ends)),
-            FaultKind::NewImage => state.release += 1,
+            FaultKind::Clear => {
+                state.faults.iter_mut().for_each(|(_, ends)| *ends = now.min(*ends));
+                state.queue.unfed_until = now;
+            }
+            FaultKind::NewImage => {
+                let age = fault.age.map_or(USUAL_IMAGE_AGE, |age| age.0);
+                (state.release, state.released_at) = (state.release + 1, now.checked_sub(age).unwrap_or_default());
+            }
+            FaultKind::RuleDisabled => {
+                state.queue.unfed_until = state.queue.unfed_until.max(fault.ends(now));
+                state.faults.push((fault.clone(), fault.ends(now)));
+            }
             FaultKind::ReservationEnds => return Some(self.end_reservations(&mut state, &fault, now)),
             kind if kind.is_instant() => return Some(self.strike(&mut state, &fault, now)),
             _ => state.faults.push((fault.clone(), fault.ends(now))),
@@ -247,6 +278,7 @@ impl SimulatedAws {
                     if fault.announced == Some(true) {
                         state.queue.state_change(&id, "shutting-down", now);
                     }
+                    state.instances[at].end_code.clone_from(&fault.code);
                     state.end_instance(at, now, false);
                 }
                 _ => state.announce(&Happening::KubeletRestart { id, fault: fault.clone() }),
@@ -257,13 +289,13 @@ impl SimulatedAws {
     }
 
     /// The fault that strikes a call. One with a `match` strikes only launches that could land there.
-    fn fault_for(&self, action: &str, places: &[Place]) -> Option<FaultKind> {
+    fn fault_for(&self, action: &str, places: &[Place]) -> Option<Fault> {
         let strikes = |fault: &&Fault| {
             fault.kind.strikes_calls()
                 && fault.action.as_ref().is_none_or(|named| named == action)
                 && (fault.is_everywhere() || places.iter().any(|place| fault.scope.covers(place)))
         };
-        self.state().faults(self.clock.now()).filter(strikes).last().map(|fault| fault.kind)
+        self.state().faults(self.clock.now()).filter(strikes).last().cloned()
     }
 
     /// Every call passes through here, where faults strike it.
@@ -276,14 +308,24 @@ impl SimulatedAws {
         tokio::time::sleep(LATENCY).await;
         *self.state().calls.entry(action.to_owned()).or_default() += 1;
         self.state().buckets.draw(action, 1, self.clock.now())?;
-        match self.fault_for(action, places) {
-            Some(FaultKind::Throttle) => Err(CloudError::Throttled),
-            Some(FaultKind::Denied) => Err(policy::denial(action)),
-            Some(FaultKind::ExpiredCredentials) => Err(CloudError::Expired),
-            Some(FaultKind::Outage) => Err(CloudError::Unknown("the service is unavailable".to_owned())),
-            Some(FaultKind::LostReply) => {
+        self.state().authorize(Request::of_plain_call(action))?;
+        let Some(fault) = self.fault_for(action, places) else { return effect.await };
+        match fault.kind {
+            FaultKind::Throttle => Err(CloudError::Throttled),
+            FaultKind::Denied => Err(authorization::denial(action)),
+            FaultKind::ExpiredCredentials => Err(CloudError::Expired),
+            FaultKind::Outage => Err(CloudError::Unknown("the service is unavailable".to_owned())),
+            FaultKind::CallError => {
+                Err(CloudError::answered(&fault.code.unwrap_or_default(), "A fault refuses the call", 400))
+            }
+            FaultKind::LostReply => {
                 _ = effect.await;
                 std::future::pending().await
+            }
+            FaultKind::SlowCalls => {
+                let answer = effect.await;
+                tokio::time::sleep(fault.delay.unwrap_or_default().0).await;
+                answer
             }
             _ => effect.await,
         }
@@ -295,7 +337,7 @@ impl SimulatedAws {
         page: impl FnOnce(&mut State, Timestamp) -> CloudResult<Page<T>>,
     ) -> CloudResult<Page<T>> {
         let page = self.answer(action, page).await?;
-        let is_emptied = self.fault_for(action, &[]) == Some(FaultKind::EmptyLists);
+        let is_emptied = self.fault_for(action, &[]).is_some_and(|fault| fault.kind == FaultKind::EmptyLists);
         Ok(if is_emptied { Page { items: Vec::new(), next: None } } else { page })
     }
 

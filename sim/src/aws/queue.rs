@@ -8,7 +8,7 @@ use fleetwright_engine::duration::after;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{SimulatedAws, account};
+use super::{SimulatedAws, account, stack};
 
 const HIDDEN_FOR: Duration = Duration::from_secs(20);
 const KEPT_FOR: Duration = Duration::from_secs(300);
@@ -25,6 +25,8 @@ struct Message {
 pub(super) struct Queue {
     messages: BTreeMap<u64, Message>,
     sent: u64,
+    /// Until then its rule is disabled, and notices are lost.
+    pub unfed_until: Timestamp,
 }
 
 impl Queue {
@@ -58,6 +60,11 @@ impl Queue {
 
     /// SQS delivers a message at least once, so every third comes twice.
     fn send(&mut self, kind: &str, detail: &Value, at: Timestamp) {
+        let is_wanted =
+            |pattern: &Value| pattern["detail-type"].as_array().is_some_and(|all| all.contains(&kind.into()));
+        if at < self.unfed_until || !stack::OWN.event_pattern().is_some_and(is_wanted) {
+            return;
+        }
         let copies = if self.sent.is_multiple_of(4) { 2 } else { 1 };
         for _ in 0..copies {
             self.sent += 1;

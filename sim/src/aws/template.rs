@@ -8,9 +8,11 @@ use fleetwright_actors::ports::template::{InterfaceKind, LaunchTemplate, Reserva
 use fleetwright_engine::api::{BlockDeviceMapping, Tags};
 use fleetwright_engine::quantity;
 
-use super::{SimulatedAws, policy};
+use super::authorization::{making, using_template};
+use super::{SimulatedAws, State};
 
 const MOST_USER_DATA: usize = 16_384;
+const MOST_TAGS: usize = 50;
 
 /// The parts of a launch template that decide what an instance becomes.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,7 @@ pub struct Template {
     pub tags: Tags,
     /// Those that it has EC2 put on network interfaces.
     pub interface_tags: Tags,
+    pub spot_request_tags: Tags,
     /// Every field of `LaunchTemplateData` as it was sent, if that was over HTTP. The user data is decoded.
     pub fields: Arc<BTreeMap<String, String>>,
 }
@@ -52,6 +55,7 @@ impl From<&LaunchTemplate> for Template {
             partition: given.partition,
             tags: given.tags.clone(),
             interface_tags: given.tags.clone(),
+            spot_request_tags: if given.is_spot { given.tags.clone() } else { Tags::new() },
             fields: Arc::default(),
         }
     }
@@ -61,17 +65,45 @@ pub(super) fn no_template(name: &str) -> CloudError {
     CloudError::refused("InvalidLaunchTemplateName.NotFoundException", format!("There is no launch template {name}"))
 }
 
+/// For all the tags that one resource is to have.
+pub(super) fn check_tags(tags: &Tags) -> CloudResult<()> {
+    if tags.len() > MOST_TAGS {
+        return Err(CloudError::refused("TagLimitExceeded", format!("A resource takes {MOST_TAGS} tags at most")));
+    }
+    let is_invalid = |(key, value): &(&String, &String)| {
+        key.starts_with("aws:") || key.chars().count() > 128 || value.chars().count() > 256
+    };
+    let invalid =
+        |(key, _)| CloudError::refused("InvalidParameterValue", format!("The tag {key} is reserved or too long"));
+    tags.iter().find(is_invalid).map(invalid).map_or(Ok(()), Err)
+}
+
+impl State {
+    pub(super) fn template(&self, name: &str) -> CloudResult<Arc<Template>> {
+        self.templates.get(name).cloned().ok_or_else(|| no_template(name))
+    }
+
+    pub(super) fn may_store_template(&mut self, name: &str, template: &Template) -> CloudResult<()> {
+        self.authorize(making("ec2:CreateLaunchTemplate", "launch-template", &template.tags))?;
+        if self.templates.contains_key(name) {
+            return Err(CloudError::refused("InvalidLaunchTemplateName.AlreadyExistsException", "The name is in use"));
+        }
+        if template.user_data.len() > MOST_USER_DATA {
+            return Err(CloudError::refused("InvalidUserData.Malformed", "The user data is over 16 KB"));
+        }
+        check_tags(&template.tags)
+    }
+
+    pub(super) fn may_delete_template(&mut self, name: &str) -> CloudResult<()> {
+        let template = self.template(name)?;
+        self.authorize([using_template("ec2:DeleteLaunchTemplate", name, &template)])
+    }
+}
+
 impl SimulatedAws {
     pub(super) async fn store_template(&self, name: &str, template: Template) -> CloudResult<()> {
         self.answer("CreateLaunchTemplate", |state, _| {
-            policy::may_create("CreateLaunchTemplate", &template.tags)?;
-            if state.templates.contains_key(name) {
-                let code = "InvalidLaunchTemplateName.AlreadyExistsException";
-                return Err(CloudError::refused(code, "The name is in use"));
-            }
-            if template.user_data.len() > MOST_USER_DATA {
-                return Err(CloudError::refused("InvalidUserData.Malformed", "The user data is over 16 KB"));
-            }
+            state.may_store_template(name, &template)?;
             state.templates.insert(name.to_owned(), Arc::new(template));
             Ok(())
         })

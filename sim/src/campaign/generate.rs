@@ -69,6 +69,7 @@ pub fn scenario(seed: u64) -> Value {
         "detachTime": maker.one(&["2s", "20s", "90s"]),
         "watchDelay": maker.one(&["0s", "200ms", "200ms", "1s", "4s"]),
         "watchReplayPercent": maker.one(&[0, 2, 2, 20]),
+        "aws": maker.aws(),
         "settings": maker.settings(),
         "manifests": maker.manifests,
         "timeline": timeline,
@@ -81,6 +82,18 @@ pub fn scenario(seed: u64) -> Value {
 }
 
 impl Maker {
+    fn aws(&mut self) -> Value {
+        json!({
+            "fleetTime": self.one(&["1s", "1s", "4s", "12s", "25s"]),
+            "listingDelay": self.one(&["1s", "1s", "5s", "20s"]),
+            "shutdownTime": self.one(&["2s", "30s", "90s"]),
+            "forgetsAfter": self.one(&["3m", "1h"]),
+            "profileDelay": self.one(&["0s", "8s", "8s", "45s"]),
+            "repeatedFleet": self.one(&["Whole", "Empty"]),
+            "spotChoice": self.one(&["Cheapest", "Any"]),
+        })
+    }
+
     /// Deadlines are short and Leases slow, since idle time is most of a seed's cost.
     fn settings(&mut self) -> Value {
         let gates = json!({"staticCapacity": true, "nodeOverlay": true, "capacityBuffer": true});

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cluster::discovery;
 use super::generate::{Maker, STORM_MINUTES, TYPES, pruned};
-use crate::aws::{CLUSTER_NAME, ZONES};
+use crate::aws::{CLUSTER_NAME, ROLE, ZONES};
 use crate::dice::Dice;
 use crate::faults::ACTIONS;
 use crate::fragments::merged;
@@ -76,6 +76,7 @@ impl Maker {
             13 => pool(json!({"template": {"spec": {"requirements": self.requirements()}}})),
             14 => pool(json!({"limits": self.chance(70).then(|| self.limits())})),
             15 => pool(json!({"disruption": self.disruption()})),
+            16 if self.chance(30) => class(json!({"role": format!("{ROLE}-{mark}")})),
             16 => class(json!({"tags": {"release": mark}})),
             17 => {
                 class(json!({"subnetSelectorTerms": discovery(self.one(&[CLUSTER_NAME, "sandbox-small", "nowhere"]))}))
@@ -165,11 +166,20 @@ impl Maker {
             "VcpuLimitExceeded",
             "InsufficientFreeAddressesInSubnet",
             "InternalError",
+            "RequestLimitExceeded",
+            "InvalidFleetConfiguration",
+            "InvalidLaunchTemplateId.NotFound",
         ]);
+        let of_any_call = self.one(&["AuthFailure", "InternalError", "RequestTimeout", "PendingVerification"]);
         let down = self.chance(80).then(|| self.one(&["5s", "1m", "3m"]));
         let faults = [
             json!({"kind": "NoCapacity", "match": scope, "for": lasts}),
             json!({"kind": "LaunchError", "code": code, "match": scope, "for": lasts}),
+            json!({"kind": "CallError", "code": code, "action": "CreateFleet", "for": lasts}),
+            json!({"kind": "CallError", "code": of_any_call, "action": some_action, "for": lasts}),
+            json!({"kind": "SlowCalls", "delay": self.one(&["5s", "30s"]), "action": some_action, "for": lasts}),
+            json!({"kind": "VcpuQuota", "count": self.one(&[0, 8, 32]), "for": lasts}),
+            json!({"kind": self.one(&["NoSpotRole", "RuleDisabled"]), "for": lasts}),
             json!({"kind": "Throttle", "action": some_action, "for": lasts}),
             json!({"kind": "Outage", "action": some_action, "for": lasts}),
             json!({"kind": "LostReply", "action": some_action, "for": lasts}),
@@ -193,6 +203,7 @@ impl Maker {
         ];
         let bad_boots = [
             json!({"kind": "NeverJoins", "match": scope, "for": lasts}),
+            json!({"kind": "NoAccessEntry", "for": lasts}),
             json!({"kind": "SlowBoot", "delay": self.one(&["30s", "2m", "5m"]), "match": scope, "for": lasts}),
             json!({"kind": "SmallerNode", "percent": self.one(&[5, 40]), "match": scope, "for": lasts}),
             json!({"kind": "UnknownTaint", "match": scope, "for": lasts}),

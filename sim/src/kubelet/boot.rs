@@ -68,8 +68,8 @@ impl Hardware {
     /// Fails with the reason why the instance would never become a node.
     pub fn boot(machine: &Machine, eks: &EksCluster) -> Result<Self, String> {
         let fault = |kind| machine.faults.iter().rfind(|fault| fault.kind == kind);
-        if fault(FaultKind::NeverJoins).is_some() {
-            return Err("the fault NeverJoins covers it".to_owned());
+        if let Some(fault) = fault(FaultKind::NeverJoins).or(fault(FaultKind::NoAccessEntry)) {
+            return Err(format!("the fault {:?} covers it", fault.kind));
         }
         let config = user_data::decode(machine.image.system, &machine.template.user_data)?;
         for (field, wanted) in [

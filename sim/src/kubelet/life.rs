@@ -62,13 +62,14 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub fn new(shared: Arc<Kubelets>, machine: &Machine, hardware: Hardware) -> Self {
-        let ready_at = after(machine.launched_at, shared.timing.boot);
+        let boot = if machine.kind.hypervisor.is_some() { shared.timing.boot } else { shared.timing.metal_boot };
+        let ready_at = after(machine.launched_at, boot);
         let slow_boots = machine.faults.iter().filter(|fault| fault.kind == FaultKind::SlowBoot);
         let whole_at = after(ready_at, slow_boots.filter_map(|fault| fault.delay).max().unwrap_or_default().0);
         Self {
             node: Key::new(Kind::Node, &machine.node_name),
             instance_id: machine.id.clone(),
-            registers_at: after(machine.launched_at, shared.timing.boot - shared.timing.boot / 5),
+            registers_at: after(machine.launched_at, boot - boot / 5),
             ready_at,
             devices_at: whole_at,
             untainted_at: whole_at,

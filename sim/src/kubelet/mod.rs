@@ -35,6 +35,8 @@ pub enum Heartbeat {
 pub struct Timing {
     /// From launch to Ready.
     pub boot: Duration,
+    /// The same, on bare metal.
+    pub metal_boot: Duration,
     /// From a pod's start until it is Ready.
     pub pod_start: Duration,
     /// A pod takes this long to stop, or its grace period if that is less.
@@ -48,7 +50,14 @@ pub struct Timing {
 impl Timing {
     /// In proportion to the boot. Pods take their whole grace period to stop.
     pub fn with_boot(boot: Duration) -> Self {
-        Self { boot, pod_start: boot / 8, pod_stop: Duration::MAX, volume: boot.saturating_mul(3), detach: boot / 2 }
+        Self {
+            boot,
+            metal_boot: boot,
+            pod_start: boot / 8,
+            pod_stop: Duration::MAX,
+            volume: boot.saturating_mul(3),
+            detach: boot / 2,
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Conditions {
     pub stale_watches: Vec<(Timestamp, Timestamp)>,
     /// The most that a replica's clock is ahead or behind.
     pub clock_skew: Duration,
+    /// The longest that a sound node takes, with the time that a slow AWS adds.
     pub boot_time: Duration,
     /// When the controller finished its first sync. `None` while it is down or starting.
     pub synced_at: Option<Timestamp>,

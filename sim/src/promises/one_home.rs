@@ -165,8 +165,16 @@ impl OneHome {
     fn judge(&mut self, new: &Claim, world: &World<'_>, allowances: &mut Allowances) -> Verdict {
         let records = world.records;
         self.places.retain(|name, places| {
-            places.by_class.retain(|_, count| *count > 0);
             let claim = records.claims.get(name).filter(|claim| is_expected(claim, world));
+            // A pod that tolerates every taint can reach the node before the claim knows of it.
+            places.by_class.retain(|class, count| {
+                let left = |own: &Claim| {
+                    let present = records.workloads_of(own).filter(|pod| pod.class == *class).count();
+                    own.bought_for.get(class).copied().unwrap_or(0).saturating_sub(present as u32)
+                };
+                *count = claim.map_or(0, left).min(*count);
+                *count > 0
+            });
             let joined = claim.filter(|claim| records.node_of(claim).is_some()).and_then(|own| records.machine_of(own));
             places.is_spoilt |= joined.is_some_and(|machine| machine.is_not_as_ordered());
             !places.by_class.is_empty() && claim.is_some()

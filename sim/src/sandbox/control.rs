@@ -34,6 +34,8 @@ pub(super) fn routes(aws: Arc<SimulatedAws>) -> Router {
         post(async |State(aws): State<Arc<SimulatedAws>>, Json(tags)| Json(aws.add_bystander(tags).id))
             .get(async |State(aws): State<Arc<SimulatedAws>>| Json(aws.trespass())),
     );
+    #[cfg(feature = "testing")]
+    let routes = routes.route("/sandbox/judged", get(async |State(aws): State<Arc<SimulatedAws>>| Json(aws.judged())));
     routes.with_state(aws)
 }
 

@@ -63,7 +63,8 @@ impl Sandbox {
         let binaries = Binaries::find_or_install().await?;
         folder.link(&binaries.path("kubectl"), "kubectl")?;
         let control_plane = ControlPlane::start(&binaries, &folder).await?;
-        let aws = Arc::new(SimulatedAws::new(market, control_plane.cluster.clone(), Clock::System, rand::random()));
+        let aws = SimulatedAws::new(market, control_plane.cluster.clone(), Clock::System, rand::random());
+        let aws = Arc::new(aws.behaving(aws::Behavior::of_sandbox()));
         let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
         let aws_url = format!("http://{}", listener.local_addr()?);
         let (routes, mut tasks) = (aws::http::routes(aws.clone()).merge(control::routes(aws.clone())), JoinSet::new());

@@ -16,6 +16,7 @@ use wildmatch::WildMatch;
 use super::bystanders::Bystander;
 use super::expectation::Expectation;
 use super::replicas::{ACTORS, Mishap, Which};
+use crate::aws::Behavior;
 use crate::cluster::Link;
 use crate::faults::{Fault, Span};
 use crate::kubelet::Timing;
@@ -56,7 +57,10 @@ struct File {
     #[serde(default)]
     clock_skew: Vec<String>,
     instance_types: Option<Vec<String>>,
+    #[serde(default)]
+    aws: Behavior,
     boot_time: Option<Span>,
+    metal_boot_time: Option<Span>,
     pod_start_time: Option<Span>,
     pod_stop_time: Option<Span>,
     bind_delay: Option<Span>,
@@ -210,6 +214,7 @@ pub struct Scenario {
     /// By replica, how far its clock is ahead.
     pub(super) clock_skew: Vec<SignedDuration>,
     pub(super) ends_once_settled_for: Option<Duration>,
+    pub(super) aws: Behavior,
     pub(super) timing: Timing,
     pub(super) bind_delay: Duration,
     pub(super) link: Link,
@@ -273,6 +278,7 @@ impl Scenario {
             replicas: file.replicas,
             clock_skew,
             ends_once_settled_for: file.ends_once_settled_for.map(|span| span.0),
+            aws: file.aws,
             timing,
             bind_delay,
             link: Link { watch_delay: file.watch_delay.map_or(Duration::from_millis(200), |delay| delay.0), replay },
@@ -291,6 +297,7 @@ impl File {
         let usual = Timing::with_boot(Duration::from_secs(40));
         Timing {
             boot: given_or(self.boot_time, usual.boot),
+            metal_boot: given_or(self.metal_boot_time.or(self.boot_time), usual.boot),
             pod_start: given_or(self.pod_start_time, usual.pod_start),
             pod_stop: given_or(self.pod_stop_time, usual.pod_stop),
             volume: given_or(self.volume_time, usual.volume),

@@ -98,7 +98,9 @@ impl<'a> Run<'a> {
         let clock = Clock::Virtual { epoch: start, started: Instant::now() };
         let eks = aws::cluster_in_memory();
         let cluster = MemoryCluster::new(clock);
-        let aws = Arc::new(SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random()));
+        let aws = Arc::new(
+            SimulatedAws::new(scenario.market.clone(), eks.clone(), clock, rng.random()).behaving(scenario.aws),
+        );
         let (manager, silences) = Manager::new(cluster.clone(), scenario.bind_delay);
         let kubelets = Kubelets {
             cluster: Arc::new(Client::new(cluster.clone(), Writer::Other, Link::default(), rng.random())),
@@ -115,7 +117,7 @@ impl<'a> Run<'a> {
             watch_delay: scenario.link.watch_delay,
             clock_skew: scenario.clock_skew.iter().map(|skew| skew.unsigned_abs()).max().unwrap_or_default(),
             settings: scenario.settings.clone(),
-            boot_time: scenario.timing.boot,
+            boot_time: scenario.timing.boot.max(scenario.timing.metal_boot).saturating_add(scenario.aws.extra_time()),
             disturbed_at: start,
             ..Conditions::default()
         };

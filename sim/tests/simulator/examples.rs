@@ -7,9 +7,10 @@ use serde_json::json;
 
 use crate::{example, failures, folder, read, scenario};
 
-pub const FAULT_KINDS: &str = "Clear Denied EmptyLists ExpiredCredentials Impaired KubeletRestart LaunchError LostReply Maintenance \
-    NeverJoins NewImage NoCapacity Outage RebalanceAdvice ReservationEnds SlowBoot SmallerNode SpotInterruption \
-    Terminate Throttle UnknownDaemon UnknownTaint ZonalShift";
+pub const FAULT_KINDS: &str = "CallError Clear Denied EmptyLists ExpiredCredentials Impaired KubeletRestart LaunchError \
+    LostReply Maintenance NeverJoins NewImage NoAccessEntry NoCapacity NoSpotRole Outage \
+    RebalanceAdvice ReservationEnds RuleDisabled SlowBoot SlowCalls SmallerNode SpotInterruption \
+    Terminate Throttle UnknownDaemon UnknownTaint VcpuQuota ZonalShift";
 
 fn all() -> BTreeSet<PathBuf> {
     folder().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()

@@ -1,6 +1,7 @@
 //! Runs the real actors through scenarios.
 #![cfg(test)]
 
+mod aws_answers;
 mod brake;
 mod building;
 mod bystanders;

@@ -1,12 +1,14 @@
 //! One SDK call for each method of the port.
 
 use async_trait::async_trait;
+use aws_sdk_ec2::operation::create_launch_template::builders::CreateLaunchTemplateFluentBuilder;
+use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 use fleetwright_actors::ports::Cloud;
 use fleetwright_actors::ports::cloud::{
     Ami, CloudError, CloudResult, EksCluster, Filter, FleetRequest, FleetResult, Instance, InstanceHealth, Page,
-    Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
+    Parameter, Product, QueueMessage, SecurityGroup, Shift, SpotPrice, Subnet, Token, TypeInZone,
 };
 use fleetwright_actors::ports::template::LaunchTemplate;
 use fleetwright_engine::api::{PlacementGroupSelector, ReservationStatus, Tags};
@@ -33,6 +35,28 @@ fn instances(reservations: Option<Vec<ec2::Reservation>>) -> impl Iterator<Item 
 
 fn invalid(error: impl ToString) -> CloudError {
     CloudError::refused("InvalidRequest", error)
+}
+
+impl Sdk {
+    pub(super) fn template_call(&self, name: &str, template: &LaunchTemplate) -> CreateLaunchTemplateFluentBuilder {
+        let call = self.ec2.create_launch_template().launch_template_name(name);
+        let call = call.tag_specifications(requests::tag_specification(ResourceType::LaunchTemplate, &template.tags));
+        call.launch_template_data(template::data(template, &self.region))
+    }
+
+    /// For the first override. A launch with interfaces takes its subnet on the first of them.
+    pub(super) fn instance_dry_run(
+        &self,
+        request: &FleetRequest,
+        interface: ec2::builders::InstanceNetworkInterfaceSpecificationBuilder,
+    ) -> CloudResult<RunInstancesFluentBuilder> {
+        let place = request.overrides.first().ok_or_else(|| invalid("there is nothing to launch"))?;
+        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
+        Ok((self.ec2.run_instances().dry_run(true).min_count(1).max_count(1))
+            .instance_type(place.instance_type.as_str().into())
+            .network_interfaces(interface.device_index(0).subnet_id(&place.subnet_id).build())
+            .set_tag_specifications(Some(tagged.map(|kind| requests::tag_specification(kind, &request.tags)).into())))
+    }
 }
 
 #[async_trait]
@@ -96,9 +120,12 @@ impl Cloud for Sdk {
         page(answer.images, answer.next_token, responses::image)
     }
 
-    async fn get_parameter(&self, name: &str) -> CloudResult<String> {
+    async fn get_parameter(&self, name: &str) -> CloudResult<Parameter> {
         let answer = self.ssm.get_parameter().name(name).send().await.map_err(failure)?;
-        answer.parameter.and_then(|parameter| parameter.value).ok_or_else(|| lacking("the parameter's value"))
+        let read = |own: aws_sdk_ssm::types::Parameter| {
+            Some(Parameter { value: own.value?, changed_at: responses::time(own.last_modified_date) })
+        };
+        answer.parameter.and_then(read).ok_or_else(|| lacking("the parameter's value"))
     }
 
     async fn describe_cluster(&self, name: &str) -> CloudResult<EksCluster> {
@@ -191,9 +218,7 @@ impl Cloud for Sdk {
     }
 
     async fn create_launch_template(&self, name: &str, template: &LaunchTemplate) -> CloudResult<()> {
-        let call = self.ec2.create_launch_template().launch_template_name(name);
-        let call = call.tag_specifications(requests::tag_specification(ResourceType::LaunchTemplate, &template.tags));
-        call.launch_template_data(template::data(template, &self.region)).send().await.map(drop).map_err(failure)
+        self.template_call(name, template).send().await.map(drop).map_err(failure)
     }
 
     async fn describe_launch_templates(&self, filters: &[Filter], token: Token) -> CloudResult<Page<String>> {
@@ -217,18 +242,10 @@ impl Cloud for Sdk {
     }
 
     async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {
-        let place = request.overrides.first().ok_or_else(|| invalid("there is nothing to launch"))?;
-        let template =
-            ec2::LaunchTemplateSpecification::builder().launch_template_name(&place.template).version("$Latest");
-        // A template with interfaces takes its subnet on the first of them.
-        let interface =
-            ec2::InstanceNetworkInterfaceSpecification::builder().device_index(0).subnet_id(&place.subnet_id);
-        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
-        let call = (self.ec2.run_instances().dry_run(true).min_count(1).max_count(1))
-            .launch_template(template.build())
-            .instance_type(place.instance_type.as_str().into())
-            .network_interfaces(interface.build())
-            .set_tag_specifications(Some(tagged.map(|kind| requests::tag_specification(kind, &request.tags)).into()));
+        let name = request.overrides.first().map(|place| place.template.clone());
+        let template = ec2::LaunchTemplateSpecification::builder().set_launch_template_name(name);
+        let call = self.instance_dry_run(request, Default::default())?;
+        let call = call.launch_template(template.version(requests::TEMPLATE_VERSION).build());
         dry_run(call.send().await.map_err(failure))
     }
 

@@ -2,16 +2,6 @@
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use fleetwright_actors::ports::cloud::CloudError;
-use fleetwright_engine::offerings::capacity_error::CapacityError;
-
-const THROTTLING: [&str; 6] = [
-    "RequestLimitExceeded",
-    "Throttling",
-    "ThrottlingException",
-    "RequestThrottled",
-    "RequestThrottledException",
-    "TooManyRequestsException",
-];
 
 pub fn failure<E>(error: SdkError<E>) -> CloudError
 where
@@ -20,14 +10,9 @@ where
     let status = error.raw_response().map(|response| response.status().as_u16());
     let message = error.message().unwrap_or_default().to_owned();
     match (error.code(), status) {
-        (_, Some(429)) => CloudError::Throttled,
-        (Some(code), _) if THROTTLING.contains(&code) => CloudError::Throttled,
-        (Some("ExpiredToken" | "ExpiredTokenException" | "RequestExpired"), _) => CloudError::Expired,
-        (Some(code), Some(400..500)) => CloudError::refused(code, message),
-        // EC2 reports a lack of capacity as a fault of its own.
-        (Some(code), _) if CapacityError::of(code).is_some() => CloudError::refused(code, message),
-        (Some(code), _) => CloudError::Unknown(format!("{code}: {message}")),
-        (None, _) => {
+        (Some(code), Some(status)) => CloudError::answered(code, &message, status),
+        (None, Some(429)) => CloudError::Throttled,
+        _ => {
             let was_never_sent = matches!(error, SdkError::ConstructionFailure(_));
             let causes = format!("{:#}", anyhow::Error::new(error));
             if was_never_sent { CloudError::refused("InvalidRequest", causes) } else { CloudError::Unknown(causes) }

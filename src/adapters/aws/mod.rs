@@ -1,24 +1,30 @@
 //! The [`Cloud`](fleetwright_actors::ports::Cloud) port over the AWS SDK.
 
 mod calls;
+mod dry_runs;
 mod errors;
 #[cfg(test)]
 mod moto;
 mod requests;
 mod responses;
+mod setup;
 mod template;
+mod trust;
 
 use std::collections::BTreeMap;
 
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_ec2::config::SharedHttpClient;
 use fleetwright_actors::ports::cloud::CloudResult;
 
 use self::errors::failure;
+pub use self::setup::{Caller, QueueSetup, Rule};
 use crate::input::BadInput;
 
 pub struct Sdk {
     region: String,
+    config: SdkConfig,
     ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     iam: aws_sdk_iam::Client,
@@ -31,10 +37,22 @@ pub struct Sdk {
 impl Sdk {
     /// Uses the standard chains for credentials, endpoints and, if none is given, the region.
     pub async fn connect(region: Option<String>) -> Result<Self, BadInput> {
+        Self::connect_trusting(region, Self::trust()?).await
+    }
+
+    /// The HTTP client that `AWS_CA_BUNDLE` calls for, if it is set.
+    pub fn trust() -> Result<Option<SharedHttpClient>, BadInput> {
+        trust::client()
+    }
+
+    pub async fn connect_trusting(region: Option<String>, client: Option<SharedHttpClient>) -> Result<Self, BadInput> {
         // A retry that the actors cannot see would hide whether a launch may have happened.
         let mut loader = aws_config::defaults(BehaviorVersion::latest()).retry_config(RetryConfig::disabled());
         if let Some(region) = region {
             loader = loader.region(Region::new(region));
+        }
+        if let Some(client) = client {
+            loader = loader.http_client(client);
         }
         Self::with(&loader.load().await)
     }
@@ -44,6 +62,7 @@ impl Sdk {
         let pricing = aws_sdk_pricing::config::Builder::from(config).region(Region::new(price_list_region(&region)));
         Ok(Self {
             region,
+            config: config.clone(),
             ec2: aws_sdk_ec2::Client::new(config),
             eks: aws_sdk_eks::Client::new(config),
             iam: aws_sdk_iam::Client::new(config),

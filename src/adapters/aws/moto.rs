@@ -160,7 +160,7 @@ async fn launches_and_terminates(sdk: &Sdk) {
 
 async fn reads_parameters_and_the_queue(sdk: &Sdk) {
     sdk.ssm.put_parameter().name("/own/image").value("ami-1").r#type("String".into()).send().await.unwrap();
-    assert_eq!(sdk.get_parameter("/own/image").await.unwrap(), "ami-1");
+    assert_eq!(sdk.get_parameter("/own/image").await.unwrap().value, "ami-1");
     assert_eq!(sdk.get_parameter("/own/other").await.unwrap_err().code(), Some("ParameterNotFound"));
     assert_eq!(sdk.describe_cluster("absent").await.unwrap_err().code(), Some("ResourceNotFoundException"));
 

@@ -12,6 +12,9 @@ use fleetwright_actors::ports::template::ReservedMarket;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::CapacityType;
 
+/// The one that this controller has made.
+pub const TEMPLATE_VERSION: &str = "1";
+
 pub fn filters(filters: &[Filter]) -> Option<Vec<ec2::Filter>> {
     let filter =
         |filter: &Filter| ec2::Filter::builder().name(&filter.name).set_values(Some(filter.values.clone())).build();
@@ -67,8 +70,9 @@ fn fleet_configs(request: &FleetRequest) -> Vec<ec2::FleetLaunchTemplateConfigRe
         by_template.entry(&place.template).or_default().push(entry.build());
     }
     let config = |(name, overrides): (&str, _)| {
-        let template =
-            ec2::FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(name).version("$Latest");
+        let template = ec2::FleetLaunchTemplateSpecificationRequest::builder()
+            .launch_template_name(name)
+            .version(TEMPLATE_VERSION);
         let config = ec2::FleetLaunchTemplateConfigRequest::builder();
         config.launch_template_specification(template.build()).set_overrides(Some(overrides)).build()
     };

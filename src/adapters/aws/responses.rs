@@ -20,7 +20,7 @@ fn count<N: TryInto<u32>>(number: Option<N>) -> Option<u32> {
     number?.try_into().ok()
 }
 
-fn time(time: Option<DateTime>) -> Option<Timestamp> {
+pub fn time(time: Option<DateTime>) -> Option<Timestamp> {
     Timestamp::from_second(time?.secs()).ok()
 }
 
@@ -148,6 +148,7 @@ pub fn instance(instance: ec2::Instance) -> Option<Instance> {
         private_address: instance.private_ip_address.and_then(|address| address.parse().ok()),
         security_group_ids: instance.security_groups.into_iter().flatten().filter_map(|group| group.group_id).collect(),
         reservation: instance.capacity_reservation_id,
+        state_reason: instance.state_reason.and_then(|reason| reason.message.or(reason.code)),
         tags: tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect(),
     })
 }

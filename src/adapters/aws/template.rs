@@ -11,11 +11,11 @@ use fleetwright_engine::quantity;
 use super::requests::tags;
 
 /// The CRD spells its enums as EC2 does.
-fn same_word<T: for<'a> From<&'a str>>(value: impl serde::Serialize) -> T {
+pub fn same_word<T: for<'a> From<&'a str>>(value: impl serde::Serialize) -> T {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
-fn small(number: i64) -> i32 {
+pub fn small(number: i64) -> i32 {
     number.try_into().unwrap_or(i32::MAX)
 }
 

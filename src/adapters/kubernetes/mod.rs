@@ -1,5 +1,6 @@
 //! The [`Cluster`] port over an API server.
 
+mod reviews;
 mod slim;
 mod watch;
 
@@ -81,13 +82,12 @@ impl ApiServer {
 
     /// How nodes reach it, as far as that is known without EKS.
     pub async fn identity(&self) -> Option<EksCluster> {
-        let version = tokio::time::timeout(Duration::from_secs(5), self.client.apiserver_version()).await.ok()?.ok()?;
+        let version = tokio::time::timeout(Duration::from_secs(5), self.version()).await.ok()?.ok()?;
         let armour = |der: &Vec<u8>| {
             let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
             format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
         };
         let certificate_authority = BASE64_STANDARD.encode(self.own.authorities.iter().map(armour).collect::<String>());
-        let version = format!("{}.{}", version.major, version.minor.trim_end_matches('+'));
         Some(EksCluster { certificate_authority, version, ..EksCluster::default() })
     }
 

@@ -7,7 +7,7 @@ use fleetwright_engine::{duration, names};
 use jiff::Timestamp;
 
 use super::answer::{Answer, relative};
-use super::world::World;
+use crate::commands::world::World;
 
 /// Its id, type, capacity type and zone.
 fn instance(claim: &Claim) -> Option<String> {

@@ -5,7 +5,6 @@ mod claim;
 mod node;
 mod pod;
 mod pool;
-mod world;
 
 use std::path::PathBuf;
 

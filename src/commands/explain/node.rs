@@ -11,8 +11,8 @@ use jiff::Timestamp;
 
 use super::answer::{Answer, amounts, relative};
 use super::claim;
-use super::world::{Pods, World};
 use crate::commands::remote::Remote;
+use crate::commands::world::{Pods, World};
 use crate::input::BadInput;
 
 const HOURS_A_MONTH: f64 = 730.0;

@@ -14,8 +14,8 @@ use serde_json::Value;
 
 use super::answer::{Answer, PoolLine, amounts, relative};
 use super::claim;
-use super::world::{Pods, World};
 use crate::commands::remote::Remote;
+use crate::commands::world::{Pods, World};
 
 pub async fn explain(remote: &Remote, catalog: &Catalog, namespace: &str, name: &str) -> anyhow::Result<Answer> {
     let (object, mut answer) = (remote.get(&Key::namespaced(Kind::Pod, namespace, name)).await?, Answer::default());

@@ -13,8 +13,8 @@ use fleetwright_engine::schedule::PlacementContext;
 use jiff::Timestamp;
 
 use super::answer::{Answer, relative};
-use super::world::{Pods, World};
 use crate::commands::remote::Remote;
+use crate::commands::world::{Pods, World};
 use crate::input::BadInput;
 use crate::output::{counted, unquoted};
 

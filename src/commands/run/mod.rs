@@ -1,6 +1,6 @@
 //! `fleetwright run`: the controller.
 
-mod election;
+pub(super) mod election;
 mod reload;
 mod shadow;
 
@@ -13,6 +13,7 @@ use fleetwright_actors::clients::cluster_info::ClusterIdentity;
 use fleetwright_actors::controller::{Controller, Role, Wiring};
 use fleetwright_actors::ports::{Clock, Threads};
 use fleetwright_actors::settings::{Settings, SettingsPublisher};
+use fleetwright_engine::catalog::InterruptionRates;
 
 use self::reload::SettingsFile;
 use super::options::Options;
@@ -30,13 +31,13 @@ const THREAD_IDLES_FOR: Duration = Duration::from_secs(1);
 pub struct Args {
     /// The settings file, which is read again when it changes
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub(super) config: Option<PathBuf>,
     /// A CSV with the interruption rates to expect of spot types at first; may repeat. Prices are always AWS's own
     #[arg(long, env = "FLEETWRIGHT_PRICES", value_name = "FILE")]
     prices: Vec<PathBuf>,
     /// Change nothing in Kubernetes or AWS, and print what would be launched and retired, as lines of JSON
     #[arg(long)]
-    shadow: bool,
+    pub(super) shadow: bool,
     /// The EKS cluster that nodes join
     #[arg(long, env = "CLUSTER_NAME", value_parser = NonEmptyStringValueParser::new())]
     cluster_name: String,
@@ -52,14 +53,37 @@ pub struct Args {
     #[command(flatten)]
     addresses: Addresses,
     #[command(flatten)]
-    election: election::Args,
+    pub(super) election: election::Args,
     #[command(flatten)]
-    options: Options,
+    pub(super) options: Options,
 }
 
 /// Charts set a variable to the empty string to leave it out.
 fn given(value: Option<String>) -> Option<String> {
     value.filter(|value| !value.is_empty())
+}
+
+impl Args {
+    pub(super) fn identity(&self) -> ClusterIdentity {
+        ClusterIdentity {
+            name: self.cluster_name.clone(),
+            endpoint: given(self.cluster_endpoint.clone()),
+            ca_bundle: given(self.cluster_ca_bundle.clone()),
+            interruption_queue: given(self.interruption_queue.clone()),
+            ..ClusterIdentity::default()
+        }
+    }
+
+    pub(super) fn published_rates(&self) -> Result<InterruptionRates, BadInput> {
+        let rates = Prices::read(&self.prices)?.interruption_rates;
+        if rates.is_empty() && !self.prices.is_empty() {
+            return Err(BadInput::new(
+                "--prices",
+                "has no interrupted_percent_a_month, which is all that run reads of it",
+            ));
+        }
+        Ok(rates)
+    }
 }
 
 fn warn_of_retired(settings: &Settings) {
@@ -69,14 +93,10 @@ fn warn_of_retired(settings: &Settings) {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (file, from_file) = args.config.map(SettingsFile::open).transpose()?.unzip();
+    let mut identity = args.identity();
+    let (file, from_file) = args.config.clone().map(SettingsFile::open).transpose()?.unzip();
     let (settings, ignored) = args.options.over(from_file.unwrap_or_default())?;
-    let published_rates = Prices::read(&args.prices)?.interruption_rates;
-    if published_rates.is_empty() && !args.prices.is_empty() {
-        return Err(
-            BadInput::new("--prices", "has no interrupted_percent_a_month, which is all that run reads of it").into()
-        );
-    }
+    let published_rates = args.published_rates()?;
     // A thread apart from the actors', so that a probe is answered even if theirs is blocked.
     let side =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("side").enable_all().build()?;
@@ -88,13 +108,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     warn_of_retired(&settings.get());
     let listeners = args.addresses.bind()?;
-    let mut identity = ClusterIdentity {
-        name: args.cluster_name,
-        endpoint: given(args.cluster_endpoint),
-        ca_bundle: given(args.cluster_ca_bundle),
-        interruption_queue: given(args.interruption_queue),
-        ..ClusterIdentity::default()
-    };
     let runtime =
         tokio::runtime::Builder::new_current_thread().thread_keep_alive(THREAD_IDLES_FOR).enable_all().build()?;
     let system = actix::System::with_tokio_rt(|| runtime);

@@ -1,17 +1,20 @@
 //! End-to-end tests, on a real control plane. They wait for outcomes, and judge no speed.
 
+mod account;
 mod api;
 mod bystanders;
 mod churn;
 mod collector;
 mod differential;
 mod disruption;
+mod doctor;
 mod explain;
 mod faults;
 mod gates;
 mod handover;
 mod harm;
 mod http;
+mod judges;
 mod lifecycle;
 mod metrics;
 mod odd_objects;

@@ -67,6 +67,11 @@ impl Release<'_> {
         &self.pod["containers"][0]
     }
 
+    /// With the token of its ServiceAccount.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join("kubeconfig")
+    }
+
     /// Where a path of the container is.
     fn inside(&self, path: &str) -> PathBuf {
         self.folder.join(path.trim_start_matches('/'))
@@ -92,13 +97,13 @@ impl Release<'_> {
         let token = self.sandbox.kubectl(&["create", "token", account, "-n", NAMESPACE], "").text();
         let mut config: Value = serde_json::from_slice(&fs::read(self.sandbox.kubeconfig()).unwrap()).unwrap();
         config["users"][0]["user"] = json!({"token": token.trim()});
-        fs::write(self.folder.join("kubeconfig"), config.to_string()).unwrap();
+        fs::write(self.kubeconfig(), config.to_string()).unwrap();
     }
 
     pub fn start_pod(&self) -> Replica {
         let name = format!("{}-{}", self.name, self.started.fetch_add(1, Ordering::SeqCst));
         let mut command = Command::new(env!("CARGO_BIN_EXE_fleetwright"));
-        command.env_clear().env("HOSTNAME", &name).env("KUBECONFIG", self.folder.join("kubeconfig"));
+        command.env_clear().env("HOSTNAME", &name).env("KUBECONFIG", self.kubeconfig());
         for argument in items(&self.container()["args"]).iter().map(text) {
             command.arg(if argument.starts_with('/') { self.inside(argument) } else { argument.into() });
         }
@@ -187,7 +192,7 @@ fn the_release_may_change_only_its_own_leases_and_a_pods_nomination() {
     sandbox.apply(
         "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: kube-scheduler, namespace: kube-system}",
     );
-    let own = format!("--kubeconfig={}", release.folder.join("kubeconfig").display());
+    let own = format!("--kubeconfig={}", release.kubeconfig().display());
     let attempt = |command: &str| sandbox.kubectl(&Vec::from_iter(command.split(' ').chain([own.as_str()])), "");
     let patch = |patch: Value| attempt(&format!("patch pod web --subresource=status --type=merge -p {patch}"));
     sandbox.until("the policy is in force", || {

@@ -1,11 +1,15 @@
 //! Pacing, deadlines, retries and paging over the [`Cloud`] port.
 
+mod overdue;
 mod pace;
 mod telemetry;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
+
+use self::overdue::Overdue;
 use self::pace::Pace;
 use crate::ports::Cloud;
 use crate::ports::buckets::Call;
@@ -65,6 +69,16 @@ impl Aws {
         self.cloud.region()
     }
 
+    /// What a launch gets beyond the usual deadlines, as EC2 has lately been that slow.
+    pub fn extra_launch_time(&self) -> Duration {
+        lock(&self.pace).extra_launch_time()
+    }
+
+    /// For a launch whose instances appeared only so long after the call.
+    pub fn note_slow_launch(&self, took: Duration) {
+        lock(&self.pace).note_slow_launch(took);
+    }
+
     /// Makes a call once, and allows it `extra` time beyond the usual.
     pub async fn once<'a, T, F>(
         &'a self,
@@ -75,32 +89,45 @@ impl Aws {
     where
         F: Future<Output = CloudResult<T>>,
     {
+        self.attempt(bucket, extra, &mut Overdue::default(), call).await
+    }
+
+    async fn attempt<'a, T, F>(
+        &'a self,
+        bucket: Call,
+        extra: Duration,
+        overdue: &mut Overdue<F>,
+        call: impl FnOnce(&'a dyn Cloud) -> F,
+    ) -> CloudResult<T>
+    where
+        F: Future<Output = CloudResult<T>>,
+    {
         if self.is_read_only && !bucket.only_reads() {
             return Err(CloudError::refused("ShadowMode", "shadow mode changes nothing"));
         }
         self.take_turn(bucket, 1).await;
         let (span, began) = (bucket.span(self.region()), tokio::time::Instant::now());
-        let answer = tokio::time::timeout(self.settings.get().calls.aws_timeout + extra, call(&*self.cloud)).await;
-        let answer = answer.unwrap_or_else(|_| Err(CloudError::Unknown("the call timed out".to_owned())));
+        let timeout = self.settings.get().calls.aws_timeout.saturating_add(extra);
+        let answer = overdue.race(call(&*self.cloud), timeout).await;
+        let answer = answer.unwrap_or_else(|| Err(CloudError::Unknown("the call timed out".to_owned())));
         bucket.record(&span, began.elapsed(), answer.as_ref().err());
         answer
     }
 
-    /// Makes a call that is safe to repeat, and repeats it a few times unless AWS refuses it.
+    /// Makes a call that is safe to repeat, and repeats it a few times unless its error is a lasting one. A late answer to
+    /// an earlier attempt serves too, so a service that is slower than the deadline still works.
     pub async fn call<'a, T, F>(&'a self, bucket: Call, call: impl Fn(&'a dyn Cloud) -> F) -> CloudResult<T>
     where
         F: Future<Output = CloudResult<T>>,
     {
-        let (mut backoff, settings) = (Backoff::default(), self.settings.get());
-        for _ in 1..settings.calls.aws_attempts {
-            match self.once(bucket, Duration::ZERO, &call).await {
-                Err(CloudError::Throttled | CloudError::Expired | CloudError::Unknown(_)) => {
-                    self.back_off(&mut backoff, Retry::USUAL).await;
-                }
+        let (mut backoff, mut overdue) = (Backoff::default(), Overdue::default());
+        for _ in 1..self.settings.get().calls.aws_attempts {
+            match self.attempt(bucket, Duration::ZERO, &mut overdue, &call).await {
+                Err(error) if !error.is_lasting() => self.back_off(&mut backoff, Retry::USUAL).await,
                 answer => return answer,
             }
         }
-        self.once(bucket, Duration::ZERO, call).await
+        self.attempt(bucket, Duration::ZERO, &mut overdue, &call).await
     }
 
     /// As [`Self::call`], where a refusal with the code `already_done` counts as success.
@@ -113,8 +140,8 @@ impl Aws {
     where
         F: Future<Output = CloudResult<()>>,
     {
-        let answer = self.call(bucket, call).await;
-        answer.or_else(|error| if error.code() == Some(already_done) { Ok(()) } else { Err(error) })
+        let unless_done = |error: CloudError| if error.code() == Some(already_done) { Ok(()) } else { Err(error) };
+        self.call(bucket, |cloud| call(cloud).map(move |answer| answer.or_else(unless_done))).await
     }
 
     /// Every page of a list, or an error: part of a list would read as things having gone.

@@ -10,6 +10,10 @@ use tokio::time::Instant;
 use crate::ports::buckets::Call;
 use crate::settings::{CallSettings, LiveSettings};
 
+/// How long a slow launch lengthens the deadlines of others.
+const SLOW_LAUNCH_COUNTS_FOR: Duration = Duration::from_hours(1);
+const MOST_EXTRA_LAUNCH_TIME: Duration = Duration::from_mins(3);
+
 impl Call {
     /// Receiving from SQS hides a message from other readers, and some of IAM's calls write.
     pub(super) fn only_reads(self) -> bool {
@@ -64,6 +68,8 @@ pub(super) struct Pace {
     full_at: BTreeMap<Call, Instant>,
     /// When the last launch that has had to wait goes ahead.
     pub launches_wait_until: Option<Instant>,
+    /// How long the last slow launch took, and when it was seen.
+    slow_launch: Option<(Duration, Instant)>,
     pub replicas: usize,
     rng: Xoshiro256PlusPlus,
     settings: LiveSettings,
@@ -72,7 +78,7 @@ pub(super) struct Pace {
 impl Pace {
     pub fn new(settings: LiveSettings, seed: u64) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Self { full_at: BTreeMap::new(), launches_wait_until: None, replicas: 1, rng, settings }
+        Self { full_at: BTreeMap::new(), launches_wait_until: None, slow_launch: None, replicas: 1, rng, settings }
     }
 
     /// Takes so many tokens, and returns how long it is until they are there.
@@ -95,6 +101,16 @@ impl Pace {
     pub fn give_back(&mut self, call: Call, tokens: usize) {
         let time = Duration::from_secs_f64(tokens as f64 / call.bucket(&self.settings.get().calls, self.replicas).1);
         self.full_at.entry(call).and_modify(|at| *at = at.checked_sub(time).unwrap_or_else(Instant::now));
+    }
+
+    pub fn note_slow_launch(&mut self, took: Duration) {
+        self.slow_launch = Some((took.min(MOST_EXTRA_LAUNCH_TIME), Instant::now()));
+    }
+
+    pub fn extra_launch_time(&self) -> Duration {
+        self.slow_launch
+            .filter(|(_, at)| at.elapsed() < SLOW_LAUNCH_COUNTS_FOR)
+            .map_or(Duration::ZERO, |(took, _)| took)
     }
 
     /// From half of the delay to all of it, so that calls which failed together do not return together.

@@ -20,7 +20,7 @@ use crate::clients::{ignore_not_found, set_finalizer, set_taint};
 use crate::ports::StepError;
 use crate::ports::cloud::{self, InstanceState};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
-use crate::protocol::{INSTANCE_NOT_FOUND, LaunchFailure, hold};
+use crate::protocol::{LaunchFailure, WRONG_CLUSTER, hold};
 use crate::telemetry::{meters, trace};
 
 /// An instance older than this that EC2 does not list is gone.
@@ -276,6 +276,7 @@ impl Task {
             Some(id) => {
                 let instance = self.handles.instances.describe(&id).await?;
                 self.memory.address = instance.as_ref().and_then(|own| own.private_address).or(self.memory.address);
+                self.memory.state_reason = instance.as_ref().and_then(|own| own.state_reason.clone());
                 instance.map(|own| own.state)
             }
             None => Some(InstanceState::Terminated),
@@ -340,10 +341,15 @@ impl Task {
             Some(id) => self.handles.instances.terminate(&id).await,
             None => Ok(()),
         };
-        let is_not_found = result.as_ref().is_err_and(|error| error.code() == Some(INSTANCE_NOT_FOUND));
         match result {
-            Err(_) if is_not_found && self.would_be_listed() => self.memory.instance_is_gone = true,
-            Err(error) if is_not_found => return Err(StepError::NotYet(error.to_string())),
+            // The policy goes by an instance's tags, so it denies the end of one that EC2 has forgotten or not yet listed.
+            Err(error) if error.is_lasting() && error.code() != Some(WRONG_CLUSTER) => {
+                match self.look_at_instance().await? {
+                    Some(state) if state.is_ending() => {}
+                    Some(_) => return Err(error.into()),
+                    None => return Err(StepError::NotYet(format!("EC2 does not list the instance yet: {error}"))),
+                }
+            }
             other => other?,
         }
         self.memory.probed_at = Some(self.handles.clock.now());

@@ -9,14 +9,13 @@ use fleetwright_engine::disruption::drift;
 use fleetwright_engine::health::Stage;
 use fleetwright_engine::labels::Labels;
 use fleetwright_engine::model::hashes;
-use fleetwright_engine::offerings::capacity_error::CapacityError;
 use fleetwright_engine::resources::Resources;
 use fleetwright_engine::{duration, names};
 use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::act::{StepResult, Task};
-use crate::clients::{TEMPLATE_NOT_FOUND, annotations_of};
+use crate::clients::annotations_of;
 use crate::lifecycle::launcher::spec::{self, Unlaunchable};
 use crate::lifecycle::launcher::{LaunchRequest, LauncherMessage, Outcome, Verdict};
 use crate::ports::StepError;
@@ -28,16 +27,10 @@ use crate::protocol::{ClassOfferings, Readiness, readiness};
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const NO_CAPACITY: &str = "InsufficientCapacity";
 
-/// Errors that pass by themselves: the launcher makes a missing template again, and IAM is slow to spread a profile.
-fn is_transient(error: &FleetError) -> bool {
-    error.code == TEMPLATE_NOT_FOUND
-        || (error.code == "InvalidParameterValue" && error.message.contains("iamInstanceProfile"))
-}
-
 impl Task {
     pub(super) async fn launch(&mut self, deadline: Timestamp) -> StepResult {
         let (handles, claim) = (self.handles.clone(), self.claim.clone());
-        let (launcher, timeout) = (&handles.launcher, self.facts.settings.claim.launch_timeout);
+        let (launcher, timeout) = (&handles.launcher, self.facts.launch_timeout());
         let ask = match Record::of(&claim.object) {
             Ok(Some(Record { batch: batch_id, state: State::Open(batch), .. })) => {
                 let (claim, batch) = (claim.name.to_string(), Box::new(batch));
@@ -89,10 +82,11 @@ impl Task {
     }
 
     async fn refused(&mut self, errors: &[FleetError]) -> StepResult {
-        if errors.iter().any(is_transient) {
+        // The reply has told what was launched, so after EC2's own faults too, a new token launches nothing twice.
+        if errors.iter().any(|error| error.meaning().kind.is_worth_repeating()) {
             return self.wait_for("LaunchRefused", summary(errors)).await;
         }
-        if errors.is_empty() || errors.iter().any(|error| CapacityError::of(&error.code).is_none()) {
+        if errors.is_empty() || errors.iter().any(|error| error.meaning().capacity_error().is_none()) {
             return self.fail_launch(Stage::Launch, "LaunchRefused", summary(errors)).await;
         }
         // What the claim offered first was only a part of what it allows.

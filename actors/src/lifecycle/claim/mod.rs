@@ -133,6 +133,7 @@ impl Behavior for ClaimActor {
             is_view_stale: handles.view.is_stale(),
             is_from_former_leader: term.zip(leader_term).is_some_and(|(own, present)| own < present),
             launches_wait_until: handles.aws.launches_wait_until(handles.clock.now()),
+            extra_launch_time: handles.aws.extra_launch_time(),
             settings,
             claim,
             node,

@@ -48,6 +48,7 @@ pub struct Facts {
     pub evictions: Evictions,
     /// When the last launch that AWS's rate limits held back goes ahead, or went.
     pub launches_wait_until: Option<Timestamp>,
+    pub extra_launch_time: Duration,
     pub snapshot: Snapshot,
     pub is_view_stale: bool,
     /// A leader that has since lost its Lease planned it.
@@ -69,6 +70,8 @@ pub struct Memory {
     pub instance_is_down: bool,
     /// The instance has ended.
     pub instance_is_gone: bool,
+    /// Why it is down, in EC2's words.
+    pub state_reason: Option<String>,
     /// Since when the node has had the taint, by this actor's own write.
     pub tainted_at: Option<Timestamp>,
     pub is_cordoned: bool,
@@ -168,8 +171,14 @@ fn without_node(claim: &Claim, memory: &Memory, step: Step) -> Step {
     once_absent(Kind::Node, claim.object.status.node_name.as_deref().filter(|name| !name.is_empty()), memory, step)
 }
 
+impl Facts {
+    pub fn launch_timeout(&self) -> Duration {
+        self.settings.claim.launch_timeout.saturating_add(self.extra_launch_time)
+    }
+}
+
 fn unlaunched(facts: &Facts, memory: &Memory) -> Next {
-    let (claim, timeout) = (&facts.claim, facts.settings.claim.launch_timeout);
+    let (claim, timeout) = (&facts.claim, facts.launch_timeout());
     let deadline =
         duration::after(facts.launches_wait_until.map_or(memory.since, |turn| turn.max(memory.since)), timeout);
     let record = Record::of(&claim.object);
@@ -204,7 +213,8 @@ fn launched(facts: &Facts, memory: &Memory) -> Next {
         if is_initialized {
             return Next::Do(Step::Delete("its instance is no longer running"));
         }
-        let message = "the instance ended before its node was initialized";
+        let why = memory.state_reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        let message = format!("the instance ended before its node was initialized{why}");
         return Next::Do(Step::Fail(Stage::Boot, Finding::fails(Status::INITIALIZED, "InstanceGone", message)));
     }
     let is_ready = node.is_some_and(|node| node.is_ready());

@@ -52,6 +52,7 @@ fn facts(snapshot: &Snapshot, name: &str, second: i64) -> Facts {
         class: None,
         evictions: Evictions { shards_served: Shard::all().collect(), ..Evictions::default() },
         launches_wait_until: None,
+        extra_launch_time: Default::default(),
         snapshot: snapshot.clone(),
         is_view_stale: false,
         is_from_former_leader: false,

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetwright_engine::api::Tags;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::{Node, Snapshot};
@@ -124,6 +125,11 @@ fn strays(
     (instances, snapshot.nodes().values().filter(is_stray).cloned().collect())
 }
 
+fn is_of_cluster(tags: &Tags, cluster: &str) -> bool {
+    tags.get(names::CLUSTER_NAME_TAG).is_some_and(|own| own == cluster)
+        && [names::NODE_POOL, names::NODE_CLASS].iter().all(|key| tags.contains_key(*key))
+}
+
 async fn collect(handles: &Handles) -> Result<(), StepError> {
     let states = InstanceState::ALL.into_iter().filter(|state| !state.is_ending());
     let filters = [
@@ -132,8 +138,10 @@ async fn collect(handles: &Handles) -> Result<(), StepError> {
         Filter::tag(names::NODE_CLASS, "*"),
         Filter::new("instance-state-name", states.map(InstanceState::name)),
     ];
-    let listed =
+    let mut listed =
         handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
+    // These may be ended, so their tags are not left to the server alone.
+    listed.retain(|instance| is_of_cluster(&instance.tags, handles.cluster_info.name()));
     let snapshot = handles.view.snapshot();
     let has_no_claims = snapshot.claims().is_empty();
     let (now, min_age) = (handles.clock.now(), handles.settings.get().garbage.min_age);
@@ -248,6 +256,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_an_instance_with_all_three_tags_is_collected() {
+        let all = Tags::from(
+            [names::CLUSTER_NAME_TAG, names::NODE_POOL, names::NODE_CLASS].map(|key| (key.into(), "a".into())),
+        );
+        assert!(is_of_cluster(&all, "a") && !is_of_cluster(&all, "b"));
+        for lacking in all.keys() {
+            assert!(!is_of_cluster(&all.clone().into_iter().filter(|(key, _)| key != lacking).collect(), "a"));
+        }
+    }
 
     #[test]
     fn a_claim_that_cannot_be_decoded_still_protects_its_instance() {

@@ -8,12 +8,11 @@ use fleetwright_engine::api::NodeClaim;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
-use fleetwright_engine::offerings::capacity_error::CapacityError;
 use futures::future::join_all;
 
 use super::{Handles, Outcome};
 use crate::ports::buckets::Call;
-use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult};
+use crate::ports::cloud::{CloudError, CloudResult, Filter, FleetError, FleetResult, Instance};
 use crate::ports::cluster::{ClusterError, Key, Kind, Part};
 use crate::protocol::Shortage;
 use crate::protocol::launch_record::{LaunchBatch, LaunchSpec, Launched, Record, State};
@@ -28,6 +27,14 @@ const SETTLE_TIME: Duration = Duration::from_mins(1);
 const RETRY: Retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
 
 type Records = BTreeMap<String, Option<Record>>;
+
+/// What is known of a batch's call when a launcher takes it on.
+#[derive(Clone, Copy, PartialEq)]
+enum History {
+    NeverCalled,
+    MayBeRepeated,
+    MustNotBeRepeated,
+}
 
 pub enum Settlement {
     Called { dealt: BTreeMap<String, Launched>, errors: Vec<FleetError> },
@@ -62,12 +69,15 @@ impl Settlement {
         if let Self::Called { dealt, .. } = self { dealt.len() } else { 0 }
     }
 
-    /// A fleet that succeeds also tells what it tried in vain.
+    /// A fleet that succeeds also tells what it tried in vain. An error at the top of the reply holds for all that it offered.
     pub fn shortages(&self, spec: &LaunchSpec) -> Vec<Shortage> {
         let mut types = BTreeMap::<_, Vec<_>>::new();
-        for FleetError { code, message, tried } in self.errors() {
-            if let Some((capacity_error, tried)) = CapacityError::of_error(code, message).zip(tried.as_ref()) {
-                let key = (capacity_error, code, &tried.zone, &tried.subnet_id);
+        let is_about_all = self.launched() == 0 && self.errors().iter().all(|error| error.tried.is_none());
+        let offered = if is_about_all { spec.overrides() } else { Vec::new() };
+        for error in self.errors() {
+            let Some(capacity_error) = error.meaning().capacity_error() else { continue };
+            for tried in error.tried.iter().chain(&offered) {
+                let key = (capacity_error, &error.code, &tried.zone, &tried.subnet_id);
                 types.entry(key).or_default().push(tried.instance_type.clone());
             }
         }
@@ -105,7 +115,7 @@ pub async fn launch(handles: &Handles, id: &str, batch: &LaunchBatch, claims: &[
     };
     let settlement = match join_all(claims.iter().map(write)).await.into_iter().find_map(Result::err) {
         Some(error) => Settlement::Abandoned(format!("cannot record the launch on every claim of its batch: {error}")),
-        None => settle(handles, id, batch, &Records::new(), false).await,
+        None => settle(handles, id, batch, &Records::new(), History::NeverCalled).await,
     };
     // Or a burst that finds no capacity would hold up its own fallback.
     handles.aws.give_back(Call::Launches, claims.len().saturating_sub(settlement.launched()));
@@ -125,7 +135,14 @@ pub async fn recover(handles: &Handles, id: &str, batch: &LaunchBatch) -> Settle
     if batch.was_never_called(id, &records) {
         return Settlement::Abandoned("the controller stopped while it recorded the launch".to_owned());
     }
-    settle(handles, id, batch, &records, true).await
+    // Whoever may write a claim may have written the record, with any template in it.
+    let (class, templates) =
+        (batch.spec.tags.get(names::NODE_CLASS), batch.spec.choices.iter().map(|own| &own.template));
+    let history = match handles.templates.are_own(class.map_or("*", String::as_str), templates).await {
+        Ok(true) => History::MayBeRepeated,
+        Ok(false) | Err(_) => History::MustNotBeRepeated,
+    };
+    settle(handles, id, batch, &records, history).await
 }
 
 /// Straight from the API server: a stale view could show a member without the record that it has.
@@ -138,36 +155,46 @@ async fn read_records(handles: &Handles, batch: &LaunchBatch) -> Result<Records,
     join_all(batch.members.keys().map(read)).await.into_iter().filter_map(Result::transpose).collect()
 }
 
-/// Calls, and repeats the call, until its outcome is known. `in_doubt` says that an earlier call may have worked.
+/// Calls, and repeats the call, until its outcome is known.
 ///
-/// The answer to the call is the authority. A list by tag can miss new instances, so it settles the batch only
-/// when it is complete, or when the last call is [`SETTLE_TIME`] past.
-async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Records, mut in_doubt: bool) -> Settlement {
-    let request = batch.request(id);
+/// The answer to the call is the authority, if it accounts for every member. A list by tag can miss new instances, so it
+/// settles the batch only when it is complete, or when the last call is [`SETTLE_TIME`] past.
+async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Records, history: History) -> Settlement {
+    let (aws, clock, request) = (&handles.aws, &handles.clock, batch.request(id));
     let called = |instances, errors| Settlement::Called { dealt: batch.deal(id, instances, records), errors };
     // An earlier process made no call once the token was too old.
-    let mut last_call = handles.clock.now().min(fleetwright_engine::duration::after(batch.opened_at, TOKEN_LIFETIME));
+    let mut last_call = clock.now().min(fleetwright_engine::duration::after(batch.opened_at, TOKEN_LIFETIME));
     let (mut backoff, mut last_error) = (Backoff::default(), None);
+    let (mut in_doubt, mut is_over) = (history != History::NeverCalled, history == History::MustNotBeRepeated);
     // A member that is gone may have taken with it the proof that the call was never made. A first call now would launch
     // for claims that no longer wait, so there is none until an instance shows that it would only be a repeat.
     let mut may_repeat = !in_doubt || records.len() == batch.members.len();
+    let mut was_missing = false;
     loop {
-        let is_refused = matches!(last_error, Some(CloudError::Refused { .. }));
-        let may_call = may_repeat
-            && !is_refused
-            && handles.clock.since(batch.opened_at) < TOKEN_LIFETIME
-            && is_wanted(handles, batch);
+        let may_call =
+            may_repeat && !is_over && clock.since(batch.opened_at) < TOKEN_LIFETIME && is_wanted(handles, batch);
         if may_call {
-            match handles.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.create_fleet(&request)).await {
-                Ok(result) => return called(instances_of(batch, &result), result.errors),
+            let (began, extra) = (clock.now(), aws.extra_launch_time());
+            match aws.once(Call::CreateFleet, extra, |cloud| cloud.create_fleet(&request)).await {
+                // EC2 promises only that a repeat launches nothing more, and not that it lists what the first call did.
+                Ok(result) if in_doubt && result.errors.is_empty() && result.instances.len() < batch.members.len() => {
+                    (is_over, last_call, last_error) = (true, clock.now(), None);
+                }
+                Ok(result) => {
+                    if clock.since(began) > handles.settings.get().calls.aws_timeout / 2 {
+                        aws.note_slow_launch(clock.since(began));
+                    }
+                    return called(instances_of(batch, &result), result.errors);
+                }
                 Err(error @ CloudError::Refused { .. }) if !in_doubt => {
                     return called(Vec::new(), vec![as_fleet_error(&error)]);
                 }
                 Err(error) => {
                     tracing::warn!(%error, batch = id, "CreateFleet has no outcome yet");
                     if matches!(error, CloudError::Unknown(_)) {
-                        (in_doubt, last_call) = (true, handles.clock.now());
+                        (in_doubt, last_call) = (true, clock.now());
                     }
+                    is_over = matches!(error, CloudError::Refused { .. });
                     last_error = Some(error);
                 }
             }
@@ -175,17 +202,22 @@ async fn settle(handles: &Handles, id: &str, batch: &LaunchBatch, records: &Reco
             let reason = last_error.map(|error| format!("it was given up, as {error}"));
             return Settlement::Abandoned(reason.unwrap_or("no claim wants it any more".to_owned()));
         }
-        let is_final = !may_call && handles.clock.since(last_call) >= SETTLE_TIME;
+        let is_final = !may_call && clock.since(last_call) >= SETTLE_TIME;
         match if in_doubt { tagged(handles, id, batch).await } else { Ok(Vec::new()) } {
             Ok(found) if found.is_empty() && is_final && last_error.is_none() => {
                 return Settlement::Abandoned("the recorded launch left no instance".to_owned());
             }
             Ok(found) if found.len() >= batch.members.len() || is_final => {
+                // Had the reply only been lost, they would have been there at the first look.
+                if was_missing && !found.is_empty() && history == History::NeverCalled {
+                    aws.note_slow_launch(clock.since(batch.opened_at));
+                }
                 return called(found, last_error.iter().map(as_fleet_error).collect());
             }
             found => {
-                may_repeat |= found.is_ok_and(|found| !found.is_empty());
-                handles.aws.back_off(&mut backoff, RETRY).await;
+                may_repeat |= found.as_ref().is_ok_and(|found| !found.is_empty());
+                was_missing |= in_doubt && found.is_ok_and(|found| found.is_empty());
+                aws.back_off(&mut backoff, RETRY).await;
             }
         }
     }
@@ -217,7 +249,8 @@ async fn tagged(handles: &Handles, id: &str, batch: &LaunchBatch) -> CloudResult
     let filters = [Filter::tag(names::LAUNCH, id)];
     let found =
         handles.aws.list(Call::DescribeInstances, |cloud, page| cloud.describe_instances(&filters, page)).await?;
-    let launched = found.into_iter().map(|instance| Launched {
+    let has_tag = |instance: &Instance| instance.tags.get(names::LAUNCH).is_some_and(|own| own == id);
+    let launched = found.into_iter().filter(has_tag).map(|instance| Launched {
         instance_id: instance.id,
         instance_type: instance.instance_type,
         zone: instance.zone,

@@ -23,10 +23,10 @@ use self::spec::Unlaunchable;
 use self::templates::{Creation, Templates};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
-use crate::clients::{Computations, Kube, LaunchTemplates, Random, TEMPLATE_NOT_FOUND};
+use crate::clients::{Computations, Kube, LaunchTemplates, Random};
 use crate::ports::Clock;
 use crate::ports::cloud::{EksCluster, FleetError};
-use crate::ports::template::LaunchTemplate;
+use crate::ports::error_codes::Subject;
 use crate::protocol::launch_record::{LaunchBatch, LaunchSpec, Launched, Record};
 use crate::protocol::shard::Shard;
 use crate::protocol::{
@@ -75,7 +75,7 @@ type Waiter = (String, LaunchReply);
 
 #[derive(Default)]
 struct Gathering {
-    templates: BTreeMap<String, LaunchTemplate>,
+    creations: Vec<Creation>,
     members: Vec<Member>,
 }
 
@@ -125,11 +125,9 @@ impl Behavior for Launcher {
 
     fn wake(&mut self, ctx: &mut Ctx<'_, Self>) {
         self.collect_templates(ctx);
-        for ((_, spec), Gathering { templates, members: mut claims }) in std::mem::take(&mut self.gathering) {
+        for ((_, spec), Gathering { creations, members: mut claims }) in std::mem::take(&mut self.gathering) {
             // Their actors have been dismissed, and their shard may be another replica's.
             claims.retain(|member| !member.reply.is_closed());
-            let ensure = |(name, template)| self.templates.ensure(&self.handles, name, template);
-            let creations = Vec::from_iter(templates.into_iter().map(ensure));
             while !claims.is_empty() {
                 let size = claims.len().min(self.handles.settings.get().launcher.max_batch);
                 self.open(spec.clone(), claims.drain(..size).collect(), creations.clone(), ctx);
@@ -196,13 +194,19 @@ impl Launcher {
     }
 
     fn gather(&mut self, request: LaunchRequest, chosen: &OfferingSet, reply: LaunchReply, ctx: &mut Ctx<'_, Self>) {
-        let (spec, templates) = match spec::prepare(&self.handles, &mut self.addresses, &request, chosen) {
-            Ok(prepared) => prepared,
+        let mut creations = Vec::new();
+        let name_of = |template| {
+            let (name, creation) = self.templates.ensure(&self.handles, template);
+            creations.push(creation);
+            name
+        };
+        let spec = match spec::prepare(&self.handles, &mut self.addresses, &request, chosen, name_of) {
+            Ok(spec) => spec,
             Err(error) => return drop(reply.send(Err(error))),
         };
         let (claim, joined) = (request.claim, self.handles.clock.now());
         let gathering = self.gathering.entry((Shard::of(&claim.name), spec)).or_default();
-        gathering.templates = templates;
+        gathering.creations = creations;
         gathering.members.push(Member { claim, reply, span: Span::current(), joined });
         ctx.wake_in(BATCH_WINDOW);
     }
@@ -267,7 +271,7 @@ impl Launcher {
             self.abandoned.retain(|_, (at, _)| clock.since(*at) < TOKEN_LIFETIME);
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
-        if settlement.errors().iter().any(|error| error.code == TEMPLATE_NOT_FOUND) {
+        if settlement.errors().iter().any(|error| error.meaning().subject == Subject::Template) {
             spec.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.

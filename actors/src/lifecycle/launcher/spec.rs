@@ -1,6 +1,6 @@
 //! Turns a claim into what is asked of EC2, and the launch templates that this names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleetwright_engine::api::Tags;
@@ -22,6 +22,10 @@ use crate::user_data::UserDataError;
 
 /// How long a launch counts against its subnet's free addresses.
 const ALLOT_ADDRESSES_FOR: Duration = Duration::from_mins(3);
+/// EC2's limit on the launch templates of one fleet.
+const MOST_TEMPLATES: usize = 50;
+/// EC2 refuses a request that is too large, at a size that it does not state. Sixty types in six zones are known to pass.
+const MOST_OVERRIDES: usize = 360;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unlaunchable {
@@ -55,13 +59,13 @@ pub fn available(claim: &Claim, class_offerings: &ClassOfferings) -> Result<Offe
     Ok(if wanted.is_clear() { available } else { wanted })
 }
 
-/// Returns the spec, and its templates by name.
 pub fn prepare(
     handles: &Handles,
     addresses: &mut Addresses,
     LaunchRequest { claim, offerings: class_offerings, cluster }: &LaunchRequest,
     available: &OfferingSet,
-) -> Result<(LaunchSpec, BTreeMap<String, LaunchTemplate>), Unlaunchable> {
+    mut name_of: impl FnMut(LaunchTemplate) -> String,
+) -> Result<LaunchSpec, Unlaunchable> {
     let (class, offerings) = (&class_offerings.class, &class_offerings.offerings);
     let mut ranked = offerings.ranked(available.ones(), claim.requests[Resource::Cpu]);
     let first = offerings.get(ranked.first().ok_or(Unlaunchable::Unavailable)?.at);
@@ -73,26 +77,29 @@ pub fn prepare(
     ranked.retain(|own| subnets.contains_key(offerings.get(own.at).zone.as_str()));
     let has_priorities = steer(&mut ranked, offerings);
     let max_types = handles.settings.of_pool(claim.pool.as_ref()).pool.max_types;
-    let (mut subnets_by_type, mut ranking) = (BTreeMap::<&Symbol, BTreeMap<String, String>>::new(), Vec::new());
+    let (mut subnets_by_type, mut best_first) = (BTreeMap::<&Symbol, BTreeMap<String, String>>::new(), Vec::new());
+    let mut overrides = 0;
     for Priced { at, .. } in ranked {
         let (name, zone) = (&offerings.type_of(at).name, offerings.get(at).zone.as_str());
+        let is_new = !subnets_by_type.contains_key(name);
         if let Some(subnet) = subnets.get(zone)
-            && (subnets_by_type.len() < max_types || subnets_by_type.contains_key(name))
+            && overrides < MOST_OVERRIDES
+            && (subnets_by_type.len() < max_types || !is_new)
         {
-            let is_new = !subnets_by_type.contains_key(name);
-            subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.clone());
-            if is_new && has_priorities {
-                ranking.push(name.to_string());
-            }
+            let replaced = subnets_by_type.entry(name).or_default().insert(zone.to_owned(), subnet.clone());
+            overrides += usize::from(replaced.is_none());
+            best_first.extend(is_new.then_some(name));
         }
     }
     // Types share a template only if they share all that is in it.
-    let (mut groups, wants_fabric) = (BTreeMap::<_, Vec<String>>::new(), claim.requests[Resource::Efa] > 0);
-    for (name, subnets) in subnets_by_type {
-        let Some(kind) = offerings.node_type(name) else { continue };
+    let (mut groups, wants_fabric) = (BTreeMap::<_, BTreeSet<String>>::new(), claim.requests[Resource::Efa] > 0);
+    for name in &best_first {
+        let Some((kind, subnets)) = offerings.node_type(name).zip(subnets_by_type.remove(name)) else { continue };
         let adapters = if wants_fabric { kind.capacity[Resource::Efa] } else { 0 };
         let key = (&kind.image_id, kind.capacity[Resource::Pods], adapters, subnets);
-        groups.entry(key).or_default().push(kind.name.to_string());
+        if groups.len() < MOST_TEMPLATES || groups.contains_key(&key) {
+            groups.entry(key).or_default().insert(kind.name.to_string());
+        }
     }
     if groups.is_empty() {
         return Err(Unlaunchable::Unavailable);
@@ -103,7 +110,7 @@ pub fn prepare(
     let (labels, taints) = (&own_labels(claim), &[&claim.taints[..], &claim.startup_taints].concat());
     let (capacity_type, pins) = (first.capacity_type, &first.pins);
     let has_enclaves = claim.extended.contains_key(&Symbol::from(names::ENCLAVE_SLOTS));
-    let (mut choices, mut templates) = (Vec::new(), BTreeMap::new());
+    let mut choices = Vec::new();
     for ((image_id, max_pods, fabric_adapters, subnets), types) in groups {
         let shape = Shape {
             image_id,
@@ -116,21 +123,19 @@ pub fn prepare(
             has_enclaves,
             tags: &tags,
         };
-        let (name, template) = handles.templates.render(&shape, class, cluster)?;
-        choices.push(Choice { template: name.clone(), image_id: image_id.to_string(), subnets, types });
-        templates.insert(name, template);
+        let template = name_of(handles.templates.render(&shape, class, cluster)?);
+        choices.push(Choice { template, image_id: image_id.to_string(), subnets, types: Vec::from_iter(types) });
     }
-    let spec = LaunchSpec {
+    Ok(LaunchSpec {
         capacity_type,
         tags,
         choices,
         pins: pins.to_map(),
-        ranking,
+        ranking: best_first.iter().filter(|_| has_priorities).map(ToString::to_string).collect(),
         context: class.spec.context.clone(),
         profile: class.status.instance_profile.clone(),
         class_hash: Some(class_offerings.hash.clone()),
-    };
-    Ok((spec, templates))
+    })
 }
 
 /// Makes EC2, which goes by its own prices, choose as the ranking does. Returns whether that takes priorities.

@@ -7,6 +7,7 @@ use fleetwright_engine::names::TEMPLATES;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use jiff::Timestamp;
+use sha2::{Digest, Sha256};
 
 use super::Handles;
 use crate::ports::cloud::CloudResult;
@@ -15,29 +16,40 @@ use crate::protocol::launch_record::{Record, State};
 
 pub type Creation = Shared<LocalBoxFuture<'static, CloudResult<()>>>;
 
-/// Those that exist or are being made, with when each was last used.
+struct Known {
+    name: String,
+    creation: Creation,
+    used_at: Timestamp,
+}
+
+/// Those that this process has made or is making, by the digest of their content.
 #[derive(Default)]
-pub struct Templates(BTreeMap<String, (Creation, Timestamp)>);
+pub struct Templates(BTreeMap<Vec<u8>, Known>);
 
 impl Templates {
-    pub fn ensure(&mut self, handles: &Rc<Handles>, name: String, template: LaunchTemplate) -> Creation {
-        let known = self.0.remove(&name).map(|(known, _)| known).filter(|known| known.peek().is_none_or(Result::is_ok));
-        let (shared, key) = (handles.clone(), name.clone());
-        let creation = known
-            .unwrap_or_else(|| async move { shared.templates.create(&name, &template).await }.boxed_local().shared());
-        self.0.insert(key, (creation.clone(), handles.clock.now()));
-        creation
+    /// The name of a template with this content, and the call that makes it. That call begins when it is first awaited.
+    pub fn ensure(&mut self, handles: &Rc<Handles>, template: LaunchTemplate) -> (String, Creation) {
+        let digest = Sha256::digest(serde_json::json!(template).to_string()).to_vec();
+        let is_sound = |known: &Known| known.creation.peek().is_none_or(Result::is_ok);
+        let known = self.0.remove(&digest).filter(is_sound).map(|known| (known.name, known.creation));
+        let (name, creation) = known.unwrap_or_else(|| {
+            let (handles, name) = (handles.clone(), handles.templates.new_name());
+            (name.clone(), async move { handles.templates.create(&name, &template).await }.boxed_local().shared())
+        });
+        self.0.insert(digest, Known { name: name.clone(), creation: creation.clone(), used_at: handles.clock.now() });
+        (name, creation)
     }
 
     pub fn forget(&mut self, name: &str) {
-        self.0.remove(name);
+        self.0.retain(|_, known| known.name != name);
     }
 
-    /// Those of the names that no launch has used for a while. A launch that comes later makes its template again.
+    /// Those of the names that no launch has used for a while. A launch that comes later makes another template.
     pub fn unused(&mut self, handles: &Handles, mut names: Vec<String>) -> Vec<String> {
         let keep_for = handles.settings.get().launcher.keep_templates_for;
-        self.0.retain(|_, (_, used_at)| handles.clock.since(*used_at) < keep_for);
-        names.retain(|name| !self.0.contains_key(name));
+        self.0.retain(|_, known| handles.clock.since(known.used_at) < keep_for);
+        let used = BTreeSet::from_iter(self.0.values().map(|known| &known.name));
+        names.retain(|name| !used.contains(name));
         names
     }
 }

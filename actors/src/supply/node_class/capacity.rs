@@ -8,15 +8,18 @@ use fleetwright_engine::catalog::CapacityType;
 use fleetwright_engine::model::{Claim, EndCause};
 use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
 use fleetwright_engine::{duration, names};
+use jiff::Timestamp;
 
 use super::selectors::filters;
 use super::{Handles, claims_of};
+use crate::clients::aws::Aws;
 use crate::clients::ignore_not_found;
 use crate::ports::StepError;
 use crate::ports::buckets::Call;
 use crate::ports::cloud::{self, CloudResult, Filter};
 use crate::ports::cluster::Part;
 use crate::protocol::{Capacity, Change, Order};
+use crate::settings::Settings;
 
 /// EC2 begins to end a block's instances half an hour before the block's own end.
 const BLOCK_RECLAIMED_BEFORE: Duration = Duration::from_secs(30 * 60);
@@ -33,16 +36,21 @@ pub(super) fn publish(
     handles.changes.announce(Change::ClassCapacity(class.name().into()));
 }
 
-pub async fn reservations(handles: &Handles, class: &NodeClass) -> CloudResult<Vec<Reservation>> {
-    if !handles.settings.get().features.reserved_capacity {
+pub async fn reservations(
+    aws: &Aws,
+    class: &NodeClass,
+    settings: &Settings,
+    as_of: Timestamp,
+) -> CloudResult<Vec<Reservation>> {
+    if !settings.features.reserved_capacity {
         return Ok(Vec::new());
     }
-    let (mut by_id, as_of) = (BTreeMap::new(), handles.clock.now());
+    let mut by_id = BTreeMap::new();
     for term in class.spec.capacity_reservation_selector_terms.iter().flatten() {
         let criteria = term.instance_match_criteria.map(|criteria| format!("{criteria:?}").to_lowercase());
         let mut filters = filters(&term.tags, &[("owner-id", &term.owner_id), ("instance-match-criteria", &criteria)]);
         filters.push(Filter::new("state", ["active"]));
-        let list = handles.aws.list(Call::DescribeCapacityReservations, |cloud, page| {
+        let list = aws.list(Call::DescribeCapacityReservations, |cloud, page| {
             cloud.describe_capacity_reservations(term.id.as_deref(), &filters, page)
         });
         let found = match list.await {
@@ -61,9 +69,9 @@ pub async fn reservations(handles: &Handles, class: &NodeClass) -> CloudResult<V
     Ok(by_id.into_values().collect())
 }
 
-pub async fn placement_group(handles: &Handles, class: &NodeClass) -> CloudResult<Option<PlacementGroup>> {
+pub async fn placement_group(aws: &Aws, class: &NodeClass) -> CloudResult<Option<PlacementGroup>> {
     let Some(selector) = &class.spec.placement_group_selector else { return Ok(None) };
-    match handles.aws.call(Call::DescribePlacementGroups, |cloud| cloud.describe_placement_group(selector)).await {
+    match aws.call(Call::DescribePlacementGroups, |cloud| cloud.describe_placement_group(selector)).await {
         Err(error) if error.code() == Some("InvalidPlacementGroup.Unknown") => Ok(None),
         found => found,
     }

@@ -1,8 +1,10 @@
 //! One actor for each EC2NodeClass: it resolves the selectors into the status, and cleans up after the class.
 
 mod capacity;
+mod preview;
 mod profile;
 mod resolve;
+mod sample;
 mod schedule;
 mod selectors;
 mod validation;
@@ -10,24 +12,35 @@ mod validation;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetwright_engine::api::{Conditions, Finding, NodeClass};
 use fleetwright_engine::catalog::Market;
 use fleetwright_engine::labels::Symbol;
 use fleetwright_engine::model::Claim;
 use fleetwright_engine::names;
+use jiff::Timestamp;
 
+pub use self::preview::{Preview, Selection};
+pub use self::sample::Sample;
 use self::schedule::{Chores, Schedule, Version};
 use crate::clients::aws::Aws;
 use crate::clients::cluster_info::ClusterInfo;
 use crate::clients::{Computations, Events, Kube, LaunchTemplates, ignore_not_found, set_finalizer};
+use crate::ports::cloud::CloudError;
 use crate::ports::cluster::Part;
+use crate::ports::error_codes::Subject;
 use crate::ports::{Clock, StepError};
 use crate::protocol::{Changes, ClassDetails, ClusterView, InstancesClient, Leadership, Retirements, SettingsView};
 use crate::runtime::{Backoff, Behavior, Ctx, EntryPublisher, LogLevelIn, Rounds, Subscriber};
 use crate::settings::Retry;
 
-pub struct Handles {
+/// How long AWS must go on refusing what has worked for a class, before the class is no longer Ready.
+const REFUSED_FOR: Duration = Duration::from_secs(30);
+/// While a class waits for IAM to spread its profile.
+const PROFILE_POLL: Retry = Retry::new(Duration::from_secs(1), Duration::from_secs(2));
+
+pub(crate) struct Handles {
     pub kube: Kube,
     pub aws: Aws,
     pub clock: Clock,
@@ -45,17 +58,20 @@ pub struct Handles {
     pub details: EntryPublisher<ClassDetails>,
 }
 
-pub struct NodeClassActor {
+pub(crate) struct NodeClassActor {
     handles: Rc<Handles>,
     name: Symbol,
     rounds: Rounds,
     retry: Backoff,
     schedule: Schedule,
+    /// Since when each refresh has met a refusal that the status does not show yet.
+    refused_since: Option<Timestamp>,
 }
 
 impl NodeClassActor {
     pub fn new(handles: Rc<Handles>, name: Symbol) -> Self {
-        Self { handles, name, rounds: Rounds::default(), retry: Backoff::default(), schedule: Schedule::default() }
+        let (rounds, retry, schedule) = Default::default();
+        Self { handles, name, rounds, retry, schedule, refused_since: None }
     }
 }
 
@@ -105,18 +121,22 @@ impl NodeClassActor {
             return;
         }
         let due = self.schedule.begin(version, &handles.settings.get().node_class, handles.clock.now());
+        let believes_refusals = self.refused_since.is_some_and(|since| handles.clock.since(since) >= REFUSED_FOR);
         let work = async move {
             let Some(lease_guard) = leadership else { return resolve::follow(&handles, &class, due).await };
             let lead = async {
                 match (is_in_use, class.is_deleting()) {
                     (true, _) => mark_deleting(&handles, &class).await.map(|()| Chores::new()),
                     (false, true) => clean_up(&handles, &class).await.map(|()| Chores::new()),
-                    (false, false) => resolve::resolve(&handles, &class, due).await,
+                    (false, false) => resolve::resolve(&handles, &class, due, believes_refusals).await,
                 }
             };
             lease_guard.during(lead).await.unwrap_or(Ok(Chores::new()))
         };
         ctx.perform(work, move |actor, result, ctx| {
+            let is_refused =
+                matches!(&result, Err(StepError::Cloud(error)) if error.is_lasting() || is_about_profile(error));
+            actor.refused_since = is_refused.then(|| actor.refused_since.unwrap_or(actor.handles.clock.now()));
             let wait = match result {
                 Ok(done) => {
                     actor.retry.reset();
@@ -124,6 +144,7 @@ impl NodeClassActor {
                     let settings = &actor.handles.settings.get().node_class;
                     if is_in_use && looks_ready && is_leading { Retry::USUAL.first } else { settings.refresh_interval }
                 }
+                Err(StepError::Cloud(error)) if is_about_profile(&error) => actor.retry.next_delay(PROFILE_POLL),
                 Err(error) => {
                     tracing::warn!(%error, "node class is not settled; trying again");
                     actor.retry.next_delay(Retry::USUAL)
@@ -134,6 +155,10 @@ impl NodeClassActor {
             actor.wake(ctx);
         });
     }
+}
+
+fn is_about_profile(error: &CloudError) -> bool {
+    error.meaning().subject == Subject::Profile
 }
 
 /// Those of the class's claims, the planned ones too, that `is_wanted` picks.

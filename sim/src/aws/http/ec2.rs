@@ -28,9 +28,25 @@ fn set<T>(name: &str, page: Page<T>, item: impl Fn(T) -> Value) -> Value {
     json!({name: page.items.into_iter().map(item).collect::<Vec<_>>(), "nextToken": page.next})
 }
 
+async fn dry_run(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudResult<()> {
+    let name = form.text("LaunchTemplateName");
+    aws.answer(action, |state, now| match action {
+        "CreateLaunchTemplate" => state.may_store_template(&name, &ec2_launch::template(form)?),
+        "DeleteLaunchTemplate" => state.may_delete_template(&name),
+        "CreateTags" => {
+            state.may_change("CreateTags", &form.text("ResourceId.1"), &form.tag_list("Tag"), now).map(drop)
+        }
+        "TerminateInstances" => {
+            state.may_change("TerminateInstances", &form.text("InstanceId.1"), &Default::default(), now).map(drop)
+        }
+        _ => Ok(()),
+    })
+    .await
+}
+
 pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudResult<Value> {
     if form.text("DryRun") == "true" && !["CreateFleet", "RunInstances"].contains(&action) {
-        return Err(ec2_launch::dry_run_passed());
+        return dry_run(aws, action, form).await.and(Err(ec2_launch::dry_run_passed()));
     }
     let token = form.get("NextToken");
     Ok(match action {
@@ -185,6 +201,7 @@ fn instance(aws: &SimulatedAws, instance: Instance) -> Value {
         "instanceType": instance.instance_type,
         "imageId": instance.image_id,
         "instanceState": state(instance.state),
+        "stateReason": instance.state_reason.as_ref().map(|reason| json!({"code": reason.split(':').next(), "message": reason})),
         "privateIpAddress": instance.private_address,
         "launchTime": instance.launched_at,
         "placement": {

@@ -10,10 +10,15 @@ use fleetwright_engine::catalog::CapacityType;
 use serde_json::{Value, json};
 
 use super::form::Form;
-use crate::aws::{SimulatedAws, Template, policy};
+use crate::aws::authorization::making;
+use crate::aws::{SimulatedAws, Template};
 
 pub fn template(form: &Form<'_>) -> CloudResult<Template> {
-    let data = form.part("LaunchTemplateData");
+    Ok(Template { tags: form.tags("launch-template"), ..contents(&form.part("LaunchTemplateData"))? })
+}
+
+/// A template's data and a RunInstances call name their fields alike.
+fn contents(data: &Form<'_>) -> CloudResult<Template> {
     let user_data = BASE64_STANDARD.decode(data.text("UserData"));
     let user_data =
         user_data.map_err(|_| CloudError::refused("InvalidUserData.Malformed", "The user data is not base64"))?;
@@ -26,15 +31,16 @@ pub fn template(form: &Form<'_>) -> CloudResult<Template> {
     Ok(Template {
         image_id: data.text("ImageId"),
         instance_profile: data.text("IamInstanceProfile.Name"),
-        security_group_ids: interfaces.first().unwrap_or(&data).values("SecurityGroupId"),
+        security_group_ids: interfaces.first().unwrap_or(data).values("SecurityGroupId"),
         user_data,
         disks: data.parts("BlockDeviceMapping").iter().filter_map(disk).collect(),
         fabric_adapters: interfaces.iter().filter(|own| own.text("InterfaceType").starts_with("efa")).count() as u32,
         reservation: data.get("CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId"),
         placement_group: data.get("Placement.GroupId"),
         partition: data.text("Placement.PartitionNumber").parse().ok(),
-        tags: form.tags("launch-template"),
+        tags: Default::default(),
         interface_tags: data.tags("network-interface"),
+        spot_request_tags: data.tags("spot-instances-request"),
         fields: Arc::new(fields),
     })
 }
@@ -47,11 +53,14 @@ pub async fn run_instances(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<V
     if form.text("DryRun") != "true" {
         return Err(CloudError::refused("Unsupported", "The simulated AWS launches only by CreateFleet"));
     }
-    let overrides =
-        vec![FleetOverride { template: form.text("LaunchTemplate.LaunchTemplateName"), ..FleetOverride::default() }];
-    policy::may_create("RunInstances", &form.tags("volume"))?;
+    let name = form.get("LaunchTemplate.LaunchTemplateName");
+    let stated = name.is_none().then(|| contents(form)).transpose()?;
+    let subnet_id = form.get("NetworkInterface.1.SubnetId").unwrap_or_else(|| form.text("SubnetId"));
+    let (template, instance_type) = (name.unwrap_or_default(), form.text("InstanceType"));
+    let overrides = vec![FleetOverride { template, instance_type, subnet_id, ..FleetOverride::default() }];
+    aws.state().authorize(making("ec2:RunInstances", "volume", &form.tags("volume")))?;
     let request = FleetRequest { overrides, tags: form.tags("instance"), ..FleetRequest::of(CapacityType::OnDemand) };
-    aws.dry_run_instance(&request).await?;
+    aws.try_instance(&request, stated).await?;
     Err(dry_run_passed())
 }
 
@@ -89,7 +98,8 @@ fn fleet_request(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult<FleetReques
             return Err(CloudError::refused("InvalidParameterValue", message));
         }
     };
-    ["fleet", "volume"].iter().try_for_each(|resource| policy::may_create("CreateFleet", &form.tags(resource)))?;
+    aws.state()
+        .authorize(["fleet", "volume"].iter().flat_map(|kind| making("ec2:CreateFleet", kind, &form.tags(kind))))?;
     let count = target.text("TotalTargetCapacity").parse().unwrap_or(0);
     Ok(FleetRequest {
         client_token: form.text("ClientToken"),

@@ -7,10 +7,10 @@ use fleetwright_actors::ports::cloud::CloudResult;
 use serde_json::{Value, json};
 
 use super::form::Form;
-use super::{describe, unknown_action, xml};
-use crate::aws::{SimulatedAws, account};
+use super::{describe, setup, unknown_action, xml};
+use crate::aws::{SimulatedAws, account, profiles};
 
-const CREATED: &str = "2026-01-01T00:00:00Z";
+pub const CREATED: &str = "2026-01-01T00:00:00Z";
 
 pub fn respond(action: &str, answer: CloudResult<Value>) -> Response {
     match answer {
@@ -45,6 +45,8 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
             aws.remove_role_from_instance_profile(&name, &role).await.map(|()| json!({}))
         }
         "DeleteInstanceProfile" => aws.delete_instance_profile(&name).await.map(|()| json!({})),
+        "GetRole" => setup::role(aws, &role).await,
+        "SimulatePrincipalPolicy" => setup::simulate_policy(aws, form).await,
         _ => Err(unknown_action(action)),
     }
 }
@@ -52,13 +54,12 @@ pub async fn call(aws: &SimulatedAws, action: &str, form: &Form<'_>) -> CloudRes
 fn profile(aws: &SimulatedAws, name: &str) -> Option<Value> {
     let state = aws.state();
     let profile = state.profiles.get(name)?;
-    let arn = |kind: &str, path: &str, name: &str| format!("arn:aws:iam::{}:{kind}{path}{name}", account::ID);
-    let role = |role: &String| json!({"RoleName": role, "RoleId": role, "Path": "/", "Arn": arn("role", "/", role), "CreateDate": CREATED});
+    let role = |role: &String| json!({"RoleName": role, "RoleId": role, "Path": "/", "Arn": account::role_arn(role), "CreateDate": CREATED});
     Some(json!({
         "InstanceProfileName": name,
         "InstanceProfileId": name,
         "Path": profile.path,
-        "Arn": arn("instance-profile", &profile.path, name),
+        "Arn": profiles::arn(&profile.path, name),
         "CreateDate": CREATED,
         "Roles": profile.role.iter().map(role).collect::<Vec<_>>(),
     }))

@@ -1,12 +1,12 @@
-//! The services that speak JSON: SSM, the price list, SQS, EKS and zonal shifts.
+//! The services that speak JSON: SSM, the price list, SQS, EventBridge, quotas, EKS and zonal shifts.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use fleetwright_actors::ports::Cloud;
-use fleetwright_actors::ports::cloud::{CloudError, CloudResult, Product};
+use fleetwright_actors::ports::cloud::{CloudError, CloudResult, Parameter, Product};
 use serde_json::{Value, json};
 
-use super::{describe, unknown_action};
+use super::{describe, setup, unknown_action};
 use crate::aws::SimulatedAws;
 
 pub fn respond(answer: CloudResult<Value>) -> Response {
@@ -27,7 +27,9 @@ pub async fn call(aws: &SimulatedAws, target: &str, host: &str, body: &[u8]) -> 
     let text = |field: &str| request[field].as_str().unwrap_or_default();
     Ok(match target {
         "AmazonSSM.GetParameter" => {
-            json!({"Parameter": {"Name": text("Name"), "Type": "String", "Value": aws.get_parameter(text("Name")).await?}})
+            let Parameter { value, changed_at } = aws.get_parameter(text("Name")).await?;
+            let changed_at = changed_at.map(|time| time.as_second());
+            json!({"Parameter": {"Name": text("Name"), "Type": "String", "Value": value, "LastModifiedDate": changed_at}})
         }
         "AWSPriceListService.GetProducts" => {
             let mut filters = request["Filters"].as_array().into_iter().flatten();
@@ -56,6 +58,10 @@ pub async fn call(aws: &SimulatedAws, target: &str, host: &str, body: &[u8]) -> 
         "AmazonSQS.DeleteMessage" => {
             aws.delete_message(text("QueueUrl"), text("ReceiptHandle")).await.map(|()| json!({}))?
         }
+        "AmazonSQS.GetQueueAttributes" => setup::queue_attributes(aws).await?,
+        "AWSEvents.ListRuleNamesByTarget" => setup::rule_names(aws, text("TargetArn")).await?,
+        "AWSEvents.DescribeRule" => setup::rule(aws, text("Name")).await?,
+        "ServiceQuotasV20190624.GetServiceQuota" => setup::quota(aws, text("QuotaCode")).await?,
         _ => return Err(unknown_action(target)),
     })
 }
@@ -66,6 +72,7 @@ pub async fn describe_cluster(aws: &SimulatedAws, name: &str) -> CloudResult<Val
         "name": name,
         "arn": cluster.arn,
         "status": "ACTIVE",
+        "accessConfig": {"authenticationMode": "API"},
         "version": cluster.version,
         "endpoint": cluster.endpoint,
         "certificateAuthority": {"data": cluster.certificate_authority},

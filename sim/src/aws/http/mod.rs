@@ -6,6 +6,7 @@ mod ec2_types;
 mod form;
 mod iam;
 mod json;
+mod setup;
 mod xml;
 
 use std::sync::Arc;
@@ -22,11 +23,13 @@ use self::form::Form;
 use super::SimulatedAws;
 
 const IAM_VERSION: &str = "2010-05-08";
+const STS_VERSION: &str = "2011-06-15";
 
 pub fn routes(aws: Arc<SimulatedAws>) -> Router {
     Router::new()
         .route("/", post(call))
         .route("/clusters/{name}", get(cluster))
+        .route("/clusters/{name}/access-entries/{*principal}", get(access_entry))
         .route("/managedresources/{*arn}", get(shifts))
         .with_state(aws)
 }
@@ -41,12 +44,20 @@ async fn call(State(aws): State<Arc<SimulatedAws>>, headers: HeaderMap, body: By
     let action = form.text("Action");
     match form.text("Version").as_str() {
         IAM_VERSION => iam::respond(&action, iam::call(&aws, &action, &form).await),
+        STS_VERSION if action == "GetCallerIdentity" => iam::respond(&action, setup::caller(&aws).await),
         _ => ec2::respond(&action, ec2::call(&aws, &action, &form).await),
     }
 }
 
 async fn cluster(State(aws): State<Arc<SimulatedAws>>, Path(name): Path<String>) -> Response {
     json::respond(json::describe_cluster(&aws, &name).await)
+}
+
+async fn access_entry(
+    State(aws): State<Arc<SimulatedAws>>,
+    Path((name, principal)): Path<(String, String)>,
+) -> Response {
+    json::respond(setup::access_entry(&aws, &name, &principal).await)
 }
 
 async fn shifts(State(aws): State<Arc<SimulatedAws>>, Path(arn): Path<String>) -> Response {
