@@ -8,7 +8,7 @@ import { join, resolve } from "node:path";
 
 /** @typedef {{action: string, resource: string, context: Record<string, string[]>}} Request */
 
-const { runSimulation } = createRequire(join(resolve(process.argv[2]), "index.js"))("@cloud-copilot/iam-simulate");
+const { runSimulation, runUnsafeSimulation } = createRequire(join(resolve(process.argv[2]), "index.js"))("@cloud-copilot/iam-simulate");
 const ACCOUNT = "123456789012";
 
 /**
@@ -18,20 +18,22 @@ const ACCOUNT = "123456789012";
  */
 async function decide(policies, { action, resource, context }) {
   const values = Object.entries(context).map(([key, all]) => [key, key === "aws:TagKeys" ? all : all[0]]);
-  const answer = await runSimulation(
-    {
-      identityPolicies: policies.map((policy, at) => ({ name: `policy ${at}`, policy })),
-      serviceControlPolicies: [],
-      resourceControlPolicies: [],
-      request: {
-        action,
-        principal: `arn:aws:iam::${ACCOUNT}:role/controller`,
-        resource: { accountId: ACCOUNT, resource },
-        contextVariables: Object.fromEntries(values),
-      },
+  const simulation = {
+    identityPolicies: policies.map((policy, at) => ({ name: `policy ${at}`, policy })),
+    serviceControlPolicies: [],
+    resourceControlPolicies: [],
+    request: {
+      action,
+      principal: `arn:aws:iam::${ACCOUNT}:role/controller`,
+      resource: { accountId: ACCOUNT, resource },
+      contextVariables: Object.fromEntries(values),
     },
-    {},
-  );
+  };
+  // Its check of a request's form wants an account in a parameter's ARN, and AWS's public parameters have none.
+  if (resource.includes("::parameter/aws/")) {
+    return runUnsafeSimulation(simulation, {});
+  }
+  const answer = await runSimulation(simulation, {});
   return answer.resultType === "error" ? JSON.stringify(answer.errors) : answer.overallResult;
 }
 

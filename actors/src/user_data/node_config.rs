@@ -69,8 +69,7 @@ impl Form {
 /// nodeadm reads only the first document, and lets a later key win.
 fn first_document(text: &str) -> Result<Value, serde_saphyr::Error> {
     let options = options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::LastWins };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
-    Ok(documents.into_iter().next().unwrap_or_default())
+    serde_saphyr::read_with_options(&mut text.as_bytes(), options).next().unwrap_or(Ok(Value::Null))
 }
 
 /// Whether text that states no type is meant for nodeadm rather than for a shell.

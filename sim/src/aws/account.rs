@@ -1,15 +1,10 @@
 //! What the account holds from the start: a security group, a role and prices.
 
-use std::collections::BTreeMap;
-
 use fleetwright_actors::ports::cloud::{EksCluster, SecurityGroup};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::catalog::{CapacityType, Catalog, CatalogError, Market, estimate};
 use fleetwright_engine::hash::stable_hash;
 use fleetwright_engine::price::Price;
-use jiff::Timestamp;
-
-use super::profiles::Profile;
 
 pub const REGION: &str = "us-east-1";
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -77,18 +72,4 @@ pub(crate) fn discovery_tags(value: &str) -> Tags {
 
 pub(crate) fn security_group() -> SecurityGroup {
     SecurityGroup { id: id("sg", CLUSTER_NAME), name: CLUSTER_NAME.to_owned() }
-}
-
-/// One profile exists, named as its role, for classes that set `instanceProfile`.
-pub(super) fn profiles() -> BTreeMap<String, Profile> {
-    [(
-        ROLE.to_owned(),
-        Profile {
-            path: "/".to_owned(),
-            role: Some(ROLE.to_owned()),
-            tags: Tags::new(),
-            known_from: [Timestamp::MIN; 2],
-        },
-    )]
-    .into()
 }

@@ -101,14 +101,23 @@ impl State {
         all
     }
 
+    pub(super) fn authorize_new_template(&mut self, template: &Template) -> CloudResult<()> {
+        self.authorize(making("ec2:CreateLaunchTemplate", "launch-template", &template.tags))
+    }
+
+    pub(super) fn may_delete_template(&mut self, name: &str) -> CloudResult<()> {
+        let template = self.template(name)?;
+        self.authorize([using_template("ec2:DeleteLaunchTemplate", name, &template)])
+    }
+
     /// A fleet launches with its caller's own permissions.
-    pub(super) fn authorize_fleet(&mut self, request: &FleetRequest) -> CloudResult<()> {
+    pub(super) fn authorize_fleet(&mut self, request: &FleetRequest, now: jiff::Timestamp) -> CloudResult<()> {
         const ACTION: &str = "ec2:CreateFleet";
         let mut all =
             Vec::from_iter(["fleet", "instance", "volume"].iter().flat_map(|kind| making(ACTION, kind, &request.tags)));
         all.extend(subnets(request).map(|id| Request::new(ACTION, ec2_arn("subnet", id))));
         for name in std::collections::BTreeSet::from_iter(request.overrides.iter().map(|entry| &entry.template)) {
-            let template = self.template(name)?;
+            let template = self.template_to_launch(name, now)?;
             all.push(using_template(ACTION, name, &template));
             all.push(Request::new(ACTION, ec2_arn("image", &template.image_id)));
             all.extend(self.launching(Some(name), &template, request));
@@ -121,6 +130,6 @@ fn subnets(request: &FleetRequest) -> impl Iterator<Item = &String> {
     std::collections::BTreeSet::from_iter(request.overrides.iter().map(|entry| &entry.subnet_id)).into_iter()
 }
 
-pub(super) fn using_template(action: &str, name: &str, template: &Template) -> Request {
+fn using_template(action: &str, name: &str, template: &Template) -> Request {
     Request::new(action, ec2_arn("launch-template", &account::id("lt", name))).on_tagged(&template.tags)
 }

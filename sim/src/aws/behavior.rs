@@ -18,6 +18,8 @@ pub struct Behavior {
     pub forgets_after: Span,
     /// From when an instance profile gets its role until EC2 knows both.
     pub profile_delay: Span,
+    /// From when a launch template is made until a launch finds it.
+    pub template_delay: Span,
     pub repeated_fleet: RepeatedFleet,
     pub spot_choice: SpotChoice,
 }
@@ -48,6 +50,7 @@ impl Default for Behavior {
             shutdown_time: seconds(2),
             forgets_after: seconds(3600),
             profile_delay: seconds(0),
+            template_delay: seconds(0),
             repeated_fleet: RepeatedFleet::Whole,
             spot_choice: SpotChoice::Cheapest,
         }
@@ -63,7 +66,7 @@ impl Behavior {
     /// How much longer than usual it takes to replace a node, for AWS's part alone.
     pub(crate) fn extra_time(&self) -> Duration {
         let sum = |own: &Self| {
-            let spans = [own.fleet_time, own.listing_delay, own.shutdown_time, own.profile_delay];
+            let spans = [own.fleet_time, own.listing_delay, own.shutdown_time, own.profile_delay, own.template_delay];
             spans.iter().fold(Duration::ZERO, |sum, span| sum.saturating_add(span.0))
         };
         sum(self).saturating_sub(sum(&Self::default()))

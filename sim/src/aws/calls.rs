@@ -217,7 +217,7 @@ impl Cloud for SimulatedAws {
     }
 
     async fn dry_run_fleet(&self, request: &FleetRequest) -> CloudResult<()> {
-        self.answer("CreateFleet", |state, _| state.check_fleet(request)).await
+        self.answer("CreateFleet", |state, now| state.check_fleet(request, now)).await
     }
 
     async fn dry_run_instance(&self, request: &FleetRequest) -> CloudResult<()> {

@@ -65,7 +65,8 @@ impl SimulatedAws {
             let entry =
                 request.overrides.first().ok_or_else(|| CloudError::refused(INVALID_VALUE, "It names no type"))?;
             let name = stated.is_none().then_some(entry.template.as_str());
-            let template = stated.map_or_else(|| state.template(&entry.template), |stated| Ok(Arc::new(stated)))?;
+            let template =
+                stated.map_or_else(|| state.template_to_launch(&entry.template, now), |stated| Ok(Arc::new(stated)))?;
             state.authorize(state.launching(name, &template, request)).map_err(|_| denial("RunInstances"))?;
             check_tags(&request.tags)?;
             let (images, kind) =
@@ -88,7 +89,7 @@ impl SimulatedAws {
         if request.client_token.len() > 64 || request.overrides.is_empty() || !is_count_valid {
             return Err(CloudError::refused(INVALID_VALUE, "The token, the overrides or the capacity is not valid"));
         }
-        state.check_fleet(request)?;
+        state.check_fleet(request, now)?;
         state.buckets.draw(limits::LAUNCHED, request.count as usize, now)?;
         let images = images::all(&self.cluster.version, state.release);
         // It weighs how deep each spot market is, which no caller can see.
@@ -213,7 +214,7 @@ impl SimulatedAws {
 
 impl State {
     /// What is wrong with a fleet as a whole. A dry run finds no more.
-    pub(super) fn check_fleet(&mut self, request: &FleetRequest) -> CloudResult<()> {
+    pub(super) fn check_fleet(&mut self, request: &FleetRequest, now: Timestamp) -> CloudResult<()> {
         if request.overrides.len() > MOST_OVERRIDES {
             return Err(CloudError::refused("InvalidInput", "The body of the request is too large"));
         }
@@ -223,7 +224,7 @@ impl State {
                 format!("A fleet takes {MOST_TEMPLATES} templates at most"),
             ));
         }
-        self.authorize_fleet(request).and_then(|()| check_tags(&request.tags))
+        self.authorize_fleet(request, now).and_then(|()| check_tags(&request.tags))
     }
 
     /// Returns its image, if EC2 would launch the type from it.

@@ -138,7 +138,7 @@ pub struct SimulatedAws {
 impl SimulatedAws {
     pub fn new(market: Market, cluster: EksCluster, clock: Clock, seed: u64) -> Self {
         let (subnets, reservations) = (capacity::subnets(), capacity::reservations(clock.now()));
-        let state = State { subnets, reservations, profiles: account::profiles(), ..State::default() };
+        let state = State { subnets, reservations, profiles: profiles::initial(), ..State::default() };
         Self {
             market: account::with_prices(market),
             cluster,

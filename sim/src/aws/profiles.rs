@@ -1,5 +1,7 @@
 //! Instance profiles, which IAM keeps and EC2 learns of later.
 
+use std::collections::BTreeMap;
+
 use fleetwright_actors::ports::cloud::{CloudError, CloudResult};
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::duration::after;
@@ -15,6 +17,14 @@ pub(super) struct Profile {
     pub tags: Tags,
     /// When EC2 comes to know of the profile, and of its role.
     pub known_from: [Timestamp; 2],
+}
+
+/// One profile exists from the start, named as its role, for classes that set `instanceProfile`.
+pub(super) fn initial() -> BTreeMap<String, Profile> {
+    let role = account::ROLE.to_owned();
+    let profile =
+        Profile { path: "/".to_owned(), role: Some(role.clone()), tags: Tags::new(), known_from: [Timestamp::MIN; 2] };
+    [(role, profile)].into()
 }
 
 pub(super) fn no_such(what: &str, name: &str) -> CloudError {

@@ -7,8 +7,8 @@ use fleetwright_actors::ports::cloud::{CloudError, CloudResult};
 use fleetwright_actors::ports::template::{InterfaceKind, LaunchTemplate, ReservationUse};
 use fleetwright_engine::api::{BlockDeviceMapping, Tags};
 use fleetwright_engine::quantity;
+use jiff::Timestamp;
 
-use super::authorization::{making, using_template};
 use super::{SimulatedAws, State};
 
 const MOST_USER_DATA: usize = 16_384;
@@ -31,6 +31,8 @@ pub struct Template {
     /// Those that it has EC2 put on network interfaces.
     pub interface_tags: Tags,
     pub spot_request_tags: Tags,
+    /// Before this, no launch finds it.
+    pub known_from: Timestamp,
     /// Every field of `LaunchTemplateData` as it was sent, if that was over HTTP. The user data is decoded.
     pub fields: Arc<BTreeMap<String, String>>,
 }
@@ -56,7 +58,7 @@ impl From<&LaunchTemplate> for Template {
             tags: given.tags.clone(),
             interface_tags: given.tags.clone(),
             spot_request_tags: if given.is_spot { given.tags.clone() } else { Tags::new() },
-            fields: Arc::default(),
+            ..Self::default()
         }
     }
 }
@@ -83,8 +85,12 @@ impl State {
         self.templates.get(name).cloned().ok_or_else(|| no_template(name))
     }
 
+    pub(super) fn template_to_launch(&self, name: &str, now: Timestamp) -> CloudResult<Arc<Template>> {
+        Some(self.template(name)?).filter(|own| own.known_from <= now).ok_or_else(|| no_template(name))
+    }
+
     pub(super) fn may_store_template(&mut self, name: &str, template: &Template) -> CloudResult<()> {
-        self.authorize(making("ec2:CreateLaunchTemplate", "launch-template", &template.tags))?;
+        self.authorize_new_template(template)?;
         if self.templates.contains_key(name) {
             return Err(CloudError::refused("InvalidLaunchTemplateName.AlreadyExistsException", "The name is in use"));
         }
@@ -93,18 +99,14 @@ impl State {
         }
         check_tags(&template.tags)
     }
-
-    pub(super) fn may_delete_template(&mut self, name: &str) -> CloudResult<()> {
-        let template = self.template(name)?;
-        self.authorize([using_template("ec2:DeleteLaunchTemplate", name, &template)])
-    }
 }
 
 impl SimulatedAws {
     pub(super) async fn store_template(&self, name: &str, template: Template) -> CloudResult<()> {
-        self.answer("CreateLaunchTemplate", |state, _| {
+        self.answer("CreateLaunchTemplate", |state, now| {
             state.may_store_template(name, &template)?;
-            state.templates.insert(name.to_owned(), Arc::new(template));
+            let known_from = fleetwright_engine::duration::after(now, state.behavior.template_delay.0);
+            state.templates.insert(name.to_owned(), Arc::new(Template { known_from, ..template }));
             Ok(())
         })
         .await

@@ -83,9 +83,12 @@ pub fn scenario(seed: u64) -> Value {
 
 impl Maker {
     fn aws(&mut self) -> Value {
+        let fleet_time = self.one(&["1s", "1s", "4s", "12s", "25s"]);
+        let (listing_delay, template_delay) = self.one(&[("1s", "0s"), ("1s", "0s"), ("5s", "2s"), ("20s", "8s")]);
         json!({
-            "fleetTime": self.one(&["1s", "1s", "4s", "12s", "25s"]),
-            "listingDelay": self.one(&["1s", "1s", "5s", "20s"]),
+            "fleetTime": fleet_time,
+            "listingDelay": listing_delay,
+            "templateDelay": template_delay,
             "shutdownTime": self.one(&["2s", "30s", "90s"]),
             "forgetsAfter": self.one(&["3m", "1h"]),
             "profileDelay": self.one(&["0s", "8s", "8s", "45s"]),

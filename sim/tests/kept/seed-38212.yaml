@@ -7,9 +7,10 @@ aws:
   shutdownTime: 2s
   spotChoice: Cheapest
 bindDelay: 500ms
-description: "Shrunk from seed 38212. one-home: pool0-9jngt, pool0-chvlg, pool0-f92gd, pool0-fkbv9, pool0-p6q2d, pool0-z6vth hold 6 places for 5 waiting pods of one class"
+description: A pod that reaches its node before the claim knows of that node is not counted as waiting.
 detachTime: 20s
-duration: 3m
+duration: 4h
+endsOnceSettledFor: 8m
 expect: []
 instanceTypes:
 - m5.large

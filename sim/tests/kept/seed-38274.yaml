@@ -8,9 +8,10 @@ aws:
   spotChoice: Cheapest
 bindDelay: 500ms
 bootTime: 10s
-description: "Shrunk from seed 38274. one-home: with pool0-8lczk, 3 places were bought again for 1 waiting pods"
+description: While CreateFleet is slow, a pod that reaches its node before the claim knows of it is not counted as waiting.
 detachTime: 2s
-duration: 5m
+duration: 4h
+endsOnceSettledFor: 8m
 expect: []
 instanceTypes:
 - m5.large

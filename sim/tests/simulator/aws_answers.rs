@@ -92,6 +92,39 @@ fn a_class_is_ready_only_once_ec2_knows_its_profile() {
 }
 
 #[test]
+fn a_slow_or_throttled_dry_run_does_not_make_a_class_ready_before_its_profile() {
+    for fault in [
+        json!({"kind": "SlowCalls", "action": "RunInstances", "delay": "5s"}),
+        json!({"kind": "Throttle", "action": "CreateLaunchTemplate", "for": "8s"}),
+        json!({"kind": "Throttle", "action": "RunInstances", "for": "8s"}),
+    ] {
+        let timeline = json!([{"at": "0s", "fault": fault}, {"at": "25s", "expect": [equals("claims", 0)]}]);
+        let expect = json!([equals("launches", 4), no_events("FailedLaunch")]);
+        run(workers(&json!({}), timeline, expect), json!({"aws": {"profileDelay": "45s"}}));
+    }
+}
+
+#[test]
+fn a_launch_waits_for_a_template_that_ec2_has_yet_to_know() {
+    let expect = json!([equals("launches", 4), equals("launchTemplates", 1), no_events("FailedLaunch")]);
+    run(workers(&json!({}), json!([]), expect), json!({"duration": "3m", "aws": {"templateDelay": "8s"}}));
+}
+
+#[test]
+fn no_image_of_an_earlier_spec_is_kept_while_its_successor_is_new() {
+    let edit = json!({"spec": {"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}});
+    let timeline = json!([
+        {"at": "5m", "fault": {"kind": "NewImage", "age": "0s"}},
+        {"at": "6m", "fault": {"kind": "Throttle", "action": "DescribeImages", "for": "20s"}},
+        {"at": "6m1s", "patch": {"kind": "EC2NodeClass", "name": "default", "with": edit}},
+    ]);
+    run(
+        workers(&json!({}), timeline, json!([class_is("True", ""), equals("launches", 8)])),
+        json!({"duration": "30m"}),
+    );
+}
+
+#[test]
 fn no_node_gets_the_old_role_after_an_edit() {
     let edit = json!({"at": "5m", "patch": {"kind": "EC2NodeClass", "name": "default", "with": {"spec": {"role": "sandbox-node-2"}}}});
     let waits = json!({"at": "5m15s", "expect": [class_is("Unknown", "instance profile"), equals("launches", 4)]});
@@ -140,7 +173,7 @@ fn a_class_stays_ready_through_a_short_refusal_and_not_through_a_long_one() {
     ] {
         let fault = json!({"kind": "CallError", "action": "DescribeSubnets", "code": code, "for": lasts});
         // The class is resolved again within the fault's first seconds.
-        let at = if status == "True" { "3m15s" } else { "5m" };
+        let at = if lasts == "20s" { "3m15s" } else { "5m" };
         let timeline = json!([{"at": "2m58s", "fault": fault}, {"at": at, "expect": [class_is(status, "")]}]);
         run(workers(&json!({}), timeline, json!([class_is("True", "")])), json!({}));
     }

@@ -181,8 +181,7 @@ fn a_burst_is_shared_among_small_subnets_and_a_fleet_may_be_filled_in_part() {
 #[test]
 fn templates_are_shared_and_what_is_no_longer_used_is_deleted() {
     let timeline = json!([
-        // One is that of the dry run.
-        {"at": "3m", "expect": [equals("launchTemplates", 2), equals("instanceProfiles", 1)]},
+        {"at": "3m", "expect": [equals("launchTemplates", 1), equals("instanceProfiles", 1)]},
         {"at": "3m", "apply": [class(json!({"role": "sandbox-node-2"}))]},
         {"at": "3m20s", "expect": [equals("instanceProfiles", 2)]},
     ]);

@@ -396,7 +396,7 @@ fn a_panic_that_is_no_drill_is_counted_even_if_its_replica_crashes_later() {
 fn a_campaign_catches_a_broken_controller_and_shrinks_the_case() {
     let mut campaign = Campaign::new(aws::market().unwrap());
     campaign.rewire = Some(Box::new(with(Defect::DeletesPods)));
-    let tally = campaign.run(1..3, std::num::NonZeroUsize::MIN, &|_, _| {});
+    let tally = campaign.run(4..6, std::num::NonZeroUsize::MIN, &|_, _| {});
     let (seed, breach) = tally.breaches.first_key_value().unwrap();
     let whole = campaign::scenario(*seed);
     let (small, found) = campaign.shrink(whole.clone()).unwrap();

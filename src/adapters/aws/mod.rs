@@ -19,7 +19,7 @@ use aws_sdk_ec2::config::SharedHttpClient;
 use fleetwright_actors::ports::cloud::CloudResult;
 
 use self::errors::failure;
-pub use self::setup::{Caller, QueueSetup, Rule};
+pub use self::setup::{Caller, Decision, QueueSetup, Rule};
 use crate::input::BadInput;
 
 pub struct Sdk {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, PolicyEvaluationDecisionType};
+use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, PolicyEvaluationDecisionType};
 use aws_sdk_sqs::types::QueueAttributeName;
 use fleetwright_actors::ports::cloud::CloudResult;
 use serde_json::Value;
@@ -32,8 +32,38 @@ impl Caller {
 
     /// In its partition and its account.
     pub fn arn_of(&self, service: &str, region: &str, resource: &str) -> String {
-        let partition = self.arn.split(':').nth(1).unwrap_or("aws");
-        format!("arn:{partition}:{service}:{region}:{}:{resource}", self.account)
+        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition(), self.account)
+    }
+
+    /// For the name of an SSM parameter, or its ARN. AWS's own are in no account.
+    pub fn parameter_arn(&self, region: &str, name: &str) -> String {
+        match name.trim_start_matches('/') {
+            arn if arn.starts_with("arn:") => arn.to_owned(),
+            name if name.starts_with("aws/") => format!("arn:{}:ssm:{region}::parameter/{name}", self.partition()),
+            name => self.arn_of("ssm", region, &format!("parameter/{name}")),
+        }
+    }
+
+    fn partition(&self) -> &str {
+        self.arn.split(':').nth(1).unwrap_or("aws")
+    }
+}
+
+/// What IAM's policy simulator says.
+pub enum Decision {
+    Allowed,
+    Denied,
+    /// The simulator is known to say this falsely where a service control policy has conditions.
+    DeniedByOrganization,
+}
+
+impl From<&EvaluationResult> for Decision {
+    fn from(result: &EvaluationResult) -> Self {
+        match (&result.eval_decision, &result.organizations_decision_detail) {
+            (PolicyEvaluationDecisionType::Allowed, _) => Self::Allowed,
+            (_, Some(detail)) if !detail.allowed_by_organizations => Self::DeniedByOrganization,
+            _ => Self::Denied,
+        }
     }
 }
 
@@ -73,14 +103,13 @@ impl Sdk {
         unless_absent("NoSuchEntity", answer.map(|answer| answer.role.map(|role| role.arn)))
     }
 
-    /// Whether the principal's policies allow the action.
     pub async fn simulate(
         &self,
         principal: &str,
         action: &str,
         resource: &str,
         context: &BTreeMap<String, Vec<String>>,
-    ) -> CloudResult<bool> {
+    ) -> CloudResult<Decision> {
         let mut call = self.iam.simulate_principal_policy().policy_source_arn(principal);
         for (key, values) in context {
             let kind = if key == "aws:TagKeys" { ContextKeyTypeEnum::StringList } else { ContextKeyTypeEnum::String };
@@ -88,8 +117,7 @@ impl Sdk {
             call = call.context_entries(entry.set_context_key_values(Some(values.clone())).build());
         }
         let answer = call.action_names(action).resource_arns(resource).send().await.map_err(failure)?;
-        let result = answer.evaluation_results().first().ok_or_else(|| lacking("a decision"))?;
-        Ok(result.eval_decision == PolicyEvaluationDecisionType::Allowed)
+        answer.evaluation_results().first().map(Decision::from).ok_or_else(|| lacking("a decision"))
     }
 
     /// `None` if the role has no access entry.
@@ -134,5 +162,22 @@ impl Sdk {
             pattern: document(answer.event_pattern.as_ref()),
             arn: answer.arn.unwrap_or_default(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_iam::types::OrganizationsDecisionDetail;
+
+    use super::*;
+
+    #[test]
+    fn an_organizations_denial_is_told_from_the_roles_own() {
+        let denial = |is_allowed| {
+            let detail = OrganizationsDecisionDetail::builder().allowed_by_organizations(is_allowed).build();
+            let result = EvaluationResult::builder().eval_action_name("a").organizations_decision_detail(detail);
+            Decision::from(&result.eval_decision(PolicyEvaluationDecisionType::ImplicitDeny).build().unwrap())
+        };
+        assert!(matches!([true, false].map(denial), [Decision::Denied, Decision::DeniedByOrganization]));
     }
 }

@@ -15,7 +15,7 @@ use fleetwright_actors::supply::node_class::Preview;
 use fleetwright_engine::catalog::{CapacityType, Market};
 use fleetwright_engine::model::{Pool, Snapshot};
 use fleetwright_engine::names;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::check::{Check, Status, listed, quoted};
 use super::{FIRST_ANSWER_WITHIN, Setup};
@@ -23,6 +23,7 @@ use crate::adapters::aws::{Caller, Sdk};
 use crate::input::BadInput;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+pub const GET_PARAMETER: &str = "ssm:GetParameter";
 const SPOT_ROLE: &str = "AWSServiceRoleForEC2Spot";
 /// It shows AWS's own answer to the credentials at hand.
 const WHO_AM_I: &str = "aws sts get-caller-identity";
@@ -33,6 +34,7 @@ pub struct Account {
     /// `None` where STS cannot be reached, and EC2 can.
     pub caller: Option<Caller>,
     pub cluster_name: String,
+    is_shadow: bool,
 }
 
 pub fn is_denial(error: &CloudError) -> bool {
@@ -70,7 +72,10 @@ impl Account {
                 return Ok((Check::failed(NAME, detail, WHO_AM_I), None));
             }
         };
-        Ok((check, Some(Self { sdk, aws, caller, cluster_name: setup.identity.name.clone() })))
+        Ok((
+            check,
+            Some(Self { sdk, aws, caller, cluster_name: setup.identity.name.clone(), is_shadow: setup.is_shadow }),
+        ))
     }
 
     /// Makes one of the calls that the controller has no use for, within the same deadline as the others.
@@ -88,17 +93,38 @@ impl Account {
 
     /// The remedy for what the stack sets up.
     pub fn deploy_stack(&self) -> String {
-        let (stack, name) = (quoted(&format!("fleetwright-{}", self.cluster_name)), quoted(&self.cluster_name));
+        let stack = quoted(&format!("fleetwright-{}", self.cluster_name.replace('_', "-")));
         let rest = "--template-file deploy/cloudformation.yaml --capabilities CAPABILITY_IAM --parameter-overrides";
-        self.cli(&format!("cloudformation deploy --stack-name {stack} {rest} ClusterName={name}"))
+        // A stack keeps the parameters that are not given. `Shadow=true` would take the queue from one that acts.
+        let (name, acts) = (quoted(&self.cluster_name), if self.is_shadow { "" } else { " Shadow=false" });
+        self.cli(&format!("cloudformation deploy --stack-name {stack} {rest} ClusterName={name}{acts}"))
     }
 
-    /// The remedy for a permission that only reads, and so needs no bounds.
+    /// The remedy for a permission that only reads. Only parameters may hold secrets, and so need bounds.
     pub fn grant(&self, action: &str) -> String {
+        match action {
+            GET_PARAMETER => self.grant_parameters("public", &["/aws/service/*"]),
+            _ => self.add_policy(&action.replace(':', "-"), json!({"Action": action, "Resource": "*"})),
+        }
+    }
+
+    pub fn grant_parameters(&self, label: &str, names: &[&str]) -> String {
+        let arn = |name: &&str| Some(self.caller.as_ref()?.parameter_arn(self.sdk.region(), name));
+        let statement = json!({"Action": GET_PARAMETER, "Resource": Vec::from_iter(names.iter().filter_map(arn))});
+        self.add_policy(&format!("ssm-GetParameter-{label}"), statement)
+    }
+
+    /// The stack's parameter for other node roles is no remedy, as it would delete the role that the stack has made.
+    pub fn grant_passing(&self, roles: &[String]) -> String {
+        let condition = json!({"StringEquals": {"iam:PassedToService": ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"]}});
+        self.add_policy("iam-PassRole", json!({"Action": "iam:PassRole", "Resource": roles, "Condition": condition}))
+    }
+
+    fn add_policy(&self, name: &str, mut statement: Value) -> String {
         let Some(role) = self.caller.as_ref().and_then(Caller::role_name) else { return self.deploy_stack() };
-        let policy =
-            json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": action, "Resource": "*"}]});
-        let (role, name, policy) = (quoted(role), action.replace(':', "-"), quoted(&policy.to_string()));
+        statement["Effect"] = "Allow".into();
+        let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
+        let (role, name, policy) = (quoted(role), quoted(name), quoted(&policy.to_string()));
         format!("aws iam put-role-policy --role-name {role} --policy-name {name} --policy-document {policy}")
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fleetwright_actors::ports::buckets::Call;
-use fleetwright_actors::ports::cloud::{CloudResult, EksCluster, Subnet};
+use fleetwright_actors::ports::cloud::{CloudError, CloudResult, EksCluster, Subnet};
 use fleetwright_actors::ports::error_codes::Subject;
 use fleetwright_actors::supply::node_class::{Preview, Sample, Selection};
 use fleetwright_engine::api::{self, NodeClass, SubnetStatus};
@@ -11,7 +11,7 @@ use fleetwright_engine::catalog::Market;
 use fleetwright_engine::model::Snapshot;
 use fleetwright_engine::offerings::places::{PlacementGroup, Reservation};
 
-use super::account::{Account, is_denial};
+use super::account::{Account, GET_PARAMETER, is_denial};
 use super::check::{Check, Status, listed, quoted};
 use crate::output::counted;
 
@@ -95,16 +95,25 @@ impl Examiner<'_> {
         match &answer {
             Ok(_) => {}
             Err(error) if error.is_lasting() && !is_denial(error) => self.add(part, Status::Failed, error.to_string()),
-            Err(error) => {
-                // Images take two calls, and AWS names the one that it denies.
-                let action = if error.to_string().contains("GetParameter") { "ssm:GetParameter" } else { action };
-                self.checks.push(self.account.unchecked(self.name(part), action, error));
-            }
+            // The controller makes the same calls to EC2 and SSM.
+            Err(error) if is_denial(error) && action.starts_with("ec2:") => self.denied(part, action, error),
+            Err(error) => self.checks.push(self.account.unchecked(self.name(part), action, error)),
         }
         answer.ok()
     }
 
-    /// The same for a selector, which must find something.
+    fn denied(&mut self, part: &str, action: &str, error: &CloudError) {
+        // Images take two calls, and AWS names the one that it denies.
+        let action = if error.to_string().contains("GetParameter") { GET_PARAMETER } else { action };
+        let terms = self.class.spec.ami_selector_terms.iter();
+        let remedy = match &Vec::from_iter(terms.filter_map(|term| term.ssm_parameter.as_deref()))[..] {
+            names @ [_, ..] if action == GET_PARAMETER => self.account.grant_parameters(self.class.name(), names),
+            _ => self.account.grant(action),
+        };
+        self.checks.push(Check::failed(self.name(part), format!("{action} is not allowed for it: {error}"), remedy));
+    }
+
+    /// As `answer`, for a selector, which must find something.
     fn found<T>(&mut self, part: &str, field: &str, action: &str, answer: CloudResult<Vec<T>>) -> Vec<T> {
         let found = self.answer(part, action, answer);
         if found.as_ref().is_some_and(Vec::is_empty) {
@@ -219,11 +228,13 @@ impl Examiner<'_> {
             account.ask(|sdk| sdk.authentication_mode(cluster))
         );
         self.checks.push(match (kind, mode.as_deref()) {
-            (Ok(Some(kind)), _) if kind == wanted => Check::ok(&name, format!("{role} may join the cluster")),
+            // An entry for Windows has the groups of one for Linux, and one more.
+            (Ok(Some(kind)), _) if kind == wanted || kind == "EC2_WINDOWS" => Check::ok(&name, format!("{role} may join the cluster")),
+            // Other nodes may depend on that entry, and its type cannot be changed.
             (Ok(Some(kind)), _) => Check::failed(
                 &name,
-                format!("the access entry of {role} has the type {kind}, and its nodes need {wanted}"),
-                format!("{} && {create}", account.cli(&format!("eks delete-access-entry {entry}"))),
+                format!("the access entry of {role} has the type {kind}, and its nodes need {wanted}; give the class another role"),
+                self.edit(),
             ),
             (Ok(None), Ok("API")) => Check::failed(
                 &name,

@@ -17,7 +17,7 @@ use super::Setup;
 use super::account::{Account, is_denial};
 use super::check::{Check, Status};
 use super::classes::Examined;
-use crate::adapters::aws::Caller;
+use crate::adapters::aws::{Caller, Decision};
 
 /// No resource has this name, and AWS says so only to a caller who may ask.
 const ABSENT: &str = "fleetwright-doctor";
@@ -206,11 +206,23 @@ impl<'a> Prober<'a> {
             };
             for resource in &write.resources {
                 match account.ask(|sdk| sdk.simulate(principal, action, resource, &write.context)).await {
-                    Ok(true) => {}
-                    Ok(false) => {
+                    Ok(Decision::Allowed) => {}
+                    Ok(Decision::DeniedByOrganization) => {
+                        let detail = "IAM's simulator says that a service control policy denies it, and may be wrong";
+                        return Check::warning(
+                            action,
+                            detail,
+                            "aws organizations list-policies --filter SERVICE_CONTROL_POLICY",
+                        );
+                    }
+                    Ok(Decision::Denied) => {
+                        let remedy = match action {
+                            "iam:PassRole" => account.grant_passing(&write.resources),
+                            _ => account.deploy_stack(),
+                        };
                         let denial =
                             Err(CloudError::refused("AccessDenied", format!("no policy allows it on {resource}")));
-                        return self.verdict(action, &denial, is_needed, "IAM's simulator", account.deploy_stack());
+                        return self.verdict(action, &denial, is_needed, "IAM's simulator", remedy);
                     }
                     Err(error) => return account.unchecked(action, SIMULATOR, &error),
                 }
@@ -320,9 +332,10 @@ impl<'a> Prober<'a> {
             all.push(write("iam:PassRole", roles, [service].into()));
         }
         if let Some(queue) = &self.setup.identity.interruption_queue {
+            let region = ("aws:RequestedRegion".to_owned(), vec![cloud::Cloud::region(&*self.account.sdk).to_owned()]);
             all.extend(
                 ["sqs:ReceiveMessage", "sqs:DeleteMessage"]
-                    .map(|own| write(own, vec![self.arn("sqs", queue)], [].into())),
+                    .map(|own| write(own, vec![self.arn("sqs", queue)], [region.clone()].into())),
             );
         }
         all

@@ -89,6 +89,8 @@ fn each_fault_of_the_account_is_named() {
             "kubectl edit",
         ),
         ("{kind: EmptyLists}", "region", "failed", "no instance types", "aws"),
+        ("{kind: Denied, action: GetParameter}", "ssm:GetParameter", "failed", "denied", "::parameter/aws/service/*"),
+        ("{kind: Denied, action: DeleteMessage}", "sqs:DeleteMessage", "failed", "denied", "Shadow=false"),
         ("{kind: NoSpotRole}", "spot role", "failed", "service-linked", "create-service-linked-role"),
         ("{kind: NoAccessEntry}", "class default: access", "failed", "cannot join", "--type EC2_LINUX"),
         ("{kind: RuleDisabled}", "queue rules", "failed", "is disabled", "enable-rule --name sandbox"),
@@ -153,6 +155,12 @@ fn each_mistake_in_a_class_or_a_pool_is_named() {
         (json!({"subnetSelectorTerms": tagged("sandbox-small")}), "subnets", "warning", "nearly full"),
         (json!({"securityGroupSelectorTerms": tagged("other")}), "security groups", "failed", "matches nothing"),
         (json!({"amiFamily": "AL2023", "amiSelectorTerms": [{"name": "none"}]}), "images", "failed", "matches nothing"),
+        (
+            json!({"amiFamily": "AL2023", "amiSelectorTerms": [{"ssmParameter": "/own"}]}),
+            "images",
+            "failed",
+            "ssm:GetParameter",
+        ),
         (json!({"role": "misspelt"}), "instance profile", "failed", "does not exist"),
         (json!({"role": null, "instanceProfile": "misspelt"}), "instance profile", "failed", "NoSuchEntity"),
         (json!({"amiSelectorTerms": [{"alias": "windows2022@latest"}]}), "access", "failed", "need EC2_WINDOWS"),
@@ -175,10 +183,18 @@ fn each_mistake_in_a_class_or_a_pool_is_named() {
     for (at, (_, part, status, words)) in mistakes.into_iter().enumerate() {
         diagnosis.assert_has(&format!("class own{at}: {part}"), status, words, "");
     }
+    diagnosis.assert_has("class own3: images", "failed", "", r#":123456789012:parameter/own"]"#);
     diagnosis.assert_has("pool unmet: offerings", "failed", "m99.large", "kubectl edit nodepool unmet");
     diagnosis.assert_has("pool tiny: offerings", "failed", "daemons", "kubectl edit nodepool tiny");
     diagnosis.assert_has("pool classless: offerings", "failed", "absent does not exist", "kubectl");
     assert_eq!(diagnosis.status("pool workers: offerings"), "ok");
+    // Unable to ask for the role, it takes it to exist.
+    sandbox.doctor_under("{kind: Denied, action: GetRole}").assert_has(
+        "iam:PassRole",
+        "failed",
+        "role/misspelt",
+        "put-role-policy",
+    );
 }
 
 #[test]

@@ -179,6 +179,7 @@ fn a_class_is_refused_for_just_the_node_configs_that_nodeadm_refuses() {
         "{instance: {environment: {default: {PORT: 80}}}}",
         "{cluster: {certificateAuthority: not-base64}}",
         "{cluster: [",
+        "{}\n---\nsecond: [",
     ];
     let whole = specs.iter().map(|spec| format!("{HEAD}spec: {spec}\n"));
     let mut verdicts = BTreeSet::new();

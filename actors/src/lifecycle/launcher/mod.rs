@@ -272,7 +272,7 @@ impl Launcher {
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
         if settlement.errors().iter().any(|error| error.meaning().subject == Subject::Template) {
-            spec.choices.iter().for_each(|choice| self.templates.forget(&choice.template));
+            spec.choices.iter().for_each(|choice| self.templates.note_missing(&self.handles, &choice.template));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
         let shortages = settlement.shortages(spec);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use fleetwright_engine::names::TEMPLATES;
 use futures::FutureExt;
@@ -14,11 +15,15 @@ use crate::ports::cloud::CloudResult;
 use crate::ports::template::LaunchTemplate;
 use crate::protocol::launch_record::{Record, State};
 
+/// For so long, a template that EC2 does not find is taken to be on its way. A new one would be no sooner known.
+const KNOWN_WITHIN: Duration = Duration::from_secs(30);
+
 pub type Creation = Shared<LocalBoxFuture<'static, CloudResult<()>>>;
 
 struct Known {
     name: String,
     creation: Creation,
+    made_at: Timestamp,
     used_at: Timestamp,
 }
 
@@ -31,17 +36,21 @@ impl Templates {
     pub fn ensure(&mut self, handles: &Rc<Handles>, template: LaunchTemplate) -> (String, Creation) {
         let digest = Sha256::digest(serde_json::json!(template).to_string()).to_vec();
         let is_sound = |known: &Known| known.creation.peek().is_none_or(Result::is_ok);
-        let known = self.0.remove(&digest).filter(is_sound).map(|known| (known.name, known.creation));
-        let (name, creation) = known.unwrap_or_else(|| {
+        let now = handles.clock.now();
+        let known = self.0.remove(&digest).filter(is_sound).unwrap_or_else(|| {
             let (handles, name) = (handles.clone(), handles.templates.new_name());
-            (name.clone(), async move { handles.templates.create(&name, &template).await }.boxed_local().shared())
+            let own = name.clone();
+            let creation = async move { handles.templates.create(&own, &template).await }.boxed_local().shared();
+            Known { name, creation, made_at: now, used_at: now }
         });
-        self.0.insert(digest, Known { name: name.clone(), creation: creation.clone(), used_at: handles.clock.now() });
-        (name, creation)
+        let found = (known.name.clone(), known.creation.clone());
+        self.0.insert(digest, Known { used_at: now, ..known });
+        found
     }
 
-    pub fn forget(&mut self, name: &str) {
-        self.0.retain(|_, known| known.name != name);
+    /// Notes that EC2 does not find it.
+    pub fn note_missing(&mut self, handles: &Handles, name: &str) {
+        self.0.retain(|_, known| known.name != name || handles.clock.since(known.made_at) < KNOWN_WITHIN);
     }
 
     /// Those of the names that no launch has used for a while. A launch that comes later makes another template.

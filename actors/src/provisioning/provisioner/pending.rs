@@ -152,7 +152,7 @@ impl PendingPods {
         let due = [closing, retry].into_iter().flatten().fold(self.next_doubt, Timestamp::min);
         let batch = if due <= now {
             Some(self.batch_of_real_pods(handles, snapshot, closing.is_some_and(|time| time <= now)))
-        } else if self.is_turn_of_virtual_pods {
+        } else if self.is_turn_of_virtual_pods && !awaits_deletion(handles, &snapshot) {
             Some(self.batch_of_virtual_pods(handles, snapshot))
         } else {
             times.push(due);
@@ -361,6 +361,16 @@ impl PendingPods {
             *rounds = if bid.outcome == BidOutcome::Late { *rounds + 1 } else { 0 };
         }
     }
+}
+
+/// Whether a node with a buffer's room has been ordered to go, and still counts against its pool's limits. If that room were
+/// made again now, and not in a moment, it might be in a fallback pool.
+fn awaits_deletion(handles: &Handles, snapshot: &Snapshot) -> bool {
+    let is_about_to_go = |placement: &VirtualPlacement| {
+        let VirtualPlacement::Claim(name) = placement else { return false };
+        snapshot.claims().get(name).is_some_and(|claim| claim.is_retiring() && !claim.is_deleting())
+    };
+    handles.placements.read(|all| all.virtual_pods.values().any(is_about_to_go))
 }
 
 #[cfg(test)]

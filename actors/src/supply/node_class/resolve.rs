@@ -172,6 +172,10 @@ impl Draft {
         // Karpenter's profile for the same role serves until EC2 knows ours. After an edit, the role may be another.
         let has_stand_in = has_passed && has_new_profile && class.status.instance_profile.is_some();
         let passed = Finding::holds(Status::VALIDATION_SUCCEEDED);
+        // A class of an older Karpenter's is Ready without this condition.
+        if has_passed && self.status.conditions.get(passed.kind).is_none() {
+            self.set(Finding::holds(passed.kind));
+        }
         match verdict {
             Verdict::Invalid(finding) => self.set(finding),
             Verdict::Passed => {

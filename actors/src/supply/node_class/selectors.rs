@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fleetwright_engine::api::{
-    AmiFamily, AmiRequirement, AmiStatus, AmiTerm, NodeClass, NodeClassSpec, NodeClassStatus as Status,
-    SecurityGroupStatus, SubnetStatus, Tags,
+    AmiFamily, AmiRequirement, AmiStatus, AmiTerm, ConditionStatus, NodeClass, NodeClassSpec,
+    NodeClassStatus as Status, SecurityGroupStatus, SubnetStatus, Tags,
 };
 use fleetwright_engine::duration;
 use fleetwright_engine::hash::stable_hash;
@@ -72,7 +72,8 @@ pub(super) async fn amis(
             // Or every cluster would roll in the minute of a release, before anyone has found out that it is bad.
             let share = (stable_hash(&format!("{}{}", eks.arn, cluster_info.name())) % 1000) as f64 / 1000.0;
             let delay = settings.new_images_within.mul_f64(share);
-            let last = class.status.conditions.get(Status::AMIS_READY);
+            // While the condition does not hold, the status may still list the images of an earlier spec.
+            let last = class.status.conditions.with_status(Status::AMIS_READY, ConditionStatus::True);
             let is_unedited = last.is_some_and(|last| last.observed_generation == class.metadata.generation);
             let in_use = if is_unedited && version == "latest" { &class.status.amis[..] } else { &[] };
             let is_too_new = |released| duration::until(released, now) < delay;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fleetwright_engine::api::{Finding, NodeClass, NodeClassStatus as Status};
 use fleetwright_engine::catalog::Market;
+use futures::TryFutureExt;
 
 use super::Handles;
 use super::sample::Sample;
@@ -12,13 +13,18 @@ use crate::ports::buckets::Call;
 use crate::ports::cloud::{CloudError, EksCluster, FleetRequest};
 use crate::ports::error_codes::{ErrorKind, Meaning, Subject};
 use crate::protocol::PROFILE_UNKNOWN;
+use crate::runtime::Backoff;
+use crate::settings::Retry;
 use crate::supply::market::FIRST_PRICES_TIMEOUT;
 
 const UNAUTHORIZED: &str = "AuthCheckFailed";
 const TEMPLATE_REFUSED: &str = "LaunchTemplateRefused";
 const LAUNCH_REFUSED: &str = "LaunchRefused";
 /// How long the dry runs may hold a class up.
-const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY: Retry = Retry::new(Duration::from_millis(500), Duration::from_secs(4));
+
+type Answer = Result<(), (Call, CloudError)>;
 
 pub enum Verdict {
     Invalid(Finding),
@@ -59,7 +65,6 @@ pub async fn validate(handles: &Handles, class: &NodeClass, cluster: &EksCluster
     };
     let (reason, problem) = match error.meaning() {
         Meaning { subject: Subject::Profile, .. } => return Verdict::UnknownProfile(error),
-        Meaning { kind, .. } if kind.is_worth_repeating() => return Verdict::Open,
         Meaning { kind: ErrorKind::Denied, .. } => {
             (format!("{call:?}{UNAUTHORIZED}"), format!("ec2:{call:?} is not allowed"))
         }
@@ -79,17 +84,14 @@ async fn first_market(handles: &Handles) -> Arc<Market> {
     }
 }
 
-async fn dry_runs(handles: &Handles, name: &str, sample: &Sample) -> Result<(), (Call, CloudError)> {
-    handles.templates.create(name, &sample.template).await.map_err(|error| (Call::CreateLaunchTemplate, error))?;
+async fn dry_runs(handles: &Handles, name: &str, sample: &Sample) -> Answer {
+    let create =
+        || handles.templates.create(name, &sample.template).map_err(|error| (Call::CreateLaunchTemplate, error));
+    until_clear(create).await?;
     let mut result = Ok(());
     // A policy may allow only some of the subnets.
     for request in sample.requests_from(name) {
-        result = dry_run(handles, &request).await;
-        // EC2 may be slow to know the template too.
-        while result.as_ref().is_err_and(|(_, error)| error.meaning().subject == Subject::Template) {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            result = dry_run(handles, &request).await;
-        }
+        result = until_clear(|| dry_run(handles, &request)).await;
         if !result.as_ref().is_err_and(|(_, error)| error.meaning().kind == ErrorKind::Denied) {
             break;
         }
@@ -97,7 +99,19 @@ async fn dry_runs(handles: &Handles, name: &str, sample: &Sample) -> Result<(), 
     result
 }
 
-async fn dry_run(handles: &Handles, request: &FleetRequest) -> Result<(), (Call, CloudError)> {
+/// Repeats a call while its error says nothing of the class, as when EC2 has yet to know the template.
+async fn until_clear<F: Future<Output = Answer>>(call: impl Fn() -> F) -> Answer {
+    let is_unclear = |meaning: Meaning| meaning.kind.is_worth_repeating() && meaning.subject != Subject::Profile;
+    let mut backoff = Backoff::default();
+    loop {
+        match call().await {
+            Err((_, error)) if is_unclear(error.meaning()) => tokio::time::sleep(backoff.next_delay(RETRY)).await,
+            answer => return answer,
+        }
+    }
+}
+
+async fn dry_run(handles: &Handles, request: &FleetRequest) -> Answer {
     let fleet = handles.aws.once(Call::CreateFleet, Duration::ZERO, |cloud| cloud.dry_run_fleet(request)).await;
     fleet.map_err(|error| (Call::CreateFleet, error))?;
     let instance = handles.aws.once(Call::RunInstances, Duration::ZERO, |cloud| cloud.dry_run_instance(request)).await;

@@ -38,10 +38,10 @@ fn contents(data: &Form<'_>) -> CloudResult<Template> {
         reservation: data.get("CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId"),
         placement_group: data.get("Placement.GroupId"),
         partition: data.text("Placement.PartitionNumber").parse().ok(),
-        tags: Default::default(),
         interface_tags: data.tags("network-interface"),
         spot_request_tags: data.tags("spot-instances-request"),
         fields: Arc::new(fields),
+        ..Template::default()
     })
 }
 

@@ -45,8 +45,12 @@ pub async fn simulate_policy(aws: &SimulatedAws, form: &Form<'_>) -> CloudResult
         let is_denied = state.faults(now).any(|fault| {
             fault.kind == FaultKind::Denied && fault.action.as_deref() == request.action.rsplit(':').next()
         });
-        let decision = if policy::OWN.allows(&request) && !is_denied { "allowed" } else { "implicitDeny" };
-        Ok(json!({"EvaluationResults": [{"EvalActionName": request.action, "EvalDecision": decision}], "IsTruncated": false}))
+        // As in an organization that allows only some regions. IAM itself has none.
+        let is_in_region = request.action.starts_with("iam:") || request.context.contains_key("aws:RequestedRegion");
+        let organizations = json!({"AllowedByOrganizations": is_in_region});
+        let decision = if policy::OWN.allows(&request) && is_in_region && !is_denied { "allowed" } else { "implicitDeny" };
+        let result = json!({"EvalActionName": request.action, "EvalDecision": decision, "OrganizationsDecisionDetail": organizations});
+        Ok(json!({"EvaluationResults": [result], "IsTruncated": false}))
     })
     .await
 }
