@@ -18,7 +18,9 @@ const GATES: [(&str, &str, &str); 6] = [
 ];
 
 /// Karpenter's other options, by their environment variables. They are accepted, so that a Deployment need not change.
-const WITHOUT_MEANING: [&str; 12] = [
+const WITHOUT_MEANING: [&str; 17] = [
+    "AWS_FEATURE_GATES",
+    "AWS_SDK_DEBUG_LOG",
     "CPU_REQUESTS",
     "DISABLE_CONTROLLER_WARMUP",
     "EKS_CONTROL_PLANE",
@@ -27,9 +29,12 @@ const WITHOUT_MEANING: [&str; 12] = [
     "KARPENTER_SERVICE",
     "KUBE_CLIENT_BURST",
     "KUBE_CLIENT_QPS",
+    "LEGACY_NODE_REPAIR",
     "LOG_ERROR_OUTPUT_PATHS",
     "LOG_OUTPUT_PATHS",
     "MEMORY_LIMIT",
+    "SCHEDULER_CONFIG",
+    "SECURITY_GROUP_REFRESH_INTERVAL",
     "SYSTEM_NAMESPACE",
 ];
 
@@ -196,6 +201,15 @@ mod tests {
         assert_eq!(settings.node_class.ami_refresh_interval.as_secs(), 300);
         assert_eq!(ignored, ["ENABLE_PROFILING", "MEMORY_LIMIT", "the feature gate Other"]);
         assert!(!settings.features.spot_to_spot_consolidation);
+    }
+
+    #[test]
+    fn the_options_of_later_releases_are_named_and_stop_nothing() {
+        let flags = "run --aws-feature-gates NodeClassCEL=true --legacy-node-repair --scheduler-config {} \
+                     --feature-gates TerminateFirstDrift=true";
+        let named =
+            ["AWS_FEATURE_GATES", "LEGACY_NODE_REPAIR", "SCHEDULER_CONFIG", "the feature gate TerminateFirstDrift"];
+        assert_eq!(read(flags).unwrap().1, named);
     }
 
     #[test]

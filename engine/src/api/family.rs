@@ -22,7 +22,8 @@ impl AmiFamily {
     pub fn disks(self) -> &'static [(&'static str, i64)] {
         match self {
             Self::AL2 | Self::AL2023 => &[("/dev/xvda", 20)],
-            Self::Bottlerocket => &[("/dev/xvda", 4), ("/dev/xvdb", 20)],
+            // Its NVIDIA images for Kubernetes 1.37 fit no smaller root volume.
+            Self::Bottlerocket => &[("/dev/xvda", 6), ("/dev/xvdb", 20)],
             Self::Windows2019 | Self::Windows2022 | Self::Windows2025 => &[("/dev/sda1", 50)],
             Self::Custom => &[],
         }

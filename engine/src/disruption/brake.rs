@@ -118,16 +118,17 @@ impl DisruptionInput {
 
     fn necessity(&self, claim: &Claim, is_paused: bool, next_deadline: &mut NextDeadline) -> Option<Necessity> {
         let (node, settings) = (self.snapshot.node_of(claim), self.settings_of(claim));
-        let may_repair = settings.repairs_nodes && claim.is(Status::INITIALIZED);
+        let may_repair = !is_paused && !node.is_some_and(|node| node.do_not_repair);
+        let heeds_conditions = settings.repairs_nodes && claim.is(Status::INITIALIZED);
         let ailment = node.and_then(|node| node.ailment.as_ref());
         let maintenance_from = claim.maintenance_at().map(|at| duration::before(at, Claim::MAINTENANCE_LEAD));
         let has_expired = claim.expires_at().is_some_and(|time| next_deadline.has_come(time));
         if has_expired && claim.must_end_for(EndCause::Expired) {
             Some(Necessity::Expired)
-        } else if !is_paused && self.impaired.contains(&claim.name) {
+        } else if may_repair && self.impaired.contains(&claim.name) {
             Some(Necessity::Impaired)
         } else if may_repair
-            && !is_paused
+            && heeds_conditions
             && let Some((from, what)) = ailment
             && next_deadline.has_come(*from)
         {

@@ -34,9 +34,10 @@ pub(super) struct Candidate {
     pub evictions_price: f64,
 }
 
-/// About one, and more for a higher priority or deletion cost.
+/// About one, and more for a higher priority or disruption cost.
 pub(super) fn weight(pod: &Pod) -> f64 {
-    let extra = f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25);
+    let extra =
+        f64::from(pod.disruption_cost) / f64::from(1 << 27) + f64::from(pod.class.priority) / f64::from(1 << 25);
     (1.0 + extra).clamp(0.0, 10.0)
 }
 

@@ -39,6 +39,7 @@ pub struct Node {
     pub deleted_at: Option<Timestamp>,
     pub has_finalizer: bool,
     pub do_not_disrupt: bool,
+    pub do_not_repair: bool,
 }
 
 /// The conditions that the kubelet and EKS's monitoring agent set, and how long each may be bad.
@@ -99,6 +100,7 @@ impl Node {
             deleted_at: meta.deletion_timestamp.as_ref().map(|time| time.0),
             has_finalizer: meta.finalizers.iter().flatten().any(|name| name == names::TERMINATION_FINALIZER),
             do_not_disrupt: annotation(names::DO_NOT_DISRUPT).is_some_and(|value| value == "true"),
+            do_not_repair: annotation(names::DO_NOT_REPAIR).is_some_and(|value| value == "true"),
         })
     }
 

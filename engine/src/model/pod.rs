@@ -75,7 +75,7 @@ pub struct Pod {
     pub has_started: bool,
     pub is_ready: bool,
     pub grace_seconds: u32,
-    pub deletion_cost: i32,
+    pub disruption_cost: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,7 +128,7 @@ impl Pod {
             && spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler");
         let version = if is_steerable { meta.resource_version.as_ref() } else { None };
         let nominated = if node.is_none() { status.and_then(|own| own.nominated_node_name.as_deref()) } else { None };
-        let cost = meta.annotations.as_ref().and_then(|all| all.get("controller.kubernetes.io/pod-deletion-cost"));
+        let cost = |key: &str| meta.annotations.as_ref()?.get(key)?.parse().ok();
         let priority_class = spec.priority_class_name.as_deref();
         let start_time = status.and_then(|status| status.start_time.as_ref()).map(|time| time.0);
         let ready = conditions().find(|condition| condition.type_ == "Ready" && condition.status == "True");
@@ -153,7 +153,9 @@ impl Pod {
                 kind: (&owner.kind).into(),
                 name: (&owner.name).into(),
             }),
-            deletion_cost: cost.and_then(|text| text.parse().ok()).unwrap_or(0),
+            disruption_cost: cost(names::DISRUPTION_COST)
+                .or(cost("controller.kubernetes.io/pod-deletion-cost"))
+                .unwrap_or(0),
             volumes: PodVolume::all_of(spec),
             created: meta.creation_timestamp.as_ref().map(|time| time.0),
             start_time,
@@ -218,4 +220,21 @@ fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
     let span = duration::parse(value).ok().filter(|span| !span.is_zero())?;
     let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
     Some(started.map_or(Timestamp::MAX, |start| duration::after(start.0, span)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_disruption_cost_supersedes_the_deletion_cost() {
+        for (stated, cost) in [(Some("-5"), -5), (Some("0"), 0), (Some("high"), 7), (None, 7)] {
+            let mut annotations = json!({"controller.kubernetes.io/pod-deletion-cost": "7"});
+            stated.into_iter().for_each(|text| annotations[names::DISRUPTION_COST] = text.into());
+            let pod = json!({"metadata": {"name": "a", "annotations": annotations}, "spec": {"containers": []}});
+            assert_eq!(Pod::of(&serde_json::from_value(pod).unwrap()).unwrap().unwrap().disruption_cost, cost);
+        }
+    }
 }

@@ -210,6 +210,26 @@ fn unhealthy_nodes_are_replaced_unless_many_are() {
 }
 
 #[test]
+fn a_node_is_not_repaired_for_as_long_as_it_has_the_annotation() {
+    let stays = json!({"tolerations": [{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"}]});
+    let annotate = |at: &str, value: Value| {
+        let with = json!({"metadata": {"annotations": {"karpenter.sh/do-not-repair": value}}});
+        json!({"at": at, "patch": {"kind": "Node", "name": "*", "with": with}})
+    };
+    for kind in ["KubeletRestart", "Impaired"] {
+        let timeline = json!([
+            annotate("2m", "true".into()),
+            {"at": "3m", "fault": {"kind": kind, "count": 1}},
+            {"at": "50m", "expect": [equals("terminations", 0)]},
+            annotate("50m", Value::Null),
+        ]);
+        let own = vec![fleet_pool(json!({})), deployment("app", 5, "1500m", &stays)];
+        let document = with_base(own, timeline, json!([equals("terminations", 1), equals("runningPods", 5)]));
+        passing_run(&merged(document, json!({"duration": "1h", "settings": {"disruption": {"nodeRepair": true}}})), 1);
+    }
+}
+
+#[test]
 fn a_repair_that_was_cut_short_costs_a_later_drain_none_of_its_time() {
     let stays = json!({"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]});
     let own = vec![fleet_pool(json!({})), deployment("app", 1, "1500m", &stays), budget("app", 0)];

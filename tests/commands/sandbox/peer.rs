@@ -239,10 +239,14 @@ fn both_controllers_launch_the_same_nodes() {
             .text();
         sandbox
     };
-    let ours = outcome(&with_dns(Sandbox::start_empty(&[])));
+    let mut ours = outcome(&with_dns(Sandbox::start_empty(&[])));
     let sandbox = with_dns(Sandbox::start_empty(&["--no-controller"]));
     let _peer = Peer::start(&program, &sandbox);
-    let theirs = outcome(&sandbox);
+    let mut theirs = outcome(&sandbox);
+    // Karpenter has 4 GiB here until v1.15.
+    let root_volume = "bottlerocket template BlockDeviceMapping.1.Ebs.VolumeSize";
+    assert_eq!(ours.remove(root_volume).as_deref(), Some(r#""6""#));
+    assert!(matches!(theirs.remove(root_volume).as_deref(), Some(r#""4""# | r#""6""#)));
     let paths = std::collections::BTreeSet::from_iter(ours.keys().chain(theirs.keys()));
     let differing = paths
         .into_iter()
