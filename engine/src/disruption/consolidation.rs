@@ -247,6 +247,11 @@ impl<'a> Search<'a> {
         Err(RetainReason::not_cheaper())
     }
 
+    /// After a failure, one new node is tried alone. A move that loses one of several has bought the others in vain.
+    fn is_cautious(&self, nodes: &[&Candidate]) -> bool {
+        nodes.iter().any(|own| self.search_limits.cautious.contains(&own.pool.name))
+    }
+
     fn replace_some(&mut self, ranked: &[&Candidate], hopeful: &[&Candidate], model: &CostModel<'_>) {
         // Small nodes can each be full, and still pay for their daemons many times over.
         let mut by_price = ranked.to_vec();
@@ -275,6 +280,7 @@ impl<'a> Search<'a> {
                 pays.then_some((found, set)).ok_or_else(RetainReason::not_worth_it)
             };
             match self.cheaper_than(set.to_vec()).and_then(paying) {
+                Ok((found, set)) if found.new.len() > 1 && self.is_cautious(&set) => {}
                 Ok(option) => options.push(option),
                 Err(retain_reason) if set.len() == 1 => self.keep(set, &retain_reason),
                 Err(_) => {}
@@ -300,6 +306,7 @@ impl<'a> Search<'a> {
             let touched: BTreeSet<_> = touched.chain(spot).collect();
             let may_join = || {
                 touched.is_disjoint(&taken)
+                    && !self.is_cautious(&set)
                     && !(is_committed && are_commitments_taken)
                     && self.within_budget(&set).len() == set.len()
                     && model.pays(&set, found.old_cost.dollars(), found.new_room(), given_up)

@@ -220,11 +220,12 @@ fn a_node_is_not_repaired_for_as_long_as_it_has_the_annotation() {
         let timeline = json!([
             annotate("2m", "true".into()),
             {"at": "3m", "fault": {"kind": kind, "count": 1}},
-            {"at": "50m", "expect": [equals("terminations", 0)]},
+            {"at": "50m", "expect": [equals("launches", 5), equals("instances", 5)]},
             annotate("50m", Value::Null),
         ]);
         let own = vec![fleet_pool(json!({})), deployment("app", 5, "1500m", &stays)];
-        let document = with_base(own, timeline, json!([equals("terminations", 1), equals("runningPods", 5)]));
+        let document =
+            with_base(own, timeline, json!([equals("launches", 6), equals("instances", 5), equals("runningPods", 5)]));
         passing_run(&merged(document, json!({"duration": "1h", "settings": {"disruption": {"nodeRepair": true}}})), 1);
     }
 }

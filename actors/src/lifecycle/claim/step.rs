@@ -301,10 +301,14 @@ fn unmatched_nodes(facts: &Facts) -> Vec<&Arc<Node>> {
     if is_known { Vec::new() } else { facts.snapshot.applicants(&facts.claim).collect() }
 }
 
+/// A workload that is stopping still has its grace period.
+fn is_live(facts: &Facts, pod: &Pod) -> bool {
+    pod.occupies() || (pod.role == Role::Workload && !facts.is_stuck(pod))
+}
+
 fn is_in_use(facts: &Facts) -> bool {
     let Facts { claim, bound_pods, snapshot, now, .. } = facts;
-    let is_live = |pod: &Arc<Pod>| pod.occupies() || (pod.role == Role::Workload && !facts.is_stuck(pod));
-    bound_pods.pods.values().any(is_live)
+    bound_pods.pods.values().any(|pod| is_live(facts, pod))
         || bound_pods.last_departure.is_some_and(|time| *now < duration::after(time, BoundPods::LONGEST_GAP))
         || facts.node.as_ref().is_some_and(|node| claim.is_pinned(node) || snapshot.hold_on(node).is_some())
 }
@@ -382,7 +386,7 @@ fn terminating(facts: &Facts, memory: &mut Memory) -> Next {
     }
     if facts.node.is_none() {
         // Its Node may have joined unmatched or unseen, and have pods.
-        if unmatched_nodes(facts).iter().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| pod.occupies())) {
+        if unmatched_nodes(facts).iter().any(|node| facts.snapshot.pods_on(&node.name).any(|pod| is_live(facts, pod))) {
             return Next::Do(Step::RecordAddress);
         }
         if facts.is_view_stale && !claim.is(Status::REGISTERED) {

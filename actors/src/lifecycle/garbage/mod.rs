@@ -13,7 +13,7 @@ use std::time::Duration;
 use fleetwright_engine::api::Tags;
 use fleetwright_engine::error::decode;
 use fleetwright_engine::labels::Symbol;
-use fleetwright_engine::model::{Node, Snapshot};
+use fleetwright_engine::model::{Node, Role, Snapshot};
 use fleetwright_engine::{duration, names};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -212,8 +212,9 @@ async fn nodes_in_service(
         let whole: core::Node = decode(object).ok()?;
         let node = Node::of(&whole).ok().filter(|node| node.provider_id.is_some())?;
         let is_its_own = node.named_address().is_none_or(|named| instance.private_address == Some(named));
-        let serves =
-            node.labels.get(names::REGISTERED).is_some() || snapshot.pods_on(&node.name).any(|pod| pod.occupies());
+        // A pod that is stopping counts too, as it still has its grace period.
+        let serves = node.labels.get(names::REGISTERED).is_some()
+            || snapshot.pods_on(&node.name).any(|pod| pod.role == Role::Workload);
         (is_its_own && serves).then(|| found.insert(instance.id.clone(), whole))
     };
     let each = |object| {
