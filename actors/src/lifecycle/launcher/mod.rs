@@ -154,10 +154,13 @@ impl Behavior for Launcher {
                     return waiters.push((claim, reply));
                 }
                 self.in_flight.insert(id.clone(), (lease_guard.clone(), vec![(claim, reply)]));
-                let (handles, key, spec) = (self.handles.clone(), id.clone(), batch.spec.clone());
+                let (handles, key, spec, opened_at) =
+                    (self.handles.clone(), id.clone(), batch.spec.clone(), batch.opened_at);
                 let work = async move { lease_guard.during(batch::recover(&handles, &key, &batch)).await };
                 let span = trace::child!("fleet", fleetwright.batch = id);
-                ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &spec, settlement));
+                ctx.perform_in(span, work, move |launcher, settlement, _| {
+                    launcher.close(&id, &spec, opened_at, settlement);
+                });
             }
         }
     }
@@ -237,7 +240,8 @@ impl Launcher {
             |claim: &Claim| Record::of(&claim.object).ok().flatten().map_or(1, |last| last.attempt.saturating_add(1));
         let attempts =
             members.iter().map(|Member { claim, .. }| (claim.name.to_string(), next_attempt(claim))).collect();
-        let batch = LaunchBatch { opened_at: self.handles.clock.now(), members: attempts, spec: spec.clone() };
+        let opened_at = self.handles.clock.now();
+        let batch = LaunchBatch { opened_at, members: attempts, spec: spec.clone() };
         let span = trace::gathered(
             members.iter().map(|member| &member.span),
             |first| trace::span!(parent: first, "fleet", fleetwright.batch = id, fleetwright.instances = members.len() as i64),
@@ -253,10 +257,10 @@ impl Launcher {
             }
         };
         let work = async move { lease_guard.during(work).await };
-        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &spec, settlement));
+        ctx.perform_in(span, work, move |launcher, settlement, _| launcher.close(&id, &spec, opened_at, settlement));
     }
 
-    fn close(&mut self, id: &str, spec: &LaunchSpec, settlement: Option<Settlement>) {
+    fn close(&mut self, id: &str, spec: &LaunchSpec, opened_at: Timestamp, settlement: Option<Settlement>) {
         // With its Lease gone, the batch is for the shard's next holder to settle.
         let Some(settlement) = settlement else {
             return self.in_flight.retain(|_, (lease_guard, _)| lease_guard.holds());
@@ -272,7 +276,7 @@ impl Launcher {
             self.abandoned.insert(id.to_owned(), (clock.now(), reason.clone()));
         }
         if settlement.errors().iter().any(|error| error.meaning().subject == Subject::Template) {
-            spec.choices.iter().for_each(|choice| self.templates.note_missing(&self.handles, &choice.template));
+            spec.choices.iter().for_each(|choice| self.templates.note_missing(&choice.template, opened_at));
         }
         // First, so that no claim's pods come back to an auction that has yet to hear of the shortage.
         let shortages = settlement.shortages(spec);

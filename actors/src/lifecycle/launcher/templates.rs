@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use fleetwright_engine::duration;
 use fleetwright_engine::names::TEMPLATES;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
@@ -48,9 +49,9 @@ impl Templates {
         found
     }
 
-    /// Notes that EC2 does not find it.
-    pub fn note_missing(&mut self, handles: &Handles, name: &str) {
-        self.0.retain(|_, known| known.name != name || handles.clock.since(known.made_at) < KNOWN_WITHIN);
+    /// Notes that EC2 did not find it. What counts is its age when the call began, as the answer may have taken long.
+    pub fn note_missing(&mut self, name: &str, asked_at: Timestamp) {
+        self.0.retain(|_, known| known.name != name || duration::until(known.made_at, asked_at) < KNOWN_WITHIN);
     }
 
     /// Those of the names that no launch has used for a while. A launch that comes later makes another template.
