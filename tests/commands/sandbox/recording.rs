@@ -244,7 +244,11 @@ impl Recording {
             fleet.insert(format!("TagSpecification.{at}.ResourceType"), resource.to_owned());
             fleet.extend(numbered(&format!("TagSpecification.{at}.Tag"), &instance.tags));
         }
-        let answer = sandbox.call_aws(EC2, "CreateFleet", &fleet);
+        let mut answer = String::new();
+        sandbox.until("EC2 knows the instance profile", || {
+            answer = sandbox.call_aws(EC2, "CreateFleet", &fleet);
+            !answer.contains("IAM Instance Profile")
+        });
         element(element(&answer, "instanceIds"), "item").to_owned()
     }
 }
