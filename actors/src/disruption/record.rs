@@ -21,6 +21,8 @@ use crate::telemetry::meters;
 
 /// The wait after a move, for its pods to be bound or to be bought a node.
 const COOL_DOWN: Duration = Duration::from_secs(5);
+/// After a move with many new nodes has failed, at most so many are tried one by one.
+const MOST_TRIALS: usize = 8;
 const VAIN_MOVES: &str = "the last moves left the fleet no cheaper, so there are no more until its pods change";
 
 /// All that a search goes on.
@@ -30,6 +32,14 @@ struct Basis {
     offerings: Revision<ClassOfferings>,
     settings: Arc<Settings>,
     halts: usize,
+}
+
+/// A pool's failed replacements.
+#[derive(Default)]
+struct Failures {
+    halt: Backoff,
+    /// How many single replacements must still succeed. That one does says little of whether there is room for many.
+    trials: usize,
 }
 
 #[derive(Default)]
@@ -50,8 +60,8 @@ pub struct Record {
     /// By claim and what its pods ask for, how many of its moves bought a node in vain while the group had this `input`.
     in_vain: BTreeMap<Symbol, (Resources, usize)>,
     input: u64,
-    /// By pool, its failed replacements in a row.
-    failures: BTreeMap<Symbol, Backoff>,
+    /// By pool.
+    failures: BTreeMap<Symbol, Failures>,
     /// By claim, how often its replacement has failed.
     unlucky: BTreeMap<Symbol, u32>,
     /// By pool.
@@ -85,7 +95,9 @@ impl Record {
             *self.unlucky.entry(claim.name.clone()).or_default() += 1;
             let Some(pool) = claim.pool.as_ref().filter(|pool| !self.halts.contains_key(pool)) else { continue };
             let failures = self.failures.entry(pool.clone()).or_default();
-            let until = handles.clock.after(failures.next_delay(handles.settings.of_pool(Some(pool)).disruption.halt));
+            failures.trials = failures.trials.max(attempt.new.len().min(MOST_TRIALS));
+            let until =
+                handles.clock.after(failures.halt.next_delay(handles.settings.of_pool(Some(pool)).disruption.halt));
             self.halts
                 .insert(pool.clone(), (until, format!("{what}, so no node of its pool is replaced until {until:.0}")));
         }
@@ -109,7 +121,12 @@ impl Record {
         match ending {
             Ending::Success => {
                 let is_proven = |pool: &Symbol| attempt.old.iter().any(|claim| claim.pool.as_ref() == Some(pool));
-                self.failures.retain(|pool, _| self.halts.contains_key(pool) || !is_proven(pool));
+                for (pool, failures) in &mut self.failures {
+                    if is_proven(pool) && !self.halts.contains_key(pool) {
+                        *failures = Failures { halt: Backoff::default(), trials: failures.trials.saturating_sub(1) };
+                    }
+                }
+                self.failures.retain(|_, failures| failures.trials > 0);
             }
             Ending::Lost(new) => self.fail(handles, attempt, &format!("the replacement {new} has failed")),
             Ending::Unused(new) => {
